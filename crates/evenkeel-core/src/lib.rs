@@ -1,0 +1,14 @@
+//! The decisions behind evenkeel. Nothing here does I/O or reads a clock: time is an argument and
+//! the next wake-up is a result, so a simulator can run decades in milliseconds.
+//!
+//! Programs should depend on the `evenkeel` crate, which re-exports what they need. The rest of
+//! this crate is shared between evenkeel's own crates and is not a stable interface.
+
+pub mod drain;
+pub mod patch;
+pub mod peers;
+pub mod pki;
+pub mod readiness;
+pub mod review;
+pub mod text;
+pub mod trust;

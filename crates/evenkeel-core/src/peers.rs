@@ -1,0 +1,71 @@
+//! What replicas know of each other.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pki::Certificate;
+
+/// What a replica publishes about itself. Releases run side by side, so every field is optional
+/// and unknown ones are ignored.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// The fingerprint of the root that signed its leaf, when that root is evenkeel's own.
+    pub root: Option<String>,
+    /// Whether it is Ready.
+    pub ready: bool,
+    /// The calls that it has handlers for.
+    pub knows: Repertoire,
+}
+
+/// A set of calls that the API server can make.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repertoire {
+    /// URL paths.
+    pub paths: BTreeSet<String>,
+    /// CRD versions, each as `CRD_NAME/VERSION`.
+    pub versions: BTreeSet<String>,
+}
+
+impl Repertoire {
+    /// Whether this holds all of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.paths.is_superset(&other.paths) && self.versions.is_superset(&other.versions)
+    }
+}
+
+/// Another endpoint of our Service.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Peer {
+    /// The pod's name.
+    pub name: String,
+    /// Whether its EndpointSlice says that it passes its readiness probe.
+    pub serving: bool,
+    /// Whether it is being deleted.
+    pub terminating: bool,
+    /// What it said when asked.
+    pub answer: Answer,
+}
+
+/// The result of asking a peer. The chain comes from the handshake, so it is proof and not a claim.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Answer {
+    /// It runs evenkeel.
+    Replica(Vec<Certificate>, Report),
+    /// It speaks TLS but has no report: a pod of the tool that we are replacing.
+    Stranger(Vec<Certificate>),
+    /// It could not be reached, for this reason.
+    Silent(String),
+}
+
+/// One round of asking every peer.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Census {
+    /// The asker's uptime when the round began.
+    pub begun: Duration,
+    /// The peers, or why they could not be listed.
+    pub peers: Result<Vec<Peer>, String>,
+}

@@ -1,0 +1,59 @@
+//! A private key that never shows itself in `Debug` output or an error.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rcgen::KeyPair;
+use rustls_pki_types::PrivateKeyDer;
+use rustls_pki_types::pem::PemObject;
+
+use super::{Certificate, Error};
+
+/// A private key, cheap to clone.
+#[derive(Clone)]
+pub struct PrivateKey(Arc<(KeyPair, PrivateKeyDer<'static>)>);
+
+impl PrivateKey {
+    /// Reads the first key in `pem`: PKCS#8, PKCS#1 or SEC1.
+    pub fn from_pem(pem: &[u8]) -> Result<Self, Error> {
+        let der = PrivateKeyDer::from_pem_slice(pem).map_err(|_| Error::Key)?;
+        let pair = KeyPair::try_from(&der).map_err(|_| Error::Key)?;
+        Ok(Self(Arc::new((pair, der))))
+    }
+
+    /// The key in DER form, for the TLS stack.
+    pub fn expose_der(&self) -> PrivateKeyDer<'static> {
+        self.0.1.clone_key()
+    }
+
+    /// The key in PEM form, for storage.
+    pub fn expose_pem(&self) -> String {
+        let label = match self.0.1 {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        };
+        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        pem::encode_config(&pem::Pem::new(label, self.0.1.secret_der()), config)
+    }
+
+    pub(crate) fn belongs_to(&self, certificate: &Certificate) -> bool {
+        self.pair().public_key_raw() == certificate.0.public_key
+    }
+
+    pub(super) fn generate() -> Result<Self, Error> {
+        let pair = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let der = PrivateKeyDer::Pkcs8(pair.serialize_der().into());
+        Ok(Self(Arc::new((pair, der))))
+    }
+
+    pub(super) fn pair(&self) -> &KeyPair {
+        &self.0.0
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("PrivateKey(..)")
+    }
+}

@@ -1,0 +1,170 @@
+//! The verdict that the API server would give on a chain.
+//!
+//! webpki is no judge of that: Go accepts a leaf that is flagged as a CA, or is its own anchor, and
+//! other tools issue both. Of name constraints, only those on DNS names are applied.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::Certificate;
+use super::certificate::Name;
+
+/// Go gives up after this many signature checks, which also bounds the work on a hostile chain.
+const MAX_SIGNATURE_CHECKS: usize = 100;
+
+/// Why the API server would refuse a chain.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum VerifyError {
+    #[error("no certificate was presented")]
+    NoCertificate,
+    #[error("the bundle holds no certificate")]
+    NoRoots,
+    #[error("the certificate is for [{}], not for {wanted}", offered.join(", "))]
+    WrongName { wanted: String, offered: Vec<String> },
+    #[error("{subject} is valid from {not_before} to {not_after}")]
+    Expired { subject: String, not_before: Timestamp, not_after: Timestamp },
+    #[error("{subject} {flaw}")]
+    Unfit { subject: String, flaw: String },
+    #[error("the issuer {issuer} is not among the roots [{}]", roots.join("; "))]
+    UnknownIssuer { issuer: String, roots: Vec<String> },
+}
+
+/// Checks `chain`, leaf first, for `host` under `roots`.
+pub fn verify(
+    chain: &[Certificate],
+    roots: &[Certificate],
+    host: &str,
+    now: Timestamp,
+) -> Result<(), VerifyError> {
+    let (leaf, intermediates) = chain.split_first().ok_or(VerifyError::NoCertificate)?;
+    if roots.is_empty() {
+        return Err(VerifyError::NoRoots);
+    }
+    check_usable(leaf, now)?;
+    if !leaf.0.names.iter().any(|name| covers(name, host)) {
+        return Err(VerifyError::WrongName {
+            wanted: host.to_owned(),
+            offered: leaf.0.names.iter().map(Name::to_string).collect(),
+        });
+    }
+    let mut search = Search {
+        roots,
+        intermediates,
+        now,
+        path: vec![leaf],
+        checks_left: MAX_SIGNATURE_CHECKS,
+        near_miss: None,
+    };
+    if roots.contains(leaf) || search.reaches_a_root_from(leaf) {
+        return Ok(());
+    }
+    Err(search.near_miss.unwrap_or_else(|| {
+        let subjects = roots.iter().take(8).map(|root| root.subject().to_owned());
+        VerifyError::UnknownIssuer { issuer: leaf.0.issuer.clone(), roots: subjects.collect() }
+    }))
+}
+
+/// A depth-first search for any valid path.
+struct Search<'a> {
+    roots: &'a [Certificate],
+    intermediates: &'a [Certificate],
+    now: Timestamp,
+    path: Vec<&'a Certificate>,
+    checks_left: usize,
+    /// The first true issuer that was refused, which explains more than "unknown issuer".
+    near_miss: Option<VerifyError>,
+}
+
+impl<'a> Search<'a> {
+    fn reaches_a_root_from(&mut self, child: &'a Certificate) -> bool {
+        let (roots, intermediates) = (self.roots, self.intermediates);
+        if roots.iter().any(|root| self.vouches(root, child)) {
+            return true;
+        }
+        intermediates.iter().any(|parent| {
+            if !self.vouches(parent, child) {
+                return false;
+            }
+            self.path.push(parent);
+            let found = self.reaches_a_root_from(parent);
+            self.path.pop();
+            found
+        })
+    }
+
+    fn vouches(&mut self, parent: &Certificate, child: &Certificate) -> bool {
+        if self.checks_left == 0 || !child.names_as_issuer(parent) || self.path.contains(&parent) {
+            return false;
+        }
+        self.checks_left -= 1;
+        if !child.is_signed_by(parent) {
+            return false;
+        }
+        let fit = check_usable(parent, self.now).and_then(|()| check_issuer(parent, &self.path));
+        fit.map_err(|e| self.near_miss.get_or_insert(e)).is_ok()
+    }
+}
+
+fn check_usable(certificate: &Certificate, now: Timestamp) -> Result<(), VerifyError> {
+    if !certificate.is_valid_at(now) {
+        return Err(VerifyError::Expired {
+            subject: certificate.subject().to_owned(),
+            not_before: certificate.not_before(),
+            not_after: certificate.not_after(),
+        });
+    }
+    if let Some(oid) = &certificate.0.unknown_critical_extension {
+        return unfit(certificate, &format!("has the unknown critical extension {oid}"));
+    }
+    if !certificate.0.may_serve {
+        return unfit(certificate, "is not for server authentication");
+    }
+    Ok(())
+}
+
+/// `below` is the path from the leaf up to the certificate that `issuer` signed.
+fn check_issuer(issuer: &Certificate, below: &[&Certificate]) -> Result<(), VerifyError> {
+    let fields = &issuer.0;
+    if !fields.may_sign {
+        return unfit(issuer, "is not a CA that may sign certificates");
+    }
+    if (fields.max_path_len).is_some_and(|max| below.len() - 1 > max as usize) {
+        return unfit(issuer, "allows fewer intermediates than the chain has");
+    }
+    for name in below.iter().flat_map(|certificate| &certificate.0.names) {
+        let Name::Dns(name) = name else { continue };
+        let within = |domains: &[String]| domains.iter().any(|domain| is_under(name, domain));
+        let permitted = fields.permitted_domains.is_empty() || within(&fields.permitted_domains);
+        if !permitted || within(&fields.excluded_domains) {
+            return unfit(issuer, "has name constraints that the leaf breaks");
+        }
+    }
+    Ok(())
+}
+
+fn unfit(certificate: &Certificate, flaw: &str) -> Result<(), VerifyError> {
+    Err(VerifyError::Unfit { subject: certificate.subject().to_owned(), flaw: flaw.to_owned() })
+}
+
+fn covers(name: &Name, host: &str) -> bool {
+    match (name, host.parse::<IpAddr>()) {
+        (Name::Ip(offered), Ok(wanted)) => offered.to_canonical() == wanted.to_canonical(),
+        (Name::Dns(pattern), Err(_)) => {
+            let host = host.strip_suffix('.').unwrap_or(host);
+            match (pattern.strip_prefix("*."), host.split_once('.')) {
+                (Some(domain), Some((_, rest))) => domain.eq_ignore_ascii_case(rest),
+                _ => pattern.eq_ignore_ascii_case(host),
+            }
+        }
+        _ => false,
+    }
+}
+
+fn is_under(name: &str, domain: &str) -> bool {
+    name.strip_suffix(domain).is_some_and(|rest| {
+        domain.is_empty() || domain.starts_with('.') || rest.is_empty() || rest.ends_with('.')
+    })
+}

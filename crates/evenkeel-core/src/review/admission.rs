@@ -1,0 +1,163 @@
+//! `AdmissionReview`.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Denial, NotAReview, Protocol};
+use crate::patch;
+use crate::text::one_line;
+
+const PROTOCOL: Protocol = Protocol {
+    described: "an AdmissionReview",
+    kind: "AdmissionReview",
+    versions: ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"],
+};
+
+/// What a client asked the API server to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum Operation {
+    /// Create an object, or post to a subresource such as `eviction`.
+    Create,
+    /// Replace or patch an object.
+    Update,
+    /// Delete an object, alone or as part of a collection.
+    Delete,
+    /// Open a stream, as `kubectl exec` does.
+    Connect,
+}
+
+/// Who made a request.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct User {
+    /// The user's name, such as `system:serviceaccount:NAMESPACE:NAME`.
+    pub username: String,
+    /// The user's id, if the authenticator gives one.
+    pub uid: String,
+    /// The user's groups.
+    pub groups: Vec<String>,
+    /// Whatever else the authenticator knows.
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// A kind, or a resource, in an API group.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+#[expect(missing_docs, reason = "named as on the wire")]
+pub struct Qualified {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub resource: String,
+}
+
+/// The request in a review.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "named as on the wire")]
+pub struct Request {
+    pub uid: String,
+    pub operation: Operation,
+    #[serde(default)]
+    pub kind: Qualified,
+    #[serde(default)]
+    pub resource: Qualified,
+    pub request_kind: Option<Qualified>,
+    pub sub_resource: Option<String>,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub user_info: User,
+    pub dry_run: Option<bool>,
+    pub object: Option<Box<RawValue>>,
+    pub old_object: Option<Box<RawValue>>,
+    pub options: Option<Box<RawValue>>,
+    #[serde(skip)]
+    review_version: &'static str,
+}
+
+/// What a handler says besides its verdict.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remarks {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(flatten)]
+    remarks: &'a Remarks,
+}
+
+impl Request {
+    /// Reads a review.
+    pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
+        let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
+        if request.uid.is_empty() {
+            return Err(PROTOCOL.refuse("its request has no uid"));
+        }
+        Ok(Self { review_version, ..request })
+    }
+
+    /// The object that the request is about: the new one, or in a deletion the old one.
+    pub fn subject(&self) -> Option<&RawValue> {
+        self.object.as_deref().or(self.old_object.as_deref())
+    }
+
+    /// The reply that admits the request with a patch, which may be empty, or denies it.
+    pub fn reply(
+        &self,
+        verdict: &Result<Vec<patch::Operation>, Denial>,
+        remarks: &Remarks,
+    ) -> Vec<u8> {
+        let patch = verdict.as_ref().ok().filter(|patch| !patch.is_empty());
+        let patch = patch.map(|patch| BASE64_STANDARD.encode(serde_json::json!(patch).to_string()));
+        let response = Response {
+            uid: &self.uid,
+            allowed: verdict.is_ok(),
+            status: verdict.as_ref().err().map(|denial| denial.to_status(self)),
+            patch_type: patch.is_some().then_some("JSONPatch"),
+            patch,
+            remarks,
+        };
+        PROTOCOL.seal(self.review_version, response)
+    }
+}
+
+impl Remarks {
+    /// Adds a warning. The API server would drop one that holds a control character, and passes on
+    /// 4,096 characters in all.
+    pub fn warn(&mut self, warning: &str) {
+        self.warnings.push(one_line(warning, 4096));
+    }
+
+    /// Adds an audit annotation. The API server would drop one whose key is not a qualified name,
+    /// so the key is made into one.
+    pub fn annotate(&mut self, key: &str, value: String) {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let key: String =
+            (key.chars().map(|c| if allowed(c) { c } else { '-' }).take(63)).collect();
+        let key = key.trim_matches(|c: char| !c.is_ascii_alphanumeric());
+        let key = if key.is_empty() { "note" } else { key };
+        self.audit_annotations.insert(key.to_owned(), value);
+    }
+}

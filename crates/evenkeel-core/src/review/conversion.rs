@@ -1,0 +1,68 @@
+//! `ConversionReview`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{NotAReview, Protocol};
+
+const PROTOCOL: Protocol = Protocol {
+    described: "a ConversionReview",
+    kind: "ConversionReview",
+    versions: ["apiextensions.k8s.io/v1", "apiextensions.k8s.io/v1beta1"],
+};
+
+/// The request in a review.
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    uid: String,
+    /// The `group/version` to convert to.
+    #[serde(rename = "desiredAPIVersion")]
+    pub desired: String,
+    /// The objects, all of one kind but of any version.
+    pub objects: Vec<Box<RawValue>>,
+    #[serde(skip)]
+    review_version: &'static str,
+}
+
+/// What an object says that it is.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    /// Its `group/version`.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    result: Value,
+    converted_objects: &'a [Box<RawValue>],
+}
+
+impl Request {
+    /// Reads a review.
+    pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
+        let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
+        if request.uid.is_empty() {
+            return Err(PROTOCOL.refuse("its request has no uid"));
+        }
+        Ok(Self { review_version, ..request })
+    }
+
+    /// The reply with the converted objects, in order, or with why there are none.
+    pub fn reply(&self, converted: Result<&[Box<RawValue>], &str>) -> Vec<u8> {
+        let response = Response {
+            uid: &self.uid,
+            result: match converted {
+                Ok(_) => json!({"status": "Success"}),
+                Err(message) => json!({"status": "Failure", "message": message}),
+            },
+            converted_objects: converted.unwrap_or_default(),
+        };
+        PROTOCOL.seal(self.review_version, response)
+    }
+}

@@ -1,0 +1,100 @@
+//! A handler's refusal.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use super::Misfit;
+use super::admission::Request;
+
+/// Why a request is refused. The user of `kubectl` reads it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Denial(Kind);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Kind {
+    Forbidden(String),
+    Invalid(Vec<(String, String)>),
+    Failed(String),
+}
+
+impl Denial {
+    /// Refuses the request as a matter of policy (403).
+    pub fn forbidden(message: impl fmt::Display) -> Self {
+        Self(Kind::Forbidden(message.to_string()))
+    }
+
+    /// Refuses the object because of one field, such as `spec.replicas` (422).
+    pub fn field(path: impl Into<String>, message: impl fmt::Display) -> Self {
+        Self(Kind::Invalid(vec![(path.into(), message.to_string())]))
+    }
+
+    /// Refuses the object if there are any `faults`, each a field's path and a message (422).
+    /// kubectl lists them one to a line.
+    pub fn for_fields<P: Into<String>, M: fmt::Display>(
+        faults: impl IntoIterator<Item = (P, M)>,
+    ) -> Result<(), Self> {
+        let own = |(path, message): (P, M)| (path.into(), message.to_string());
+        let faults: Vec<_> = faults.into_iter().map(own).collect();
+        match faults.is_empty() {
+            true => Ok(()),
+            false => Err(Self(Kind::Invalid(faults))),
+        }
+    }
+
+    /// Refuses the request because the handler could not decide (500).
+    pub fn failed(error: impl fmt::Display) -> Self {
+        Self(Kind::Failed(error.to_string()))
+    }
+
+    /// The HTTP status that the client gets.
+    pub fn code(&self) -> u16 {
+        match self.0 {
+            Kind::Forbidden(_) => 403,
+            Kind::Invalid(_) => 422,
+            Kind::Failed(_) => 500,
+        }
+    }
+
+    /// The `Status` object for a reply to `request`.
+    pub(super) fn to_status(&self, request: &Request) -> Value {
+        let mut status =
+            json!({"status": "Failure", "code": self.code(), "message": self.to_string()});
+        match &self.0 {
+            Kind::Forbidden(_) => status["reason"] = "Forbidden".into(),
+            Kind::Failed(_) => status["reason"] = "InternalError".into(),
+            // For this reason kubectl prints the details, and not the message.
+            Kind::Invalid(faults) => {
+                let cause = |(field, message): &(String, String)| json!({"reason": "FieldValueInvalid", "field": field, "message": message});
+                status["reason"] = "Invalid".into();
+                status["details"] = json!({
+                    "group": request.kind.group,
+                    "kind": request.kind.kind,
+                    "name": request.name,
+                    "causes": faults.iter().map(cause).collect::<Vec<_>>(),
+                });
+            }
+        }
+        status
+    }
+}
+
+impl From<Misfit> for Denial {
+    fn from(misfit: Misfit) -> Self {
+        Self::field(misfit.path, misfit.cause)
+    }
+}
+
+impl fmt::Display for Denial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Forbidden(message) | Kind::Failed(message) => f.write_str(message),
+            Kind::Invalid(faults) => {
+                let faults = faults.iter().map(|(path, message)| format!("{path}: {message}"));
+                f.write_str(&faults.collect::<Vec<_>>().join("; "))
+            }
+        }
+    }
+}
+
+impl std::error::Error for Denial {}

@@ -1,0 +1,155 @@
+//! What one slot's bundle should be.
+
+use jiff::Timestamp;
+
+use super::keyring::Held;
+use super::{Authority, Policy, Record, Slot};
+use crate::peers::{Answer, Census};
+use crate::pki::{self, BACKDATE, Bundle, Certificate};
+
+/// What bundles are held against.
+pub(super) struct Demands<'a> {
+    pub policy: &'a Policy,
+    /// The record, if it was read in this pass. A remembered one may list a root since revoked.
+    pub record: Option<&'a Record>,
+    pub served: &'a Held,
+    /// The newest chain of another tool.
+    pub outside: Option<&'a Held>,
+    /// A census recent enough to act on.
+    pub census: Option<&'a Census>,
+    pub now: Timestamp,
+}
+
+/// The verdict on one slot.
+#[derive(Debug, Default)]
+pub(super) struct Revision {
+    /// The bundle to write, if it must change.
+    pub bundle: Option<Bundle>,
+    /// Calls are failing until it does.
+    pub urgent: bool,
+    /// The write adds a certificate.
+    pub adds: bool,
+    /// Someone else's certificate has taken the place of ours.
+    pub displaced: bool,
+    /// It is left to the tool being replaced.
+    pub ceded: bool,
+    /// A retired root that stays for now, and what keeps it. `None` is the lack of a census.
+    pub lingering: Option<(Certificate, Option<String>)>,
+}
+
+impl Demands<'_> {
+    pub fn revise(&self, slot: &Slot) -> Revision {
+        let mut revision = Revision {
+            urgent: !self.served.is_trusted_by(&slot.bundle, &slot.host, self.now),
+            ..Revision::default()
+        };
+        if self.policy.authority == (Authority::External { inject: false }) {
+            return revision;
+        }
+        if self.is_theirs(slot) && !self.strangers_are_gone() {
+            revision.ceded = true;
+            return revision;
+        }
+        let mut bundle = slot.bundle.clone();
+        bundle.extend(self.missing(slot, revision.urgent).into_iter().cloned());
+        revision.adds = bundle.len() > slot.bundle.len();
+        revision.displaced = revision.urgent
+            && !slot.bundle.iter().any(|root| self.is_ours(root))
+            && slot.bundle.iter().any(|root| root.is_valid_at(self.now));
+
+        let mut removes = false;
+        for retired in slot.bundle.iter().filter(|root| self.is_retired(root)) {
+            let mut without = bundle.clone();
+            without.retain(|root| root != retired);
+            match self.check_unneeded(&without, &slot.host) {
+                Ok(()) => (bundle, removes) = (without, true),
+                Err(obstacle) => revision.lingering = Some((retired.clone(), obstacle)),
+            }
+        }
+        if revision.adds || removes {
+            // An expired root is harmless, so it is no reason to write. It goes when there is one.
+            bundle.retain(|root| !self.has_expired(root));
+            revision.bundle = Some(bundle);
+        }
+        revision
+    }
+
+    /// Whether the slot trusts the tool being replaced and has none of our roots.
+    fn is_theirs(&self, slot: &Slot) -> bool {
+        let trusted = |theirs: &Held| theirs.is_trusted_by(&slot.bundle, &slot.host, self.now);
+        self.policy.authority == Authority::Adopting
+            && self.outside.is_some_and(trusted)
+            && !slot.bundle.iter().any(|root| self.is_ours(root))
+    }
+
+    fn strangers_are_gone(&self) -> bool {
+        let peers = self.census.and_then(|census| census.peers.as_ref().ok());
+        peers.is_some_and(|peers| peers.iter().all(|p| matches!(p.answer, Answer::Replica(..))))
+    }
+
+    /// The roots that the slot should gain.
+    fn missing(&self, slot: &Slot, urgent: bool) -> Vec<&Certificate> {
+        let mut roots = Vec::new();
+        if let Some(record) = self.record
+            && (urgent || !slot.bundle.contains(record.root.certificate()))
+        {
+            roots.extend(record.trusted_roots());
+        }
+        let follows_issuer = matches!(self.policy.authority, Authority::External { .. });
+        let served = Some(self.served).filter(|_| urgent);
+        let outside = self.outside.filter(|_| urgent || follows_issuer);
+        for held in served.into_iter().chain(outside) {
+            let trusted_by = |roots| held.is_trusted_by(roots, &slot.host, self.now);
+            if !trusted_by(&slot.bundle) && trusted_by(&held.anchors) {
+                roots.extend(held.anchors.iter());
+            }
+        }
+        roots.retain(|root| root.not_after() >= self.now);
+        roots
+    }
+
+    /// Whether `root` is one of ours that the record no longer wants. The record lists what is
+    /// trusted, not what is revoked, so this also catches the roots of a Secret that was deleted
+    /// while no replica ran.
+    fn is_retired(&self, root: &Certificate) -> bool {
+        self.record.is_some_and(|record| {
+            record.settled.is_some()
+                && self.is_ours(root)
+                && root.not_after() >= self.now
+                && !record.trusted_roots().any(|trusted| trusted == root)
+        })
+    }
+
+    /// Checks that every replica's chain verifies under `bundle`. Silence is no evidence.
+    fn check_unneeded(&self, bundle: &Bundle, host: &str) -> Result<(), Option<String>> {
+        let peers = (self.census.ok_or(None)?.peers.as_ref()).map_err(|e| Some(e.clone()))?;
+        if !self.served.is_trusted_by(bundle, host, self.now) {
+            return Err(Some("this replica still serves under it".into()));
+        }
+        for peer in peers {
+            let name = &peer.name;
+            match &peer.answer {
+                Answer::Silent(cause) => {
+                    return Err(Some(format!("replica {name} does not answer ({cause})")));
+                }
+                Answer::Replica(chain, _)
+                    if pki::verify(chain, bundle, host, self.now).is_err() =>
+                {
+                    return Err(Some(format!("replica {name} still serves under it")));
+                }
+                // Another tool never serves under our roots.
+                Answer::Replica(..) | Answer::Stranger(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn is_ours(&self, root: &Certificate) -> bool {
+        root.is_root_of(&self.policy.owner)
+    }
+
+    /// With a margin, in case an API server's clock is behind.
+    fn has_expired(&self, root: &Certificate) -> bool {
+        (self.now.checked_sub(BACKDATE)).is_ok_and(|earlier| root.not_after() < earlier)
+    }
+}

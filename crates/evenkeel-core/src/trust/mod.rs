@@ -1,0 +1,28 @@
+//! Keeps every chain that a replica serves valid under every bundle that an API server may hold.
+//!
+//! There is no leader. Each replica feeds what it has [`Observed`] to its own [`Planner`] and
+//! carries out the [`Plan`]. Every write is conditional on what was read, so the loser of a race
+//! sees the winner's result on its next pass, and a crash between any two steps is safe.
+
+mod bundles;
+mod contest;
+mod history;
+mod issued;
+mod keyring;
+mod observed;
+mod plan;
+mod planner;
+mod policy;
+mod reason;
+mod record;
+pub mod secret;
+mod selection;
+mod succession;
+
+pub use issued::{Issued, IssuedError};
+pub use observed::{Now, Observed, Reading, RootSecret, Slot, Target, TargetId, TargetKind};
+pub use plan::{Action, Phase, Plan, Standing, Status};
+pub use planner::Planner;
+pub use policy::{Authority, Lifetimes, LifetimesError, Policy};
+pub use reason::Reason;
+pub use record::{Ancestor, Record};

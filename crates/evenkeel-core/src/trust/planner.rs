@@ -1,0 +1,267 @@
+//! One pass: observed state and the time in, a plan out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::bundles::{Demands, Revision};
+use super::contest::Contest;
+use super::history::History;
+use super::keyring::{Held, Keyring, Order, Origin};
+use super::selection::Selection;
+use super::succession::{Memory, Succession};
+use super::{
+    Action, Authority, Now, Observed, Phase, Plan, Policy, Reading, Reason, Record, Standing,
+    Status, Target, TargetId,
+};
+use crate::peers::{Answer, Census};
+use crate::pki::{self, VerifyError};
+
+/// How long a census may be acted on, and so how often one is repeated while a peer is in the way.
+/// It must exceed the time that a census can take.
+const CENSUS_LIFE: Duration = Duration::from_secs(3);
+
+/// One replica's view of trust, and its decisions.
+#[derive(Debug)]
+pub struct Planner {
+    policy: Policy,
+    memory: Option<Memory>,
+    /// When the record last changed. A census from before says nothing about the new record.
+    record_seen_at: Duration,
+    history: History,
+    keyring: Keyring,
+    served: Option<Origin>,
+    contests: BTreeMap<TargetId, Contest>,
+}
+
+impl Planner {
+    /// A planner that has seen nothing yet.
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            memory: None,
+            record_seen_at: Duration::ZERO,
+            history: History::default(),
+            keyring: Keyring::default(),
+            served: None,
+            contests: BTreeMap::new(),
+        }
+    }
+
+    /// Decides what to serve and what to write.
+    pub fn plan(&mut self, observed: &Observed, now: Now) -> Plan {
+        let mut plan = Plan {
+            serve: None,
+            actions: Vec::new(),
+            warnings: Vec::new(),
+            wants_census: false,
+            wake_in: None,
+            status: Status::default(),
+        };
+        (self.history).record(&observed.targets, now.uptime, self.policy.lifetimes.settle);
+        let record = self.accept_record(observed, now);
+        let renewed = self.refresh_chains(observed, now);
+        let written = self.plan_secret(observed, now, &mut plan);
+        let failure = renewed.and(written).err();
+        (plan.warnings).extend(failure.map(|error| Reason::Failed(error.to_string())));
+        self.choose_chain(observed, now, &mut plan);
+        self.plan_bundles(observed, record, now, &mut plan);
+        self.schedule(now, &mut plan);
+        plan
+    }
+
+    /// Remembers the Secret's record and returns it, unless it has been rolled back.
+    fn accept_record<'o>(&mut self, observed: &'o Observed, now: Now) -> Option<&'o Record> {
+        let secret = observed.secret.present()?;
+        let record = secret.record.as_ref()?;
+        let known = self.memory.as_ref();
+        if known.is_some_and(|memory| memory.is_ahead_of(record)) {
+            return None;
+        }
+        if known.is_none_or(|m| (m.record.id(), m.record.settled) != (record.id(), record.settled))
+        {
+            self.record_seen_at = now.uptime;
+        }
+        self.memory = Some(Memory { uid: secret.uid.clone(), record: record.clone() });
+        Some(record)
+    }
+
+    fn refresh_chains(&mut self, observed: &Observed, now: Now) -> Result<(), pki::Error> {
+        let named = self.history.tracks().map(|track| &track.slot.host);
+        let hosts: BTreeSet<_> = named.chain([&self.policy.service_host]).cloned().collect();
+        let order = Order { policy: &self.policy, hosts: &Vec::from_iter(hosts), now: now.wall };
+        if let Some(memory) = &self.memory {
+            (self.keyring).hold_own(&memory.record, observed.issued.as_ref(), order)?;
+        }
+        self.keyring.renew(order)?;
+        (observed.issued.as_ref()).map_or(Ok(()), |issued| self.keyring.hold_outside(issued, order))
+    }
+
+    fn plan_secret(
+        &self,
+        observed: &Observed,
+        now: Now,
+        plan: &mut Plan,
+    ) -> Result<(), pki::Error> {
+        if let Authority::External { .. } = self.policy.authority {
+            return Ok(());
+        }
+        let succession = Succession {
+            policy: &self.policy,
+            observed,
+            memory: self.memory.as_ref(),
+            history: &self.history,
+            now,
+        };
+        plan.actions.extend(succession.decide()?);
+        if self.memory.as_ref().is_some_and(|m| !m.record.is_settled()) {
+            plan.status.phase = Phase::Settling;
+        }
+        Ok(())
+    }
+
+    fn choose_chain(&mut self, observed: &Observed, now: Now, plan: &mut Plan) {
+        let selection = Selection {
+            history: &self.history,
+            settled: self.memory.as_ref().and_then(|m| m.record.settled_root()),
+            now: now.wall,
+        };
+        let mut held: Vec<&Held> = self.keyring.all().collect();
+        if self.predecessor_may_run(observed) {
+            held.rotate_left(self.keyring.own.len());
+        }
+        let served = selection.choose(&held, self.served);
+        plan.serve = served.map(|held| held.chain.clone());
+        plan.status.safe = served.is_some_and(|held| selection.is_safe(held));
+        plan.status.leaf = served.map(|held| held.chain.leaf().clone());
+        plan.status.root = (served.filter(|held| matches!(held.origin, Origin::Own(_))))
+            .and_then(|held| held.anchors.first().cloned());
+        plan.status.targets = (observed.targets.iter())
+            .map(|(id, reading)| (id.clone(), standing(reading, served, now)))
+            .collect();
+        self.served = served.map(|held| held.origin);
+        self.keyring.prune(self.served);
+    }
+
+    /// Whether the tool being replaced may yet write its own CA back.
+    fn predecessor_may_run(&self, observed: &Observed) -> bool {
+        let has_ours = |roots: &pki::Bundle| roots.iter().any(|r| r.is_root_of(&self.policy.owner));
+        self.has_seen_strangers(observed)
+            || self.history.tracks().any(|t| !has_ours(&t.slot.bundle))
+    }
+
+    fn has_seen_strangers(&self, observed: &Observed) -> bool {
+        let mut peers = observed.census.iter().flat_map(|census| census.peers.iter().flatten());
+        self.policy.authority == Authority::Adopting
+            && peers.any(|peer| matches!(peer.answer, Answer::Stranger(_)))
+    }
+
+    fn plan_bundles(
+        &mut self,
+        observed: &Observed,
+        record: Option<&Record>,
+        now: Now,
+        plan: &mut Plan,
+    ) {
+        let Some(served) = self.keyring.all().find(|h| Some(h.origin) == self.served) else {
+            return;
+        };
+        let is_recent = |census: &&Census| {
+            census.begun >= self.record_seen_at && now.uptime < census.begun + CENSUS_LIFE
+        };
+        let demands = Demands {
+            policy: &self.policy,
+            record,
+            served,
+            outside: self.keyring.outside.first(),
+            census: observed.census.as_ref().filter(is_recent),
+            now: now.wall,
+        };
+        let mut follows_peers = self.has_seen_strangers(observed);
+        for (id, reading) in &observed.targets {
+            let Reading::Present(target) = reading else { continue };
+            let revisions: Vec<Revision> = target.slots.iter().map(|s| demands.revise(s)).collect();
+            let needs_peers = note_obstacles(&revisions, plan);
+            follows_peers |= needs_peers;
+            let changes = || revisions.iter().filter(|revision| revision.bundle.is_some());
+            let urgent = changes().any(|revision| revision.urgent);
+            // Waiting for the census lets one write add the new root and drop the retired one.
+            if changes().next().is_none() || (needs_peers && demands.census.is_none() && !urgent) {
+                continue;
+            }
+            if changes().all(|revision| revision.displaced) {
+                let contest = self.contests.entry(id.clone()).or_default();
+                if let Err(until) = contest.try_repair(&target.revision, now.uptime) {
+                    let rival = target.rival.clone().unwrap_or("an unknown writer".into());
+                    let target = id.clone();
+                    plan.warnings.push(Reason::BundleContested { target, rival });
+                    wake_by(plan, until, now);
+                    continue;
+                }
+            }
+            let was_filled = self.history.tracks_of(id).iter().any(|t| t.was_filled);
+            let reason = match (urgent && was_filled, changes().any(|r| r.adds), id.clone()) {
+                (true, _, target) => Reason::BundleRepaired { target },
+                (false, true, target) => Reason::BundleInjected { target },
+                (false, false, target) => Reason::RootRemoved { target },
+            };
+            let bundles = (target.slots.iter().zip(revisions))
+                .filter_map(|(slot, revision)| Some((slot.name.clone(), revision.bundle?)))
+                .collect();
+            let target = id.clone();
+            plan.actions.push(Action::WriteBundles { target, bundles, reason });
+        }
+        match demands.census {
+            Some(census) if follows_peers => wake_by(plan, census.begun + CENSUS_LIFE, now),
+            _ => plan.wants_census = follows_peers,
+        }
+    }
+
+    fn schedule(&self, now: Now, plan: &mut Plan) {
+        let rotation = self.memory.as_ref().map(|m| m.record.rotation_due());
+        let by_wall = [rotation, self.keyring.next_change(now.wall)];
+        let by_wall = (by_wall.into_iter().flatten().filter(|&at| at > now.wall))
+            .map(|at| now.uptime + at.duration_since(now.wall).unsigned_abs());
+        for at in by_wall.chain(self.history.next_change()) {
+            wake_by(plan, at, now);
+        }
+    }
+}
+
+/// Records what waits on the peers, and says whether anything does.
+fn note_obstacles(revisions: &[Revision], plan: &mut Plan) -> bool {
+    let mut needs_peers = false;
+    for revision in revisions {
+        if revision.ceded {
+            needs_peers = true;
+            plan.status.phase = Phase::Adopting;
+        }
+        let Some((root, obstacle)) = revision.lingering.clone() else { continue };
+        needs_peers = true;
+        if plan.status.phase == Phase::Steady {
+            plan.status.phase = Phase::Retiring;
+        }
+        let root = root.id();
+        let warning = obstacle.map(|obstacle| Reason::RemovalBlocked { root, obstacle });
+        let new = warning.filter(|warning| !plan.warnings.contains(warning));
+        plan.warnings.extend(new);
+    }
+    needs_peers
+}
+
+fn standing(reading: &Reading<Target>, served: Option<&Held>, now: Now) -> Standing {
+    let slots = match reading {
+        Reading::Present(target) if target.slots.is_empty() => return Standing::Elsewhere,
+        Reading::Present(target) => &target.slots,
+        Reading::Absent => return Standing::Absent,
+        Reading::Failed(cause) => return Standing::Unreadable(cause.clone()),
+    };
+    let chain = served.map_or(&[][..], |held| held.chain.certificates());
+    let verdict: Result<(), VerifyError> =
+        (slots.iter()).try_for_each(|slot| pki::verify(chain, &slot.bundle, &slot.host, now.wall));
+    verdict.map_or_else(Standing::Distrusting, |()| Standing::Trusting)
+}
+
+fn wake_by(plan: &mut Plan, uptime: Duration, now: Now) {
+    let wait = uptime.saturating_sub(now.uptime);
+    plan.wake_in = Some(plan.wake_in.map_or(wait, |sooner| sooner.min(wait)));
+}

@@ -1,0 +1,119 @@
+//! When the root Secret is written, and with what.
+
+use super::history::History;
+use super::secret::Request;
+use super::{Action, Now, Observed, Policy, Reading, Reason, Record, RootSecret};
+use crate::pki;
+
+/// The last record that this replica accepted, and the Secret that held it.
+#[derive(Debug, Clone)]
+pub(super) struct Memory {
+    pub uid: String,
+    pub record: Record,
+}
+
+impl Memory {
+    /// Whether `record` is one that ours has replaced, as after a restore from a backup.
+    pub fn is_ahead_of(&self, record: &Record) -> bool {
+        let mut ancestors = self.record.ancestors.iter();
+        ancestors.any(|ancestor| ancestor.root.id() == record.id())
+    }
+}
+
+/// Decides the next write to the Secret.
+pub(super) struct Succession<'a> {
+    pub policy: &'a Policy,
+    pub observed: &'a Observed,
+    pub memory: Option<&'a Memory>,
+    pub history: &'a History,
+    pub now: Now,
+}
+
+type Decision = Result<Option<Action>, pki::Error>;
+
+impl Succession<'_> {
+    pub fn decide(&self) -> Decision {
+        let secret = match &self.observed.secret {
+            Reading::Failed(_) => return Ok(None),
+            Reading::Absent if self.is_uninstalling() => return Ok(None),
+            Reading::Absent => None,
+            Reading::Present(secret) => Some(secret),
+        };
+        match (secret.and_then(|secret| secret.record.as_ref()), self.memory) {
+            (Some(record), memory) if !memory.is_some_and(|m| m.is_ahead_of(record)) => {
+                self.advance(record, secret.and_then(|secret| secret.request.as_ref()))
+            }
+            (_, Some(memory)) => self.recover(memory, secret),
+            (_, None) => self.create(),
+        }
+    }
+
+    fn is_uninstalling(&self) -> bool {
+        let targets_gone = (self.observed.targets.values()).all(|t| matches!(t, Reading::Absent));
+        self.observed.draining || (self.memory.is_some() && targets_gone)
+    }
+
+    fn create(&self) -> Decision {
+        let mut record = Record::first(self.policy, self.now.wall)?;
+        let all_read = !(self.observed.targets.values()).any(|t| matches!(t, Reading::Failed(_)));
+        // On a fresh install no API server holds another root, so there is nothing to wait out.
+        if all_read && self.history.tracks().all(|track| !track.was_filled) {
+            record.settled = Some(record.id());
+        }
+        write(Reason::RootCreated { root: record.id() }, record)
+    }
+
+    /// The Secret has lost what we remember. People delete it when they fear for the key, whereas
+    /// an installer empties it by accident.
+    fn recover(&self, memory: &Memory, secret: Option<&RootSecret>) -> Decision {
+        let record = &memory.record;
+        if secret.is_some_and(|secret| secret.uid == memory.uid) {
+            return write(Reason::SecretRestored { root: record.id() }, record.clone());
+        }
+        self.rotate(record, true, "the Secret was deleted")
+    }
+
+    fn advance(&self, record: &Record, request: Option<&Request>) -> Decision {
+        let request = request.filter(|request| is_open(request, record));
+        let expired = record.root.certificate().not_after() < self.now.wall;
+        if record.has_room_to_rotate() || expired {
+            if let Some(request) = request {
+                return self.rotate(record, request.revoke, "it was asked for");
+            }
+            if self.now.wall >= record.rotation_due() {
+                return self.rotate(
+                    record,
+                    false,
+                    "the old root had under a third of its life left",
+                );
+            }
+        }
+        let all_read = !(self.observed.targets.values()).any(|t| matches!(t, Reading::Failed(_)));
+        if !record.is_settled() && all_read && self.history.has_settled(record.root.certificate()) {
+            let settled = Record { settled: Some(record.id()), ..record.clone() };
+            return write(Reason::RootSettled { root: record.id() }, settled);
+        }
+        Ok(None)
+    }
+
+    fn rotate(&self, record: &Record, revoke: bool, cause: &'static str) -> Decision {
+        let next = record.successor(self.policy, self.now.wall, revoke)?;
+        let root = next.id();
+        let reason = match revoke {
+            true => Reason::RootRevoked { root, cause },
+            false => Reason::RootRotated { root, cause },
+        };
+        write(reason, next)
+    }
+}
+
+/// A revocation stays open if a routine rotation overtook it.
+fn is_open(request: &Request, record: &Record) -> bool {
+    let overtaken = record.ancestors.iter().filter(|a| request.revoke && !a.revoked);
+    let mut roots = overtaken.map(|a| a.root.id()).chain([record.id()]);
+    roots.any(|root| root.to_string() == request.root)
+}
+
+fn write(reason: Reason, record: Record) -> Decision {
+    Ok(Some(Action::WriteSecret { record, reason }))
+}

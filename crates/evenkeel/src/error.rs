@@ -1,0 +1,35 @@
+//! What can go wrong before the server runs. Once it runs, it reports trouble and carries on.
+
+use std::io;
+use std::net::SocketAddr;
+
+/// A declaration, setting or port that cannot work.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The [`Webhooks`](crate::Webhooks) or the [`Install`](crate::Install) cannot work as declared.
+    #[error("{0}")]
+    Declaration(String),
+    /// An [`Options`](crate::Options) value, or its environment variable, is unusable.
+    #[error("{0}")]
+    Setting(String),
+    /// A port could not be opened.
+    #[error("cannot listen on {address}: {cause}; free the port, or set {variable} to another")]
+    #[non_exhaustive]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// The environment variable that sets it.
+        variable: &'static str,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The process could not be set up to serve.
+    #[error("cannot start the webhook server: {0}")]
+    Start(String),
+}
+
+/// Fails with `problem` unless `holds`.
+pub(crate) fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::Declaration(problem())) }
+}

@@ -1,0 +1,32 @@
+//! Conditions of the user's that readiness waits for.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::watch;
+
+/// Whether each gate is open, by name.
+pub(crate) type Gates = watch::Sender<BTreeMap<String, bool>>;
+
+/// A named condition, such as a cache sync, that is closed until you [`open`](Self::open) it.
+///
+/// A closed gate holds a rollout, but never a cold start: if no other replica can serve, this one
+/// reports Ready anyway, since the gate may be waiting for its own conversion webhook. A handler
+/// that must not run before the gate opens says so with [`Hook::needs`](crate::Hook::needs).
+#[derive(Debug, Clone)]
+#[must_use = "a gate stays closed until it is opened"]
+pub struct Gate {
+    name: String,
+    gates: Gates,
+}
+
+impl Gate {
+    pub(crate) fn new(name: String, gates: &Gates) -> Self {
+        gates.send_modify(|gates| _ = gates.entry(name.clone()).or_insert(false));
+        Self { name, gates: gates.clone() }
+    }
+
+    /// Opens the gate for good.
+    pub fn open(&self) {
+        self.gates.send_if_modified(|gates| gates.insert(self.name.clone(), true) != Some(true));
+    }
+}

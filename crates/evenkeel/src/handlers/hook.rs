@@ -1,0 +1,152 @@
+//! What an admission webhook is registered for.
+
+use std::time::Duration;
+
+use evenkeel_core::text::is_dns_subdomain;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::error::require;
+use crate::{Error, Operation};
+
+/// An admission webhook's name and registration. A plain name converts into one with the defaults.
+///
+/// ```
+/// use evenkeel::{Hook, Operation};
+///
+/// let hook = Hook::new("exec.pods.example.com")
+///     .resource("", "v1", "pods/exec")
+///     .operations([Operation::Connect])
+///     .needs("policy cache");
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Hook {
+    pub(crate) name: String,
+    pub(crate) path: Option<String>,
+    pub(crate) resources: Vec<Resource>,
+    pub(crate) operations: Vec<Operation>,
+    pub(crate) namespace_selector: LabelSelector,
+    pub(crate) object_selector: Option<LabelSelector>,
+    pub(crate) conditions: Vec<(String, String)>,
+    pub(crate) timeout: Duration,
+    pub(crate) side_effects: bool,
+    pub(crate) reinvoked: bool,
+    pub(crate) gates: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Resource {
+    pub group: String,
+    pub version: String,
+    pub name: String,
+}
+
+impl Hook {
+    /// A webhook called `name`: a domain name of three or more labels, which users see in denials.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            path: None,
+            resources: Vec::new(),
+            operations: vec![Operation::Create, Operation::Update],
+            namespace_selector: LabelSelector::default(),
+            object_selector: None,
+            conditions: Vec::new(),
+            timeout: Duration::from_secs(10),
+            side_effects: false,
+            reinvoked: false,
+            gates: Vec::new(),
+        }
+    }
+
+    /// Registers for a resource such as `pods`, or a subresource such as `pods/eviction`, in place
+    /// of the handler's own type. Call it once for each. Any part may be `*`.
+    pub fn resource(mut self, group: &str, version: &str, resource: &str) -> Self {
+        let (group, version, name) = (group.into(), version.into(), resource.into());
+        self.resources.push(Resource { group, version, name });
+        self
+    }
+
+    /// Registers for these operations, in place of create and update.
+    pub fn operations(self, operations: impl IntoIterator<Item = Operation>) -> Self {
+        Self { operations: operations.into_iter().collect(), ..self }
+    }
+
+    /// Sees only objects in namespaces with these labels.
+    pub fn namespace_selector(self, namespace_selector: LabelSelector) -> Self {
+        Self { namespace_selector, ..self }
+    }
+
+    /// Sees only objects with these labels. Whoever writes an object chooses its labels.
+    pub fn object_selector(self, selector: LabelSelector) -> Self {
+        Self { object_selector: Some(selector), ..self }
+    }
+
+    /// Sees only requests for which the CEL `expression` holds.
+    pub fn match_condition(
+        mut self,
+        name: impl Into<String>,
+        expression: impl Into<String>,
+    ) -> Self {
+        self.conditions.push((name.into(), expression.into()));
+        self
+    }
+
+    /// How long the API server waits: whole seconds from 1 to 30, and 10 by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Declares that the handler changes something, except when
+    /// [`Request::dry_run`](crate::Request::dry_run) is set.
+    pub fn side_effects(self) -> Self {
+        Self { side_effects: true, ..self }
+    }
+
+    /// Runs a mutator again if a later one has changed the object.
+    pub fn reinvoked(self) -> Self {
+        Self { reinvoked: true, ..self }
+    }
+
+    /// Makes each call wait, within its timeout, until the [`Gate`](crate::Gate) of this name opens.
+    pub fn needs(mut self, gate: impl Into<String>) -> Self {
+        self.gates.push(gate.into());
+        self
+    }
+
+    /// Serves at `path`, in place of `/validate/NAME` or `/mutate/NAME`.
+    pub fn path(self, path: impl Into<String>) -> Self {
+        Self { path: Some(path.into()), ..self }
+    }
+
+    pub(crate) fn or_resource<K: kube::Resource<DynamicType = ()>>(self) -> Self {
+        match self.resources.is_empty() {
+            true => self.resource(&K::group(&()), &K::version(&()), &K::plural(&())),
+            false => self,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (name, timeout) = (&self.name, self.timeout);
+        require(is_dns_subdomain(name) && name.split('.').count() >= 3, || {
+            format!(
+                "a webhook cannot be called {name:?}: use a name such as check.pods.example.com"
+            )
+        })?;
+        require((1..=30).contains(&timeout.as_secs()) && timeout.subsec_nanos() == 0, || {
+            format!("the timeout of {name} is {timeout:?}: use whole seconds from 1 to 30")
+        })
+    }
+}
+
+impl From<&str> for Hook {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl From<String> for Hook {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}

@@ -1,0 +1,58 @@
+//! Kubernetes webhooks that admit nothing unchecked while they install, and fail no call after that.
+//!
+//! Declare the handlers once, as [`Webhooks`]. The same declaration gives the install
+//! [`Manifests`] and the running [`Server`], which makes its own certificates, keeps every
+//! `caBundle` right, is Ready only once it is trusted, and drains before it leaves.
+//!
+//! ```no_run
+//! use evenkeel::{Denial, Install, Request, Webhooks};
+//! use k8s_openapi::api::core::v1::Pod;
+//!
+//! async fn require_team(pod: Pod, _: Request<Pod>) -> Result<(), Denial> {
+//!     match pod.metadata.labels.unwrap_or_default().contains_key("team") {
+//!         true => Ok(()),
+//!         false => Err(Denial::field("metadata.labels", "must name a team")),
+//!     }
+//! }
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let webhooks = Webhooks::new("pod-policy").validate("team.pods.example.com", require_team);
+//!
+//! // At build time:
+//! print!("{}", webhooks.manifests(Install::in_cluster("pod-policy", "example.com/pod-policy:1"))?);
+//!
+//! // In the pod:
+//! let client = kube::Client::try_default().await?;
+//! webhooks.bind(client).await?.run_until_signal().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The crate installs nothing process-wide: no crypto provider, no logger and no metrics registry.
+//! It listens for signals only in [`Server::run_until_signal`].
+
+mod certificates;
+mod error;
+mod gate;
+mod handlers;
+mod lifecycle;
+mod manifests;
+mod metrics;
+mod options;
+mod peers;
+mod replica;
+mod server;
+pub mod testing;
+mod trust;
+mod webhooks;
+
+pub use certificates::Certificates;
+pub use error::Error;
+pub use evenkeel_core::review::Denial;
+pub use evenkeel_core::review::admission::{Operation, User};
+pub use gate::Gate;
+pub use handlers::{Conversion, Hook, Hub, Request};
+pub use manifests::{Install, Manifests};
+pub use options::Options;
+pub use server::Server;
+pub use webhooks::Webhooks;

@@ -1,0 +1,176 @@
+//! The choices that an install makes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use evenkeel_core::text::is_dns_label;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+
+use crate::error::require;
+use crate::options::{HEALTH_PORT, WEBHOOK_PORT};
+use crate::{Error, Webhooks};
+
+type PodEdit = Box<dyn Fn(&mut PodTemplateSpec) + Send + Sync>;
+
+/// Where and how to install the webhooks.
+#[must_use]
+pub struct Install {
+    pub(super) namespace: String,
+    pub(super) backend: Backend,
+    pub(super) replicas: u16,
+    pub(super) args: Vec<String>,
+    pub(super) webhook_port: u16,
+    pub(super) health_port: u16,
+    pub(super) fixed_user: bool,
+    pub(super) cluster_rules: Vec<PolicyRule>,
+    pub(super) namespace_rules: Vec<PolicyRule>,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) dormant: Vec<String>,
+    pub(super) pod_edits: Vec<PodEdit>,
+}
+
+#[derive(Debug)]
+pub(super) enum Backend {
+    Pods { image: String },
+    Url(String),
+}
+
+impl Install {
+    /// Two replicas of `image` in `namespace`, which must exist. The image's entrypoint must be the
+    /// operator's binary.
+    ///
+    /// Give the operator a namespace of its own: webhooks on built-in kinds skip it, so that they
+    /// cannot block their own pods.
+    pub fn in_cluster(namespace: impl Into<String>, image: impl Into<String>) -> Self {
+        Self::new(namespace.into(), Backend::Pods { image: image.into() })
+    }
+
+    /// Only the registration, for a process outside the cluster that the API server reaches at
+    /// `url`, such as `https://192.0.2.1:9443`. The process keeps its root Secret in `namespace`.
+    pub fn at_url(namespace: impl Into<String>, url: impl Into<String>) -> Self {
+        Self::new(namespace.into(), Backend::Url(url.into()))
+    }
+
+    /// How many replicas to run.
+    pub fn replicas(self, replicas: u16) -> Self {
+        Self { replicas, ..self }
+    }
+
+    /// The arguments that make the binary serve.
+    pub fn args(self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { args: args.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The ports for webhooks and for probes and metrics, in place of 9443 and 8081. The Service
+    /// uses the webhook's port too.
+    pub fn ports(self, webhook_port: u16, health_port: u16) -> Self {
+        Self { webhook_port, health_port, ..self }
+    }
+
+    /// Sets no user id on the pod, for OpenShift, which assigns one.
+    pub fn without_user_id(self) -> Self {
+        Self { fixed_user: false, ..self }
+    }
+
+    /// Grants the operator `rule` in every namespace.
+    pub fn cluster_rule(mut self, rule: PolicyRule) -> Self {
+        self.cluster_rules.push(rule);
+        self
+    }
+
+    /// Grants the operator `rule` in its own namespace.
+    pub fn namespace_rule(mut self, rule: PolicyRule) -> Self {
+        self.namespace_rules.push(rule);
+        self
+    }
+
+    /// Annotates every object that holds a `caBundle`, as an outside injector needs.
+    pub fn annotate_targets(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// Registers the webhook called `name` with no rules. Applying that first gets a new webhook
+    /// its bundle and its pods before any request depends on it.
+    pub fn dormant(mut self, name: impl Into<String>) -> Self {
+        self.dormant.push(name.into());
+        self
+    }
+
+    /// Edits the pod after it has been generated.
+    pub fn edit_pod(mut self, edit: impl Fn(&mut PodTemplateSpec) + Send + Sync + 'static) -> Self {
+        self.pod_edits.push(Box::new(edit));
+        self
+    }
+
+    pub(super) fn check(&self, webhooks: &Webhooks) -> Result<(), Error> {
+        let Self { namespace, webhook_port, health_port, .. } = self;
+        require(is_dns_label(namespace), || {
+            format!(
+                "a namespace cannot be called {namespace:?}: use up to 63 lowercase letters, digits and '-'"
+            )
+        })?;
+        require(self.replicas > 0, || {
+            "with 0 replicas every call would fail: run at least 1".into()
+        })?;
+        require(*webhook_port != 0 && *health_port != 0 && webhook_port != health_port, || {
+            format!("the ports {webhook_port} and {health_port} must differ, and neither can be 0")
+        })?;
+        for name in &self.dormant {
+            require(
+                webhooks.admissions.iter().any(|admission| admission.hook.name == *name),
+                || format!("{name:?} cannot be dormant, because no webhook has that name"),
+            )?;
+        }
+        match &self.backend {
+            Backend::Pods { image } => {
+                require(!image.is_empty() && image.chars().all(|c| c.is_ascii_graphic()), || {
+                    format!(
+                        "{image:?} is not an image reference: use one such as example.com/operator:1.0"
+                    )
+                })
+            }
+            Backend::Url(url) => require(is_https_origin(url), || {
+                format!("the URL {url:?} must be https://HOST or https://HOST:PORT, with no path")
+            }),
+        }
+    }
+
+    fn new(namespace: String, backend: Backend) -> Self {
+        Self {
+            namespace,
+            backend,
+            replicas: 2,
+            args: Vec::new(),
+            webhook_port: WEBHOOK_PORT,
+            health_port: HEALTH_PORT,
+            fixed_user: true,
+            cluster_rules: Vec::new(),
+            namespace_rules: Vec::new(),
+            annotations: BTreeMap::new(),
+            dormant: Vec::new(),
+            pod_edits: Vec::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Install {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Install")
+            .field("namespace", &self.namespace)
+            .field("backend", &self.backend))
+        .finish_non_exhaustive()
+    }
+}
+
+fn is_https_origin(url: &str) -> bool {
+    let authority = url.strip_prefix("https://").map(|rest| rest.trim_end_matches('/'));
+    let authority = authority.and_then(|rest| rest.parse::<http::uri::Authority>().ok());
+    authority.is_some_and(|authority| {
+        let (host, whole) = (authority.host(), authority.as_str());
+        !host.is_empty()
+            && !whole.contains('@')
+            && (whole == host || authority.port_u16().is_some())
+    })
+}

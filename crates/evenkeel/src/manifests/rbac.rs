@@ -1,0 +1,84 @@
+//! The least RBAC: by name wherever Kubernetes allows it.
+
+use evenkeel_core::trust::TargetKind;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
+use serde_json::{Value, json};
+
+use super::object;
+use crate::{Install, Webhooks};
+
+const READ: &[&str] = &["get", "list", "watch"];
+const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
+
+pub(super) fn objects(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
+    let (name, namespace) = (&webhooks.name, Some(install.namespace.as_str()));
+    let binding = |kind: &str| {
+        json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+        })
+    };
+    vec![
+        object::<ServiceAccount>(webhooks, name, namespace, json!({})),
+        object::<Role>(
+            webhooks,
+            name,
+            namespace,
+            json!({"rules": namespace_rules(webhooks, install)}),
+        ),
+        object::<RoleBinding>(webhooks, name, namespace, binding("Role")),
+        object::<ClusterRole>(
+            webhooks,
+            name,
+            None,
+            json!({"rules": cluster_rules(webhooks, install)}),
+        ),
+        object::<ClusterRoleBinding>(webhooks, name, None, binding("ClusterRole")),
+    ]
+}
+
+fn namespace_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
+    let mut rules = Vec::new();
+    if webhooks.certificates.has_own_root() {
+        // `create` with a name allows only a server-side apply of that name.
+        rules.push(named(
+            "",
+            "secrets",
+            &[&webhooks.secret],
+            &[READ_AND_PATCH, &["create"]].concat(),
+        ));
+    }
+    rules.extend(
+        webhooks.certificates.outside_secret().map(|secret| named("", "secrets", &[secret], READ)),
+    );
+    // The names of these two are generated, so no rule can list them.
+    rules.push(json!({"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list"]}));
+    rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
+    rules.extend(install.namespace_rules.iter().map(|rule| json!(rule)));
+    rules
+}
+
+fn cluster_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
+    let verbs = if webhooks.certificates.writes_bundles() { READ_AND_PATCH } else { READ };
+    let targets = webhooks.targets();
+    let mut rules = Vec::new();
+    for (kind, group, resource) in [
+        (TargetKind::Mutating, "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+        (TargetKind::Validating, "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
+        (TargetKind::Crd, "apiextensions.k8s.io", "customresourcedefinitions"),
+    ] {
+        let of_kind = targets.iter().filter(|target| target.kind == kind);
+        let names: Vec<&str> = of_kind.map(|target| target.name.as_str()).collect();
+        // A rule with no names would grant them all.
+        if !names.is_empty() {
+            rules.push(named(group, resource, &names, verbs));
+        }
+    }
+    rules.extend(install.cluster_rules.iter().map(|rule| json!(rule)));
+    rules
+}
+
+fn named(group: &str, resource: &str, names: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": verbs})
+}

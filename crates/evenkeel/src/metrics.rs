@@ -1,0 +1,134 @@
+//! The Prometheus metrics, in a registry of the replica's own.
+
+use std::time::Duration;
+
+use evenkeel_core::readiness::{State, Verdict};
+use evenkeel_core::trust::{Phase, Reason, Status};
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::handlers::Outcome;
+
+pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+
+pub(crate) struct Metrics {
+    /// Locked for a whole scrape, since a scrape also sets the gauges.
+    registry: Mutex<Registry>,
+    calls: Family<Labels, Counter>,
+    durations: Family<Labels, Histogram, fn() -> Histogram>,
+    unhandled: Family<Labels, Counter>,
+    actions: Family<Labels, Counter>,
+    repairs: Family<Labels, Counter>,
+    expiry: Family<Labels, Gauge>,
+    phase: Family<Labels, Gauge>,
+    checks: Family<Labels, Gauge>,
+    ready: Gauge,
+    draining: Gauge,
+}
+
+/// The series of one webhook, looked up once so that a call takes no lock on a family.
+pub(crate) struct Meter {
+    calls: Vec<(Outcome, Counter)>,
+    duration: Histogram,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("evenkeel");
+        let r = &mut registry;
+        let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.0001, 3.0, 12));
+        let durations = Family::new_with_constructor(buckets);
+        r.register(
+            "call_duration_seconds",
+            "Time from reading a review to its reply",
+            durations.clone(),
+        );
+        Self {
+            durations,
+            calls: add(r, "calls", "Reviews answered, by webhook and outcome"),
+            unhandled: add(r, "unhandled_requests", "Requests that reached no handler, by status"),
+            actions: add(r, "trust_events", "Writes made and warnings raised, by reason"),
+            repairs: add(r, "bundle_repairs", "Repairs of a caBundle that had stopped trusting us"),
+            expiry: add(r, "certificate_expiry_timestamp_seconds", "When what is served expires"),
+            phase: add(r, "rotation_phase", "1 for the phase that a change of root is in"),
+            checks: add(r, "readiness_check", "1 for each readiness check that passes"),
+            ready: add(r, "ready", "1 when the replica is Ready"),
+            draining: add(r, "draining", "1 when the replica is shutting down"),
+            registry: Mutex::new(registry),
+        }
+    }
+
+    pub fn meter(&self, webhook: &str, kind: &str, outcomes: &[Outcome]) -> Meter {
+        let labels = [label("webhook", webhook), label("type", kind)].concat();
+        let counter = |&outcome: &Outcome| {
+            let labels = [labels.clone(), label("outcome", &format!("{outcome:?}").to_lowercase())];
+            (outcome, self.calls.get_or_create_owned(&labels.concat()))
+        };
+        Meter {
+            calls: outcomes.iter().map(counter).collect(),
+            duration: self.durations.get_or_create_owned(&labels),
+        }
+    }
+
+    pub fn count_unhandled(&self, status: http::StatusCode) {
+        self.unhandled.get_or_create(&label("code", status.as_str())).inc();
+    }
+
+    pub fn count_reason(&self, reason: &Reason) {
+        self.actions.get_or_create(&label("reason", reason.code())).inc();
+        if let Reason::BundleRepaired { target } = reason {
+            self.repairs.get_or_create(&label("target", &target.to_string())).inc();
+        }
+    }
+
+    pub fn render(&self, trust: &Status, verdict: &Verdict, draining: bool) -> String {
+        let registry = self.registry.lock();
+        self.expiry.clear();
+        for (name, certificate) in [("leaf", &trust.leaf), ("root", &trust.root)] {
+            if let Some(certificate) = certificate {
+                let expiry = certificate.not_after().as_second();
+                self.expiry.get_or_create(&label("certificate", name)).set(expiry);
+            }
+        }
+        for phase in [Phase::Steady, Phase::Adopting, Phase::Settling, Phase::Retiring] {
+            let name = label("phase", &format!("{phase:?}").to_lowercase());
+            self.phase.get_or_create(&name).set((phase == trust.phase).into());
+        }
+        for check in &verdict.checks {
+            let passes = check.state == State::Passing;
+            self.checks.get_or_create(&label("check", &check.name)).set(passes.into());
+        }
+        self.ready.set(verdict.ready.into());
+        self.draining.set(draining.into());
+        let mut text = String::new();
+        // Writing to a `String` cannot fail.
+        _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        text
+    }
+}
+
+impl Meter {
+    pub fn record(&self, outcome: Outcome, took: Duration) {
+        if let Some((_, counter)) = self.calls.iter().find(|(counted, _)| *counted == outcome) {
+            counter.inc();
+        }
+        self.duration.observe(took.as_secs_f64());
+    }
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+/// A gate's name is the user's text, and must not end the label.
+fn label(name: &'static str, value: &str) -> Labels {
+    vec![(name, value.replace(|c: char| c == '"' || c == '\\' || c.is_control(), "_"))]
+}

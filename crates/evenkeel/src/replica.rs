@@ -1,0 +1,83 @@
+//! What the parts of one running replica share.
+
+use std::time::Duration;
+
+use evenkeel_core::peers::{Census, Repertoire, Report};
+use evenkeel_core::readiness::Verdict;
+use evenkeel_core::trust::Status;
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::gate::Gates;
+use crate::metrics::Metrics;
+use crate::trust::Registration;
+use crate::{Options, Webhooks};
+
+/// One running replica. Each `watch` has one writer, named beside it.
+pub(crate) struct Replica {
+    pub webhooks: Webhooks,
+    pub knows: Repertoire,
+    pub options: Options,
+    pub namespace: String,
+    pub client: Client,
+    pub metrics: Metrics,
+    /// Written by the trust driver.
+    pub trust: watch::Sender<TrustView>,
+    /// Written by the census taker, whenever `census_wanted` is notified.
+    pub census: watch::Sender<Option<Census>>,
+    pub census_wanted: Notify,
+    /// Written by the user.
+    pub gates: Gates,
+    /// Written by the readiness loop.
+    pub verdict: watch::Sender<Verdict>,
+    pub draining: CancellationToken,
+    pub last_call: Mutex<Option<Instant>>,
+    started: Instant,
+}
+
+/// What the trust driver knows of the cluster.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct TrustView {
+    pub status: Status,
+    pub problems: Vec<String>,
+    pub registration: Registration,
+}
+
+impl Replica {
+    pub fn new(webhooks: Webhooks, client: Client, options: Options) -> Self {
+        Self {
+            knows: webhooks.repertoire(),
+            namespace: (options.namespace.clone())
+                .unwrap_or_else(|| client.default_namespace().into()),
+            webhooks,
+            options,
+            client,
+            metrics: Metrics::new(),
+            trust: watch::Sender::default(),
+            census: watch::Sender::default(),
+            census_wanted: Notify::new(),
+            gates: Gates::default(),
+            verdict: watch::Sender::default(),
+            draining: CancellationToken::new(),
+            last_call: Mutex::default(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.verdict.borrow().ready
+    }
+
+    /// What peers are told.
+    pub fn report(&self) -> Report {
+        let root = self.trust.borrow().status.root.as_ref().map(|root| root.id().to_string());
+        Report { root, ready: self.is_ready(), knows: self.knows.clone() }
+    }
+}

@@ -1,0 +1,96 @@
+//! What each port answers.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ALLOW, HeaderValue};
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+
+use super::reply::{self, Reply, TEXT};
+use super::router::Router;
+use crate::metrics;
+use crate::peers::{REPORT_PATH, REPORT_TYPE};
+use crate::replica::Replica;
+
+/// Paths that no webhook can have.
+pub(super) const RESERVED: [&str; 3] = ["/livez", "/readyz", REPORT_PATH];
+
+/// The endpoints of one port. None of them changes anything.
+pub(super) struct Endpoints {
+    replica: Arc<Replica>,
+    /// Only the webhook's port has one.
+    router: Option<Router>,
+}
+
+impl Endpoints {
+    pub fn webhook(replica: Arc<Replica>) -> Self {
+        Self { router: Some(Router::new(replica.clone())), replica }
+    }
+
+    pub fn health(replica: Arc<Replica>) -> Self {
+        Self { replica, router: None }
+    }
+
+    pub fn connection_age(&self) -> Duration {
+        self.replica.options.connection_age
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.replica.draining.is_cancelled()
+    }
+
+    pub async fn answer(&self, request: http::Request<Incoming>) -> Reply {
+        let reply = match (request.uri().path(), &self.router) {
+            ("/livez", _) => reply::new(StatusCode::OK, TEXT, "ok\n"),
+            ("/readyz", _) => self.readiness(request.uri().query()),
+            (REPORT_PATH, _) => reply::new(
+                StatusCode::OK,
+                REPORT_TYPE,
+                serde_json::json!(self.replica.report()).to_string(),
+            ),
+            ("/metrics", None) => self.metrics(),
+            (_, None) => {
+                let cause =
+                    "this port serves /livez, /readyz and /metrics; webhooks are on the TLS port";
+                return reply::refusal(StatusCode::NOT_FOUND, cause);
+            }
+            (_, Some(router)) => return router.answer(request).await,
+        };
+        match *request.method() {
+            Method::GET | Method::HEAD => reply,
+            _ => wrong_method(request.method(), "GET, HEAD"),
+        }
+    }
+
+    /// A draining replica still passes: when no pod is ready, kube-proxy falls back to terminating
+    /// ones that do.
+    fn readiness(&self, query: Option<&str>) -> Reply {
+        let verdict = self.replica.verdict.borrow();
+        let mut parameters = query.unwrap_or_default().split('&');
+        let verbose = parameters.any(|parameter| parameter.split('=').next() == Some("verbose"));
+        let mut text = String::new();
+        for check in verdict.checks.iter().filter(|_| verbose) {
+            _ = writeln!(text, "{check}");
+        }
+        match verdict.ready {
+            true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
+            false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
+        }
+    }
+
+    fn metrics(&self) -> Reply {
+        let status = self.replica.trust.borrow().status.clone();
+        let verdict = self.replica.verdict.borrow().clone();
+        let text = self.replica.metrics.render(&status, &verdict, self.is_draining());
+        reply::new(StatusCode::OK, metrics::CONTENT_TYPE, text)
+    }
+}
+
+pub(super) fn wrong_method(method: &Method, allowed: &'static str) -> Reply {
+    let cause = format!("the method {method} is not allowed here: use {allowed}");
+    let mut reply = reply::refusal(StatusCode::METHOD_NOT_ALLOWED, cause);
+    reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+    reply
+}

@@ -1,0 +1,124 @@
+//! Accepts connections, and keeps their number bounded.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use socket2::{Domain, Socket, Type};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::connection;
+use super::endpoints::Endpoints;
+use crate::Error;
+
+/// Past this, each new connection pushes out the oldest, which is parted from politely. Refusing
+/// the new one instead would let stalled clients lock the API server out.
+const MAX_CONNECTIONS: usize = 4096;
+
+pub(super) struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+}
+
+/// The open connections, oldest first.
+struct Open {
+    tls: Option<TlsAcceptor>,
+    endpoints: Arc<Endpoints>,
+    tasks: JoinSet<u64>,
+    staying: BTreeMap<u64, CancellationToken>,
+    accepted: u64,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, variable: &'static str) -> Result<Self, Error> {
+        let bound = open(address).or_else(|error| {
+            let lacks_ipv6 = address.is_ipv6() && error.kind() != io::ErrorKind::AddrInUse;
+            match lacks_ipv6 && address.ip().is_unspecified() {
+                true => open((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+                false => Err(error),
+            }
+        });
+        bound.map_err(|cause| Error::Listen { address, variable, cause })
+    }
+
+    /// Serves until `closing`, then parts from every connection and waits for them to end.
+    pub async fn serve(
+        self,
+        tls: Option<TlsAcceptor>,
+        endpoints: Arc<Endpoints>,
+        closing: CancellationToken,
+    ) {
+        let mut open =
+            Open { tls, endpoints, tasks: JoinSet::new(), staying: BTreeMap::new(), accepted: 0 };
+        loop {
+            tokio::select! {
+                accepted = self.socket.accept() => match accepted {
+                    Ok((stream, _)) => open.admit(stream),
+                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                    // Out of file descriptors, most likely.
+                    Err(error) => {
+                        tracing::debug!(%error, "cannot accept a connection, so making room");
+                        open.part_from_oldest(open.staying.len() / 8 + 1);
+                        _ = tokio::time::timeout(Duration::from_secs(1), open.reap()).await;
+                    }
+                },
+                () = open.reap() => {}
+                () = closing.cancelled() => break,
+            }
+        }
+        // Closing the socket would reset the connections that wait in its backlog.
+        while let Some(Ok((stream, _))) = self.socket.accept().now_or_never() {
+            open.admit(stream);
+        }
+        drop(self);
+        open.part_from_oldest(usize::MAX);
+        while open.tasks.join_next().await.is_some() {}
+    }
+}
+
+impl Open {
+    fn admit(&mut self, stream: TcpStream) {
+        if self.staying.len() >= MAX_CONNECTIONS {
+            self.part_from_oldest(1);
+        }
+        self.accepted += 1;
+        let (id, part) = (self.accepted, CancellationToken::new());
+        self.staying.insert(id, part.clone());
+        let served = connection::serve(stream, self.tls.clone(), self.endpoints.clone(), part);
+        self.tasks.spawn(served.map(move |()| id));
+    }
+
+    fn part_from_oldest(&mut self, count: usize) {
+        std::iter::from_fn(|| self.staying.pop_first())
+            .take(count)
+            .for_each(|(_, part)| part.cancel());
+    }
+
+    /// Waits for a connection to end.
+    async fn reap(&mut self) {
+        match self.tasks.join_next().await {
+            Some(Ok(id)) => _ = self.staying.remove(&id),
+            Some(Err(error)) => tracing::error!(%error, "a connection's task failed"),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+fn open(address: SocketAddr) -> io::Result<Listener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(4096)?;
+    let socket = TcpListener::from_std(socket.into())?;
+    Ok(Listener { address: socket.local_addr()?, socket })
+}

@@ -1,0 +1,150 @@
+//! The running server.
+
+mod body;
+mod connection;
+mod endpoints;
+mod listener;
+mod reply;
+mod router;
+mod tls;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::text::one_line;
+use kube::Client;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use self::endpoints::Endpoints;
+use self::listener::Listener;
+use crate::error::require;
+use crate::options::{HEALTH_LISTEN, LISTEN};
+use crate::replica::Replica;
+use crate::{Error, Gate, Options, Webhooks, lifecycle, peers, trust};
+
+pub(crate) use router::check_path;
+pub(crate) use tls::Presented;
+
+/// How long past the drain's deadline the last calls may take. With the default deadline this ends
+/// inside the default grace period.
+const LAST_CALLS: Duration = Duration::from_secs(4);
+
+/// A replica whose ports are open. Declare its [gates](Self::gate), then [run](Self::run) it.
+#[must_use = "a server does nothing until it runs"]
+pub struct Server {
+    replica: Arc<Replica>,
+    webhook: Listener,
+    health: Listener,
+}
+
+impl Server {
+    pub(crate) fn bind(
+        webhooks: Webhooks,
+        client: Client,
+        options: Options,
+    ) -> Result<Self, Error> {
+        options.check()?;
+        let webhook = Listener::bind(options.listen, LISTEN)?;
+        let health = Listener::bind(options.health_listen, HEALTH_LISTEN)?;
+        let options = options.listen(webhook.address);
+        Ok(Self { replica: Arc::new(Replica::new(webhooks, client, options)), webhook, health })
+    }
+
+    /// The gate called `name`, which is closed until you open it.
+    pub fn gate(&self, name: impl AsRef<str>) -> Gate {
+        Gate::new(one_line(name.as_ref(), 200), &self.replica.gates)
+    }
+
+    /// Where webhooks are served.
+    pub fn address(&self) -> SocketAddr {
+        self.webhook.address
+    }
+
+    /// Where probes and metrics are served.
+    pub fn health_address(&self) -> SocketAddr {
+        self.health.address
+    }
+
+    /// Serves until SIGTERM or Ctrl-C, then drains. A second Ctrl-C cuts the drain short.
+    #[cfg(unix)]
+    pub async fn run_until_signal(self) -> Result<(), Error> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let listen = |kind| signal(kind).map_err(|error| Error::Start(error.to_string()));
+        let mut terminate = listen(SignalKind::terminate())?;
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let stop = CancellationToken::new();
+        let impatience = async {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            stop.cancel();
+            interrupt.recv().await;
+        };
+        tokio::select! {
+            drained = self.run(stop.cancelled()) => drained,
+            () = impatience => Ok(()),
+        }
+    }
+
+    /// Serves until `shutdown` completes, then drains. Returns after the last call is answered, so
+    /// keep whatever the handlers use alive until then.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        self.check_gates()?;
+        let Self { replica, webhook, health } = self;
+        let presented = Arc::new(Presented::default());
+        let (acceptor, connector) =
+            tls::configure(presented.clone()).map_err(|e| Error::Start(e.to_string()))?;
+        tracing::info!(webhooks = %webhook.address, health = %health.address, "listening");
+
+        // Dropping the set ends these, also when the caller drops this future.
+        let mut background = JoinSet::new();
+        let probes = Arc::new(Endpoints::health(replica.clone()));
+        background.spawn(health.serve(None, probes, CancellationToken::new()));
+        background.spawn(trust::drive(replica.clone(), presented));
+        background.spawn(peers::take_censuses(replica.clone(), connector));
+        background.spawn(lifecycle::judge_readiness(replica.clone()));
+        let closing = CancellationToken::new();
+        let reviews = Arc::new(Endpoints::webhook(replica.clone()));
+        let mut serving = JoinSet::new();
+        serving.spawn(webhook.serve(Some(acceptor), reviews, closing.clone()));
+
+        tokio::select! {
+            () = shutdown => {}
+            // These never end by themselves. A replica that has lost one must not look healthy.
+            Some(Err(error)) = background.join_next() => return Err(Error::Start(error.to_string())),
+        }
+        let deadline = Instant::now() + replica.options.drain.deadline + LAST_CALLS;
+        lifecycle::drain(&replica).await;
+        closing.cancel();
+        if timeout_at(deadline, serving.join_next()).await.is_err() {
+            tracing::warn!("some connections were still busy at the deadline");
+        }
+        Ok(())
+    }
+
+    fn check_gates(&self) -> Result<(), Error> {
+        let gates = self.replica.gates.borrow();
+        for hook in self.replica.webhooks.admissions.iter().map(|admission| &admission.hook) {
+            for gate in &hook.gates {
+                require(gates.contains_key(gate), || {
+                    format!(
+                        "{} needs the gate {gate:?}, which nothing can open: get it from Server::gate",
+                        hook.name
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("address", &self.address()).finish_non_exhaustive()
+    }
+}

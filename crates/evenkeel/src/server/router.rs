@@ -1,0 +1,191 @@
+//! Takes a review to its handler.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::review::conversion::Header;
+use evenkeel_core::review::{NotAReview, admission, conversion, decode};
+use evenkeel_core::text::{is_dns_subdomain, one_line, parse_duration};
+use evenkeel_core::trust::TargetKind;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use tokio::time::Instant;
+
+use super::body::Bodies;
+use super::endpoints::{RESERVED, wrong_method};
+use super::reply::{self, Reply};
+use crate::error::require;
+use crate::handlers::{Admission, Outcome, Refusal};
+use crate::metrics::Meter;
+use crate::replica::Replica;
+use crate::{Conversion, Error};
+
+/// The longest that the API server waits for any webhook.
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Where handlers are served unless the user chooses a path.
+const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
+
+pub(super) struct Router {
+    replica: Arc<Replica>,
+    admissions: HashMap<String, (Admission, Meter)>,
+    conversions: HashMap<String, Vec<(Conversion, Meter)>>,
+    bodies: Bodies,
+}
+
+/// The time that one call has.
+#[derive(Clone, Copy)]
+struct Allowance {
+    begun: Instant,
+    timeout: Duration,
+    /// Whether the caller stated the timeout, as the API server always does.
+    stated: bool,
+}
+
+impl Router {
+    pub fn new(replica: Arc<Replica>) -> Self {
+        use Outcome::{Allowed, Converted, Denied, Failed, Retried};
+        let (webhooks, metrics) = (&replica.webhooks, &replica.metrics);
+        let admissions = webhooks.admissions.iter().map(|admission| {
+            let kind =
+                if admission.kind == TargetKind::Mutating { "mutating" } else { "validating" };
+            let meter = metrics.meter(&admission.hook.name, kind, &[Allowed, Denied, Failed]);
+            (admission.path.clone(), (admission.clone(), meter))
+        });
+        let mut conversions: HashMap<_, Vec<_>> = HashMap::new();
+        for conversion in &webhooks.conversions {
+            let meter =
+                metrics.meter(&conversion.crd_name, "conversion", &[Converted, Failed, Retried]);
+            conversions
+                .entry(conversion.path.clone())
+                .or_default()
+                .push((conversion.clone(), meter));
+        }
+        let bodies = Bodies::new(replica.options.body_limit);
+        Self { admissions: admissions.collect(), conversions, bodies, replica }
+    }
+
+    pub async fn answer(&self, request: http::Request<Incoming>) -> Reply {
+        self.route(request).await.unwrap_or_else(|refusal| {
+            self.replica.metrics.count_unhandled(refusal.status());
+            refusal
+        })
+    }
+
+    async fn route(&self, request: http::Request<Incoming>) -> Result<Reply, Reply> {
+        let (head, incoming) = request.into_parts();
+        let (path, time) = (head.uri.path(), Allowance::starting_now(head.uri.query()));
+        let known = self.replica.knows.paths.contains(path);
+        if !known && !self.may_be_a_later_release(path, time) {
+            return Err(reply::refusal(
+                StatusCode::NOT_FOUND,
+                format!("no webhook is served at {path}"),
+            ));
+        }
+        if head.method != Method::POST {
+            return Err(wrong_method(&head.method, "POST"));
+        }
+        *self.replica.last_call.lock() = Some(time.begun);
+        let body = self.bodies.read(incoming, time.timeout).await?;
+        if let Some((admission, meter)) = self.admissions.get(path) {
+            let request = admission::Request::parse(&body.bytes).map_err(bad_request)?;
+            let (reply, outcome) =
+                admission.review(request, &self.replica.gates, time.deadline()).await;
+            meter.record(outcome, time.begun.elapsed());
+            Ok(reply::review(reply))
+        } else if let Some(conversions) = self.conversions.get(path) {
+            let request = conversion::Request::parse(&body.bytes).map_err(bad_request)?;
+            Ok(self.convert(conversions, &request, time).await)
+        } else {
+            Err(reply::paced_retry(time.timeout, format!("this replica has no handler for {path}"))
+                .await)
+        }
+    }
+
+    /// In an upgrade the registration changes before the pods do. The API server may also hear of
+    /// it before we do, or from a configuration that this release does not watch.
+    fn may_be_a_later_release(&self, path: &str, time: Allowance) -> bool {
+        self.replica.trust.borrow().registration.calls.paths.contains(path)
+            || (time.stated && OWN_PREFIXES.iter().any(|prefix| path.starts_with(prefix)))
+    }
+
+    async fn convert(
+        &self,
+        conversions: &[(Conversion, Meter)],
+        request: &conversion::Request,
+        time: Allowance,
+    ) -> Reply {
+        let failure = |cause: &str| reply::review(request.reply(Err(&one_line(cause, 1000))));
+        let headers: Vec<Header> =
+            match request.objects.iter().map(|object| decode(object)).collect() {
+                Ok(headers) => headers,
+                Err(misfit) => {
+                    return failure(&format!("an object does not say what it is: {misfit}"));
+                }
+            };
+        let Some(first) = headers.first() else {
+            return reply::review(request.reply(Ok(&[])));
+        };
+        let for_all =
+            |(conversion, _): &&(Conversion, Meter)| headers.iter().all(|h| conversion.is_for(h));
+        let Some((conversion, meter)) = conversions.iter().find(for_all) else {
+            let cause =
+                format!("this replica does not convert {} of {}", first.kind, first.api_version);
+            return if time.stated {
+                reply::paced_retry(time.timeout, cause).await
+            } else {
+                failure(&cause)
+            };
+        };
+        let (reply, outcome) = match conversion.review(request, &headers, time.deadline()).await {
+            Ok((reply, outcome)) => (reply::review(reply), outcome),
+            Err(Refusal::Malformed(cause)) => (failure(&cause), Outcome::Failed),
+            Err(Refusal::UnknownVersion(version)) => {
+                let name = format!("{}/{version}", conversion.crd_name);
+                let registered =
+                    self.replica.trust.borrow().registration.calls.versions.contains(&name);
+                let cause = format!("this replica cannot convert {name}");
+                match registered || time.stated {
+                    true => (reply::paced_retry(time.timeout, cause).await, Outcome::Retried),
+                    false => (failure(&cause), Outcome::Failed),
+                }
+            }
+        };
+        meter.record(outcome, time.begun.elapsed());
+        reply
+    }
+}
+
+impl Allowance {
+    fn starting_now(query: Option<&str>) -> Self {
+        let mut parameters = query.unwrap_or_default().split('&');
+        let stated = parameters
+            .find_map(|parameter| parse_duration(parameter.strip_prefix("timeout=")?).ok());
+        let timeout = stated.map_or(MAX_TIMEOUT, |stated| stated.min(MAX_TIMEOUT));
+        Self { begun: Instant::now(), timeout, stated: stated.is_some() }
+    }
+
+    /// A little early, so that the user reads our reason and not a bare timeout.
+    fn deadline(self) -> Instant {
+        self.begun + self.timeout - (self.timeout / 5).min(Duration::from_millis(500))
+    }
+}
+
+/// Refuses a path that a Service reference can't have, or that the server uses itself.
+pub(crate) fn check_path(path: &str) -> Result<(), Error> {
+    let segments = path.strip_prefix('/').map(|rest| rest.strip_suffix('/').unwrap_or(rest));
+    let valid = segments.is_some_and(|all| all.is_empty() || all.split('/').all(is_dns_subdomain));
+    require(valid, || {
+        format!(
+            "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, digits, '-' and '.'"
+        )
+    })?;
+    require(!RESERVED.contains(&path), || {
+        format!("the server uses the path {path} itself: choose another")
+    })
+}
+
+fn bad_request(error: NotAReview) -> Reply {
+    reply::refusal(StatusCode::BAD_REQUEST, error)
+}

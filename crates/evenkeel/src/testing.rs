@@ -1,0 +1,197 @@
+//! Testing handlers with no cluster.
+//!
+//! ```
+//! use evenkeel::testing::Review;
+//! use evenkeel::{Denial, Request, Webhooks};
+//! use k8s_openapi::api::core::v1::Pod;
+//! use kube::ResourceExt;
+//!
+//! async fn label(mut pod: Pod, request: Request<Pod>) -> Result<Pod, Denial> {
+//!     pod.labels_mut().insert("owner".into(), request.user().username.clone());
+//!     Ok(pod)
+//! }
+//!
+//! # #[tokio::main] async fn main() {
+//! let webhooks = Webhooks::new("owners").mutate("owner.pods.example.com", label);
+//! let review = Review::create(&Pod::default()).user("admin", &[]);
+//! let reply = review.send(&webhooks, "owner.pods.example.com").await;
+//! assert_eq!(reply.object::<Pod>().labels()["owner"], "admin");
+//! # }
+//! ```
+//!
+//! Like `assert!`, the functions here panic when a test is wrong.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::*;
+use evenkeel_core::review::admission;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::gate::Gates;
+use crate::{Conversion, Webhooks};
+
+/// An `AdmissionReview` to send to a handler.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Review(Value);
+
+/// A handler's reply, read as the API server would read it.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    response: Value,
+    object: Value,
+}
+
+impl Review {
+    /// The creation of `object`.
+    pub fn create<T: Serialize>(object: &T) -> Self {
+        Self::new("CREATE", to_json(object), Value::Null)
+    }
+
+    /// An update from `old` to `new`.
+    pub fn update<T: Serialize>(old: &T, new: &T) -> Self {
+        Self::new("UPDATE", to_json(new), to_json(old))
+    }
+
+    /// The deletion of `object`.
+    pub fn delete<T: Serialize>(object: &T) -> Self {
+        Self::new("DELETE", Value::Null, to_json(object))
+    }
+
+    /// A whole review, as an API server sent it.
+    pub fn from_json(review: Value) -> Self {
+        Self(review)
+    }
+
+    /// Says who makes the request.
+    pub fn user(mut self, name: &str, groups: &[&str]) -> Self {
+        self.0["request"]["userInfo"] = json!({"username": name, "groups": groups});
+        self
+    }
+
+    /// Makes it a dry run.
+    pub fn dry_run(mut self) -> Self {
+        self.0["request"]["dryRun"] = true.into();
+        self
+    }
+
+    /// Runs the webhook with this name or path, as the server would but with every gate open.
+    ///
+    /// # Panics
+    ///
+    /// If not exactly one webhook matches, or the review is malformed.
+    pub async fn send(self, webhooks: &Webhooks, webhook: &str) -> Reply {
+        let webhooks = webhooks.clone().complete().unwrap_or_else(|error| panic!("{error}"));
+        let matching =
+            webhooks.admissions.iter().filter(|a| a.hook.name == webhook || a.path == webhook);
+        let [admission] = matching.collect::<Vec<_>>()[..] else {
+            panic!("{webhook} must be the name or path of exactly one admission webhook");
+        };
+        let request = admission::Request::parse(self.0.to_string().as_bytes());
+        let request = request.unwrap_or_else(|error| panic!("{error}"));
+        let gates =
+            Gates::new(admission.hook.gates.iter().map(|gate| (gate.clone(), true)).collect());
+        let (body, _) =
+            admission.review(request, &gates, Instant::now() + admission.hook.timeout).await;
+        let mut reply: Value = serde_json::from_slice(&body).expect("a reply is JSON");
+        let (response, mut object) =
+            (reply["response"].take(), self.0["request"]["object"].clone());
+        if let Some(patch) = response["patch"].as_str() {
+            let patch = BASE64_STANDARD.decode(patch).expect("a patch is base64");
+            let patch: json_patch::Patch = serde_json::from_slice(&patch).expect("a patch is JSON");
+            json_patch::patch(&mut object, &patch).expect("a patch applies to its object");
+        }
+        Reply { response, object }
+    }
+
+    fn new(operation: &str, object: Value, old: Value) -> Self {
+        let subject = if object.is_null() { &old } else { &object };
+        let api_version = subject["apiVersion"].as_str().unwrap_or_default();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let request = json!({
+            "uid": "test",
+            "operation": operation,
+            "kind": {"group": group, "version": version, "kind": subject["kind"].as_str().unwrap_or_default()},
+            "name": subject["metadata"]["name"],
+            "namespace": subject["metadata"]["namespace"],
+            "object": object,
+            "oldObject": old,
+        });
+        Self(
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}),
+        )
+    }
+}
+
+impl Reply {
+    /// Whether the request is admitted.
+    pub fn allowed(&self) -> bool {
+        self.response["allowed"] == true
+    }
+
+    /// The message, if the request is denied.
+    pub fn denial(&self) -> Option<&str> {
+        self.response["status"]["message"].as_str()
+    }
+
+    /// The object with the patch applied.
+    ///
+    /// # Panics
+    ///
+    /// If the request is denied, or the object does not fit `T`.
+    pub fn object<T: DeserializeOwned>(&self) -> T {
+        assert!(self.allowed(), "the request was denied: {}", self.denial().unwrap_or_default());
+        T::deserialize(&self.object)
+            .unwrap_or_else(|error| panic!("the object does not fit: {error}"))
+    }
+
+    /// The warnings.
+    pub fn warnings(&self) -> Vec<String> {
+        serde_json::from_value(self.response["warnings"].clone()).unwrap_or_default()
+    }
+
+    /// The audit annotations.
+    pub fn audit(&self) -> BTreeMap<String, String> {
+        serde_json::from_value(self.response["auditAnnotations"].clone()).unwrap_or_default()
+    }
+}
+
+/// Asserts that `object`, of any version, comes back unchanged from every other version.
+///
+/// # Panics
+///
+/// If a conversion fails or changes the object, or its version is unknown.
+pub async fn assert_round_trip(conversion: impl Into<Conversion>, object: &impl Serialize) {
+    let (conversion, original) = (conversion.into(), to_json(object));
+    let api_version = original["apiVersion"].as_str().unwrap_or_default();
+    let Ok(home) = conversion.index_of(api_version) else {
+        panic!("{api_version:?} is not a version in {conversion:?}");
+    };
+    let raw = serde_json::value::to_raw_value(&original).expect("JSON encodes");
+    for (away, version) in conversion.versions.iter().enumerate() {
+        let trip = async {
+            conversion.convert(&conversion.convert(&raw, home, away).await?, away, home).await
+        };
+        let returned = to_json(&trip.await.unwrap_or_else(|error| panic!("{error}")));
+        assert_eq!(
+            as_stored(returned),
+            as_stored(original.clone()),
+            "a trip through {version} changed the object"
+        );
+    }
+}
+
+fn to_json(object: &impl Serialize) -> Value {
+    serde_json::to_value(object).unwrap_or_else(|error| panic!("cannot encode the object: {error}"))
+}
+
+/// The API server stores empty labels or annotations as none.
+fn as_stored(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|_, value| *value != json!({}));
+    }
+    object
+}

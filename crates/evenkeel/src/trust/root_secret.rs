@@ -1,0 +1,61 @@
+//! Reads and writes the root Secret.
+
+use base64::prelude::*;
+use evenkeel_core::trust::secret::{self, Data, REVOKE_ANNOTATION, ROTATE_ANNOTATION, Request};
+use evenkeel_core::trust::{Reading, Reason, Record, RootSecret};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::api::{MANAGER, Object, Patch};
+
+pub(super) fn read(object: &Object, reading: &Reading<Value>) -> Reading<RootSecret> {
+    let secret = match reading {
+        Reading::Present(secret) => secret,
+        Reading::Absent => return Reading::Absent,
+        Reading::Failed(cause) => return Reading::Failed(cause.clone()),
+    };
+    let metadata = &secret["metadata"];
+    let annotations = Deserialize::deserialize(&metadata["annotations"]).unwrap_or_default();
+    match secret::decode(&data(secret)) {
+        Ok(record) => Reading::Present(RootSecret {
+            uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
+            record,
+            request: Request::from_annotations(&annotations),
+        }),
+        Err(error) => Reading::Failed(format!("{object} is left alone, because {error}")),
+    }
+}
+
+/// Any Secret's data.
+pub(super) fn data(secret: &Value) -> Data {
+    let decode = |(key, value): (&String, &Value)| {
+        Some((key.clone(), BASE64_STANDARD.decode(value.as_str()?).ok()?))
+    };
+    secret["data"].as_object().into_iter().flatten().filter_map(decode).collect()
+}
+
+/// The write that stores `record`, provided that the Secret is still at `revision`, or still absent.
+pub(super) fn patch(
+    object: &Object,
+    revision: Option<&str>,
+    record: &Record,
+    reason: &Reason,
+) -> Patch {
+    let encode = |(key, value): (String, Vec<u8>)| (key, BASE64_STANDARD.encode(value).into());
+    let data: Map<String, Value> = secret::encode(record).into_iter().map(encode).collect();
+    let Some(revision) = revision else {
+        // RBAC can limit an apply by name, but not a plain create. Each root has a field manager of
+        // its own, so that the second of two racing applies gets a conflict.
+        let metadata =
+            json!({"name": object.name(), "labels": {"app.kubernetes.io/managed-by": MANAGER}});
+        return Patch::Apply {
+            object: json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+            manager: format!("{MANAGER}-{}", record.id()),
+        };
+    };
+    let mut metadata = json!({"resourceVersion": revision});
+    if matches!(reason, Reason::RootRotated { .. } | Reason::RootRevoked { .. }) {
+        metadata["annotations"] = json!({ROTATE_ANNOTATION: null, REVOKE_ANNOTATION: null});
+    }
+    Patch::Merge(json!({"metadata": metadata, "data": data}))
+}

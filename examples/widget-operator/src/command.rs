@@ -1,0 +1,85 @@
+//! The command line.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::Context;
+use evenkeel::Install;
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use tracing_subscriber::EnvFilter;
+
+use crate::controller;
+use crate::webhooks::webhooks;
+
+/// An operator for widgets.example.com.
+#[derive(Debug, clap::Parser)]
+#[command(version)]
+pub enum Command {
+    /// Print the manifests that install the operator.
+    Manifests {
+        /// The namespace to install into. It must exist.
+        #[arg(long, short)]
+        namespace: String,
+        /// The image whose entrypoint is this binary.
+        #[arg(long, required_unless_present = "url")]
+        image: Option<String>,
+        /// How many replicas to run.
+        #[arg(long, default_value_t = 2)]
+        replicas: u16,
+        /// Set no user id on the pod, for OpenShift.
+        #[arg(long)]
+        openshift: bool,
+        /// Register a process outside the cluster, which the API server reaches at this URL.
+        #[arg(long, conflicts_with_all = ["image", "replicas", "openshift"])]
+        url: Option<String>,
+    },
+    /// Serve the webhooks and run the controller. EVENKEEL_* variables configure the server.
+    Run,
+}
+
+impl Command {
+    /// Does what the command line asks.
+    pub async fn execute(self) -> anyhow::Result<()> {
+        match self {
+            Self::Manifests { namespace, image, replicas, openshift, url } => {
+                let install = match url {
+                    Some(url) => Install::at_url(namespace, url),
+                    None => install(&namespace, &image.unwrap_or_default()).replicas(replicas),
+                };
+                let install = if openshift { install.without_user_id() } else { install };
+                Ok(write!(std::io::stdout(), "{}", webhooks().manifests(install)?)?)
+            }
+            Self::Run => run().await,
+        }
+    }
+}
+
+async fn run() -> anyhow::Result<()> {
+    init_logging();
+    let client =
+        kube::Client::try_default().await.context("cannot find a cluster: set KUBECONFIG")?;
+    let server = webhooks().bind(client.clone()).await?;
+    tokio::spawn(controller::run(client, server.gate("widget cache")));
+    // Returns after the last call, so the controller's cache outlives every handler.
+    Ok(server.run_until_signal().await?)
+}
+
+/// An install in the cluster, with what the controller needs on top of what the webhooks do.
+pub fn install(namespace: &str, image: &str) -> Install {
+    let rule = |resource: &str, verbs: &[&str]| PolicyRule {
+        api_groups: Some(vec!["example.com".into()]),
+        resources: Some(vec![resource.into()]),
+        verbs: verbs.iter().map(|&verb| verb.into()).collect(),
+        ..PolicyRule::default()
+    };
+    Install::in_cluster(namespace, image)
+        .args(["run"])
+        .cluster_rule(rule("widgets", &["list", "watch"]))
+        .cluster_rule(rule("widgets/status", &["patch"]))
+}
+
+/// Logs to stderr, at the level in `RUST_LOG` or else `info`.
+pub fn init_logging() {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    logger.with_ansi(std::io::stderr().is_terminal()).init();
+}
