@@ -1,1 +1,11 @@
-//! x
+//! What the demo, the measurements and the cluster tests share.
+//!
+//! The `evenkeel-e2e` binary holds every program that they run as a pod, so that one build and one
+//! image serve them all.
+
+pub mod demo;
+pub mod issuer;
+pub mod measure;
+pub mod programs;
+pub mod stage;
+pub mod traffic;

@@ -1,0 +1,100 @@
+//! What a load sent, and what it lost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use evenkeel_core::text::one_line;
+
+use super::Fault;
+
+/// The counts of one load.
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    /// Requests that have been answered, well or badly.
+    pub sent: u64,
+    /// How many went wrong for each cause, with the first message.
+    pub faults: BTreeMap<Cause, (u64, String)>,
+    /// The longest run of faults with no success between them.
+    pub longest_outage: Duration,
+    /// Whether the load met one of its bounds before it was stopped.
+    pub ended_early: bool,
+    outage_since: Option<Duration>,
+}
+
+/// A kind of fault.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// The object got past a webhook.
+    Unchecked,
+    /// The API server did not trust the certificate.
+    Tls,
+    /// The connection was refused, closed or reset.
+    Connection,
+    /// No answer came in time.
+    Timeout,
+    /// Anything else.
+    Other,
+}
+
+impl Tally {
+    /// How many requests went wrong, for any cause.
+    pub fn failed(&self) -> u64 {
+        self.faults.values().map(|(count, _)| count).sum()
+    }
+
+    /// How many went wrong for `cause`.
+    pub fn count(&self, cause: Cause) -> u64 {
+        self.faults.get(&cause).map_or(0, |(count, _)| *count)
+    }
+
+    pub(super) fn record(&mut self, result: Result<(), Fault>, sent: Duration, answered: Duration) {
+        self.sent += 1;
+        let (cause, message) = match result {
+            Ok(()) => return self.outage_since = None,
+            Err(Fault::Unchecked(message)) => (Cause::Unchecked, message),
+            Err(Fault::Failed(message)) => (Cause::of(&message), message),
+        };
+        self.faults.entry(cause).or_insert_with(|| (0, one_line(&message, 500))).0 += 1;
+        let since = *self.outage_since.get_or_insert(sent);
+        self.longest_outage = self.longest_outage.max(answered.saturating_sub(since));
+    }
+}
+
+impl Cause {
+    /// The API server passes on the text of Go's errors, and nothing more structured.
+    pub fn of(message: &str) -> Self {
+        let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
+        if has(&["x509:", "tls:", "unable to load root certificates"]) {
+            Self::Tls
+        } else if has(&["EOF", "connection re", "broken pipe", "closed", "no endpoints"]) {
+            Self::Connection
+        } else if has(&["deadline exceeded", "timed out", "Timeout"]) {
+            Self::Timeout
+        } else {
+            Self::Other
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Unchecked => "admitted unchecked",
+            Self::Tls => "certificate not trusted",
+            Self::Connection => "connection refused or dropped",
+            Self::Timeout => "timed out",
+            Self::Other => "other",
+        })
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} calls failed", self.failed(), self.sent)?;
+        for (cause, (count, message)) in &self.faults {
+            write!(f, "\n  {count} {cause}, first: {message}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use evenkeel_core::peers::{Answer, Census, Peer, Repertoire, Report};
+use evenkeel_core::pki::{Root, VerifyError};
+use evenkeel_core::readiness::{Facts, Readiness, Verdict};
+use evenkeel_core::trust::{Standing, Status, TargetId, TargetKind};
+
+use crate::{DAY, EPOCH, OWNER};
+
+/// A trusted replica with a closed gate and one able peer, until a test changes that.
+struct Case {
+    readiness: Readiness,
+    trust: Status,
+    gate_open: bool,
+    url_only: bool,
+    peers: Vec<Peer>,
+}
+
+fn knowing(versions: &[&str]) -> Repertoire {
+    Repertoire {
+        paths: ["/convert".into()].into(),
+        versions: versions.iter().map(|v| v.to_string()).collect(),
+    }
+}
+
+fn reporting(ready: bool, versions: &[&str]) -> Answer {
+    Answer::Replica(Vec::new(), Report { root: None, ready, knows: knowing(versions) })
+}
+
+impl Case {
+    fn new() -> Self {
+        let leaf = Some(Root::generate(OWNER, EPOCH, DAY).unwrap().certificate().clone());
+        let peer = Peer {
+            name: "old".into(),
+            serving: true,
+            terminating: false,
+            answer: reporting(true, &["v1", "v2"]),
+        };
+        let trust = Status { leaf, safe: true, ..Status::default() };
+        let case = Self {
+            readiness: Readiness::default(),
+            trust,
+            gate_open: false,
+            url_only: false,
+            peers: vec![peer],
+        };
+        case.with_target(Standing::Trusting)
+    }
+
+    fn with_target(mut self, standing: Standing) -> Self {
+        self.trust.targets =
+            [(TargetId { kind: TargetKind::Crd, name: "crd".into() }, standing)].into();
+        self
+    }
+
+    fn at(&mut self, second: u64) -> Verdict {
+        let begun = Duration::from_secs(second);
+        let facts = Facts {
+            trust: &self.trust,
+            problems: &[],
+            mismatches: &[],
+            gates: &BTreeMap::from([("cache".into(), self.gate_open)]),
+            registered: &knowing(&["v1", "v2"]),
+            url_only: self.url_only,
+            census: Some(&Census { begun, peers: Ok(self.peers.clone()) }),
+        };
+        self.readiness.judge(facts, begun)
+    }
+
+    fn first_ready(mut self) -> Option<u64> {
+        (0..100).find(|&second| self.at(second).ready)
+    }
+}
+
+#[test]
+fn a_closed_gate_holds_only_while_a_peer_can_do_the_whole_job() {
+    let with_peer = |change: fn(&mut Peer)| {
+        let mut case = Case::new();
+        change(&mut case.peers[0]);
+        case.first_ready()
+    };
+    assert_eq!(with_peer(|_| {}), None);
+    assert_eq!(with_peer(|peer| peer.serving = false), Some(0));
+    assert_eq!(with_peer(|peer| peer.answer = reporting(false, &["v1", "v2"])), Some(0));
+    assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v1"])), Some(0));
+    assert_eq!(with_peer(|peer| peer.terminating = true), Some(5));
+    assert_eq!(with_peer(|peer| peer.answer = Answer::Silent("timed out".into())), Some(10));
+}
+
+#[test]
+fn a_cold_start_says_what_it_waived() {
+    let verdict = Case { peers: Vec::new(), ..Case::new() }.at(0);
+    assert!(verdict.ready);
+    assert_eq!(verdict.checks.last().unwrap().to_string(), "[!]gate/cache waived: closed");
+}
+
+#[test]
+fn an_absent_target_and_an_unsettled_chain_hold_a_rollout_but_not_a_cold_start() {
+    let unsettled = || {
+        let mut case = Case::new();
+        case.trust.safe = false;
+        case
+    };
+    for case in [unsettled, || Case::new().with_target(Standing::Absent)] {
+        assert_eq!(Case { gate_open: true, ..case() }.first_ready(), None);
+        assert_eq!(Case { gate_open: true, peers: Vec::new(), ..case() }.first_ready(), Some(0));
+    }
+}
+
+#[test]
+fn distrust_is_never_waived() {
+    for standing in
+        [Standing::Distrusting(VerifyError::NoRoots), Standing::Unreadable("forbidden".into())]
+    {
+        assert_eq!(
+            Case { peers: Vec::new(), ..Case::new() }.with_target(standing).first_ready(),
+            None
+        );
+    }
+}
+
+#[test]
+fn behind_a_url_a_gate_always_holds() {
+    assert_eq!(Case { url_only: true, peers: Vec::new(), ..Case::new() }.first_ready(), None);
+}
+
+#[test]
+fn a_ready_replica_stays_ready() {
+    let mut case = Case { gate_open: true, ..Case::new() };
+    assert!(case.at(0).ready);
+    assert!(case.with_target(Standing::Distrusting(VerifyError::NoRoots)).at(1).ready);
+}

@@ -1,0 +1,56 @@
+//! Drives the real planner and readiness through seeded schedules of decades each.
+//!
+//! After every step, each chain that a Ready replica serves is verified under each bundle that an
+//! API server holds. At the end, the system must have settled and stopped writing.
+//! `EVENKEEL_SEED=N` runs one schedule and prints its steps.
+
+mod cluster;
+mod replica;
+mod world;
+
+use std::time::Duration;
+
+use world::{Flaw, World};
+
+const SCHEDULES: u64 = 2000;
+
+/// The settling time, which bounds the API servers' lag.
+const SETTLE: Duration = Duration::from_secs(5);
+
+/// The first schedule that fails, and why.
+fn first_failure(flaw: Option<Flaw>) -> Option<(u64, String)> {
+    if let Ok(seed) = std::env::var("EVENKEEL_SEED") {
+        let seed = seed.parse().unwrap();
+        return World::new(seed, flaw, true).run().err().map(|why| (seed, why));
+    }
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        let search = |first: usize| {
+            let mut seeds = (first as u64..SCHEDULES).step_by(threads);
+            scope.spawn(move || {
+                seeds.find_map(|seed| Some((seed, World::new(seed, flaw, false).run().err()?)))
+            })
+        };
+        let searches: Vec<_> = (0..threads).map(search).collect();
+        searches.into_iter().filter_map(|search| search.join().unwrap()).min()
+    })
+}
+
+#[test]
+fn every_served_chain_is_trusted_and_the_system_settles() {
+    if let Some((seed, why)) = first_failure(None) {
+        panic!("{why}\nrepeat with EVENKEEL_SEED={seed}");
+    }
+}
+
+#[test]
+fn a_planner_that_does_not_wait_to_settle_is_caught() {
+    let (_, why) = first_failure(Some(Flaw::NoSettling)).expect("no schedule caught it");
+    assert!(why.contains("is not trusted"), "{why}");
+}
+
+#[test]
+fn a_planner_that_does_not_cross_sign_is_caught() {
+    let (_, why) = first_failure(Some(Flaw::NoCrossSignature)).expect("no schedule caught it");
+    assert!(why.contains("is not trusted"), "{why}");
+}

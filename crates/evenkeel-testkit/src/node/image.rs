@@ -1,0 +1,44 @@
+//! A container image made from one program, with no registry and no builder.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::json;
+use tokio::process::Command;
+
+/// An archive in the form of `docker save`, with `program` and its shared libraries in one layer.
+pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    let file_name =
+        program.file_name().and_then(|name| name.to_str()).context("the program has no name")?;
+    let mut layer = tar::Builder::new(Vec::new());
+    layer.append_path_with_name(program, file_name)?;
+    // ldd fails on a static program, which needs no libraries.
+    let linked = Command::new("ldd").arg(program).output().await.context("cannot run ldd")?.stdout;
+    for library in
+        String::from_utf8(linked)?.split_whitespace().filter(|word| word.starts_with('/'))
+    {
+        layer.append_path_with_name(library, &library[1..])?;
+    }
+    let layer = layer.into_inner()?;
+
+    let program = format!("/{file_name}");
+    let config = json!({
+        "os": "linux",
+        "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "config": {"Entrypoint": ([&[program.as_str()], args].concat())},
+        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(digest(&SHA256, &layer)))]},
+    });
+    let manifest = json!([{"RepoTags": [name], "Config": "config.json", "Layers": ["layer.tar"]}]);
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, contents) in [
+        ("manifest.json", manifest.to_string().into_bytes()),
+        ("config.json", config.to_string().into_bytes()),
+        ("layer.tar", layer),
+    ] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(contents.len() as u64);
+        archive.append_data(&mut header, path, &contents[..])?;
+    }
+    Ok(archive.into_inner()?)
+}

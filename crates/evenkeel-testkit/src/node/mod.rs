@@ -1,0 +1,110 @@
+//! A one-node cluster with real pods.
+
+mod config;
+mod image;
+mod namespaces;
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use self::config::{NODE_IP, PAUSE_IMAGE};
+use self::namespaces::Namespaces;
+use crate::process::{Process, system_path};
+use crate::sandbox::Sandbox;
+use crate::servers::{self, Credentials, command};
+use crate::{Cluster, Tool, until};
+
+const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins iproute2 iptables runc util-linux";
+
+/// A cluster with the real controllers, kubelet, kube-proxy and containerd, in network, mount and
+/// PID namespaces that have no link to the outside. It derefs to its [`Cluster`].
+pub struct Node {
+    // Ending the namespaces ends every program in them, so this is dropped first.
+    namespaces: Namespaces,
+    programs: Vec<Process>,
+    cluster: Cluster,
+}
+
+impl Node {
+    /// Starts the cluster, and waits until it can run pods.
+    pub async fn start() -> Result<Self> {
+        ensure!(rustix::process::geteuid().is_root(), "a node needs root: run this test with sudo");
+        let busybox = installed("busybox")?;
+        for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
+            installed(program)?;
+        }
+        let sandbox = Arc::new(Sandbox::new()?);
+        let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
+        let (api, etcd) =
+            (SocketAddr::from((NODE_IP, 6443)), SocketAddr::from(([127, 0, 0, 1], 2379)));
+        sandbox.write("inside.conf", credentials.kubeconfig(api, "default", &credentials.token))?;
+        config::write(&sandbox)?;
+
+        let mut namespaces = Namespaces::create(&sandbox).await?;
+        namespaces
+            .run(&command("sh", "-e prepare.sh"), b"")
+            .await
+            .context("cannot prepare the node")?;
+        let outside = namespaces.expose(api, (sandbox.address(), 16_443).into())?;
+        let cluster = Cluster::new(sandbox, credentials, outside).await?;
+        let mut node = Self { namespaces, programs: Vec::new(), cluster };
+
+        node.launch("etcd", servers::etcd(etcd).await?)?;
+        node.launch("api", servers::api_server(api, etcd, config::API_SERVER_FLAGS).await?)?;
+        node.launch("containerd", command("containerd", "--config=containerd.toml"))?;
+        node.await_ready(&Vec::from_iter(&node.programs)).await?;
+        let pause = || node.load_image(PAUSE_IMAGE, &busybox, &["sleep", "2147483647"]);
+        until("containerd takes an image", pause).await?;
+        for (name, tool, flags) in config::components() {
+            node.launch(name, command(Tool::path(tool).await?, &flags))?;
+        }
+        until("the node can run pods", || node.check_schedulable()).await?;
+        Ok(node)
+    }
+
+    /// Makes an image called `name` whose entrypoint is `program` with `args`.
+    pub async fn load_image(&self, name: &str, program: &Path, args: &[&str]) -> Result<()> {
+        let archive = image::build(name, program, args).await?;
+        self.namespaces
+            .run(&command("ctr", "--namespace=k8s.io images import -"), &archive)
+            .await
+            .map(drop)
+    }
+
+    fn launch(&mut self, name: &str, command: Vec<std::ffi::OsString>) -> Result<()> {
+        self.programs.push(self.cluster.sandbox.spawn(
+            name,
+            &self.namespaces.wrap(&command),
+            &[],
+        )?);
+        Ok(())
+    }
+
+    async fn check_schedulable(&self) -> Result<()> {
+        self.programs.iter().try_for_each(Process::check_running)?;
+        self.get("/api/v1/namespaces/default/serviceaccounts/default").await?;
+        // A node is tainted from when it registers until it is Ready.
+        let taints = &self.get("/api/v1/nodes/node").await?["spec"]["taints"];
+        ensure!(taints.is_null(), "it is tainted: {taints}");
+        Ok(())
+    }
+}
+
+impl Deref for Node {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+fn installed(program: &str) -> Result<std::path::PathBuf> {
+    let found = std::env::split_paths(&system_path())
+        .map(|dir| dir.join(program))
+        .find(|file| file.is_file());
+    found.with_context(|| format!("a node needs {program}: on Debian, apt-get install {PACKAGES}"))
+}

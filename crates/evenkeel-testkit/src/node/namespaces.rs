@@ -1,0 +1,101 @@
+//! Network, mount and PID namespaces, and a way in.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
+use tokio::sync::oneshot;
+
+use crate::process::{self, Process};
+use crate::sandbox::Sandbox;
+use crate::until;
+
+/// Process 1 of the namespaces. It reaps orphans, and when it ends the kernel ends all the rest.
+const INIT: &str = ": >booted; while :; do sleep 86400 & wait; done";
+
+pub(super) struct Namespaces {
+    _holder: Process,
+    /// Process 1, by its id outside.
+    init: u32,
+    folder: PathBuf,
+    /// Dropping one stops its relay.
+    relays: Vec<oneshot::Sender<()>>,
+}
+
+impl Namespaces {
+    pub async fn create(sandbox: &Sandbox) -> Result<Self> {
+        let unshare =
+            ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child"];
+        let command: Vec<_> =
+            unshare.iter().chain(&["sh", "-c", INIT]).map(OsString::from).collect();
+        let holder = sandbox.spawn("namespaces", &command, &[])?;
+        let booted = || async {
+            ensure!(sandbox.path("booted").exists() || holder.exit_status().is_some(), "not yet");
+            Ok(())
+        };
+        until("the namespaces exist", booted).await?;
+        holder.check_running().context("cannot create namespaces")?;
+        // The holder's other child is its watchdog, which is outside.
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", holder.id()))?;
+        let pid_namespace = |pid: &str| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+        let init =
+            children.split_whitespace().find(|child| pid_namespace(child) != pid_namespace("self"));
+        let init = init.context("the namespaces have no process 1")?.parse()?;
+        Ok(Self { _holder: holder, init, folder: sandbox.path(""), relays: Vec::new() })
+    }
+
+    /// The command line that runs `command` inside, in the sandbox's folder.
+    pub fn wrap(&self, command: &[OsString]) -> Vec<OsString> {
+        let enter = format!("--target={} --net --mount --pid -- env --chdir", self.init);
+        [&crate::servers::command("nsenter", &enter), &[self.folder.clone().into()][..], command]
+            .concat()
+    }
+
+    pub async fn run(&self, command: &[OsString], input: &[u8]) -> Result<String> {
+        let wrapped = self.wrap(command);
+        let mut command = Command::new(&wrapped[0]);
+        process::run(
+            command.args(&wrapped[1..]).env_clear().env("PATH", process::system_path()),
+            input,
+        )
+        .await
+    }
+
+    /// Relays connections from `outside`, on this machine's loopback, to `inside`.
+    pub fn expose(&mut self, inside: SocketAddr, outside: SocketAddr) -> Result<SocketAddr> {
+        let listener = std::net::TcpListener::bind(outside)?;
+        listener.set_nonblocking(true)?;
+        let network = File::open(format!("/proc/{}/ns/net", self.init))?;
+        let (stop, stopped) = oneshot::channel();
+        self.relays.push(stop);
+        // A socket stays in the namespace that it was made in, so one thread can hold both ends.
+        std::thread::spawn(move || -> Result<()> {
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+            tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+                tokio::select! {
+                    relayed = relay(TcpListener::from_std(listener)?, inside) => relayed,
+                    _ = stopped => Ok(()),
+                }
+            })
+        });
+        Ok(outside)
+    }
+}
+
+async fn relay(listener: TcpListener, to: SocketAddr) -> Result<()> {
+    loop {
+        let (mut client, _) = listener.accept().await?;
+        tokio::spawn(async move {
+            let mut server = TcpStream::connect(to).await?;
+            server.set_nodelay(true)?;
+            client.set_nodelay(true)?;
+            tokio::io::copy_bidirectional(&mut client, &mut server).await
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! Programs that run as pods.
+
+pub mod naive;
+mod next_release;
+pub mod variant;

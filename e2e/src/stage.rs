@@ -1,0 +1,199 @@
+//! A control plane with the widget operator installed, and what can be done to it from outside.
+
+use std::path::{Path, PathBuf};
+use std::process::Output;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::*;
+use clap::Parser;
+use evenkeel::Manifests;
+use evenkeel_core::pki::Bundle;
+use evenkeel_core::trust::{Record, secret};
+use evenkeel_testkit::{Cluster, ControlPlane, Pod, StandIn, Template, until};
+use serde_json::{Value, json};
+
+use crate::programs::variant::Variant;
+use crate::traffic;
+
+/// The operator's namespace.
+pub const NAMESPACE: &str = "widgets";
+/// The name of the operator, its Service and its ServiceAccount.
+pub const NAME: &str = "widget-operator";
+/// The image in the manifests.
+pub const IMAGE: &str = "evenkeel.invalid/widget-operator:1";
+/// The API path of the root Secret.
+pub const SECRET: &str = "/api/v1/namespaces/widgets/secrets/widget-operator-root";
+/// The API path of the mutating configuration.
+pub const MUTATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/widget-operator";
+/// The API path of the validating configuration.
+pub const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/widget-operator";
+/// The API path of the CRD.
+pub const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com";
+/// Every object with a bundle.
+pub const TARGETS: [&str; 3] = [MUTATING, VALIDATING, CRD];
+
+/// The manifests of the variant with these flags. With none, they are the example's.
+pub fn manifests(flags: &[&str]) -> Result<Manifests> {
+    Ok(variant(flags)?.webhooks().manifests(widget_operator::install(NAMESPACE, IMAGE))?)
+}
+
+/// The variant with these flags.
+pub fn variant(flags: &[&str]) -> Result<Variant> {
+    Ok(Variant::try_parse_from([&["variant"], flags].concat())?)
+}
+
+/// An installed operator. It derefs to the [`Cluster`].
+pub struct Stage {
+    /// Runs the operator's pods. None is started for you.
+    pub pods: StandIn,
+    /// The cluster.
+    pub plane: ControlPlane,
+    program: PathBuf,
+}
+
+impl Stage {
+    /// Starts a control plane and applies `manifests`. `program` is the `evenkeel-e2e` binary.
+    pub async fn new(program: &Path, manifests: impl ToString) -> Result<Self> {
+        let plane = ControlPlane::start().await?;
+        create_namespace(&plane).await?;
+        plane.apply(manifests).await?;
+        let pods = StandIn::new(&plane, NAMESPACE, NAME).await?;
+        Ok(Self { pods, plane, program: program.to_owned() })
+    }
+
+    /// Starts `count` pods, and waits until calls succeed.
+    pub async fn serve(&self, template: &Template, count: usize) -> Result<Vec<Pod>> {
+        let pods = self.pods.start_ready(template, count).await?;
+        traffic::await_serving(self).await?;
+        Ok(pods)
+    }
+
+    /// The example as it ships.
+    pub fn example(&self) -> Template {
+        self.template(&["widget-operator", "run"])
+    }
+
+    /// The variant with these flags.
+    pub fn variant(&self, flags: &[&str]) -> Template {
+        self.template(&["variant"]).args(flags)
+    }
+
+    /// The naive server.
+    pub fn naive(&self) -> Template {
+        self.template(&["naive"])
+    }
+
+    /// Runs the `evenkeel` command.
+    pub async fn evenkeel(&self, args: &[&str]) -> Result<Output> {
+        Ok(self.command(&self.program).arg("evenkeel").args(args).output().await?)
+    }
+
+    /// Runs `evenkeel rotate --wait` with more `flags`.
+    pub async fn rotate(&self, flags: &[&str]) -> Result<()> {
+        let output = self
+            .evenkeel(
+                &[&["rotate", "-n", NAMESPACE, "widget-operator-root", "--wait"], flags].concat(),
+            )
+            .await?;
+        let said = [output.stdout, output.stderr].concat();
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+        Ok(())
+    }
+
+    /// What the root Secret holds.
+    pub async fn record(&self) -> Result<Record> {
+        let decode = |(key, value): (&String, &Value)| Ok((key.clone(), decode(value)?));
+        let secret = self.get(SECRET).await?;
+        let data = secret["data"].as_object().into_iter().flatten().map(decode);
+        secret::decode(&data.collect::<Result<_>>()?)?.context("the Secret is empty")
+    }
+
+    /// Waits until the root has settled, and is in every bundle.
+    pub async fn settled(&self) -> Result<Record> {
+        let settled = || async {
+            let record = self.record().await?;
+            ensure!(record.is_settled(), "it has not");
+            let holds = |bundle: &Bundle| bundle.contains(record.root.certificate());
+            ensure!(self.bundles().await?.iter().all(holds), "a bundle lacks it");
+            Ok(record)
+        };
+        until("the root has settled", settled).await
+    }
+
+    /// The bundle of every entry in every target.
+    pub async fn bundles(&self) -> Result<Vec<Bundle>> {
+        let mut bundles = Vec::new();
+        for target in TARGETS {
+            bundles.extend(bundles_in(&self.get(target).await?)?);
+        }
+        Ok(bundles)
+    }
+
+    /// Overwrites every bundle in `target` as the field manager `writer`. An empty `pem` wipes them.
+    pub async fn set_bundles(&self, target: &str, pem: &str, writer: &str) -> Result<Value> {
+        let add = |place: String| json!({"op": "add", "path": place, "value": BASE64_STANDARD.encode(pem)});
+        let patch = bundle_places(&self.get(target).await?).into_iter().map(add).collect();
+        self.send("PATCH", &format!("{target}?fieldManager={writer}"), &patch).await
+    }
+
+    /// Creates or replaces a Secret in the operator's namespace.
+    pub async fn put_secret(&self, name: &str, data: &[(&str, String)]) -> Result<Value> {
+        let data: serde_json::Map<_, _> =
+            data.iter().map(|(key, text)| ((*key).into(), text.clone().into())).collect();
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+        let secrets = format!("/api/v1/namespaces/{NAMESPACE}/secrets");
+        match self.send("PUT", &format!("{secrets}/{name}"), &secret).await {
+            Ok(replaced) => Ok(replaced),
+            Err(_) => self.send("POST", &secrets, &secret).await,
+        }
+    }
+
+    /// The stand-in's proxy lags by 100 ms and one API server hardly at all, so the waits that
+    /// guard against those can be shorter than in production. The node tests use the defaults.
+    fn template(&self, args: &[&str]) -> Template {
+        Template::new(&self.program, NAME)
+            .args(args)
+            .env("EVENKEEL_SETTLING_TIME", "1s")
+            .env("EVENKEEL_DRAIN_MINIMUM", "1s")
+            .env("EVENKEEL_DRAIN_QUIET", "300ms")
+            .env("EVENKEEL_DRAIN_DEADLINE", "6s")
+    }
+}
+
+impl std::ops::Deref for Stage {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.plane
+    }
+}
+
+/// Creates the operator's namespace, in which only `restricted` pods may run.
+pub async fn create_namespace(cluster: &Cluster) -> Result<Value> {
+    let metadata =
+        json!({"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
+    cluster.send("POST", "/api/v1/namespaces", &json!({"metadata": metadata})).await
+}
+
+/// The bundle of every entry in a target.
+pub fn bundles_in(target: &Value) -> Result<Vec<Bundle>> {
+    let read = |place: &String| {
+        Ok(Bundle::from_pem(&decode(target.pointer(place).unwrap_or(&Value::Null))?))
+    };
+    bundle_places(target).iter().map(read).collect()
+}
+
+fn bundle_places(target: &Value) -> Vec<String> {
+    match target["webhooks"].as_array() {
+        Some(webhooks) => {
+            (0..webhooks.len()).map(|at| format!("/webhooks/{at}/clientConfig/caBundle")).collect()
+        }
+        None => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],
+    }
+}
+
+fn decode(base64: &Value) -> Result<Vec<u8>> {
+    Ok(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default())?)
+}

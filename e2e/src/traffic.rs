@@ -1,0 +1,94 @@
+//! The load on the Widget webhooks: conversion, defaulting and denial, each checked for its effect.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use evenkeel_cli::load::{Expectation, Fault, Load, Pace, Sample, Tally};
+use evenkeel_testkit::{Cluster, PATIENCE, until};
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+/// The Widgets of `version` in the default namespace.
+pub fn widgets(version: &str) -> String {
+    format!("/apis/example.com/{version}/namespaces/default/widgets")
+}
+
+/// A Widget.
+pub fn widget(version: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": name}, "spec": spec})
+}
+
+/// Writes that need each of the three webhooks.
+pub fn samples() -> Vec<Sample> {
+    let create = |version, spec, expected| {
+        Sample::create(&widgets(version), &widget(version, "sample", spec), expected)
+    };
+    let denied = || Expectation::Denial("spec.replicas: must be at most 10".into());
+    // In v1alpha1 the default shows only if the object went to v1, was defaulted, and came back.
+    let blue_annotation =
+        Expectation::Field("/metadata/annotations/example.com~1color", "blue".into());
+    vec![
+        create("v1", json!({"replicas": 3}), Expectation::Field("/spec/color", "blue".into())),
+        create("v1alpha1", json!({"size": 3}), blue_annotation),
+        create("v1", json!({"replicas": 11}), denied()),
+        create("v1alpha1", json!({"size": 11}), denied()),
+    ]
+}
+
+/// Sends each sample once, and returns what went wrong.
+pub async fn faults(cluster: &Cluster) -> Vec<Fault> {
+    let (client, samples) = (cluster.client(), samples());
+    let results =
+        futures::future::join_all(samples.iter().map(|sample| sample.send(&client))).await;
+    results.into_iter().filter_map(Result::err).collect()
+}
+
+/// Waits until every sample passes, promptly. Just after a CRD is established the API server holds
+/// each create for 2 s, and fails it if the CRD is written meanwhile, whatever the webhook does.
+pub async fn await_serving(cluster: &Cluster) -> Result<()> {
+    let serving = || async {
+        let begun = Instant::now();
+        let faults = faults(cluster).await;
+        ensure!(faults.is_empty(), "{faults:?}");
+        ensure!(begun.elapsed() < Duration::from_secs(2), "creates are still held");
+        Ok(())
+    };
+    until("the webhooks serve", serving).await
+}
+
+/// A pace that keeps calls in flight, and leaves the CPU to what is being tested.
+pub fn steady() -> Pace {
+    Pace { pause: Duration::from_millis(10), ..Pace::flat_out(4) }
+}
+
+/// Runs `event` under the usual samples, sent to each of `servers`.
+pub async fn during<T>(
+    servers: &[&Cluster],
+    pace: Pace,
+    event: impl Future<Output = Result<T>>,
+) -> Result<Tally> {
+    during_with(servers, samples(), pace, event).await
+}
+
+/// Runs `event` under load that starts before it and ends after it.
+pub async fn during_with<T>(
+    servers: &[&Cluster],
+    samples: Vec<Sample>,
+    pace: Pace,
+    event: impl Future<Output = Result<T>>,
+) -> Result<Tally> {
+    let configs: Vec<_> = servers.iter().map(|server| server.config()).collect();
+    let load = Load::start(&configs, samples, pace)?;
+    let mut progress = load.progress();
+    let mut some_more = async || {
+        let goal = progress.borrow().sent + 40;
+        let reached = timeout(PATIENCE, progress.wait_for(|tally| tally.sent >= goal)).await;
+        reached.map(drop).map_err(|_| anyhow!("the load has stalled"))
+    };
+    some_more().await?;
+    event.await?;
+    some_more().await?;
+    let tally = load.stop().await;
+    ensure!(!tally.ended_early, "the load ended before the event did: {tally}");
+    Ok(tally)
+}
