@@ -31,6 +31,8 @@ pub struct Planner {
     keyring: Keyring,
     served: Option<Origin>,
     contests: BTreeMap<TargetId, Contest>,
+    /// What blocked a removal at the last census, which stands while the next one is taken.
+    blocked: Vec<Reason>,
 }
 
 impl Planner {
@@ -44,6 +46,7 @@ impl Planner {
             keyring: Keyring::default(),
             served: None,
             contests: BTreeMap::new(),
+            blocked: Vec::new(),
         }
     }
 
@@ -176,11 +179,14 @@ impl Planner {
             census: observed.census.as_ref().filter(is_recent),
             now: now.wall,
         };
+        if demands.census.is_some() {
+            self.blocked.clear();
+        }
         let mut follows_peers = self.has_seen_strangers(observed);
         for (id, reading) in &observed.targets {
             let Reading::Present(target) = reading else { continue };
             let revisions: Vec<Revision> = target.slots.iter().map(|s| demands.revise(s)).collect();
-            let needs_peers = note_obstacles(&revisions, plan);
+            let needs_peers = note_obstacles(&revisions, &mut plan.status.phase, &mut self.blocked);
             follows_peers |= needs_peers;
             let changes = || revisions.iter().filter(|revision| revision.bundle.is_some());
             let urgent = changes().any(|revision| revision.urgent);
@@ -210,6 +216,10 @@ impl Planner {
             let target = id.clone();
             plan.actions.push(Action::WriteBundles { target, bundles, reason });
         }
+        if !follows_peers {
+            self.blocked.clear();
+        }
+        plan.warnings.extend(self.blocked.iter().cloned());
         match demands.census {
             Some(census) if follows_peers => wake_by(plan, census.begun + CENSUS_LIFE, now),
             _ => plan.wants_census = follows_peers,
@@ -228,22 +238,22 @@ impl Planner {
 }
 
 /// Records what waits on the peers, and says whether anything does.
-fn note_obstacles(revisions: &[Revision], plan: &mut Plan) -> bool {
+fn note_obstacles(revisions: &[Revision], phase: &mut Phase, blocked: &mut Vec<Reason>) -> bool {
     let mut needs_peers = false;
     for revision in revisions {
         if revision.ceded {
             needs_peers = true;
-            plan.status.phase = Phase::Adopting;
+            *phase = Phase::Adopting;
         }
         let Some((root, obstacle)) = revision.lingering.clone() else { continue };
         needs_peers = true;
-        if plan.status.phase == Phase::Steady {
-            plan.status.phase = Phase::Retiring;
+        if *phase == Phase::Steady {
+            *phase = Phase::Retiring;
         }
         let root = root.id();
         let warning = obstacle.map(|obstacle| Reason::RemovalBlocked { root, obstacle });
-        let new = warning.filter(|warning| !plan.warnings.contains(warning));
-        plan.warnings.extend(new);
+        let new = warning.filter(|warning| !blocked.contains(warning));
+        blocked.extend(new);
     }
     needs_peers
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::history::{History, Track};
 use super::keyring::{Held, Origin};
-use crate::pki::Certificate;
+use crate::pki::{Bundle, Certificate};
 
 /// Judges chains against the bundles that API servers may hold.
 pub(super) struct Selection<'a> {
@@ -39,8 +39,8 @@ impl Selection<'_> {
         safe.or(current).or(trusted.first()).copied()
     }
 
-    /// Whether `held` verifies under every bundle that an API server may hold. Empty bundles are
-    /// left out: nothing verifies under one, so waiting would gain nothing.
+    /// Whether `held` verifies under every bundle that an API server may hold. Nothing verifies
+    /// under an empty one, and we may have missed what filled it first, so it counts as unseen.
     pub fn is_safe(&self, held: &Held) -> bool {
         let vouched = |host: &str| {
             let settled = self.settled.map(std::slice::from_ref);
@@ -48,9 +48,11 @@ impl Selection<'_> {
         };
         self.history.tracks().all(|track| {
             let host = &track.slot.host;
-            let mut bundles = track.in_force().filter(|bundle| !bundle.is_empty());
-            bundles.all(|bundle| held.is_trusted_by(bundle, host, self.now))
-                && (!self.history.is_blind() || vouched(host))
+            let accepts = |bundle: &Bundle| match bundle.is_empty() {
+                true => vouched(host),
+                false => held.is_trusted_by(bundle, host, self.now),
+            };
+            track.in_force().all(accepts) && (!self.history.is_blind() || vouched(host))
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! After every step, each chain that a Ready replica serves is verified under each bundle that an
 //! API server holds. At the end, the system must have settled and stopped writing.
-//! `EVENKEEL_SEED=N` runs one schedule and prints its steps.
+//! `EVENKEEL_SEED=N` runs one schedule and prints its steps. `EVENKEEL_SCHEDULES=N` runs more.
 
 mod cluster;
 mod replica;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use world::{Flaw, World};
 
-const SCHEDULES: u64 = 2000;
+const SCHEDULES: u64 = 3000;
 
 /// The settling time, which bounds the API servers' lag.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -23,10 +23,11 @@ fn first_failure(flaw: Option<Flaw>) -> Option<(u64, String)> {
         let seed = seed.parse().unwrap();
         return World::new(seed, flaw, true).run().err().map(|why| (seed, why));
     }
+    let schedules = std::env::var("EVENKEEL_SCHEDULES").map_or(SCHEDULES, |n| n.parse().unwrap());
     let threads = std::thread::available_parallelism().unwrap().get();
     std::thread::scope(|scope| {
         let search = |first: usize| {
-            let mut seeds = (first as u64..SCHEDULES).step_by(threads);
+            let mut seeds = (first as u64..schedules).step_by(threads);
             scope.spawn(move || {
                 seeds.find_map(|seed| Some((seed, World::new(seed, flaw, false).run().err()?)))
             })

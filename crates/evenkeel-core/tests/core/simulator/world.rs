@@ -57,9 +57,12 @@ pub struct World {
     outgoing: Vec<usize>,
     /// While set, replicas crash and peers miss questions.
     stormy: bool,
-    excused_until: BTreeMap<TargetId, Duration>,
+    /// An edit to one target excuses all: to mend it, a replica may have to switch chains at once.
+    excused_until: Duration,
     /// When a replica last had to make a root with no old key to sign it.
     orphaned_at: Duration,
+    /// When a replica last found every bundle empty, and so took its start for a fresh install.
+    installed_at: Duration,
     writes: usize,
 }
 
@@ -82,8 +85,9 @@ impl World {
             started: 0,
             outgoing: Vec::new(),
             stormy: false,
-            excused_until: BTreeMap::new(),
+            excused_until: Duration::ZERO,
             orphaned_at: Duration::ZERO,
+            installed_at: Duration::ZERO,
             writes: 0,
         }
     }
@@ -148,7 +152,7 @@ impl World {
             7 | 8 => {
                 let foreign =
                     (upset == 8).then(|| Root::generate("other", self.wall(), DAY).unwrap());
-                self.excused_until.insert(target.clone(), self.now + REPAIR_TIME);
+                self.excused_until = self.now + REPAIR_TIME;
                 self.set_bundle(
                     &target,
                     foreign.iter().map(|root| root.certificate().clone()).collect(),
@@ -171,12 +175,7 @@ impl World {
             // Every machine wakes from a long suspend, and finds its certificates expired.
             13 => {
                 self.jumped += DAY * self.rng.u32(1..5000);
-                self.excused_until = self
-                    .cluster
-                    .targets
-                    .keys()
-                    .map(|id| (id.clone(), self.now + REPAIR_TIME))
-                    .collect();
+                self.excused_until = self.now + REPAIR_TIME;
             }
             _ => {}
         }
@@ -270,8 +269,13 @@ impl World {
                     let root = record.root.certificate();
                     record.ancestors.iter_mut().for_each(|ancestor| ancestor.bridge = root.clone());
                 }
+                let born_settled =
+                    record.is_settled() && matches!(reason, Reason::RootCreated { .. });
                 if !self.cluster.write_secret(replica.secret_revision, record) {
                     return;
+                }
+                if born_settled {
+                    self.installed_at = self.now;
                 }
                 self.ring(None);
                 reason
@@ -375,14 +379,7 @@ impl World {
                 let Err(error) = verify(chain.certificates(), &version.bundle, HOST, wall) else {
                     continue;
                 };
-                // A replica with no peer to wait behind may meet a bundle that nothing could satisfy.
-                let hopeless = !version.by_replica || self.now < self.orphaned_at + REPAIR_TIME;
-                let first_moments = self.now < ready_at + SETTLE
-                    && hopeless
-                    && (replica.started_cold || !version.by_replica);
-                if !first_moments
-                    && self.excused_until.get(target).is_none_or(|&until| until < self.now)
-                {
+                if !self.is_excused(replica, ready_at, version) {
                     return Err(format!(
                         "at {:?}, replica {id} is not trusted by {target}: {error}",
                         self.now
@@ -391,6 +388,16 @@ impl World {
             }
         }
         Ok(())
+    }
+
+    /// The two exceptions that the product states: an outside edit, and a cold start.
+    fn is_excused(&self, replica: &Replica, ready_at: Duration, version: &Version) -> bool {
+        let just_edited = self.now < self.excused_until;
+        let just_installed = self.now < self.installed_at + SETTLE;
+        // Skipping the wait may cost calls only where no cross-signature could have saved them.
+        let no_old_key = replica.started_cold && self.now < self.orphaned_at + REPAIR_TIME;
+        let just_started = self.now < ready_at + SETTLE && (no_old_key || !version.by_replica);
+        just_edited || just_installed || just_started
     }
 
     /// After some minutes of calm, nothing is left to do and nothing more is written.

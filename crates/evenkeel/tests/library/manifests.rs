@@ -1,0 +1,142 @@
+use std::time::Duration;
+
+use evenkeel::{Certificates, Hook, Install, Webhooks};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
+
+use crate::conversion::hub;
+
+fn with_hook(hook: impl Into<Hook>) -> Webhooks {
+    Webhooks::new("test").validate(hook, async |_: Pod, _| Ok(()))
+}
+
+fn webhooks() -> Webhooks {
+    with_hook("pods.example.com").convert(hub())
+}
+
+fn install() -> Install {
+    Install::in_cluster("ns", "example.com/test:1")
+}
+
+fn find(webhooks: &Webhooks, install: Install, kind: &str) -> Value {
+    let manifests = webhooks.manifests(install).unwrap();
+    json!(manifests.objects().iter().find(|object| object.types.as_ref().unwrap().kind == kind))
+}
+
+fn kinds(install: Install) -> String {
+    let manifests = webhooks().manifests(install).unwrap();
+    manifests
+        .objects()
+        .iter()
+        .map(|object| object.types.clone().unwrap().kind)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn the_configurations_come_before_the_crd() {
+    let registration =
+        "MutatingWebhookConfiguration ValidatingWebhookConfiguration CustomResourceDefinition";
+    let access = "ServiceAccount Role RoleBinding ClusterRole ClusterRoleBinding";
+    assert_eq!(
+        kinds(install()),
+        format!("{access} Service {registration} Deployment PodDisruptionBudget")
+    );
+    assert_eq!(kinds(Install::at_url("ns", "https://[::1]:9443/")), registration);
+}
+
+#[test]
+fn they_fail_closed_hold_no_bundle_and_never_vary() {
+    let yaml = webhooks().manifests(install()).unwrap().to_string();
+    assert_eq!(yaml, webhooks().manifests(install()).unwrap().to_string());
+    assert!(!yaml.contains("caBundle:") && !yaml.contains("kind: Secret"));
+    let entry = &find(&webhooks(), install(), "ValidatingWebhookConfiguration")["webhooks"][0];
+    assert_eq!(
+        (&entry["failurePolicy"], &entry["rules"][0]["resources"]),
+        (&json!("Fail"), &json!(["pods"]))
+    );
+}
+
+#[test]
+fn rbac_is_by_name_wherever_names_are_known() {
+    let rules = |webhooks: &Webhooks| {
+        let roles =
+            ["Role", "ClusterRole"].map(|kind| find(webhooks, install(), kind)["rules"].take());
+        roles.iter().flat_map(|rules| rules.as_array().unwrap().clone()).collect::<Vec<_>>()
+    };
+    let unnamed = rules(&webhooks()).into_iter().filter(|rule| rule["resourceNames"][0].is_null());
+    let unnamed: Vec<_> = unnamed.map(|rule| json!([rule["resources"], rule["verbs"]])).collect();
+    assert_eq!(json!(unnamed), json!([[["endpointslices"], ["list"]], [["events"], ["create"]]]));
+    let following = webhooks().certificates(Certificates::from_secret("theirs"));
+    assert!(!json!(rules(&following)).to_string().contains("patch"));
+}
+
+#[test]
+fn the_pod_can_be_edited_and_the_users_text_stays_text() {
+    let tricky = [
+        "no",
+        "y",
+        "1e3",
+        "0o17",
+        "1_000",
+        "null",
+        "*",
+        "a: b",
+        "#",
+        "two\nlines",
+        "---",
+        " ",
+        "2026-01-01",
+        "",
+    ];
+    let install = || {
+        install().args(tricky).without_user_id().edit_pod(|pod| {
+            pod.spec.as_mut().unwrap().priority_class_name = Some("high".into());
+        })
+    };
+    let pod = &find(&webhooks(), install(), "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(
+        (&pod["priorityClassName"], &pod["securityContext"]["runAsUser"]),
+        (&json!("high"), &Value::Null)
+    );
+    let manifests = webhooks().manifests(install()).unwrap();
+    let read: Vec<Value> = serde_saphyr::from_multiple(&manifests.to_string()).unwrap();
+    assert_eq!(json!(read), json!(manifests.objects()));
+}
+
+#[test]
+fn what_cannot_work_is_refused_with_the_way_out() {
+    let named = || Hook::new("pods.example.com");
+    let untyped = Webhooks::new("test").validate_as(named(), async |_: Value, _| Ok(()));
+    for (webhooks, install, says) in [
+        (Webhooks::new("test"), install(), "has no webhooks"),
+        (Webhooks::new("My Operator"), install(), "cannot be called \"My Operator\""),
+        (with_hook("short.name"), install(), "check.pods.example.com"),
+        (with_hook(named().path("/Bad_Path")), install(), "lowercase"),
+        (with_hook(named().path("/readyz")), install(), "uses the path /readyz itself"),
+        (with_hook(named().timeout(Duration::from_secs(31))), install(), "from 1 to 30"),
+        (
+            with_hook(named()).validate(named(), async |_: Pod, _| Ok(())),
+            install(),
+            "two webhooks are called",
+        ),
+        (untyped, install(), "would never be called"),
+        (webhooks().convert(hub()), install(), "converted twice"),
+        (with_hook(named()).convert(hub().stored_as("v9")), install(), "one storage version"),
+        (
+            webhooks().certificates(Certificates::adopting("test-root")),
+            install(),
+            "both adopted and ours",
+        ),
+        (webhooks(), Install::in_cluster("ns'", "image"), "a namespace cannot be called"),
+        (webhooks(), Install::in_cluster("ns", "a b"), "not an image reference"),
+        (webhooks(), install().replicas(0), "at least 1"),
+        (webhooks(), install().dormant("typo.example.com"), "no webhook has that name"),
+        (webhooks(), Install::at_url("ns", "http://host"), "must be https://HOST"),
+        (webhooks(), Install::at_url("ns", "https://host/prefix"), "with no path"),
+        (webhooks(), Install::at_url("ns", "https://host:99999"), "must be https://HOST"),
+    ] {
+        let error = webhooks.manifests(install).unwrap_err().to_string();
+        assert!(error.contains(says), "{error}");
+    }
+}
