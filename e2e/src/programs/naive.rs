@@ -5,6 +5,7 @@
 
 use std::convert::Infallible;
 use std::env;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,14 +19,20 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kube::{Api, Client};
 use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use widget_operator::widget::{v1, v1alpha1};
 
 use crate::stage::{CRD, MUTATING, VALIDATING};
+
+/// How long a polite server waits for another connection before it exits.
+const QUIET: Duration = Duration::from_secs(1);
 
 /// The naive server's flags.
 #[derive(Debug, clap::Args)]
@@ -33,6 +40,10 @@ pub struct Naive {
     /// Also fill in the webhooks' rules at start-up.
     #[arg(long)]
     fill_rules: bool,
+    /// Stand for a pod of another tool: serve the chain and key in this file, write no bundle, and
+    /// lose no call in shutting down, so that any failure in a test is evenkeel's.
+    #[arg(long)]
+    serve: Option<PathBuf>,
 }
 
 impl Naive {
@@ -40,34 +51,26 @@ impl Naive {
     pub async fn run(self) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let client = Client::try_default().await?;
-        let own = rcgen::generate_simple_self_signed([format!(
-            "widget-operator.{}.svc",
-            client.default_namespace()
-        )])?;
-        let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-        let tls = rustls::ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let tls = tls.with_safe_default_protocol_versions()?.with_no_client_auth();
-        let tls =
-            TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![own.cert.der().clone()], key)?));
+        let own = rcgen::generate_simple_self_signed([crate::issuer::HOST.to_owned()])?;
+        let pem = match &self.serve {
+            Some(file) => std::fs::read(file)?,
+            None => (own.cert.pem() + &own.signing_key.serialize_pem()).into_bytes(),
+        };
+        let (tls, polite) = (acceptor(&pem)?, self.serve.is_some());
         let listener = TcpListener::bind(env::var("EVENKEEL_LISTEN")?).await?;
-        tokio::spawn(
-            async move { self.register(client, BASE64_STANDARD.encode(own.cert.pem())).await },
-        );
-        tokio::spawn(always_ready());
-        loop {
-            let (stream, _) = tokio::select! {
-                accepted = listener.accept() => accepted?,
-                _ = terminate.recv() => return Ok(()),
-            };
-            stream.set_nodelay(true)?;
-            let handshake = tls.accept(stream);
-            tokio::spawn(async move {
-                let stream = TokioIo::new(handshake.await?);
-                anyhow::Ok(
-                    http1::Builder::new().serve_connection(stream, service_fn(answer)).await?,
-                )
-            });
+        if !polite {
+            let bundle = BASE64_STANDARD.encode(own.cert.pem());
+            tokio::spawn(async move { self.register(client, bundle).await });
         }
+        tokio::spawn(always_ready());
+        tokio::select! {
+            failed = accept(&listener, &tls, !polite) => return failed,
+            _ = terminate.recv() => {}
+        }
+        while polite && let Ok(accepted) = timeout(QUIET, listener.accept()).await {
+            converse(accepted?.0, &tls, false);
+        }
+        Ok(())
     }
 
     async fn register(&self, client: Client, bundle: String) -> Result<()> {
@@ -101,6 +104,31 @@ impl Naive {
         eprintln!("registered");
         Ok(())
     }
+}
+
+/// Presents the chain in `pem` as it is, however odd.
+fn acceptor(pem: &[u8]) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
+    let key = aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem)?)?;
+    let resolver = SingleCertAndKey::from(CertifiedKey::new(chain, key));
+    let config = rustls::ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(Arc::new(config.with_cert_resolver(Arc::new(resolver))).into())
+}
+
+async fn accept(listener: &TcpListener, tls: &TlsAcceptor, keep_alive: bool) -> Result<()> {
+    loop {
+        converse(listener.accept().await?.0, tls, keep_alive);
+    }
+}
+
+fn converse(stream: TcpStream, tls: &TlsAcceptor, keep_alive: bool) {
+    _ = stream.set_nodelay(true);
+    let handshake = tls.accept(stream);
+    tokio::spawn(async move {
+        let (stream, mut http) = (TokioIo::new(handshake.await?), http1::Builder::new());
+        anyhow::Ok(http.keep_alive(keep_alive).serve_connection(stream, service_fn(answer)).await?)
+    });
 }
 
 /// The usual readiness of an operator: not before it has listed its own kind.

@@ -8,6 +8,8 @@ mod cluster;
 mod replica;
 mod world;
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use world::{Flaw, World};
@@ -25,16 +27,19 @@ fn first_failure(flaw: Option<Flaw>) -> Option<(u64, String)> {
     }
     let schedules = std::env::var("EVENKEEL_SCHEDULES").map_or(SCHEDULES, |n| n.parse().unwrap());
     let threads = std::thread::available_parallelism().unwrap().get();
-    std::thread::scope(|scope| {
-        let search = |first: usize| {
-            let mut seeds = (first as u64..schedules).step_by(threads);
-            scope.spawn(move || {
-                seeds.find_map(|seed| Some((seed, World::new(seed, flaw, false).run().err()?)))
-            })
-        };
-        let searches: Vec<_> = (0..threads).map(search).collect();
-        searches.into_iter().filter_map(|search| search.join().unwrap()).min()
-    })
+    let (next, failure) = (AtomicU64::new(0), OnceLock::new());
+    let search = || {
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seed < schedules
+            && failure.get().is_none()
+        {
+            if let Err(why) = World::new(seed, flaw, false).run() {
+                _ = failure.set((seed, why));
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(search)));
+    failure.into_inner()
 }
 
 #[test]

@@ -1,0 +1,79 @@
+//! What happens to the replicas from outside.
+
+use super::*;
+
+#[derive(Debug, Clone, Copy)]
+enum Upset {
+    Rotate,
+    Revoke,
+    DeleteSecret,
+    EmptySecret,
+    WipeBundle,
+    SwapBundle,
+    Rollout,
+    CrashAll,
+    SkewOneClock,
+    /// Every machine wakes from a long suspend, and finds its certificates expired.
+    JumpAllClocks,
+}
+
+impl World {
+    pub(super) fn upset(&mut self) {
+        use Upset::*;
+        let common = [Rotate, Revoke, DeleteSecret, Rollout];
+        let rare = [EmptySecret, WipeBundle, SwapBundle, CrashAll, SkewOneClock, JumpAllClocks];
+        let upset = self.rng.choice([&common[..], &common, &rare].concat()).unwrap();
+        self.say(format_args!("{upset:?}"));
+        let ids: Vec<usize> = self.replicas.keys().copied().collect();
+        match upset {
+            Rotate | Revoke => {
+                let (root, revoke) = (
+                    self.cluster.record().map(|record| record.id().to_string()),
+                    matches!(upset, Revoke),
+                );
+                self.cluster.edit_secret(|secret| {
+                    secret.request = root.map(|root| Request { root, revoke })
+                });
+            }
+            DeleteSecret => self.cluster.secret = None,
+            EmptySecret => self.cluster.edit_secret(|secret| secret.record = None),
+            WipeBundle => self.overwrite_a_bundle(Bundle::default()),
+            SwapBundle => {
+                let foreign = Root::generate("other", self.wall(), DAY).unwrap();
+                self.overwrite_a_bundle([foreign.certificate().clone()].into_iter().collect());
+            }
+            Rollout if !self.outgoing.is_empty() || ids.is_empty() => {}
+            Rollout => {
+                self.outgoing =
+                    ids.into_iter().filter(|id| !self.replicas[id].observed.draining).collect();
+                self.after(0..1000, Event::Start);
+            }
+            CrashAll => ids.into_iter().for_each(|id| self.crash(id)),
+            SkewOneClock => {
+                if let Some(replica) = self.rng.choice(self.replicas.values_mut()) {
+                    replica.skew = SignedDuration::from_mins(self.rng.i64(-25..=25));
+                }
+            }
+            JumpAllClocks => {
+                self.jumped += DAY * self.rng.u32(1..5000);
+                self.excused_until = self.now + REPAIR_TIME;
+            }
+        }
+        // The driver also plans on a short timer, which is how it notices a jump of the clock.
+        self.ring(None);
+    }
+
+    pub(super) fn crash(&mut self, id: usize) {
+        self.say(format_args!("replica {id} crashes"));
+        if self.replicas.remove(&id).is_some_and(|replica| !replica.observed.draining) {
+            self.outgoing.retain(|&old| old != id);
+            self.after(0..3000, Event::Start);
+        }
+    }
+
+    fn overwrite_a_bundle(&mut self, bundle: Bundle) {
+        let target = self.rng.choice(self.cluster.targets.keys()).unwrap().clone();
+        self.excused_until = self.now + REPAIR_TIME;
+        self.set_bundle(&target, bundle, false);
+    }
+}

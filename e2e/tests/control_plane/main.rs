@@ -1,0 +1,76 @@
+//! evenkeel against a real API server, with replicas as processes. One binary, with a file for each
+//! topic. Each test has a cluster of its own, and prints the end of every log if it fails.
+
+mod admission;
+mod adoption;
+mod founding;
+mod install;
+mod installers;
+mod outside;
+mod readiness;
+mod repair;
+mod rotation;
+mod testkit;
+mod upgrade;
+mod verdicts;
+
+use std::path::Path;
+
+use evenkeel_cli::load::Tally;
+use evenkeel_e2e::stage::{self, SECRET, Stage, TARGETS};
+use evenkeel_testkit::until;
+use serde_json::Value;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
+
+/// The variant with these flags, installed but with no pod yet.
+async fn installed(flags: &[&str]) -> Stage {
+    Stage::new(Path::new(PROGRAM), stage::manifests(flags).unwrap()).await.unwrap()
+}
+
+/// The example, with two replicas that serve.
+async fn serving() -> Stage {
+    let stage = installed(&[]).await;
+    stage.serve(&stage.example(), 2).await.unwrap();
+    stage
+}
+
+#[track_caller]
+fn assert_lossless(tally: anyhow::Result<Tally>) {
+    let tally = tally.unwrap();
+    println!("{tally}");
+    assert_eq!(tally.failed(), 0, "{tally}");
+}
+
+/// The revisions of the Secret and of every target, which change with any write.
+async fn revisions(stage: &Stage) -> Vec<Value> {
+    let mut revisions = Vec::new();
+    for path in [SECRET].iter().chain(&TARGETS) {
+        revisions.push(stage.get(path).await.unwrap()["metadata"]["resourceVersion"].take());
+    }
+    revisions
+}
+
+/// Waits for an Event with this reason, and returns its message.
+async fn event(stage: &Stage, reason: &str) -> String {
+    let path = format!("/api/v1/namespaces/widgets/events?fieldSelector=reason%3D{reason}");
+    let message = || async {
+        let message = stage.get(&path).await?["items"][0]["message"].as_str().map(str::to_owned);
+        anyhow::Context::context(message, "there is none")
+    };
+    until(&format!("there is a {reason} event"), message).await.unwrap()
+}
+
+/// Takes `verb` out of every rule of the operator's Role or ClusterRole, until its manifests are
+/// applied again.
+async fn revoke_verb(stage: &Stage, kind: &str, verb: &str) {
+    let scope = if kind == "roles" { "namespaces/widgets/" } else { "" };
+    let path = format!("/apis/rbac.authorization.k8s.io/v1/{scope}{kind}/widget-operator");
+    let mut role = stage.get(&path).await.unwrap();
+    let rules = role["rules"].as_array_mut().unwrap();
+    rules
+        .iter_mut()
+        .for_each(|rule| rule["verbs"].as_array_mut().unwrap().retain(|held| held != verb));
+    rules.retain(|rule| !rule["verbs"][0].is_null());
+    stage.send("PUT", &path, &role).await.unwrap();
+}

@@ -1,0 +1,125 @@
+//! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
+//! `cargo test --workspace -- --ignored`.
+
+mod pods;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use evenkeel_cli::load::{Cause, Pace, Tally};
+use evenkeel_e2e::stage::{self, NAMESPACE};
+use evenkeel_e2e::traffic::{self, during, steady};
+use evenkeel_testkit::Node;
+use pods::{Timeline, install, kubectl, restart};
+
+/// Old pods must be gone this long after their successor is Ready.
+const GONE_WITHIN: Duration = Duration::from_secs(20);
+
+/// The API server's own count of the calls that failed is a second witness.
+async fn assert_lossless(node: &Node, pace: Pace, event: impl Future<Output = anyhow::Result<()>>) {
+    let failures =
+        || node.metric("apiserver_admission_webhook_rejection_count", "calling_webhook_error");
+    let before = failures().await.unwrap();
+    let tally: Tally = during(&[node], pace, event).await.unwrap();
+    println!("{tally}");
+    assert_eq!((tally.failed(), failures().await.unwrap()), (0, before), "{tally}");
+}
+
+async fn ten_rollouts(pace: Pace) {
+    let node = install(2).await;
+    let timeline = Timeline::watch(&node);
+    let rollouts = async {
+        for _ in 0..10 {
+            restart(&node).await?;
+        }
+        pods::await_count(&node, 2).await
+    };
+    assert_lossless(&node, pace, rollouts).await;
+    let overlaps = timeline.overlaps(20).await;
+    println!(
+        "old pods were gone {:.1?} at most after their successor was Ready",
+        overlaps.iter().max().unwrap()
+    );
+    assert!(overlaps.iter().all(|&overlap| overlap < GONE_WITHIN), "{overlaps:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn ten_rollouts_flat_out_lose_no_call() {
+    ten_rollouts(Pace::flat_out(4)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn ten_rollouts_in_bursts_lose_no_call() {
+    // The rests are longer than the quiet time, and each burst leaves idle connections behind.
+    let bursts = Some((Duration::from_millis(300), Duration::from_millis(2700)));
+    ten_rollouts(Pace { bursts, ..Pace::flat_out(32) }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn deleting_the_only_replica_loses_no_call() {
+    let node = install(1).await;
+    let timeline = Timeline::watch(&node);
+    let deletions = async {
+        for _ in 0..3 {
+            kubectl(&node, "delete pods --all").await?;
+        }
+        Ok(())
+    };
+    assert_lossless(&node, Pace::flat_out(4), deletions).await;
+    let overlaps = timeline.overlaps(3).await;
+    assert!(overlaps.iter().all(|&overlap| overlap < GONE_WITHIN), "{overlaps:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn deleting_the_secret_and_rolling_loses_no_call_and_uninstalling_leaves_nothing() {
+    let node = install(2).await;
+    let upset = async {
+        tokio::try_join!(kubectl(&node, "delete secret widget-operator-root"), restart(&node))?;
+        let mut rotate = node.command(pods::PROGRAM);
+        rotate.args([
+            "evenkeel",
+            "rotate",
+            "-n",
+            NAMESPACE,
+            "widget-operator-root",
+            "--revoke",
+            "--wait",
+        ]);
+        ensure!(rotate.status().await?.success());
+        Ok(())
+    };
+    assert_lossless(&node, steady(), upset).await;
+
+    kubectl(&node, "delete crd widgets.example.com").await.unwrap();
+    let manifests = stage::manifests(&[]).unwrap().to_string();
+    node.kubectl_with(&["delete", "--ignore-not-found", "-f", "-"], &manifests).await.unwrap();
+    kubectl(&node, "delete secret widget-operator-root").await.unwrap();
+    pods::await_count(&node, 0).await.unwrap();
+    assert_eq!(kubectl(&node, "get secrets -o name").await.unwrap(), "");
+}
+
+/// The control: with the drain turned off, the same load does lose calls.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn without_the_drain_deleting_the_only_replica_loses_calls() {
+    let node = install(1).await;
+    kubectl(
+        &node,
+        "set env deployment/widget-operator EVENKEEL_DRAIN_MINIMUM=0s EVENKEEL_DRAIN_DEADLINE=0s",
+    )
+    .await
+    .unwrap();
+    kubectl(&node, "rollout status deployment/widget-operator").await.unwrap();
+    pods::await_count(&node, 1).await.unwrap();
+    let deletion = async {
+        kubectl(&node, "delete pods --all").await?;
+        traffic::await_serving(&node).await
+    };
+    let tally = during(&[&node], steady(), deletion).await.unwrap();
+    println!("{tally}");
+    assert!(tally.count(Cause::Connection) > 0 && tally.count(Cause::Unchecked) == 0, "{tally}");
+}
