@@ -78,6 +78,8 @@ pub struct Readiness {
     ready: bool,
     /// Since when, in uptime, each peer has been terminating (`true`) or without a report.
     doubts: BTreeMap<(String, bool), Duration>,
+    /// Since when the peers could not even be listed.
+    unlisted_since: Option<Duration>,
 }
 
 enum Outcome {
@@ -86,6 +88,8 @@ enum Outcome {
     Fail(String),
     /// Holds it back while a peer can do the job.
     Wait(String),
+    /// Holds it back while a peer serves at all. It passes by itself, so it cannot deadlock.
+    Settle(String),
     /// Is only reported.
     Note(String),
 }
@@ -96,16 +100,26 @@ impl Readiness {
         let outcomes = outcomes(facts);
         let fails = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Fail(_)));
         let waits = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Wait(_)));
-        let wants_census = !self.ready && !fails && waits;
-        let holder = wants_census.then(|| self.holder(facts, uptime)).flatten();
+        let settles = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Settle(_)));
+        let wants_census = !self.ready && !fails && (waits || settles);
+        let job = if settles { &Repertoire::default() } else { facts.registered };
+        let holder = wants_census.then(|| self.holder(facts.census, job, uptime)).flatten();
         self.ready |= !fails && holder.is_none();
         let check = |(name, outcome)| {
             let (state, detail) = match (outcome, &holder) {
                 (Outcome::Pass, _) => (State::Passing, String::new()),
                 (Outcome::Note(why), _) => (State::Waived, why),
-                (Outcome::Fail(why) | Outcome::Wait(why), _) if self.ready => (State::Waived, why),
-                (Outcome::Wait(why), Some(holder)) => (State::Blocking, format!("{why}; {holder}")),
-                (Outcome::Fail(why) | Outcome::Wait(why), _) => (State::Blocking, why),
+                (Outcome::Fail(why) | Outcome::Wait(why) | Outcome::Settle(why), _)
+                    if self.ready =>
+                {
+                    (State::Waived, why)
+                }
+                (Outcome::Wait(why) | Outcome::Settle(why), Some(holder)) => {
+                    (State::Blocking, format!("{why}; {holder}"))
+                }
+                (Outcome::Fail(why) | Outcome::Wait(why) | Outcome::Settle(why), _) => {
+                    (State::Blocking, why)
+                }
             };
             Check { name, state, detail }
         };
@@ -117,18 +131,25 @@ impl Readiness {
     }
 
     /// Why the replica can afford to wait, if it can.
-    fn holder(&mut self, facts: Facts<'_>, uptime: Duration) -> Option<String> {
-        let Some(census) = facts.census else {
-            return Some("the peers have yet to be asked".into());
+    fn holder(
+        &mut self,
+        census: Option<&Census>,
+        job: &Repertoire,
+        uptime: Duration,
+    ) -> Option<String> {
+        let peers = match census.map(|census| &census.peers) {
+            Some(Ok(peers)) => peers,
+            unknown => {
+                let since = *self.unlisted_since.get_or_insert(uptime);
+                let cause = unknown.and_then(|listed| listed.clone().err());
+                let cause = cause.unwrap_or("the peers have yet to be asked".into());
+                return (uptime.saturating_sub(since) < UNKNOWN_PEER_COUNTS).then_some(cause);
+            }
         };
-        let peers = match &census.peers {
-            Ok(peers) => peers,
-            Err(cause) => return Some(cause.clone()),
-        };
+        self.unlisted_since = None;
         // Every peer is looked at, so that the doubts about them run at the same time.
-        let able: Vec<&Peer> = (peers.iter())
-            .filter(|peer| self.can_do_the_job(peer, facts.registered, uptime))
-            .collect();
+        let able: Vec<&Peer> =
+            (peers.iter()).filter(|peer| self.can_do_the_job(peer, job, uptime)).collect();
         (able.first()).map(|peer| format!("replica {} serves meanwhile", peer.name))
     }
 
@@ -170,7 +191,7 @@ fn outcomes(facts: Facts<'_>) -> Vec<(String, Outcome)> {
         };
         outcomes.push((target.to_string(), outcome));
     }
-    let unsettled = Outcome::Wait("an API server may not have the bundle yet".into());
+    let unsettled = Outcome::Settle("an API server may not have the bundle yet".into());
     outcomes.push(("settled".into(), unless(trust.safe, unsettled)));
     let closed = if facts.url_only { Outcome::Fail } else { Outcome::Wait };
     for (gate, &open) in facts.gates {

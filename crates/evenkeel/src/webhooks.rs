@@ -202,7 +202,7 @@ impl Webhooks {
     /// Every object whose `caBundle` must trust us.
     pub(crate) fn targets(&self) -> BTreeSet<TargetId> {
         let crd = |c: &Conversion| TargetId { kind: TargetKind::Crd, name: c.crd_name.clone() };
-        self.configurations.iter().cloned().chain(self.converted().map(crd)).collect()
+        self.configurations.iter().cloned().chain(self.conversions.iter().map(crd)).collect()
     }
 
     /// Every call that there is a handler for.

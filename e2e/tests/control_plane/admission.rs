@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use evenkeel::{Denial, Hook, Install, Operation, Options, Request, Webhooks};
-use evenkeel_e2e::stage::{NAMESPACE, create_namespace};
+use evenkeel::{Denial, Hook, Hub, Install, Operation, Options, Request, Webhooks};
+use evenkeel_e2e::stage::{CRD, NAMESPACE, create_namespace};
 use evenkeel_testkit::{ControlPlane, until};
 use k8s_openapi::api::core::v1::{Container, Pod};
 use serde_json::{Value, json};
+use widget_operator::widget::v1;
 
-/// Serves `webhooks` from this process, and waits until it is Ready.
-async fn serve(plane: &ControlPlane, webhooks: Webhooks) {
-    create_namespace(plane).await.unwrap();
+/// Serves `webhooks` from this process, and waits until it is Ready. Returns a client of its plain
+/// port.
+pub async fn serve(plane: &ControlPlane, webhooks: Webhooks) -> kube::Client {
     let any_port = ([127, 0, 0, 1], 0).into();
     let options = Options::default().listen(any_port).health_listen(any_port).namespace(NAMESPACE);
     let server = webhooks.clone().bind_with(plane.client(), options).await.unwrap();
@@ -25,6 +26,13 @@ async fn serve(plane: &ControlPlane, webhooks: Webhooks) {
         Ok(health.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)
     };
     until("the server is Ready", ready).await.unwrap();
+    health
+}
+
+async fn with_namespace() -> ControlPlane {
+    let plane = ControlPlane::start().await.unwrap();
+    create_namespace(&plane).await.unwrap();
+    plane
 }
 
 async fn create_pod(plane: &ControlPlane, name: &str) -> anyhow::Result<String> {
@@ -49,7 +57,7 @@ async fn patches_denials_and_warnings_reach_the_user() {
             Ok(())
         }
     };
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = with_namespace().await;
     let on_create =
         |name| Hook::new(name).operations([Operation::Create]).timeout(Duration::from_secs(3));
     let webhooks = Webhooks::new("test").mutate(on_create("inject.example.com"), inject);
@@ -76,7 +84,7 @@ async fn patches_denials_and_warnings_reach_the_user() {
 
 #[tokio::test]
 async fn a_webhook_that_denies_everything_blocks_neither_itself_nor_the_system() {
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = with_namespace().await;
     let everything = Hook::new("all.example.com").resource("*", "*", "*/*");
     let deny = async |_: Value, request: Request<Value>| match request.namespace() {
         Some(_) => Err(Denial::forbidden("closed")),
@@ -95,8 +103,7 @@ async fn a_webhook_that_denies_everything_blocks_neither_itself_nor_the_system()
 
 #[tokio::test]
 async fn the_users_text_survives_the_yaml_and_the_pod_is_restricted() {
-    let plane = ControlPlane::start().await.unwrap();
-    create_namespace(&plane).await.unwrap();
+    let plane = with_namespace().await;
     let tricky = [
         "no",
         "y",
@@ -121,4 +128,29 @@ async fn the_users_text_survives_the_yaml_and_the_pod_is_restricted() {
     assert_eq!(spec["containers"][0]["args"], json!(tricky));
     let pod = json!({"metadata": {"name": "test"}, "spec": spec});
     plane.send("POST", "/api/v1/namespaces/widgets/pods", &pod).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_crd_with_one_version_is_ready_and_is_reported_when_it_gains_another() {
+    let plane = with_namespace().await;
+    let health = serve(&plane, Webhooks::new("test").convert(Hub::<v1::Widget>::new())).await;
+    let config = json!({"url": "https://127.0.0.1:1/convert/widgets.example.com"});
+    let webhook = json!({"clientConfig": config, "conversionReviewVersions": ["v1"]});
+    let patch = json!([
+        {"op": "copy", "from": "/spec/versions/0", "path": "/spec/versions/1"},
+        {"op": "replace", "path": "/spec/versions/1/name", "value": "v2"},
+        {"op": "replace", "path": "/spec/versions/1/storage", "value": false},
+        {"op": "add", "path": "/spec/conversion", "value": {"strategy": "Webhook", "webhook": webhook}},
+    ]);
+    plane.send("PATCH", CRD, &patch).await.unwrap();
+    let reported = || async {
+        let checks =
+            health.request_text(http::Request::get("/readyz?verbose").body(Vec::new())?).await?;
+        anyhow::ensure!(
+            checks.contains("has the version v2, which has no conversion here"),
+            "{checks}"
+        );
+        Ok(())
+    };
+    until("the version is reported", reported).await.unwrap();
 }

@@ -2,14 +2,17 @@
 
 use anyhow::ensure;
 use base64::prelude::*;
+use evenkeel::{Hook, Webhooks};
 use evenkeel_core::pki::Root;
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::stage::{MUTATING, SECRET, TARGETS, VALIDATING, bundles_in};
+use evenkeel_e2e::stage::{
+    MUTATING, NAME, NAMESPACE, SECRET, TARGETS, VALIDATING, bundles_in, create_namespace, manifests,
+};
 use evenkeel_e2e::traffic::{self, during, steady};
-use evenkeel_testkit::until;
-use serde_json::json;
+use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
+use serde_json::{Value, json};
 
-use crate::{assert_lossless, event, installed, serving};
+use crate::{PROGRAM, assert_lossless, event, installed, serving};
 
 #[tokio::test]
 async fn a_wiped_placeholder_or_expired_bundle_is_repaired_by_any_replica() {
@@ -110,4 +113,42 @@ async fn a_writer_that_keeps_replacing_our_root_is_named_and_not_fought() {
     assert!(event(&stage, "BundleContested").await.starts_with("their-injector keeps replacing"));
     assert_eq!(pod.get("/readyz").await.unwrap(), "ok\n");
     traffic::await_serving(&stage).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_write_that_admission_undoes_is_reported_and_paced() {
+    let stage = installed(&["--no-guard"]).await;
+    let on_crds = Hook::new("strip.example.com").resource(
+        "apiextensions.k8s.io",
+        "v1",
+        "customresourcedefinitions",
+    );
+    let strip = async |mut crd: Value, _| {
+        crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"].take();
+        Ok(crd)
+    };
+    crate::admission::serve(&stage.plane, Webhooks::new("stripper").mutate_as(on_crds, strip))
+        .await;
+    let pod = stage.pods.start(&stage.variant(&["--no-guard"]), 1).await.unwrap().remove(0);
+    pod.shows("/readyz?verbose", "widgets.example.com changed nothing").await.unwrap();
+    assert!(!pod.log().contains("caBundle of customresourcedefinition"), "{}", pod.log());
+}
+
+#[tokio::test]
+async fn a_bundle_is_repaired_even_when_the_watch_has_stalled() {
+    let mut plane = ControlPlane::start().await.unwrap();
+    create_namespace(&plane).await.unwrap();
+    plane.apply(manifests(&[]).unwrap()).await.unwrap();
+    let lagging = plane.add_api_server().await.unwrap();
+    let pods = StandIn::new(&lagging, NAMESPACE, NAME).await.unwrap();
+    let pod = pods
+        .start_ready(&Template::new(PROGRAM, NAME).args(["variant"]), 1)
+        .await
+        .unwrap()
+        .remove(0);
+    pod.shows("/readyz?verbose", "[+]settled ok").await.unwrap();
+    plane.hold_updates(true);
+    let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
+    plane.send("PATCH", VALIDATING, &wipe).await.unwrap();
+    pod.shows("/metrics", "evenkeel_bundle_repairs_total{").await.unwrap();
 }

@@ -111,7 +111,11 @@ impl Rotate {
                     let record = read().await?;
                     summary.new_root =
                         Some(record.id().to_string()).filter(|id| *id != summary.old_root);
-                    anyhow::Ok(goal.stage(&record, &survey.bundles().await?))
+                    anyhow::Ok(goal.stage(
+                        &record,
+                        &survey.bundles().await?,
+                        jiff::Timestamp::now(),
+                    ))
                 };
                 let waiting_for = match stage.await {
                     Ok(Stage::Done) => return,

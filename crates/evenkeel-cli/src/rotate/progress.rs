@@ -2,6 +2,7 @@
 
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::trust::{Record, TargetId};
+use jiff::Timestamp;
 
 /// What was asked for.
 pub(super) struct Goal {
@@ -20,14 +21,17 @@ pub(super) enum Stage {
 
 impl Goal {
     /// `bundles` are those that hold a root of this Secret.
-    pub fn stage(&self, record: &Record, bundles: &[(TargetId, Bundle)]) -> Stage {
+    pub fn stage(&self, record: &Record, bundles: &[(TargetId, Bundle)], now: Timestamp) -> Stage {
         let root = record.root.certificate();
         let unrevoked = record.ancestors.iter().any(|a| a.root == self.old && !a.revoked);
         if *root == self.old || (self.revoke && unrevoked) {
             return Stage::Waiting(vec!["a replica to make the new root: is one running?".into()]);
         }
+        // Replicas write no bundle just to remove an expired root.
         let retired = |other: &Certificate| {
-            other.is_root_of(&self.owner) && !record.trusted_roots().any(|trusted| trusted == other)
+            other.is_root_of(&self.owner)
+                && other.not_after() >= now
+                && !record.trusted_roots().any(|trusted| trusted == other)
         };
         let mut reasons = Vec::new();
         for (target, bundle) in bundles {
@@ -42,5 +46,39 @@ impl Goal {
             reasons.push("the new root to settle in every target".into());
         }
         if reasons.is_empty() { Stage::Done } else { Stage::Waiting(reasons) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use evenkeel_core::trust::{Authority, Lifetimes, Policy, TargetKind};
+
+    use super::*;
+
+    #[test]
+    fn a_revoked_root_is_waited_for_until_it_expires() {
+        let (owner, lifetimes, now) =
+            ("ns/root".to_owned(), Lifetimes::default(), Timestamp::UNIX_EPOCH);
+        let policy = Policy {
+            owner: owner.clone(),
+            service_host: String::new(),
+            authority: Authority::Own,
+            lifetimes,
+        };
+        let old = Record::first(&policy, now).unwrap();
+        let mut new = old.successor(&policy, now, true).unwrap();
+        new.settled = Some(new.id());
+        let goal = Goal { old: old.root.certificate().clone(), revoke: true, owner };
+        let bundles = [(
+            TargetId { kind: TargetKind::Crd, name: "crd".into() },
+            new.roots().cloned().collect(),
+        )];
+        assert_ne!(goal.stage(&new, &bundles, now), Stage::Done);
+        assert_eq!(
+            goal.stage(&new, &bundles, now + lifetimes.root + Duration::from_secs(1)),
+            Stage::Done
+        );
     }
 }

@@ -4,7 +4,7 @@
 //! first: equal items, an equal merge key, mostly equal fields, and the same place.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
 use serde_json::Value;
@@ -21,6 +21,9 @@ const MAX_COMPARISONS: usize = 65_536;
 pub(super) fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let mut pairs =
         Pairs { before, after, origins: vec![None; after.len()], taken: vec![false; before.len()] };
+    if is_edited_in_place(before, after) {
+        return (0..after.len()).map(Some).collect();
+    }
     if before.len() == after.len() {
         // Of equal items, the one that has not moved is the same one.
         pairs.by_place(|old, new| old == new);
@@ -35,9 +38,26 @@ pub(super) fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
         equal > 0 && 2 * equal >= fields + usize::from(renamed)
     });
     if before.len() == after.len() {
-        pairs.by_place(|old, new| merge_key(old).is_none() && merge_key(new).is_none());
+        pairs.by_place(|old, new| {
+            let (equal, fields) = likeness(old, new);
+            let keyless = merge_key(old).is_none() && merge_key(new).is_none();
+            keyless || (equal > 0 && equal + 1 == fields)
+        });
     }
     pairs.origins
+}
+
+/// Whether items with no merge key each look edited where they stand. An edit can make one item
+/// equal to what its neighbour was, and that must not be taken for a move.
+fn is_edited_in_place(before: &[Value], after: &[Value]) -> bool {
+    let edited = |(old, new): (&Value, &Value)| {
+        let (equal, fields) = likeness(old, new);
+        let keyless = old.is_object() && merge_key(old).is_none() && merge_key(new).is_none();
+        keyless && (fields <= 1 || 2 * equal >= fields)
+    };
+    before.len() == after.len()
+        && before.iter().zip(after).all(edited)
+        && HashSet::<&Value>::from_iter(before) != HashSet::from_iter(after)
 }
 
 /// Whether `seen` can be the typed view of `raw`.

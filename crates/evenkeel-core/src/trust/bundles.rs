@@ -53,7 +53,7 @@ impl Demands<'_> {
         let mut bundle = slot.bundle.clone();
         bundle.extend(self.missing(slot, revision.urgent).into_iter().cloned());
         revision.adds = bundle.len() > slot.bundle.len();
-        revision.displaced = revision.urgent
+        revision.displaced = revision.adds
             && !slot.bundle.iter().any(|root| self.is_ours(root))
             && slot.bundle.iter().any(|root| root.is_valid_at(self.now));
 

@@ -64,8 +64,8 @@ pub struct RootSecret {
     pub uid: String,
     /// What it holds, unless it is empty.
     pub record: Option<Record>,
-    /// A rotation that an admin has asked for.
-    pub request: Option<Request>,
+    /// The rotations that admins have asked for, which may already have been carried out.
+    pub requests: Vec<Request>,
 }
 
 /// The kinds of object that hold a `caBundle`.

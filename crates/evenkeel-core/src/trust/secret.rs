@@ -56,13 +56,13 @@ pub struct Request {
 }
 
 impl Request {
-    /// Reads the Secret's annotations. A revocation covers a rotation.
-    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Option<Self> {
+    /// Reads the Secret's annotations. A revocation comes first, since it covers a rotation.
+    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Vec<Self> {
         let read = |key, revoke| {
             let root = annotations.get(key)?.clone();
             Some(Self { root, revoke })
         };
-        read(REVOKE_ANNOTATION, true).or_else(|| read(ROTATE_ANNOTATION, false))
+        read(REVOKE_ANNOTATION, true).into_iter().chain(read(ROTATE_ANNOTATION, false)).collect()
     }
 }
 

@@ -41,7 +41,7 @@ impl Succession<'_> {
         };
         match (secret.and_then(|secret| secret.record.as_ref()), self.memory) {
             (Some(record), memory) if !memory.is_some_and(|m| m.is_ahead_of(record)) => {
-                self.advance(record, secret.and_then(|secret| secret.request.as_ref()))
+                self.advance(record, secret.map_or(&[], |secret| &secret.requests))
             }
             (_, Some(memory)) => self.recover(memory, secret),
             (_, None) => self.create(),
@@ -53,11 +53,14 @@ impl Succession<'_> {
         self.observed.draining || (self.memory.is_some() && targets_gone)
     }
 
+    fn has_read_all(&self) -> bool {
+        !self.observed.targets.values().any(|target| matches!(target, Reading::Failed(_)))
+    }
+
     fn create(&self) -> Decision {
         let mut record = Record::first(self.policy, self.now.wall)?;
-        let all_read = !(self.observed.targets.values()).any(|t| matches!(t, Reading::Failed(_)));
         // On a fresh install no API server holds another root, so there is nothing to wait out.
-        if all_read && self.history.tracks().all(|track| !track.was_filled) {
+        if self.has_read_all() && self.history.tracks().all(|track| !track.was_filled) {
             record.settled = Some(record.id());
         }
         write(Reason::RootCreated { root: record.id() }, record)
@@ -73,8 +76,8 @@ impl Succession<'_> {
         self.rotate(record, true, "the Secret was deleted")
     }
 
-    fn advance(&self, record: &Record, request: Option<&Request>) -> Decision {
-        let request = request.filter(|request| is_open(request, record));
+    fn advance(&self, record: &Record, requests: &[Request]) -> Decision {
+        let request = requests.iter().find(|request| is_open(request, record));
         let expired = record.root.certificate().not_after() < self.now.wall;
         if record.has_room_to_rotate() || expired {
             if let Some(request) = request {
@@ -88,8 +91,10 @@ impl Succession<'_> {
                 );
             }
         }
-        let all_read = !(self.observed.targets.values()).any(|t| matches!(t, Reading::Failed(_)));
-        if !record.is_settled() && all_read && self.history.has_settled(record.root.certificate()) {
+        if !record.is_settled()
+            && self.has_read_all()
+            && self.history.has_settled(record.root.certificate())
+        {
             let settled = Record { settled: Some(record.id()), ..record.clone() };
             return write(Reason::RootSettled { root: record.id() }, settled);
         }

@@ -165,3 +165,38 @@ fn a_long_list_keeps_its_unknown_fields() {
     });
     assert_eq!(result["children"][0], json!({"name": "4999", "unknown": 4999, "weight": 1}));
 }
+
+#[test]
+fn an_edit_that_makes_an_item_equal_its_neighbour_is_no_move() {
+    #[derive(Serialize, Deserialize)]
+    struct Route {
+        weight: u32,
+    }
+    let routes = |weights: [u32; 3]| {
+        weights
+            .iter()
+            .zip(["a", "b", "c"])
+            .map(|(w, host)| json!({"host": host, "weight": w}))
+            .collect()
+    };
+    let raw: Value = routes([1, 2, 3]);
+    let (raised, _) = patched(&raw, |routes: &mut Vec<Route>| {
+        routes.iter_mut().for_each(|route| route.weight += 1)
+    });
+    assert_eq!(raised, routes([2, 3, 4]));
+    let (reversed, _) = patched(&raw, |routes: &mut Vec<Route>| routes.reverse());
+    assert_eq!(reversed[0], raw[2]);
+}
+
+#[test]
+fn editing_only_the_merge_key_keeps_the_item() {
+    let raw = json!([{"name": "data", "mountPath": "/a", "readOnly": true}]);
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Mount {
+        name: String,
+        mount_path: String,
+    }
+    let (result, _) = patched(&raw, |mounts: &mut Vec<Mount>| mounts[0].mount_path = "/b".into());
+    assert_eq!(result, json!([{"name": "data", "mountPath": "/b", "readOnly": true}]));
+}

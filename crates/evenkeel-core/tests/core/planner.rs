@@ -76,7 +76,7 @@ impl Bench {
                 self.observed.secret = Reading::Present(RootSecret {
                     uid: "1".into(),
                     record: Some(record),
-                    request: None,
+                    requests: Vec::new(),
                 });
                 reason
             }
@@ -117,7 +117,8 @@ impl Bench {
     }
 
     fn request(&mut self, revoke: bool) {
-        self.secret().request = Some(Request { root: self.root().id().to_string(), revoke });
+        let root = self.root().id().to_string();
+        self.secret().requests.push(Request { root, revoke });
     }
 
     fn served(&mut self) -> Chain {
@@ -292,4 +293,31 @@ fn an_outside_chain_is_served_once_settled_or_at_once_when_the_old_is_dropped() 
     let (third, third_ca) = bench.issue();
     bench.set_bundle(&[third_ca]);
     assert_eq!(bench.served(), third);
+}
+
+#[test]
+fn a_request_that_was_carried_out_does_not_hide_a_new_one() {
+    let mut bench = Bench::installed();
+    bench.secret().requests.push(Request { root: "long gone".into(), revoke: true });
+    bench.request(false);
+    assert_eq!(bench.run(SECOND)[0], "RootRotated");
+}
+
+#[test]
+fn an_injector_that_outlives_its_pods_is_not_fought_either() {
+    for authority in [Authority::Adopting, Authority::External { inject: true }] {
+        let mut bench = Bench::new(authority);
+        let theirs = [bench.issue().1];
+        bench.set_bundle(&theirs);
+        bench.run(SECOND);
+        if authority != Authority::Adopting {
+            bench.issue();
+        }
+        let mut writes = 0;
+        for _ in 0..600 {
+            bench.set_bundle(&theirs);
+            writes += bench.run(SECOND / 10).len();
+        }
+        assert!((1..10).contains(&writes), "{authority:?}: {writes}");
+    }
 }

@@ -15,6 +15,7 @@ struct Case {
     gate_open: bool,
     url_only: bool,
     peers: Vec<Peer>,
+    can_list: bool,
 }
 
 fn knowing(versions: &[&str]) -> Repertoire {
@@ -44,6 +45,7 @@ impl Case {
             gate_open: false,
             url_only: false,
             peers: vec![peer],
+            can_list: true,
         };
         case.with_target(Standing::Trusting)
     }
@@ -63,7 +65,10 @@ impl Case {
             gates: &BTreeMap::from([("cache".into(), self.gate_open)]),
             registered: &knowing(&["v1", "v2"]),
             url_only: self.url_only,
-            census: Some(&Census { begun, peers: Ok(self.peers.clone()) }),
+            census: Some(&Census {
+                begun,
+                peers: self.can_list.then(|| self.peers.clone()).ok_or("forbidden".into()),
+            }),
         };
         self.readiness.judge(facts, begun)
     }
@@ -130,4 +135,18 @@ fn a_ready_replica_stays_ready() {
     let mut case = Case { gate_open: true, ..Case::new() };
     assert!(case.at(0).ready);
     assert!(case.with_target(Standing::Distrusting(VerifyError::NoRoots)).at(1).ready);
+}
+
+#[test]
+fn peers_that_cannot_be_listed_hold_a_start_only_for_a_while() {
+    assert_eq!(Case { can_list: false, ..Case::new() }.first_ready(), Some(10));
+}
+
+#[test]
+fn an_upgrade_that_waives_a_gate_still_waits_to_settle() {
+    let mut case = Case::new();
+    (case.trust.safe, case.peers[0].answer) = (false, reporting(true, &["v1"]));
+    assert!(!case.at(0).ready);
+    case.trust.safe = true;
+    assert!(case.at(1).ready);
 }

@@ -12,6 +12,8 @@ pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<V
     let file_name =
         program.file_name().and_then(|name| name.to_str()).context("the program has no name")?;
     let mut layer = tar::Builder::new(Vec::new());
+    // A linker leaves holes in its output, and containerd cannot read a sparse entry.
+    layer.sparse(false);
     layer.append_path_with_name(program, file_name)?;
     // ldd fails on a static program, which needs no libraries.
     let linked = Command::new("ldd").arg(program).output().await.context("cannot run ldd")?.stdout;

@@ -6,6 +6,7 @@ use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
 
 use super::reply::{self, Reply};
 
@@ -15,6 +16,9 @@ const UNCOUNTED: usize = 64 << 10;
 
 /// How many bodies at the size limit may be in memory at once.
 const BODIES_AT_THE_LIMIT: usize = 8;
+
+/// A body that takes longer than this gives up its share of the budget, if that is running out.
+const SLOW: Duration = Duration::from_secs(2);
 
 pub(super) struct Bodies {
     limit: usize,
@@ -55,7 +59,16 @@ impl Bodies {
         }
         let mut body =
             Body { bytes: Vec::with_capacity(announced.min(UNCOUNTED)), counted: Vec::new() };
-        while let Some(frame) = incoming.frame().await {
+        let slow_after = Instant::now() + SLOW;
+        loop {
+            let is_slow = !body.counted.is_empty() && Instant::now() > slow_after;
+            if is_slow && self.budget.available_permits() < self.limit {
+                return Ok(None);
+            }
+            let Ok(frame) = tokio::time::timeout(SLOW / 4, incoming.frame()).await else {
+                continue;
+            };
+            let Some(frame) = frame else { break };
             let broken = |error| {
                 reply::refusal(StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))
             };

@@ -71,7 +71,13 @@ impl Api {
         }
     }
 
-    pub async fn patch(&self, object: &Object, patch: Patch) -> Result<(), String> {
+    /// `revision` is the one that the patch was made for.
+    pub async fn patch(
+        &self,
+        object: &Object,
+        revision: Option<&str>,
+        patch: Patch,
+    ) -> Result<(), String> {
         let (verb, media, manager, body) = match &patch {
             Patch::Json(body) => ("patch", "application/json-patch+json", MANAGER, body),
             Patch::Merge(body) => ("patch", "application/merge-patch+json", MANAGER, body),
@@ -81,6 +87,13 @@ impl Api {
         };
         let uri = format!("{}?fieldManager={manager}", object.path());
         match self.send(Method::PATCH, uri, media, body.to_string().into_bytes()).await {
+            Ok((_, stored))
+                if revision.is_some_and(|old| stored["metadata"]["resourceVersion"] == old) =>
+            {
+                Err(format!(
+                    "a patch of {object} changed nothing: stop the admission policy that undoes it"
+                ))
+            }
             Ok((status, _)) if status.is_success() => Ok(()),
             other => Err(format!("cannot {verb} {object}: {}", cause(other))),
         }

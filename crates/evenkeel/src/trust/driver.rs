@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use evenkeel_core::pki::{BACKDATE, Chain};
 use evenkeel_core::trust::{
-    Action, Authority, Now, Observed, Plan, Planner, Policy, Reading, Reason, TargetId,
+    Action, Authority, Now, Observed, Plan, Planner, Policy, Reading, Reason, Standing, TargetId,
+    TargetKind,
 };
 use futures::future::join_all;
 use tokio::task::JoinSet;
@@ -22,8 +23,9 @@ use crate::certificates::Outside;
 use crate::replica::{Replica, TrustView};
 use crate::server::Presented;
 
-/// Timers stand still while a machine is suspended, and miss a jump of the wall clock.
-const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+/// How often everything is read again regardless. A watch can stall with no error, and a timer
+/// misses a jump of the wall clock.
+const RESYNC: Duration = Duration::from_secs(30);
 
 /// How soon a failed read or write is tried again, and how often a folder is looked at.
 const RETRY: Duration = Duration::from_secs(1);
@@ -33,13 +35,17 @@ pub(crate) async fn drive(replica: Arc<Replica>, presented: Arc<Presented>) {
     let mut driver = Driver::new(replica.clone(), presented);
     let mut watches = JoinSet::new();
     for object in driver.objects() {
-        driver.doorbell.ring(&object);
         watches.spawn(driver.doorbell.clone().watch(replica.client.clone(), object));
     }
+    let mut resync_at = Instant::now();
     loop {
+        if resync_at <= Instant::now() {
+            resync_at = Instant::now() + RESYNC;
+            driver.objects().iter().for_each(|object| driver.doorbell.ring(object));
+        }
         driver.read().await;
         let plan = driver.plan();
-        let wake = Instant::now() + plan.wake_in.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
+        let wake = resync_at.min(Instant::now() + plan.wake_in.unwrap_or(RESYNC).min(RESYNC));
         driver.write(&plan.actions).await;
         driver.wait(wake, plan.wants_census).await;
     }
@@ -213,8 +219,15 @@ impl Driver {
         if let Reading::Failed(cause) = &self.observed.secret {
             problems.insert(cause.clone());
         }
+        // A CRD with one version has no conversion to register, and is watched in case it gains one.
+        let mut status = plan.status.clone();
+        let converts =
+            |id: &TargetId| self.replica.webhooks.converted().any(|c| c.crd_name == id.name);
+        status.targets.retain(|id, standing| {
+            *standing != Standing::Elsewhere || id.kind != TargetKind::Crd || converts(id)
+        });
         let view = TrustView {
-            status: plan.status.clone(),
+            status,
             problems: Vec::from_iter(problems),
             registration: Registration::new(
                 &self.documents,
@@ -256,7 +269,14 @@ impl Driver {
                 return None;
             }
             let (patch, reason) = this.patch(&object, action)?;
-            Some(async move { (this.api.patch(&object, patch).await, object, revision, reason) })
+            Some(async move {
+                (
+                    this.api.patch(&object, revision.as_deref(), patch).await,
+                    object,
+                    revision,
+                    reason,
+                )
+            })
         });
         for (result, object, revision, reason) in join_all(writes).await {
             self.doorbell.ring(&object);

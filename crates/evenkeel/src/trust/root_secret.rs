@@ -20,7 +20,7 @@ pub(super) fn read(object: &Object, reading: &Reading<Value>) -> Reading<RootSec
         Ok(record) => Reading::Present(RootSecret {
             uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
             record,
-            request: Request::from_annotations(&annotations),
+            requests: Request::from_annotations(&annotations),
         }),
         Err(error) => Reading::Failed(format!("{object} is left alone, because {error}")),
     }

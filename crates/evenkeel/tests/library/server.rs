@@ -145,8 +145,12 @@ async fn stalled_clients_do_not_starve_others() {
         stalled.push(connection);
     }
     assert_eq!(server.review(PATH, &named("ok")).await["response"]["allowed"], true);
-    // Their bodies are over the memory budget, so the last is asked to try again.
-    assert_eq!(stalled.last_mut().unwrap().read().await.status, 503);
+    // They are over the memory budget, so even the first, which had its share, must give that up.
+    assert_eq!(stalled[0].read().await.status, 503);
+    assert_eq!(
+        server.review(PATH, &named(&"x".repeat(150_000))).await["response"]["allowed"],
+        true
+    );
     let mut slow = server.connect().await;
     slow.write(&format!("POST {PATH}?timeout=100ms HTTP/1.1\r\ncontent-length: 9\r\n\r\n")).await;
     assert_eq!(slow.read().await.status, 408);

@@ -55,7 +55,7 @@ impl Cluster {
             return false;
         }
         let uid = self.revision.to_string();
-        self.secret.get_or_insert((RootSecret { uid, record: None, request: None }, 0));
+        self.secret.get_or_insert((RootSecret { uid, record: None, requests: Vec::new() }, 0));
         self.edit_secret(|secret| secret.record = Some(record));
         true
     }

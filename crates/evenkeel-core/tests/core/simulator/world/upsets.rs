@@ -32,7 +32,7 @@ impl World {
                     matches!(upset, Revoke),
                 );
                 self.cluster.edit_secret(|secret| {
-                    secret.request = root.map(|root| Request { root, revoke })
+                    secret.requests = Vec::from_iter(root.map(|root| Request { root, revoke }))
                 });
             }
             DeleteSecret => self.cluster.secret = None,
