@@ -3,7 +3,6 @@
 //! Each replica makes its own certificate and writes it over the bundles. It is Ready as soon as it
 //! listens, and exits on SIGTERM. Its handlers and its TLS are sound.
 
-use std::convert::Infallible;
 use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -144,11 +143,12 @@ async fn always_ready() -> Result<()> {
     let listener = TcpListener::bind(env::var("EVENKEEL_HEALTH_LISTEN")?).await?;
     loop {
         let stream = TokioIo::new(listener.accept().await?.0);
-        let ok = service_fn(async |_| {
-            Ok::<_, Infallible>(http::Response::new(Full::new(Bytes::from("ok"))))
-        });
-        tokio::spawn(http1::Builder::new().serve_connection(stream, ok));
+        tokio::spawn(http1::Builder::new().serve_connection(stream, service_fn(ok)));
     }
+}
+
+async fn ok(_: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>> {
+    Ok(http::Response::new("ok".into()))
 }
 
 async fn answer(request: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>> {
