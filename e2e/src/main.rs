@@ -10,8 +10,9 @@ use evenkeel_e2e::{demo, measure};
 enum Program {
     /// Put the example and a naive server through an install, an upgrade and a rotation.
     Demo,
-    /// Measure the gaps that nothing can close.
-    Measure,
+    /// Take one of the measurements in the docs.
+    #[command(subcommand)]
+    Measure(measure::Measure),
     /// The example, as it ships.
     #[command(subcommand)]
     WidgetOperator(widget_operator::Command),
@@ -27,7 +28,7 @@ enum Program {
 async fn main() -> anyhow::Result<ExitCode> {
     match Program::parse() {
         Program::Demo => demo::run(&std::env::current_exe()?).await?,
-        Program::Measure => measure::run(&std::env::current_exe()?).await?,
+        Program::Measure(measure) => measure.run(&std::env::current_exe()?).await?,
         Program::WidgetOperator(command) => command.execute().await?,
         Program::Evenkeel(cli) => return Ok(cli.execute().await),
         Program::Variant(variant) => variant.run().await?,

@@ -7,8 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use evenkeel_core::text::is_dns_label;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use serde_json::Value;
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Above the 30 s that the API server gives a webhook, so that its own error arrives first.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Connection {
@@ -24,6 +26,17 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// The namespace, if one was asked for.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// The flags that take kubectl to the same cluster.
+    pub fn kubectl_flags(&self) -> Vec<String> {
+        let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
+        file.chain(self.context.iter().map(|context| format!("--context={context}"))).collect()
+    }
+
     /// A client whose default namespace is the one asked for.
     pub async fn client(&self) -> Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
@@ -42,10 +55,30 @@ impl Connection {
             ensure!(is_dns_label(namespace), "a namespace cannot be called {namespace:?}");
             config.default_namespace.clone_from(namespace);
         }
-        (config.connect_timeout, config.read_timeout) =
-            (Some(REQUEST_TIMEOUT), Some(REQUEST_TIMEOUT));
+        config.connect_timeout = Some(REQUEST_TIMEOUT);
+        // A retry would hide the very failures that these commands look for.
+        config.default_retry = false;
         Client::try_from(config).map_err(api_error)
     }
+}
+
+/// Sends one request, with a time limit.
+pub(crate) async fn send(
+    client: &Client,
+    request: http::request::Builder,
+    body: Vec<u8>,
+) -> kube::Result<Value> {
+    let request = request
+        .header("content-type", "application/json")
+        .body(body)
+        .map_err(kube::Error::HttpError)?;
+    let answer = tokio::time::timeout(REQUEST_TIMEOUT, client.request(request)).await;
+    answer.unwrap_or_else(|_| Err(kube::Error::Service("the API server timed out".into())))
+}
+
+/// Gets an API path.
+pub(crate) async fn get(client: &Client, path: &str) -> kube::Result<Value> {
+    send(client, http::Request::get(path), Vec::new()).await
 }
 
 /// The API server's own words, or else the deepest cause.

@@ -1,16 +1,40 @@
 //! Text from outside: read with care, and made safe to show.
 
+use std::fmt::Write;
 use std::time::Duration;
 
 /// Replaces control characters with spaces and cuts the text to `limit` characters, so that it can
 /// neither forge a line of output nor drive a terminal.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let visible = |c: char| if c.is_control() { ' ' } else { c };
+    let visible = |c: char| if c.is_control() || rearranges(c) { ' ' } else { c };
     if text.chars().nth(limit).is_none() {
         return text.chars().map(visible).collect();
     }
     let kept = text.chars().take(limit.saturating_sub(1));
     kept.map(visible).chain(['…']).collect()
+}
+
+/// Makes `text` safe as the value of a Prometheus label.
+pub fn label_value(text: &str) -> String {
+    text.replace(|c: char| c == '"' || c == '\\' || c.is_control(), "_")
+}
+
+/// Escapes all but printable ASCII and newlines in JSON text. serde leaves some characters that a
+/// terminal acts on.
+pub fn ascii_json(json: &str) -> String {
+    json.encode_utf16().fold(String::new(), |mut text, unit| {
+        match u8::try_from(unit) {
+            Ok(byte @ (b' '..=b'~' | b'\n')) => text.push(byte.into()),
+            _ => _ = write!(text, "\\u{unit:04x}"),
+        }
+        text
+    })
+}
+
+/// Whether a webhook's Service reference can have this path.
+pub fn is_service_path(path: &str) -> bool {
+    let segments = path.strip_prefix('/').map(|rest| rest.strip_suffix('/').unwrap_or(rest));
+    segments.is_some_and(|all| all.is_empty() || all.split('/').all(is_dns_subdomain))
 }
 
 /// Whether `name` is a lowercase RFC 1123 label, as a namespace's name must be.
@@ -29,6 +53,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let signed = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days));
     let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
     duration.ok_or_else(|| "expected a duration such as 500ms, 1m30s or 365d".to_owned())
+}
+
+/// Line separators, and the marks that reverse the direction of text.
+fn rearranges(c: char) -> bool {
+    matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn is_label_shaped(label: &str) -> bool {

@@ -85,6 +85,13 @@ impl Cluster {
         self.kubectl_with(&["apply", "--validate=strict", "-f", "-"], &manifests.to_string()).await
     }
 
+    /// Runs a line in a shell whose `kubectl` is this cluster's, as a user who pastes it would.
+    pub async fn paste(&self, line: &str) -> Result<String> {
+        let mut shell = self.command("/bin/sh");
+        shell.env("PATH", Tool::Kubectl.path().await?.with_file_name(""));
+        process::run(shell.args(["-c", line]), b"").await
+    }
+
     /// Runs Helm.
     pub async fn helm(&self, args: &[&str]) -> Result<String> {
         process::run(self.command(Tool::Helm.path().await?).args(args), b"").await

@@ -128,7 +128,6 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     metric
 }
 
-/// A gate's name is the user's text, and must not end the label.
 fn label(name: &'static str, value: &str) -> Labels {
-    vec![(name, value.replace(|c: char| c == '"' || c == '\\' || c.is_control(), "_"))]
+    vec![(name, evenkeel_core::text::label_value(value))]
 }

@@ -106,7 +106,7 @@ impl Naive {
 }
 
 /// Presents the chain in `pem` as it is, however odd.
-fn acceptor(pem: &[u8]) -> Result<TlsAcceptor> {
+pub fn acceptor(pem: &[u8]) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
     let key = aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem)?)?;
     let resolver = SingleCertAndKey::from(CertifiedKey::new(chain, key));
@@ -153,6 +153,9 @@ async fn ok(_: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>> {
 
 async fn answer(request: http::Request<Incoming>) -> Result<http::Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
+    if head.method != http::Method::POST {
+        return Ok(http::Response::builder().status(405).body(Full::default())?);
+    }
     let mut review: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
     let request = review["request"].take();
     let spec = &request["object"]["spec"];

@@ -3,10 +3,14 @@
 
 mod admission;
 mod adoption;
+mod doctor;
 mod founding;
 mod install;
 mod installers;
+mod matching;
+mod monitor;
 mod outside;
+mod probe;
 mod readiness;
 mod repair;
 mod rotation;
@@ -18,7 +22,7 @@ use std::path::Path;
 
 use evenkeel_cli::load::Tally;
 use evenkeel_e2e::stage::{self, SECRET, Stage, TARGETS};
-use evenkeel_testkit::until;
+use evenkeel_testkit::{Cluster, until};
 use serde_json::Value;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
@@ -40,6 +44,23 @@ fn assert_lossless(tally: anyhow::Result<Tally>) {
     let tally = tally.unwrap();
     println!("{tally}");
     assert_eq!(tally.failed(), 0, "{tally}");
+}
+
+/// Runs the `evenkeel` command with `-o json`, and returns its exit code and what it printed.
+async fn evenkeel(cluster: &Cluster, args: &[&str]) -> (i32, Value) {
+    let output = cluster
+        .command(PROGRAM)
+        .arg("evenkeel")
+        .args(args)
+        .args(["-o", "json"])
+        .output()
+        .await
+        .unwrap();
+    let printed = serde_json::from_slice(&output.stdout);
+    (
+        output.status.code().unwrap(),
+        printed.unwrap_or_else(|_| String::from_utf8_lossy(&output.stderr).into()),
+    )
 }
 
 /// The revisions of the Secret and of every target, which change with any write.

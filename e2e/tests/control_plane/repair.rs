@@ -131,7 +131,12 @@ async fn a_write_that_admission_undoes_is_reported_and_paced() {
         .await;
     let pod = stage.pods.start(&stage.variant(&["--no-guard"]), 1).await.unwrap().remove(0);
     pod.shows("/readyz?verbose", "widgets.example.com changed nothing").await.unwrap();
-    assert!(!pod.log().contains("caBundle of customresourcedefinition"), "{}", pod.log());
+    // The first write does change the CRD, by recording us in its managedFields.
+    assert!(
+        pod.log().matches("caBundle of customresourcedefinition").count() <= 1,
+        "{}",
+        pod.log()
+    );
 }
 
 #[tokio::test]

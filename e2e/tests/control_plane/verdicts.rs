@@ -12,7 +12,7 @@ use rcgen::{
     GeneralSubtree, IsCa, KeyPair, KeyUsagePurpose, NameConstraints, date_time_ymd,
 };
 
-use crate::installed;
+use crate::{evenkeel, installed};
 
 /// The parameters of a root, an intermediate and a leaf.
 type Three = [CertificateParams; 3];
@@ -124,6 +124,13 @@ async fn odd_certificates_get_the_api_servers_verdict() {
         };
         let theirs = until("the API server has judged the chain", verdict).await.unwrap();
         assert_eq!(theirs.is_ok(), trusted, "{case}: {theirs:?}");
+        let (_, probed) = evenkeel(&stage, &["probe", "mutating/widget-operator"]).await;
+        let layer = if trusted { serde_json::Value::Null } else { "tls".into() };
+        assert_eq!(
+            (&probed["results"][0]["ok"], &probed["results"][0]["failedLayer"]),
+            (&trusted.into(), &layer),
+            "{case}: {probed}"
+        );
         pod.kill();
         pod.gone().await.unwrap();
     }

@@ -10,7 +10,7 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_core::text::{is_dns_subdomain, one_line, parse_duration};
+use evenkeel_core::text::{is_dns_subdomain, one_line};
 use evenkeel_core::trust::Record;
 use evenkeel_core::trust::secret::{self, REVOKE_ANNOTATION, ROTATE_ANNOTATION};
 use k8s_openapi::api::core::v1::Secret;
@@ -18,15 +18,16 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde::Serialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::progress::{Goal, Stage};
 use self::survey::Survey;
+use crate::Health;
 use crate::connection::{Connection, api_error};
-use crate::{Health, Output};
+use crate::output::{self, Output};
 
 const POLL: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+const LAST_LOOK: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Rotate {
@@ -39,7 +40,7 @@ pub(crate) struct Rotate {
     #[arg(long)]
     wait: bool,
     /// How long to wait. The replicas carry on afterwards.
-    #[arg(long, default_value = "2m", value_parser = parse_duration, requires = "wait", value_name = "DURATION")]
+    #[arg(long, default_value = "2m", value_parser = crate::duration, requires = "wait", value_name = "DURATION")]
     timeout: Duration,
     /// How to print the result.
     #[arg(long, short, value_enum, default_value = "text")]
@@ -103,7 +104,7 @@ impl Rotate {
         read: impl AsyncFn() -> Result<Record>,
         summary: &mut Summary,
     ) {
-        let deadline = Instant::now() + self.timeout.min(LONGEST_WAIT);
+        let deadline = Instant::now() + self.timeout;
         summary.waiting_for = vec!["the API server to answer".to_owned()];
         let polling = async {
             loop {
@@ -132,7 +133,9 @@ impl Rotate {
         summary.done = timeout_at(deadline, polling).await.is_ok();
         match summary.done {
             true => summary.waiting_for.clear(),
-            false => summary.waiting_for.extend(survey.complaints().await),
+            false => summary
+                .waiting_for
+                .extend(timeout(LAST_LOOK, survey.complaints()).await.unwrap_or_default()),
         }
     }
 
@@ -141,7 +144,7 @@ impl Rotate {
         let mut out = std::io::stdout().lock();
         let what = if self.revoke { "rotation and revocation" } else { "rotation" };
         match (self.output, self.wait, new_root.as_ref().filter(|_| summary.done)) {
-            (Output::Json, ..) => writeln!(out, "{:#}", json!(summary))?,
+            (Output::Json, ..) => output::json(summary)?,
             (_, false, _) => {
                 writeln!(out, "secret {secret}: asked for the {what} of root {old_root}")?
             }

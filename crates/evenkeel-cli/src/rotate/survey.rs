@@ -1,24 +1,19 @@
 //! Finds the targets that trust a Secret's roots, and what its replicas complain of.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use evenkeel_core::audit::{Inventory, Object, Source};
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::trust::{TargetId, TargetKind};
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
 use k8s_openapi::api::core::v1::Event;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ListParams;
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::{Api, Client};
 
+use crate::cluster;
 use crate::connection::api_error;
-
-/// CRDs are large, and a cluster can have thousands.
-const PAGE: u32 = 100;
 
 /// A replica repeats a warning that still holds every minute.
 const COMPLAINT_LIFE: Duration = Duration::from_secs(90);
@@ -35,10 +30,13 @@ impl Survey {
     pub async fn begin(client: Client, secret: &str, owner: &str) -> Result<Self> {
         let mut survey =
             Self { client, secret: secret.into(), owner: owner.into(), targets: Vec::new() };
-        for kind in [TargetKind::Mutating, TargetKind::Validating, TargetKind::Crd] {
-            let found = survey.list(kind, ListParams::default()).await;
-            let found = found.context("cannot look for the targets, so run this without --wait")?;
-            survey.targets.extend(found.into_iter().map(|(target, _)| target));
+        for kind in TargetKind::ALL {
+            let listed = cluster::list(&survey.client, &cluster::resource_of(kind), None).await;
+            let listed =
+                listed.context("cannot look for the targets, so run this without --wait")?;
+            survey
+                .targets
+                .extend(survey.ours(&listed.objects)?.into_iter().map(|(target, _)| target));
         }
         survey.targets.dedup();
         Ok(survey)
@@ -46,12 +44,11 @@ impl Survey {
 
     /// The targets' bundles that hold a root of the Secret, as they are now.
     pub async fn bundles(&self) -> Result<Vec<(TargetId, Bundle)>> {
-        let mut bundles = Vec::new();
+        let mut objects = Vec::new();
         for target in &self.targets {
-            let named = ListParams::default().fields(&format!("metadata.name={}", target.name));
-            bundles.extend(self.list(target.kind, named).await?);
+            objects.extend(cluster::get_target(&self.client, target.kind, &target.name).await?);
         }
-        Ok(bundles)
+        self.ours(&objects)
     }
 
     /// The latest warning of each kind from each replica. Only replicas can see each other, so
@@ -84,68 +81,13 @@ impl Survey {
             .collect()
     }
 
-    async fn list(&self, kind: TargetKind, params: ListParams) -> Result<Vec<(TargetId, Bundle)>> {
-        match kind {
-            TargetKind::Mutating => {
-                self.scan(kind, params, |configuration: MutatingWebhookConfiguration| {
-                    configuration
-                        .webhooks
-                        .into_iter()
-                        .flatten()
-                        .map(|w| w.client_config.ca_bundle)
-                        .collect()
-                })
-                .await
-            }
-            TargetKind::Validating => {
-                self.scan(kind, params, |configuration: ValidatingWebhookConfiguration| {
-                    configuration
-                        .webhooks
-                        .into_iter()
-                        .flatten()
-                        .map(|w| w.client_config.ca_bundle)
-                        .collect()
-                })
-                .await
-            }
-            TargetKind::Crd => {
-                self.scan(kind, params, |crd: CustomResourceDefinition| {
-                    vec![
-                        crd.spec
-                            .conversion
-                            .and_then(|conversion| conversion.webhook?.client_config?.ca_bundle),
-                    ]
-                })
-                .await
-            }
-        }
-    }
-
-    async fn scan<K>(
-        &self,
-        kind: TargetKind,
-        mut params: ListParams,
-        bundles_of: fn(K) -> Vec<Option<k8s_openapi::ByteString>>,
-    ) -> Result<Vec<(TargetId, Bundle)>>
-    where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug,
-    {
-        let (api, mut found) = (Api::<K>::all(self.client.clone()), Vec::new());
-        params.limit = Some(PAGE);
-        loop {
-            let page = api.list(&params).await.map_err(api_error)?;
-            for object in page.items {
-                let target = TargetId { kind, name: object.name_any() };
-                let bundles =
-                    bundles_of(object).into_iter().flatten().map(|pem| Bundle::from_pem(&pem.0));
-                let ours =
-                    bundles.filter(|bundle| bundle.iter().any(|root| root.is_root_of(&self.owner)));
-                found.extend(ours.map(|bundle| (target.clone(), bundle)));
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(found);
-            }
-        }
+    fn ours(&self, objects: &[Arc<Object>]) -> Result<Vec<(TargetId, Bundle)>> {
+        let webhooks = Inventory::new(objects.to_vec(), Source::Files)?.webhooks.into_iter();
+        let bundles = webhooks.filter_map(|w| {
+            Some((TargetId { kind: w.kind, name: w.object.name().into() }, w.bundle()?))
+        });
+        Ok(bundles
+            .filter(|(_, bundle)| bundle.iter().any(|root| root.is_root_of(&self.owner)))
+            .collect())
     }
 }

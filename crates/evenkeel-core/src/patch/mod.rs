@@ -112,7 +112,7 @@ fn corresponds(raw: &[Value], before: &[Value]) -> bool {
     raw.len() == before.len() && raw.iter().zip(before).all(same)
 }
 
-fn without_nulls(value: &Value) -> Value {
+pub(crate) fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(members) => {
             let set = members.iter().filter(|(_, value)| !value.is_null());

@@ -49,7 +49,7 @@ pub(super) struct Fields {
     unit: Option<String>,
     not_before: Timestamp,
     not_after: Timestamp,
-    pub issuer: String,
+    issuer: String,
     pub public_key: Vec<u8>,
     pub names: Vec<Name>,
     pub may_sign: bool,
@@ -121,6 +121,11 @@ impl Certificate {
     /// The subject, on one line.
     pub fn subject(&self) -> &str {
         &self.0.subject
+    }
+
+    /// The issuer, on one line.
+    pub fn issuer(&self) -> &str {
+        &self.0.issuer
     }
 
     /// The first instant at which it is valid.

@@ -12,7 +12,7 @@ pub use certificate::{Certificate, Fingerprint};
 pub use chain::Chain;
 pub use key::PrivateKey;
 pub use root::{BACKDATE, Root};
-pub use verify::{VerifyError, verify};
+pub use verify::{VerifyError, trusted_until, verify};
 
 /// A certificate or key could not be read or made.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -63,8 +63,18 @@ pub fn verify(
     }
     Err(search.near_miss.unwrap_or_else(|| {
         let subjects = roots.iter().take(8).map(|root| root.subject().to_owned());
-        VerifyError::UnknownIssuer { issuer: leaf.0.issuer.clone(), roots: subjects.collect() }
+        VerifyError::UnknownIssuer { issuer: leaf.issuer().to_owned(), roots: subjects.collect() }
     }))
+}
+
+/// The last instant at which `chain` passes [`verify`], by its longest-lived path.
+pub fn trusted_until(
+    chain: &[Certificate],
+    roots: &[Certificate],
+    host: &str,
+) -> Option<Timestamp> {
+    let ends = chain.iter().chain(roots).map(Certificate::not_after);
+    ends.filter(|&end| verify(chain, roots, host, end).is_ok()).max()
 }
 
 /// A depth-first search for any valid path.

@@ -20,7 +20,9 @@ mod selection;
 mod succession;
 
 pub use issued::{Issued, IssuedError};
-pub use observed::{Now, Observed, Reading, RootSecret, Slot, Target, TargetId, TargetKind};
+pub use observed::{
+    Now, Observed, Reading, RootSecret, Slot, Target, TargetId, TargetKind, bundle_writer,
+};
 pub use plan::{Action, Phase, Plan, Standing, Status};
 pub use planner::Planner;
 pub use policy::{Authority, Lifetimes, LifetimesError, Policy};

@@ -5,11 +5,13 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::secret::Request;
 use super::{Issued, Record};
 use crate::peers::Census;
 use crate::pki::Bundle;
+use crate::text::one_line;
 
 /// The time, by both clocks. Waits go by uptime, so that a clock jump cannot cut one short.
 #[derive(Debug, Clone, Copy)]
@@ -79,6 +81,38 @@ pub enum TargetKind {
     Crd,
 }
 
+impl TargetKind {
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::Mutating, Self::Validating, Self::Crd];
+
+    /// The type of the webhooks in such an object.
+    pub fn webhook_type(self) -> &'static str {
+        match self {
+            Self::Mutating => "mutating",
+            Self::Validating => "validating",
+            Self::Crd => "conversion",
+        }
+    }
+
+    /// The API group, and the kind's name.
+    pub fn api(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Mutating => ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+            Self::Validating => ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+            Self::Crd => ("apiextensions.k8s.io", "CustomResourceDefinition"),
+        }
+    }
+}
+
+/// The last field manager, other than `except`, to own a `caBundle` in `object`.
+pub fn bundle_writer(object: &Value, except: &str) -> Option<String> {
+    let owners = object["metadata"]["managedFields"].as_array()?.iter();
+    let owners = owners.filter(|owner| {
+        owner["manager"] != except && owner["fieldsV1"].to_string().contains("\"f:caBundle\"")
+    });
+    Some(one_line(owners.max_by_key(|owner| owner["time"].as_str())?["manager"].as_str()?, 128))
+}
+
 /// Names an object that holds a `caBundle`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TargetId {
@@ -91,12 +125,7 @@ pub struct TargetId {
 impl fmt::Display for TargetId {
     /// As kubectl takes it.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
-            TargetKind::Mutating => "mutatingwebhookconfiguration",
-            TargetKind::Validating => "validatingwebhookconfiguration",
-            TargetKind::Crd => "customresourcedefinition",
-        };
-        write!(f, "{kind}/{}", self.name)
+        write!(f, "{}/{}", self.kind.api().1.to_lowercase(), self.name)
     }
 }
 

@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{Patch, PatchParams};
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::watch_object;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -40,10 +44,22 @@ pub(super) async fn publish(
     mut actual: watch::Receiver<Endpoints>,
     routed: watch::Sender<Endpoints>,
 ) {
-    let api = Api::<EndpointSlice>::namespaced(client, &namespace);
+    let api = Api::<EndpointSlice>::namespaced(client.clone(), &namespace);
     let params = PatchParams::apply("stand-in").force();
-    while actual.changed().await.is_ok() {
-        let endpoints = actual.borrow_and_update().clone();
+    let mut services = watch_object(Api::<Service>::namespaced(client, &namespace), &service)
+        .default_backoff()
+        .boxed();
+    let mut publishes_unready = false;
+    loop {
+        tokio::select! {
+            _ = actual.changed() => {}
+            seen = services.next() => {
+                let Some(Ok(Some(service))) = seen else { continue };
+                publishes_unready = service.spec.and_then(|spec| spec.publish_not_ready_addresses) == Some(true);
+            }
+        }
+        let mut endpoints = actual.borrow_and_update().clone();
+        endpoints.values_mut().for_each(|endpoint| endpoint.serving |= publishes_unready);
         if api.patch(&service, &params, &Patch::Apply(slice(&service, &endpoints))).await.is_ok() {
             sleep(PROXY_LAG).await;
             routed.send_replace(endpoints);

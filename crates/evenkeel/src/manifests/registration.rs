@@ -1,5 +1,6 @@
 //! The webhook configurations and CRDs: static, fail-closed, and with no `caBundle`.
 
+use evenkeel_core::audit::{Code, WAIVE_ANNOTATION};
 use evenkeel_core::trust::TargetKind;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -45,7 +46,16 @@ pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<V
             TargetKind::Mutating => object::<MutatingWebhookConfiguration>,
             _ => object::<ValidatingWebhookConfiguration>,
         };
-        objects.push(annotated(configuration(webhooks, &target.name, None, body), install));
+        let mut configuration =
+            annotated(configuration(webhooks, &target.name, None, body), install);
+        if configuration["webhooks"]
+            .as_array()
+            .is_some_and(|all| all.iter().any(|entry| entry["rules"] == json!([])))
+        {
+            configuration["metadata"]["annotations"][WAIVE_ANNOTATION] =
+                Code::EmptyRules.to_string().into();
+        }
+        objects.push(configuration);
     }
     Ok(objects)
 }

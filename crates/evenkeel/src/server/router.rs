@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use evenkeel_core::review::conversion::Header;
 use evenkeel_core::review::{NotAReview, admission, conversion, decode};
-use evenkeel_core::text::{is_dns_subdomain, one_line, parse_duration};
-use evenkeel_core::trust::TargetKind;
+use evenkeel_core::text::{is_service_path, one_line, parse_duration};
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use tokio::time::Instant;
@@ -48,8 +47,7 @@ impl Router {
         use Outcome::{Allowed, Converted, Denied, Failed, Retried};
         let (webhooks, metrics) = (&replica.webhooks, &replica.metrics);
         let admissions = webhooks.admissions.iter().map(|admission| {
-            let kind =
-                if admission.kind == TargetKind::Mutating { "mutating" } else { "validating" };
+            let kind = admission.kind.webhook_type();
             let meter = metrics.meter(&admission.hook.name, kind, &[Allowed, Denied, Failed]);
             (admission.path.clone(), (admission.clone(), meter))
         });
@@ -174,9 +172,7 @@ impl Allowance {
 
 /// Refuses a path that a Service reference can't have, or that the server uses itself.
 pub(crate) fn check_path(path: &str) -> Result<(), Error> {
-    let segments = path.strip_prefix('/').map(|rest| rest.strip_suffix('/').unwrap_or(rest));
-    let valid = segments.is_some_and(|all| all.is_empty() || all.split('/').all(is_dns_subdomain));
-    require(valid, || {
+    require(is_service_path(path), || {
         format!(
             "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, digits, '-' and '.'"
         )

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::*;
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::text::one_line;
-use evenkeel_core::trust::{Slot, Target, TargetId, TargetKind};
+use evenkeel_core::trust::{Slot, Target, TargetId, TargetKind, bundle_writer};
 use http::Uri;
 use serde_json::{Value, json};
 
@@ -53,7 +52,7 @@ impl Document {
         let target = Target {
             revision: text(&object["metadata"]["resourceVersion"]),
             slots: entries.iter().map(|entry| entry.slot(&service_host)).collect(),
-            rival: rival(object),
+            rival: bundle_writer(object, MANAGER),
         };
         let versions = items(&object["spec"]["versions"]).map(|version| text(&version["name"]));
         Self { target, entries, versions: versions.collect() }
@@ -113,15 +112,6 @@ fn entries(id: &TargetId, object: &Value) -> Vec<Entry> {
         entry(text(&webhook["name"]), format!("/webhooks/{index}"), webhook, has_rules)
     };
     items(&object["webhooks"]).enumerate().filter_map(admission).collect()
-}
-
-/// The last field manager other than us to own a `caBundle`.
-fn rival(object: &Value) -> Option<String> {
-    let owners = items(&object["metadata"]["managedFields"]).filter(|owner| {
-        owner["manager"] != MANAGER && owner["fieldsV1"].to_string().contains("\"f:caBundle\"")
-    });
-    let latest = owners.max_by_key(|owner| owner["time"].as_str())?;
-    Some(one_line(&text(&latest["manager"]), 128))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,4 +1,4 @@
-//! `cargo measure`: the gaps that nothing can close, on a control plane on this machine.
+//! The gaps that nothing can close, on a control plane on this machine.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -20,6 +20,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use widget_operator::widget::v1::Widget;
 
+use super::median;
 use crate::issuer::{HOST, Layout};
 use crate::stage::{self, CRD, MUTATING, NAME, Stage, TARGETS, VALIDATING};
 use crate::traffic::{self, during, steady};
@@ -27,7 +28,7 @@ use crate::traffic::{self, during, steady};
 const ROUNDS: usize = 51;
 
 /// Prints each measurement. `program` is this binary.
-pub async fn run(program: &Path) -> Result<()> {
+pub(super) async fn run(program: &Path) -> Result<()> {
     let stage = Stage::new(program, stage::manifests(&[])?).await?;
     first_start(&stage).await?;
     wiped_bundle(&stage).await?;
@@ -74,6 +75,8 @@ async fn wiped_bundle(stage: &Stage) -> Result<()> {
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     let (mut gaps, mut writes) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {
+        // The last round's watch took the client's connection, and a new one is no part of a write.
+        stage.get(VALIDATING).await?;
         let begun = Instant::now();
         stage
             .send(
@@ -192,10 +195,4 @@ async fn presents(address: SocketAddr, bundle: &str) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     Ok(())
-}
-
-/// Leaves `times` sorted.
-fn median(times: &mut [Duration]) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }

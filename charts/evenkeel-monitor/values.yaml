@@ -1,0 +1,26 @@
+# An image whose entrypoint is the evenkeel binary. Required.
+image: ""
+imagePullSecrets: []
+
+# Configurations or CRDs to probe, such as validating/NAME. The default is all.
+targets: []
+interval: 10s
+# How many rounds running must agree before a webhook counts as down, or as up again.
+threshold: 3
+# Also send a dry-run review to each webhook that declares no side effects.
+review: false
+
+# Set to null on OpenShift, which assigns a user.
+runAsUser: 65532
+# More environment variables, such as HTTPS_PROXY and NO_PROXY.
+env: []
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+
+# A PodMonitor and alert rules are installed where the Prometheus Operator's kinds exist.
+prometheus:
+  enabled: true
+  # The labels by which your Prometheus selects them.
+  labels: {}

@@ -1,0 +1,73 @@
+//! Reads the user's files, folders and stdin.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use evenkeel_core::audit::{Object, manifest};
+use walkdir::WalkDir;
+
+const MAX_FILES: usize = 100_000;
+const MAX_TOTAL_BYTES: usize = 512 << 20;
+
+/// The objects in `paths`. `-` is stdin, and a folder is searched for YAML and JSON.
+pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
+    let (mut objects, mut total) = (Vec::new(), 0);
+    for file in expand(paths)? {
+        let bytes = read(&file)?;
+        total += bytes.len();
+        ensure!(
+            total <= MAX_TOTAL_BYTES,
+            "the input is over the limit of {} MiB: name fewer files",
+            MAX_TOTAL_BYTES >> 20
+        );
+        let name = if file == Path::new("-") { "stdin".into() } else { file.to_string_lossy() };
+        objects.extend(manifest::read(&name, &bytes)?);
+    }
+    Ok(objects)
+}
+
+/// A file, or stdin for `-`. It reads one byte past the limit, which is enough to refuse it.
+pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
+    let source: io::Result<Box<dyn Read>> = match file == Path::new("-") {
+        true => Ok(Box::new(io::stdin())),
+        false => File::open(file).map(|file| Box::new(file) as _),
+    };
+    let mut bytes = Vec::new();
+    let read = source
+        .and_then(|source| source.take(manifest::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(bytes)
+}
+
+fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let visible = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
+            let file = entry
+                .map_err(|error| anyhow::anyhow!("cannot read the folder: {error}"))?
+                .into_path();
+            let named = |extension: &&str| {
+                file.extension().is_some_and(|e| e.eq_ignore_ascii_case(extension))
+            };
+            if ["yaml", "yml", "json"].iter().any(named) && file.is_file() {
+                files.push(file);
+            }
+            ensure!(
+                files.len() <= MAX_FILES,
+                "there are over {MAX_FILES} manifests: name a smaller folder"
+            );
+        }
+    }
+    let mut seen = std::collections::BTreeSet::new();
+    files.retain(|file| seen.insert(file.clone()));
+    Ok(files)
+}

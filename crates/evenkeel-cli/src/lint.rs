@@ -1,0 +1,66 @@
+//! `evenkeel lint`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use evenkeel_core::audit::{self, Inventory, Source};
+use serde_json::json;
+
+use crate::output::{self, Output};
+use crate::report::{self, Reporting};
+use crate::{Health, files};
+
+/// The namespaced kinds that the rules look at.
+const NAMESPACED: [&str; 7] = [
+    "Service",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "HorizontalPodAutoscaler",
+    "NetworkPolicy",
+    "PodDisruptionBudget",
+];
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Lint {
+    /// Files, folders, or - for stdin. They are checked together, as one install.
+    #[arg(required = true, value_name = "FILE|DIR|-")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Lint {
+    /// `namespace` is for the objects that name none, as with `kubectl apply`.
+    pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
+        let mut objects = files::read_manifests(&self.paths)?;
+        // Most likely the command before us in a pipe has failed, and CI must not pass on that.
+        ensure!(
+            !objects.is_empty(),
+            "the input holds no Kubernetes object: check the path, or what renders it"
+        );
+        for object in objects
+            .iter_mut()
+            .filter(|o| o.namespace().is_empty() && NAMESPACED.contains(&o.kind()))
+        {
+            if let Some((namespace, metadata)) =
+                namespace.zip(object.value["metadata"].as_object_mut())
+            {
+                metadata.insert("namespace".into(), namespace.into());
+            }
+        }
+        let inventory = Inventory::new(objects.into_iter().map(Arc::new), Source::Files)?;
+        let mut report = audit::lint(&inventory, jiff::Timestamp::now());
+        report.waive(&self.reporting.waive);
+        match self.reporting.output {
+            Output::Text => report::print(&report, inventory.webhooks.len())?,
+            Output::Json => {
+                output::json(
+                    &json!({"webhooks": inventory.webhooks, "findings": report.findings, "undecided": report.undecided}),
+                )?;
+            }
+        }
+        Ok(self.reporting.health(&report))
+    }
+}

@@ -1,0 +1,152 @@
+//! Each webhook's state from round to round, and the metrics that show it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use evenkeel_core::audit::{Inventory, Layer, Object, Probed, Steadiness};
+use evenkeel_core::text::label_value;
+use jiff::Timestamp;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+#[derive(Default)]
+pub(super) struct Board {
+    /// By target, webhook and type.
+    rows: BTreeMap<[String; 3], Row>,
+    last_round: Option<Timestamp>,
+    blind_spots: usize,
+}
+
+#[derive(Default)]
+struct Row {
+    steadiness: Steadiness,
+    /// The layer of the last failure.
+    layer: Option<Layer>,
+    seconds: Option<f64>,
+    expires: Option<Timestamp>,
+}
+
+/// A webhook that has gone down or come back.
+pub(super) struct Change {
+    pub target: Arc<Object>,
+    pub up: bool,
+    pub message: String,
+}
+
+impl Board {
+    /// Takes in one round. Webhooks that are no longer registered are forgotten.
+    pub fn record(
+        &mut self,
+        inventory: &Inventory,
+        results: &[Vec<Probed>],
+        threshold: u32,
+        blind_spots: usize,
+    ) -> Vec<Change> {
+        let (mut before, mut changes) = (std::mem::take(&mut self.rows), Vec::new());
+        for (webhook, results) in inventory.webhooks.iter().zip(results) {
+            let key = [
+                webhook.object.reference(),
+                webhook.name.clone(),
+                webhook.kind.webhook_type().into(),
+            ];
+            let mut row = before.remove(&key).unwrap_or_default();
+            let failure = Probed::first_failure(results);
+            // A round in which we could not look says nothing about the webhook.
+            if failure.is_some() || results.iter().any(|result| result.ok) {
+                row.layer = failure.map_or(row.layer, |failure| failure.failed_layer);
+                row.seconds = results.iter().map(|result| result.seconds).reduce(f64::max);
+                row.expires = results.iter().filter_map(|result| result.expires).min();
+                if row.steadiness.observe(failure.is_none(), threshold) {
+                    let message = match failure.zip(row.layer) {
+                        Some((Probed { endpoint, cause, .. }, layer)) => {
+                            let place = endpoint
+                                .as_ref()
+                                .map(|endpoint| format!(" on {endpoint}"))
+                                .unwrap_or_default();
+                            format!(
+                                "{} fails at {layer}{place}: {}",
+                                webhook.name,
+                                cause.as_deref().unwrap_or_default()
+                            )
+                        }
+                        None => format!("{} answers again", webhook.name),
+                    };
+                    changes.push(Change {
+                        target: webhook.object.clone(),
+                        up: failure.is_none(),
+                        message,
+                    });
+                }
+            }
+            self.rows.insert(key, row);
+        }
+        (self.last_round, self.blind_spots) = (Some(Timestamp::now()), blind_spots);
+        changes
+    }
+
+    pub fn has_probed(&self) -> bool {
+        self.last_round.is_some()
+    }
+
+    pub fn render(&self) -> String {
+        let mut registry = Registry::with_prefix("evenkeel");
+        let mut family = |name: &str, help: &str| {
+            let family = Family::<Vec<(&str, String)>, Gauge<f64, AtomicU64>>::default();
+            registry.register(name, help, family.clone());
+            family
+        };
+        let up = family("webhook_up", "1 when every replica of the webhook answers");
+        let failed =
+            family("webhook_failed_layer", "1 for the layer at which a webhook that is down fails");
+        let latency = family(
+            "webhook_probe_duration_seconds",
+            "How long the slowest replica took in the last round",
+        );
+        let expiry = family(
+            "webhook_certificate_expiry_timestamp_seconds",
+            "When the first replica stops being trusted",
+        );
+        for ([target, webhook, kind], row) in &self.rows {
+            let labels = vec![
+                ("target", label_value(target)),
+                ("webhook", label_value(webhook)),
+                ("type", kind.clone()),
+            ];
+            let is_up = row.steadiness.is_up();
+            let expires = row.expires.map(|at| at.as_second() as f64);
+            for (family, value) in
+                [(&up, is_up.map(f64::from)), (&latency, row.seconds), (&expiry, expires)]
+            {
+                value.into_iter().for_each(|value| _ = family.get_or_create(&labels).set(value));
+            }
+            for layer in Layer::ALL {
+                let labels = [labels.clone(), vec![("layer", layer.to_string())]].concat();
+                failed
+                    .get_or_create(&labels)
+                    .set((is_up == Some(false) && row.layer == Some(layer)).into());
+            }
+        }
+        for (name, help, value) in [
+            (
+                "monitor_last_round_timestamp_seconds",
+                "When the last round ended",
+                self.last_round.map_or(0, Timestamp::as_second),
+            ),
+            (
+                "monitor_blind_spots",
+                "Lists and probes that the monitor could not make in that round",
+                self.blind_spots as i64,
+            ),
+        ] {
+            let gauge = <Gauge>::default();
+            gauge.set(value);
+            registry.register(name, help, gauge);
+        }
+        let mut text = String::new();
+        // Writing to a `String` cannot fail.
+        _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        text
+    }
+}

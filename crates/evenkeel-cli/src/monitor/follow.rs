@@ -1,0 +1,116 @@
+//! Keeps the webhook configurations and converting CRDs current, from watches.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use evenkeel_core::audit::{Object, Webhook};
+use evenkeel_core::trust::TargetKind;
+use futures::StreamExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::cluster::{self, Named};
+
+const RELIST_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// By name.
+type Objects = BTreeMap<String, Arc<Object>>;
+
+#[derive(Default)]
+pub(super) struct Targets {
+    /// A kind is here once its first list has ended, well or badly.
+    kinds: Mutex<BTreeMap<TargetKind, Followed>>,
+    change: Notify,
+}
+
+#[derive(Default)]
+struct Followed {
+    objects: Objects,
+    problem: Option<String>,
+}
+
+impl Targets {
+    /// Never returns.
+    pub async fn follow(&self, client: &Client) {
+        futures::future::join_all(
+            TargetKind::ALL.map(|kind| self.follow_kind(client.clone(), kind)),
+        )
+        .await;
+    }
+
+    pub async fn listed(&self) {
+        while self.kinds.lock().len() < TargetKind::ALL.len() {
+            self.changed().await;
+        }
+    }
+
+    pub async fn changed(&self) {
+        self.change.notified().await;
+    }
+
+    /// Those that are `named`, or with none named, all.
+    pub fn current(&self, named: &[Named]) -> Vec<Arc<Object>> {
+        let kinds = self.kinds.lock();
+        let all = kinds.iter().flat_map(|(&kind, followed)| {
+            followed.objects.values().map(move |object| (kind, object))
+        });
+        let wanted = all.filter(|(kind, object)| {
+            named.is_empty() || named.iter().any(|n| n.matches(*kind, object.name()))
+        });
+        wanted.map(|(_, object)| object.clone()).collect()
+    }
+
+    pub fn problems(&self) -> Vec<String> {
+        self.kinds.lock().values().filter_map(|followed| followed.problem.clone()).collect()
+    }
+
+    async fn follow_kind(&self, client: Client, kind: TargetKind) {
+        let resource = cluster::resource_of(kind);
+        let config = watcher::Config::default().page_size(50);
+        let mut listing = Objects::new();
+        let keep = |objects: &mut Objects, object: DynamicObject| {
+            let object = cluster::slim(serde_json::json!(object), &resource);
+            match Webhook::all_in(&object).is_ok_and(|webhooks| !webhooks.is_empty()) {
+                true => objects.insert(object.name().into(), object),
+                false => objects.remove(object.name()),
+            };
+        };
+        // A watcher that resumes says nothing, so after an error it is replaced by one that lists.
+        loop {
+            let api = Api::all_with(client.clone(), &resource);
+            let mut events = watcher::watcher(api, config.clone()).boxed();
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(Event::Init) => listing.clear(),
+                    Ok(Event::InitApply(object)) => keep(&mut listing, object),
+                    Ok(Event::InitDone) => self.update(kind, |f| {
+                        *f = Followed { objects: std::mem::take(&mut listing), problem: None }
+                    }),
+                    Ok(Event::Apply(object)) => {
+                        self.update(kind, |followed| keep(&mut followed.objects, object))
+                    }
+                    Ok(Event::Delete(object)) => self.update(kind, |f| {
+                        _ = f.objects.remove(&object.metadata.name.unwrap_or_default())
+                    }),
+                    Err(error) => {
+                        let cause = anyhow::Error::from(error).root_cause().to_string();
+                        self.update(kind, |followed| {
+                            followed.problem =
+                                Some(format!("cannot follow {}: {cause}", resource.plural))
+                        });
+                        break;
+                    }
+                }
+            }
+            tokio::time::sleep(RELIST_AFTER).await;
+        }
+    }
+
+    fn update(&self, kind: TargetKind, change: impl FnOnce(&mut Followed)) {
+        change(self.kinds.lock().entry(kind).or_default());
+        self.change.notify_one();
+    }
+}

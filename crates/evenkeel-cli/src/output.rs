@@ -1,0 +1,59 @@
+//! Prints results. Whatever came from a file or a cluster goes through here, and stays text.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use evenkeel_core::text::{ascii_json, one_line};
+use serde::Serialize;
+
+/// Long enough for any command that we print, which must not be cut.
+const LONGEST_LINE: usize = 1 << 20;
+
+/// How results are printed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Output {
+    Text,
+    Json,
+}
+
+/// The colour of a line's first word, on a terminal.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Tone {
+    Bad = 31,
+    Good = 32,
+    Doubtful = 33,
+}
+
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
+    write(&ascii_json(&serde_json::to_string_pretty(value)?))
+}
+
+pub(crate) fn line(text: impl Display) -> io::Result<()> {
+    write(&one_line(&text.to_string(), LONGEST_LINE))
+}
+
+pub(crate) fn headline(tone: Tone, word: impl Display, text: impl Display) -> io::Result<()> {
+    let text = one_line(&text.to_string(), LONGEST_LINE);
+    let coloured =
+        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    match coloured {
+        true => write(&format!("\x1b[1;{}m{word}\x1b[0m {text}", tone as u8)),
+        false => write(&format!("{word} {text}")),
+    }
+}
+
+/// For what is no result.
+pub(crate) fn aside(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), 2000));
+}
+
+/// `count` and its noun, as in "1 error" and "2 errors".
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A reader such as `head` that has seen enough is no error, and leaves the exit code as it was.
+fn write(line: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+        .or_else(|e| if e.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(e) })
+}

@@ -1,0 +1,230 @@
+//! One probe: connect, shake hands, GET, and perhaps send a review.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use evenkeel_core::audit::{Layer, Probed, reply};
+use evenkeel_core::pki::{self, Bundle, Certificate};
+use evenkeel_core::text::one_line;
+use evenkeel_core::trust::TargetKind;
+use futures::FutureExt;
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::rt::TokioIo;
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::Mutex;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use tokio_rustls::TlsConnector;
+
+use super::dial::{Dialled, Stop, Stream, within};
+use super::endpoints::Endpoint;
+
+const REPLY_LIMIT: usize = 16 << 20;
+
+/// How long after a broken handshake a port-forward is given to say why.
+const LAST_WORD: Duration = Duration::from_millis(500);
+
+pub(super) struct Exchange<'a> {
+    pub endpoint: &'a Endpoint,
+    pub roots: &'a Bundle,
+    /// Whether the roots are a `caBundle`, and not the system's.
+    pub has_bundle: bool,
+    pub review: Option<&'a (TargetKind, Value)>,
+    pub timeout: Duration,
+}
+
+impl Exchange<'_> {
+    pub async fn run(&self, client: Option<&Client>, mut probed: Probed) -> Probed {
+        let (begun, host) = (Instant::now(), &self.endpoint.host);
+        let ended = self.steps(client, begun + self.timeout, &mut probed.chain).await;
+        probed.seconds = begun.elapsed().as_secs_f64();
+        probed.expires = pki::trusted_until(&probed.chain, self.roots, host);
+        match ended {
+            Ok(note) => probed.ended(Ok(note)),
+            Err((Some(layer), cause)) => probed.ended(Err((layer, one_line(&cause, 2000)))),
+            Err((None, cause)) => probed.skipped(cause),
+        }
+    }
+
+    async fn steps(
+        &self,
+        client: Option<&Client>,
+        deadline: Instant,
+        chain: &mut Vec<Certificate>,
+    ) -> Result<Option<String>, Stop> {
+        let stream = self.connect(client, deadline, chain).await?;
+        let (status, _) =
+            within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
+        let note = Layer::judge_get(status).map_err(|(layer, cause)| (Some(layer), cause))?;
+        let Some((kind, review)) = self.review else { return Ok(note) };
+
+        // On a connection of its own, since a server may close the one on which it refused a GET.
+        let stream = self.connect(client, deadline, chain).await?;
+        match within(deadline, Layer::Review, "a review", self.request(stream, Some(review)))
+            .await?
+        {
+            (200..=206, body) => reply::check(*kind, review, &body)
+                .map(|()| None)
+                .map_err(|cause| (Some(Layer::Review), cause)),
+            (status, body) => {
+                let layer = if (502..=504).contains(&status) { Layer::Http } else { Layer::Review };
+                Err((
+                    Some(layer),
+                    format!(
+                        "a review got {status}: {}",
+                        one_line(String::from_utf8_lossy(&body).trim(), 300)
+                    ),
+                ))
+            }
+        }
+    }
+
+    async fn connect(
+        &self,
+        client: Option<&Client>,
+        deadline: Instant,
+        chain: &mut Vec<Certificate>,
+    ) -> Result<impl Stream + use<>, Stop> {
+        let Dialled { stream, mut refusal } = self.endpoint.way.dial(client, deadline).await?;
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let judge = Arc::new(Judge {
+            roots: self.roots.clone(),
+            host: self.endpoint.host.clone(),
+            algorithms: provider.signature_verification_algorithms,
+            seen: Mutex::default(),
+        });
+        let handshake = within(deadline, Layer::Tls, "the TLS handshake", async {
+            let config = ClientConfig::builder_with_provider(provider)
+                .with_safe_default_protocol_versions()?;
+            let mut config = config
+                .dangerous()
+                .with_custom_certificate_verifier(judge.clone())
+                .with_no_client_auth();
+            config.alpn_protocols = vec![b"http/1.1".to_vec()];
+            Ok(TlsConnector::from(Arc::new(config))
+                .connect(ServerName::try_from(judge.host.clone())?, stream)
+                .await?)
+        });
+        let mut refusal = (&mut refusal).fuse();
+        let refused =
+            |cause: String| (Some(Layer::Tcp), format!("connecting in the pod failed: {cause}"));
+        let shaken = tokio::select! {
+            shaken = handshake => shaken,
+            Some(cause) = &mut refusal => return Err(refused(cause)),
+        };
+        let distrust;
+        (*chain, distrust) = std::mem::take(&mut *judge.seen.lock());
+        match (shaken, distrust) {
+            (Ok(stream), _) => Ok(stream),
+            (_, Some(cause)) if self.has_bundle => Err((Some(Layer::Tls), cause)),
+            (_, Some(cause)) => Err((
+                Some(Layer::Tls),
+                format!("with no caBundle, the system's roots apply, and {cause}"),
+            )),
+            (Err(stop), None) if futures::future::FusedFuture::is_terminated(&refusal) => Err(stop),
+            (Err(stop), None) => {
+                Err(timeout(LAST_WORD, refusal).await.ok().flatten().map_or(stop, refused))
+            }
+        }
+    }
+
+    /// The status, and for a review the body. The body of a GET may never end, and is not read.
+    async fn request(
+        &self,
+        stream: impl Stream + 'static,
+        review: Option<&Value>,
+    ) -> anyhow::Result<(u16, Bytes)> {
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        let Endpoint { path, authority, .. } = self.endpoint;
+        let request =
+            http::Request::builder().header(HOST, authority).header(USER_AGENT, "evenkeel-probe");
+        let request = match review {
+            None => request.uri(path).body(Full::<Bytes>::default())?,
+            Some(review) => (request
+                .method(Method::POST)
+                .uri(format!("{path}?timeout={}s", self.timeout.as_secs().max(1))))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, */*")
+            .body(review.to_string().into())?,
+        };
+        let answer = async move {
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            let body = match review {
+                Some(_) => Limited::new(body, REPLY_LIMIT)
+                    .collect()
+                    .await
+                    .map_err(anyhow::Error::from_boxed)?
+                    .to_bytes(),
+                None => Bytes::new(),
+            };
+            Ok((head.status.as_u16(), body))
+        };
+        tokio::select! {
+            answer = answer => answer,
+            never = connection.then(|_| std::future::pending()) => never,
+        }
+    }
+}
+
+/// Gives the API server's verdict on a chain, and keeps the evidence.
+#[derive(Debug)]
+struct Judge {
+    roots: Bundle,
+    host: String,
+    algorithms: WebPkiSupportedAlgorithms,
+    /// The chain, and why it is not trusted.
+    seen: Mutex<(Vec<Certificate>, Option<String>)>,
+}
+
+impl ServerCertVerifier for Judge {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let parsed: Result<Vec<_>, _> =
+            [leaf].into_iter().chain(intermediates).map(|der| Certificate::from_der(der)).collect();
+        let verdict = parsed.as_ref().map_err(ToString::to_string).and_then(|chain| {
+            pki::verify(chain, &self.roots, &self.host, Timestamp::now())
+                .map_err(|error| error.to_string())
+        });
+        *self.seen.lock() = (parsed.unwrap_or_default(), verdict.clone().err());
+        verdict.map(|()| ServerCertVerified::assertion()).map_err(rustls::Error::General)
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, leaf, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, leaf, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,192 @@
+//! `evenkeel probe`, and the probing that `doctor` and `monitor` share with it.
+
+mod dial;
+mod discovery;
+mod endpoints;
+mod exchange;
+mod prober;
+mod through_api;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use evenkeel_core::audit::{Object, Probed, Route};
+use evenkeel_core::pki::Bundle;
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+
+pub(crate) use self::prober::Prober;
+use crate::cluster::{FOR_PROBES, Named, Snapshot};
+use crate::connection::Connection;
+use crate::output::{self, Output, Tone, counted};
+use crate::{Health, files};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Probe {
+    /// Configurations or CRDs, such as validating/NAME, mutating/NAME or crd/NAME. The default is all.
+    #[arg(value_name = "KIND/NAME")]
+    targets: Vec<Named>,
+    /// Probe this URL, with no cluster.
+    #[arg(long, conflicts_with_all = ["targets", "sample"])]
+    url: Option<String>,
+    /// The CAs to trust for --url, in PEM, in place of the system's.
+    #[arg(long, requires = "url", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// Also send a dry-run review to each webhook that declares no side effects.
+    #[arg(long)]
+    review: bool,
+    /// Probe again until all is well, for at most this long.
+    #[arg(long, value_parser = crate::duration, value_name = "DURATION")]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    samples: Samples,
+    /// How to print the result.
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
+}
+
+/// How probes get to a webhook.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Reach {
+    /// How long each probe may take.
+    #[arg(long, default_value = "5s", value_parser = crate::duration, value_name = "DURATION")]
+    timeout: Duration,
+    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward outside.
+    #[arg(long)]
+    direct: bool,
+}
+
+/// Objects with which to test the API server's own route.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Samples {
+    /// Also have the API server call the webhooks, in a dry-run create of the objects in this file.
+    #[arg(long, value_name = "FILE")]
+    sample: Vec<PathBuf>,
+}
+
+impl Samples {
+    pub fn read(&self) -> Result<Vec<Object>> {
+        let objects = files::read_manifests(&self.sample)?;
+        ensure!(
+            self.sample.is_empty() || !objects.is_empty(),
+            "the sample holds no Kubernetes object"
+        );
+        Ok(objects)
+    }
+}
+
+impl Probe {
+    pub async fn execute(self, connection: &Connection) -> Result<Health> {
+        let (roots, samples) = (self.roots()?, self.samples.read()?);
+        let client = if self.url.is_none() { Some(connection.client().await?) } else { None };
+        let deadline = Instant::now() + self.wait.unwrap_or_default();
+        let results = loop {
+            let prober = Prober::new(client.clone(), &self.reach, self.review);
+            let round = match (&self.url, &client) {
+                (None, Some(client)) => self.round(&prober, client, &samples).await,
+                (url, _) => {
+                    Ok(vec![prober.url(url.as_deref().unwrap_or_default(), roots.clone()).await])
+                }
+            };
+            let waiting = match &round {
+                Ok(results) => results
+                    .iter()
+                    .find(|result| !result.ok)
+                    .map(|result| result.cause.clone().unwrap_or_default()),
+                Err(error) => Some(format!("{error:#}")),
+            };
+            let Some(cause) = waiting.filter(|_| Instant::now() < deadline) else { break round? };
+            if std::io::stderr().is_terminal() {
+                output::aside(format_args!("waiting: {cause}"));
+            }
+            sleep_until(deadline.min(Instant::now() + POLL)).await;
+        };
+        match self.output {
+            Output::Text => print(&results)?,
+            Output::Json => output::json(&json!({"results": results}))?,
+        }
+        if results.iter().any(|result| result.failed_layer.is_some()) {
+            return Ok(Health::Faulty);
+        }
+        if let Some(cause) = results.iter().find_map(|result| result.cause.as_ref()) {
+            bail!("not everything could be probed: {cause}");
+        }
+        Ok(Health::Well)
+    }
+
+    async fn round(
+        &self,
+        prober: &Prober,
+        client: &kube::Client,
+        samples: &[Object],
+    ) -> Result<Vec<Probed>> {
+        let mut snapshot = Snapshot::of_targets(client, &self.targets).await?;
+        let unlisted = std::mem::take(&mut snapshot.blind_spots).into_iter();
+        let unlisted = unlisted
+            .map(|cause| Probed { target: "cluster".into(), ..Probed::default() }.skipped(cause));
+        snapshot.add_backends(client, FOR_PROBES).await?;
+        if !samples.is_empty() {
+            snapshot.add_namespaces(client).await;
+        }
+        let inventory = snapshot.inventory()?;
+        ensure!(
+            self.targets.is_empty() || !inventory.webhooks.is_empty(),
+            "what was named has no webhook"
+        );
+        let results = prober.by_every_route(&inventory, samples).await?.into_iter().flatten();
+        Ok(results.filter(|result| !result.unready).chain(unlisted).collect())
+    }
+
+    fn roots(&self) -> Result<Option<Bundle>> {
+        let Some(file) = &self.ca_file else { return Ok(None) };
+        let bundle = Bundle::from_pem(&files::read(file)?);
+        ensure!(
+            !bundle.is_empty(),
+            "{} holds no certificate in PEM form: decode it first if it is base64",
+            file.display()
+        );
+        Ok(Some(bundle))
+    }
+}
+
+fn print(results: &[Probed]) -> std::io::Result<()> {
+    for result in results {
+        let name =
+            result.webhook.iter().filter(|name| !result.target.ends_with(&format!("/{name}")));
+        let endpoint = result.endpoint.iter().filter(|endpoint| **endpoint != result.target);
+        let subject: Vec<&str> =
+            [&result.target].into_iter().chain(name).chain(endpoint).map(String::as_str).collect();
+        let subject = format!("{} ({})", subject.join(" "), result.route);
+        match (result.ok, result.failed_layer) {
+            (true, _) => output::headline(Tone::Good, "ok  ", subject)?,
+            (false, Some(layer)) => {
+                output::headline(Tone::Bad, "FAIL", format_args!("{subject} at {layer}"))?
+            }
+            (false, None) => output::headline(Tone::Doubtful, "skip", subject)?,
+        }
+        result
+            .cause
+            .iter()
+            .chain(&result.note)
+            .try_for_each(|text| output::line(format_args!("     {text}")))?;
+    }
+    let failed = results.iter().filter(|result| result.failed_layer.is_some()).count();
+    output::line(format_args!("{}, {failed} failed", counted(results.len(), "probe")))?;
+    let own_route = |result: &Probed| {
+        results
+            .iter()
+            .any(|other| other.route == Route::ApiServer && other.webhook == result.webhook)
+    };
+    if failed == 0 && results.iter().any(|result| result.webhook.is_some() && !own_route(result)) {
+        output::aside(
+            "Only the api-server route shows that the API server gets through. --sample FILE tests it for admission.",
+        );
+    }
+    Ok(())
+}

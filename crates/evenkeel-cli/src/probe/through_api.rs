@@ -1,0 +1,175 @@
+//! Harmless calls that make the API server call a webhook itself. Firewalls and overlay networks
+//! break that route, and a probe from anywhere else doesn't show it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use evenkeel_core::audit::{Call, Inventory, Layer, Match, Object, Probed, Route, Webhook};
+use evenkeel_core::trust::TargetKind;
+use kube::Client;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::discovery::Discovery;
+use super::prober::blank;
+use crate::cluster::{api_root, escape};
+use crate::connection::{api_error, get, send};
+
+/// Reads one object of a CRD in every served version. There is no result if it has no objects, or
+/// too few versions for a read to need conversion.
+pub(super) async fn convert(
+    client: &Client,
+    webhook: &Webhook,
+    patience: Duration,
+) -> Option<Probed> {
+    let crd = &webhook.object;
+    let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
+    let root = |version: &Value| {
+        api_root(&format!(
+            "{}/{}",
+            crd.text("/spec/group"),
+            version["name"].as_str().unwrap_or_default()
+        ))
+    };
+    let (roots, plural): (Vec<_>, _) =
+        (served.map(root).collect(), escape(crd.text("/spec/names/plural")));
+    if webhook.kind != TargetKind::Crd || roots.len() < 2 {
+        return None;
+    }
+    let reads = async {
+        let listed = get(client, &format!("{}/{plural}?limit=1", roots[0])).await?;
+        let metadata = &listed["items"][0]["metadata"];
+        let Some(name) = metadata["name"].as_str() else { return Ok(false) };
+        let scope = metadata["namespace"]
+            .as_str()
+            .map(|namespace| format!("namespaces/{namespace}/"))
+            .unwrap_or_default();
+        // A list may come from the cache. A get by name is read from etcd, and converted afresh.
+        for root in &roots {
+            get(client, &format!("{root}/{scope}{plural}/{}", escape(name))).await?;
+        }
+        Ok(true)
+    };
+    let begun = Instant::now();
+    let read = timeout(patience, reads).await;
+    let probed =
+        Probed { seconds: begun.elapsed().as_secs_f64(), ..blank(webhook, Route::ApiServer) };
+    match read {
+        Ok(Ok(found)) => found.then(|| probed.ended(Ok(None))),
+        Ok(Err(kube::Error::Api(status))) if status.message.contains("conversion webhook") => {
+            Some(probed.ended(Err(Layer::explain(&status.message))))
+        }
+        // The object went away between the list and the get.
+        Ok(Err(kube::Error::Api(status))) if status.code == 404 => None,
+        Ok(Err(error)) => Some(probed.skipped(format!(
+            "cannot read {} through the API server: {}",
+            webhook.name,
+            api_error(error)
+        ))),
+        Err(_) => Some(probed.ended(Err(Layer::explain(
+            "a read that needs conversion was canceled after the probe's timeout",
+        )))),
+    }
+}
+
+/// Creates `sample` as a dry run. Returns a result for each webhook of which that says something,
+/// by its index in the inventory.
+pub(super) async fn create(
+    client: &Client,
+    discovery: &Discovery,
+    inventory: &Inventory,
+    sample: &Object,
+) -> Result<Vec<(usize, Probed)>> {
+    let (api_version, name) = (sample.text("/apiVersion"), sample.reference());
+    let is_its = |found: &Value| {
+        found["kind"] == sample.kind()
+            && found["name"].as_str().is_some_and(|name| !name.contains('/'))
+    };
+    let resource = discovery.find(client, api_version, is_its).await;
+    let resource = resource.with_context(|| {
+        format!("the cluster does not serve the sample {name} in {api_version}")
+    })?;
+    let plural = resource["name"].as_str().unwrap_or_default();
+    let own_namespace = Some(sample.namespace())
+        .filter(|name| !name.is_empty())
+        .unwrap_or(client.default_namespace());
+    let (namespace, scope) = match (resource["namespaced"] == true, plural) {
+        (true, _) => (own_namespace, format!("namespaces/{}/", escape(own_namespace))),
+        (false, "namespaces") => (sample.name(), String::new()),
+        (false, _) => ("", String::new()),
+    };
+    let labels = sample.labels("/metadata/labels");
+    let namespace_labels =
+        if plural == "namespaces" { Some(labels.clone()) } else { inventory.labels_of(namespace) };
+    let call = Call {
+        operation: "CREATE",
+        group: sample.group(),
+        version: api_version.rsplit('/').next().unwrap_or_default(),
+        resource: plural,
+        namespace,
+        namespace_labels: namespace_labels.as_ref(),
+        objects: vec![&labels],
+    };
+    let versions = discovery.versions(client, sample.group()).await;
+    let versions: Vec<&str> = versions.iter().map(String::as_str).collect();
+    let verdicts =
+        inventory.webhooks.iter().map(|webhook| webhook.matches_any_version(&call, &versions));
+    let matched: Vec<_> =
+        verdicts.enumerate().filter(|(_, verdict)| *verdict != Match::No).collect();
+    if matched.is_empty() {
+        bail!(
+            "the sample {name} matches no webhook that is being probed, so it would show nothing"
+        );
+    }
+
+    let (begun, path) =
+        (Instant::now(), format!("{}/{scope}{plural}?dryRun=All", api_root(api_version)));
+    let refusal = match send(
+        client,
+        http::Request::post(path),
+        sample.value.to_string().into_bytes(),
+    )
+    .await
+    {
+        // Admission comes before the check that the name is free.
+        Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => None,
+        answer => answer.err().map(|error| api_error(error).to_string()),
+    };
+    let probed = |index: usize| Probed {
+        endpoint: Some(name.clone()),
+        seconds: begun.elapsed().as_secs_f64(),
+        ..blank(&inventory.webhooks[index], Route::ApiServer)
+    };
+    let Some(message) = refusal else {
+        let passed = |(index, verdict): (usize, Match)| {
+            let note = match verdict {
+                Match::Depends(reason) => Some(format!("whether it was called turns on {reason}")),
+                _ if !inventory.webhooks[index].fails_closed => {
+                    Some("it fails open, so a failed call would look the same".into())
+                }
+                _ => None,
+            };
+            (index, probed(index).ended(Ok(note)))
+        };
+        return Ok(matched.into_iter().map(passed).collect());
+    };
+    // The first webhook to refuse ends the request, and is the only one of which we learn anything.
+    let is_named = |webhook: &Webhook| match webhook.kind {
+        TargetKind::Crd => {
+            message.contains("conversion webhook")
+                && webhook.name == format!("{plural}.{}", sample.group())
+        }
+        _ => message.contains(&format!("webhook \"{}\"", webhook.name)),
+    };
+    let candidates = matched.iter().map(|&(index, _)| index).chain(0..inventory.webhooks.len());
+    Ok(match candidates.into_iter().find(|&index| is_named(&inventory.webhooks[index])) {
+        Some(index) if message.contains("denied the request") => {
+            vec![(index, probed(index).ended(Ok(Some(message))))]
+        }
+        Some(index) => vec![(index, probed(index).ended(Err(Layer::explain(&message))))],
+        None => vec![(
+            matched[0].0,
+            probed(matched[0].0).skipped(format!("the sample {name} was refused: {message}")),
+        )],
+    })
+}

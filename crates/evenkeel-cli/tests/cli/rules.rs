@@ -1,0 +1,215 @@
+//! Each lint rule, on one change to a healthy install.
+
+use std::time::Duration;
+
+use base64::prelude::*;
+use evenkeel_core::pki::Root;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{HEALTHY, evenkeel, lint};
+
+const SKIPPED: &str = "[kube-node-lease, kube-system, policy]";
+const SERVICE: &str = "service: {namespace: policy, name: hook, port: 443, path: /validate}";
+
+fn changed(changes: &[(&str, &str)]) -> String {
+    changes.iter().fold(HEALTHY.to_owned(), |yaml, (old, new)| {
+        assert!(yaml.contains(old), "{old}");
+        yaml.replace(old, new)
+    })
+}
+
+/// The findings as `severity code`, then the undecided as `? code`.
+#[track_caller]
+fn assert_finds(yaml: &str, expected: &[&str]) {
+    let report = lint(yaml);
+    let describe = |item: &Value| {
+        format!("{} {}", item["severity"].as_str().unwrap_or("?"), item["code"].as_str().unwrap())
+    };
+    let all =
+        ["findings", "undecided"].into_iter().flat_map(|list| report[list].as_array().unwrap());
+    assert_eq!(all.map(describe).collect::<Vec<_>>(), expected, "{report:#}");
+}
+
+fn with_bundle(bundle: &str) -> String {
+    changed(&[(SERVICE, &format!("{SERVICE}\n      caBundle: {bundle}"))])
+}
+
+fn bundle_made_at(time: Timestamp) -> String {
+    BASE64_STANDARD.encode(
+        Root::generate("test", time, Duration::from_secs(3600)).unwrap().certificate().to_pem(),
+    )
+}
+
+#[test]
+fn a_healthy_install_has_no_findings() {
+    assert_finds(HEALTHY, &[]);
+    assert_eq!(lint(HEALTHY)["webhooks"][0]["line"], 6);
+}
+
+#[test]
+fn faults_in_the_registration() {
+    assert_finds(&changed(&[("    rules:", "    unknownField:")]), &["error empty-rules"]);
+    for url in [
+        "http://host/",
+        "https://user:pass@host/",
+        "https://host/?a=b",
+        "https:///path",
+        "host:443",
+    ] {
+        assert_finds(&changed(&[(SERVICE, &format!("url: {url}"))]), &["error invalid-url"]);
+    }
+    assert_finds(&changed(&[(SERVICE, "url: https://host:8443/a/b")]), &[]);
+    assert_finds(&changed(&[("/validate", "/Validate")]), &["error invalid-url"]);
+    assert_finds(&changed(&[("name: hook, port", "name: typo, port")]), &["error no-service"]);
+    assert_finds(HEALTHY.split("---").next().unwrap(), &["? no-service"]);
+    assert_finds(&changed(&[("port: 443, path", "port: 8443, path")]), &["error port-mismatch"]);
+    assert_finds(&changed(&[("targetPort: https", "targetPort: typo")]), &["error port-mismatch"]);
+    assert_finds(
+        &changed(&[("targetPort: https", "targetPort: 8443")]),
+        &["warning port-mismatch"],
+    );
+}
+
+#[test]
+fn faults_in_the_bundle() {
+    for placeholder in ["Cg==", "${CA_BUNDLE}"] {
+        assert_finds(&with_bundle(placeholder), &["error placeholder-ca-bundle"]);
+    }
+    assert_finds(
+        &with_bundle(&bundle_made_at(Timestamp::UNIX_EPOCH)),
+        &["error expired-ca-bundle"],
+    );
+    let rendered = with_bundle(&bundle_made_at(Timestamp::now()));
+    assert_finds(&rendered, &[]);
+    let injected = rendered.replace(
+        "  name: policy\n",
+        "  name: policy\n  annotations: {cert-manager.io/inject-ca-from: a/b}\n",
+    );
+    assert_finds(&injected, &["warning rendered-ca-bundle"]);
+}
+
+#[test]
+fn webhooks_that_block_what_they_need() {
+    let (own, system) = ((SKIPPED, "[kube-node-lease, kube-system]"), (SKIPPED, "[policy]"));
+    let ignore = ("sideEffects: None", "failurePolicy: Ignore");
+    assert_finds(&changed(&[own]), &["error blocks-own-pods"]);
+    assert_finds(&changed(&[own, ignore]), &[]);
+    assert_finds(&changed(&[system]), &["error blocks-system"]);
+    assert_finds(
+        &changed(&[own, ("sideEffects: None", "matchConditions: [{name: a, expression: b}]")]),
+        &["? blocks-own-pods"],
+    );
+    assert_finds(
+        &changed(&[("kubernetes.io/metadata.name", "team")]),
+        &["error blocks-system", "? blocks-own-pods"],
+    );
+    assert_finds(&changed(&[("[pods]", "[nodes]")]), &["error blocks-system"]);
+
+    // A pod's labels can exempt it, but not its Binding, which has none.
+    let exempt = (
+        "sideEffects: None",
+        "objectSelector: {matchExpressions: [{key: app, operator: NotIn, values: [hook]}]}",
+    );
+    assert_finds(&changed(&[own, exempt]), &[]);
+    assert_finds(
+        &changed(&[own, exempt, ("[pods]", "[pods/binding]")]),
+        &["error blocks-own-pods"],
+    );
+
+    let leases =
+        [system, ignore, ("[\"\"]", "['*']"), ("[pods]", "[leases]"), ("[CREATE]", "[UPDATE]")];
+    assert_finds(&changed(&leases), &["warning blocks-system"]);
+    assert_finds(&changed(&leases).replace("Ignore", "Ignore\n    timeoutSeconds: 3"), &[]);
+
+    let second = HEALTHY
+        .replace("policy\n", "other\n")
+        .replace("policy,", "other,")
+        .replace("policy]", "other]");
+    assert_finds(&format!("{HEALTHY}---\n{second}"), &["error admission-cycle"; 2]);
+    assert_finds(&format!("{HEALTHY}---\n{}", second.replace("other]", "other, policy]")), &[]);
+}
+
+#[test]
+fn network_policies() {
+    let with = |ingress: Value| {
+        let spec = json!({"podSelector": {}, "policyTypes": ["Ingress"], "ingress": ingress});
+        let metadata = json!({"name": "closed", "namespace": "policy"});
+        format!(
+            "{HEALTHY}---\n{}",
+            json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec})
+        )
+    };
+    assert_finds(&with(json!([])), &["error network-policy-blocks"]);
+    assert_finds(&with(json!([{"ports": [{"port": 443}]}])), &["error network-policy-blocks"]);
+    assert_finds(
+        &with(json!([{"from": [{"namespaceSelector": {}}]}])),
+        &["warning network-policy-blocks"],
+    );
+    assert_finds(
+        &with(json!([{"from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}])),
+        &["? network-policy-blocks"],
+    );
+    for port in
+        [json!({"port": 9443}), json!({"port": "https"}), json!({"port": 9000, "endPort": 9999})]
+    {
+        assert_finds(&with(json!([{"ports": [port]}])), &[]);
+    }
+}
+
+#[test]
+fn faults_in_the_workload() {
+    assert_finds(&changed(&[("readinessProbe", "livenessProbe")]), &["warning no-readiness-probe"]);
+    assert_finds(
+        &changed(&[("  selector: {app", "  publishNotReadyAddresses: yes\n  selector: {app")]),
+        &["warning publishes-unready"],
+    );
+    assert_finds(&changed(&[("  replicas: 2\n", "")]), &["warning single-replica"]);
+    assert_finds(&changed(&[("PodDisruptionBudget", "Other")]), &["warning no-disruption-budget"]);
+    for (strategy, expected) in [
+        ("{type: Recreate}", &["error unsafe-rollout"][..]),
+        ("{rollingUpdate: {maxUnavailable: 100%}}", &["error unsafe-rollout"]),
+        ("{rollingUpdate: {maxUnavailable: 99%}}", &[]),
+    ] {
+        assert_finds(
+            &changed(&[("replicas: 2", &format!("replicas: 2\n  strategy: {strategy}"))]),
+            expected,
+        );
+    }
+}
+
+#[test]
+fn the_exit_code_follows_the_severity_and_the_waivers() {
+    let (warning, error) = (changed(&[("replicas: 2", "replicas: 1")]), with_bundle("Cg=="));
+    let annotated = error.replace("  name: policy\n", "  name: policy\n  annotations: {evenkeel.dev/waive: 'empty-rules, placeholder-ca-bundle'}\n");
+    for (flags, input, code) in [
+        ("", &warning, 0),
+        ("--fail-on warning", &warning, 1),
+        ("", &error, 1),
+        ("--fail-on never", &error, 0),
+        ("--waive empty-rules,placeholder-ca-bundle", &error, 0),
+        ("", &annotated, 0),
+        ("--waive typo", &error, 2),
+    ] {
+        let args: Vec<_> = ["lint", "-"].into_iter().chain(flags.split_whitespace()).collect();
+        assert_eq!(evenkeel(&args, input).code, code, "{flags}");
+    }
+    let printed = evenkeel(&["lint", "-"], &error).stdout;
+    assert!(
+        printed.starts_with(
+            "error placeholder-ca-bundle stdin:11 validatingwebhookconfiguration/policy\n"
+        ),
+        "{printed}"
+    );
+}
+
+#[test]
+fn text_from_a_file_cannot_drive_the_terminal() {
+    let hostile =
+        with_bundle("Cg==").replace("pods.example.com", r#""a\e[2J\x9b\u202e\nerror forged""#);
+    for format in ["text", "json"] {
+        let printed = evenkeel(&["lint", "-", "-o", format], &hostile).stdout;
+        assert!(printed.contains("forged") && !printed.contains("\nerror forged"), "{printed}");
+        assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}']), "{printed:?}");
+    }
+}

@@ -1,0 +1,91 @@
+//! What stands behind a webhook: its Service, and the workloads that the Service selects.
+
+use serde_json::Value;
+
+use super::inventory::nearest;
+use super::object::items;
+use super::{Inventory, Labels, Object, ServiceRef, Webhook};
+
+pub(super) struct Backend<'a> {
+    pub reference: &'a ServiceRef,
+    pub service: &'a Object,
+    pub workloads: Vec<Workload<'a>>,
+}
+
+/// A Deployment, StatefulSet or DaemonSet.
+pub(super) struct Workload<'a> {
+    pub object: &'a Object,
+    /// Its pods' labels.
+    pub labels: Labels,
+}
+
+impl<'a> Backend<'a> {
+    pub fn of(webhook: &'a Webhook, inventory: &'a Inventory) -> Option<Self> {
+        let (reference, service) = (webhook.service()?, inventory.service_of(webhook)?);
+        let selector = service.labels("/spec/selector");
+        let pod_labels = |object: &Object| object.labels("/spec/template/metadata/labels");
+        let selected = |object: &&Object| {
+            let labels = pod_labels(object);
+            !selector.is_empty()
+                && selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+        };
+        let kinds = ["Deployment", "StatefulSet", "DaemonSet"].into_iter();
+        let objects =
+            kinds.flat_map(|kind| inventory.all(kind, &reference.namespace)).filter(selected);
+        let workloads = nearest(objects, webhook)
+            .into_iter()
+            .map(|object| Workload { object, labels: pod_labels(object) });
+        Some(Self { reference, service, workloads: workloads.collect() })
+    }
+
+    /// The port on the pods, by number or name, that the webhook's port leads to.
+    pub fn target_port(&self) -> Option<&'a Value> {
+        let port = self.service.service_port(self.reference.port())?;
+        Some(port.get("targetPort").unwrap_or(&port["port"]))
+    }
+}
+
+impl Object {
+    /// A Service's entry for the TCP port `number`.
+    pub fn service_port(&self, number: u16) -> Option<&Value> {
+        let is_tcp =
+            |port: &Value| port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP");
+        self.items("/spec/ports").iter().find(|port| port["port"] == number && is_tcp(port))
+    }
+}
+
+impl<'a> Workload<'a> {
+    pub fn pod(&self) -> &'a Value {
+        self.object.at("/spec/template/spec")
+    }
+
+    /// Its containers, with the init containers that keep running.
+    pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let sidecars = items(&self.pod()["initContainers"])
+            .iter()
+            .filter(|init| init["restartPolicy"] == "Always");
+        items(&self.pod()["containers"]).iter().chain(sidecars)
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.containers().flat_map(|container| items(&container["ports"]))
+    }
+
+    /// The declared port with this number or name.
+    pub fn port(&self, target: &Value) -> Option<&'a Value> {
+        self.ports().find(|port| port["containerPort"] == *target || port["name"] == *target)
+    }
+
+    /// The fewest replicas that it is meant to have. A DaemonSet's depend on the cluster.
+    pub fn replicas(&self, inventory: &Inventory, namespace: &str) -> Option<u64> {
+        let object = self.object;
+        let scales_it = |scaler: &&Object| {
+            (scaler.text("/spec/scaleTargetRef/kind"), scaler.text("/spec/scaleTargetRef/name"))
+                == (object.kind(), object.name())
+        };
+        let scaler = inventory.all("HorizontalPodAutoscaler", namespace).find(scales_it);
+        let count =
+            scaler.map_or(object.at("/spec/replicas"), |scaler| scaler.at("/spec/minReplicas"));
+        (object.kind() != "DaemonSet").then(|| count.as_u64().unwrap_or(1))
+    }
+}

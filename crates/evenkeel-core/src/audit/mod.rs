@@ -1,0 +1,24 @@
+//! Why a webhook fails, or will: the one model and the one set of findings behind `lint`, `probe`,
+//! `doctor` and `monitor`.
+
+mod backend;
+mod finding;
+mod fix;
+mod inventory;
+pub mod manifest;
+mod matching;
+mod object;
+mod probed;
+pub mod reply;
+mod rules;
+mod selector;
+mod webhook;
+
+pub use finding::{Code, Finding, Report, Severity, Undecided, WAIVE_ANNOTATION};
+pub use fix::{Command, Fix};
+pub use inventory::{Inventory, Source};
+pub use matching::{Call, Labels, Match};
+pub use object::{BadInput, Object};
+pub use probed::{Layer, Probed, Route, Steadiness};
+pub use rules::{BundleWrite, Evidence, diagnose, lint};
+pub use webhook::{Address, ServiceRef, Webhook, check_url};

@@ -1,0 +1,186 @@
+//! Whether the API server can get from the registration to a pod's port.
+
+use serde_json::Value;
+
+use super::Case;
+use crate::audit::Severity::{Error, Warning};
+use crate::audit::backend::{Backend, Workload};
+use crate::audit::object::items;
+use crate::audit::selector::Selector;
+use crate::audit::{Address, Code, Fix, Object, ServiceRef};
+
+pub(super) fn check(case: &mut Case<'_>) {
+    let webhook = case.webhook;
+    match (webhook.address(), case.backend) {
+        (Err(problem), _) => {
+            let message = format!("{problem}, so the API server refuses this object");
+            case.flag(
+                Error,
+                Code::InvalidUrl,
+                "/clientConfig",
+                message,
+                Fix::advice("correct the clientConfig"),
+            );
+        }
+        (Ok(Address::Url(_)), _) => {}
+        (Ok(Address::Service(service)), None) => missing_service(case, service),
+        (Ok(_), Some(backend)) if backend.service.text("/spec/type") == "ExternalName" => {}
+        (Ok(_), Some(backend)) => check_ports(case, backend),
+    }
+}
+
+fn missing_service(case: &mut Case<'_>, service: &ServiceRef) {
+    let inventory = case.inventory;
+    let namesake = inventory.everywhere("Service").find(|other| other.name() == service.name);
+    let mut neighbours = inventory.all("Service", &service.namespace).map(Object::name).peekable();
+    let (severity, problem) = if inventory.is_complete("Service", &service.namespace) {
+        (Error, "does not exist".to_owned())
+    } else if case.is_live() {
+        return case.leave_open(
+            Code::NoService,
+            format!("Services in {} cannot be listed", service.namespace),
+        );
+    } else if let Some(other) = namesake {
+        (
+            Error,
+            format!("is not in the input, which has that name in namespace {}", other.namespace()),
+        )
+    } else if neighbours.peek().is_some() {
+        (
+            Error,
+            format!(
+                "is not in the input, which has {} there",
+                neighbours.take(5).collect::<Vec<_>>().join(", ")
+            ),
+        )
+    } else {
+        return case.leave_open(
+            Code::NoService,
+            format!("service {service} is not in the input, so nothing behind it was checked"),
+        );
+    };
+    let fix = case.or_fail_open("create the Service or correct its name, or delete this registration if its operator is gone");
+    case.flag(
+        severity,
+        Code::NoService,
+        "/clientConfig/service",
+        format!("service {service} {problem}, so no call can succeed"),
+        fix,
+    );
+}
+
+fn check_ports(case: &mut Case<'_>, backend: &Backend<'_>) {
+    let (service, wanted) = (backend.reference, backend.reference.port());
+    let Some(target) = backend.target_port() else {
+        let offered: Vec<&Value> =
+            backend.service.items("/spec/ports").iter().map(|port| &port["port"]).collect();
+        let listed = offered.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let fix = Fix::advice("call a port that the Service has");
+        let fix = match offered[..] {
+            [only] => fix.setting_on(case.webhook, "/clientConfig/service/port", only.clone()),
+            _ => fix,
+        };
+        let message = format!(
+            "it calls TCP port {wanted}, and service {service} has [{listed}], so no call can succeed"
+        );
+        return case.flag(Error, Code::PortMismatch, "/clientConfig/service", message, fix);
+    };
+    if backend.workloads.is_empty() && !case.is_live() {
+        case.leave_open(
+            Code::NoEndpoints,
+            format!(
+                "no workload in the input is behind service {service}, so its pods were not checked"
+            ),
+        );
+    }
+    for workload in &backend.workloads {
+        let (declared, name) = (workload.port(target), workload.object.reference());
+        let fix =
+            || Fix::advice("make the Service's targetPort the port on which the container serves");
+        let place = (backend.service, "/spec/ports");
+        if declared.is_none() && target.is_string() {
+            // Kubernetes leaves such pods out of the endpoints, which is harmless if others remain.
+            if !backend.workloads.iter().any(|other| other.port(target).is_some()) {
+                let message = format!(
+                    "its targetPort {target} names no port of {name}, so it has no endpoints"
+                );
+                case.flag_at(place, Error, Code::PortMismatch, message, fix());
+            }
+            continue;
+        }
+        if declared.is_none() && workload.ports().next().is_some() && !case.is_live() {
+            let message = format!(
+                "its targetPort {target} is not among the ports that {name} declares, so calls may be refused"
+            );
+            case.flag_at(place, Warning, Code::PortMismatch, message, fix());
+        }
+        check_policies(
+            case,
+            backend,
+            workload,
+            declared.map_or(target, |port| &port["containerPort"]),
+        );
+    }
+}
+
+fn check_policies(
+    case: &mut Case<'_>,
+    backend: &Backend<'_>,
+    workload: &Workload<'_>,
+    number: &Value,
+) {
+    let isolates = |policy: &&Object| {
+        let (types, selector) = (policy.items("/spec/policyTypes"), policy.at("/spec/podSelector"));
+        (types.is_empty() || types.contains(&"Ingress".into()))
+            && (selector.is_null() || Selector::in_json_selects(selector, &workload.labels))
+    };
+    let policies: Vec<_> = case
+        .inventory
+        .all("NetworkPolicy", &backend.reference.namespace)
+        .filter(isolates)
+        .collect();
+    let Some(&first) = policies.first().filter(|_| workload.pod()["hostNetwork"] != true) else {
+        return;
+    };
+    let is_ours = |port: &Value| {
+        let (start, name) = (&port["port"], workload.port(number).map(|port| &port["name"]));
+        let in_range = start.is_u64()
+            && (start.as_u64()..=port["endPort"].as_u64()).contains(&number.as_u64());
+        port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
+            && (start.is_null() || start == number || Some(start) == name || in_range)
+    };
+    let rules = policies.iter().flat_map(|policy| policy.items("/spec/ingress"));
+    let open: Vec<_> = rules
+        .filter(|rule| {
+            items(&rule["ports"]).is_empty() || items(&rule["ports"]).iter().any(is_ours)
+        })
+        .collect();
+    let sources = || open.iter().map(|rule| items(&rule["from"]));
+    if sources().any(<[Value]>::is_empty)
+        || sources().flatten().any(|from| from["ipBlock"]["cidr"] == "0.0.0.0/0")
+    {
+        return;
+    }
+    if sources().flatten().any(|from| from["ipBlock"].is_object()) {
+        return case.leave_open(
+            Code::NetworkPolicyBlocks,
+            format!("whether the API server's address is one that {} admits", first.reference()),
+        );
+    }
+    let (severity, problem) = match open.is_empty() {
+        true => (Error, "no policy lets anything in"),
+        false => (Warning, "only pods are let in, which the API server usually is not,"),
+    };
+    let message = format!(
+        "it isolates {}, and {problem} on port {number}, so calls time out",
+        workload.object.reference()
+    );
+    let mut rules = first.items("/spec/ingress").to_vec();
+    rules.push(serde_json::json!({"ports": [{"protocol": "TCP", "port": number}]}));
+    let fix = Fix::advice(format!("allow ingress to port {number} from anywhere")).setting(
+        first,
+        "/spec/ingress",
+        rules.into(),
+    );
+    case.flag_at((first, "/spec/ingress"), severity, Code::NetworkPolicyBlocks, message, fix);
+}

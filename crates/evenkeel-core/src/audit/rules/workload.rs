@@ -1,0 +1,95 @@
+//! Whether the pods stay available through rollouts and node drains.
+
+use serde_json::{Value, json};
+
+use super::Case;
+use crate::audit::Severity::{Error, Warning};
+use crate::audit::backend::Workload;
+use crate::audit::selector::Selector;
+use crate::audit::{Code, Fix};
+
+pub(super) fn check(case: &mut Case<'_>) {
+    let Some(backend) = case.backend else { return };
+    let (service, field) = (backend.service, "/spec/publishNotReadyAddresses");
+    if service.at(field) == true {
+        let message = "it publishes pods that are not ready, so in a rollout calls go to pods that do not listen yet";
+        let fix =
+            Fix::advice("turn publishNotReadyAddresses off").setting(service, field, false.into());
+        case.flag_at((service, field), Warning, Code::PublishesUnready, message, fix);
+    }
+    let target = backend.target_port().filter(|port| port.is_string());
+    for workload in backend
+        .workloads
+        .iter()
+        .filter(|workload| target.is_none_or(|name| workload.port(name).is_some()))
+    {
+        if workload.containers().all(|container| container["readinessProbe"].is_null()) {
+            let message = "it has no readiness probe, so a new pod gets calls before it listens or is trusted";
+            let fix = Fix::advice(
+                "add a readiness probe that passes only once the webhook's port serves",
+            );
+            case.flag_at(
+                (workload.object, "/spec/template/spec/containers"),
+                Warning,
+                Code::NoReadinessProbe,
+                message,
+                fix,
+            );
+        }
+        if let Some(replicas) = workload.replicas(case.inventory, &backend.reference.namespace) {
+            check_rollout(case, workload, replicas);
+            check_disruption(case, workload, replicas, &backend.reference.namespace);
+        }
+    }
+}
+
+fn check_rollout(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64) {
+    let object = workload.object;
+    let unavailable = match object.at("/spec/strategy/rollingUpdate/maxUnavailable") {
+        Value::String(percent) => percent
+            .trim_end_matches('%')
+            .parse()
+            .map_or(0, |p: u64| p.saturating_mul(replicas) / 100),
+        count => count.as_u64().unwrap_or(0),
+    };
+    let problem = match (object.kind(), object.text("/spec/strategy/type")) {
+        ("Deployment", "Recreate") => "its strategy is Recreate",
+        ("Deployment", _) if replicas > 0 && unavailable >= replicas => {
+            "its maxUnavailable covers every replica"
+        }
+        _ => return,
+    };
+    let strategy =
+        json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
+    let fix = Fix::advice("use RollingUpdate with maxUnavailable: 0").setting(
+        object,
+        "/spec/strategy",
+        strategy,
+    );
+    let severity = if case.webhook.fails_closed { Error } else { Warning };
+    let message = format!("{problem}, so every rollout has a time with no pod to call");
+    case.flag_at((object, "/spec/strategy"), severity, Code::UnsafeRollout, message, fix);
+}
+
+fn check_disruption(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64, namespace: &str) {
+    let (object, inventory) = (workload.object, case.inventory);
+    let can_tell = |kind| inventory.is_complete(kind, namespace) || object.file.is_some();
+    let mut budgets = inventory.all("PodDisruptionBudget", namespace);
+    if replicas == 1 && can_tell("HorizontalPodAutoscaler") {
+        let message = "it may run one replica, so a node drain or a crash leaves no pod to call";
+        let fix = Fix::advice("run at least two replicas");
+        // An autoscaler would take the change back.
+        let scaled = inventory.all("HorizontalPodAutoscaler", namespace).next().is_some();
+        let fix = if scaled { fix } else { fix.setting(object, "/spec/replicas", 2.into()) };
+        case.flag_at((object, "/spec/replicas"), Warning, Code::SingleReplica, message, fix);
+    } else if replicas > 1
+        && can_tell("PodDisruptionBudget")
+        && !budgets
+            .any(|budget| Selector::in_json_selects(budget.at("/spec/selector"), &workload.labels))
+    {
+        let message =
+            "no PodDisruptionBudget covers its pods, so node drains can evict them all at once";
+        let fix = Fix::advice("add a PodDisruptionBudget with maxUnavailable: 1");
+        case.flag_at((object, ""), Warning, Code::NoDisruptionBudget, message, fix);
+    }
+}

@@ -1,0 +1,63 @@
+//! Label selectors.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Labels;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Selector {
+    match_labels: Labels,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    /// Whether the selector in `value` selects `labels`. One that is absent or invalid does not.
+    pub fn in_json_selects(value: &Value, labels: &Labels) -> bool {
+        Self::deserialize(value).is_ok_and(|selector| selector.selects(labels))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.terms(labels).all(|(_, holds)| holds)
+    }
+
+    /// Each term's key, and whether it holds.
+    pub fn terms<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = (&'a str, bool)> {
+        let equal = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| (key.as_str(), labels.get(key) == Some(value)));
+        equal.chain(self.match_expressions.iter().map(|term| {
+            let value = labels.get(&term.key);
+            let listed = value.is_some_and(|value| term.values.contains(value));
+            let holds = match term.operator {
+                Operator::In => listed,
+                Operator::NotIn => !listed,
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            };
+            (term.key.as_str(), holds)
+        }))
+    }
+}

@@ -1,0 +1,61 @@
+//! What a probe concludes. The rules are tested through `evenkeel lint` and `evenkeel doctor`.
+
+use base64::prelude::*;
+use evenkeel_core::audit::reply::{Subject, admission_review, check};
+use evenkeel_core::audit::{Steadiness, manifest};
+use evenkeel_core::trust::TargetKind::{Mutating, Validating};
+use serde_json::{Value, json};
+
+#[test]
+fn a_reply_is_checked_as_the_api_server_checks_it() {
+    let review = admission_review("v1", &Subject::default());
+    let [good, bad] = ["/spec/a", "/spec/a/b"]
+        .map(|path| json!([{"op": "add", "path": path, "value": 1}]).to_string());
+    let patched = |patch: Value| json!({"patch": patch, "patchType": "JSONPatch"});
+    for (kind, change, says) in [
+        (Validating, json!({"allowed": false}), ""),
+        (Mutating, patched(BASE64_STANDARD.encode(&good).into()), ""),
+        (Mutating, patched(good.as_bytes().into()), ""),
+        (Mutating, json!({"uid": ""}), "uid"),
+        (Mutating, json!({"patchType": "JSONPatch"}), "both patch and patchType"),
+        (Mutating, patched(good.as_str().into()), "not base64"),
+        (Mutating, patched(BASE64_STANDARD.encode(&bad).into()), "does not apply"),
+        (Validating, patched(BASE64_STANDARD.encode(&good).into()), "must send no patch"),
+    ] {
+        let response = json!({"uid": review["request"]["uid"], "allowed": true});
+        let mut reply = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
+        json_patch::merge(&mut reply["response"], &change);
+        let problem = check(kind, &review, reply.to_string().as_bytes()).err().unwrap_or_default();
+        assert!(
+            problem.contains(says) && problem.is_empty() == says.is_empty(),
+            "{change}: {problem}"
+        );
+    }
+    let bare = br#"{"response": {"allowed": true}}"#;
+    assert!(check(Mutating, &review, bare).unwrap_err().contains("apiVersion"));
+    assert_eq!(check(Mutating, &admission_review("v1beta1", &Subject::default()), bare), Ok(()));
+}
+
+#[test]
+fn lost_probes_change_nothing_until_enough_agree() {
+    let mut steadiness = Steadiness::default();
+    let news = "+-+--+----+-+++"
+        .chars()
+        .map(|probe| if steadiness.observe(probe == '+', 3) { '!' } else { '.' });
+    assert_eq!(news.collect::<String>(), "........!.....!");
+}
+
+#[test]
+fn damaged_manifests_never_panic() {
+    let sound = "a: &x {b: [1, 0x1f, no]}\nkind: List\nitems:\n- <<: *x\n  kind: é\n  ? k\n  : |\n    text\n---\n[{\"kind\": 1}]\n";
+    let (mut rng, mut read) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..5000 {
+        let mut damaged = sound.as_bytes().to_vec();
+        for _ in 0..3 {
+            damaged[rng.usize(..sound.len())] =
+                rng.choice(*b"&*:-[]{}\"'|>!#\n\t \0\xff1x").unwrap();
+        }
+        read += usize::from(manifest::read("file", &damaged).is_ok());
+    }
+    assert!(read > 0);
+}

@@ -1,0 +1,40 @@
+//! `cargo measure`: the figures in the docs.
+
+mod commands;
+mod gaps;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+/// What to measure.
+#[derive(Debug, clap::Subcommand)]
+pub enum Measure {
+    /// The gaps that nothing can close.
+    Gaps,
+    /// How long lint takes on a file, and on ten copies of it.
+    Lint {
+        /// A large install manifest.
+        file: PathBuf,
+    },
+    /// How long the doctor takes on 200 webhooks, 20 of which hang.
+    Doctor,
+}
+
+impl Measure {
+    /// Prints the measurement. `program` is this binary.
+    pub async fn run(self, program: &Path) -> Result<()> {
+        match self {
+            Self::Gaps => gaps::run(program).await,
+            Self::Lint { file } => commands::lint(program, &file).await,
+            Self::Doctor => commands::doctor(program).await,
+        }
+    }
+}
+
+/// Leaves `times` sorted.
+fn median(times: &mut [Duration]) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
