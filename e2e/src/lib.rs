@@ -9,3 +9,8 @@ pub mod measure;
 pub mod programs;
 pub mod stage;
 pub mod traffic;
+
+/// Compiles the README's Rust.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -177,6 +177,15 @@ pub async fn create_namespace(cluster: &Cluster) -> Result<Value> {
     cluster.send("POST", "/api/v1/namespaces", &json!({"metadata": metadata})).await
 }
 
+/// Uninstalls the example in the steps that the docs give.
+pub async fn uninstall(cluster: &Cluster) -> Result<()> {
+    cluster.kubectl(&["delete", "crd", "widgets.example.com"]).await?;
+    cluster
+        .kubectl_with(&["delete", "--ignore-not-found", "-f", "-"], &manifests(&[])?.to_string())
+        .await?;
+    cluster.kubectl(&["delete", "secret", "-n", NAMESPACE, "widget-operator-root"]).await.map(drop)
+}
+
 /// The bundle of every entry in a target.
 pub fn bundles_in(target: &Value) -> Result<Vec<Bundle>> {
     let read = |place: &String| {

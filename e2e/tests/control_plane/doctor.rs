@@ -147,6 +147,17 @@ async fn a_broken_link_is_named_with_what_it_blocks_and_its_fix_lets_writes_thro
     assert_fix_unblocks(&stage, "no-endpoints", (&path, &object)).await;
     stage.send("DELETE", SERVICE, &json!({})).await.unwrap();
     assert_fix_unblocks(&stage, "no-service", (&path, &object)).await;
+
+    let spec = json!({"clusterIP": "None", "ports": [{"port": 9443}]});
+    let headless = json!({"metadata": {"name": "widget-operator"}, "spec": spec});
+    stage.send("POST", "/api/v1/namespaces/widgets/services", &headless).await.unwrap();
+    found(&stage, "headless-service").await;
+    let refused = || async {
+        let answer = format!("{:?}", stage.send("POST", &path, &object).await);
+        ensure!(answer.contains("cannot route to service"), "{answer}");
+        Ok(())
+    };
+    until("the API server refuses a headless Service", refused).await.unwrap();
 }
 
 #[tokio::test]
@@ -277,13 +288,21 @@ async fn webhooks_that_block_pods_are_found_and_their_fixes_let_pods_start() {
     assert_fix_unblocks(&stage, "blocks-system", (&pods_in("kube-system"), &pod)).await;
     assert_fix_unblocks(&stage, "blocks-own-pods", (&pods_in("widgets"), &pod)).await;
 
+    let both =
+        [found(&stage, "blocks-own-pods").await, found(&stage, "blocks-system").await].concat();
+    paste(&stage, &both, "command").await;
+    assert_eq!(
+        [findings(&stage, "blocks-own-pods").await, findings(&stage, "blocks-system").await]
+            .concat(),
+        [] as [Value; 0]
+    );
+
     let install = widget_operator::install("default", "image");
     let twin = widget_operator::webhooks::webhooks().manifests(install).unwrap();
     for object in twin.objects().iter().filter(|object| object.metadata.namespace.is_some()) {
         stage.apply(json!(object)).await.unwrap();
     }
     stage.apply(on_pods("second", "default")).await.unwrap();
-    paste(&stage, &found(&stage, "blocks-own-pods").await, "command").await;
     assert_fix_unblocks(&stage, "admission-cycle", (&pods_in("widgets"), &pod)).await;
 }
 

@@ -3,13 +3,14 @@
 use std::net::TcpListener;
 
 use anyhow::ensure;
-use evenkeel::Install;
+use evenkeel::{Denial, Hook, Install, Options, Webhooks};
 use evenkeel_cli::load::{Expectation, Pace, Sample};
 use evenkeel_e2e::stage::{self, CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{self, during, during_with, steady, widget, widgets};
 use evenkeel_testkit::{ControlPlane, until};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::probe::configuration;
 use crate::readiness::with_objects_stored_in_the_old_version;
 use crate::{PROGRAM, assert_lossless, installed, revisions, serving};
 
@@ -157,12 +158,10 @@ async fn the_documented_uninstall_leaves_nothing_behind_or_blocked() {
     let stage = with_objects_stored_in_the_old_version().await;
     stage.serve(&stage.example(), 2).await.unwrap();
 
-    stage.kubectl(&["delete", "crd", "widgets.example.com"]).await.unwrap();
-    let manifests = stage::manifests(&[]).unwrap().to_string();
-    stage.kubectl_with(&["delete", "--ignore-not-found", "-f", "-"], &manifests).await.unwrap();
-    stage.kubectl(&["delete", "secret", "-n", NAMESPACE, "widget-operator-root"]).await.unwrap();
+    stage::uninstall(&stage).await.unwrap();
     stage.pods.stop().await.unwrap();
 
+    let manifests = stage::manifests(&[]).unwrap().to_string();
     for path in [SECRET, CRD, VALIDATING] {
         assert!(stage.get(path).await.unwrap_err().to_string().contains("not found"), "{path}");
     }
@@ -170,4 +169,42 @@ async fn the_documented_uninstall_leaves_nothing_behind_or_blocked() {
         stage.kubectl_with(&["get", "--ignore-not-found", "-f", "-"], &manifests).await.unwrap(),
         ""
     );
+}
+
+#[tokio::test]
+async fn the_users_own_objects_can_be_named() {
+    let plane = ControlPlane::start().await.unwrap();
+    let any_port = ([127, 0, 0, 1], 0).into();
+    let deny = || async |_: Value, _| Err(Denial::forbidden("as declared"));
+    let server = Webhooks::new("test")
+        .secret("my-root")
+        .validating_configuration("first")
+        .validating_configuration("second")
+        .validate_as(Hook::new("first.example.com").path("/first"), deny())
+        .validate_as(Hook::new("second.example.com").path("/second"), deny())
+        .bind_with(plane.client(), Options::default().listen(any_port).health_listen(any_port));
+    let server = server.await.unwrap();
+    let address = server.address();
+    tokio::spawn(server.run(std::future::pending()));
+    for (name, resource) in [("first", "configmaps"), ("second", "limitranges")] {
+        plane
+            .apply(configuration(
+                name,
+                json!({"url": format!("https://{address}/{name}")}),
+                resource,
+            ))
+            .await
+            .unwrap();
+        let denied = || async {
+            let path = format!("/api/v1/namespaces/default/{resource}?dryRun=All");
+            let answer = format!(
+                "{:?}",
+                plane.send("POST", &path, &json!({"metadata": {"name": "a"}})).await
+            );
+            ensure!(answer.contains("as declared"), "{answer}");
+            Ok(())
+        };
+        until("the webhook denies", denied).await.unwrap();
+    }
+    plane.get("/api/v1/namespaces/default/secrets/my-root").await.unwrap();
 }

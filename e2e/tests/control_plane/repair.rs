@@ -12,7 +12,7 @@ use evenkeel_e2e::traffic::{self, during, steady};
 use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
 use serde_json::{Value, json};
 
-use crate::{PROGRAM, assert_lossless, event, installed, serving};
+use crate::{PROGRAM, assert_lossless, event, installed, revisions, serving};
 
 #[tokio::test]
 async fn a_wiped_placeholder_or_expired_bundle_is_repaired_by_any_replica() {
@@ -156,4 +156,24 @@ async fn a_bundle_is_repaired_even_when_the_watch_has_stalled() {
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     plane.send("PATCH", VALIDATING, &wipe).await.unwrap();
     pod.shows("/metrics", "evenkeel_bundle_repairs_total{").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn a_replica_whose_clock_is_years_off_warns_and_does_no_harm() {
+    let stage = installed(&[]).await;
+    stage.serve(&stage.example().env("EVENKEEL_CONNECTION_AGE", "0s"), 1).await.unwrap();
+    let before = revisions(&stage).await;
+    let library =
+        format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    assert!(std::path::Path::new(&library).exists(), "install libfaketime");
+    let skewed = stage
+        .example()
+        .env("LD_PRELOAD", library)
+        .env("FAKETIME", "+20y")
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    let skewed = skewed.env("EVENKEEL_CONNECTION_AGE", "0s");
+    assert_lossless(during(&[&stage], steady(), stage.pods.roll(&skewed)).await);
+    assert!(event(&stage, "ClockSkew").await.contains("off the API server's"));
+    assert_eq!(revisions(&stage).await, before);
 }

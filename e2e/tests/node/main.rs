@@ -1,6 +1,7 @@
 //! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
 //! `cargo test --workspace -- --ignored`.
 
+mod diagnosis;
 mod pods;
 
 use std::time::Duration;
@@ -9,9 +10,8 @@ use anyhow::ensure;
 use evenkeel_cli::load::{Cause, Pace, Tally};
 use evenkeel_e2e::stage::{self, NAMESPACE};
 use evenkeel_e2e::traffic::{self, during, steady};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::Node;
 use pods::{Timeline, install, kubectl, restart};
-use serde_json::{Value, json};
 
 /// Old pods must be gone this long after their successor is Ready.
 const GONE_WITHIN: Duration = Duration::from_secs(20);
@@ -95,10 +95,7 @@ async fn deleting_the_secret_and_rolling_loses_no_call_and_uninstalling_leaves_n
     };
     assert_lossless(&node, steady(), upset).await;
 
-    kubectl(&node, "delete crd widgets.example.com").await.unwrap();
-    let manifests = stage::manifests(&[]).unwrap().to_string();
-    node.kubectl_with(&["delete", "--ignore-not-found", "-f", "-"], &manifests).await.unwrap();
-    kubectl(&node, "delete secret widget-operator-root").await.unwrap();
+    stage::uninstall(&node).await.unwrap();
     pods::await_count(&node, 0).await.unwrap();
     assert_eq!(kubectl(&node, "get secrets -o name").await.unwrap(), "");
 }
@@ -123,70 +120,4 @@ async fn without_the_drain_deleting_the_only_replica_loses_calls() {
     let tally = during(&[&node], steady(), deletion).await.unwrap();
     println!("{tally}");
     assert!(tally.count(Cause::Connection) > 0 && tally.count(Cause::Unchecked) == 0, "{tally}");
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs root"]
-async fn from_outside_pods_are_probed_by_port_forward_and_the_doctors_fix_brings_them_back() {
-    let node = install(2).await;
-    let evenkeel = async |command: &str| {
-        let output = node
-            .command(pods::PROGRAM)
-            .args(["evenkeel", command, "--review", "-o", "json"])
-            .output()
-            .await
-            .unwrap();
-        serde_json::from_slice::<Value>(&output.stdout).unwrap()
-    };
-    let each = async |field: &str| {
-        let results = evenkeel("probe").await["results"].take();
-        results
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|result| json!([result["route"], result[field]]))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(each("ok").await, vec![json!(["port-forward", true]); 8]);
-    assert_eq!(evenkeel("doctor").await["findings"], json!([]));
-
-    let retarget =
-        |port: Value| json!([{"op": "replace", "path": "/spec/ports/0/targetPort", "value": port}]);
-    let service = "/api/v1/namespaces/widgets/services/widget-operator";
-    node.send("PATCH", service, &retarget(9.into())).await.unwrap();
-    let refused = || async {
-        let layers = each("failedLayer").await;
-        ensure!(layers == vec![json!(["port-forward", "tcp"]); 8], "{layers:?}");
-        Ok(())
-    };
-    until("the probe finds a closed port", refused).await.unwrap();
-    node.send("PATCH", service, &retarget("webhook".into())).await.unwrap();
-
-    kubectl(&node, "scale deployment/widget-operator --replicas=0").await.unwrap();
-    pods::await_count(&node, 0).await.unwrap();
-    let finding = evenkeel("doctor").await["findings"][0].take();
-    assert_eq!(finding["code"], "no-endpoints", "{finding}");
-    node.paste(finding["fix"]["command"].as_str().unwrap()).await.unwrap();
-    traffic::await_serving(&node).await.unwrap();
-}
-
-#[tokio::test]
-#[ignore = "needs root"]
-async fn a_name_that_does_not_resolve_fails_at_dns() {
-    // With no network and no /run, no resolver can be reached, by address or by socket.
-    let mut sealed = tokio::process::Command::new("unshare");
-    sealed.args([
-        "--net",
-        "--mount",
-        "sh",
-        "-c",
-        r#"mount -t tmpfs run /run && exec "$@""#,
-        "sh",
-        pods::PROGRAM,
-    ]);
-    sealed
-        .args(["evenkeel", "probe", "--url", "https://hook.invalid/", "-o", "json"])
-        .env("NO_PROXY", "*");
-    let printed: Value = serde_json::from_slice(&sealed.output().await.unwrap().stdout).unwrap();
-    assert_eq!(printed["results"][0]["failedLayer"], "dns", "{printed}");
 }

@@ -131,6 +131,21 @@ impl Exchange<'_> {
                 Some(Layer::Tls),
                 format!("with no caBundle, the system's roots apply, and {cause}"),
             )),
+            // The API server takes some old keys and ciphers that rustls doesn't.
+            (Err((_, cause)), None)
+                if !chain.is_empty() && cause.contains("invalid peer certificate") =>
+            {
+                Err((
+                    None,
+                    format!("its chain is trusted, but this probe cannot use its key: {cause}"),
+                ))
+            }
+            (Err((layer, cause)), None) if cause.contains("HandshakeFailure") => Err((
+                layer,
+                format!(
+                    "{cause}; it may want a client certificate, or a CBC cipher, which this probe lacks"
+                ),
+            )),
             (Err(stop), None) if futures::future::FusedFuture::is_terminated(&refusal) => Err(stop),
             (Err(stop), None) => {
                 Err(timeout(LAST_WORD, refusal).await.ok().flatten().map_or(stop, refused))

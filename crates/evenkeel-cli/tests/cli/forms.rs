@@ -131,6 +131,10 @@ fn bad_input_gets_its_file_line_and_cause() {
             HEALTHY.replace("port: 443, path", "port: https, path").into(),
             "stdin:10: clientConfig.service.port",
         ),
+        (
+            HEALTHY.replace("name: hook, port", "name: '{{ .Values.name }}', port").into(),
+            "stdin:9: this is an unrendered template",
+        ),
         (b"kind: A\nname: caf\xe9\n".to_vec(), "stdin:2: this is not UTF-8"),
         (b"a: &a [*a]".to_vec(), "stdin:1: this alias"),
         (Vec::new(), "holds no Kubernetes object"),

@@ -61,7 +61,25 @@ fn faults_in_the_registration() {
     }
     assert_finds(&changed(&[(SERVICE, "url: https://host:8443/a/b")]), &[]);
     assert_finds(&changed(&[("/validate", "/Validate")]), &["error invalid-url"]);
-    assert_finds(&changed(&[("name: hook, port", "name: typo, port")]), &["error no-service"]);
+    let typo = changed(&[("name: hook, port", "name: typo, port")]);
+    assert_finds(&typo, &["warning no-service"]);
+    assert_finds(
+        &format!("{typo}---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: policy}}}}"),
+        &["error no-service"],
+    );
+    assert_finds(
+        &changed(&[("{namespace: policy, name", "{namespace: kube-system, name")]),
+        &["error no-service"],
+    );
+    assert_finds(
+        &changed(&[("  selector: {app", "  clusterIP: None\n  selector: {app")]),
+        &["warning headless-service"],
+    );
+    assert!(
+        !lint(changed(&[(SERVICE, "url: https://user:hunter2@host/")]))
+            .to_string()
+            .contains("hunter2")
+    );
     assert_finds(HEALTHY.split("---").next().unwrap(), &["? no-service"]);
     assert_finds(&changed(&[("port: 443, path", "port: 8443, path")]), &["error port-mismatch"]);
     assert_finds(&changed(&[("targetPort: https", "targetPort: typo")]), &["error port-mismatch"]);
@@ -117,6 +135,22 @@ fn webhooks_that_block_what_they_need() {
         &["error blocks-own-pods"],
     );
 
+    let on_slices = changed(&[
+        own,
+        exempt,
+        ("[\"\"]", "['*']"),
+        ("[pods]", "[endpointslices]"),
+        ("[CREATE]", "[UPDATE]"),
+    ]);
+    assert_finds(&on_slices, &["error blocks-own-pods"]);
+    assert_finds(
+        &on_slices.replace(
+            "  name: hook\n  namespace",
+            "  name: hook\n  labels: {app: hook}\n  namespace",
+        ),
+        &[],
+    );
+
     let leases =
         [system, ignore, ("[\"\"]", "['*']"), ("[pods]", "[leases]"), ("[CREATE]", "[UPDATE]")];
     assert_finds(&changed(&leases), &["warning blocks-system"]);
@@ -127,6 +161,9 @@ fn webhooks_that_block_what_they_need() {
         .replace("policy,", "other,")
         .replace("policy]", "other]");
     assert_finds(&format!("{HEALTHY}---\n{second}"), &["error admission-cycle"; 2]);
+    let conditional =
+        second.replace("sideEffects: None", "matchConditions: [{name: a, expression: b}]");
+    assert_finds(&format!("{HEALTHY}---\n{conditional}"), &["? admission-cycle"; 2]);
     assert_finds(&format!("{HEALTHY}---\n{}", second.replace("other]", "other, policy]")), &[]);
 }
 
@@ -166,6 +203,16 @@ fn faults_in_the_workload() {
     );
     assert_finds(&changed(&[("  replicas: 2\n", "")]), &["warning single-replica"]);
     assert_finds(&changed(&[("PodDisruptionBudget", "Other")]), &["warning no-disruption-budget"]);
+    assert_finds(&changed(&[("replicas: 2", "replicas: 0")]), &["warning single-replica"]);
+    let no_surge = ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: 0}}");
+    assert_finds(&changed(&[no_surge]), &["error unsafe-rollout", "warning single-replica"]);
+    assert_finds(
+        &changed(&[(
+            "          readinessProbe",
+            "        - name: sidecar\n          readinessProbe",
+        )]),
+        &["warning no-readiness-probe"],
+    );
     for (strategy, expected) in [
         ("{type: Recreate}", &["error unsafe-rollout"][..]),
         ("{rollingUpdate: {maxUnavailable: 100%}}", &["error unsafe-rollout"]),

@@ -28,6 +28,7 @@ pub enum Severity {
 pub enum Code {
     InvalidUrl,
     NoService,
+    HeadlessService,
     PortMismatch,
     ConversionDeadlock,
     NoEndpoints,

@@ -126,7 +126,12 @@ impl Layer {
         let (layer, meaning) =
             if has(&["unable to load root certificates", "could not get REST client"]) {
                 (Self::Config, "cannot use the caBundle")
-            } else if has(&["no endpoints available", "\" not found", "no service port"]) {
+            } else if has(&[
+                "no endpoints available",
+                "\" not found",
+                "no service port",
+                "cannot route to service",
+            ]) {
                 (Self::Endpoints, "finds no pod behind the Service")
             } else if has(&["no such host", "lookup "]) {
                 (Self::Dns, "cannot look up the host, and does not use the cluster's DNS")

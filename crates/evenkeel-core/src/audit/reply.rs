@@ -33,8 +33,16 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
     let (resource, subresource) =
         subject.resource.split_once('/').unwrap_or((&subject.resource, ""));
     let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
-    let metadata = json!({"name": "evenkeel-probe", "namespace": "default"});
-    let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}});
+    let metadata =
+        json!({"name": "evenkeel-probe", "namespace": "default", "labels": {}, "annotations": {}});
+    let spec = match kind.as_str() {
+        "Pod" => {
+            json!({"containers": [{"name": "app", "image": "example.com/app:1", "env": [], "volumeMounts": []}], "volumes": []})
+        }
+        _ => json!({}),
+    };
+    let object =
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
     let kind = json!({"group": group, "version": version, "kind": kind});
     let resource = json!({"group": group, "version": version, "resource": resource});
     let request = json!({
@@ -105,12 +113,19 @@ pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<(), String
                     "the reply's patchType is {patch_type}, and must be JSONPatch"
                 ));
             }
-            let patch: json_patch::Patch = serde_json::from_slice(&patch)
+            // Go writes an empty list as null.
+            let patch: Option<json_patch::Patch> = serde_json::from_slice(&patch)
                 .map_err(|e| format!("the patch cannot be read: {e}"))?;
-            let applied = json_patch::patch(&mut review["request"]["object"].clone(), &patch);
-            applied.map_err(|error| {
-                format!("the patch does not apply to the object that was sent: {error}")
-            })
+            let object = &review["request"]["object"];
+            let applied = json_patch::patch(&mut object.clone(), &patch.unwrap_or_default());
+            // Of other kinds we can't make a whole object, and a mutator may count on what is missing.
+            match applied.err().filter(|_| object["kind"] == "Pod" || object["kind"] == "ConfigMap")
+            {
+                Some(error) => {
+                    Err(format!("the patch does not apply to the object that was sent: {error}"))
+                }
+                None => Ok(()),
+            }
         }
         _ => Ok(()),
     }

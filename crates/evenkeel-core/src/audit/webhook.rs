@@ -180,6 +180,10 @@ impl Webhook {
                 object
                     .refuse(&place, format!("{field} in {}: {}", object.reference(), error.inner()))
             })?;
+        let config = format!("{pointer}/clientConfig");
+        if object.file.is_some() && object.at(&config).to_string().contains("{{") {
+            return Err(object.refuse(&config, super::manifest::TEMPLATE));
+        }
         let entry = entry.unwrap_or_default();
         let (name, beta) = match kind {
             TargetKind::Crd => (object.name().to_owned(), false),
@@ -211,7 +215,8 @@ impl Serialize for Webhook {
             "type": self.kind.webhook_type(),
             "failurePolicy": if self.fails_closed { "Fail" } else { "Ignore" },
             "service": self.service().map(ServiceRef::to_string),
-            "url": self.entry.client_config.url,
+            // Not as it was written, since an invalid one may hold a password.
+            "url": self.entry.client_config.url.as_ref().and_then(|url| check_url(url).ok()).map(String::from),
             "file": self.object.file.as_deref(),
             "line": self.object.line_of(&self.pointer),
         });

@@ -63,6 +63,7 @@ pub struct Qualified {
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "named as on the wire")]
 pub struct Request {
+    #[serde(deserialize_with = "super::uid")]
     pub uid: String,
     pub operation: Operation,
     #[serde(default)]
@@ -112,9 +113,6 @@ impl Request {
     /// Reads a review.
     pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
         let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
-        if request.uid.is_empty() {
-            return Err(PROTOCOL.refuse("its request has no uid"));
-        }
         Ok(Self { review_version, ..request })
     }
 

@@ -15,6 +15,7 @@ const PROTOCOL: Protocol = Protocol {
 /// The request in a review.
 #[derive(Debug, Deserialize)]
 pub struct Request {
+    #[serde(deserialize_with = "super::uid")]
     uid: String,
     /// The `group/version` to convert to.
     #[serde(rename = "desiredAPIVersion")]
@@ -47,9 +48,6 @@ impl Request {
     /// Reads a review.
     pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
         let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
-        if request.uid.is_empty() {
-            return Err(PROTOCOL.refuse("its request has no uid"));
-        }
         Ok(Self { review_version, ..request })
     }
 

@@ -44,6 +44,12 @@ pub fn decode<T: DeserializeOwned>(object: &RawValue) -> Result<T, Misfit> {
     })
 }
 
+/// A reply under an empty uid would show the user an internal error, and not our verdict.
+fn uid<'de, D: serde::Deserializer<'de>>(json: D) -> Result<String, D::Error> {
+    let uid = Some(String::deserialize(json)?).filter(|uid| !uid.is_empty());
+    uid.ok_or_else(|| serde::de::Error::custom("its request has no uid"))
+}
+
 /// One of the two protocols.
 struct Protocol {
     described: &'static str,

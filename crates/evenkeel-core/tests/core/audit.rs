@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 use evenkeel_core::audit::reply::{Subject, admission_review, check};
-use evenkeel_core::audit::{Steadiness, manifest};
+use evenkeel_core::audit::*;
 use evenkeel_core::trust::TargetKind::{Mutating, Validating};
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ fn a_reply_is_checked_as_the_api_server_checks_it() {
         (Validating, json!({"allowed": false}), ""),
         (Mutating, patched(BASE64_STANDARD.encode(&good).into()), ""),
         (Mutating, patched(good.as_bytes().into()), ""),
+        (Mutating, patched(BASE64_STANDARD.encode("null").into()), ""),
         (Mutating, json!({"uid": ""}), "uid"),
         (Mutating, json!({"patchType": "JSONPatch"}), "both patch and patchType"),
         (Mutating, patched(good.as_str().into()), "not base64"),
@@ -58,4 +59,40 @@ fn damaged_manifests_never_panic() {
         read += usize::from(manifest::read("file", &damaged).is_ok());
     }
     assert!(read > 0);
+}
+
+#[test]
+fn a_sidecar_injector_passes() {
+    let review = admission_review("v1beta1", &Subject { kind: "Pod".into(), ..Subject::default() });
+    let patch =
+        BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/spec/containers/-", "value": {}}]"#);
+    let reply = json!({"response": {"allowed": true, "patch": patch}});
+    assert_eq!(check(Mutating, &review, reply.to_string().as_bytes()), Ok(()));
+}
+
+#[test]
+fn a_network_policy_explains_a_failure_only_on_a_route_that_it_is_on() {
+    let policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {ingress: [{from: [{podSelector: {}}]}]}}";
+    let install = "
+{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+ webhooks: [{clientConfig: {service: {namespace: a, name: b}}, rules: [{}]}]}
+---
+{apiVersion: v1, kind: Service, metadata: {name: b}, spec: {selector: {c: d}, ports: [{port: 443}]}}
+---
+{apiVersion: apps/v1, kind: DaemonSet, spec: {template: {metadata: {labels: {c: d}}}}}";
+    let objects = manifest::read("test", format!("{policy}\n---{install}").as_bytes()).unwrap();
+    let inventory = Inventory::new(objects.into_iter().map(Into::into), Source::Files).unwrap();
+    for (route, code) in
+        [(Route::PortForward, Code::Unreachable), (Route::ApiServer, Code::NetworkPolicyBlocks)]
+    {
+        let probes =
+            vec![Probed { route, ..Probed::default() }.ended(Err((Layer::Tcp, "no".into())))];
+        let first = diagnose(&inventory, &[Evidence { probes, writes: Vec::new() }], crate::EPOCH)
+            .findings
+            .remove(0);
+        assert_eq!(
+            (first.code, first.severity, first.blocks.is_some()),
+            (code, Severity::Error, true)
+        );
+    }
 }

@@ -76,3 +76,20 @@ fn another_tools_secret_is_read_by_its_contents() {
     assert_eq!(error(&[("crt", crt), ("key", "placeholder".into())]), IssuedError::NoKey);
     assert_eq!(error(&[("crt", "placeholder".into()), ("key", key)]), IssuedError::NoCertificate);
 }
+
+/// Every release must open this file as it is. Its key was made for this test, and guards nothing.
+#[test]
+fn a_secret_of_format_1_opens_whole() {
+    let stored: std::collections::BTreeMap<String, String> =
+        serde_json::from_str(include_str!("secret-format-1.json")).unwrap();
+    let stored: Data = stored.into_iter().map(|(key, text)| (key, text.into_bytes())).collect();
+    let record = decode(&stored).unwrap().unwrap();
+    assert!(
+        record.is_settled() && record.root.certificate().is_root_of("widgets/widget-operator-root")
+    );
+    assert_eq!(
+        record.ancestors.iter().map(|ancestor| ancestor.revoked).collect::<Vec<_>>(),
+        [false, true]
+    );
+    assert_eq!(encode(&record), stored);
+}

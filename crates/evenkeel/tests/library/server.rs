@@ -62,6 +62,13 @@ async fn bad_requests_get_a_4xx_that_names_the_cause() {
             "admission.k8s.io/v2",
         ),
         ("POST", PATH, &" ".repeat(1_000_000), 413, "limit of 100000 bytes"),
+        (
+            "POST",
+            PATH,
+            &good.replace(named("ok")["request"]["uid"].as_str().unwrap(), ""),
+            400,
+            "has no uid",
+        ),
         ("GET", PATH, "", 405, "use POST"),
         ("POST", "/readyz", "", 405, "use GET"),
         (

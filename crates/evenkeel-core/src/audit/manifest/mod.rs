@@ -13,7 +13,7 @@ use super::{BadInput, Object};
 /// The largest file. The largest install manifests are a few megabytes.
 pub const MAX_BYTES: usize = 64 << 20;
 
-const TEMPLATE: &str =
+pub(super) const TEMPLATE: &str =
     "this is an unrendered template: render it first, with helm template or the like";
 
 /// The line, and what is wrong there.

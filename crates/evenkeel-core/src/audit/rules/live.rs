@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Case, examine};
 use crate::audit::Severity::{Error, Warning};
 use crate::audit::finding::waives;
-use crate::audit::{Code, Finding, Fix, Inventory, Layer, Object, Probed, Report};
+use crate::audit::{Code, Finding, Fix, Inventory, Layer, Object, Probed, Report, Route};
 use crate::pki::Certificate;
 use crate::trust::TargetKind;
 
@@ -51,18 +51,21 @@ fn check_links(case: &mut Case<'_>, probes: &[Probed]) {
     let Some((failed, layer)) =
         Probed::first_failure(probes).and_then(|p| Some((p, p.failed_layer?)))
     else {
-        // Not every network enforces its policies, and a call that got through settles it.
-        if probes.iter().any(|probe| probe.ok && probe.route == crate::audit::Route::ApiServer) {
-            case.report.findings.retain(|finding| finding.code != Code::NetworkPolicyBlocks);
+        // These two turn on how the cluster is set up, and a call that got through settles that.
+        if probes.iter().any(|probe| probe.ok && probe.route == Route::ApiServer) {
+            case.report.findings.retain(|finding| {
+                ![Code::NetworkPolicyBlocks, Code::HeadlessService].contains(&finding.code)
+            });
         }
         return;
     };
     let explains: &[Code] = match layer {
         Layer::Config => &[Code::InvalidUrl, Code::PlaceholderCaBundle],
-        Layer::Endpoints => &[Code::NoService, Code::PortMismatch],
-        Layer::Tcp => &[Code::NetworkPolicyBlocks],
+        Layer::Endpoints => &[Code::NoService, Code::HeadlessService, Code::PortMismatch],
+        // No policy stands in the way of a port-forward.
+        Layer::Tcp if failed.route != Route::PortForward => &[Code::NetworkPolicyBlocks],
         Layer::Tls => &[Code::ExpiredCaBundle],
-        Layer::Dns | Layer::Http | Layer::Review => &[],
+        Layer::Dns | Layer::Tcp | Layer::Http | Layer::Review => &[],
     };
     let known = case.report.findings.iter().position(|finding| explains.contains(&finding.code));
     let at = known.unwrap_or(case.report.findings.len());
@@ -83,6 +86,7 @@ fn check_links(case: &mut Case<'_>, probes: &[Probed]) {
         probes.iter().any(|probe| probe.ok && !probe.unready && probe.route == failed.route);
     if let Some(finding) = case.report.findings.get_mut(at) {
         let share = if some_work { "on the replicas that fail, " } else { "" };
+        finding.severity = Error;
         finding.blocks = Some(format!("{share}{}", case.webhook.at_stake()));
     }
 }

@@ -1,6 +1,7 @@
 //! The rules that turn an inventory into findings.
 
 mod bundle;
+mod cycle;
 mod deadlock;
 mod live;
 mod reach;
@@ -25,7 +26,7 @@ fn examine(inventory: &Inventory, now: Timestamp, mut more: impl FnMut(&mut Case
     let mut report = Report::default();
     let backends: Vec<_> =
         inventory.webhooks.iter().map(|webhook| Backend::of(webhook, inventory)).collect();
-    let cycles = deadlock::Cycles::find(inventory, &backends);
+    let cycles = cycle::Cycles::find(inventory, &backends);
     for (index, (webhook, backend)) in inventory.webhooks.iter().zip(&backends).enumerate() {
         let mut case = Case {
             index,

@@ -25,7 +25,20 @@ pub(super) fn check(case: &mut Case<'_>) {
         (Ok(Address::Url(_)), _) => {}
         (Ok(Address::Service(service)), None) => missing_service(case, service),
         (Ok(_), Some(backend)) if backend.service.text("/spec/type") == "ExternalName" => {}
-        (Ok(_), Some(backend)) => check_ports(case, backend),
+        (Ok(_), Some(backend)) => {
+            if backend.service.text("/spec/clusterIP") == "None" {
+                let message = "it is headless, so no call can succeed unless the API server runs with --enable-aggregator-routing";
+                let fix = Fix::advice("put a Service with a cluster IP in front of the webhook");
+                case.flag_at(
+                    (backend.service, "/spec/clusterIP"),
+                    Warning,
+                    Code::HeadlessService,
+                    message,
+                    fix,
+                );
+            }
+            check_ports(case, backend);
+        }
     }
 }
 
@@ -45,14 +58,11 @@ fn missing_service(case: &mut Case<'_>, service: &ServiceRef) {
             Error,
             format!("is not in the input, which has that name in namespace {}", other.namespace()),
         )
+    } else if inventory.all("Namespace", "").any(|defined| defined.name() == service.namespace) {
+        (Error, "is not in the input, which creates that namespace".to_owned())
     } else if neighbours.peek().is_some() {
-        (
-            Error,
-            format!(
-                "is not in the input, which has {} there",
-                neighbours.take(5).collect::<Vec<_>>().join(", ")
-            ),
-        )
+        let others = neighbours.take(5).collect::<Vec<_>>().join(", ");
+        (Warning, format!("is not in the input, which has {others} there"))
     } else {
         return case.leave_open(
             Code::NoService,
@@ -64,7 +74,7 @@ fn missing_service(case: &mut Case<'_>, service: &ServiceRef) {
         severity,
         Code::NoService,
         "/clientConfig/service",
-        format!("service {service} {problem}, so no call can succeed"),
+        format!("service {service} {problem}, and without it no call can succeed"),
         fix,
     );
 }

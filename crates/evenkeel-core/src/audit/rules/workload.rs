@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Case;
 use crate::audit::Severity::{Error, Warning};
 use crate::audit::backend::Workload;
+use crate::audit::object::items;
 use crate::audit::selector::Selector;
 use crate::audit::{Code, Fix};
 
@@ -23,8 +24,12 @@ pub(super) fn check(case: &mut Case<'_>) {
         .iter()
         .filter(|workload| target.is_none_or(|name| workload.port(name).is_some()))
     {
-        if workload.containers().all(|container| container["readinessProbe"].is_null()) {
-            let message = "it has no readiness probe, so a new pod gets calls before it listens or is trusted";
+        let port = backend.target_port().and_then(|target| workload.port(target));
+        let mut serving = workload
+            .containers()
+            .filter(|container| port.is_none_or(|port| items(&container["ports"]).contains(port)));
+        if serving.all(|container| container["readinessProbe"].is_null()) {
+            let message = "the webhook's container has no readiness probe, so a new pod gets calls before it listens or is trusted";
             let fix = Fix::advice(
                 "add a readiness probe that passes only once the webhook's port serves",
             );
@@ -45,13 +50,17 @@ pub(super) fn check(case: &mut Case<'_>) {
 
 fn check_rollout(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64) {
     let object = workload.object;
-    let unavailable = match object.at("/spec/strategy/rollingUpdate/maxUnavailable") {
-        Value::String(percent) => percent
-            .trim_end_matches('%')
-            .parse()
-            .map_or(0, |p: u64| p.saturating_mul(replicas) / 100),
-        count => count.as_u64().unwrap_or(0),
+    // In hundredths of a pod. Kubernetes rounds the surge up and the unavailable pods down.
+    let share = |field: &str| match &object.at("/spec/strategy/rollingUpdate")[field] {
+        Value::Number(count) => count.as_u64().unwrap_or(0).saturating_mul(100),
+        percent => percent
+            .as_str()
+            .and_then(|p| p.trim_end_matches('%').parse().ok())
+            .unwrap_or(25_u64)
+            .saturating_mul(replicas),
     };
+    // With no surge, a rollout could not move unless one pod may go.
+    let unavailable = (share("maxUnavailable") / 100).max((share("maxSurge") == 0).into());
     let problem = match (object.kind(), object.text("/spec/strategy/type")) {
         ("Deployment", "Recreate") => "its strategy is Recreate",
         ("Deployment", _) if replicas > 0 && unavailable >= replicas => {
@@ -75,8 +84,10 @@ fn check_disruption(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64,
     let (object, inventory) = (workload.object, case.inventory);
     let can_tell = |kind| inventory.is_complete(kind, namespace) || object.file.is_some();
     let mut budgets = inventory.all("PodDisruptionBudget", namespace);
-    if replicas == 1 && can_tell("HorizontalPodAutoscaler") {
-        let message = "it may run one replica, so a node drain or a crash leaves no pod to call";
+    if (replicas == 1 || (replicas == 0 && !case.is_live())) && can_tell("HorizontalPodAutoscaler")
+    {
+        let message =
+            "it may run fewer than two replicas, so a node drain or a crash leaves no pod to call";
         let fix = Fix::advice("run at least two replicas");
         // An autoscaler would take the change back.
         let scaled = inventory.all("HorizontalPodAutoscaler", namespace).next().is_some();
