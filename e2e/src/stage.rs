@@ -131,9 +131,16 @@ impl Stage {
         Ok(bundles)
     }
 
-    /// Overwrites every bundle in `target` as the field manager `writer`. An empty `pem` wipes them.
+    /// Overwrites every bundle in `target` as the field manager `writer`. An empty `pem` wipes
+    /// them.
     pub async fn set_bundles(&self, target: &str, pem: &str, writer: &str) -> Result<Value> {
-        let add = |place: String| json!({"op": "add", "path": place, "value": BASE64_STANDARD.encode(pem)});
+        let add = |place: String| {
+            json!({
+                "op": "add",
+                "path": place,
+                "value": BASE64_STANDARD.encode(pem),
+            })
+        };
         let patch = bundle_places(&self.get(target).await?).into_iter().map(add).collect();
         self.send("PATCH", &format!("{target}?fieldManager={writer}"), &patch).await
     }
@@ -142,7 +149,12 @@ impl Stage {
     pub async fn put_secret(&self, name: &str, data: &[(&str, String)]) -> Result<Value> {
         let data: serde_json::Map<_, _> =
             data.iter().map(|(key, text)| ((*key).into(), text.clone().into())).collect();
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": name},
+            "stringData": data,
+        });
         let secrets = format!("/api/v1/namespaces/{NAMESPACE}/secrets");
         match self.send("PUT", &format!("{secrets}/{name}"), &secret).await {
             Ok(replaced) => Ok(replaced),

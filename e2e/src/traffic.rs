@@ -15,7 +15,12 @@ pub fn widgets(version: &str) -> String {
 
 /// A Widget.
 pub fn widget(version: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": format!("example.com/{version}"), "kind": "Widget", "metadata": {"name": name}, "spec": spec})
+    json!({
+        "apiVersion": format!("example.com/{version}"),
+        "kind": "Widget",
+        "metadata": {"name": name},
+        "spec": spec,
+    })
 }
 
 /// Writes that need each of the three webhooks.

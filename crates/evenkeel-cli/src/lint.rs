@@ -56,9 +56,11 @@ impl Lint {
         match self.reporting.output {
             Output::Text => report::print(&report, inventory.webhooks.len())?,
             Output::Json => {
-                output::json(
-                    &json!({"webhooks": inventory.webhooks, "findings": report.findings, "undecided": report.undecided}),
-                )?;
+                output::json(&json!({
+                    "webhooks": inventory.webhooks,
+                    "findings": report.findings,
+                    "undecided": report.undecided,
+                }))?;
             }
         }
         Ok(self.reporting.health(&report))

@@ -88,7 +88,8 @@ impl ApiServer {
         let address = SocketAddr::from((sandbox.address(), API_PORT));
         // No controller makes each namespace's default ServiceAccount, which that plugin wants.
         let flags = format!(
-            "--service-cluster-ip-range={} --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount",
+            "--service-cluster-ip-range={} --endpoint-reconciler-type=none \
+             --disable-admission-plugins=ServiceAccount",
             sandbox.service_range()
         );
         let command = servers::api_server(address, etcd_address, &flags).await?;

@@ -18,7 +18,8 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// Writes the files that [`api_server`] names. Clients use the name `localhost` for any address.
+    /// Writes the files that [`api_server`] names. Clients use the name `localhost` for any
+    /// address.
     pub fn create(sandbox: &Sandbox, more_names: &[&str]) -> Result<Self> {
         let names = more_names.iter().chain(&["localhost"]).map(|&name| name.to_owned());
         let serving = rcgen::generate_simple_self_signed(Vec::from_iter(names))?;
@@ -46,7 +47,10 @@ impl Credentials {
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": token}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+            "contexts": [{
+                "name": "test",
+                "context": {"cluster": "test", "user": "test", "namespace": namespace},
+            }],
             "current-context": "test",
         });
         config.to_string()
@@ -77,7 +81,8 @@ pub(crate) async fn api_server(
 ) -> Result<Vec<OsString>> {
     let (ip, port) = (address.ip(), address.port());
     let flags = format!(
-        "--bind-address={ip} --advertise-address={ip} --secure-port={port} --etcd-servers=http://{etcd}
+        "--bind-address={ip} --advertise-address={ip} --secure-port={port}
+         --etcd-servers=http://{etcd}
          --tls-cert-file=api.crt --tls-private-key-file=api.key --token-auth-file=tokens.csv
          --service-account-signing-key-file=accounts.key --service-account-key-file=accounts.pub
          --service-account-issuer=https://kubernetes.default.svc --authorization-mode=RBAC

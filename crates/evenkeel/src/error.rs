@@ -7,7 +7,8 @@ use std::net::SocketAddr;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The [`Webhooks`](crate::Webhooks) or the [`Install`](crate::Install) cannot work as declared.
+    /// The [`Webhooks`](crate::Webhooks) or the [`Install`](crate::Install) cannot work as
+    /// declared.
     #[error("{0}")]
     Declaration(String),
     /// An [`Options`](crate::Options) value, or its environment variable, is unusable.

@@ -1,4 +1,5 @@
-//! Kubernetes webhooks that admit nothing unchecked while they install, and fail no call after that.
+//! Kubernetes webhooks that admit nothing unchecked while they install, and fail no call after
+//! that.
 //!
 //! Declare the handlers once, as [`Webhooks`]. The same declaration gives the install
 //! [`Manifests`] and the running [`Server`], which makes its own certificates, keeps every
@@ -19,7 +20,8 @@
 //! let webhooks = Webhooks::new("pod-policy").validate("team.pods.example.com", require_team);
 //!
 //! // At build time:
-//! print!("{}", webhooks.manifests(Install::in_cluster("pod-policy", "example.com/pod-policy:1"))?);
+//! let install = Install::in_cluster("pod-policy", "example.com/pod-policy:1");
+//! print!("{}", webhooks.manifests(install)?);
 //!
 //! // In the pod:
 //! let client = kube::Client::try_default().await?;

@@ -78,8 +78,8 @@ impl Options {
         Ok(options)
     }
 
-    /// Where to serve webhooks, over TLS: `EVENKEEL_LISTEN`, `[::]:9443`. `[::]` takes IPv4 too, and
-    /// works on a host without IPv6.
+    /// Where to serve webhooks, over TLS: `EVENKEEL_LISTEN`, `[::]:9443`. `[::]` takes IPv4 too,
+    /// and works on a host without IPv6.
     pub fn listen(self, listen: SocketAddr) -> Self {
         Self { listen, ..self }
     }
@@ -158,7 +158,8 @@ impl Options {
             format!("the drain deadline ({deadline:?}) is over a day: shorten it")
         } else if minimum > deadline {
             format!(
-                "the drain minimum ({minimum:?}) is past its deadline ({deadline:?}): raise the deadline"
+                "the drain minimum ({minimum:?}) is past its deadline ({deadline:?}): raise the \
+                 deadline"
             )
         } else if let Some(name) = self.namespace.as_ref().filter(|name| !is_dns_label(name)) {
             format!("{name:?} is not a namespace's name: use lowercase letters, digits and '-'")

@@ -114,15 +114,21 @@ impl Review {
         let request = json!({
             "uid": "test",
             "operation": operation,
-            "kind": {"group": group, "version": version, "kind": subject["kind"].as_str().unwrap_or_default()},
+            "kind": {
+                "group": group,
+                "version": version,
+                "kind": subject["kind"].as_str().unwrap_or_default(),
+            },
             "name": subject["metadata"]["name"],
             "namespace": subject["metadata"]["namespace"],
             "object": object,
             "oldObject": old,
         });
-        Self(
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}),
-        )
+        Self(json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": request,
+        }))
     }
 }
 

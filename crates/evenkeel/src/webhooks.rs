@@ -223,8 +223,8 @@ impl Webhooks {
                 is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
                 || {
                     format!(
-                        "the {what} cannot be called {name:?}: use up to 63 lowercase letters, digits \
-                     and '-', starting with a letter"
+                        "the {what} cannot be called {name:?}: use up to 63 lowercase letters, \
+                         digits and '-', starting with a letter"
                     )
                 },
             )?;

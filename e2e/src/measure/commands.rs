@@ -58,7 +58,8 @@ pub(super) async fn doctor(program: &Path) -> Result<()> {
     ensure!((count("webhooks"), count("findings")) == (200, 20), "{:#}", report["findings"]);
     let ratio = many.as_secs_f64() / few.as_secs_f64();
     println!(
-        "4 healthy webhooks: {few:.1?}; 200, of which 20 hang: {many:.1?}, or {ratio:.1} times as long"
+        "4 healthy webhooks: {few:.1?}; 200, of which 20 hang: {many:.1?}, or {ratio:.1} times as \
+         long"
     );
     Ok(())
 }

@@ -94,7 +94,8 @@ async fn wiped_bundle(stage: &Stage) -> Result<()> {
     let (gap, write) = (median(&mut gaps), median(&mut writes));
     let (worst, ratio) = (gaps[ROUNDS - 1], gap.as_secs_f64() / write.as_secs_f64());
     println!(
-        "wiped bundle: back in {gap:.0?} at the median and {worst:.0?} at worst; {ratio:.1} times one write ({write:.0?})"
+        "wiped bundle: back in {gap:.0?} at the median and {worst:.0?} at worst; {ratio:.1} times \
+         one write ({write:.0?})"
     );
     Ok(())
 }

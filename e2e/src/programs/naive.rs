@@ -84,9 +84,11 @@ impl Naive {
             (VALIDATING, "/webhooks/0"),
             (CRD, "/spec/conversion/webhook"),
         ] {
-            let mut patch = vec![
-                json!({"op": "add", "path": format!("{entry}/clientConfig/caBundle"), "value": bundle}),
-            ];
+            let mut patch = vec![json!({
+                "op": "add",
+                "path": format!("{entry}/clientConfig/caBundle"),
+                "value": bundle,
+            })];
             if self.fill_rules && path != CRD {
                 patch.push(json!({"op": "add", "path": format!("{entry}/rules"), "value": rules}));
             }
@@ -167,7 +169,11 @@ async fn answer(request: http::Request<Incoming>) -> Result<http::Response<Full<
         }
         Some("mutate") if spec.is_object() && spec["color"].is_null() => {
             let patch = json!([{"op": "add", "path": "/spec/color", "value": "blue"}]);
-            json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())})
+            json!({
+                "allowed": true,
+                "patchType": "JSONPatch",
+                "patch": BASE64_STANDARD.encode(patch.to_string()),
+            })
         }
         Some("validate") if spec["replicas"].as_u64() > Some(10) => {
             json!({"allowed": false, "status": {"message": "spec.replicas: must be at most 10"}})

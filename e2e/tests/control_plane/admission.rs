@@ -140,7 +140,11 @@ async fn a_crd_with_one_version_is_ready_and_is_reported_when_it_gains_another()
         {"op": "copy", "from": "/spec/versions/0", "path": "/spec/versions/1"},
         {"op": "replace", "path": "/spec/versions/1/name", "value": "v2"},
         {"op": "replace", "path": "/spec/versions/1/storage", "value": false},
-        {"op": "add", "path": "/spec/conversion", "value": {"strategy": "Webhook", "webhook": webhook}},
+        {
+            "op": "add",
+            "path": "/spec/conversion",
+            "value": {"strategy": "Webhook", "webhook": webhook},
+        },
     ]);
     plane.send("PATCH", CRD, &patch).await.unwrap();
     let reported = || async {

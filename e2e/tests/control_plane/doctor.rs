@@ -1,4 +1,5 @@
-//! `evenkeel doctor`: each finding on a cluster that is really broken, and each fix as it is printed.
+//! `evenkeel doctor`: each finding on a cluster that is really broken, and each fix as it is
+//! printed.
 
 use anyhow::{Context, ensure};
 use base64::prelude::*;
@@ -99,7 +100,13 @@ async fn a_healthy_example_gives_none_and_its_manifests_lint_clean() {
         )
         .await
         .unwrap();
-    stage.paste("kubectl create sa few && kubectl create clusterrolebinding few --clusterrole=few --serviceaccount=default:few").await.unwrap();
+    stage
+        .paste(
+            "kubectl create sa few && kubectl create clusterrolebinding few --clusterrole=few \
+             --serviceaccount=default:few",
+        )
+        .await
+        .unwrap();
     set(&stage, VALIDATING, "/webhooks/0/rules", json!([])).await;
     let kubeconfig = stage.kubeconfig_of("default", "few").await.unwrap();
     let (code, report) =
@@ -214,7 +221,10 @@ async fn faults_in_certificates_and_replies_are_found() {
             stage.set_bundles(VALIDATING, pem, writer).await.unwrap();
         }
     };
-    let report = tokio::select! { () = fight => unreachable!(), (_, report) = evenkeel(&stage, &["doctor"]) => report };
+    let report = tokio::select! {
+        () = fight => unreachable!(),
+        (_, report) = evenkeel(&stage, &["doctor"]) => report,
+    };
     let contested = report["findings"]
         .as_array()
         .unwrap()
@@ -233,6 +243,7 @@ async fn the_conversion_deadlock_is_found_and_its_fix_breaks_it() {
         || async { findings(&stage, "conversion-deadlock").await.pop().context("not yet") };
     let finding = [until("the doctor sees it", deadlocked).await.unwrap()];
     assert!(pod.get("/readyz").await.is_err());
+    assert_eq!(evenkeel(&stage, &["doctor"]).await.1["findings"][0]["code"], "conversion-deadlock");
     paste(&stage, &finding, "command").await;
     pod.shows("/readyz", "ok").await.unwrap();
     paste(&stage, &finding, "undo").await;
@@ -282,7 +293,10 @@ async fn webhooks_that_block_pods_are_found_and_their_fixes_let_pods_start() {
             "pods",
         )
     };
-    let pod = json!({"metadata": {"name": "new"}, "spec": stage.get(DEPLOYMENT).await.unwrap()["spec"]["template"]["spec"]});
+    let pod = json!({
+        "metadata": {"name": "new"},
+        "spec": stage.get(DEPLOYMENT).await.unwrap()["spec"]["template"]["spec"],
+    });
     let pods_in = |namespace: &str| format!("/api/v1/namespaces/{namespace}/pods");
     stage.apply(on_pods("first", "widgets")).await.unwrap();
     assert_fix_unblocks(&stage, "blocks-system", (&pods_in("kube-system"), &pod)).await;

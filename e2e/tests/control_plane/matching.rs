@@ -19,7 +19,10 @@ const NAMESPACES: [&str; 3] = ["one", "two", "three"];
 /// Each kind's API root, group, plural and spec, and whether it is namespaced.
 fn kinds() -> [(&'static str, &'static str, &'static str, Value, bool); 5] {
     let pod = json!({"containers": [{"name": "a", "image": "a"}]});
-    let deployment = json!({"selector": {"matchLabels": {"a": "a"}}, "template": {"metadata": {"labels": {"a": "a"}}, "spec": pod}});
+    let deployment = json!({
+        "selector": {"matchLabels": {"a": "a"}},
+        "template": {"metadata": {"labels": {"a": "a"}}, "spec": pod},
+    });
     [
         ("/api/v1", "", "pods", pod, true),
         ("/api/v1", "", "nodes", json!({}), false),
@@ -46,10 +49,21 @@ fn selector(rng: &mut Rng) -> Value {
     match rng.u8(..8) {
         0 => json!({"matchLabels": labels(rng)}),
         1 | 2 => {
-            json!({"matchExpressions": [{"key": key, "operator": rng.choice(["In", "NotIn"]), "values": ["x", "one"]}]})
+            json!({
+                "matchExpressions": [{
+                    "key": key,
+                    "operator": rng.choice(["In", "NotIn"]),
+                    "values": ["x", "one"],
+                }],
+            })
         }
         3 => {
-            json!({"matchExpressions": [{"key": key, "operator": rng.choice(["Exists", "DoesNotExist"])}]})
+            json!({
+                "matchExpressions": [{
+                    "key": key,
+                    "operator": rng.choice(["Exists", "DoesNotExist"]),
+                }],
+            })
         }
         _ => json!({}),
     }
@@ -124,7 +138,12 @@ async fn rules_and_selectors_match_as_in_the_api_server() {
         // The last webhook shows when the API server has taken up this round's configuration.
         let (sentinel, marker) =
             (&mut configuration["webhooks"][HOOKS], json!({"round": round.to_string()}));
-        sentinel["rules"] = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}]);
+        sentinel["rules"] = json!([{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": ["configmaps"],
+        }]);
         (sentinel["namespaceSelector"], sentinel["objectSelector"]) =
             (json!({}), json!({"matchLabels": marker}));
         let ours = Webhook::all_in(&Arc::new(Object::live(

@@ -89,7 +89,9 @@ async fn with_the_charts_rbac_it_follows_webhooks_as_they_come_break_and_go() {
         ])
         .await
         .unwrap();
-    let pod = stage.get("/apis/apps/v1/namespaces/widgets/deployments/monitor").await.unwrap()["spec"]["template"]["spec"].take();
+    let pod = stage.get("/apis/apps/v1/namespaces/widgets/deployments/monitor").await.unwrap()
+        ["spec"]["template"]["spec"]
+        .take();
     let restricted = json!({"metadata": {"name": "monitor"}, "spec": pod});
     stage.send("POST", "/api/v1/namespaces/widgets/pods?dryRun=All", &restricted).await.unwrap();
 

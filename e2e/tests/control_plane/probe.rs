@@ -92,11 +92,21 @@ pub fn configuration(name: &str, client_config: Value, resource: &str) -> Value 
     let entry = json!({
         "name": format!("{name}.example.com"),
         "clientConfig": client_config,
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]}],
+        "rules": [{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": [resource],
+        }],
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     });
-    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": name}, "webhooks": [entry]})
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [entry],
+    })
 }
 
 /// Probes a URL with no cluster, and returns the one result.
@@ -133,7 +143,8 @@ async fn f5_a_url_behind_a_gateway_is_probed_whole_and_followed_as_its_backend_d
     assert!(monitor.shows(&format!("{up} 0")).await.contains("layer=\"http\"} 1"));
     assert!(gateway.paths.lock().unwrap().iter().all(|path| path == LONG_PATH));
 
-    // The control: a check that guesses /ready gets the same answer whether or not the backend lives.
+    // The control: a check that guesses /ready gets the same answer whether or not the backend
+    // lives.
     let guess = gateway.url.replace(LONG_PATH, "/ready");
     let while_dead = probe_url(&guess, Some(&gateway.ca), &[], &[]).await["note"].take();
     let revive = async {

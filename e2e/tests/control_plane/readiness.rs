@@ -81,7 +81,8 @@ async fn an_absent_target_holds_a_rollout_until_it_is_applied() {
     let stage = serving().await;
     stage.send("DELETE", VALIDATING, &json!({})).await.unwrap();
     let pod = stage.pods.start(&stage.example(), 1).await.unwrap().remove(0);
-    let held = "[-]validatingwebhookconfiguration/widget-operator failed: does not exist: apply it; replica";
+    let held = "[-]validatingwebhookconfiguration/widget-operator failed: does not exist: apply \
+                it; replica";
     pod.shows(CHECKS, held).await.unwrap();
     stage.apply(stage::manifests(&[]).unwrap()).await.unwrap();
     pod.ready().await.unwrap();

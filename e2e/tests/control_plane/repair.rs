@@ -49,13 +49,26 @@ async fn only_the_bundles_of_our_own_entries_are_written() {
     let stage = installed(&[]).await;
     let theirs = Layout::CertManager.issue().unwrap().bundle;
     let stranger = |name: &str, config| {
-        let entry = json!({"name": name, "clientConfig": config, "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+        let entry = json!({
+            "name": name,
+            "clientConfig": config,
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        });
         json!({"op": "add", "path": "/webhooks/0", "value": entry})
     };
     let patch = json!([
-        {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": BASE64_STANDARD.encode(&theirs)},
-        stranger("service.other.test", json!({"service": {"namespace": "default", "name": "widget-operator"}})),
-        stranger("url.other.test", json!({"url": "https://127.0.0.1:1/validate/validate.widgets.example.com"})),
+        {
+            "op": "add",
+            "path": "/webhooks/0/clientConfig/caBundle",
+            "value": BASE64_STANDARD.encode(&theirs),
+        },
+        stranger("service.other.test", json!({
+            "service": {"namespace": "default", "name": "widget-operator"},
+        })),
+        stranger("url.other.test", json!({
+            "url": "https://127.0.0.1:1/validate/validate.widgets.example.com",
+        })),
     ]);
     let mut before = stage.send("PATCH", VALIDATING, &patch).await.unwrap();
     stage.serve(&stage.example(), 1).await.unwrap();

@@ -45,7 +45,10 @@ async fn reconcile(widget: Arc<Widget>, client: Arc<Client>) -> kube::Result<Act
         return Ok(Action::await_change());
     }
     let api = Api::<Widget>::namespaced((*client).clone(), &widget.namespace().unwrap_or_default());
-    let patch = json!({"metadata": {"resourceVersion": widget.resource_version()}, "status": {"summary": summary}});
+    let patch = json!({
+        "metadata": {"resourceVersion": widget.resource_version()},
+        "status": {"summary": summary},
+    });
     match api.patch_status(&widget.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await
     {
         // Someone else wrote or deleted it first, and the watch will bring that here.

@@ -28,7 +28,8 @@ const BREATHER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Monitor {
-    /// Configurations or CRDs, such as validating/NAME, mutating/NAME or crd/NAME. The default is all.
+    /// Configurations or CRDs, such as validating/NAME, mutating/NAME or crd/NAME. The default is
+    /// all.
     #[arg(value_name = "KIND/NAME")]
     targets: Vec<Named>,
     /// Where to serve /metrics, /livez and /readyz.
@@ -38,7 +39,8 @@ pub(crate) struct Monitor {
     #[arg(long, default_value = "10s", value_parser = crate::duration, value_name = "DURATION")]
     interval: Duration,
     /// How many rounds running must agree before a webhook counts as down, or as up again.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..), value_name = "ROUNDS")]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(value_name = "ROUNDS")]
     threshold: u32,
     /// Also send a dry-run review to each webhook that declares no side effects.
     #[arg(long)]

@@ -82,7 +82,15 @@ impl Way {
             Self::Pod { namespace, name, port } => {
                 let forwarded = timeout_at(deadline, forward(client, namespace, name, *port)).await;
                 let forwarded = forwarded.unwrap_or_else(|_| Err(anyhow::anyhow!("it timed out")));
-                return forwarded.map_err(|e| (None, format!("cannot port-forward to pods in {namespace} ({e}): allow that, or use --direct")));
+                return forwarded.map_err(|e| {
+                    (
+                        None,
+                        format!(
+                            "cannot port-forward to pods in {namespace} ({e}): allow that, or use \
+                             --direct"
+                        ),
+                    )
+                });
             }
         };
         Ok(Dialled { stream, refusal: std::future::ready(None).boxed() })

@@ -143,7 +143,8 @@ impl Exchange<'_> {
             (Err((layer, cause)), None) if cause.contains("HandshakeFailure") => Err((
                 layer,
                 format!(
-                    "{cause}; it may want a client certificate, or a CBC cipher, which this probe lacks"
+                    "{cause}; it may want a client certificate, or a CBC cipher, which this probe \
+                     lacks"
                 ),
             )),
             (Err(stop), None) if futures::future::FusedFuture::is_terminated(&refusal) => Err(stop),

@@ -27,7 +27,8 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Probe {
-    /// Configurations or CRDs, such as validating/NAME, mutating/NAME or crd/NAME. The default is all.
+    /// Configurations or CRDs, such as validating/NAME, mutating/NAME or crd/NAME. The default is
+    /// all.
     #[arg(value_name = "KIND/NAME")]
     targets: Vec<Named>,
     /// Probe this URL, with no cluster.
@@ -57,7 +58,8 @@ pub(crate) struct Reach {
     /// How long each probe may take.
     #[arg(long, default_value = "5s", value_parser = crate::duration, value_name = "DURATION")]
     timeout: Duration,
-    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward outside.
+    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward
+    /// outside.
     #[arg(long)]
     direct: bool,
 }
@@ -185,7 +187,8 @@ fn print(results: &[Probed]) -> std::io::Result<()> {
     };
     if failed == 0 && results.iter().any(|result| result.webhook.is_some() && !own_route(result)) {
         output::aside(
-            "Only the api-server route shows that the API server gets through. --sample FILE tests it for admission.",
+            "Only the api-server route shows that the API server gets through. \
+             --sample FILE tests it for admission.",
         );
     }
     Ok(())

@@ -40,7 +40,8 @@ pub(crate) struct Rotate {
     #[arg(long)]
     wait: bool,
     /// How long to wait. The replicas carry on afterwards.
-    #[arg(long, default_value = "2m", value_parser = crate::duration, requires = "wait", value_name = "DURATION")]
+    #[arg(long, default_value = "2m", value_parser = crate::duration, value_name = "DURATION")]
+    #[arg(requires = "wait")]
     timeout: Duration,
     /// How to print the result.
     #[arg(long, short, value_enum, default_value = "text")]

@@ -29,7 +29,8 @@ fn every_form_gives_the_same_findings() {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": parsed});
     let anchored =
         clean.replacen("matchLabels: {app: hook}", "matchLabels: &labels {app: hook}", 1);
-    let unknown = "---\napiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: hook, namespace: policy}\n---\nvalues: 1\n";
+    let unknown = "---\napiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: hook, \
+                   namespace: policy}\n---\nvalues: 1\n";
     for (form, bytes) in [
         (
             "empty documents",

@@ -174,7 +174,12 @@ fn network_policies() {
         let metadata = json!({"name": "closed", "namespace": "policy"});
         format!(
             "{HEALTHY}---\n{}",
-            json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec})
+            json!({
+                "apiVersion": "networking.k8s.io/v1",
+                "kind": "NetworkPolicy",
+                "metadata": metadata,
+                "spec": spec,
+            })
         )
     };
     assert_finds(&with(json!([])), &["error network-policy-blocks"]);
@@ -228,7 +233,11 @@ fn faults_in_the_workload() {
 #[test]
 fn the_exit_code_follows_the_severity_and_the_waivers() {
     let (warning, error) = (changed(&[("replicas: 2", "replicas: 1")]), with_bundle("Cg=="));
-    let annotated = error.replace("  name: policy\n", "  name: policy\n  annotations: {evenkeel.dev/waive: 'empty-rules, placeholder-ca-bundle'}\n");
+    let annotated = error.replace(
+        "  name: policy\n",
+        "  name: policy\n  annotations: {evenkeel.dev/waive: 'empty-rules, \
+         placeholder-ca-bundle'}\n",
+    );
     for (flags, input, code) in [
         ("", &warning, 0),
         ("--fail-on warning", &warning, 1),

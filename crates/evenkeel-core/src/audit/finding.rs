@@ -158,7 +158,9 @@ impl Report {
             finding.webhooks.sort();
             finding.webhooks.dedup();
         }
-        self.findings.sort_by_key(|finding| (Reverse(finding.severity), finding.blocks.is_none()));
+        // Of the links that are broken now, an earlier one may be the cause of a later.
+        let link = |finding: &Finding| finding.blocks.as_ref().map(|_| Reverse(finding.code));
+        self.findings.sort_by_key(|finding| Reverse((finding.severity, link(finding))));
     }
 
     pub(super) fn leave_open(&mut self, webhook: &Webhook, code: Code, reason: String) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{BadInput, Labels, Object, ServiceRef, Webhook};
 
-/// The groups of the kinds that rules look at. A CRD may reuse a kind's name, as Knative's `Service`
-/// does.
+/// The groups of the kinds that rules look at. A CRD may reuse a kind's name, as Knative's
+/// `Service` does.
 const GROUPS: [&str; 7] = [
     "",
     "apps",
@@ -76,7 +76,10 @@ impl Inventory {
 
     /// Whether an object of `kind` that is not here does not exist.
     pub fn is_complete(&self, kind: &str, namespace: &str) -> bool {
-        matches!(&self.source, Source::Cluster { unseen } if !unseen.contains(&(kind.into(), namespace.into())))
+        match &self.source {
+            Source::Cluster { unseen } => !unseen.contains(&(kind.into(), namespace.into())),
+            Source::Files => false,
+        }
     }
 
     /// The Service of `webhook`.

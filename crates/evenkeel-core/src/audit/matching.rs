@@ -22,7 +22,8 @@ pub struct Call<'a> {
     pub version: &'a str,
     /// The resource, with any subresource after a slash.
     pub resource: &'a str,
-    /// The namespace, or for a request on a Namespace its name. Empty for other cluster-scoped kinds.
+    /// The namespace, or for a request on a Namespace its name. Empty for other cluster-scoped
+    /// kinds.
     pub namespace: &'a str,
     /// That namespace's labels, where they are known.
     pub namespace_labels: Option<&'a Labels>,
@@ -94,6 +95,8 @@ fn covers(rule: &Rule, call: &Call<'_>) -> bool {
     let fits = |pattern: &str, value: &str| pattern == "*" || pattern == value;
     let lists = |patterns: &[String], value| patterns.iter().any(|pattern| fits(pattern, value));
     let (resource, subresource) = split(call.resource);
+    // So `*` covers no subresource, and `pods/*` covers `pods` itself.
+    let is_covered = |(first, second)| fits(first, resource) && fits(second, subresource);
     let namespaced = !call.namespace.is_empty() && (call.group, resource) != ("", "namespaces");
     let in_scope = match rule.scope.as_deref() {
         Some("Namespaced") => namespaced,
@@ -104,8 +107,7 @@ fn covers(rule: &Rule, call: &Call<'_>) -> bool {
         && lists(&rule.operations, call.operation)
         && lists(&rule.api_groups, call.group)
         && lists(&rule.api_versions, call.version)
-        // So `*` covers no subresource, and `pods/*` covers `pods` itself.
-        && rule.resources.iter().map(|pattern| split(pattern)).any(|(a, b)| fits(a, resource) && fits(b, subresource))
+        && rule.resources.iter().map(|pattern| split(pattern)).any(is_covered)
 }
 
 fn split(resource: &str) -> (&str, &str) {

@@ -37,7 +37,15 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
         json!({"name": "evenkeel-probe", "namespace": "default", "labels": {}, "annotations": {}});
     let spec = match kind.as_str() {
         "Pod" => {
-            json!({"containers": [{"name": "app", "image": "example.com/app:1", "env": [], "volumeMounts": []}], "volumes": []})
+            json!({
+                "containers": [{
+                    "name": "app",
+                    "image": "example.com/app:1",
+                    "env": [],
+                    "volumeMounts": [],
+                }],
+                "volumes": [],
+            })
         }
         _ => json!({}),
     };
@@ -60,13 +68,21 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
         "oldObject": matches!(operation.as_str(), "UPDATE" | "DELETE").then_some(&object),
         "dryRun": true,
     });
-    json!({"apiVersion": format!("admission.k8s.io/{review_version}"), "kind": "AdmissionReview", "request": request})
+    json!({
+        "apiVersion": format!("admission.k8s.io/{review_version}"),
+        "kind": "AdmissionReview",
+        "request": request,
+    })
 }
 
 /// A `ConversionReview` of no objects.
 pub fn conversion_review(review_version: &str, desired: &str) -> Value {
     let request = json!({"uid": UID, "desiredAPIVersion": desired, "objects": []});
-    json!({"apiVersion": format!("apiextensions.k8s.io/{review_version}"), "kind": "ConversionReview", "request": request})
+    json!({
+        "apiVersion": format!("apiextensions.k8s.io/{review_version}"),
+        "kind": "ConversionReview",
+        "request": request,
+    })
 }
 
 /// Checks `body` as the API server checks the reply of a webhook of `kind` to `review`.
@@ -118,7 +134,8 @@ pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<(), String
                 .map_err(|e| format!("the patch cannot be read: {e}"))?;
             let object = &review["request"]["object"];
             let applied = json_patch::patch(&mut object.clone(), &patch.unwrap_or_default());
-            // Of other kinds we can't make a whole object, and a mutator may count on what is missing.
+            // Of other kinds we can't make a whole object, and a mutator may count on what is
+            // missing.
             match applied.err().filter(|_| object["kind"] == "Pod" || object["kind"] == "ConfigMap")
             {
                 Some(error) => {

@@ -209,14 +209,15 @@ impl Webhook {
 
 impl Serialize for Webhook {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Not as it was written, since an invalid one may hold a password.
+        let url = self.entry.client_config.url.as_ref().and_then(|url| check_url(url).ok());
         let summary = serde_json::json!({
             "object": self.object.reference(),
             "name": self.name,
             "type": self.kind.webhook_type(),
             "failurePolicy": if self.fails_closed { "Fail" } else { "Ignore" },
             "service": self.service().map(ServiceRef::to_string),
-            // Not as it was written, since an invalid one may hold a password.
-            "url": self.entry.client_config.url.as_ref().and_then(|url| check_url(url).ok()).map(String::from),
+            "url": url.map(String::from),
             "file": self.object.file.as_deref(),
             "line": self.object.line_of(&self.pointer),
         });
@@ -247,7 +248,8 @@ impl ServiceRef {
         match crate::text::is_service_path(self.path()) {
             true => Ok(()),
             false => Err(format!(
-                "the path {} must start with '/', and have only lowercase letters, digits, '-' and '.'",
+                "the path {} must start with '/', and have only lowercase letters, digits, '-' \
+                 and '.'",
                 self.path
             )),
         }

@@ -65,7 +65,13 @@ impl Denial {
             Kind::Failed(_) => status["reason"] = "InternalError".into(),
             // For this reason kubectl prints the details, and not the message.
             Kind::Invalid(faults) => {
-                let cause = |(field, message): &(String, String)| json!({"reason": "FieldValueInvalid", "field": field, "message": message});
+                let cause = |(field, message): &(String, String)| {
+                    json!({
+                        "reason": "FieldValueInvalid",
+                        "field": field,
+                        "message": message,
+                    })
+                };
                 status["reason"] = "Invalid".into();
                 status["details"] = json!({
                     "group": request.kind.group,

@@ -24,7 +24,11 @@ fn a_reply_is_checked_as_the_api_server_checks_it() {
         (Validating, patched(BASE64_STANDARD.encode(&good).into()), "must send no patch"),
     ] {
         let response = json!({"uid": review["request"]["uid"], "allowed": true});
-        let mut reply = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
+        let mut reply = json!({
+            "apiVersion": review["apiVersion"],
+            "kind": review["kind"],
+            "response": response,
+        });
         json_patch::merge(&mut reply["response"], &change);
         let problem = check(kind, &review, reply.to_string().as_bytes()).err().unwrap_or_default();
         assert!(

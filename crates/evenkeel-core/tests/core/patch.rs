@@ -122,7 +122,9 @@ fn inserting_ahead_is_one_operation() {
 
 #[test]
 fn a_renamed_item_keeps_its_unknown_fields_and_a_replaced_one_does_not() {
-    let raw = json!({"children": [{"name": "app", "image": "a", "weight": 1, "args": ["x"], "unknown": 1}]});
+    let raw = json!({
+        "children": [{"name": "app", "image": "a", "weight": 1, "args": ["x"], "unknown": 1}],
+    });
     let (renamed, _) = patched(&raw, |item: &mut Item| item.children[0].name = "main".into());
     assert_eq!(renamed["children"][0]["unknown"], 1);
     let (replaced, _) = patched(&raw, |item: &mut Item| {
@@ -138,7 +140,10 @@ fn items_with_no_merge_key_are_followed_by_their_fields() {
         host: String,
         limit: u32,
     }
-    let raw = json!([{"host": "a", "limit": 1, "unknown": "a"}, {"host": "b", "limit": 2, "unknown": "b"}]);
+    let raw = json!([
+        {"host": "a", "limit": 1, "unknown": "a"},
+        {"host": "b", "limit": 2, "unknown": "b"},
+    ]);
     let (result, _) = patched(&raw, |rules: &mut Vec<Rule>| {
         rules.iter_mut().for_each(|rule| rule.limit += 10);
         rules.insert(0, Rule { host: "c".into(), limit: 0 });

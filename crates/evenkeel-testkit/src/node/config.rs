@@ -34,7 +34,8 @@ pub(super) fn components() -> [(&'static str, Tool, String); 4] {
         "--leader-elect=false --root-ca-file=api.crt --flex-volume-plugin-dir=/run/flex
          --service-account-private-key-file=accounts.key";
     let proxy = format!(
-        "--hostname-override=node --cluster-cidr={POD_RANGE} --conntrack-max-per-core=0 --oom-score-adj=0"
+        "--hostname-override=node --cluster-cidr={POD_RANGE}
+         --conntrack-max-per-core=0 --oom-score-adj=0"
     );
     let kubelet = format!("--hostname-override=node --node-ip={NODE_IP} --config=kubelet.json");
     [

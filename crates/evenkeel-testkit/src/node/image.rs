@@ -29,7 +29,10 @@ pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<V
         "os": "linux",
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
         "config": {"Entrypoint": ([&[program.as_str()], args].concat())},
-        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(digest(&SHA256, &layer)))]},
+        "rootfs": {
+            "type": "layers",
+            "diff_ids": [format!("sha256:{}", hex::encode(digest(&SHA256, &layer)))],
+        },
     });
     let manifest = json!([{"RepoTags": [name], "Config": "config.json", "Layers": ["layer.tar"]}]);
     let mut archive = tar::Builder::new(Vec::new());

@@ -18,7 +18,8 @@ use crate::sandbox::Sandbox;
 use crate::servers::{self, Credentials, command};
 use crate::{Cluster, Tool, until};
 
-const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins iproute2 iptables runc util-linux";
+const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins \
+    iproute2 iptables runc util-linux";
 
 /// A cluster with the real controllers, kubelet, kube-proxy and containerd, in network, mount and
 /// PID namespaces that have no link to the outside. It derefs to its [`Cluster`].

@@ -55,7 +55,8 @@ pub(super) async fn publish(
             _ = actual.changed() => {}
             seen = services.next() => {
                 let Some(Ok(Some(service))) = seen else { continue };
-                publishes_unready = service.spec.and_then(|spec| spec.publish_not_ready_addresses) == Some(true);
+                let spec = service.spec.unwrap_or_default();
+                publishes_unready = spec.publish_not_ready_addresses == Some(true);
             }
         }
         let mut endpoints = actual.borrow_and_update().clone();
@@ -75,7 +76,11 @@ fn slice(service: &str, endpoints: &Endpoints) -> Value {
         let Endpoint { ip, serving, terminating } = endpoint;
         json!({
             "addresses": [ip],
-            "conditions": {"ready": endpoint.is_ready(), "serving": serving, "terminating": terminating},
+            "conditions": {
+                "ready": endpoint.is_ready(),
+                "serving": serving,
+                "terminating": terminating,
+            },
             "targetRef": {"kind": "Pod", "name": name},
         })
     };

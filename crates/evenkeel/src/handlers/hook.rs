@@ -108,7 +108,8 @@ impl Hook {
         Self { reinvoked: true, ..self }
     }
 
-    /// Makes each call wait, within its timeout, until the [`Gate`](crate::Gate) of this name opens.
+    /// Makes each call wait, within its timeout, until the [`Gate`](crate::Gate) of this name
+    /// opens.
     pub fn needs(mut self, gate: impl Into<String>) -> Self {
         self.gates.push(gate.into());
         self

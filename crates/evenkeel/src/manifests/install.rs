@@ -108,7 +108,8 @@ impl Install {
         let Self { namespace, webhook_port, health_port, .. } = self;
         require(is_dns_label(namespace), || {
             format!(
-                "a namespace cannot be called {namespace:?}: use up to 63 lowercase letters, digits and '-'"
+                "a namespace cannot be called {namespace:?}: use up to 63 lowercase letters, \
+                 digits and '-'"
             )
         })?;
         require(self.replicas > 0, || {
@@ -127,7 +128,8 @@ impl Install {
             Backend::Pods { image } => {
                 require(!image.is_empty() && image.chars().all(|c| c.is_ascii_graphic()), || {
                     format!(
-                        "{image:?} is not an image reference: use one such as example.com/operator:1.0"
+                        "{image:?} is not an image reference: use one such as \
+                         example.com/operator:1.0"
                     )
                 })
             }

@@ -53,7 +53,11 @@ fn namespace_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
         webhooks.certificates.outside_secret().map(|secret| named("", "secrets", &[secret], READ)),
     );
     // The names of these two are generated, so no rule can list them.
-    rules.push(json!({"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list"]}));
+    rules.push(json!({
+        "apiGroups": ["discovery.k8s.io"],
+        "resources": ["endpointslices"],
+        "verbs": ["list"],
+    }));
     rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
     rules.extend(install.namespace_rules.iter().map(|rule| json!(rule)));
     rules

@@ -34,7 +34,8 @@ pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<V
     for target in webhooks.targets().into_iter().filter(|target| target.kind != TargetKind::Crd) {
         require(!kinds.contains(&target.kind), || {
             format!(
-                "{target} is the second of its kind, and generated manifests have one: write your own"
+                "{target} is the second of its kind, and generated manifests have one: write your \
+                 own"
             )
         })?;
         kinds.push(target.kind);
@@ -150,7 +151,8 @@ fn own_repairs_exempt(
     let mut groups = hook.resources.iter().map(|resource| resource.group.as_str());
     let account = format!("system:serviceaccount:{}:{}", install.namespace, webhooks.name);
     let expression = format!(
-        "request.resource.group != 'apiextensions.k8s.io' || request.userInfo.username != '{account}'"
+        "request.resource.group != 'apiextensions.k8s.io' || request.userInfo.username != \
+         '{account}'"
     );
     groups
         .any(|group| ["*", "apiextensions.k8s.io"].contains(&group))

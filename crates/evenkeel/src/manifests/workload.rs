@@ -32,11 +32,20 @@ pub(super) fn pods(
     let deployment = json!({"spec": {
         "replicas": install.replicas,
         "selector": selector,
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
+        "strategy": {
+            "type": "RollingUpdate",
+            "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1},
+        },
         "template": template,
     }});
     // `minAvailable: 1` would make a sole replica block a node drain for ever.
-    let budget = json!({"spec": {"selector": selector, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}});
+    let budget = json!({
+        "spec": {
+            "selector": selector,
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        },
+    });
     let (name, namespace) = (&webhooks.name, Some(install.namespace.as_str()));
     Ok(vec![
         object::<Deployment>(webhooks, name, namespace, deployment),

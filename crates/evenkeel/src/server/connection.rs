@@ -42,8 +42,8 @@ const LINGER: Duration = Duration::from_secs(2);
 
 const MAX_HEAD: usize = 64 << 10;
 
-const FAREWELL: &[u8] =
-    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
+const FAREWELL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\n\
+    Connection: close\r\nContent-Length: 0\r\n\r\n";
 
 /// Serves `stream` until the peer leaves, or `part` is cancelled.
 pub(super) async fn serve(

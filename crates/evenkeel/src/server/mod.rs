@@ -116,7 +116,9 @@ impl Server {
         tokio::select! {
             () = shutdown => {}
             // These never end by themselves. A replica that has lost one must not look healthy.
-            Some(Err(error)) = background.join_next() => return Err(Error::Start(error.to_string())),
+            Some(Err(error)) = background.join_next() => {
+                return Err(Error::Start(error.to_string()));
+            }
         }
         let deadline = Instant::now() + replica.options.drain.deadline + LAST_CALLS;
         lifecycle::drain(&replica).await;
@@ -133,7 +135,8 @@ impl Server {
             for gate in &hook.gates {
                 require(gates.contains_key(gate), || {
                     format!(
-                        "{} needs the gate {gate:?}, which nothing can open: get it from Server::gate",
+                        "{} needs the gate {gate:?}, which nothing can open: \
+                         get it from Server::gate",
                         hook.name
                     )
                 })?;

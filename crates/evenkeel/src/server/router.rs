@@ -174,7 +174,8 @@ impl Allowance {
 pub(crate) fn check_path(path: &str) -> Result<(), Error> {
     require(is_service_path(path), || {
         format!(
-            "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, digits, '-' and '.'"
+            "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, \
+             digits, '-' and '.'"
         )
     })?;
     require(!RESERVED.contains(&path), || {

@@ -180,10 +180,10 @@ impl Driver {
         if let Some(chain) =
             plan.serve.as_ref().filter(|&chain| self.serving.as_ref() != Some(chain))
         {
-            let leaf = chain.leaf();
+            let (leaf, expires) = (chain.leaf(), chain.leaf().not_after());
             match self.presented.set(chain) {
                 Ok(()) => {
-                    tracing::info!(leaf = %leaf.id(), expires = %leaf.not_after(), "serving a new certificate");
+                    tracing::info!(leaf = %leaf.id(), %expires, "serving a new certificate");
                     self.serving = Some(chain.clone());
                 }
                 Err(error) => {
@@ -219,7 +219,8 @@ impl Driver {
         if let Reading::Failed(cause) = &self.observed.secret {
             problems.insert(cause.clone());
         }
-        // A CRD with one version has no conversion to register, and is watched in case it gains one.
+        // A CRD with one version has no conversion to register, and is watched in case it gains
+        // one.
         let mut status = plan.status.clone();
         let converts =
             |id: &TargetId| self.replica.webhooks.converted().any(|c| c.crd_name == id.name);

@@ -34,7 +34,8 @@ pub(super) fn data(secret: &Value) -> Data {
     secret["data"].as_object().into_iter().flatten().filter_map(decode).collect()
 }
 
-/// The write that stores `record`, provided that the Secret is still at `revision`, or still absent.
+/// The write that stores `record`, provided that the Secret is still at `revision`, or still
+/// absent.
 pub(super) fn patch(
     object: &Object,
     revision: Option<&str>,
@@ -49,7 +50,12 @@ pub(super) fn patch(
         let metadata =
             json!({"name": object.name(), "labels": {"app.kubernetes.io/managed-by": MANAGER}});
         return Patch::Apply {
-            object: json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+            object: json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": metadata,
+                "data": data,
+            }),
             manager: format!("{MANAGER}-{}", record.id()),
         };
     };

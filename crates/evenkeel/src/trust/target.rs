@@ -66,7 +66,11 @@ impl Document {
             let Some(bundle) = bundles.get(&entry.name) else { continue };
             let (config, pem) = (format!("{}/clientConfig", entry.place), bundle.to_pem());
             operations.push(json!({"op": "test", "path": config, "value": entry.config}));
-            operations.push(json!({"op": "add", "path": config + "/caBundle", "value": BASE64_STANDARD.encode(pem)}));
+            operations.push(json!({
+                "op": "add",
+                "path": config + "/caBundle",
+                "value": BASE64_STANDARD.encode(pem),
+            }));
         }
         Patch::Json(operations.into())
     }

@@ -60,7 +60,12 @@ fn batch(desired: &str, objects: Value) -> Value {
 
 fn widget(version: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": "ns", "uid": name});
-    json!({"apiVersion": format!("demo.test/{version}"), "kind": "Widget", "metadata": metadata, "spec": spec})
+    json!({
+        "apiVersion": format!("demo.test/{version}"),
+        "kind": "Widget",
+        "metadata": metadata,
+        "spec": spec,
+    })
 }
 
 #[tokio::test]

@@ -39,7 +39,11 @@ async fn a_reply_echoes_the_uid_and_the_reviews_version() {
         let mut sent = named("ok");
         sent["apiVersion"] = version.into();
         let response = serde_json::json!({"uid": sent["request"]["uid"], "allowed": true});
-        let expected = serde_json::json!({"apiVersion": version, "kind": "AdmissionReview", "response": response});
+        let expected = serde_json::json!({
+            "apiVersion": version,
+            "kind": "AdmissionReview",
+            "response": response,
+        });
         assert_eq!(server.review(PATH, &sent).await, expected);
     }
 }

@@ -207,7 +207,8 @@ fn merge(members: &mut Map<String, Value>, source: Value) {
     }
 }
 
-/// What an unquoted scalar is, unless it is a string. kubectl follows YAML 1.1, where `no` is false.
+/// What an unquoted scalar is, unless it is a string. kubectl follows YAML 1.1, where `no` is
+/// false.
 fn plain_scalar(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),

@@ -7,6 +7,7 @@ use crate::audit::Severity::{Error, Warning};
 use crate::audit::object::items;
 use crate::audit::{Code, Fix, Object};
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const FIELD: &str = "/clientConfig/caBundle";
 
 /// The annotations by which an injector is asked to write the bundle.
@@ -27,12 +28,14 @@ pub(super) fn check(case: &mut Case<'_>) {
     };
     match bundle.iter().map(|root| root.not_after()).max() {
         None => {
-            let message = "its caBundle holds no certificate, so no call can succeed until that is replaced, and each apply puts it back";
+            let message = "its caBundle holds no certificate, so no call can succeed until that \
+                           is replaced, and each apply puts it back";
             case.flag(Error, Code::PlaceholderCaBundle, FIELD, message, case.or_fail_open(advice));
         }
         Some(last) if last < case.now => {
             let message = format!(
-                "every certificate in its caBundle had expired by {last}, so no call can succeed until that is replaced"
+                "every certificate in its caBundle had expired by {last}, so no call can succeed \
+                 until that is replaced"
             );
             case.flag(Error, Code::ExpiredCaBundle, FIELD, message, case.or_fail_open(advice));
         }
@@ -40,7 +43,8 @@ pub(super) fn check(case: &mut Case<'_>) {
     }
     if let Some(injector) = injector(case).filter(|_| !bundle.is_empty() && is_rendered(case)) {
         let message = format!(
-            "its manifest sets a caBundle, and so does {injector}, so each apply can swap in a CA that the pods do not use"
+            "its manifest sets a caBundle, and so does {injector}, so each apply can swap in a CA \
+             that the pods do not use"
         );
         case.flag(
             Warning,
@@ -54,7 +58,7 @@ pub(super) fn check(case: &mut Case<'_>) {
 
 /// Whether the bundle is in the manifest. In a cluster, kubectl keeps a copy of what was applied.
 fn is_rendered(case: &Case<'_>) -> bool {
-    let applied = &case.webhook.object.at("/metadata/annotations")["kubectl.kubernetes.io/last-applied-configuration"];
+    let applied = &case.webhook.object.at("/metadata/annotations")[LAST_APPLIED];
     let applied = applied.as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
     let field = format!("{}{FIELD}", case.webhook.pointer);
     !case.is_live()

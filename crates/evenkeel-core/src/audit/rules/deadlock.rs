@@ -214,7 +214,10 @@ fn skipping(webhook: &Webhook, namespaces: &BTreeSet<&String>) -> Fix {
     let selector = webhook.object.at(&format!("{}/namespaceSelector", webhook.pointer));
     let mut terms = items(&selector["matchExpressions"]).to_vec();
     terms.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": namespaces}));
-    let selector = json!({"matchLabels": selector.get("matchLabels").unwrap_or(&json!({})), "matchExpressions": terms});
+    let selector = json!({
+        "matchLabels": selector.get("matchLabels").unwrap_or(&json!({})),
+        "matchExpressions": terms,
+    });
     let listed = Vec::from_iter(namespaces.iter().map(|name| name.as_str())).join(", ");
     Fix::advice(format!("skip {listed} with a namespaceSelector on {NAME_LABEL}")).setting_on(
         webhook,

@@ -74,13 +74,8 @@ fn check_links(case: &mut Case<'_>, probes: &[Probed]) {
             failed.endpoint.as_ref().map(|endpoint| format!(" at {endpoint}")).unwrap_or_default();
         let cause = failed.cause.as_deref().unwrap_or_default();
         let (code, fix) = remedy(case, layer, probes);
-        case.flag(
-            Error,
-            code,
-            "",
-            format!("{layer} fails{place} ({} route): {cause}", failed.route),
-            fix,
-        );
+        let message = format!("{layer} fails{place} ({} route): {cause}", failed.route);
+        case.flag(Error, code, "", message, fix);
     }
     let some_work =
         probes.iter().any(|probe| probe.ok && !probe.unready && probe.route == failed.route);
@@ -117,8 +112,9 @@ fn without_endpoints(case: &Case<'_>, probes: &[Probed]) -> (Code, Fix) {
     // Pods that would answer, if only they were called.
     let willing = probes.iter().any(|probe| probe.unready && probe.ok);
     if willing && case.webhook.kind == TargetKind::Crd {
-        let advice = "its pods serve but are not Ready, as when readiness waits for a cache that needs this conversion. \
-                      This command sends calls to them anyway. Undo it once they are Ready";
+        let advice = "its pods serve but are not Ready, as when readiness waits for a cache that \
+                      needs this conversion. This command sends calls to them anyway. Undo it \
+                      once they are Ready";
         return (
             Code::ConversionDeadlock,
             Fix::advice(advice).setting(
@@ -207,7 +203,8 @@ fn check_writers(case: &mut Case<'_>, writes: &[BundleWrite]) {
             writes.iter().map(|write| write.writer.as_str()).collect::<BTreeSet<_>>(),
         );
         let message = format!(
-            "its caBundle was rewritten {} times while it was watched, by {}, and calls fail whenever the wrong one wins",
+            "its caBundle was rewritten {} times while it was watched, by {}, and calls fail \
+             whenever the wrong one wins",
             writes.len(),
             writers.join(" and ")
         );
@@ -228,8 +225,12 @@ fn unserved_versions(crd: &Object) -> impl Iterator<Item = Finding> {
     });
     stranded.filter(|_| !waives(crd, Code::UnservedStoredVersion)).map(|(index, version)| {
         let (name, field) = (&version["name"], format!("/spec/versions/{index}/served"));
-        let message = format!("objects may still be stored as {name}, which is no longer served, so an upgrade that drops it is refused or strands them");
-        let advice = "rewrite every object and take the version out of status.storedVersions. Until then, this command serves it again";
+        let message = format!(
+            "objects may still be stored as {name}, which is no longer served, so an upgrade that \
+             drops it is refused or strands them"
+        );
+        let advice = "rewrite every object and take the version out of status.storedVersions. \
+                      Until then, this command serves it again";
         let fix = Fix::advice(advice).setting(crd, &field, true.into());
         Finding::at(crd, &field, Warning, Code::UnservedStoredVersion, message, fix)
     })

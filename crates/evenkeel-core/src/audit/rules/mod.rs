@@ -37,7 +37,8 @@ fn examine(inventory: &Inventory, now: Timestamp, mut more: impl FnMut(&mut Case
             report: Report::default(),
         };
         if webhook.kind != TargetKind::Crd && webhook.entry.rules.is_empty() {
-            let message = "it has no rules, so whatever is applied before something fills them in is admitted unchecked";
+            let message = "it has no rules, so whatever is applied before something fills them in \
+                           is admitted unchecked";
             case.flag(
                 Severity::Error,
                 Code::EmptyRules,

@@ -27,7 +27,8 @@ pub(super) fn check(case: &mut Case<'_>) {
         (Ok(_), Some(backend)) if backend.service.text("/spec/type") == "ExternalName" => {}
         (Ok(_), Some(backend)) => {
             if backend.service.text("/spec/clusterIP") == "None" {
-                let message = "it is headless, so no call can succeed unless the API server runs with --enable-aggregator-routing";
+                let message = "it is headless, so no call can succeed unless the API server runs \
+                               with --enable-aggregator-routing";
                 let fix = Fix::advice("put a Service with a cluster IP in front of the webhook");
                 case.flag_at(
                     (backend.service, "/spec/clusterIP"),
@@ -69,7 +70,10 @@ fn missing_service(case: &mut Case<'_>, service: &ServiceRef) {
             format!("service {service} is not in the input, so nothing behind it was checked"),
         );
     };
-    let fix = case.or_fail_open("create the Service or correct its name, or delete this registration if its operator is gone");
+    let fix = case.or_fail_open(
+        "create the Service or correct its name, or delete this registration if its operator is \
+         gone",
+    );
     case.flag(
         severity,
         Code::NoService,
@@ -91,7 +95,8 @@ fn check_ports(case: &mut Case<'_>, backend: &Backend<'_>) {
             _ => fix,
         };
         let message = format!(
-            "it calls TCP port {wanted}, and service {service} has [{listed}], so no call can succeed"
+            "it calls TCP port {wanted}, and service {service} has [{listed}], so no call can \
+             succeed"
         );
         return case.flag(Error, Code::PortMismatch, "/clientConfig/service", message, fix);
     };
@@ -99,7 +104,8 @@ fn check_ports(case: &mut Case<'_>, backend: &Backend<'_>) {
         case.leave_open(
             Code::NoEndpoints,
             format!(
-                "no workload in the input is behind service {service}, so its pods were not checked"
+                "no workload in the input is behind service {service}, so its pods were not \
+                 checked"
             ),
         );
     }
@@ -120,7 +126,8 @@ fn check_ports(case: &mut Case<'_>, backend: &Backend<'_>) {
         }
         if declared.is_none() && workload.ports().next().is_some() && !case.is_live() {
             let message = format!(
-                "its targetPort {target} is not among the ports that {name} declares, so calls may be refused"
+                "its targetPort {target} is not among the ports that {name} declares, so calls \
+                 may be refused"
             );
             case.flag_at(place, Warning, Code::PortMismatch, message, fix());
         }

@@ -13,7 +13,8 @@ pub(super) fn check(case: &mut Case<'_>) {
     let Some(backend) = case.backend else { return };
     let (service, field) = (backend.service, "/spec/publishNotReadyAddresses");
     if service.at(field) == true {
-        let message = "it publishes pods that are not ready, so in a rollout calls go to pods that do not listen yet";
+        let message = "it publishes pods that are not ready, so in a rollout calls go to pods \
+                       that do not listen yet";
         let fix =
             Fix::advice("turn publishNotReadyAddresses off").setting(service, field, false.into());
         case.flag_at((service, field), Warning, Code::PublishesUnready, message, fix);
@@ -29,7 +30,8 @@ pub(super) fn check(case: &mut Case<'_>) {
             .containers()
             .filter(|container| port.is_none_or(|port| items(&container["ports"]).contains(port)));
         if serving.all(|container| container["readinessProbe"].is_null()) {
-            let message = "the webhook's container has no readiness probe, so a new pod gets calls before it listens or is trusted";
+            let message = "the webhook's container has no readiness probe, so a new pod gets \
+                           calls before it listens or is trusted";
             let fix = Fix::advice(
                 "add a readiness probe that passes only once the webhook's port serves",
             );
