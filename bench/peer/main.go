@@ -3,12 +3,14 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net"
 	"os"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
@@ -22,8 +24,8 @@ const name = "widget-operator"
 
 func main() {
 	namespace := flag.String("namespace", "", "the namespace of the Service and the Secret")
-	secret := flag.String("secret", "", "the Secret that cert-controller fills")
-	certDir := flag.String("cert-dir", "", "where that Secret is mounted")
+	secret := flag.String("secret", "", "the Secret that cert-controller fills; with none, it does not run")
+	certDir := flag.String("cert-dir", "/tmp/k8s-webhook-server/serving-certs", "where that Secret is mounted")
 	flag.Parse()
 	ctrl.SetLogger(zap.New())
 	if err := run(types.NamespacedName{Namespace: *namespace, Name: *secret}, *certDir); err != nil {
@@ -50,7 +52,30 @@ func run(secret types.NamespacedName, certDir string) error {
 		return err
 	}
 	certified := make(chan struct{})
-	err = rotator.AddRotator(manager, &rotator.CertRotator{
+	if secret.Name == "" {
+		close(certified)
+	} else if err := addRotator(manager, secret, certDir, certified); err != nil {
+		return err
+	}
+	if err := manager.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
+		return err
+	}
+	// The server cannot start without its files, so the webhooks are added once those exist.
+	stopped := make(chan error, 2)
+	go func() {
+		<-certified
+		widgets := ctrl.NewWebhookManagedBy(manager, &widget{}).WithDefaulter(rules{}).WithValidator(rules{})
+		pods := ctrl.NewWebhookManagedBy(manager, &corev1.Pod{}).WithDefaulter(podRules{}).WithValidator(podRules{})
+		if err := errors.Join(widgets.Complete(), pods.Complete()); err != nil {
+			stopped <- err
+		}
+	}()
+	go func() { stopped <- manager.Start(ctrl.SetupSignalHandler()) }()
+	return <-stopped
+}
+
+func addRotator(manager ctrl.Manager, secret types.NamespacedName, certDir string, certified chan struct{}) error {
+	return rotator.AddRotator(manager, &rotator.CertRotator{
 		SecretKey:      secret,
 		CertDir:        certDir,
 		CAName:         name + "-ca",
@@ -63,21 +88,4 @@ func run(secret types.NamespacedName, certDir string) error {
 			{Name: "widgets.example.com", Type: rotator.CRDConversion},
 		},
 	})
-	if err != nil {
-		return err
-	}
-	if err := manager.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
-		return err
-	}
-	// The server cannot start without its files, so the webhooks are added once those exist.
-	stopped := make(chan error, 2)
-	go func() {
-		<-certified
-		webhooks := ctrl.NewWebhookManagedBy(manager, &widget{}).WithDefaulter(rules{}).WithValidator(rules{})
-		if err := webhooks.Complete(); err != nil {
-			stopped <- err
-		}
-	}()
-	go func() { stopped <- manager.Start(ctrl.SetupSignalHandler()) }()
-	return <-stopped
 }

@@ -4,8 +4,11 @@
 //! image serve them all.
 
 pub mod demo;
+pub mod direct;
 pub mod issuer;
 pub mod measure;
+pub mod on_node;
+pub mod peer;
 pub mod programs;
 pub mod stage;
 pub mod traffic;

@@ -24,15 +24,17 @@ enum Program {
     Naive(naive::Naive),
 }
 
-#[tokio::main]
-async fn main() -> anyhow::Result<ExitCode> {
+fn main() -> anyhow::Result<ExitCode> {
     match Program::parse() {
-        Program::Demo => demo::run(&std::env::current_exe()?).await?,
-        Program::Measure(measure) => measure.run(&std::env::current_exe()?).await?,
-        Program::WidgetOperator(command) => command.execute().await?,
-        Program::Evenkeel(cli) => return Ok(cli.execute().await),
-        Program::Variant(variant) => variant.run().await?,
-        Program::Naive(naive) => naive.run().await?,
+        Program::Demo => run(demo::run(&std::env::current_exe()?)),
+        Program::Measure(measure) => run(measure.run(&std::env::current_exe()?)),
+        Program::WidgetOperator(command) => run(command.execute()),
+        Program::Evenkeel(cli) => Ok(cli.run()),
+        Program::Variant(variant) => run(variant.run()),
+        Program::Naive(naive) => run(naive.run()),
     }
-    Ok(ExitCode::SUCCESS)
+}
+
+fn run(program: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    tokio::runtime::Runtime::new()?.block_on(program).map(|()| ExitCode::SUCCESS)
 }

@@ -92,14 +92,7 @@ impl Stage {
 
     /// Runs `evenkeel rotate --wait` with more `flags`.
     pub async fn rotate(&self, flags: &[&str]) -> Result<()> {
-        let output = self
-            .evenkeel(
-                &[&["rotate", "-n", NAMESPACE, "widget-operator-root", "--wait"], flags].concat(),
-            )
-            .await?;
-        let said = [output.stdout, output.stderr].concat();
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&said));
-        Ok(())
+        rotate(self, &self.program, flags).await
     }
 
     /// What the root Secret holds.
@@ -131,40 +124,11 @@ impl Stage {
         Ok(bundles)
     }
 
-    /// Overwrites every bundle in `target` as the field manager `writer`. An empty `pem` wipes
-    /// them.
-    pub async fn set_bundles(&self, target: &str, pem: &str, writer: &str) -> Result<Value> {
-        let add = |place: String| {
-            json!({
-                "op": "add",
-                "path": place,
-                "value": BASE64_STANDARD.encode(pem),
-            })
-        };
-        let patch = bundle_places(&self.get(target).await?).into_iter().map(add).collect();
-        self.send("PATCH", &format!("{target}?fieldManager={writer}"), &patch).await
-    }
-
-    /// Creates or replaces a Secret in the operator's namespace.
-    pub async fn put_secret(&self, name: &str, data: &[(&str, String)]) -> Result<Value> {
-        let data: serde_json::Map<_, _> =
-            data.iter().map(|(key, text)| ((*key).into(), text.clone().into())).collect();
-        let secret = json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": name},
-            "stringData": data,
-        });
-        let secrets = format!("/api/v1/namespaces/{NAMESPACE}/secrets");
-        match self.send("PUT", &format!("{secrets}/{name}"), &secret).await {
-            Ok(replaced) => Ok(replaced),
-            Err(_) => self.send("POST", &secrets, &secret).await,
-        }
-    }
-
+    /// A pod that runs `evenkeel-e2e` with `args`.
+    ///
     /// The stand-in's proxy lags by 100 ms and one API server hardly at all, so the waits that
     /// guard against those can be shorter than in production. The node tests use the defaults.
-    fn template(&self, args: &[&str]) -> Template {
+    pub fn template(&self, args: &[&str]) -> Template {
         Template::new(&self.program, NAME)
             .args(args)
             .env("EVENKEEL_SETTLING_TIME", "1s")
@@ -187,6 +151,53 @@ pub async fn create_namespace(cluster: &Cluster) -> Result<Value> {
     let metadata =
         json!({"name": NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
     cluster.send("POST", "/api/v1/namespaces", &json!({"metadata": metadata})).await
+}
+
+/// Overwrites every bundle in `target` as the field manager `writer`. An empty `pem` wipes
+/// them.
+pub async fn set_bundles(
+    cluster: &Cluster,
+    target: &str,
+    pem: &str,
+    writer: &str,
+) -> Result<Value> {
+    let add = |place: String| {
+        json!({
+            "op": "add",
+            "path": place,
+            "value": BASE64_STANDARD.encode(pem),
+        })
+    };
+    let patch = bundle_places(&cluster.get(target).await?).into_iter().map(add).collect();
+    cluster.send("PATCH", &format!("{target}?fieldManager={writer}"), &patch).await
+}
+
+/// Creates or replaces a Secret in the operator's namespace.
+pub async fn put_secret(cluster: &Cluster, name: &str, data: &[(&str, String)]) -> Result<Value> {
+    let data: serde_json::Map<_, _> =
+        data.iter().map(|(key, text)| ((*key).into(), text.clone().into())).collect();
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name},
+        "stringData": data,
+    });
+    let secrets = format!("/api/v1/namespaces/{NAMESPACE}/secrets");
+    match cluster.send("PUT", &format!("{secrets}/{name}"), &secret).await {
+        Ok(replaced) => Ok(replaced),
+        Err(_) => cluster.send("POST", &secrets, &secret).await,
+    }
+}
+
+/// Runs `evenkeel rotate --wait` with more `flags`. `program` is `evenkeel` or `evenkeel-e2e`.
+pub async fn rotate(cluster: &Cluster, program: &Path, flags: &[&str]) -> Result<()> {
+    let mut rotate = cluster.command(program);
+    rotate.args((!program.ends_with("evenkeel")).then_some("evenkeel"));
+    rotate.args(["rotate", "-n", NAMESPACE, "widget-operator-root", "--wait"]).args(flags);
+    let output = rotate.output().await?;
+    let said = [output.stdout, output.stderr].concat();
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+    Ok(())
 }
 
 /// Uninstalls the example in the steps that the docs give.

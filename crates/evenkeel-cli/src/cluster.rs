@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::audit::{Inventory, Object, Source};
 use evenkeel_core::text::is_dns_label;
-use evenkeel_core::trust::TargetKind;
+use evenkeel_core::trust::{TargetId, TargetKind};
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Client, Resource};
@@ -137,6 +137,10 @@ impl Snapshot {
 }
 
 impl Named {
+    pub fn id(self) -> Option<TargetId> {
+        Some(TargetId { kind: self.kind?, name: self.name })
+    }
+
     pub fn matches(&self, kind: TargetKind, name: &str) -> bool {
         self.name == name && self.kind.is_none_or(|named| named == kind)
     }

@@ -1,5 +1,6 @@
 //! Reads the user's files, folders and stdin.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -22,10 +23,14 @@ pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
             "the input is over the limit of {} MiB: name fewer files",
             MAX_TOTAL_BYTES >> 20
         );
-        let name = if file == Path::new("-") { "stdin".into() } else { file.to_string_lossy() };
-        objects.extend(manifest::read(&name, &bytes)?);
+        objects.extend(manifest::read(&name(&file), &bytes)?);
     }
     Ok(objects)
+}
+
+/// What messages call `file`.
+pub(crate) fn name(file: &Path) -> Cow<'_, str> {
+    if file == Path::new("-") { "stdin".into() } else { file.to_string_lossy() }
 }
 
 /// A file, or stdin for `-`. It reads one byte past the limit, which is enough to refuse it.

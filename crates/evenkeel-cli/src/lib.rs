@@ -4,6 +4,7 @@ mod cluster;
 mod connection;
 mod doctor;
 mod files;
+mod inject;
 mod lint;
 pub mod load;
 mod monitor;
@@ -11,11 +12,13 @@ mod output;
 mod probe;
 mod report;
 mod rotate;
+mod sidecar;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use evenkeel_core::text::{one_line, parse_duration};
+use evenkeel_core::text::parse_duration;
+use tokio::runtime::Builder;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -43,6 +46,13 @@ enum Command {
     Monitor(monitor::Monitor),
     /// Ask the replicas to replace their root certificate.
     Rotate(rotate::Rotate),
+    /// Add the sidecar to rendered manifests, and print them.
+    Inject(inject::Inject),
+    /// Serve in front of a webhook in the same pod, with evenkeel's trust, readiness and drain.
+    Sidecar(sidecar::Sidecar),
+    /// The sidecar's preStop hook.
+    #[command(hide = true)]
+    SidecarDrain(sidecar::Drain),
 }
 
 /// What a command found, when it could do its job.
@@ -54,21 +64,39 @@ enum Health {
 
 impl Cli {
     /// Runs the command, and prints its results and errors.
-    pub async fn execute(self) -> ExitCode {
-        let found = match self.command {
-            Command::Probe(probe) => probe.execute(&self.connection).await,
-            Command::Lint(lint) => lint.execute(self.connection.namespace()),
-            Command::Doctor(doctor) => doctor.execute(&self.connection).await,
-            Command::Monitor(monitor) => monitor.execute(&self.connection).await,
-            Command::Rotate(rotate) => rotate.execute(&self.connection).await,
+    pub fn run(self) -> ExitCode {
+        // A sidecar mostly waits, and a thread for each of a node's cores would cost it memory.
+        let mut runtime = match self.command {
+            Command::Sidecar(_) | Command::SidecarDrain(_) => Builder::new_current_thread(),
+            _ => Builder::new_multi_thread(),
         };
+        let found = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let found = runtime.block_on(self.execute());
+            // A name look-up that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            found
+        });
         match found {
             Ok(Health::Well) => ExitCode::SUCCESS,
             Ok(Health::Faulty) => ExitCode::from(1),
             Err(error) => {
-                eprintln!("error: {}", one_line(&format!("{error:#}"), 2000));
+                output::aside(format!("error: {error:#}"));
                 ExitCode::from(2)
             }
+        }
+    }
+
+    async fn execute(self) -> anyhow::Result<Health> {
+        let connection = &self.connection;
+        match self.command {
+            Command::Probe(probe) => probe.execute(connection).await,
+            Command::Lint(lint) => lint.execute(connection.namespace()),
+            Command::Doctor(doctor) => doctor.execute(connection).await,
+            Command::Monitor(monitor) => monitor.execute(connection).await,
+            Command::Rotate(rotate) => rotate.execute(connection).await,
+            Command::Inject(inject) => inject.execute(),
+            Command::Sidecar(sidecar) => sidecar.execute(connection).await,
+            Command::SidecarDrain(drain) => drain.execute().await,
         }
     }
 }

@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    evenkeel_cli::Cli::parse().execute().await
+fn main() -> ExitCode {
+    evenkeel_cli::Cli::parse().run()
 }

@@ -42,6 +42,14 @@ pub(crate) fn headline(tone: Tone, word: impl Display, text: impl Display) -> io
     }
 }
 
+/// A file's own bytes. A terminal gets them with no control character but the line feed.
+pub(crate) fn verbatim(text: &str) -> io::Result<()> {
+    match io::stdout().is_terminal() {
+        true => text.lines().try_for_each(line),
+        false => put(format_args!("{text}")),
+    }
+}
+
 /// For what is no result.
 pub(crate) fn aside(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), 2000));
@@ -52,8 +60,12 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A reader such as `head` that has seen enough is no error, and leaves the exit code as it was.
 fn write(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
+    put(format_args!("{line}\n"))
+}
+
+/// A reader such as `head` that has seen enough is no error, and leaves the exit code as it was.
+fn put(text: std::fmt::Arguments<'_>) -> io::Result<()> {
+    (io::stdout().write_fmt(text).and_then(|()| io::stdout().flush()))
         .or_else(|e| if e.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(e) })
 }

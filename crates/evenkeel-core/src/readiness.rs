@@ -21,6 +21,8 @@ const UNKNOWN_PEER_COUNTS: Duration = Duration::from_secs(10);
 /// What readiness is judged on.
 #[derive(Debug, Clone, Copy)]
 pub struct Facts<'a> {
+    /// Whether a sidecar's application answers, or why not.
+    pub application: Option<&'a Result<(), String>>,
     /// Where trust stands.
     pub trust: &'a Status,
     /// What keeps the trust driver from doing its job, such as missing RBAC.
@@ -65,6 +67,8 @@ pub enum State {
 pub struct Verdict {
     /// Whether the replica is Ready.
     pub ready: bool,
+    /// Whether it has ever been, so that calls may be on their way.
+    pub was_ready: bool,
     /// Every check.
     pub checks: Vec<Check>,
     /// Whether the verdict turns on the peers, so that they should be asked again.
@@ -72,7 +76,8 @@ pub struct Verdict {
 }
 
 /// Judges readiness. Once Ready, a replica stays so: whatever fails one replica after that, such
-/// as an API outage or a wiped bundle, would fail them all together.
+/// as an API outage or a wiped bundle, would fail them all together. Only a sidecar's application
+/// fails by itself.
 #[derive(Debug, Default)]
 pub struct Readiness {
     ready: bool,
@@ -84,6 +89,8 @@ pub struct Readiness {
 
 enum Outcome {
     Pass,
+    /// Takes readiness away, even once it is given.
+    Down(String),
     /// Always holds the replica back.
     Fail(String),
     /// Holds it back while a peer can do the job.
@@ -98,7 +105,8 @@ impl Readiness {
     /// The verdict at `uptime`.
     pub fn judge(&mut self, facts: Facts<'_>, uptime: Duration) -> Verdict {
         let outcomes = outcomes(facts);
-        let fails = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Fail(_)));
+        let down = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Down(_)));
+        let fails = down || outcomes.iter().any(|(_, o)| matches!(o, Outcome::Fail(_)));
         let waits = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Wait(_)));
         let settles = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Settle(_)));
         let wants_census = !self.ready && !fails && (waits || settles);
@@ -108,6 +116,7 @@ impl Readiness {
         let check = |(name, outcome)| {
             let (state, detail) = match (outcome, &holder) {
                 (Outcome::Pass, _) => (State::Passing, String::new()),
+                (Outcome::Down(why), _) => (State::Blocking, why),
                 (Outcome::Note(why), _) => (State::Waived, why),
                 (Outcome::Fail(why) | Outcome::Wait(why) | Outcome::Settle(why), _)
                     if self.ready =>
@@ -124,7 +133,8 @@ impl Readiness {
             Check { name, state, detail }
         };
         Verdict {
-            ready: self.ready,
+            ready: self.ready && !down,
+            was_ready: self.ready,
             checks: outcomes.into_iter().map(check).collect(),
             wants_census: wants_census && !self.ready,
         }
@@ -193,6 +203,10 @@ fn outcomes(facts: Facts<'_>) -> Vec<(String, Outcome)> {
     }
     let unsettled = Outcome::Settle("an API server may not have the bundle yet".into());
     outcomes.push(("settled".into(), unless(trust.safe, unsettled)));
+    if let Some(health) = facts.application {
+        let outcome = health.clone().map_or_else(Outcome::Down, |()| Outcome::Pass);
+        outcomes.push(("application".into(), outcome));
+    }
     let closed = if facts.url_only { Outcome::Fail } else { Outcome::Wait };
     for (gate, &open) in facts.gates {
         outcomes.push((format!("gate/{gate}"), unless(open, closed("closed".into()))));

@@ -44,6 +44,10 @@ mod options;
 mod peers;
 mod replica;
 mod server;
+#[doc(hidden)]
+pub mod sidecar;
+#[cfg(unix)]
+mod signals;
 pub mod testing;
 mod trust;
 mod webhooks;

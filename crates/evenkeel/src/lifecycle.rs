@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use evenkeel_core::drain::{Departure, Drain};
 use evenkeel_core::readiness::{Facts, Readiness, State, Verdict};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::replica::Replica;
@@ -20,12 +21,17 @@ pub(crate) async fn judge_readiness(replica: Arc<Replica>) {
     let mut readiness = Readiness::default();
     let (mut trust, mut gates) = (replica.trust.subscribe(), replica.gates.subscribe());
     let mut census = replica.census.subscribe();
+    let always_well = watch::Sender::new(Ok(()));
+    let health = replica.application.as_ref().map(|application| &application.health);
+    let mut application = health.unwrap_or(&always_well).subscribe();
     let mut asked = None;
     loop {
         let verdict = {
             let (trust, census) = (trust.borrow_and_update(), census.borrow_and_update());
             let uptime = replica.uptime();
+            let application = application.borrow_and_update();
             let facts = Facts {
+                application: health.map(|_| &*application),
                 trust: &trust.status,
                 problems: &trust.problems,
                 mismatches: &trust.registration.mismatches,
@@ -46,6 +52,7 @@ pub(crate) async fn judge_readiness(replica: Arc<Replica>) {
         tokio::select! {
             _ = trust.changed() => {}
             _ = gates.changed() => {}
+            _ = application.changed() => {}
             _ = census.changed() => {}
             () = sleep(POLL), if wants_census => {}
         }
@@ -55,7 +62,7 @@ pub(crate) async fn judge_readiness(replica: Arc<Replica>) {
 /// Serves on until no call can be on its way here, or until the deadline.
 pub(crate) async fn drain(replica: &Replica) {
     replica.draining.cancel();
-    if !replica.is_ready() && replica.last_call.lock().is_none() {
+    if !replica.verdict.borrow().was_ready && replica.last_call.lock().is_none() {
         return tracing::info!("leaving at once: this replica was never Ready, and never called");
     }
     tracing::info!("draining");

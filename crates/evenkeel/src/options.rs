@@ -15,9 +15,12 @@ pub(crate) const WEBHOOK_PORT: u16 = 9443;
 pub(crate) const HEALTH_PORT: u16 = 8081;
 
 // Not `EVENKEEL_PORT`: Kubernetes would set that itself beside any Service named `evenkeel`.
-pub(crate) const LISTEN: &str = "EVENKEEL_LISTEN";
-pub(crate) const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
-pub(crate) const POD_NAME: &str = "EVENKEEL_POD_NAME";
+/// The variable for the webhook's address.
+pub const LISTEN: &str = "EVENKEEL_LISTEN";
+/// The variable for the address of probes and metrics.
+pub const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
+/// The variable for the pod's name.
+pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
 
 const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 3600);
 

@@ -20,6 +20,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use crate::Options;
 use crate::replica::Replica;
 
 /// Where a replica publishes its report, on the webhook's port.
@@ -56,7 +57,7 @@ async fn ask_all(replica: &Replica, tls: &TlsConnector) -> Result<Vec<Peer>, Str
     let slices = listed.map_err(|cause| {
         format!("cannot list endpointslices of service {namespace}/{service}: {cause}")
     })?;
-    let mut endpoints = endpoints(&slices.items, replica.options.listen.port());
+    let mut endpoints = endpoints(&slices.items, &replica.options);
     endpoints.remove(&replica.options.pod_name);
     let asked = endpoints.into_values().map(|(mut peer, address)| async move {
         if let Some(address) = address {
@@ -75,24 +76,25 @@ async fn ask_all(replica: &Replica, tls: &TlsConnector) -> Result<Vec<Peer>, Str
 /// The pods in `slices` by name, since a dual-stack pod is listed twice.
 fn endpoints(
     slices: &[EndpointSlice],
-    own_port: u16,
+    options: &Options,
 ) -> BTreeMap<String, (Peer, Option<SocketAddr>)> {
+    let own_port = Some(options.listen.port().into());
+    // Other pods may serve the same port of the Service on another number.
+    let is_us = |endpoint: &Endpoint| pod_of(endpoint) == Some(&options.pod_name);
+    let ours = slices.iter().filter(|slice| listed(slice).iter().any(is_us));
+    let ours = ours.flat_map(|slice| slice.ports.iter().flatten()).find(|p| p.port == own_port);
+    let name = ours.map_or(Some(PORT_NAME), |port| port.name.as_deref());
     let mut found = BTreeMap::new();
     for slice in slices {
         let ports = slice.ports.iter().flatten();
         let port = ports
-            .min_by_key(|port| {
-                (port.name.as_deref() != Some(PORT_NAME), port.port != Some(own_port.into()))
-            })
+            .min_by_key(|port| (port.name.as_deref() != name, port.port != own_port))
             .and_then(|port| u16::try_from(port.port?).ok());
-        // The field is optional or not, depending on the user's Kubernetes version feature.
-        let listed: Option<Vec<Endpoint>> = slice.endpoints.clone().into();
-        for endpoint in listed.unwrap_or_default() {
+        for endpoint in listed(slice) {
             let Some(ip) = endpoint.addresses.first() else { continue };
-            let pod = endpoint.target_ref.as_ref().and_then(|pod| pod.name.as_ref());
             let conditions = endpoint.conditions.clone().unwrap_or_default();
             let peer = Peer {
-                name: one_line(pod.unwrap_or(ip), 253),
+                name: one_line(pod_of(&endpoint).unwrap_or(ip), 253),
                 serving: conditions.serving.or(conditions.ready).unwrap_or(true),
                 terminating: conditions.terminating.unwrap_or(false),
                 answer: Answer::Silent("it has no IP address and port".into()),
@@ -102,6 +104,16 @@ fn endpoints(
         }
     }
     found
+}
+
+/// The field is optional or not, depending on the user's Kubernetes version feature.
+fn listed(slice: &EndpointSlice) -> Vec<Endpoint> {
+    let listed: Option<Vec<Endpoint>> = slice.endpoints.clone().into();
+    listed.unwrap_or_default()
+}
+
+fn pod_of(endpoint: &Endpoint) -> Option<&String> {
+    endpoint.target_ref.as_ref()?.name.as_ref()
 }
 
 async fn ask(address: SocketAddr, tls: &TlsConnector) -> Result<Answer, Failure> {

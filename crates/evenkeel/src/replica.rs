@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::Gates;
 use crate::metrics::Metrics;
+use crate::sidecar::Application;
 use crate::trust::Registration;
 use crate::{Options, Webhooks};
 
@@ -20,6 +21,8 @@ use crate::{Options, Webhooks};
 pub(crate) struct Replica {
     pub webhooks: Webhooks,
     pub knows: Repertoire,
+    /// Where a sidecar forwards the calls that it has no handler for.
+    pub application: Option<Application>,
     pub options: Options,
     pub namespace: String,
     pub client: Client,
@@ -34,6 +37,7 @@ pub(crate) struct Replica {
     /// Written by the readiness loop.
     pub verdict: watch::Sender<Verdict>,
     pub draining: CancellationToken,
+    pub drained: CancellationToken,
     pub last_call: Mutex<Option<Instant>>,
     started: Instant,
 }
@@ -47,12 +51,18 @@ pub(crate) struct TrustView {
 }
 
 impl Replica {
-    pub fn new(webhooks: Webhooks, client: Client, options: Options) -> Self {
+    pub fn new(
+        webhooks: Webhooks,
+        application: Option<Application>,
+        client: Client,
+        options: Options,
+    ) -> Self {
         Self {
             knows: webhooks.repertoire(),
             namespace: (options.namespace.clone())
                 .unwrap_or_else(|| client.default_namespace().into()),
             webhooks,
+            application,
             options,
             client,
             metrics: Metrics::new(),
@@ -62,6 +72,7 @@ impl Replica {
             gates: Gates::default(),
             verdict: watch::Sender::default(),
             draining: CancellationToken::new(),
+            drained: CancellationToken::new(),
             last_call: Mutex::default(),
             started: Instant::now(),
         }
@@ -71,13 +82,14 @@ impl Replica {
         self.started.elapsed()
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.verdict.borrow().ready
-    }
-
     /// What peers are told.
     pub fn report(&self) -> Report {
-        let root = self.trust.borrow().status.root.as_ref().map(|root| root.id().to_string());
-        Report { root, ready: self.is_ready(), knows: self.knows.clone() }
+        let ready = self.verdict.borrow().ready;
+        let trust = self.trust.borrow();
+        let root = trust.status.root.as_ref().map(|root| root.id().to_string());
+        // A sidecar cannot tell what its application knows, and forwards everything.
+        let knows =
+            if self.application.is_some() { &trust.registration.calls } else { &self.knows };
+        Report { root, ready, knows: knows.clone() }
     }
 }

@@ -42,7 +42,8 @@ pub struct Webhooks {
     pub(crate) certificates: Certificates,
     pub(crate) admissions: Vec<Admission>,
     pub(crate) conversions: Vec<Conversion>,
-    configurations: Vec<TargetId>,
+    /// The targets that no conversion implies.
+    pub(crate) named_targets: Vec<TargetId>,
     guards_crds: bool,
 }
 
@@ -58,7 +59,7 @@ impl Webhooks {
             certificates: Certificates::default(),
             admissions: Vec::new(),
             conversions: Vec::new(),
-            configurations: Vec::new(),
+            named_targets: Vec::new(),
             guards_crds: true,
         }
     }
@@ -144,13 +145,13 @@ impl Webhooks {
 
     /// Names the `MutatingWebhookConfiguration`. With your own YAML, call it once for each.
     pub fn mutating_configuration(mut self, name: impl Into<String>) -> Self {
-        self.configurations.push(TargetId { kind: TargetKind::Mutating, name: name.into() });
+        self.named_targets.push(TargetId { kind: TargetKind::Mutating, name: name.into() });
         self
     }
 
     /// Names the `ValidatingWebhookConfiguration`. With your own YAML, call it once for each.
     pub fn validating_configuration(mut self, name: impl Into<String>) -> Self {
-        self.configurations.push(TargetId { kind: TargetKind::Validating, name: name.into() });
+        self.named_targets.push(TargetId { kind: TargetKind::Validating, name: name.into() });
         self
     }
 
@@ -173,7 +174,7 @@ impl Webhooks {
 
     /// As [`bind`](Self::bind), with the given options.
     pub async fn bind_with(self, client: Client, options: Options) -> Result<Server, Error> {
-        Server::bind(self.complete()?, client, options)
+        Server::bind(self.complete()?, None, client, options)
     }
 
     /// Adds what the declaration implies, and refuses what the API server would.
@@ -185,8 +186,8 @@ impl Webhooks {
         }
         for kind in [TargetKind::Mutating, TargetKind::Validating] {
             let used = self.admissions.iter().any(|admission| admission.kind == kind);
-            if used && !self.configurations.iter().any(|named| named.kind == kind) {
-                self.configurations.push(TargetId { kind, name: self.name.clone() });
+            if used && !self.named_targets.iter().any(|named| named.kind == kind) {
+                self.named_targets.push(TargetId { kind, name: self.name.clone() });
             }
         }
         self.check_names()?;
@@ -202,7 +203,14 @@ impl Webhooks {
     /// Every object whose `caBundle` must trust us.
     pub(crate) fn targets(&self) -> BTreeSet<TargetId> {
         let crd = |c: &Conversion| TargetId { kind: TargetKind::Crd, name: c.crd_name.clone() };
-        self.configurations.iter().cloned().chain(self.conversions.iter().map(crd)).collect()
+        self.named_targets.iter().cloned().chain(self.conversions.iter().map(crd)).collect()
+    }
+
+    /// Whether `target` is a CRD with one version. It has no conversion to register, and is
+    /// watched in case it gains one.
+    pub(crate) fn needs_no_entry(&self, target: &TargetId) -> bool {
+        let is_it = |crd: &Conversion| crd.crd_name == target.name && crd.versions.len() == 1;
+        target.kind == TargetKind::Crd && self.conversions.iter().any(is_it)
     }
 
     /// Every call that there is a handler for.
@@ -217,7 +225,7 @@ impl Webhooks {
         }
     }
 
-    fn check_names(&self) -> Result<(), Error> {
+    pub(crate) fn check_names(&self) -> Result<(), Error> {
         for (what, name) in [("operator", &self.name), ("Service", &self.service)] {
             require(
                 is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),

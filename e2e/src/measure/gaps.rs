@@ -152,15 +152,16 @@ async fn swapped_ca(program: &Path) -> Result<()> {
     let flags = ["--from-secret=theirs"];
     let stage = Stage::new(program, stage::manifests(&flags)?).await?;
     let first = Layout::Olm.issue()?;
-    stage.put_secret("theirs", &first.secret).await?;
-    try_join_all(TARGETS.map(|target| stage.set_bundles(target, &first.bundle, "olm"))).await?;
+    stage::put_secret(&stage, "theirs", &first.secret).await?;
+    try_join_all(TARGETS.map(|target| stage::set_bundles(&stage, target, &first.bundle, "olm")))
+        .await?;
     let pods = stage.serve(&stage.variant(&flags), 2).await?;
     let mut gaps = Vec::new();
     for _ in 0..ROUNDS {
         let issue = Layout::Olm.issue()?;
-        stage.put_secret("theirs", &issue.secret).await?;
+        stage::put_secret(&stage, "theirs", &issue.secret).await?;
         let begun = Instant::now();
-        stage.set_bundles(CRD, &issue.bundle, "olm").await?;
+        stage::set_bundles(&stage, CRD, &issue.bundle, "olm").await?;
         timeout(
             PATIENCE,
             try_join_all(pods.iter().map(|pod| presents(pod.address(), &issue.bundle))),
@@ -168,7 +169,8 @@ async fn swapped_ca(program: &Path) -> Result<()> {
         .await??;
         gaps.push(begun.elapsed());
         try_join_all(
-            [MUTATING, VALIDATING].map(|target| stage.set_bundles(target, &issue.bundle, "olm")),
+            [MUTATING, VALIDATING]
+                .map(|target| stage::set_bundles(&stage, target, &issue.bundle, "olm")),
         )
         .await?;
     }

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use evenkeel_cli::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::stage::{self, NAMESPACE, Stage, TARGETS};
+use evenkeel_e2e::peer;
+use evenkeel_e2e::stage::{self, Stage, TARGETS};
 use evenkeel_e2e::traffic::{during, steady};
-use evenkeel_testkit::{SecretVolume, Template};
 
 use crate::{assert_lossless, installed};
 
@@ -27,9 +27,9 @@ async fn adopt(layouts: &[Layout]) {
     for layout in layouts {
         println!("{layout:?}");
         let issue = layout.issue().unwrap();
-        let secret = stage.put_secret("theirs", &issue.secret).await.unwrap();
+        let secret = stage::put_secret(&stage, "theirs", &issue.secret).await.unwrap();
         for target in TARGETS {
-            stage.set_bundles(target, &issue.bundle, "their-tool").await.unwrap();
+            stage::set_bundles(&stage, target, &issue.bundle, "their-tool").await.unwrap();
         }
         let served = stage.write_file("theirs.pem", issue.served.0 + &issue.served.1).unwrap();
         let old = stage
@@ -83,34 +83,10 @@ async fn the_layouts_of_cert_manager_service_ca_and_self_signed_are_adopted_with
 #[tokio::test]
 #[ignore = "needs Go"]
 async fn a_real_cert_controller_install_rolls_to_ours_and_back() {
-    let program = concat!(env!("CARGO_TARGET_TMPDIR"), "/peer");
-    let mut build = tokio::process::Command::new("go");
-    build.args([
-        "build",
-        "-C",
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../bench/peer"),
-        "-o",
-        program,
-    ]);
-    assert!(build.status().await.expect("install Go").success());
-
-    let (their_flags, our_flags) =
-        (["--kubebuilder-paths", "--no-guard"], ["--kubebuilder-paths", "--adopt=theirs"]);
+    let program = peer::build(crate::PROGRAM.as_ref()).await.unwrap();
+    let (their_flags, our_flags) = (peer::AS_VARIANT, ["--kubebuilder-paths", "--adopt=theirs"]);
     let stage = installed(&their_flags).await;
-    stage.put_secret("theirs", &[]).await.unwrap();
-    stage.kubectl(&["create", "serviceaccount", "-n", NAMESPACE, "peer"]).await.unwrap();
-    let grant = [
-        "create",
-        "clusterrolebinding",
-        "peer",
-        "--clusterrole=cluster-admin",
-        "--serviceaccount=widgets:peer",
-    ];
-    stage.kubectl(&grant).await.unwrap();
-    let volume = SecretVolume::mount(&stage, NAMESPACE, "theirs").unwrap();
-    let peer = Template::new(program, "peer")
-        .args(["-namespace", NAMESPACE, "-secret=theirs", "-cert-dir"])
-        .args([volume.path()]);
+    let (peer, _volume) = peer::template(&stage, &program).await.unwrap();
     stage.serve(&peer, 2).await.unwrap();
     let secret = stage.get(THEIR_SECRET).await.unwrap();
     let ours = stage.variant(&our_flags).env("EVENKEEL_CONNECTION_AGE", "0s");

@@ -192,7 +192,7 @@ async fn faults_in_certificates_and_replies_are_found() {
         (dated(-90, 3), dated(-90, -1), Layout::Olm.issue().unwrap());
     serve("ending.pem", format!("{ending}{key}")).await;
     for target in TARGETS {
-        stage.set_bundles(target, &ending, "issuer").await.unwrap();
+        stage::set_bundles(&stage, target, &ending, "issuer").await.unwrap();
     }
     found(&stage, "certificate-expiring").await;
 
@@ -202,11 +202,11 @@ async fn faults_in_certificates_and_replies_are_found() {
         (&expired, "expired-ca-bundle"),
         (&other.bundle, "untrusted-certificate"),
     ] {
-        stage.set_bundles(VALIDATING, pem, "issuer").await.unwrap();
+        stage::set_bundles(&stage, VALIDATING, pem, "issuer").await.unwrap();
         assert_fix_unblocks(&stage, code, (&path, &object)).await;
     }
     // A validating webhook that answers with a patch.
-    stage.set_bundles(VALIDATING, &ending, "issuer").await.unwrap();
+    stage::set_bundles(&stage, VALIDATING, &ending, "issuer").await.unwrap();
     stage.send("DELETE", MUTATING, &json!({})).await.unwrap();
     set(&stage, VALIDATING, "/webhooks/0/clientConfig/service/path", "/mutate/by-mistake".into())
         .await;
@@ -218,7 +218,7 @@ async fn faults_in_certificates_and_replies_are_found() {
         for (pem, writer) in
             [(&other.bundle, "one-injector"), (&ending, "another")].into_iter().cycle().take(10_000)
         {
-            stage.set_bundles(VALIDATING, pem, writer).await.unwrap();
+            stage::set_bundles(&stage, VALIDATING, pem, writer).await.unwrap();
         }
     };
     let report = tokio::select! {

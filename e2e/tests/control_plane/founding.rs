@@ -130,7 +130,7 @@ async fn f4_control_a_new_ca_in_the_crd_fails_conversion_on_the_old_pods() {
         .await
         .unwrap();
     let new_ca = evenkeel_e2e::issuer::Layout::Olm.issue().unwrap().bundle;
-    stage.set_bundles(CRD, &new_ca, "installer").await.unwrap();
+    stage::set_bundles(&stage, CRD, &new_ca, "installer").await.unwrap();
     let fails = || async {
         let read = stage.get(&format!("{}/stored", widgets("v1alpha1"))).await;
         anyhow::Context::context(read.err(), "conversion still works")

@@ -76,7 +76,7 @@ async fn replicas_serve_through_a_restart_of_their_api_server() {
     assert_lossless(during(&[&other], steady(), outage).await);
     traffic::await_serving(&stage).await.unwrap();
     // The watches are back too.
-    stage.set_bundles(VALIDATING, "", "installer").await.unwrap();
+    stage::set_bundles(&stage, VALIDATING, "", "installer").await.unwrap();
     stage.settled().await.unwrap();
     pods[0].shows("/readyz?verbose", "[+]api ok").await.unwrap();
 }

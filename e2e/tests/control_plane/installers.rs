@@ -33,7 +33,7 @@ async fn the_guard_keeps_the_bundle_through_a_replace_of_the_crd() {
         for _ in 0..10 {
             ensure!(replace_crd(&stage, &[]).await?["spec"] == before["spec"]);
         }
-        stage.set_bundles(CRD, "\n", "installer").await
+        stage::set_bundles(&stage, CRD, "\n", "installer").await
     };
     assert_lossless(during(&[&stage], steady(), replaces).await);
     assert_eq!(

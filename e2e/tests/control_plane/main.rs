@@ -14,6 +14,7 @@ mod probe;
 mod readiness;
 mod repair;
 mod rotation;
+mod sidecar;
 mod testkit;
 mod upgrade;
 mod verdicts;

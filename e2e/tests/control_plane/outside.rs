@@ -4,7 +4,7 @@ use anyhow::ensure;
 use evenkeel_cli::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::{Issue, Layout};
-use evenkeel_e2e::stage::{CRD, NAMESPACE, SECRET, Stage, TARGETS};
+use evenkeel_e2e::stage::{self, CRD, NAMESPACE, SECRET, Stage, TARGETS};
 use evenkeel_e2e::traffic::{self, during, steady};
 use evenkeel_testkit::{Pod, SecretVolume, until};
 
@@ -12,7 +12,7 @@ use crate::{assert_lossless, installed};
 
 async fn inject(stage: &Stage, pem: &str) -> anyhow::Result<()> {
     for target in TARGETS {
-        stage.set_bundles(target, pem, "issuer").await?;
+        stage::set_bundles(&stage, target, pem, "issuer").await?;
     }
     Ok(())
 }
@@ -31,7 +31,7 @@ async fn all_serve(stage: &Stage, issue: &Issue) -> anyhow::Result<()> {
 
 async fn change_ca_with_overlap(stage: &Stage, flags: &[&str]) {
     let [old, new] = [(); 2].map(|()| Layout::CertManager.issue().unwrap());
-    stage.put_secret("theirs", &old.secret).await.unwrap();
+    stage::put_secret(&stage, "theirs", &old.secret).await.unwrap();
     inject(stage, &old.bundle).await.unwrap();
     let pods =
         stage.serve(&stage.variant(flags).env("EVENKEEL_CONNECTION_AGE", "0s"), 2).await.unwrap();
@@ -41,9 +41,9 @@ async fn change_ca_with_overlap(stage: &Stage, flags: &[&str]) {
     };
     let change = async {
         let torn = [("tls.crt", new.served.0.clone()), ("tls.key", old.served.1.clone())];
-        stage.put_secret("theirs", &torn).await?;
+        stage::put_secret(&stage, "theirs", &torn).await?;
         all_show("an update may be half done").await?;
-        stage.put_secret("theirs", &new.secret).await?;
+        stage::put_secret(&stage, "theirs", &new.secret).await?;
         all_show("[+]api ok").await?;
         ensure!(!pods.iter().any(|pod| has_served(pod, &new)), "no bundle trusts it yet");
         inject(stage, &format!("{}{}", old.bundle, new.bundle)).await?;
@@ -77,10 +77,10 @@ async fn an_issuer_with_no_injector_can_have_its_ca_injected() {
     let flags = ["--from-secret=theirs", "--inject"];
     let stage = installed(&flags).await;
     let [old, new] = [(); 2].map(|()| Layout::CertManager.issue().unwrap());
-    stage.put_secret("theirs", &old.secret).await.unwrap();
+    stage::put_secret(&stage, "theirs", &old.secret).await.unwrap();
     stage.serve(&stage.variant(&flags).env("EVENKEEL_CONNECTION_AGE", "0s"), 2).await.unwrap();
     let change = async {
-        stage.put_secret("theirs", &new.secret).await?;
+        stage::put_secret(&stage, "theirs", &new.secret).await?;
         all_serve(&stage, &new).await
     };
     assert_lossless(during(&[&stage], steady(), change).await);
@@ -93,13 +93,13 @@ async fn f4_in_olms_shape_old_replicas_follow_a_swap_with_no_overlap() {
     let flags = ["--from-secret=theirs"];
     let stage = installed(&flags).await;
     let [old, new] = [(); 2].map(|()| Layout::Olm.issue().unwrap());
-    stage.put_secret("theirs", &old.secret).await.unwrap();
+    stage::put_secret(&stage, "theirs", &old.secret).await.unwrap();
     inject(&stage, &old.bundle).await.unwrap();
     // They must not be waiting out a settling time.
     let patient = stage.variant(&flags).env("EVENKEEL_SETTLING_TIME", "1h");
     stage.serve(&patient, 1).await.unwrap();
     let swap = async {
-        stage.put_secret("theirs", &new.secret).await?;
+        stage::put_secret(&stage, "theirs", &new.secret).await?;
         inject(&stage, &new.bundle).await?;
         all_serve(&stage, &new).await?;
         traffic::await_serving(&stage).await

@@ -113,7 +113,7 @@ async fn a_secret_that_cannot_be_read_is_never_overwritten() {
     let stage = installed(&[]).await;
     let put = async |data: &[(&str, &str)]| {
         let data: Vec<_> = data.iter().map(|&(key, text)| (key, text.to_owned())).collect();
-        stage.put_secret("widget-operator-root", &data).await.unwrap()
+        stage::put_secret(&stage, "widget-operator-root", &data).await.unwrap()
     };
     put(&[("password", "theirs")]).await;
     let pod = stage.pods.start(&stage.example(), 1).await.unwrap().remove(0);

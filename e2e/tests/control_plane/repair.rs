@@ -6,7 +6,8 @@ use evenkeel::{Hook, Webhooks};
 use evenkeel_core::pki::Root;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{
-    MUTATING, NAME, NAMESPACE, SECRET, TARGETS, VALIDATING, bundles_in, create_namespace, manifests,
+    self, MUTATING, NAME, NAMESPACE, SECRET, TARGETS, VALIDATING, bundles_in, create_namespace,
+    manifests,
 };
 use evenkeel_e2e::traffic::{self, during, steady};
 use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
@@ -31,7 +32,7 @@ async fn a_wiped_placeholder_or_expired_bundle_is_repaired_by_any_replica() {
             .flat_map(|t| [(t, ""), (t, expired.as_str())])
             .chain([(VALIDATING, "\n")]);
         for (target, pem) in breakages {
-            stage.set_bundles(target, pem, "installer").await.unwrap();
+            stage::set_bundles(&stage, target, pem, "installer").await.unwrap();
             stage.settled().await.unwrap();
             let repaired = bundles_in(&stage.get(target).await.unwrap()).unwrap().remove(0);
             assert_eq!(repaired.to_pem(), root.to_pem());
@@ -86,7 +87,7 @@ async fn an_emptied_secret_is_restored_and_a_deleted_one_replaced() {
     let stage = serving().await;
     let first = stage.record().await.unwrap();
     let upsets = async {
-        stage.put_secret("widget-operator-root", &[]).await?;
+        stage::put_secret(&stage, "widget-operator-root", &[]).await?;
         ensure!(stage.settled().await?.id() == first.id());
         stage.send("DELETE", SECRET, &json!({})).await?;
         let second = stage.settled().await?;
@@ -118,7 +119,7 @@ async fn a_writer_that_keeps_replacing_our_root_is_named_and_not_fought() {
     let pod = stage.serve(&stage.example(), 1).await.unwrap().remove(0);
     let theirs = Layout::CertManager.issue().unwrap().bundle;
     let backed_off = || async {
-        stage.set_bundles(MUTATING, &theirs, "their-injector").await?;
+        stage::set_bundles(&stage, MUTATING, &theirs, "their-injector").await?;
         ensure!(pod.log().contains("BundleContested"));
         Ok(())
     };

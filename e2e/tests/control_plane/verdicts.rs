@@ -4,7 +4,7 @@ use anyhow::ensure;
 use evenkeel_cli::load::{Cause, Fault};
 use evenkeel_core::pki::{Bundle, verify};
 use evenkeel_e2e::issuer::{HOST, named};
-use evenkeel_e2e::stage::MUTATING;
+use evenkeel_e2e::stage::{self, MUTATING};
 use evenkeel_e2e::traffic;
 use evenkeel_testkit::until;
 use rcgen::{
@@ -106,7 +106,7 @@ async fn odd_certificates_get_the_api_servers_verdict() {
         let ours = verify(&read(&served), &read(&bundle), HOST, jiff::Timestamp::now());
         assert_eq!(ours.is_ok(), trusted, "{case}: {ours:?}");
 
-        stage.set_bundles(MUTATING, &bundle, "test").await.unwrap();
+        stage::set_bundles(&stage, MUTATING, &bundle, "test").await.unwrap();
         let file = stage.write_file("served.pem", served).unwrap();
         let pod = stage
             .pods

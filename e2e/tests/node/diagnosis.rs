@@ -5,7 +5,7 @@ use evenkeel_e2e::traffic;
 use evenkeel_testkit::until;
 use serde_json::{Value, json};
 
-use crate::pods::{self, install, kubectl};
+use crate::{PROGRAM, install, kubectl};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
@@ -13,7 +13,7 @@ async fn from_outside_pods_are_probed_by_port_forward_and_the_doctors_fix_brings
     let node = install(2).await;
     let evenkeel = async |command: &str| {
         let output = node
-            .command(pods::PROGRAM)
+            .command(PROGRAM)
             .args(["evenkeel", command, "--review", "-o", "json"])
             .output()
             .await
@@ -45,7 +45,7 @@ async fn from_outside_pods_are_probed_by_port_forward_and_the_doctors_fix_brings
     node.send("PATCH", service, &retarget("webhook".into())).await.unwrap();
 
     kubectl(&node, "scale deployment/widget-operator --replicas=0").await.unwrap();
-    pods::await_count(&node, 0).await.unwrap();
+    crate::await_count(&node, 0).await.unwrap();
     let finding = evenkeel("doctor").await["findings"][0].take();
     assert_eq!(finding["code"], "no-endpoints", "{finding}");
     node.paste(finding["fix"]["command"].as_str().unwrap()).await.unwrap();
@@ -64,7 +64,7 @@ async fn a_name_that_does_not_resolve_fails_at_dns() {
         "-c",
         r#"mount -t tmpfs run /run && exec "$@""#,
         "sh",
-        pods::PROGRAM,
+        PROGRAM,
     ]);
     sealed
         .args(["evenkeel", "probe", "--url", "https://hook.invalid/", "-o", "json"])
@@ -77,7 +77,7 @@ async fn a_name_that_does_not_resolve_fails_at_dns() {
 #[ignore = "needs root"]
 async fn the_chart_installs_a_monitor_that_probes_pods_from_inside() {
     let node = install(2).await;
-    node.load_image("evenkeel.invalid/cli:1", pods::PROGRAM.as_ref(), &["evenkeel"]).await.unwrap();
+    node.load_image("evenkeel.invalid/cli:1", PROGRAM.as_ref(), &["evenkeel"]).await.unwrap();
     let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/evenkeel-monitor");
     node.helm(&[
         "install",

@@ -2,19 +2,26 @@
 //! `cargo test --workspace -- --ignored`.
 
 mod diagnosis;
-mod pods;
+mod sidecar;
+mod timeline;
 
 use std::time::Duration;
 
-use anyhow::ensure;
 use evenkeel_cli::load::{Cause, Pace, Tally};
-use evenkeel_e2e::stage::{self, NAMESPACE};
+use evenkeel_e2e::on_node::{self, await_count, kubectl, restart};
+use evenkeel_e2e::stage;
 use evenkeel_e2e::traffic::{self, during, steady};
 use evenkeel_testkit::Node;
-use pods::{Timeline, install, kubectl, restart};
+use timeline::Timeline;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
 
 /// Old pods must be gone this long after their successor is Ready.
 const GONE_WITHIN: Duration = Duration::from_secs(20);
+
+async fn install(replicas: usize) -> Node {
+    on_node::install(PROGRAM.as_ref(), replicas).await.unwrap()
+}
 
 /// The API server's own count of the calls that failed is a second witness.
 async fn assert_lossless(node: &Node, pace: Pace, event: impl Future<Output = anyhow::Result<()>>) {
@@ -33,7 +40,7 @@ async fn ten_rollouts(pace: Pace) {
         for _ in 0..10 {
             restart(&node).await?;
         }
-        pods::await_count(&node, 2).await
+        await_count(&node, 2).await
     };
     assert_lossless(&node, pace, rollouts).await;
     let overlaps = timeline.overlaps(20).await;
@@ -80,23 +87,12 @@ async fn deleting_the_secret_and_rolling_loses_no_call_and_uninstalling_leaves_n
     let node = install(2).await;
     let upset = async {
         tokio::try_join!(kubectl(&node, "delete secret widget-operator-root"), restart(&node))?;
-        let mut rotate = node.command(pods::PROGRAM);
-        rotate.args([
-            "evenkeel",
-            "rotate",
-            "-n",
-            NAMESPACE,
-            "widget-operator-root",
-            "--revoke",
-            "--wait",
-        ]);
-        ensure!(rotate.status().await?.success());
-        Ok(())
+        stage::rotate(&node, PROGRAM.as_ref(), &["--revoke"]).await
     };
     assert_lossless(&node, steady(), upset).await;
 
     stage::uninstall(&node).await.unwrap();
-    pods::await_count(&node, 0).await.unwrap();
+    await_count(&node, 0).await.unwrap();
     assert_eq!(kubectl(&node, "get secrets -o name").await.unwrap(), "");
 }
 
@@ -112,7 +108,7 @@ async fn without_the_drain_deleting_the_only_replica_loses_calls() {
     .await
     .unwrap();
     kubectl(&node, "rollout status deployment/widget-operator").await.unwrap();
-    pods::await_count(&node, 1).await.unwrap();
+    await_count(&node, 1).await.unwrap();
     let deletion = async {
         kubectl(&node, "delete pods --all").await?;
         traffic::await_serving(&node).await

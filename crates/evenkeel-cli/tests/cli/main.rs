@@ -1,6 +1,7 @@
 //! The command as its users run it, with no cluster. One binary, with a file for each topic.
 
 mod forms;
+mod inject;
 mod rules;
 
 use std::io::Write;

@@ -4,22 +4,29 @@ use serde_json::Value;
 
 use super::inventory::nearest;
 use super::object::items;
+use super::selector::Selector;
 use super::{Inventory, Labels, Object, ServiceRef, Webhook};
 
-pub(super) struct Backend<'a> {
+/// What stands behind one webhook.
+pub struct Backend<'a> {
+    /// How the webhook names its Service.
     pub reference: &'a ServiceRef,
+    /// The Service.
     pub service: &'a Object,
+    /// What the Service selects.
     pub workloads: Vec<Workload<'a>>,
 }
 
 /// A Deployment, StatefulSet or DaemonSet.
-pub(super) struct Workload<'a> {
+pub struct Workload<'a> {
+    /// The object.
     pub object: &'a Object,
     /// Its pods' labels.
     pub labels: Labels,
 }
 
 impl<'a> Backend<'a> {
+    /// The backend of `webhook`, if it has a Service that is in `inventory`.
     pub fn of(webhook: &'a Webhook, inventory: &'a Inventory) -> Option<Self> {
         let (reference, service) = (webhook.service()?, inventory.service_of(webhook)?);
         let selector = service.labels("/spec/selector");
@@ -55,6 +62,7 @@ impl Object {
 }
 
 impl<'a> Workload<'a> {
+    /// Its pods' spec.
     pub fn pod(&self) -> &'a Value {
         self.object.at("/spec/template/spec")
     }
@@ -67,6 +75,12 @@ impl<'a> Workload<'a> {
         items(&self.pod()["containers"]).iter().chain(sidecars)
     }
 
+    /// Whether a label selector, such as a policy's, selects its pods.
+    pub fn is_selected_by(&self, selector: &Value) -> bool {
+        Selector::in_json_selects(selector, &self.labels)
+    }
+
+    /// The ports that its containers declare.
     pub fn ports(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
         self.containers().flat_map(|container| items(&container["ports"]))
     }

@@ -22,6 +22,13 @@ pub struct Fix {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Command(Vec<String>);
 
+impl Command {
+    /// kubectl with these arguments.
+    pub fn kubectl<'a>(args: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(["kubectl"].into_iter().chain(args).map(str::to_owned).collect())
+    }
+}
+
 impl Fix {
     pub(super) fn advice(advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), command: None, undo: None }

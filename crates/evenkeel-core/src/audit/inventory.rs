@@ -7,10 +7,13 @@ use super::{BadInput, Labels, Object, ServiceRef, Webhook};
 
 /// The groups of the kinds that rules look at. A CRD may reuse a kind's name, as Knative's
 /// `Service` does.
-const GROUPS: [&str; 7] = [
+const GROUPS: [&str; 10] = [
     "",
+    "apiregistration.k8s.io",
     "apps",
     "autoscaling",
+    "batch",
+    "cert-manager.io",
     "discovery.k8s.io",
     "networking.k8s.io",
     "policy",
@@ -106,7 +109,8 @@ impl Inventory {
         defined.map(|object| object.labels("/metadata/labels")).or(stock.then(Labels::new))
     }
 
-    pub(super) fn everywhere(&self, kind: &str) -> impl Iterator<Item = &Object> {
+    /// The objects of `kind` in any namespace.
+    pub fn everywhere(&self, kind: &str) -> impl Iterator<Item = &Object> {
         self.others.get(kind).into_iter().flat_map(BTreeMap::values).flatten().map(Arc::as_ref)
     }
 }

@@ -4,6 +4,7 @@
 mod backend;
 mod finding;
 mod fix;
+mod injector;
 mod inventory;
 pub mod manifest;
 mod matching;
@@ -14,11 +15,13 @@ mod rules;
 mod selector;
 mod webhook;
 
+pub use backend::{Backend, Workload};
 pub use finding::{Code, Finding, Report, Severity, Undecided, WAIVE_ANNOTATION};
 pub use fix::{Command, Fix};
+pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use inventory::{Inventory, Source};
 pub use matching::{Call, Labels, Match};
-pub use object::{BadInput, Object};
+pub use object::{BadInput, Object, items};
 pub use probed::{Layer, Probed, Route, Steadiness};
 pub use rules::{BundleWrite, Evidence, diagnose, lint};
 pub use webhook::{Address, ServiceRef, Webhook, check_url};

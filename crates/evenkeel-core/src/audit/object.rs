@@ -16,6 +16,8 @@ pub struct Object {
     pub file: Option<Arc<str>>,
     /// The lines of its outer fields, by JSON pointer.
     pub(super) lines: BTreeMap<String, usize>,
+    /// Where it is in its document, which may be a list, as a JSON pointer.
+    pub(super) place: String,
 }
 
 /// Input that cannot be read.
@@ -100,6 +102,7 @@ impl Object {
     }
 }
 
-pub(super) fn items(list: &Value) -> &[Value] {
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -11,6 +11,8 @@ mod align;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub(crate) use self::align::origins;
+
 /// One RFC 6902 operation.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "op", rename_all = "lowercase")]

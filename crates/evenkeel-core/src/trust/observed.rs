@@ -94,6 +94,11 @@ impl TargetKind {
         }
     }
 
+    /// The kind's resource, as RBAC names it.
+    pub fn resource(self) -> String {
+        format!("{}s", self.api().1.to_lowercase())
+    }
+
     /// The API group, and the kind's name.
     pub fn api(self) -> (&'static str, &'static str) {
         match self {

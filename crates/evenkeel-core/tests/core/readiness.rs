@@ -59,6 +59,7 @@ impl Case {
     fn at(&mut self, second: u64) -> Verdict {
         let begun = Duration::from_secs(second);
         let facts = Facts {
+            application: None,
             trust: &self.trust,
             problems: &[],
             mismatches: &[],

@@ -7,7 +7,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::json;
 use tokio::process::Command;
 
-/// An archive in the form of `docker save`, with `program` and its shared libraries in one layer.
+/// An archive in the form of `docker save`, with `program` and its shared libraries in one layer,
+/// as the project's Containerfile has them.
 pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<Vec<u8>> {
     let file_name =
         program.file_name().and_then(|name| name.to_str()).context("the program has no name")?;
@@ -28,7 +29,7 @@ pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<V
     let config = json!({
         "os": "linux",
         "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
-        "config": {"Entrypoint": ([&[program.as_str()], args].concat())},
+        "config": {"Entrypoint": ([&[program.as_str()], args].concat()), "User": "65532:65532"},
         "rootfs": {
             "type": "layers",
             "diff_ids": [format!("sha256:{}", hex::encode(digest(&SHA256, &layer)))],

@@ -76,6 +76,18 @@ impl Node {
             .map(drop)
     }
 
+    /// Kills one container's process outright. The kubelet starts it again.
+    pub async fn kill_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
+        let pod = self.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await?;
+        let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
+        let id = statuses.find(|status| status["name"] == name);
+        let id =
+            id.and_then(|status| status["containerID"].as_str()?.strip_prefix("containerd://"));
+        let id = id.with_context(|| format!("no container called {name} runs"))?;
+        let kill = command("ctr", &format!("--namespace=k8s.io tasks kill --signal=KILL {id}"));
+        self.namespaces.run(&kill, b"").await.map(drop)
+    }
+
     fn launch(&mut self, name: &str, command: Vec<std::ffi::OsString>) -> Result<()> {
         self.programs.push(self.cluster.sandbox.spawn(
             name,

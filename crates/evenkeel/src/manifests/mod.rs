@@ -1,8 +1,8 @@
 //! The install manifests, from the same declaration as the server.
 
 mod install;
-mod rbac;
-mod registration;
+pub(crate) mod rbac;
+pub(crate) mod registration;
 mod workload;
 
 use std::fmt;

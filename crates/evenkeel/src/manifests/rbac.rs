@@ -2,7 +2,7 @@
 
 use evenkeel_core::trust::TargetKind;
 use k8s_openapi::api::core::v1::ServiceAccount;
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::{Value, json};
 
 use super::object;
@@ -19,26 +19,30 @@ pub(super) fn objects(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
         })
     };
+    let rules = |mut own: Vec<Value>, more: &[PolicyRule]| {
+        own.extend(more.iter().map(|rule| json!(rule)));
+        json!({"rules": own})
+    };
     vec![
         object::<ServiceAccount>(webhooks, name, namespace, json!({})),
         object::<Role>(
             webhooks,
             name,
             namespace,
-            json!({"rules": namespace_rules(webhooks, install)}),
+            rules(namespace_rules(webhooks), &install.namespace_rules),
         ),
         object::<RoleBinding>(webhooks, name, namespace, binding("Role")),
         object::<ClusterRole>(
             webhooks,
             name,
             None,
-            json!({"rules": cluster_rules(webhooks, install)}),
+            rules(cluster_rules(webhooks), &install.cluster_rules),
         ),
         object::<ClusterRoleBinding>(webhooks, name, None, binding("ClusterRole")),
     ]
 }
 
-fn namespace_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
+pub(crate) fn namespace_rules(webhooks: &Webhooks) -> Vec<Value> {
     let mut rules = Vec::new();
     if webhooks.certificates.has_own_root() {
         // `create` with a name allows only a server-side apply of that name.
@@ -59,27 +63,21 @@ fn namespace_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
         "verbs": ["list"],
     }));
     rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
-    rules.extend(install.namespace_rules.iter().map(|rule| json!(rule)));
     rules
 }
 
-fn cluster_rules(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
+pub(crate) fn cluster_rules(webhooks: &Webhooks) -> Vec<Value> {
     let verbs = if webhooks.certificates.writes_bundles() { READ_AND_PATCH } else { READ };
     let targets = webhooks.targets();
     let mut rules = Vec::new();
-    for (kind, group, resource) in [
-        (TargetKind::Mutating, "admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
-        (TargetKind::Validating, "admissionregistration.k8s.io", "validatingwebhookconfigurations"),
-        (TargetKind::Crd, "apiextensions.k8s.io", "customresourcedefinitions"),
-    ] {
+    for kind in TargetKind::ALL {
         let of_kind = targets.iter().filter(|target| target.kind == kind);
         let names: Vec<&str> = of_kind.map(|target| target.name.as_str()).collect();
         // A rule with no names would grant them all.
         if !names.is_empty() {
-            rules.push(named(group, resource, &names, verbs));
+            rules.push(named(kind.api().0, &kind.resource(), &names, verbs));
         }
     }
-    rules.extend(install.cluster_rules.iter().map(|rule| json!(rule)));
     rules
 }
 

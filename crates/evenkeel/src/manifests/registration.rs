@@ -77,7 +77,11 @@ pub(super) fn crds(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
     webhooks.conversions.iter().map(crd).collect()
 }
 
-fn entry(admission: &Admission, webhooks: &Webhooks, install: &Install) -> Result<Value, Error> {
+pub(crate) fn entry(
+    admission: &Admission,
+    webhooks: &Webhooks,
+    install: &Install,
+) -> Result<Value, Error> {
     let hook = &admission.hook;
     require(!hook.resources.is_empty() && !hook.operations.is_empty(), || {
         format!("{} would never be called: give its Hook a resource and an operation", hook.name)

@@ -13,6 +13,7 @@ use super::router::Router;
 use crate::metrics;
 use crate::peers::{REPORT_PATH, REPORT_TYPE};
 use crate::replica::Replica;
+use crate::sidecar::{self, HOLD_PATH, READY_PATH};
 
 /// Paths that no webhook can have.
 pub(super) const RESERVED: [&str; 3] = ["/livez", "/readyz", REPORT_PATH];
@@ -42,7 +43,16 @@ impl Endpoints {
     }
 
     pub async fn answer(&self, request: http::Request<Incoming>) -> Reply {
+        let is_sidecar = self.replica.application.is_some();
         let reply = match (request.uri().path(), &self.router) {
+            (READY_PATH, Some(_)) if is_sidecar => self.readiness(request.uri().query()),
+            (path, Some(router)) if is_sidecar && path != REPORT_PATH => {
+                return router.answer(request).await;
+            }
+            (HOLD_PATH, None) if is_sidecar => {
+                sidecar::hold(&self.replica).await;
+                reply::new(StatusCode::OK, TEXT, "the application may stop\n")
+            }
             ("/livez", _) => reply::new(StatusCode::OK, TEXT, "ok\n"),
             ("/readyz", _) => self.readiness(request.uri().query()),
             (REPORT_PATH, _) => reply::new(

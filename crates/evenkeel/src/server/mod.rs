@@ -1,10 +1,11 @@
 //! The running server.
 
+mod allowance;
 mod body;
 mod connection;
 mod endpoints;
 mod listener;
-mod reply;
+pub(crate) mod reply;
 mod router;
 mod tls;
 
@@ -24,10 +25,12 @@ use self::listener::Listener;
 use crate::error::require;
 use crate::options::{HEALTH_LISTEN, LISTEN};
 use crate::replica::Replica;
+use crate::sidecar::Application;
 use crate::{Error, Gate, Options, Webhooks, lifecycle, peers, trust};
 
+pub(crate) use allowance::Allowance;
 pub(crate) use router::check_path;
-pub(crate) use tls::Presented;
+pub(crate) use tls::{Presented, unverified_client};
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
 /// inside the default grace period.
@@ -44,6 +47,7 @@ pub struct Server {
 impl Server {
     pub(crate) fn bind(
         webhooks: Webhooks,
+        application: Option<Application>,
         client: Client,
         options: Options,
     ) -> Result<Self, Error> {
@@ -51,7 +55,8 @@ impl Server {
         let webhook = Listener::bind(options.listen, LISTEN)?;
         let health = Listener::bind(options.health_listen, HEALTH_LISTEN)?;
         let options = options.listen(webhook.address);
-        Ok(Self { replica: Arc::new(Replica::new(webhooks, client, options)), webhook, health })
+        let replica = Arc::new(Replica::new(webhooks, application, client, options));
+        Ok(Self { replica, webhook, health })
     }
 
     /// The gate called `name`, which is closed until you open it.
@@ -72,28 +77,23 @@ impl Server {
     /// Serves until SIGTERM or Ctrl-C, then drains. A second Ctrl-C cuts the drain short.
     #[cfg(unix)]
     pub async fn run_until_signal(self) -> Result<(), Error> {
-        use tokio::signal::unix::{SignalKind, signal};
-        let listen = |kind| signal(kind).map_err(|error| Error::Start(error.to_string()));
-        let mut terminate = listen(SignalKind::terminate())?;
-        let mut interrupt = listen(SignalKind::interrupt())?;
-        let stop = CancellationToken::new();
-        let impatience = async {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-            stop.cancel();
-            interrupt.recv().await;
-        };
-        tokio::select! {
-            drained = self.run(stop.cancelled()) => drained,
-            () = impatience => Ok(()),
-        }
+        let signals = crate::signals::Signals::listen()?;
+        let stop = signals.stop();
+        signals.attend(self.run(stop.cancelled())).await
     }
 
     /// Serves until `shutdown` completes, then drains. Returns after the last call is answered, so
     /// keep whatever the handlers use alive until then.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        self.run_then(shutdown, async {}).await
+    }
+
+    /// As [`run`](Self::run), and keeps the health port open after the drain, until `linger` ends.
+    pub(crate) async fn run_then(
+        self,
+        shutdown: impl Future<Output = ()>,
+        linger: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
         self.check_gates()?;
         let Self { replica, webhook, health } = self;
         let presented = Arc::new(Presented::default());
@@ -108,6 +108,7 @@ impl Server {
         background.spawn(trust::drive(replica.clone(), presented));
         background.spawn(peers::take_censuses(replica.clone(), connector));
         background.spawn(lifecycle::judge_readiness(replica.clone()));
+        background.spawn(Application::watch(replica.clone()));
         let closing = CancellationToken::new();
         let reviews = Arc::new(Endpoints::webhook(replica.clone()));
         let mut serving = JoinSet::new();
@@ -126,6 +127,8 @@ impl Server {
         if timeout_at(deadline, serving.join_next()).await.is_err() {
             tracing::warn!("some connections were still busy at the deadline");
         }
+        replica.drained.cancel();
+        linger.await;
         Ok(())
     }
 

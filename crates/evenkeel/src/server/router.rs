@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use evenkeel_core::review::conversion::Header;
 use evenkeel_core::review::{NotAReview, admission, conversion, decode};
-use evenkeel_core::text::{is_service_path, one_line, parse_duration};
+use evenkeel_core::text::{is_service_path, one_line};
 use http::{Method, StatusCode};
+use http_body_util::Full;
 use hyper::body::Incoming;
-use tokio::time::Instant;
 
+use super::Allowance;
 use super::body::Bodies;
 use super::endpoints::{RESERVED, wrong_method};
 use super::reply::{self, Reply};
@@ -20,9 +20,6 @@ use crate::metrics::Meter;
 use crate::replica::Replica;
 use crate::{Conversion, Error};
 
-/// The longest that the API server waits for any webhook.
-const MAX_TIMEOUT: Duration = Duration::from_secs(30);
-
 /// Where handlers are served unless the user chooses a path.
 const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
 
@@ -31,15 +28,6 @@ pub(super) struct Router {
     admissions: HashMap<String, (Admission, Meter)>,
     conversions: HashMap<String, Vec<(Conversion, Meter)>>,
     bodies: Bodies,
-}
-
-/// The time that one call has.
-#[derive(Clone, Copy)]
-struct Allowance {
-    begun: Instant,
-    timeout: Duration,
-    /// Whether the caller stated the timeout, as the API server always does.
-    stated: bool,
 }
 
 impl Router {
@@ -75,6 +63,15 @@ impl Router {
         let (head, incoming) = request.into_parts();
         let (path, time) = (head.uri.path(), Allowance::starting_now(head.uri.query()));
         let known = self.replica.knows.paths.contains(path);
+        if let Some(application) = self.replica.application.as_ref().filter(|_| !known) {
+            if head.method == Method::POST {
+                *self.replica.last_call.lock() = Some(time.begun);
+            }
+            let mut body = self.bodies.read(incoming, time.timeout).await?;
+            let bytes = std::mem::take(&mut body.bytes).into();
+            let request = http::Request::from_parts(head, Full::new(bytes));
+            return Ok(application.forward(&self.replica, request, time).await);
+        }
         if !known && !self.may_be_a_later_release(path, time) {
             return Err(reply::refusal(
                 StatusCode::NOT_FOUND,
@@ -152,21 +149,6 @@ impl Router {
         };
         meter.record(outcome, time.begun.elapsed());
         reply
-    }
-}
-
-impl Allowance {
-    fn starting_now(query: Option<&str>) -> Self {
-        let mut parameters = query.unwrap_or_default().split('&');
-        let stated = parameters
-            .find_map(|parameter| parse_duration(parameter.strip_prefix("timeout=")?).ok());
-        let timeout = stated.map_or(MAX_TIMEOUT, |stated| stated.min(MAX_TIMEOUT));
-        Self { begun: Instant::now(), timeout, stated: stated.is_some() }
-    }
-
-    /// A little early, so that the user reads our reason and not a bare timeout.
-    fn deadline(self) -> Instant {
-        self.begun + self.timeout - (self.timeout / 5).min(Duration::from_millis(500))
     }
 }
 

@@ -36,7 +36,7 @@ impl ResolvesServerCert for Presented {
 /// The server side, and the client side with which peers are asked.
 pub(super) fn configure(presented: Arc<Presented>) -> Result<(TlsAcceptor, TlsConnector), Error> {
     let provider = Arc::new(aws_lc_rs::default_provider());
-    let mut server = ServerConfig::builder_with_provider(provider.clone())
+    let mut server = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(presented);
@@ -45,7 +45,12 @@ pub(super) fn configure(presented: Arc<Presented>) -> Result<(TlsAcceptor, TlsCo
     server.alpn_protocols = vec![b"http/1.1".to_vec()];
     server.session_storage = Arc::new(NoServerSessionStorage {});
     server.send_tls13_tickets = 0;
+    Ok((Arc::new(server).into(), Arc::new(unverified_client()?).into()))
+}
 
+/// A client that takes any chain, for a peer or for the application in our own pod.
+pub(crate) fn unverified_client() -> Result<ClientConfig, Error> {
+    let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = AnyChain(provider.signature_verification_algorithms);
     let mut client = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
@@ -53,11 +58,11 @@ pub(super) fn configure(presented: Arc<Presented>) -> Result<(TlsAcceptor, TlsCo
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
     client.resumption = rustls::client::Resumption::disabled();
-    Ok((Arc::new(server).into(), Arc::new(client).into()))
+    Ok(client)
 }
 
 /// Checks only that the peer holds its leaf's key. Which root the chain leads to is the very thing
-/// that a census asks, and the planner judges that. Nothing secret is sent.
+/// that a census asks, and the planner judges that. Nothing secret is sent to a peer.
 #[derive(Debug)]
 struct AnyChain(WebPkiSupportedAlgorithms);
 

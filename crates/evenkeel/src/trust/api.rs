@@ -4,16 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use evenkeel_core::text::one_line;
-use evenkeel_core::trust::{Reading, TargetId, TargetKind};
+use evenkeel_core::trust::{Reading, TargetId};
 use http::header::{CONTENT_TYPE, DATE};
 use http::{Method, StatusCode};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Client, Resource};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -152,11 +148,10 @@ impl Object {
     pub fn resource(&self) -> ApiResource {
         match self {
             Self::Secret { .. } => ApiResource::erase::<Secret>(&()),
-            Self::Target(target) => match target.kind {
-                TargetKind::Mutating => ApiResource::erase::<MutatingWebhookConfiguration>(&()),
-                TargetKind::Validating => ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
-                TargetKind::Crd => ApiResource::erase::<CustomResourceDefinition>(&()),
-            },
+            Self::Target(target) => {
+                let (group, kind) = target.kind.api();
+                ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
+            }
         }
     }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use evenkeel_core::pki::{BACKDATE, Chain};
 use evenkeel_core::trust::{
     Action, Authority, Now, Observed, Plan, Planner, Policy, Reading, Reason, Standing, TargetId,
-    TargetKind,
 };
 use futures::future::join_all;
 use tokio::task::JoinSet;
@@ -219,22 +218,14 @@ impl Driver {
         if let Reading::Failed(cause) = &self.observed.secret {
             problems.insert(cause.clone());
         }
-        // A CRD with one version has no conversion to register, and is watched in case it gains
-        // one.
         let mut status = plan.status.clone();
-        let converts =
-            |id: &TargetId| self.replica.webhooks.converted().any(|c| c.crd_name == id.name);
         status.targets.retain(|id, standing| {
-            *standing != Standing::Elsewhere || id.kind != TargetKind::Crd || converts(id)
+            *standing != Standing::Elsewhere || !self.replica.webhooks.needs_no_entry(id)
         });
         let view = TrustView {
             status,
             problems: Vec::from_iter(problems),
-            registration: Registration::new(
-                &self.documents,
-                &self.replica.webhooks,
-                &self.replica.knows,
-            ),
+            registration: Registration::new(&self.documents, &self.replica),
         };
         self.replica.trust.send_if_modified(|old| std::mem::replace(old, view) != *old);
     }

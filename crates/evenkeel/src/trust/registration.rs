@@ -7,8 +7,8 @@ use evenkeel_core::text::one_line;
 use evenkeel_core::trust::{TargetId, TargetKind};
 
 use super::target::Document;
-use crate::Webhooks;
 use crate::handlers::guard;
+use crate::replica::Replica;
 
 /// What the targets register.
 #[derive(Debug, Default, PartialEq)]
@@ -19,20 +19,32 @@ pub(crate) struct Registration {
     pub mismatches: Vec<String>,
     /// Whether any call comes through the Service.
     pub via_service: bool,
+    /// The webhook at each path.
+    pub routes: BTreeMap<String, Route>,
+}
+
+/// What is registered at one path. Webhooks that share it go by the first one's name.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Route {
+    pub name: String,
+    pub kind: TargetKind,
+    /// Whether each of them declares that it has no side effects.
+    pub repeatable: bool,
 }
 
 impl Registration {
-    pub(super) fn new(
-        documents: &BTreeMap<TargetId, Document>,
-        webhooks: &Webhooks,
-        knows: &Repertoire,
-    ) -> Self {
+    pub(super) fn new(documents: &BTreeMap<TargetId, Document>, replica: &Replica) -> Self {
+        let Replica { webhooks, knows, .. } = replica;
+        let forwards = replica.application.is_some();
         let mut this = Self::default();
         for (id, document) in documents {
             for entry in &document.entries {
                 this.via_service |= entry.url.is_none();
                 this.calls.paths.insert(entry.path.clone());
-                if !knows.paths.contains(&entry.path) {
+                let route = Route { name: entry.name.clone(), kind: id.kind, repeatable: true };
+                this.routes.entry(entry.path.clone()).or_insert(route).repeatable &=
+                    entry.repeatable;
+                if !forwards && !knows.paths.contains(&entry.path) {
                     let path = one_line(&entry.path, 200);
                     this.mismatches
                         .push(format!("{id} registers {path}, which has no handler here"));
@@ -40,7 +52,7 @@ impl Registration {
             }
             for version in document.versions.iter().filter(|_| !document.entries.is_empty()) {
                 let name = format!("{}/{version}", id.name);
-                if !knows.versions.contains(&name) {
+                if !forwards && !knows.versions.contains(&name) {
                     this.mismatches.push(format!(
                         "{id} has the version {version}, which has no conversion here"
                     ));

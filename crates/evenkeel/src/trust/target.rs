@@ -27,6 +27,8 @@ pub(super) struct Entry {
     pub name: String,
     pub path: String,
     pub has_rules: bool,
+    /// Whether it has no side effects, as a conversion must not.
+    pub repeatable: bool,
     /// The URL, unless it points at a Service.
     pub url: Option<Uri>,
     /// Where the object that holds the `clientConfig` is, as a JSON pointer.
@@ -100,7 +102,8 @@ fn entries(id: &TargetId, object: &Value) -> Vec<Entry> {
         let url = config["url"].as_str().and_then(|url| url.parse::<Uri>().ok());
         let path = url.as_ref().map(Uri::path).or(config["service"]["path"].as_str());
         let path = path.filter(|path| !path.is_empty()).unwrap_or("/").to_owned();
-        Some(Entry { name, path, has_rules, url, place, config })
+        let repeatable = id.kind == TargetKind::Crd || webhook["sideEffects"] == "None";
+        Some(Entry { name, path, has_rules, repeatable, url, place, config })
     };
     if id.kind == TargetKind::Crd {
         let webhook = &object["spec"]["conversion"]["webhook"];

@@ -1,5 +1,7 @@
 //! Reads manifests as people have them.
 
+mod editor;
+mod splice;
 mod yaml;
 
 use std::borrow::Cow;
@@ -8,6 +10,7 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+pub use self::editor::{Editor, Edits};
 use super::{BadInput, Object};
 
 /// The largest file. The largest install manifests are a few megabytes.
@@ -30,17 +33,21 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, BadInput> {
         ));
     }
     let text = decode(bytes).map_err(|(line, cause)| refuse(Some(line), cause))?;
-    let text = plain_lines(&text);
-    let documents = json_stream(&text).map_or_else(|| yaml::parse(&text), Ok);
-    let documents = documents.map_err(|(line, cause)| match template_near(&text, line) {
-        Some(line) => refuse(Some(line), TEMPLATE.into()),
-        None => refuse(Some(line), cause),
-    })?;
+    let documents = documents(&text).map_err(|(line, cause)| refuse(Some(line), cause))?;
     let (file, mut objects) = (Arc::<str>::from(file), Vec::new());
     for document in documents {
         unpack(Object { file: Some(file.clone()), ..document }, &mut objects)?;
     }
     Ok(objects)
+}
+
+fn documents(text: &str) -> Result<Vec<Object>, Problem> {
+    let text = plain_lines(text);
+    let documents = json_stream(&text).map_or_else(|| yaml::parse(&text), Ok);
+    documents.map_err(|(line, cause)| match template_near(&text, line) {
+        Some(line) => (line, TEMPLATE.into()),
+        None => (line, cause),
+    })
 }
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
@@ -87,7 +94,7 @@ fn json_stream(text: &str) -> Option<Vec<Object>> {
             Some(document) => document,
             None => {
                 let value = crate::patch::without_nulls(&serde_json::from_str(source).ok()?);
-                Object { value, file: None, lines: [(String::new(), 1)].into() }
+                Object { value, lines: [(String::new(), 1)].into(), ..Object::default() }
             }
         };
         document.lines.values_mut().for_each(|line| *line += lines_before);
@@ -134,7 +141,8 @@ fn unpack(mut document: Object, objects: &mut Vec<Object>) -> Result<(), BadInpu
         let lines = within.map(|(pointer, &line)| (pointer[place.len()..].to_owned(), line));
         let mut lines: std::collections::BTreeMap<_, _> = lines.collect();
         lines.extend(document.line_of(&place).map(|line| (String::new(), line)));
-        unpack(Object { value, file: document.file.clone(), lines }, objects)?;
+        let place = format!("{}{place}", document.place);
+        unpack(Object { value, file: document.file.clone(), lines, place }, objects)?;
     }
     Ok(())
 }

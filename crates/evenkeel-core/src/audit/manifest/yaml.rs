@@ -33,8 +33,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
                 let value = reader.node(event, span, &mut String::new(), 0)?.value;
                 documents.push(Object {
                     value,
-                    file: None,
                     lines: std::mem::take(&mut reader.lines),
+                    ..Object::default()
                 });
             }
             _ => {}

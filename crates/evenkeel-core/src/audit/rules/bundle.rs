@@ -4,19 +4,10 @@ use serde_json::Value;
 
 use super::Case;
 use crate::audit::Severity::{Error, Warning};
-use crate::audit::object::items;
-use crate::audit::{Code, Fix, Object};
+use crate::audit::{Code, Fix, injector_annotation};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const FIELD: &str = "/clientConfig/caBundle";
-
-/// The annotations by which an injector is asked to write the bundle.
-const INJECTOR_ANNOTATIONS: [&str; 4] = [
-    "cert-manager.io/inject-ca-from",
-    "cert-manager.io/inject-ca-from-secret",
-    "cert-manager.io/inject-apiserver-ca",
-    "service.beta.openshift.io/inject-cabundle",
-];
 
 pub(super) fn check(case: &mut Case<'_>) {
     let Some(bundle) = case.webhook.bundle() else { return };
@@ -68,34 +59,12 @@ fn is_rendered(case: &Case<'_>) -> bool {
 /// Who else writes the bundle: an annotation says so, or the webhook's own pods are allowed to.
 fn injector(case: &Case<'_>) -> Option<String> {
     let (target, inventory) = (&case.webhook.object, case.inventory);
-    let asks = |key: &&str| {
-        target.at("/metadata/annotations")[key].as_str().is_some_and(|value| value != "false")
-    };
-    if let Some(annotation) = INJECTOR_ANNOTATIONS.into_iter().find(asks) {
+    if let Some(annotation) = injector_annotation(target) {
         return Some(format!("the injector that {annotation} asks for"));
     }
     let workload = case.backend?.workloads.iter().find(|workload| {
         let account = workload.pod()["serviceAccountName"].as_str().unwrap_or("default");
-        let binds = |binding: &&Object| {
-            binding
-                .items("/subjects")
-                .iter()
-                .any(|s| s["kind"] == "ServiceAccount" && s["name"] == account)
-        };
-        inventory.everywhere("ClusterRoleBinding").filter(binds).any(|binding| {
-            let roles = inventory
-                .everywhere("ClusterRole")
-                .filter(|role| role.name() == binding.text("/roleRef/name"));
-            roles.flat_map(|role| role.items("/rules")).any(|rule| may_write(rule, target))
-        })
+        inventory.may_write(account, target)
     })?;
     Some(format!("{}, by its RBAC", workload.object.reference()))
-}
-
-/// A wildcard is no sign of intent, so only a rule that names the resource counts.
-fn may_write(rule: &Value, target: &Object) -> bool {
-    let lists = |field: &str, word: &str| items(&rule[field]).iter().any(|listed| listed == word);
-    lists("resources", &format!("{}s", target.kind().to_lowercase()))
-        && ["update", "patch", "*"].iter().any(|verb| lists("verbs", verb))
-        && (items(&rule["resourceNames"]).is_empty() || lists("resourceNames", target.name()))
 }

@@ -6,7 +6,6 @@ use super::Case;
 use crate::audit::Severity::{Error, Warning};
 use crate::audit::backend::Workload;
 use crate::audit::object::items;
-use crate::audit::selector::Selector;
 use crate::audit::{Code, Fix};
 
 pub(super) fn check(case: &mut Case<'_>) {
@@ -29,7 +28,15 @@ pub(super) fn check(case: &mut Case<'_>) {
         let mut serving = workload
             .containers()
             .filter(|container| port.is_none_or(|port| items(&container["ports"]).contains(port)));
-        if serving.all(|container| container["readinessProbe"].is_null()) {
+        // A sidecar may serve a port that another container declares.
+        let probes_it = |container: &Value| {
+            port.is_some_and(|port| {
+                container["readinessProbe"]["httpGet"]["port"] == port["containerPort"]
+            })
+        };
+        if serving.all(|container| container["readinessProbe"].is_null())
+            && !workload.containers().any(probes_it)
+        {
             let message = "the webhook's container has no readiness probe, so a new pod gets \
                            calls before it listens or is trusted";
             let fix = Fix::advice(
@@ -97,8 +104,7 @@ fn check_disruption(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64,
         case.flag_at((object, "/spec/replicas"), Warning, Code::SingleReplica, message, fix);
     } else if replicas > 1
         && can_tell("PodDisruptionBudget")
-        && !budgets
-            .any(|budget| Selector::in_json_selects(budget.at("/spec/selector"), &workload.labels))
+        && !budgets.any(|budget| workload.is_selected_by(budget.at("/spec/selector")))
     {
         let message =
             "no PodDisruptionBudget covers its pods, so node drains can evict them all at once";

@@ -93,6 +93,7 @@ impl Replica {
             return false;
         }
         let facts = Facts {
+            application: None,
             trust: &self.status,
             problems: &[],
             mismatches: &[],

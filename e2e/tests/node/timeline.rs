@@ -1,55 +1,16 @@
-//! The example on a node, and the comings and goings of its pods.
+//! The comings and goings of the operator's pods.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use evenkeel_e2e::stage::{IMAGE, NAMESPACE, create_namespace};
-use evenkeel_e2e::traffic;
+use anyhow::ensure;
+use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_testkit::{Node, until};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
-
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
-
-/// Installs the example as a user would, and waits until it serves.
-pub async fn install(replicas: usize) -> Node {
-    let node = Node::start().await.unwrap();
-    node.load_image(IMAGE, Path::new(PROGRAM), &["widget-operator"]).await.unwrap();
-    create_namespace(&node).await.unwrap();
-    let args = format!(
-        "widget-operator manifests --namespace {NAMESPACE} --image {IMAGE} --replicas {replicas}"
-    );
-    let manifests = node.command(PROGRAM).args(args.split(' ')).output().await.unwrap().stdout;
-    node.apply(String::from_utf8(manifests).unwrap()).await.unwrap();
-    kubectl(&node, "rollout status deployment/widget-operator --timeout=90s").await.unwrap();
-    traffic::await_serving(&node).await.unwrap();
-    node
-}
-
-pub async fn kubectl(node: &Node, command: &str) -> Result<String> {
-    node.kubectl(&command.split(' ').chain(["-n", NAMESPACE]).collect::<Vec<_>>()).await
-}
-
-/// One rollout. The old pods may still be draining when it returns.
-pub async fn restart(node: &Node) -> Result<()> {
-    kubectl(node, "rollout restart deployment/widget-operator").await?;
-    kubectl(node, "rollout status deployment/widget-operator --timeout=90s").await.map(drop)
-}
-
-pub async fn await_count(node: &Node, count: usize) -> Result<()> {
-    let counted = || async {
-        let pods =
-            node.get("/api/v1/namespaces/widgets/pods").await?["items"].as_array().map(Vec::len);
-        ensure!(pods == Some(count), "there are {pods:?}");
-        Ok(())
-    };
-    until(&format!("there are {count} pods"), counted).await
-}
 
 /// When each new pod became Ready, and when each pod was gone.
 #[derive(Clone, Default)]

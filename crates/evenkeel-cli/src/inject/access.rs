@@ -1,0 +1,102 @@
+//! The objects that the sidecar needs beside its pod: an account, the least RBAC, the CRD guard.
+
+use std::collections::BTreeSet;
+
+use evenkeel::sidecar::Sidecar;
+use evenkeel_core::audit::Object;
+use evenkeel_core::trust::TargetKind;
+use serde_json::{Value, json};
+
+use super::draft::{Draft, Refusals, push, refusal, remove};
+use super::pod::account_of;
+use super::site::{POD, Site};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(super) fn grant(
+    site: &Site<'_>,
+    sidecar: &Sidecar,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusals> {
+    let (namespace, service) = (site.namespace(), &site.reference.name);
+    let refuse = |error: evenkeel::Error| refusal(site.service, "", error);
+    let [namespace_rules, cluster_rules] = sidecar.rules().map_err(refuse)?;
+    let (name, mut objects) = (format!("{service}-evenkeel"), Vec::new());
+
+    let mut accounts = BTreeSet::new();
+    for application in &site.applications {
+        let account = account_of(application.workload.pod());
+        if account == "default" {
+            leave_default(site, application.object(), &name, draft);
+        }
+        if accounts.insert(if account == "default" { &name } else { account })
+            && account == "default"
+        {
+            let mut account = default_account(site).unwrap_or_else(|| json!({}));
+            account["metadata"] = json!({"name": name, "namespace": namespace});
+            objects.push(object("v1", "ServiceAccount", account));
+        }
+    }
+    let subjects = Vec::from_iter(accounts.into_iter().map(|account| subject(account, namespace)));
+    let version = format!("{RBAC}/v1");
+    for (kind, metadata, rules) in [
+        ("Role", json!({"name": name, "namespace": namespace}), namespace_rules),
+        ("ClusterRole", json!({"name": format!("evenkeel:{namespace}:{service}")}), cluster_rules),
+    ] {
+        let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
+        let binding = json!({"metadata": metadata, "roleRef": role, "subjects": subjects});
+        objects.push(object(&version, kind, json!({"metadata": metadata, "rules": rules})));
+        objects.push(object(&version, &format!("{kind}Binding"), binding));
+    }
+    if let Some(entry) = sidecar.guard_entry(namespace, site.reference.port()).map_err(refuse)? {
+        let (group, kind) = TargetKind::Mutating.api();
+        let guard = json!({"metadata": {"name": sidecar.guard}, "webhooks": [entry]});
+        objects.push(object(&format!("{group}/v1"), kind, guard));
+    }
+    let first = site.applications[0].object();
+    Refusals::unless_empty(objects.into_iter().filter_map(|o| draft.add(first, o).err()).collect())
+}
+
+/// Every pod in the namespace can have the default account, so it must not get the root's key.
+fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut Draft<'_>) {
+    let value = draft.change(workload, format!("runs as serviceaccount/{account}"));
+    remove(value, POD, "serviceAccount");
+    value.pointer_mut(POD).map(|pod| pod["serviceAccountName"] = account.into());
+    let namespace = site.namespace();
+    let bindings =
+        ["RoleBinding", "ClusterRoleBinding"].map(|kind| site.inventory.everywhere(kind));
+    for binding in bindings.into_iter().flatten() {
+        let is_default = |subject: &Value| {
+            let home = subject["namespace"].as_str().unwrap_or(binding.namespace());
+            (subject["kind"] == "ServiceAccount" && subject["name"] == "default")
+                && ["", namespace].contains(&home)
+        };
+        if binding.items("/subjects").iter().any(is_default) {
+            let value = draft.change(binding, format!("binds serviceaccount/{account} too"));
+            let (new, subjects) = (subject(account, namespace), &value["subjects"]);
+            if subjects.as_array().is_some_and(|subjects| !subjects.contains(&new)) {
+                push(value, "subjects", new);
+            }
+        }
+    }
+    draft.warn(format!(
+        "{} leaves the default ServiceAccount: give serviceaccount/{account} any role or pull \
+         secret that it had from outside this input",
+        workload.reference()
+    ));
+}
+
+/// What the input gives the default account, such as pull secrets.
+fn default_account(site: &Site<'_>) -> Option<Value> {
+    let mut accounts = site.inventory.all("ServiceAccount", site.namespace());
+    accounts.find(|account| account.name() == "default").map(|account| account.value.clone())
+}
+
+fn subject(account: &str, namespace: &str) -> Value {
+    json!({"kind": "ServiceAccount", "name": account, "namespace": namespace})
+}
+
+fn object(api_version: &str, kind: &str, mut body: Value) -> Value {
+    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+    body
+}

@@ -1,0 +1,210 @@
+//! Puts the sidecar into a pod template.
+
+use evenkeel::sidecar::{HEALTH_LISTEN, HOLD_PATH, LISTEN, POD_NAME, READY_PATH, SELF_LINK};
+use evenkeel_core::audit::items;
+use serde_json::{Value, json};
+
+use super::Inject;
+use super::draft::{Draft, Refusals, map, maps, push, refusal, remove};
+use super::mount::Mount;
+use super::routing::port_name;
+use super::site::{Application, POD, SIDECAR, Site, target_flag};
+
+pub(super) const HEALTH_PORT_NAME: &str = "evenkeel-health";
+
+const CONTROL: &str = "evenkeel-control";
+const CERTIFICATE: &str = "evenkeel-certificate";
+const TOKEN: &str = "evenkeel-token";
+pub(super) const VOLUMES: [&str; 3] = [CONTROL, CERTIFICATE, TOKEN];
+
+const CONTROL_FOLDER: &str = "/run/evenkeel/control";
+const CERTIFICATE_FOLDER: &str = "/run/evenkeel/certificate";
+const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// The `nonroot` user of distroless images.
+const USER: u32 = 65532;
+
+/// The drain's deadline, and time for its last calls. The application keeps its own grace after.
+const DRAIN_SECONDS: u64 = 30;
+
+pub(super) fn account_of(pod: &Value) -> &str {
+    let names = ["serviceAccountName", "serviceAccount"].into_iter();
+    names.filter_map(|key| pod[key].as_str()).find(|name| !name.is_empty()).unwrap_or("default")
+}
+
+pub(super) fn add_sidecar(
+    inject: &Inject,
+    site: &Site<'_>,
+    application: &Application<'_>,
+    mount: Option<&Mount>,
+    flags: &[String],
+    draft: &mut Draft<'_>,
+) {
+    let (object, old) = (application.object(), application.workload.pod());
+    let scheme = if inject.plain_http { "http" } else { "https" };
+    let mut args = [&["sidecar".to_owned()], flags].concat();
+    args.push(format!("--upstream={scheme}://127.0.0.1:{}", application.port));
+    args.push(format!("--control-dir={CONTROL_FOLDER}"));
+    let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
+    let mut volumes = vec![(CONTROL, CONTROL_FOLDER, in_memory())];
+    if let Some(mount) = mount {
+        args.push(format!("--cert-dir={CERTIFICATE_FOLDER}"));
+        args.extend(mount.aliases.iter().map(|(name, file)| format!("--alias={name}={file}")));
+        volumes.push((CERTIFICATE, CERTIFICATE_FOLDER, in_memory()));
+    }
+    if may_lack_token(site, old) {
+        volumes.push((TOKEN, TOKEN_FOLDER, token()));
+    }
+
+    let mut pod = old.clone();
+    let mut sidecar = container(inject, old, &args);
+    for (name, folder, mut volume) in volumes {
+        push(&mut sidecar, "volumeMounts", json!({"name": name, "mountPath": folder}));
+        volume["name"] = name.into();
+        push(&mut pod, "volumes", volume);
+    }
+    // Last, so that the sidecars that it may need for its network start before it and outlast it.
+    push(&mut pod, "initContainers", sidecar);
+    let grace = old["terminationGracePeriodSeconds"].as_u64().unwrap_or(30);
+    let grace = grace.saturating_add(DRAIN_SECONDS);
+    pod["terminationGracePeriodSeconds"] = grace.into();
+    let container = &mut pod["containers"][application.index];
+    map(container, "lifecycle")["preStop"] =
+        json!({"httpGet": {"path": HOLD_PATH, "port": inject.health_port}});
+    move_port_name(inject, application, port_name(site), container);
+    let mut changes = vec![
+        format!("added the sidecar, on ports {} and {}", inject.port, inject.health_port),
+        match application.container()["lifecycle"]["preStop"].is_null() {
+            true => "added a preStop hook that holds the application until the drain is over",
+            false => "its preStop hook now waits for the drain, and not for a fixed time",
+        }
+        .into(),
+        format!("its grace period is now {grace} s"),
+    ];
+    if let Some(mount) = mount {
+        take_over(mount, application, &mut pod);
+        changes.push(format!("the sidecar's certificate replaces the volume {}", mount.volume));
+    }
+    for what in changes {
+        draft.change(object, what).pointer_mut(POD).map(|spec| spec.clone_from(&pod));
+    }
+}
+
+/// For a second run: only the image can change, since what the first run replaced is gone.
+pub(super) fn refresh(
+    inject: &Inject,
+    site: &Site<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusals> {
+    for application in &site.applications {
+        let object = application.object();
+        let place = format!("{POD}/initContainers/{}", application.sidecar().unwrap_or(usize::MAX));
+        let args = Vec::from_iter(items(&object.at(&place)["args"]).iter().flat_map(Value::as_str));
+        let follows = args.iter().any(|arg| arg.starts_with("--follow="));
+        let is_known = |target| {
+            args.contains(&target_flag(target).as_str())
+                || args.contains(&format!("--crd-guard={}", target.name).as_str())
+        };
+        if !site.targets().iter().all(is_known) || (inject.keep_issuer && !follows) {
+            let cause = "its Service was injected for other webhooks, workloads or flags: run \
+                         inject on the original manifests";
+            return Err(refusal(object, &place, cause).into());
+        }
+        if object.at(&place)["image"] != inject.image {
+            let value = draft.change(object, "changed the sidecar's image");
+            value.pointer_mut(&place).map(|sidecar| sidecar["image"] = inject.image.clone().into());
+        }
+    }
+    Ok(())
+}
+
+fn container(inject: &Inject, pod: &Value, args: &[String]) -> Value {
+    let live = json!({"path": "/livez", "port": inject.health_port});
+    let drain = [&format!("{CONTROL_FOLDER}/{SELF_LINK}"), "sidecar-drain", CONTROL_FOLDER];
+    let mut container = json!({
+        "name": SIDECAR,
+        "image": inject.image,
+        "restartPolicy": "Always",
+        "args": args,
+        "env": [
+            {"name": POD_NAME, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+            {"name": LISTEN, "value": format!("[::]:{}", inject.port)},
+            {"name": HEALTH_LISTEN, "value": format!("[::]:{}", inject.health_port)},
+        ],
+        "ports": [{"name": HEALTH_PORT_NAME, "containerPort": inject.health_port}],
+        // The application starts once this passes, and by then its certificate is written.
+        "startupProbe": {"httpGet": live, "periodSeconds": 1, "failureThreshold": 60},
+        "livenessProbe": {"httpGet": live, "timeoutSeconds": 5},
+        "readinessProbe": {
+            "httpGet": {"path": READY_PATH, "port": inject.port, "scheme": "HTTPS"},
+            "periodSeconds": 2,
+            "timeoutSeconds": 5,
+        },
+        "lifecycle": {"preStop": {"exec": {"command": drain}}},
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": true,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    });
+    if !inject.openshift && pod["securityContext"]["runAsUser"].as_u64().unwrap_or(0) == 0 {
+        container["securityContext"]["runAsUser"] = USER.into();
+    }
+    container
+}
+
+/// The sidecar's port is declared on the application's container, because before Kubernetes 1.33 a
+/// Service does not find a name among a sidecar's ports.
+fn move_port_name(
+    inject: &Inject,
+    application: &Application<'_>,
+    name: &str,
+    container: &mut Value,
+) {
+    if application.port_name == Some(name) {
+        maps(container, "/ports")
+            .filter(|port| port["name"] == name)
+            .for_each(|port| remove(port, "", "name"));
+        for user in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle/postStart"] {
+            for by in ["httpGet", "tcpSocket"] {
+                let port = container.pointer_mut(&format!("/{user}/{by}/port"));
+                port.filter(|port| **port == name).map(|port| *port = application.port.into());
+            }
+        }
+    }
+    push(container, "ports", json!({"name": name, "containerPort": inject.port}));
+}
+
+/// Other containers keep the old volume, if they use it.
+fn take_over(mount: &Mount, application: &Application<'_>, pod: &mut Value) {
+    let is_old = |each: &Value| each["name"] == *mount.volume;
+    maps(&mut pod["containers"][application.index], "/volumeMounts")
+        .filter(|each| is_old(each))
+        .for_each(|each| each["name"] = CERTIFICATE.into());
+    let mut containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
+    if !containers.any(|container| items(&container["volumeMounts"]).iter().any(is_old)) {
+        pod["volumes"].as_array_mut().map(|volumes| volumes.retain(|volume| !is_old(volume)));
+    }
+}
+
+fn may_lack_token(site: &Site<'_>, pod: &Value) -> bool {
+    const KEY: &str = "automountServiceAccountToken";
+    let mut accounts = site.inventory.all("ServiceAccount", site.namespace());
+    let account = accounts.find(|account| account.name() == account_of(pod));
+    // An account that is not in the input may say anything.
+    let by_account = account.map_or(account_of(pod) == "default", |it| it.value[KEY] != false);
+    !pod[KEY].as_bool().unwrap_or(by_account)
+}
+
+/// What Kubernetes mounts by itself, for the sidecar alone.
+fn token() -> Value {
+    let namespace = json!({"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}});
+    json!({"projected": {"sources": [
+        {"serviceAccountToken": {"path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [namespace]}},
+    ]}})
+}

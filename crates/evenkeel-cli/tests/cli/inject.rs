@@ -1,0 +1,191 @@
+//! `evenkeel inject`, as a filter. That its output works is shown on real pods.
+
+use serde_json::{Value, json};
+
+use crate::{Ran, evenkeel, lint, objects};
+
+const INSTALL: &str = include_str!("kubebuilder.yaml");
+const ANNOTATION: &str = "cert-manager.io/inject-ca-from: shop/serving-cert";
+const ARGS: &str = "args: [--leader-elect]";
+
+fn run(input: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
+    evenkeel(&[&["inject", "-", "--image=example.com/evenkeel:1"], flags].concat(), input)
+}
+
+fn inject(input: &str, flags: &[&str]) -> Ran {
+    let ran = run(input, flags);
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    assert_eq!(run(&ran.stdout, flags).stdout, ran.stdout, "a second run changed more");
+    ran
+}
+
+fn edited(old: &str, new: &str) -> String {
+    assert!(INSTALL.contains(old), "{old}");
+    INSTALL.replace(old, new)
+}
+
+fn with(object: Value) -> String {
+    format!("{INSTALL}---\n{object}\n")
+}
+
+fn find(ran: &Ran, kind: &str) -> Value {
+    objects(&ran.stdout).into_iter().rfind(|object| object["kind"] == kind).unwrap()
+}
+
+fn pod(ran: &Ran) -> Value {
+    find(ran, "Deployment")["spec"]["template"]["spec"].take()
+}
+
+fn sidecar_has(ran: &Ran, arg: &str) -> bool {
+    pod(ran)["initContainers"][0]["args"].as_array().unwrap().contains(&arg.into())
+}
+
+#[test]
+fn the_port_name_and_the_mount_move_to_the_sidecar() {
+    let ran = inject(INSTALL, &[]);
+    let (pod, service) = (pod(&ran), find(&ran, "Service"));
+    let application = &pod["containers"][0];
+    assert_eq!(service["spec"]["ports"][0]["targetPort"], "webhook-server");
+    let ports =
+        json!([{"containerPort": 9443}, {"containerPort": 19443, "name": "webhook-server"}]);
+    assert_eq!(application["ports"], ports);
+    assert_eq!(application["livenessProbe"]["tcpSocket"]["port"], 9443);
+    let mounted = [0, 1].map(|at| &application["volumeMounts"][at]["name"]);
+    assert_eq!(mounted, ["metrics-certs", "evenkeel-certificate"]);
+    assert!(sidecar_has(&ran, "--adopt=webhook-server-cert"));
+    assert!(!ran.stdout.contains("webhook-certs") && !ran.stdout.contains("cert-manager.io"));
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+    let findings = lint(&ran.stdout)["findings"].take();
+    assert_eq!(findings.as_array().unwrap().len(), 1, "{findings:#}");
+    assert_eq!(findings[0]["code"], "no-disruption-budget");
+}
+
+#[test]
+fn untouched_documents_keep_their_bytes_and_changed_ones_their_comments() {
+    let first = INSTALL.split("---").next().unwrap();
+    let output = inject(INSTALL, &[]).stdout;
+    assert!(output.starts_with(first));
+    for kept in ["443 # the API", "deployment.yaml\nkind: Deployment\napi", "# The manager.", ARGS]
+    {
+        assert!(output.contains(kept), "{kept} is lost:\n{output}");
+    }
+    let windows = format!("\u{feff}{}", INSTALL.replace('\n', "\r\n"));
+    assert_eq!(inject(&windows, &[]).stdout, format!("\u{feff}{}", output.replace('\n', "\r\n")));
+}
+
+#[test]
+fn every_form_of_the_input_gives_the_same_objects() {
+    let sorted = |text: &str| {
+        let mut objects = objects(&inject(text, &[]).stdout);
+        objects.sort_by_key(|object| object["kind"].to_string());
+        objects
+    };
+    let values = objects(INSTALL);
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": values});
+    let anchored = INSTALL.replacen("matchLabels:", "matchLabels: &own", 1);
+    let mut parts = Vec::from_iter(INSTALL.split("---\n"));
+    parts.swap(0, 2);
+    for form in [
+        format!("{list:#}"),
+        format!("# In flow style.\n{list}"),
+        values.iter().map(|value| format!("{value:#}")).collect(),
+        anchored.replace("  labels:\n        app: hook", "  labels: *own"),
+        format!("%YAML 1.1\n---\n{}", parts.join("...\n--- # next\n")),
+        parts.join("---\n---\n").trim_end().to_owned(),
+        INSTALL.replace('\n', "\r"),
+    ] {
+        assert_eq!(sorted(&form), sorted(INSTALL), "{form}");
+    }
+}
+
+#[test]
+fn the_default_account_is_left_and_its_bindings_follow() {
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": "reader", "namespace": "shop"},
+        "subjects": [{"kind": "ServiceAccount", "name": "default"}],
+    });
+    let ran = inject(&with(binding).replace("serviceAccountName: manager", "hostname: a"), &[]);
+    assert_eq!(pod(&ran)["serviceAccountName"], "hook-evenkeel");
+    assert_eq!(find(&ran, "ServiceAccount")["metadata"]["name"], "hook-evenkeel");
+    assert_eq!(find(&ran, "RoleBinding")["subjects"][1]["name"], "hook-evenkeel");
+}
+
+#[test]
+fn the_application_finds_the_files_under_the_names_that_it_knows() {
+    let folder = "/tmp/k8s-webhook-server/serving-certs";
+    let input = edited(ARGS, &format!("args: [--cert={folder}/cert, --key={folder}/key]"));
+    let items = "secretName: webhook-server-cert\n          items: [{key: ca.crt, path: t.pem}]";
+    let ran = inject(&input.replace("secretName: webhook-server-cert", items), &[]);
+    for alias in ["cert=tls.crt", "key=tls.key", "t.pem=ca.crt"] {
+        assert!(sidecar_has(&ran, &format!("--alias={alias}")), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn a_move_that_one_apply_cannot_make_gets_the_steps_that_can() {
+    let unnamed = inject(&edited("- name: webhook-server\n          con", "- con"), &[]);
+    assert!(unnamed.stderr.contains("declare {name: webhook, containerPort: 9443}"));
+    let placeholder =
+        inject(&edited("  clientConfig:\n", "  clientConfig:\n    caBundle: Cg==\n"), &[]);
+    assert!(
+        placeholder.stderr.contains("set-last-applied") && !placeholder.stdout.contains("Cg==")
+    );
+}
+
+#[test]
+fn a_network_policy_admits_the_new_port() {
+    let policy = json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"name": "hook", "namespace": "shop"},
+        "spec": {"podSelector": {}, "ingress": [{"ports": [{"port": 9443}]}]},
+    });
+    let policy = find(&inject(&with(policy), &[]), "NetworkPolicy");
+    assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 19443);
+}
+
+#[test]
+fn a_second_run_changes_only_the_image() {
+    let once = inject(INSTALL, &[]).stdout;
+    let again = evenkeel(&["inject", "-", "--image=example.com/evenkeel:2"], &once);
+    assert_eq!(again.stdout, once.replace("evenkeel:1", "evenkeel:2"));
+    assert!(run(&once, &["--keep-issuer"]).stderr.contains("on the original manifests"));
+}
+
+#[test]
+fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
+    let empty =
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "webhook-server-cert"}});
+    let rotating = with(empty).replace(ANNOTATION, "a: b");
+    let hook = |command| format!("lifecycle: {{preStop: {{exec: {{command: {command}}}}}}}");
+    let api = json!({
+        "apiVersion": "apiregistration.k8s.io/v1",
+        "kind": "APIService",
+        "metadata": {"name": "v1.example.com"},
+        "spec": {"service": {"namespace": "shop", "name": "hook"}},
+    });
+    let on_secrets = edited("[orders]", "[secrets]").replace("[example.com]", "['']");
+    let taken = json!({"kind": "Role", "metadata": {"name": "hook-evenkeel"}});
+    for (input, flags, says) in [
+        (String::new(), &[][..], "no webhook that is called through a Service"),
+        (edited("kind: Service\n", "kind: Other\n"), &[], "service shop/hook is not in the input"),
+        (edited("kind: Deployment", "kind: Job"), &[], "service/hook: it selects the pods of no"),
+        (INSTALL.into(), &["--port=9443"], "deployment/hook: it uses the port 9443: give"),
+        (edited("- name: manager", "- name: evenkeel"), &[], "needs the name evenkeel"),
+        (rotating.clone(), &[], "deployment/hook: it seems to rotate its own certificate"),
+        (edited(ARGS, &hook("[/stop]")), &[], "a preStop hook of its own"),
+        (edited("k8s-webhook-server", "k8s").replace("webhook-", "other-"), &[], "--cert-volume"),
+        (with(api), &[], "apiservice/v1.example.com: it shares"),
+        (on_secrets, &["--plain-http"], "from writing its root Secret"),
+        (with(taken), &[], "role/hook-evenkeel: the sidecar needs this name"),
+        (edited("  name: shop\n", "  name: $(HOME)\n"), &[], "give it a valid name"),
+    ] {
+        let ran = run(&input, flags);
+        assert_eq!((ran.code, &*ran.stdout), (2, ""), "{says}");
+        assert!(ran.stderr.contains(says), "{}", ran.stderr);
+    }
+    inject(&rotating, &["--rotation-off"]);
+    inject(&edited(ARGS, &hook("[/bin/sh, -c, sleep 5]")), &[]);
+}

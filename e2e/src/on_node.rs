@@ -1,0 +1,68 @@
+//! An operator on a node with real pods.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use evenkeel_testkit::{Cluster, Node, until};
+
+use crate::stage::{IMAGE, NAMESPACE, create_namespace};
+use crate::traffic;
+
+/// Installs the example as a user would, and waits until it serves. `program` is `evenkeel-e2e`.
+pub async fn install(program: &Path, replicas: usize) -> Result<Node> {
+    let node = start(IMAGE, program, &["widget-operator"]).await?;
+    let args = format!(
+        "widget-operator manifests --namespace {NAMESPACE} --image {IMAGE} --replicas {replicas}"
+    );
+    let manifests = node.command(program).args(args.split(' ')).output().await?.stdout;
+    roll_out(&node, &String::from_utf8(manifests)?).await?;
+    traffic::await_serving(&node).await?;
+    Ok(node)
+}
+
+/// A node with the operator's namespace and one image.
+pub async fn start(image: &str, program: &Path, args: &[&str]) -> Result<Node> {
+    let node = Node::start().await?;
+    node.load_image(image, program, args).await?;
+    create_namespace(&node).await?;
+    Ok(node)
+}
+
+/// Runs kubectl in the operator's namespace.
+pub async fn kubectl(cluster: &Cluster, command: &str) -> Result<String> {
+    cluster.kubectl(&command.split(' ').chain(["-n", NAMESPACE]).collect::<Vec<_>>()).await
+}
+
+/// Applies `manifests`, and waits for the rollout.
+pub async fn roll_out(cluster: &Cluster, manifests: &str) -> Result<()> {
+    cluster.apply(manifests).await?;
+    await_rollout(cluster).await
+}
+
+/// One rollout.
+pub async fn restart(cluster: &Cluster) -> Result<()> {
+    kubectl(cluster, "rollout restart deployment/widget-operator").await?;
+    await_rollout(cluster).await
+}
+
+/// Waits for the new pods. The old ones may still be draining when it returns.
+pub async fn await_rollout(cluster: &Cluster) -> Result<()> {
+    kubectl(cluster, "rollout status deployment/widget-operator --timeout=180s").await.map(drop)
+}
+
+/// The names of the operator's pods.
+pub async fn pods(cluster: &Cluster) -> Result<Vec<String>> {
+    let list = cluster.get(&format!("/api/v1/namespaces/{NAMESPACE}/pods")).await?;
+    let pods = list["items"].as_array().into_iter().flatten();
+    Ok(pods.filter_map(|pod| pod["metadata"]["name"].as_str().map(str::to_owned)).collect())
+}
+
+/// Waits until there are just `count` pods.
+pub async fn await_count(cluster: &Cluster, count: usize) -> Result<()> {
+    let counted = || async {
+        let pods = pods(cluster).await?;
+        ensure!(pods.len() == count, "there are {pods:?}");
+        Ok(())
+    };
+    until(&format!("there are {count} pods"), counted).await
+}

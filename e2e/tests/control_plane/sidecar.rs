@@ -1,0 +1,177 @@
+//! The sidecar in front of an application whose every move the test decides.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use evenkeel_e2e::direct::Dialer;
+use evenkeel_e2e::stage::{Stage, VALIDATING};
+use evenkeel_testkit::{Pod, Template, until};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use serde_json::json;
+use tokio::net::TcpSocket;
+use tokio::task::JoinSet;
+
+use crate::installed;
+
+const VALIDATE: &str = "/validate/validate.widgets.example.com?timeout=1s";
+const MUTATE: &str = "/mutate/default.widgets.example.com?timeout=1s";
+
+/// Echoes each call, unless its body says otherwise. Its port stays taken while it is down.
+struct Application {
+    port: TcpSocket,
+    calls: Arc<Mutex<Vec<Bytes>>>,
+    serving: JoinSet<()>,
+}
+
+impl Application {
+    fn down() -> Self {
+        let port = bind(([127, 0, 0, 1], 0).into());
+        Self { port, calls: Arc::default(), serving: JoinSet::new() }
+    }
+
+    fn start(&mut self) {
+        let listener = bind(self.port.local_addr().unwrap()).listen(64).unwrap();
+        let calls = self.calls.clone();
+        self.serving.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let calls = calls.clone();
+                let service = service_fn(move |request| echo(request, calls.clone()));
+                let mut http = http1::Builder::new();
+                connections
+                    .spawn(http.keep_alive(false).serve_connection(TokioIo::new(stream), service));
+            }
+        });
+    }
+}
+
+fn bind(address: SocketAddr) -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseport(true).unwrap();
+    socket.bind(address).unwrap();
+    socket
+}
+
+async fn echo(
+    request: http::Request<Incoming>,
+    calls: Arc<Mutex<Vec<Bytes>>>,
+) -> Result<http::Response<Full<Bytes>>> {
+    let (head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    calls.lock().unwrap().push(body.clone());
+    let status = match &body[..] {
+        b"die" => bail!("the connection is dropped"),
+        b"hang" => std::future::pending().await,
+        b"unknown" => 404,
+        _ => 202,
+    };
+    let seen = format!("{} {} {:?}", head.method, head.uri, head.headers["host"]);
+    Ok(http::Response::builder().status(status).header("x-seen", seen).body(body.into())?)
+}
+
+fn sidecar(stage: &Stage, application: &Application) -> Template {
+    let upstream = format!("--upstream=http://{}", application.port.local_addr().unwrap());
+    let targets = ["mutating/widget-operator", "validating/widget-operator"];
+    let template = stage.template(&["evenkeel", "sidecar", "--service=widget-operator", &upstream]);
+    template.args(targets.map(|target| format!("--target={target}")))
+}
+
+async fn post(stage: &Stage, pod: &Pod, path: &str, body: &[u8]) -> http::Response<Bytes> {
+    let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+    dialer.connect().await.unwrap().post(path, body.to_vec()).await.unwrap()
+}
+
+fn is_retry(reply: &http::Response<Bytes>) -> bool {
+    reply.status() == 503 && reply.headers()["retry-after"] == "0"
+}
+
+#[tokio::test]
+async fn calls_pass_unchanged_and_are_retried_only_where_that_is_safe() {
+    let stage = installed(&["--no-guard"]).await;
+    let patch = json!([{"op": "add", "path": "/webhooks/0/sideEffects", "value": "NoneOnDryRun"}]);
+    stage.send("PATCH", VALIDATING, &patch).await.unwrap();
+    let mut application = Application::down();
+    let pod = stage.pods.start(&sidecar(&stage, &application), 1).await.unwrap().remove(0);
+    let checks = pod.shows("/readyz?verbose", "[+]mutatingwebhookconfiguration").await.unwrap();
+    assert!(checks.contains("[-]application") && checks.ends_with("not ready\n"), "{checks}");
+    assert!(is_retry(&post(&stage, &pod, VALIDATE, b"undelivered").await));
+
+    application.start();
+    pod.ready().await.unwrap();
+    let body = Vec::from_iter((0..=255).cycle().take(3 << 20));
+    for path in ["/A_b//%2F..?x=%20&x", "/readyz", "/livez", "/metrics", "/evenkeel/hold", MUTATE] {
+        let reply = post(&stage, &pod, path, &body).await;
+        let seen = format!("POST {path} \"widget-operator.widgets.svc\"");
+        assert_eq!(
+            (reply.status().as_u16(), &reply.headers()["x-seen"]),
+            (202, &seen.parse().unwrap())
+        );
+        assert!(reply.body() == &body && !reply.headers().contains_key("connection"));
+    }
+    assert!(is_retry(&post(&stage, &pod, MUTATE, b"die").await));
+    assert!(is_retry(&post(&stage, &pod, VALIDATE, b"unknown").await));
+    for (path, body, status) in [
+        (VALIDATE, "die", 502),
+        ("/unregistered?timeout=1s", "die", 502),
+        ("/unregistered?timeout=1s", "unknown", 404),
+        (MUTATE, "hang", 504),
+    ] {
+        let reply = post(&stage, &pod, path, body.as_bytes()).await;
+        assert_eq!((reply.status().as_u16(), reply.headers().get("retry-after")), (status, None));
+    }
+    let deliveries = application.calls.lock().unwrap().iter().filter(|body| *body == "die").count();
+    assert_eq!(deliveries, 3, "the sidecar itself repeats nothing");
+
+    application.serving.shutdown().await;
+    pod.shows("/readyz", "not ready").await.unwrap();
+    application.start();
+    pod.shows("/readyz?verbose", "[+]application ok").await.unwrap();
+}
+
+#[tokio::test]
+async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
+    let stage = installed(&["--no-guard"]).await;
+    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
+    application.start();
+    let place = folder.path().to_str().unwrap();
+    let flags = ["--cert-dir", place, "--alias=key.pem=tls.key", "--control-dir", place];
+    let template = sidecar(&stage, &application).args(flags);
+    let read = || {
+        ["tls.crt", "tls.key", "key.pem"].map(|f| std::fs::read(Path::new(place).join(f)).unwrap())
+    };
+
+    let first = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+    let files = read();
+    assert_eq!(files[1], files[2]);
+    first.kill();
+    first.gone().await.unwrap();
+    let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+    stage.rotate(&["--revoke"]).await.unwrap();
+    assert_eq!(read(), files);
+
+    // With no drain, a hold ends by itself and changes nothing.
+    let hold = || async {
+        use tokio::io::{AsyncReadExt, AsyncWriteExt};
+        let mut stream = tokio::net::TcpStream::connect((pod.address().ip(), 8081)).await?;
+        stream.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await?;
+        stream.read_to_string(&mut String::new()).await
+    };
+    hold().await.unwrap();
+    assert!(pod.get("/metrics").await.unwrap().contains("evenkeel_draining 0"));
+
+    let mut hook = stage.command(folder.path().join("evenkeel"));
+    let (held, hook) =
+        tokio::join!(hold(), hook.args(["evenkeel", "sidecar-drain", place]).status());
+    assert!(held.is_ok() && hook.unwrap().success());
+    assert!(pod.log().contains("leaving: "), "the hold ended before the drain:\n{}", pod.log());
+    assert!(pod.is_running(), "it left before the kubelet's signal");
+    pod.terminate();
+    until("it ends", || pod.gone()).await.unwrap();
+}

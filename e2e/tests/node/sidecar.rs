@@ -1,0 +1,188 @@
+//! Webhooks in other languages, through `evenkeel inject`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use evenkeel_cli::load::{Cause, Expectation, Pace, Sample};
+use evenkeel_e2e::issuer::Layout;
+use evenkeel_e2e::on_node::{self, await_count, await_rollout, kubectl, restart, roll_out};
+use evenkeel_e2e::peer::{self, Issuer};
+use evenkeel_e2e::stage::{self, NAMESPACE, TARGETS};
+use evenkeel_e2e::traffic::{self, during, during_with, steady};
+use evenkeel_testkit::{Node, until};
+use serde_json::json;
+
+use crate::{PROGRAM, assert_lossless};
+
+const IMAGE: &str = "evenkeel.invalid/evenkeel:1";
+
+/// The binary as it ships, which `cargo test --workspace` builds beside this crate's.
+fn evenkeel() -> PathBuf {
+    Path::new(PROGRAM).with_file_name("evenkeel")
+}
+
+async fn inject(node: &Node, manifests: &str, flags: &[&str]) -> String {
+    let file = node.write_file("original.yaml", manifests).unwrap();
+    let mut inject = node.command(evenkeel());
+    let output = inject.args(["inject", "--image", IMAGE]).arg(file).args(flags).output();
+    let output = output.await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Ten rollouts, with a root rotated in three of them and revoked in the last of those.
+async fn rollouts_and_rotations(node: &Node) -> Result<()> {
+    for round in 0..10 {
+        let rotation = async {
+            match round {
+                1 | 4 => stage::rotate(node, &evenkeel(), &[]).await,
+                7 => stage::rotate(node, &evenkeel(), &["--revoke"]).await,
+                _ => Ok(()),
+            }
+        };
+        tokio::try_join!(restart(node), rotation)?;
+    }
+    await_count(node, 2).await
+}
+
+/// The sum of a metric over the sidecars.
+async fn sidecar_metric(node: &Node, series: &str) -> Result<f64> {
+    let mut sum = 0.0;
+    for pod in on_node::pods(node).await? {
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}:18081/proxy/metrics");
+        let text = node.kubectl(&["get", "--raw", &path]).await.unwrap_or_default();
+        let lines =
+            text.lines().filter(|line| line.starts_with("evenkeel_") && line.contains(series));
+        sum += lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>();
+    }
+    Ok(sum)
+}
+
+async fn await_metric(node: &Node, series: &str, least: f64) -> Result<()> {
+    let reached = || async {
+        let sum = sidecar_metric(node, series).await?;
+        ensure!(sum >= least, "it is {sum}");
+        Ok(())
+    };
+    until(&format!("{series} is {least}"), reached).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root and Go"]
+async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_moves_back() {
+    let program = peer::build(Path::new(PROGRAM)).await.unwrap();
+    let node = on_node::start(peer::IMAGE, &program, &[]).await.unwrap();
+    node.load_image(IMAGE, &evenkeel(), &[]).await.unwrap();
+    // The test plays cert-manager: it fills the Secret, and writes the bundles as its injector does.
+    let issue = Layout::CertManager.issue().unwrap();
+    let play_injector = async || {
+        for target in TARGETS {
+            stage::set_bundles(&node, target, &issue.bundle, "cainjector").await?;
+        }
+        anyhow::Ok(())
+    };
+    stage::put_secret(&node, peer::SECRET, &issue.secret).await.unwrap();
+    let original = peer::manifests(Issuer::CertManager).unwrap();
+    roll_out(&node, &original).await.unwrap();
+    play_injector().await.unwrap();
+    traffic::await_serving(&node).await.unwrap();
+
+    let rollouts = async {
+        for _ in 0..3 {
+            restart(&node).await?;
+        }
+        await_count(&node, 2).await
+    };
+    let control = during(&[&node], Pace::flat_out(4), rollouts).await.unwrap();
+    println!("without the sidecar, 3 rollouts: {control}");
+    assert!(control.failed() > 0, "{control}");
+
+    // The rollout is held with old and new pods side by side, so that a failure of TLS or routing
+    // cannot pass for one of the calls that the old pods drop as they stop.
+    let hold = |seconds| {
+        format!(r#"patch deployment/widget-operator -p {{"spec":{{"minReadySeconds":{seconds}}}}}"#)
+    };
+    kubectl(&node, &hold(500)).await.unwrap();
+    let injected = inject(&node, &original, &[]).await;
+    let overlap = async {
+        node.apply(&injected).await?;
+        await_metric(&node, "evenkeel_ready", 1.0).await?;
+        // The API server opens a connection only when its pool is empty.
+        let burst = || async {
+            let faults = futures::future::join_all((0..16).map(|_| traffic::faults(&node))).await;
+            assert_eq!(faults.concat(), []);
+            ensure!(sidecar_metric(&node, "evenkeel_calls_total").await? > 0.0, "none yet");
+            Ok(())
+        };
+        until("the sidecar takes calls", burst).await
+    };
+    assert_lossless(&node, steady(), overlap).await;
+    let leave = async {
+        kubectl(&node, &hold(0)).await?;
+        await_rollout(&node).await?;
+        await_count(&node, 2).await
+    };
+    let dropped = during(&[&node], steady(), leave).await.unwrap();
+    println!("as the old pods shut down: {dropped}");
+    assert_eq!(dropped.failed(), dropped.count(Cause::Connection), "{dropped}");
+
+    let life = async {
+        await_metric(&node, r#"expiry_timestamp_seconds{certificate="root"}"#, 1.0).await?;
+        rollouts_and_rotations(&node).await
+    };
+    assert_lossless(&node, Pace::flat_out(4), life).await;
+
+    let kill = async {
+        let pod = on_node::pods(&node).await?.remove(0);
+        node.kill_container(NAMESPACE, &pod, "manager").await?;
+        let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
+        kubectl(&node, &format!("wait pod/{pod} {restarted}")).await?;
+        kubectl(&node, &format!("wait pod/{pod} --for=condition=Ready")).await?;
+        await_metric(&node, r#"outcome="retried""#, 1.0).await
+    };
+    // With this many in flight, the API server holds connections to both pods.
+    assert_lossless(&node, Pace::flat_out(32), kill).await;
+
+    let following = inject(&node, &original, &["--keep-issuer"]).await;
+    let way_back = async {
+        roll_out(&node, &following).await?;
+        await_count(&node, 2).await?;
+        node.apply(original.replace("targetPort: 9443", "targetPort: webhook-server")).await?;
+        play_injector().await?;
+        await_rollout(&node).await?;
+        await_count(&node, 2).await
+    };
+    assert_lossless(&node, steady(), way_back).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn a_shell_webhook_over_plain_http_loses_no_call() {
+    let node = on_node::start(IMAGE, &evenkeel(), &[]).await.unwrap();
+    node.load_image("evenkeel.invalid/busybox:1", Path::new("/bin/busybox"), &[]).await.unwrap();
+    let injected = inject(&node, include_str!("shell-webhook.yaml"), &["--plain-http"]).await;
+    roll_out(&node, &injected).await.unwrap();
+
+    let create = |word, expected| {
+        let metadata = json!({"name": "sample", "labels": {"reviewed": "yes"}});
+        let object = json!({"metadata": metadata, "data": {"word": word}});
+        Sample::create("/api/v1/namespaces/default/configmaps", &object, expected)
+    };
+    let samples = vec![
+        create("fine", Expectation::Field("/data/seen", "yes".into())),
+        create("forbidden", Expectation::Denial("no forbidden words".into())),
+    ];
+    let client = node.client();
+    let serving = || async { samples[0].send(&client).await.map_err(|f| anyhow::anyhow!("{f:?}")) };
+    until("the webhook serves", serving).await.unwrap();
+    let life = async {
+        rollouts_and_rotations(&node).await?;
+        // With no other replica to retry on, only an application that is held up can answer.
+        kubectl(&node, "delete pods --all").await.map(drop)
+    };
+    let tally = during_with(&[&node], samples, steady(), life).await.unwrap();
+    println!("{tally}");
+    assert_eq!(tally.failed(), 0, "{tally}");
+    let hooks = kubectl(&node, "get events --field-selector=reason=FailedPreStopHook").await;
+    assert_eq!(hooks.unwrap(), "");
+}
