@@ -97,10 +97,7 @@ impl Stage {
 
     /// What the root Secret holds.
     pub async fn record(&self) -> Result<Record> {
-        let decode = |(key, value): (&String, &Value)| Ok((key.clone(), decode(value)?));
-        let secret = self.get(SECRET).await?;
-        let data = secret["data"].as_object().into_iter().flatten().map(decode);
-        secret::decode(&data.collect::<Result<_>>()?)?.context("the Secret is empty")
+        secret::decode(&secret::data(&self.get(SECRET).await?))?.context("the Secret is empty")
     }
 
     /// Waits until the root has settled, and is in every bundle.

@@ -30,10 +30,9 @@ pub fn samples() -> Vec<Sample> {
     };
     let denied = || Expectation::Denial("spec.replicas: must be at most 10".into());
     // In v1alpha1 the default shows only if the object went to v1, was defaulted, and came back.
-    let blue_annotation =
-        Expectation::Field("/metadata/annotations/example.com~1color", "blue".into());
+    let blue_annotation = Expectation::field("/metadata/annotations/example.com~1color", "blue");
     vec![
-        create("v1", json!({"replicas": 3}), Expectation::Field("/spec/color", "blue".into())),
+        create("v1", json!({"replicas": 3}), Expectation::field("/spec/color", "blue")),
         create("v1alpha1", json!({"size": 3}), blue_annotation),
         create("v1", json!({"replicas": 11}), denied()),
         create("v1alpha1", json!({"size": 11}), denied()),

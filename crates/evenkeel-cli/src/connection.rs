@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use evenkeel_core::text::is_dns_label;
+use http::header::CONTENT_TYPE;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::Value;
@@ -37,8 +38,19 @@ impl Connection {
         file.chain(self.context.iter().map(|context| format!("--context={context}"))).collect()
     }
 
-    /// A client whose default namespace is the one asked for.
+    /// The context in use, for showing.
+    pub fn context_name(&self) -> String {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let current = file.ok().and_then(|file| file.current_context);
+        self.context.clone().or(current).unwrap_or("(none)".into())
+    }
+
     pub async fn client(&self) -> Result<Client> {
+        client(self.config().await?)
+    }
+
+    /// Its default namespace is the one asked for.
+    pub async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let config = match (&self.kubeconfig, &self.context) {
             (Some(file), _) => match Kubeconfig::read_from(file) {
@@ -58,8 +70,12 @@ impl Connection {
         config.connect_timeout = Some(REQUEST_TIMEOUT);
         // A retry would hide the very failures that these commands look for.
         config.default_retry = false;
-        Client::try_from(config).map_err(api_error)
+        Ok(config)
     }
+}
+
+pub(crate) fn client(config: Config) -> Result<Client> {
+    Client::try_from(config).map_err(api_error)
 }
 
 /// Sends one request, with a time limit.
@@ -68,10 +84,9 @@ pub(crate) async fn send(
     request: http::request::Builder,
     body: Vec<u8>,
 ) -> kube::Result<Value> {
-    let request = request
-        .header("content-type", "application/json")
-        .body(body)
-        .map_err(kube::Error::HttpError)?;
+    let mut request = request.body(body).map_err(kube::Error::HttpError)?;
+    let json = http::HeaderValue::from_static("application/json");
+    request.headers_mut().entry(CONTENT_TYPE).or_insert(json);
     let answer = tokio::time::timeout(REQUEST_TIMEOUT, client.request(request)).await;
     answer.unwrap_or_else(|_| Err(kube::Error::Service("the API server timed out".into())))
 }
@@ -79,6 +94,14 @@ pub(crate) async fn send(
 /// Gets an API path.
 pub(crate) async fn get(client: &Client, path: &str) -> kube::Result<Value> {
     send(client, http::Request::get(path), Vec::new()).await
+}
+
+/// Sends a JSON patch if `change` is a list, or else a merge patch.
+pub(crate) async fn patch(client: &Client, path: &str, change: &Value) -> kube::Result<Value> {
+    let kind = if change.is_array() { "json" } else { "merge" };
+    let request = http::Request::patch(format!("{path}?fieldManager=evenkeel-drill"));
+    let request = request.header(CONTENT_TYPE, format!("application/{kind}-patch+json"));
+    send(client, request, change.to_string().into_bytes()).await
 }
 
 /// The API server's own words, or else the deepest cause.

@@ -63,7 +63,7 @@ impl Doctor {
             }
         }
         let results: Vec<_> = evidence.iter().flat_map(|evidence| &evidence.probes).collect();
-        for skipped in results.iter().filter(|result| !result.ok && result.failed_layer.is_none()) {
+        for skipped in results.iter().filter(|result| result.was_skipped()) {
             snapshot.blind_spots.extend(skipped.cause.clone());
         }
         snapshot.blind_spots.sort();

@@ -2,7 +2,9 @@
 
 mod cluster;
 mod connection;
+mod discovery;
 mod doctor;
+mod drill;
 mod files;
 mod inject;
 mod lint;
@@ -44,6 +46,8 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Probe continuously, with Prometheus metrics and an Event on each change.
     Monitor(monitor::Monitor),
+    /// Disturb a webhook's Deployment under load, and count the calls that fail.
+    Drill(drill::Drill),
     /// Ask the replicas to replace their root certificate.
     Rotate(rotate::Rotate),
     /// Add the sidecar to rendered manifests, and print them.
@@ -93,6 +97,7 @@ impl Cli {
             Command::Lint(lint) => lint.execute(connection.namespace()),
             Command::Doctor(doctor) => doctor.execute(connection).await,
             Command::Monitor(monitor) => monitor.execute(connection).await,
+            Command::Drill(drill) => drill.execute(connection).await,
             Command::Rotate(rotate) => rotate.execute(connection).await,
             Command::Inject(inject) => inject.execute(),
             Command::Sidecar(sidecar) => sidecar.execute(connection).await,

@@ -55,6 +55,11 @@ pub(crate) fn aside(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), 2000));
 }
 
+/// For a command to paste, which must not be cut.
+pub(crate) fn aside_whole(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), LONGEST_LINE));
+}
+
 /// `count` and its noun, as in "1 error" and "2 errors".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -109,7 +109,7 @@ async fn parting_from_pooled_connections_loses_no_call() {
         .unwrap();
     let read = Sample::get(
         &format!("{}/stored", widgets("v1alpha1")),
-        Expectation::Field("/spec/size", 1.into()),
+        Expectation::field("/spec/size", 1),
     );
     let samples = [traffic::samples(), vec![read]].concat();
     let impatient = stage.example().env("EVENKEEL_DRAIN_QUIET", "0s");

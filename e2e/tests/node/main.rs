@@ -2,6 +2,7 @@
 //! `cargo test --workspace -- --ignored`.
 
 mod diagnosis;
+mod drill;
 mod sidecar;
 mod timeline;
 

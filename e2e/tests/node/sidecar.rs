@@ -169,7 +169,7 @@ async fn a_shell_webhook_over_plain_http_loses_no_call() {
         Sample::create("/api/v1/namespaces/default/configmaps", &object, expected)
     };
     let samples = vec![
-        create("fine", Expectation::Field("/data/seen", "yes".into())),
+        create("fine", Expectation::field("/data/seen", "yes")),
         create("forbidden", Expectation::Denial("no forbidden words".into())),
     ];
     let client = node.client();

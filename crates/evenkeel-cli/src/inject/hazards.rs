@@ -58,20 +58,25 @@ fn rivals(site: &Site<'_>, secret: Option<&str>) -> Vec<String> {
     let unfilled = (inventory.all("Secret", site.namespace()))
         .find(|each| Some(each.name()) == secret && is_empty(each))
         .filter(|each| !is_issued_for(site, each.name()));
-    let runners = RUNNERS.into_iter().flat_map(|(kind, pod)| {
+    let runners = Vec::from_iter(RUNNERS.into_iter().flat_map(|(kind, pod)| {
         inventory.everywhere(kind).map(move |runner| (runner, runner.at(pod)))
-    });
+    }));
+    let is_job = |runner: &Object| runner.kind().ends_with("Job");
+    // Where a Job shares the account, the right is most likely the Job's.
+    let of_jobs = runners.iter().filter(|(runner, _)| is_job(runner));
+    let of_jobs = Vec::from_iter(of_jobs.map(|(_, pod)| account_of(pod)));
     let mut refusals = Vec::new();
-    for (runner, pod) in runners.filter(|(_, pod)| !has_rotation_off(pod)) {
+    for (runner, pod) in runners.into_iter().filter(|(_, pod)| !has_rotation_off(pod)) {
         let serves = site.applications.iter().any(|each| std::ptr::eq(each.object(), runner));
         let may_write = |target: &&Object| inventory.may_write(account_of(pod), target);
         let written = site.webhooks.iter().map(|webhook| &*webhook.object).find(may_write);
+        let written = written.filter(|_| is_job(runner) || !of_jobs.contains(&account_of(pod)));
         let sign = match (written, unfilled.filter(|_| serves)) {
             (Some(target), _) => format!("its RBAC lets it write {}", target.reference()),
             (None, Some(secret)) => format!("it mounts the empty {}", secret.reference()),
             (None, None) => continue,
         };
-        let cause = match runner.kind().ends_with("Job") {
+        let cause = match is_job(runner) {
             true => format!(
                 "it seems to write the caBundle, since {sign}, and would replace the sidecar's at \
                  each run: take it out of the manifests, or if it writes none, say --rotation-off"

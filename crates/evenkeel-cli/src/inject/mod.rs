@@ -103,7 +103,10 @@ impl Inject {
         let mounts = mounts.collect::<Result<Vec<_>, _>>();
         let secret = mounts.iter().flatten().flatten().find_map(|mount| mount.secret.clone());
         let mut refusals = hazards::check(self, site, secret.as_deref());
-        refusals.extend(mounts.as_ref().err().cloned());
+        // An application that makes its own certificate has no mount yet, and that is no news.
+        if refusals.is_empty() {
+            refusals.extend(mounts.as_ref().err().cloned());
+        }
         Refusals::unless_empty(refusals)?;
 
         let (sidecar, flags) = site.sidecar(secret, self.keep_issuer);

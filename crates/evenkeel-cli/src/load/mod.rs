@@ -1,5 +1,6 @@
 //! Sends requests through the API server, never retries one, and checks that the webhooks ran.
 
+mod expectation;
 mod sample;
 mod tally;
 
@@ -12,8 +13,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use sample::{Expectation, Fault, Sample};
-pub use tally::{Cause, Tally};
+pub use expectation::{Expectation, Wanted};
+pub use sample::{Fault, Sample};
+pub use tally::{Cause, Second, Tally};
 
 /// How hard to press, and the bounds that end a load that nobody stops.
 #[derive(Debug, Clone, Copy)]
@@ -75,8 +77,13 @@ impl Load {
                 let (client, samples) = (client.clone(), samples.clone());
                 let (tally, stop) = (load.tally.clone(), load.stop.clone());
                 load.workers.spawn(async move {
+                    // The first pauses differ, so that the workers do not send in step.
+                    let mut head_start =
+                        pace.pause.mul_f64(1.0 - worker as f64 / pace.workers as f64);
                     for sample in samples.iter().cycle().skip(worker) {
-                        let rest = pace.rest(begun.elapsed());
+                        let rest = pace
+                            .rest(begun.elapsed())
+                            .saturating_sub(std::mem::take(&mut head_start));
                         if !rest.is_zero() {
                             stop.run_until_cancelled(sleep(rest)).await;
                         }

@@ -1,4 +1,4 @@
-//! One request, and the answer that shows that the webhooks ran.
+//! One request that changes nothing.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::Value;
 
+use super::Expectation;
 use crate::connection::api_error;
 
 /// Above the API server's own limit on a request.
@@ -19,15 +20,6 @@ pub struct Sample {
     path: String,
     body: Vec<u8>,
     expectation: Expectation,
-}
-
-/// What only a webhook that ran can have caused.
-#[derive(Debug, Clone)]
-pub enum Expectation {
-    /// The object comes back with this value at this JSON pointer.
-    Field(&'static str, Value),
-    /// A webhook denies it, in words that include these.
-    Denial(String),
 }
 
 /// How a request went wrong.
@@ -51,53 +43,35 @@ impl Sample {
         Self { method: Method::GET, path: path.to_owned(), body: Vec::new(), expectation }
     }
 
+    /// A dry-run server-side apply of `object` over the one at `path`.
+    pub fn apply(path: &str, object: &Value, expectation: Expectation) -> Self {
+        let mut sample = Self::create(path, object, expectation);
+        sample.path += "&fieldManager=evenkeel-drill&force=true";
+        Self { method: Method::PATCH, ..sample }
+    }
+
+    /// The same request, with another expectation.
+    pub fn expecting(self, expectation: Expectation) -> Self {
+        Self { expectation, ..self }
+    }
+
     /// Sends it once. `client` must not retry.
     pub async fn send(&self, client: &Client) -> Result<(), Fault> {
+        self.expectation.judge(self.ask(client).await)
+    }
+
+    /// The API server's answer, or its message.
+    pub(crate) async fn ask(&self, client: &Client) -> Result<Value, String> {
+        let media = match self.method {
+            Method::PATCH => "application/apply-patch+yaml",
+            _ => "application/json",
+        };
         let request = http::Request::builder().method(&self.method).uri(&self.path);
-        let request = request.header(CONTENT_TYPE, "application/json").body(self.body.clone());
-        let request = request.map_err(|error| Fault::Failed(error.to_string()))?;
+        let request = request.header(CONTENT_TYPE, media).body(self.body.clone());
+        let request = request.map_err(|error| error.to_string())?;
         match tokio::time::timeout(TIMEOUT, client.request(request)).await {
-            Ok(answer) => {
-                self.expectation.judge(answer.map_err(|error| api_error(error).to_string()))
-            }
-            Err(_) => Err(Fault::Failed("the API server timed out".into())),
-        }
-    }
-}
-
-impl Expectation {
-    fn judge(&self, answer: Result<Value, String>) -> Result<(), Fault> {
-        match (self, answer) {
-            (Self::Field(pointer, value), Ok(object)) if object.pointer(pointer) == Some(value) => {
-                Ok(())
-            }
-            (Self::Field(pointer, value), Ok(_)) => {
-                Err(Fault::Unchecked(format!("{pointer} is not {value}")))
-            }
-            (Self::Denial(words), Ok(_)) => {
-                Err(Fault::Unchecked(format!("not denied with {words:?}")))
-            }
-            (Self::Denial(words), Err(message)) if message.contains(words) => Ok(()),
-            (_, Err(message)) => Err(Fault::Failed(message)),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_the_expected_answer_passes() {
-        let (blue, denial) =
-            (Expectation::Field("/color", "blue".into()), Expectation::Denial("too many".into()));
-        assert_eq!(blue.judge(Ok(json!({"color": "blue"}))), Ok(()));
-        assert_eq!(denial.judge(Err("denied the request: too many".into())), Ok(()));
-        for expectation in [blue, denial] {
-            assert!(matches!(expectation.judge(Ok(json!({}))), Err(Fault::Unchecked(_))));
-            assert!(matches!(expectation.judge(Err("EOF".into())), Err(Fault::Failed(_))));
+            Ok(answer) => answer.map_err(|error| api_error(error).to_string()),
+            Err(_) => Err("the API server timed out".into()),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use evenkeel_core::text::one_line;
+use serde::Serialize;
 
 use super::Fault;
 
@@ -19,14 +20,29 @@ pub struct Tally {
     pub longest_outage: Duration,
     /// Whether the load met one of its bounds before it was stopped.
     pub ended_early: bool,
+    /// The requests by the second in which they were sent.
+    pub timeline: Vec<Second>,
     outage_since: Option<Duration>,
+    microseconds: Vec<u32>,
+}
+
+/// The counts of one second.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Second {
+    /// Requests that were sent.
+    pub sent: u64,
+    /// Those of them that went wrong.
+    pub failed: u64,
 }
 
 /// A kind of fault.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// The object got past a webhook.
     Unchecked,
+    /// The call failed and was ignored, which only the API server's own count shows.
+    FailedOpen,
     /// The API server did not trust the certificate.
     Tls,
     /// The connection was refused, closed or reset.
@@ -48,8 +64,33 @@ impl Tally {
         self.faults.get(&cause).map_or(0, |(count, _)| *count)
     }
 
+    /// The time within which each of these shares of the requests was answered.
+    pub fn latencies<const N: usize>(&self, shares: [f64; N]) -> [Duration; N] {
+        let mut sorted = self.microseconds.clone();
+        sorted.sort_unstable();
+        let rank = |share: f64| ((sorted.len() as f64 * share).ceil() as usize).saturating_sub(1);
+        shares
+            .map(|share| Duration::from_micros(sorted.get(rank(share)).map_or(0, |&it| it.into())))
+    }
+
+    /// Adds those of `count` calls that failed open which no answer has given away.
+    pub(crate) fn add_failed_open(&mut self, count: u64) {
+        // The API server counts other clients' calls too.
+        let hidden = count.saturating_sub(self.count(Cause::Unchecked));
+        let hidden = hidden.min(self.sent - self.failed());
+        if hidden > 0 {
+            let source = "the API server's own count rose".to_owned();
+            self.faults.insert(Cause::FailedOpen, (hidden, source));
+        }
+    }
+
     pub(super) fn record(&mut self, result: Result<(), Fault>, sent: Duration, answered: Duration) {
         self.sent += 1;
+        self.microseconds.push((answered - sent).as_micros().try_into().unwrap_or(u32::MAX));
+        let second = sent.as_secs() as usize;
+        self.timeline.resize(self.timeline.len().max(second + 1), Second::default());
+        self.timeline[second].sent += 1;
+        self.timeline[second].failed += u64::from(result.is_err());
         let (cause, message) = match result {
             Ok(()) => return self.outage_since = None,
             Err(Fault::Unchecked(message)) => (Cause::Unchecked, message),
@@ -81,6 +122,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Unchecked => "admitted unchecked",
+            Self::FailedOpen => "failed open",
             Self::Tls => "certificate not trusted",
             Self::Connection => "connection refused or dropped",
             Self::Timeout => "timed out",

@@ -82,10 +82,7 @@ impl Monitor {
                 .directly(&inventory)
                 .await;
 
-            let skipped = results
-                .iter()
-                .flatten()
-                .filter(|result| !result.ok && result.failed_layer.is_none());
+            let skipped = results.iter().flatten().filter(|result| result.was_skipped());
             snapshot.blind_spots.extend(
                 skipped.filter_map(|result| result.cause.clone()).chain(targets.problems()),
             );

@@ -1,7 +1,6 @@
 //! `evenkeel probe`, and the probing that `doctor` and `monitor` share with it.
 
 mod dial;
-mod discovery;
 mod endpoints;
 mod exchange;
 mod prober;

@@ -14,10 +14,10 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::dial::Way;
-use super::discovery::Discovery;
 use super::endpoints::{self, Endpoint};
 use super::exchange::Exchange;
 use super::{Reach, through_api};
+use crate::discovery::Discovery;
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.

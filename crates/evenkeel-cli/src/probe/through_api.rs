@@ -10,10 +10,10 @@ use kube::Client;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::discovery::Discovery;
 use super::prober::blank;
 use crate::cluster::{api_root, escape};
 use crate::connection::{api_error, get, send};
+use crate::discovery::Discovery;
 
 /// Reads one object of a CRD in every served version. There is no result if it has no objects, or
 /// too few versions for a read to need conversion.

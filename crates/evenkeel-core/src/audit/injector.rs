@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::selector::Selector;
 use super::{Inventory, Object, items};
 
 /// The annotations by which an injector is asked to write the bundle.
@@ -27,7 +28,13 @@ impl Inventory {
         let binds = |binding: &&Object| binding.items("/subjects").iter().any(is_it);
         self.everywhere("ClusterRoleBinding").filter(binds).any(|binding| {
             let is_bound = |role: &&Object| role.name() == binding.text("/roleRef/name");
-            let roles = self.everywhere("ClusterRole").filter(is_bound);
+            let bound = Vec::from_iter(self.everywhere("ClusterRole").filter(is_bound));
+            let is_gathered = |role: &&Object| {
+                let mut selectors =
+                    bound.iter().flat_map(|it| it.items("/aggregationRule/clusterRoleSelectors"));
+                selectors.any(|it| Selector::in_json_selects(it, &role.labels("/metadata/labels")))
+            };
+            let roles = self.everywhere("ClusterRole").filter(is_gathered).chain(bound.clone());
             roles.flat_map(|role| role.items("/rules")).any(|rule| allows_writing(rule, target))
         })
     }

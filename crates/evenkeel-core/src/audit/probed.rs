@@ -75,6 +75,11 @@ pub struct Probed {
 }
 
 impl Probed {
+    /// Whether the probe could not be made, and so says nothing of the webhook.
+    pub fn was_skipped(&self) -> bool {
+        !self.ok && self.failed_layer.is_none()
+    }
+
     /// Records how the probe ended.
     pub fn ended(self, result: Result<Option<String>, (Layer, String)>) -> Self {
         match result {

@@ -145,7 +145,12 @@ impl Certificate {
 
     /// Whether it is a root that evenkeel made for the Secret `owner`, given as `namespace/name`.
     pub fn is_root_of(&self, owner: &str) -> bool {
-        self.0.unit.as_deref() == Some(owner) && self.is_self_issued()
+        self.owner() == Some(owner)
+    }
+
+    /// The Secret that it is a root of, as `namespace/name`, if evenkeel made it.
+    pub fn owner(&self) -> Option<&str> {
+        self.0.unit.as_deref().filter(|_| self.is_self_issued())
     }
 
     pub(crate) fn is_self_issued(&self) -> bool {

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use base64::prelude::*;
+use serde_json::Value;
+
 use super::{Ancestor, Record};
 use crate::pki::{Bundle, Certificate, PrivateKey, Root};
 use crate::text::one_line;
@@ -98,6 +101,14 @@ pub fn encode(record: &Record) -> Data {
     ];
     let entries = entries.map(|(key, text)| (key.to_owned(), text.into_bytes()));
     entries.into()
+}
+
+/// Any Secret's data.
+pub fn data(secret: &Value) -> Data {
+    let decode = |(key, value): (&String, &Value)| {
+        Some((key.clone(), BASE64_STANDARD.decode(value.as_str()?).ok()?))
+    };
+    secret["data"].as_object().into_iter().flatten().filter_map(decode).collect()
 }
 
 /// The record in `data`, or `None` if the Secret is empty.

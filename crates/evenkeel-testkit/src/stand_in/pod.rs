@@ -95,6 +95,11 @@ impl Pod {
         &self.0.name
     }
 
+    /// The id of its process.
+    pub fn pid(&self) -> u32 {
+        self.0.process.id()
+    }
+
     /// Where it serves webhooks.
     pub fn address(&self) -> SocketAddr {
         (self.0.ip, WEBHOOK_PORT).into()

@@ -4,12 +4,11 @@ use std::io;
 use std::path::Path;
 
 use evenkeel_core::text::one_line;
-use evenkeel_core::trust::secret::Data;
+use evenkeel_core::trust::secret::{Data, data};
 use evenkeel_core::trust::{Issued, Reading};
 use serde_json::Value;
 
 use super::api::Object;
-use super::root_secret;
 
 /// What a Secret can hold. Larger files in the folder are no certificates, and are skipped.
 const MAX_FILE: u64 = 1 << 20;
@@ -27,7 +26,7 @@ impl Follower {
     /// `optional` is for an adopted Secret, which is deleted when the move is over.
     pub fn read_secret(&mut self, object: &Object, reading: Reading<Value>, optional: bool) {
         match reading {
-            Reading::Present(secret) => self.accept(object, root_secret::data(&secret)),
+            Reading::Present(secret) => self.accept(object, data(&secret)),
             Reading::Absent if optional => *self = Self::default(),
             Reading::Absent => self.fail(format!("{object} does not exist: check its issuer")),
             Reading::Failed(cause) => self.fail(cause),

@@ -1,7 +1,7 @@
 //! Reads and writes the root Secret.
 
 use base64::prelude::*;
-use evenkeel_core::trust::secret::{self, Data, REVOKE_ANNOTATION, ROTATE_ANNOTATION, Request};
+use evenkeel_core::trust::secret::{self, REVOKE_ANNOTATION, ROTATE_ANNOTATION, Request, data};
 use evenkeel_core::trust::{Reading, Reason, Record, RootSecret};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -24,14 +24,6 @@ pub(super) fn read(object: &Object, reading: &Reading<Value>) -> Reading<RootSec
         }),
         Err(error) => Reading::Failed(format!("{object} is left alone, because {error}")),
     }
-}
-
-/// Any Secret's data.
-pub(super) fn data(secret: &Value) -> Data {
-    let decode = |(key, value): (&String, &Value)| {
-        Some((key.clone(), BASE64_STANDARD.decode(value.as_str()?).ok()?))
-    };
-    secret["data"].as_object().into_iter().flatten().filter_map(decode).collect()
 }
 
 /// The write that stores `record`, provided that the Secret is still at `revision`, or still

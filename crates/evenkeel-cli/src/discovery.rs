@@ -12,7 +12,7 @@ use crate::cluster::{api_root, escape};
 use crate::connection::get;
 
 #[derive(Default)]
-pub(super) struct Discovery(Mutex<BTreeMap<String, Value>>);
+pub(crate) struct Discovery(Mutex<BTreeMap<String, Value>>);
 
 impl Discovery {
     /// The first resource in `api_version` for which `wanted` holds.

@@ -1,0 +1,149 @@
+//! The scenarios that disturb trust.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use evenkeel_core::audit::{Webhook, items};
+use evenkeel_core::pki::{self, Bundle};
+use evenkeel_core::trust::secret::{self, ROTATE_ANNOTATION, data};
+use kube::Resource;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::subject::{POLL, Subject};
+use super::undo::{Step, Undo};
+use crate::cluster::{self, escape};
+
+/// How long whoever looks after a bundle or a Secret is given to fill it again.
+const AWAIT_REPAIR: Duration = Duration::from_secs(20);
+
+pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
+    let webhooks = current(subject).await?;
+    let mut wiped = Vec::from_iter(webhooks.iter().filter(|webhook| webhook.bundle().is_some()));
+    ensure!(!wiped.is_empty(), "its webhooks have no caBundle to wipe");
+    wiped.sort_by_key(|webhook| webhook.object.reference());
+    for of_target in wiped.chunk_by(|a, b| Arc::ptr_eq(&a.object, &b.object)) {
+        let (mut wipe, mut steps) = (Vec::new(), Vec::new());
+        for webhook in of_target {
+            let config = format!("{}/clientConfig", webhook.pointer);
+            let (place, old) = (format!("{config}/caBundle"), webhook.object.at(&config));
+            let mut without = old.clone();
+            without.as_object_mut().map(|config| config.remove("caBundle"));
+            wipe.extend([test(&config, old), json!({"op": "remove", "path": place})]);
+            let restore = json!({"op": "add", "path": place, "value": old["caBundle"]});
+            let collection = DynamicObject::url_path(&cluster::resource_of(webhook.kind), None);
+            steps.push(Step {
+                path: format!("{collection}/{}", escape(webhook.object.name())),
+                reference: webhook.object.reference(),
+                patch: json!([test(&config, &without), restore]),
+            });
+        }
+        undo.change(&wipe.into(), steps).await?;
+    }
+    let filled = |all: Vec<Webhook>| all.iter().filter(|each| each.bundle().is_some()).count();
+    let repaired = async {
+        while !current(subject).await.is_ok_and(|now| filled(now) >= wiped.len()) {
+            sleep(POLL).await;
+        }
+    };
+    _ = timeout(AWAIT_REPAIR, repaired).await;
+    undo.run().await
+}
+
+pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
+    let webhooks = current(subject).await?;
+    let bundle = webhooks.iter().find_map(Webhook::bundle).context("it has no caBundle")?;
+    let prefix = format!("{}/", subject.namespace());
+    match bundle.iter().find_map(|root| root.owner()?.strip_prefix(&prefix)) {
+        Some(name) => rotate_own(subject, &secret_path(subject, name)).await,
+        None => have_reissued(subject, &webhooks, &bundle, undo).await,
+    }
+}
+
+async fn rotate_own(subject: &Subject, path: &str) -> Result<()> {
+    let record = async || {
+        secret::decode(&data(&subject.get(path).await?))?.context("its root Secret is empty")
+    };
+    let old = record().await?.id();
+    let request = json!({"metadata": {"annotations": {ROTATE_ANNOTATION: old.to_string()}}});
+    subject.patch(path, &request).await?;
+    while !record().await.is_ok_and(|new| new.id() != old && new.is_settled()) {
+        sleep(POLL).await;
+    }
+    Ok(())
+}
+
+/// An issuer replaces a certificate that it cannot read. The keys are left, so nothing secret can
+/// be lost.
+async fn have_reissued(
+    subject: &Subject,
+    webhooks: &[Webhook],
+    bundle: &Bundle,
+    undo: &mut Undo<'_>,
+) -> Result<()> {
+    let host = webhooks.iter().find_map(Webhook::service).map(|it| it.host()).unwrap_or_default();
+    let is_served = |pem: &Vec<u8>| {
+        pki::verify(&Bundle::from_pem(pem), bundle, &host, jiff::Timestamp::now()).is_ok()
+    };
+    let volumes = items(subject.deployment.at("/spec/template/spec/volumes")).iter();
+    for name in volumes.filter_map(|volume| volume["secret"]["secretName"].as_str()) {
+        let path = secret_path(subject, name);
+        let Ok(old) = subject.get(&path).await else { continue };
+        if !data(&old).values().any(is_served) {
+            continue;
+        }
+        let keys = certificate_keys(&old);
+        let (mut empty, mut restore) = (Vec::new(), Vec::new());
+        for key in &keys {
+            let (place, value) = (format!("/data/{key}"), &old["data"][key]);
+            empty.extend([test(&place, value), json!({"op": "add", "path": place, "value": ""})]);
+            restore.extend([
+                test(&place, &"".into()),
+                json!({"op": "add", "path": place, "value": value}),
+            ]);
+        }
+        let step =
+            Step { path: path.clone(), reference: format!("secret/{name}"), patch: restore.into() };
+        undo.change(&empty.into(), vec![step]).await?;
+        let reissued = async {
+            while !subject.get(&path).await.is_ok_and(|new| !certificate_keys(&new).is_empty()) {
+                sleep(POLL).await;
+            }
+        };
+        let reissued = timeout(AWAIT_REPAIR, reissued).await;
+        undo.run().await?;
+        return reissued.ok().with_context(|| {
+            format!("nothing issued a new certificate into secret/{name}: rotate it by hand")
+        });
+    }
+    bail!("its pods mount no readable Secret with their certificate: rotate it by hand")
+}
+
+/// The subject's webhooks as they are now.
+async fn current(subject: &Subject) -> Result<Vec<Webhook>> {
+    let mut current = Vec::new();
+    for ours in subject.webhooks.chunk_by(|a, b| Arc::ptr_eq(&a.object, &b.object)) {
+        let target = cluster::get_target(&subject.client, ours[0].kind, ours[0].object.name());
+        let webhooks = target.await?.map(|target| Webhook::all_in(&target)).transpose()?;
+        let is_ours = |webhook: &Webhook| ours.iter().any(|each| each.name == webhook.name);
+        current.extend(webhooks.into_iter().flatten().filter(is_ours));
+    }
+    Ok(current)
+}
+
+fn secret_path(subject: &Subject, name: &str) -> String {
+    subject.path_of(&format!("secrets/{}", escape(name)))
+}
+
+fn certificate_keys(secret: &Value) -> Vec<String> {
+    let is_public = |pem: &[u8]| !pem.windows(11).any(|word| word == b"PRIVATE KEY");
+    let entries = data(secret).into_iter();
+    let entries = entries.filter(|(_, pem)| !Bundle::from_pem(pem).is_empty() && is_public(pem));
+    entries.map(|(key, _)| key).collect()
+}
+
+fn test(path: &str, value: &Value) -> Value {
+    json!({"op": "test", "path": path, "value": value})
+}

@@ -1,0 +1,204 @@
+//! Shows that the samples reach the webhooks, and learns what a healthy answer looks like.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use evenkeel_core::audit::{Call, Match, Object, Webhook};
+use evenkeel_core::trust::TargetKind;
+use futures::future::try_join_all;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::fail_open::{Metrics, Witness};
+use super::subject::Subject;
+use crate::cluster::{api_root, escape};
+use crate::discovery::Discovery;
+use crate::load::{Expectation, Sample};
+
+const MAX_SAMPLES: usize = 100;
+
+/// The answers are this many and this far apart, so that a time or a random name differs.
+const ROUNDS: u64 = 3;
+const APART: Duration = Duration::from_millis(600);
+
+pub(super) struct Rehearsal {
+    pub samples: Vec<Sample>,
+    pub summaries: Vec<Summary>,
+    pub witness: Witness,
+    pub blind_spots: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Summary {
+    object: String,
+    reaches: Vec<String>,
+    denied_by: Option<String>,
+}
+
+/// One sample, and what the API server made of it.
+struct Trial<'a> {
+    object: &'a Object,
+    sample: Sample,
+    denied_by: Option<&'a Webhook>,
+    /// The webhooks whose rules cover it, and whether that settles it.
+    matched: Vec<(&'a Webhook, Match)>,
+}
+
+impl Rehearsal {
+    pub async fn hold(subject: &Subject, objects: &[Object]) -> Result<Self> {
+        ensure!(
+            (1..=MAX_SAMPLES).contains(&objects.len()),
+            "the samples hold {} Kubernetes objects: give from 1 to {MAX_SAMPLES}",
+            objects.len()
+        );
+        let (discovery, before) = (Discovery::default(), Metrics::read(subject).await);
+        let trials = objects.iter().map(async |object| {
+            let trial = Trial::hold(subject, &discovery, object).await;
+            trial.with_context(|| format!("cannot drill with {}", object.reference()))
+        });
+        let trials = try_join_all(trials).await?;
+        let metrics = Metrics::read(subject).await.zip(before);
+        let count = |of: fn(&Metrics, &Metrics, &str) -> Option<u64>, webhook: &Webhook| {
+            metrics.as_ref().and_then(|(now, before)| of(now, before, &webhook.name))
+        };
+
+        let (mut samples, mut summaries) = (Vec::new(), Vec::new());
+        let (mut watched, mut unseen, mut can_fail) = (BTreeSet::new(), BTreeSet::new(), false);
+        for Trial { object, sample, denied_by, matched } in trials {
+            let was_called = |webhook| count(Metrics::calls_since, webhook) >= Some(ROUNDS);
+            let denies = |webhook| denied_by.is_some_and(|it| std::ptr::eq(it, webhook));
+            let reached = matched.into_iter().filter(|&(webhook, ref verdict)| {
+                denies(webhook) || *verdict == Match::Yes || was_called(webhook)
+            });
+            let reached = Vec::from_iter(reached.map(|(webhook, _)| webhook));
+            ensure!(
+                !reached.is_empty(),
+                "{} reaches no webhook of {}, so a drill with it could not fail: give an object \
+                 that their rules, selectors and conditions cover, in a namespace that they do",
+                object.reference(),
+                subject.deployment.reference()
+            );
+            for &webhook in &reached {
+                match count(Metrics::failed_open_since, webhook) {
+                    _ if webhook.fails_closed || denies(webhook) => can_fail = true,
+                    Some(0) => can_fail |= watched.insert(webhook.name.clone()),
+                    Some(_) => bail!("{} fails open already: run evenkeel doctor", webhook.name),
+                    None => _ = unseen.insert(&webhook.name),
+                }
+            }
+            samples.push(sample);
+            summaries.push(Summary {
+                object: object.reference(),
+                reaches: reached.iter().map(|webhook| webhook.name.clone()).collect(),
+                denied_by: denied_by.map(|webhook| webhook.name.clone()),
+            });
+        }
+        ensure!(
+            can_fail,
+            "the webhooks fail open, and no failure would show: give a sample that they deny, or \
+             get leave to read the API server's /metrics"
+        );
+        let blind_spot = |name| format!("{name} failing open, unless that changes an answer");
+        let blind_spots = unseen.into_iter().map(blind_spot).collect();
+        Ok(Self { samples, summaries, witness: Witness(Vec::from_iter(watched)), blind_spots })
+    }
+}
+
+impl<'a> Trial<'a> {
+    async fn hold(subject: &'a Subject, discovery: &Discovery, object: &'a Object) -> Result<Self> {
+        let (client, api_version) = (&subject.client, object.text("/apiVersion"));
+        let is_it = |resource: &Value| {
+            resource["kind"] == object.kind()
+                && resource["name"].as_str().is_some_and(|name| !name.contains('/'))
+        };
+        let resource = discovery.find(client, api_version, is_it).await;
+        let resource =
+            resource.with_context(|| format!("the cluster has no such kind in {api_version}"))?;
+        let plural = resource["name"].as_str().unwrap_or_default();
+        let namespace = match (resource["namespaced"] == true, object.namespace()) {
+            (false, _) => "",
+            (true, "") => subject.namespace(),
+            (true, own) => own,
+        };
+        let place = Some(namespace).filter(|it| !it.is_empty());
+        let place = place.map(|it| format!("/namespaces/{}", escape(it))).unwrap_or_default();
+        let collection = format!("{}{place}/{}", api_root(api_version), escape(plural));
+        let own_path = format!("{collection}/{}", escape(object.name()));
+
+        // What `kubectl get` prints would be refused for these.
+        let mut value = object.value.clone();
+        if let Some(metadata) = value["metadata"].as_object_mut() {
+            metadata
+                .retain(|key, _| !["resourceVersion", "uid", "managedFields"].contains(&&**key));
+        }
+        let exists = !object.name().is_empty() && subject.get(&own_path).await.is_ok();
+        let unknown = Expectation::Fields(Vec::new());
+        let sample = match exists {
+            true => Sample::apply(&own_path, &value, unknown),
+            false => Sample::create(&collection, &value, unknown),
+        };
+        let mut answers = Vec::new();
+        for round in 0..ROUNDS {
+            tokio::time::sleep(if round == 0 { Duration::ZERO } else { APART }).await;
+            answers.push(sample.ask(client).await);
+        }
+        let denial = |webhook: &Webhook| format!("admission webhook \"{}\" denied", webhook.name);
+        let denies = |webhook: &&Webhook| {
+            answers.iter().all(|it| it.as_ref().is_err_and(|said| said.contains(&denial(webhook))))
+        };
+        let denied_by = subject.webhooks.iter().find(denies);
+        let (expectation, answered) = match (denied_by, Result::<Vec<_>, _>::from_iter(answers)) {
+            (Some(webhook), _) => (Expectation::Denial(denial(webhook)), value),
+            (None, Ok(mut all)) => (Expectation::learn(&value, &all), all.swap_remove(0)),
+            (None, Err(said)) => bail!("it fails before any disturbance: {said}"),
+        };
+
+        let [sent, answered] = [&object.value, &answered]
+            .map(|value| Object::live(value.clone()).labels("/metadata/labels"));
+        let is_namespace = (object.group(), plural) == ("", "namespaces");
+        let labels =
+            if is_namespace { Some(sent.clone()) } else { subject.inventory.labels_of(namespace) };
+        let call = |labels_of_object| Call {
+            operation: if exists { "UPDATE" } else { "CREATE" },
+            group: object.group(),
+            version: api_version.rsplit('/').next().unwrap_or_default(),
+            resource: plural,
+            namespace: if is_namespace { object.name() } else { namespace },
+            namespace_labels: labels.as_ref(),
+            objects: vec![labels_of_object],
+        };
+        let versions = discovery.versions(client, object.group()).await;
+        let versions = Vec::from_iter(versions.iter().map(String::as_str));
+        let verdict = |webhook: &'a Webhook| match webhook.kind {
+            // A denial may come before any conversion.
+            TargetKind::Crd if denied_by.is_none() && converts(webhook, &call(&sent)) => Match::Yes,
+            TargetKind::Crd => Match::No,
+            _ if denied_by.is_some_and(|it| std::ptr::eq(it, webhook)) => Match::Yes,
+            TargetKind::Mutating => webhook.matches_any_version(&call(&sent), &versions),
+            TargetKind::Validating => webhook.matches_any_version(&call(&answered), &versions),
+        };
+        let matched = subject.webhooks.iter().map(|webhook| (webhook, verdict(webhook)));
+        let matched = matched.filter(|(_, verdict)| *verdict != Match::No).collect();
+        Ok(Self { object, sample: sample.expecting(expectation), denied_by, matched })
+    }
+}
+
+/// Whether the call is in another version than the CRD stores.
+fn converts(webhook: &Webhook, call: &Call<'_>) -> bool {
+    let mut versions = webhook.object.items("/spec/versions").iter();
+    webhook.name == format!("{}.{}", call.resource, call.group)
+        && versions.any(|version| version["name"] == call.version && version["storage"] != true)
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} reaches {}, and is ", self.object, self.reaches.join(", "))?;
+        match &self.denied_by {
+            Some(webhook) => write!(f, "denied by {webhook}"),
+            None => f.write_str("admitted"),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The disturbances.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use evenkeel_core::audit::Code;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::certificate;
+use super::subject::{POLL, Subject};
+use super::undo::{Step, Undo};
+use crate::connection::{api_error, send};
+
+const ANNOTATION: &str = "evenkeel.dev/drill";
+
+/// A disruption budget's status can lag behind its pods.
+const AWAIT_BUDGET: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Scenario {
+    Rollout,
+    Evict,
+    Scale,
+    Kill,
+    ColdStart,
+    WipeBundle,
+    Rotate,
+}
+
+impl Scenario {
+    pub fn plan(self) -> &'static str {
+        match self {
+            Self::Rollout => "replace every pod twice, by adding an annotation and taking it off",
+            Self::Evict => "evict one pod, as a node drain does",
+            Self::Scale => "add one replica, and remove it",
+            Self::Kill => "delete one pod with no grace period",
+            Self::ColdStart => "scale to 0 and back: every call fails meanwhile",
+            Self::WipeBundle => "empty the webhooks' caBundles, and put back what nobody repairs",
+            Self::Rotate => {
+                "have the CA replaced, for good: by evenkeel rotate, or else by emptying the \
+                 certificates in the pods' Secret, which are put back if nobody issues new ones"
+            }
+        }
+    }
+
+    /// How many times it disturbs the pods.
+    pub fn events(self) -> u32 {
+        if self == Self::Rollout { 2 } else { 1 }
+    }
+
+    /// Refuses a scenario that the webhook might never recover from.
+    pub fn check(self, subject: &Subject) -> Result<()> {
+        let replicas = subject.deployment.at("/spec/replicas").as_u64().unwrap_or(0);
+        let finds = |code| subject.findings.iter().find(|finding| finding.code == code);
+        let leaves_none = match self {
+            Self::ColdStart => true,
+            Self::Evict | Self::Kill => replicas < 2,
+            Self::Rollout => finds(Code::UnsafeRollout).is_some(),
+            Self::Scale | Self::WipeBundle | Self::Rotate => false,
+        };
+        match finds(Code::BlocksOwnPods).or(finds(Code::AdmissionCycle)).filter(|_| leaves_none) {
+            Some(finding) => bail!(
+                "{self} leaves no pod, and none might start again. {}: {}: {}",
+                finding.object,
+                finding.message,
+                finding.fix.advice
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns when the pods are as they were.
+    pub async fn run(self, subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
+        let replicas =
+            async || anyhow::Ok(subject.get(&subject.path).await?["spec"]["replicas"].take());
+        let scale = |replicas: Value| json!({"spec": {"replicas": replicas}});
+        match self {
+            Self::Rollout => {
+                let annotate = |annotations: Value| json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+                let there = annotate(json!({ANNOTATION: jiff::Timestamp::now().to_string()}));
+                there_and_back(subject, undo, there, annotate(json!({ANNOTATION: null}))).await?;
+            }
+            Self::Scale | Self::ColdStart => {
+                let old = replicas().await?;
+                let new = if self == Self::Scale { old.as_u64().unwrap_or(1) + 1 } else { 0 };
+                there_and_back(subject, undo, scale(new.into()), scale(old)).await?;
+            }
+            Self::Evict => evict(subject, &oldest_pod(subject).await?).await?,
+            Self::Kill => {
+                let pod = subject.path_of(&format!("pods/{}", oldest_pod(subject).await?));
+                let request = http::Request::delete(format!("{pod}?gracePeriodSeconds=0"));
+                send(&subject.client, request, Vec::new()).await.map_err(api_error)?;
+            }
+            Self::WipeBundle => certificate::wipe_bundles(subject, undo).await?,
+            Self::Rotate => certificate::rotate(subject, undo).await?,
+        }
+        subject.settled().await;
+        Ok(())
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(json!(self).as_str().unwrap_or_default())
+    }
+}
+
+async fn there_and_back(
+    subject: &Subject,
+    undo: &mut Undo<'_>,
+    there: Value,
+    back: Value,
+) -> Result<()> {
+    let (path, reference) = (subject.path.clone(), subject.deployment.reference());
+    undo.change(&there, vec![Step { path, reference, patch: back }]).await?;
+    subject.settled().await;
+    undo.run().await
+}
+
+/// The one that is most likely to hold the API server's connections.
+async fn oldest_pod(subject: &Subject) -> Result<String> {
+    let pods = subject.pods().await?;
+    let oldest = pods.iter().min_by_key(|pod| pod.text("/metadata/creationTimestamp"));
+    Ok(oldest.context("it has no pod")?.name().to_owned())
+}
+
+async fn evict(subject: &Subject, pod: &str) -> Result<()> {
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+    let (path, begun) = (subject.path_of(&format!("pods/{pod}/eviction")), Instant::now());
+    loop {
+        let request = http::Request::post(&path);
+        match send(&subject.client, request, eviction.to_string().into_bytes()).await {
+            Err(kube::Error::Api(status)) if status.code == 429 => {
+                if begun.elapsed() > AWAIT_BUDGET {
+                    bail!(
+                        "its PodDisruptionBudget allows no eviction, and so blocks every node \
+                         drain: run more replicas, or set maxUnavailable: 1"
+                    );
+                }
+                sleep(POLL * 4).await;
+            }
+            other => return other.map(drop).map_err(api_error),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The answer that shows that the webhooks ran.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Fault;
+
+/// What the API server fills in afresh each time.
+const ITS_OWN: [&str; 5] = [
+    "/metadata/creationTimestamp",
+    "/metadata/generation",
+    "/metadata/managedFields",
+    "/metadata/resourceVersion",
+    "/metadata/uid",
+];
+
+/// What only a webhook that ran can have caused.
+#[derive(Debug, Clone)]
+pub enum Expectation {
+    /// The object comes back with each of these JSON pointers as it is wanted.
+    Fields(Vec<(String, Wanted)>),
+    /// A webhook denies it, in words that include these.
+    Denial(String),
+}
+
+/// What one field must be.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Wanted {
+    /// This value.
+    Value(Value),
+    /// Any value.
+    Present,
+    /// Left out.
+    Absent,
+}
+
+impl Expectation {
+    /// The object comes back with `value` at `pointer`.
+    pub fn field(pointer: &str, value: impl Into<Value>) -> Self {
+        Self::Fields(vec![(pointer.into(), Wanted::Value(value.into()))])
+    }
+
+    /// What the healthy `answers` to `sent` all have in common.
+    pub fn learn(sent: &Value, answers: &[Value]) -> Self {
+        let mut fields = Vec::new();
+        let every = |pointer: &str, holds: &dyn Fn(Option<&Value>) -> bool| {
+            answers.iter().all(|answer| holds(answer.pointer(pointer)))
+        };
+        for (pointer, value) in answers.first().map(leaves).unwrap_or_default() {
+            // An added annotation often tells which replica ran, or on which day.
+            let is_a_stamp = pointer.contains("/annotations/") && sent.pointer(&pointer).is_none();
+            if every(&pointer, &|other| other == Some(value)) && !is_a_stamp {
+                fields.push((pointer, Wanted::Value(value.clone())));
+            } else if every(&pointer, &|other| other.is_some()) {
+                fields.push((pointer, Wanted::Present));
+            }
+        }
+        let removed = leaves(sent).into_keys().filter(|at| every(at, &|other| other.is_none()));
+        fields.extend(removed.map(|pointer| (pointer, Wanted::Absent)));
+        // An object that exists has a status, and its controller may change that at any time.
+        let is_ours = |at: &str| {
+            !at.starts_with("/status/") && !ITS_OWN.iter().any(|own| at.starts_with(own))
+        };
+        fields.retain(|(pointer, _)| is_ours(pointer));
+        Self::Fields(fields)
+    }
+
+    pub(super) fn judge(&self, answer: Result<Value, String>) -> Result<(), Fault> {
+        match (self, answer) {
+            (Self::Fields(fields), Ok(object)) => {
+                fields.iter().try_for_each(|(pointer, wanted)| {
+                    // The value is not quoted, since the sample may be a Secret.
+                    let problem = match (wanted, object.pointer(pointer)) {
+                        (Wanted::Absent, Some(_)) => "was not removed",
+                        (Wanted::Present | Wanted::Value(_), None) => "is missing",
+                        (Wanted::Value(wanted), Some(found)) if wanted != found => {
+                            "has another value"
+                        }
+                        _ => return Ok(()),
+                    };
+                    Err(Fault::Unchecked(format!("{pointer} {problem}")))
+                })
+            }
+            (Self::Denial(words), Ok(_)) => {
+                Err(Fault::Unchecked(format!("not denied with {words:?}")))
+            }
+            (Self::Denial(words), Err(message)) if message.contains(words) => Ok(()),
+            (_, Err(message)) => Err(Fault::Failed(message)),
+        }
+    }
+}
+
+fn leaves(value: &Value) -> BTreeMap<String, &Value> {
+    let (mut leaves, mut open) = (BTreeMap::new(), vec![(String::new(), value)]);
+    while let Some((pointer, value)) = open.pop() {
+        let child =
+            |step: &str| format!("{pointer}/{}", step.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Value::Object(members) if !members.is_empty() => {
+                open.extend(members.iter().map(|(key, value)| (child(key), value)));
+            }
+            Value::Array(items) if !items.is_empty() => {
+                open.extend(items.iter().enumerate().map(|(at, v)| (child(&at.to_string()), v)));
+            }
+            leaf => _ = leaves.insert(pointer, leaf),
+        }
+    }
+    leaves
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_expected_answer_passes() {
+        let (blue, denial) =
+            (Expectation::field("/color", "blue"), Expectation::Denial("too many".into()));
+        assert_eq!(blue.judge(Ok(json!({"color": "blue"}))), Ok(()));
+        assert_eq!(denial.judge(Err("denied the request: too many".into())), Ok(()));
+        for expectation in [blue, denial] {
+            assert!(matches!(expectation.judge(Ok(json!({}))), Err(Fault::Unchecked(_))));
+            assert!(matches!(expectation.judge(Err("EOF".into())), Err(Fault::Failed(_))));
+        }
+    }
+
+    #[test]
+    fn a_skipped_change_fails_and_a_value_that_varies_does_not() {
+        let answer = |token: u8, replica: &str| {
+            let metadata = json!({"uid": token, "annotations": {"a/by": replica}});
+            json!({"metadata": metadata, "size": 2, "color": "blue", "token": token})
+        };
+        let sent = json!({"size": 1, "debug": true});
+        let learnt = Expectation::learn(&sent, &[answer(1, "one"), answer(2, "one")]);
+        assert_eq!(learnt.judge(Ok(answer(3, "two"))), Ok(()));
+        for (key, value) in [("size", json!(1)), ("debug", json!(true)), ("metadata", json!({}))] {
+            let mut skipped = answer(3, "two");
+            skipped[key] = value;
+            assert!(matches!(learnt.judge(Ok(skipped)), Err(Fault::Unchecked(_))), "{key}");
+        }
+    }
+}

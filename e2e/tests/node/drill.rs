@@ -1,0 +1,135 @@
+//! `evenkeel drill`.
+
+use std::process::Stdio;
+
+use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
+use evenkeel_e2e::stage::{self, MUTATING, NAMESPACE, VALIDATING};
+use evenkeel_e2e::traffic::{self, widget};
+use evenkeel_testkit::Node;
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::{PROGRAM, install};
+
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/widgets/deployments/widget-operator";
+
+fn command(node: &Node, sample: &Value, flags: &str) -> Command {
+    let file = node.write_file("sample.json", sample.to_string()).unwrap();
+    let mut drill = node.command(PROGRAM);
+    drill.args(["evenkeel", "drill", "-n", NAMESPACE, "deployment/widget-operator", "--sample"]);
+    drill.arg(file).args(flags.split_whitespace()).stdin(Stdio::null());
+    drill
+}
+
+/// The exit code, the report, and what was said besides.
+async fn drill(node: &Node, sample: &Value, flags: &str) -> (i32, Value, String) {
+    let output = command(node, sample, flags).args(["-o", "json"]).output().await.unwrap();
+    let report = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    (output.status.code().unwrap(), report, String::from_utf8(output.stderr).unwrap())
+}
+
+fn samples() -> Value {
+    json!([
+        widget("v1alpha1", "small", json!({"size": 3})),
+        widget("v1", "big", json!({"replicas": 11}))
+    ])
+}
+
+fn causes(report: &Value) -> String {
+    let failures = report["scenarios"][0]["failures"].as_array().unwrap();
+    Vec::from_iter(failures.iter().map(|each| each["cause"].as_str().unwrap())).join(" ")
+}
+
+async fn change(node: &Node, patch: Value) {
+    node.send("PATCH", DEPLOYMENT, &patch).await.unwrap();
+    await_rollout(node).await.unwrap();
+    await_count(node, 2).await.unwrap();
+}
+
+async fn spec(node: &Node) -> Value {
+    node.get(DEPLOYMENT).await.unwrap()["spec"].take()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn the_example_passes_until_its_strategy_is_recreate() {
+    let node = install(2).await;
+    let before = spec(&node).await;
+    let unmatched = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
+    for (sample, flags, says) in [
+        (unmatched, "--yes", "configmap/a reaches no webhook"),
+        (widget("v1", "bad", json!({})), "", "nothing was changed"),
+        (samples(), "", "rollout: replace every pod"),
+    ] {
+        let (code, _, said) = drill(&node, &sample, flags).await;
+        assert!(code == 2 && said.contains(says), "{said}");
+    }
+    assert_eq!(node.get(DEPLOYMENT).await.unwrap()["metadata"]["generation"], 1);
+
+    let (code, report, said) = drill(&node, &samples(), "--yes").await;
+    assert_eq!((code, &report["ok"]), (0, &true.into()), "{report:#}{said}");
+    assert!(said.starts_with("context test, at https://127."), "{said}");
+    assert_eq!(report["samples"][0]["reaches"].as_array().unwrap().len(), 3);
+    let scenarios = report["scenarios"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(scenarios.iter().map(|it| &it["name"])),
+        ["rollout", "evict", "scale"]
+    );
+    assert!(scenarios.iter().all(|it| it["sent"].as_u64() > Some(100)), "{report:#}");
+    assert_eq!(spec(&node).await, before);
+
+    change(&node, json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}})).await;
+    let output = command(&node, &samples(), "--yes --scenario rollout").output().await.unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    println!("{text}");
+    assert!(output.status.code() == Some(1) && text.starts_with("fail rollout: "), "{text}");
+    assert!(text.contains("fix: deployment/widget-operator: its strategy is Recreate"), "{text}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
+    let node = install(2).await;
+    let (code, report, said) = drill(&node, &samples(), "--yes --scenario rotate").await;
+    assert_eq!(code, 0, "{report:#}{said}");
+
+    let container = "/spec/template/spec/containers/0";
+    let set =
+        |field, value| json!({"op": "add", "path": format!("{container}/{field}"), "value": value});
+    let probe = json!({"tcpSocket": {"port": 9443}, "periodSeconds": 1});
+    let naive = [set("command", json!(["/evenkeel-e2e"])), set("args", json!(["naive"]))];
+    change(&node, [&naive[..], &[set("readinessProbe", probe)]].concat().into()).await;
+    // Each naive replica has its own certificate, so only one of them is ever trusted.
+    kubectl(&node, "scale deployment/widget-operator --replicas=1").await.unwrap();
+    await_count(&node, 1).await.unwrap();
+    kubectl(&node, "delete pods --all").await.unwrap();
+    traffic::await_serving(&node).await.unwrap();
+    let (code, report, said) = drill(&node, &samples(), "--yes --scenario rollout").await;
+    assert!(code == 1 && causes(&report).contains("tls"), "{report:#}{said}");
+
+    // Nothing repairs its bundles, so only the drill can have put them back.
+    let bundles = async || stage::bundles_in(&node.get(VALIDATING).await.unwrap()).unwrap();
+    let before = bundles().await;
+    let mut wiping = command(&node, &samples(), "--yes --scenario wipe-bundle");
+    let mut wiping = wiping.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let wiped =
+        || async { anyhow::Context::context(bundles().await[0].is_empty().then_some(()), "") };
+    evenkeel_testkit::until("the bundle is wiped", wiped).await.unwrap();
+    let pid = wiping.id().unwrap().to_string();
+    assert!(Command::new("kill").args(["-INT", &pid]).status().await.unwrap().success());
+    assert_eq!(wiping.wait().await.unwrap().code(), Some(2));
+    assert_eq!(bundles().await, before);
+    traffic::await_serving(&node).await.unwrap();
+
+    let ignore = json!([{"op": "add", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]);
+    for target in [MUTATING, VALIDATING] {
+        node.send("PATCH", target, &ignore).await.unwrap();
+    }
+    let defaulted = widget("v1", "plain", json!({"replicas": 1}));
+    let untouched = widget("v1", "red", json!({"replicas": 1, "color": "red"}));
+    for (sample, cause) in [(defaulted, "unchecked"), (untouched, "failed-open")] {
+        let (code, report, said) = drill(&node, &sample, "--yes --scenario cold-start").await;
+        assert!(code == 1 && causes(&report).starts_with(cause), "{report:#}{said}");
+        assert_eq!(spec(&node).await["replicas"], 1);
+    }
+}
