@@ -50,6 +50,14 @@ pub async fn await_rollout(cluster: &Cluster) -> Result<()> {
     kubectl(cluster, "rollout status deployment/widget-operator --timeout=180s").await.map(drop)
 }
 
+/// Kills a container's process, and waits until its pod is Ready again.
+pub async fn kill_and_await_restart(node: &Node, pod: &str, container: &str) -> Result<()> {
+    node.kill_container(NAMESPACE, pod, container).await?;
+    let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
+    kubectl(node, &format!("wait pod/{pod} {restarted} --timeout=90s")).await?;
+    kubectl(node, &format!("wait pod/{pod} --for=condition=Ready --timeout=90s")).await.map(drop)
+}
+
 /// The names of the operator's pods.
 pub async fn pods(cluster: &Cluster) -> Result<Vec<String>> {
     let list = cluster.get(&format!("/api/v1/namespaces/{NAMESPACE}/pods")).await?;

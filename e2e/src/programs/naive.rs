@@ -141,7 +141,8 @@ pub(super) async fn ready_once_widgets_list(client: Client) -> Result<()> {
     always_ready().await
 }
 
-async fn always_ready() -> Result<()> {
+/// Passes every probe on the plain port.
+pub async fn always_ready() -> Result<()> {
     let listener = TcpListener::bind(env::var("EVENKEEL_HEALTH_LISTEN")?).await?;
     loop {
         let stream = TokioIo::new(listener.accept().await?.0);

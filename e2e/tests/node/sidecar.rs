@@ -134,10 +134,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
 
     let kill = async {
         let pod = on_node::pods(&node).await?.remove(0);
-        node.kill_container(NAMESPACE, &pod, "manager").await?;
-        let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
-        kubectl(&node, &format!("wait pod/{pod} {restarted}")).await?;
-        kubectl(&node, &format!("wait pod/{pod} --for=condition=Ready")).await?;
+        on_node::kill_and_await_restart(&node, &pod, "manager").await?;
         await_metric(&node, r#"outcome="retried""#, 1.0).await
     };
     // With this many in flight, the API server holds connections to both pods.

@@ -108,9 +108,11 @@ impl Cause {
         let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
         if has(&["x509:", "tls:", "unable to load root certificates"]) {
             Self::Tls
-        } else if has(&["EOF", "connection re", "broken pipe", "closed", "no endpoints"]) {
+        } else if has(&["EOF", "connection re", "broken pipe", "closed", "no endpoints"])
+            || has(&["no route to host", "unreachable"])
+        {
             Self::Connection
-        } else if has(&["deadline exceeded", "timed out", "Timeout"]) {
+        } else if has(&["deadline exceeded", "timed out", "Timeout", "i/o timeout"]) {
             Self::Timeout
         } else {
             Self::Other

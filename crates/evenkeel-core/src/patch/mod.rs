@@ -7,8 +7,10 @@
 //! through it, and it is replayed on `raw`.
 
 mod align;
+mod narrow;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 pub(crate) use self::align::origins;
@@ -26,10 +28,17 @@ pub enum Operation {
 
 /// The operations that make the edit from `before` to `after` on `raw`. As everywhere in
 /// Kubernetes, a null member is the same as none.
-pub fn diff(raw: &Value, before: &Value, after: &Value) -> Vec<Operation> {
+pub fn diff(
+    raw: &RawValue,
+    before: &RawValue,
+    after: &RawValue,
+) -> serde_json::Result<Vec<Operation>> {
     let mut patch = Vec::new();
-    diff_value(&mut patch, "", raw, before, after);
-    patch
+    if before.get() != after.get() {
+        let [raw, before, after] = narrow::changed_parts([raw, before, after], 0)?;
+        diff_value(&mut patch, "", &raw, &before, &after);
+    }
+    Ok(patch)
 }
 
 fn diff_value(patch: &mut Vec<Operation>, path: &str, raw: &Value, before: &Value, after: &Value) {

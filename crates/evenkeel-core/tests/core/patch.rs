@@ -4,6 +4,7 @@ use evenkeel_core::patch::diff;
 use fastrand::Rng;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 /// Like a generated Kubernetes type: it has defaults and nulls, and drops what it doesn't know.
@@ -29,7 +30,9 @@ fn patched<T: Serialize + DeserializeOwned>(
     let mut typed = T::deserialize(raw).unwrap();
     let before = json!(typed);
     edit(&mut typed);
-    let patch = diff(raw, &before, &json!(typed));
+    let [raw_text, before, after] =
+        [raw, &before, &json!(typed)].map(|it| to_raw_value(it).unwrap());
+    let patch = diff(&raw_text, &before, &after).unwrap();
     let mut result = raw.clone();
     json_patch::patch(
         &mut result,

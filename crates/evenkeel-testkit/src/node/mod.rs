@@ -78,14 +78,37 @@ impl Node {
 
     /// Kills one container's process outright. The kubelet starts it again.
     pub async fn kill_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
+        let id = self.container_id(namespace, pod, name).await?;
+        let kill = command("ctr", &format!("--namespace=k8s.io tasks kill --signal=KILL {id}"));
+        self.namespaces.run(&kill, b"").await.map(drop)
+    }
+
+    /// The resident KiB and the open files of one container's process.
+    pub async fn usage(&self, namespace: &str, pod: &str, name: &str) -> Result<[u64; 2]> {
+        let id = self.container_id(namespace, pod, name).await?;
+        let run =
+            async |program, flags: &str| self.namespaces.run(&command(program, flags), b"").await;
+        let word_after = |text: &str, first: &str| {
+            let mut words = text.split_whitespace().skip_while(|word| *word != first);
+            words.nth(1).and_then(|word| word.parse::<u64>().ok()).context("it does not run")
+        };
+        let pid = word_after(&run("ctr", "--namespace=k8s.io tasks list").await?, &id)?;
+        let resident = word_after(&run("cat", &format!("/proc/{pid}/status")).await?, "VmRSS:")?;
+        Ok([resident, run("ls", &format!("/proc/{pid}/fd")).await?.lines().count() as u64])
+    }
+
+    /// An address on this machine's loopback that leads to one inside.
+    pub fn expose(&mut self, inside: SocketAddr) -> Result<SocketAddr> {
+        self.namespaces.expose(inside, (self.cluster.sandbox.address(), inside.port()).into())
+    }
+
+    async fn container_id(&self, namespace: &str, pod: &str, name: &str) -> Result<String> {
         let pod = self.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await?;
         let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
         let id = statuses.find(|status| status["name"] == name);
         let id =
             id.and_then(|status| status["containerID"].as_str()?.strip_prefix("containerd://"));
-        let id = id.with_context(|| format!("no container called {name} runs"))?;
-        let kill = command("ctr", &format!("--namespace=k8s.io tasks kill --signal=KILL {id}"));
-        self.namespaces.run(&kill, b"").await.map(drop)
+        Ok(id.with_context(|| format!("no container called {name} runs"))?.to_owned())
     }
 
     fn launch(&mut self, name: &str, command: Vec<std::ffi::OsString>) -> Result<()> {

@@ -9,7 +9,7 @@ use evenkeel_core::trust::TargetKind;
 use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::request::Call;
@@ -60,10 +60,9 @@ impl Admission {
                 let (before, edited) = started?;
                 let after = to_json(&edited.await?)?;
                 // A deletion has no object to patch.
-                match call.request.object.as_deref().filter(|_| before != after) {
-                    Some(raw) => Ok(patch::diff(&decode(raw)?, &before, &after)),
-                    None => Ok(Vec::new()),
-                }
+                let Some(raw) = &call.request.object else { return Ok(Vec::new()) };
+                patch::diff(raw, &before, &after)
+                    .map_err(|error| Denial::failed(format!("cannot make the patch: {error}")))
             })
         })
     }
@@ -130,7 +129,7 @@ fn subject<T: DeserializeOwned>(call: &Call) -> Result<T, Denial> {
     Ok(decode(object)?)
 }
 
-fn to_json(object: &impl Serialize) -> Result<Value, Denial> {
-    serde_json::to_value(object)
+fn to_json(object: &impl Serialize) -> Result<Box<RawValue>, Denial> {
+    serde_json::value::to_raw_value(object)
         .map_err(|error| Denial::failed(format!("cannot encode the object: {error}")))
 }

@@ -1,0 +1,123 @@
+//! The servers under measure. Each real stack runs against an API server of its own.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use evenkeel_core::pki::Bundle;
+use evenkeel_e2e::direct::Dialer;
+use evenkeel_e2e::issuer::Layout;
+use evenkeel_e2e::peer;
+use evenkeel_e2e::stage::{self, NAME, Stage};
+use evenkeel_testkit::{Pod, SecretVolume, StandIn, Template};
+
+use super::results::Side;
+use super::workload::FLOOR_REPLY;
+
+/// Every contender, with one replica each.
+pub struct Field {
+    pub ours: Stack,
+    pub peer: Stack,
+    pub floor: Server,
+    evenkeel: PathBuf,
+    /// Runs what must take none of the API server's calls.
+    aside: StandIn,
+    _volume: SecretVolume,
+}
+
+pub struct Stack {
+    pub stage: Stage,
+    pub template: Template,
+    pub server: Server,
+}
+
+/// One process.
+pub struct Server {
+    pub side: Side,
+    pub pod: Pod,
+    pub dialer: Dialer,
+}
+
+impl Field {
+    pub async fn start() -> Result<Self> {
+        let [ours, floor, evenkeel] = crate::programs(["bench-ours", "bench-floor", "evenkeel"])?;
+        let go = peer::build(&ours).await?;
+        let install = async || Stage::new(&ours, stage::manifests(&peer::AS_VARIANT)?).await;
+        let (our_stage, their_stage) = tokio::try_join!(install(), install())?;
+        let (their_template, _volume) = peer::template(&their_stage, &go).await?;
+
+        let service =
+            ["create", "service", "clusterip", "aside", "--tcp=9443", "-n", stage::NAMESPACE];
+        our_stage.kubectl(&service).await?;
+        let aside = StandIn::new(&our_stage, stage::NAMESPACE, "aside").await?;
+        let issue = Layout::CertManager.issue()?;
+        let pem = our_stage.write_file("floor.pem", issue.served.0 + &issue.served.1)?;
+        let floor = Template::new(floor, NAME).args([pem]).args([FLOOR_REPLY]);
+        let floor = aside.start_ready(&floor, 1).await?.remove(0);
+        Ok(Self {
+            ours: Stack::start(Side::Ours, our_stage, Template::new(ours, NAME)).await?,
+            peer: Stack::start(Side::Peer, their_stage, their_template).await?,
+            floor: Server::new(Side::Floor, floor, &Bundle::from_pem(issue.bundle.as_bytes()))?,
+            evenkeel,
+            aside,
+            _volume,
+        })
+    }
+
+    pub fn servers(&self) -> [&Server; 3] {
+        [&self.ours.server, &self.peer.server, &self.floor]
+    }
+
+    pub fn stacks(&self) -> [&Stack; 2] {
+        [&self.ours, &self.peer]
+    }
+
+    /// A sidecar that forwards to `application` over TLS.
+    pub async fn sidecar_for(&self, application: &Server) -> Result<Server> {
+        let upstream = format!("--upstream=https://{}", application.pod.address());
+        let targets =
+            ["mutating/widget-operator", "validating/widget-operator", "crd/widgets.example.com"];
+        let sidecar = Template::new(&self.evenkeel, NAME)
+            .args(["sidecar", "--service", NAME, &upstream])
+            .args(targets.map(|target| format!("--target={target}")));
+        let pod = self.aside.start_ready(&sidecar, 1).await?.remove(0);
+        Server::new(application.side, pod, &self.ours.bundle().await?)
+    }
+}
+
+impl Stack {
+    async fn start(side: Side, stage: Stage, template: Template) -> Result<Self> {
+        let pod = stage.serve(&template, 1).await?.remove(0);
+        let server = Server::new(side, pod, &stage.bundles().await?[0])?;
+        Ok(Self { stage, template, server })
+    }
+
+    pub async fn bundle(&self) -> Result<Bundle> {
+        Ok(self.stage.bundles().await?.remove(0))
+    }
+}
+
+impl Server {
+    pub fn new(side: Side, pod: Pod, roots: &Bundle) -> Result<Self> {
+        Ok(Self { side, dialer: Dialer::new(pod.address(), roots)?, pod })
+    }
+
+    /// The user and system time of all its threads so far.
+    pub fn cpu(&self) -> Result<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pod.pid()))?;
+        let after_name = stat.rsplit_once(')').context("cannot read its stat")?.1;
+        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
+        let ticks: u32 = ticks.sum::<Result<_, _>>()?;
+        Ok(Duration::from_secs(ticks.into())
+            / u32::try_from(rustix::param::clock_ticks_per_second())?)
+    }
+
+    /// The most that it has had resident, in MiB.
+    pub fn peak_rss(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pod.pid()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib =
+            line.and_then(|line| line.split_whitespace().next()).context("it has no VmHWM")?;
+        Ok(kib.parse::<f64>()? / 1024.0)
+    }
+}

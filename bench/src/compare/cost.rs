@@ -1,0 +1,125 @@
+//! What one call costs.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use super::Effort;
+use super::contender::{Field, Server};
+use super::results::{Results, Side, percentile};
+use super::workload::{Workload, pod};
+
+/// For CPU and memory. Latency is of one connection, so that no call waits for another.
+const CONNECTIONS: usize = 8;
+
+pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    let workloads = [
+        ("validate", "validation of a 6 KB Pod", Workload::validation(pod(0))),
+        ("mutate", "mutation of it", Workload::mutation(pod(0))),
+        ("convert", "conversion of one object", Workload::conversion(1)),
+    ];
+    for server in field.servers() {
+        Workload::denial(pod(0)).send(&mut server.dialer.connect().await?, server.side).await?;
+        for (.., workload) in &workloads {
+            press(server, workload, CONNECTIONS, effort.span / 4).await?;
+        }
+    }
+    for round in 1..=effort.rounds {
+        eprintln!("CPU per call, round {round} of {}", effort.rounds);
+        for (key, what, workload) in &workloads {
+            for server in field.servers() {
+                let before = server.cpu()?;
+                let calls = press(server, workload, CONNECTIONS, effort.span).await?.len();
+                let each = micros(server.cpu()? - before) / calls as f64;
+                results
+                    .row(&format!("{key}Cpu"), &format!("CPU per {what}"), "µs")
+                    .add(server.side, each);
+            }
+        }
+    }
+    for server in field.servers() {
+        let row = results.row("peakRss", "Peak resident memory under that load", "MiB");
+        row.add(server.side, server.peak_rss()?);
+    }
+    eprintln!("latency and handshakes");
+    for _ in 0..effort.rounds {
+        for (key, what, workload) in &workloads {
+            for server in field.servers() {
+                let mut times = press(server, workload, 1, effort.span / 2).await?;
+                for (rank, share) in [(50, 0.5), (99, 0.99)] {
+                    let row = results.row(
+                        &format!("{key}P{rank}"),
+                        &format!("Latency of a {what}, p{rank}"),
+                        "µs",
+                    );
+                    row.add(server.side, percentile(&mut times, share));
+                }
+            }
+        }
+        for server in field.servers() {
+            let rate = handshakes(server, &workloads[2].2, effort.span / 2).await?;
+            results
+                .row("handshakes", "Handshakes, each with one conversion", "per s")
+                .add(server.side, rate);
+        }
+    }
+    Ok(())
+}
+
+/// The same validation, directly and through a sidecar, in turns.
+pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    eprintln!("the sidecar");
+    let workload = Workload::validation(pod(0));
+    for application in [&field.peer.server, &field.floor] {
+        let (sidecar, side) = (field.sidecar_for(application).await?, application.side);
+        for _ in 0..effort.rounds {
+            let direct = percentile(&mut press(application, &workload, 1, effort.span).await?, 0.5);
+            let through = percentile(&mut press(&sidecar, &workload, 1, effort.span).await?, 0.5);
+            results.sidecar_row("directP50", "A direct validation, p50", "µs").add(side, direct);
+            results.sidecar_row("throughP50", "Through the sidecar, p50", "µs").add(side, through);
+            results.sidecar_row("addedP50", "The sidecar adds", "µs").add(side, through - direct);
+        }
+        press(&sidecar, &workload, CONNECTIONS, effort.span).await?;
+        results
+            .sidecar_row("peakRss", "The sidecar's peak resident memory", "MiB")
+            .add(side, sidecar.peak_rss()?);
+        sidecar.pod.kill();
+    }
+    Ok(())
+}
+
+/// Calls back to back on each connection for `span`, and returns each call's microseconds.
+async fn press(
+    server: &Server,
+    workload: &Workload,
+    connections: usize,
+    span: Duration,
+) -> Result<Vec<f64>> {
+    let until = Instant::now() + span;
+    let each = (0..connections).map(async |_| {
+        let (mut connection, mut times) = (server.dialer.connect().await?, Vec::new());
+        while times.is_empty() || Instant::now() < until {
+            times.push(micros(workload.send(&mut connection, server.side).await?));
+        }
+        anyhow::Ok(times)
+    });
+    Ok(try_join_all(each).await?.concat())
+}
+
+async fn handshakes(server: &Server, workload: &Workload, span: Duration) -> Result<f64> {
+    let (begun, side): (_, Side) = (Instant::now(), server.side);
+    let each = (0..CONNECTIONS).map(async |_| {
+        let mut count = 0.0;
+        while begun.elapsed() < span {
+            workload.send(&mut server.dialer.connect().await?, side).await?;
+            count += 1.0;
+        }
+        anyhow::Ok(count)
+    });
+    Ok(try_join_all(each).await?.iter().sum::<f64>() / begun.elapsed().as_secs_f64())
+}
+
+fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}

@@ -1,0 +1,78 @@
+//! One run of evenkeel, the Go stack and the floor, on one machine.
+
+mod availability;
+mod chart;
+mod contender;
+mod cost;
+mod results;
+mod size;
+mod workload;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use self::contender::Field;
+use self::results::Results;
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// Print JSON, and not tables.
+    #[arg(long)]
+    json: bool,
+    /// Also drill both stacks on real pods. It needs root, and takes a quarter of an hour.
+    #[arg(long)]
+    availability: bool,
+    /// Draw the four main measures into this SVG file.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Run everything once and small, to see that it works. The figures mean nothing.
+    #[arg(long)]
+    quick: bool,
+}
+
+/// How much to run.
+#[derive(Clone, Copy)]
+struct Effort {
+    rounds: usize,
+    /// Of one run of one workload on one server.
+    span: Duration,
+    /// What counts and sizes are divided by.
+    shrink: usize,
+}
+
+impl Compare {
+    pub async fn run(self) -> Result<()> {
+        let effort = match self.quick {
+            true => Effort { rounds: 1, span: Duration::from_millis(200), shrink: 100 },
+            false => Effort { rounds: 5, span: Duration::from_secs(1), shrink: 1 },
+        };
+        let mut results = Results::default();
+        let field = Field::start().await?;
+        cost::per_call(&field, effort, &mut results).await?;
+        cost::of_the_sidecar(&field, effort, &mut results).await?;
+        size::list(&field, effort, &mut results).await?;
+        size::fresh_processes(&field, effort, &mut results).await?;
+        drop(field);
+        let availability = match self.availability {
+            true => Some(availability::drill_both(self.quick).await?),
+            false => None,
+        };
+
+        if let Some(file) = &self.chart {
+            std::fs::write(file, chart::draw(&results))?;
+        }
+        let setup = results::setup();
+        if self.json {
+            let mut report = results.to_json();
+            (report["setup"], report["availability"]) = (setup.into(), json!(availability));
+            println!("{report:#}");
+        } else {
+            println!("{setup}\n\n{}", results.to_tables());
+            availability.iter().for_each(|rows| println!("{}", availability::to_table(rows)));
+        }
+        Ok(())
+    }
+}
