@@ -1,7 +1,10 @@
-//! `cargo compare` and `cargo soak`.
+//! `cargo compare`, `cargo overload` and `cargo soak`.
 
 mod compare;
+mod overload;
+mod server;
 mod soak;
+mod workload;
 
 use std::path::PathBuf;
 
@@ -12,6 +15,8 @@ use clap::Parser;
 enum Bench {
     /// Measure evenkeel beside controller-runtime with cert-controller, and beside a bare server.
     Compare(compare::Compare),
+    /// Give one replica far more than it can take, and check its memory, probes and replies.
+    Overload(overload::Overload),
     /// Disturb the example on real pods at random, under load, and fail on one lost call.
     Soak(soak::Soak),
 }
@@ -21,6 +26,7 @@ enum Bench {
 async fn main() -> Result<()> {
     match Bench::parse() {
         Bench::Compare(compare) => compare.run().await,
+        Bench::Overload(overload) => overload.run().await,
         Bench::Soak(soak) => soak.run().await,
     }
 }
@@ -30,6 +36,12 @@ fn programs<const N: usize>(names: [&str; N]) -> Result<[PathBuf; N]> {
     if !cfg!(debug_assertions) {
         let mut cargo = std::process::Command::new(env!("CARGO"));
         cargo.args(["build", "--release"]).args(names.iter().flat_map(|name| ["--bin", name]));
+        // What `cargo run` tells us of our own package would make build scripts run again.
+        for (name, _) in std::env::vars() {
+            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+                cargo.env_remove(name);
+            }
+        }
         let workspace = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
         ensure!(cargo.current_dir(workspace).status()?.success(), "cannot build {names:?}");
     }

@@ -28,3 +28,9 @@ fn the_comparison_runs_and_checks_every_reply() {
 fn the_soak_runs() {
     assert!(bench(&["soak", "--time=10s", "--calls=100", "--seed=1"]).contains("\n0 of "));
 }
+
+#[test]
+#[ignore = "needs 8,000 open files"]
+fn the_overload_runs() {
+    assert_eq!(bench(&["overload", "--quick"]).lines().count(), 5);
+}

@@ -11,6 +11,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use rustls::crypto::aws_lc_rs;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
@@ -41,12 +42,16 @@ impl Dialer {
 
     /// Makes a connection, with a full handshake.
     pub async fn connect(&self) -> Result<Connection> {
-        let tcp = TcpStream::connect(self.address).await?;
-        tcp.set_nodelay(true)?;
-        let stream = self.tls.connect(HOST.try_into()?, tcp).await?;
-        let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+        let (sender, connection) = handshake(TokioIo::new(self.stream().await?)).await?;
         tokio::spawn(connection);
         Ok(Connection(sender))
+    }
+
+    /// As [`connect`](Self::connect), for a client that writes its own HTTP.
+    pub async fn stream(&self) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<>> {
+        let tcp = TcpStream::connect(self.address).await?;
+        tcp.set_nodelay(true)?;
+        Ok(self.tls.connect(HOST.try_into()?, tcp).await?)
     }
 }
 

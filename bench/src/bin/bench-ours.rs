@@ -1,5 +1,7 @@
 //! The peer's handlers on evenkeel, at the peer's paths, set up as the README says.
 
+use std::time::{Duration, Instant};
+
 use evenkeel::{Conversion, Denial, Hook, Request, Webhooks};
 use k8s_openapi::api::core::v1::{EnvVar, Pod};
 use kube::ResourceExt;
@@ -23,6 +25,13 @@ async fn require_pins(pod: Pod, _: Request<Pod>) -> Result<(), Denial> {
     }
 }
 
+/// Keeps a thread busy, so that a client on the same machine can offer ten times what it serves.
+async fn toil(_: Pod, _: Request<Pod>) -> Result<(), Denial> {
+    let begun = Instant::now();
+    while begun.elapsed() < Duration::from_millis(20) {}
+    Ok(())
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     widget_operator::init_logging();
@@ -33,6 +42,7 @@ async fn main() -> anyhow::Result<()> {
         .mutate(at("default.widgets", "/mutate-example-com-v1-widget"), set_defaults)
         .validate(at("validate.widgets", "/validate-example-com-v1-widget"), check_replicas)
         .mutate(at("stamp.pods", "/mutate--v1-pod"), stamp)
+        .validate(at("toil.pods", "/toil"), toil)
         .validate(at("pins.pods", "/validate--v1-pod"), require_pins);
     let client = kube::Client::try_default().await?;
     Ok(webhooks.bind(client).await?.run_until_signal().await?)

@@ -1,6 +1,7 @@
 //! The four main measures, as bars.
 
-use super::results::{Results, Side};
+use super::results::Results;
+use crate::server::Side;
 
 const MEASURES: [&str; 4] = ["validateCpu", "mutateCpu", "convertCpu", "peakRss"];
 

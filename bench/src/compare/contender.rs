@@ -1,18 +1,16 @@
 //! The servers under measure. Each real stack runs against an API server of its own.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use evenkeel_core::pki::Bundle;
-use evenkeel_e2e::direct::Dialer;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::peer;
 use evenkeel_e2e::stage::{self, NAME, Stage};
-use evenkeel_testkit::{Pod, SecretVolume, StandIn, Template};
+use evenkeel_testkit::{SecretVolume, StandIn, Template};
 
-use super::results::Side;
-use super::workload::FLOOR_REPLY;
+use crate::server::{Server, Side};
+use crate::workload::FLOOR_REPLY;
 
 /// Every contender, with one replica each.
 pub struct Field {
@@ -29,13 +27,6 @@ pub struct Stack {
     pub stage: Stage,
     pub template: Template,
     pub server: Server,
-}
-
-/// One process.
-pub struct Server {
-    pub side: Side,
-    pub pod: Pod,
-    pub dialer: Dialer,
 }
 
 impl Field {
@@ -94,30 +85,5 @@ impl Stack {
 
     pub async fn bundle(&self) -> Result<Bundle> {
         Ok(self.stage.bundles().await?.remove(0))
-    }
-}
-
-impl Server {
-    pub fn new(side: Side, pod: Pod, roots: &Bundle) -> Result<Self> {
-        Ok(Self { side, dialer: Dialer::new(pod.address(), roots)?, pod })
-    }
-
-    /// The user and system time of all its threads so far.
-    pub fn cpu(&self) -> Result<Duration> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pod.pid()))?;
-        let after_name = stat.rsplit_once(')').context("cannot read its stat")?.1;
-        let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>);
-        let ticks: u32 = ticks.sum::<Result<_, _>>()?;
-        Ok(Duration::from_secs(ticks.into())
-            / u32::try_from(rustix::param::clock_ticks_per_second())?)
-    }
-
-    /// The most that it has had resident, in MiB.
-    pub fn peak_rss(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pod.pid()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib =
-            line.and_then(|line| line.split_whitespace().next()).context("it has no VmHWM")?;
-        Ok(kib.parse::<f64>()? / 1024.0)
     }
 }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use futures::future::try_join_all;
 
 use super::Effort;
-use super::contender::{Field, Server};
-use super::results::{Results, Side, percentile};
-use super::workload::{Workload, pod};
+use super::contender::Field;
+use super::results::{Results, percentile};
+use crate::server::Server;
+use crate::workload::{Workload, pod};
 
 /// For CPU and memory. Latency is of one connection, so that no call waits for another.
 const CONNECTIONS: usize = 8;
@@ -108,7 +109,7 @@ async fn press(
 }
 
 async fn handshakes(server: &Server, workload: &Workload, span: Duration) -> Result<f64> {
-    let (begun, side): (_, Side) = (Instant::now(), server.side);
+    let (begun, side) = (Instant::now(), server.side);
     let each = (0..CONNECTIONS).map(async |_| {
         let mut count = 0.0;
         while begun.elapsed() < span {

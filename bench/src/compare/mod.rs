@@ -6,7 +6,6 @@ mod contender;
 mod cost;
 mod results;
 mod size;
-mod workload;
 
 use std::path::PathBuf;
 use std::time::Duration;

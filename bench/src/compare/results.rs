@@ -4,12 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Side {
-    Ours,
-    Peer,
-    Floor,
-}
+use crate::server::Side;
 
 #[derive(Default)]
 pub struct Results {

@@ -9,9 +9,10 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::Effort;
-use super::contender::{Field, Server, Stack};
+use super::contender::{Field, Stack};
 use super::results::Results;
-use super::workload::{Workload, pod};
+use crate::server::Server;
+use crate::workload::{Workload, pod};
 
 /// The API server lists objects that it must have converted one by one.
 pub async fn list(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {

@@ -33,6 +33,7 @@ pub struct Options {
     pub(crate) namespace: Option<String>,
     pub(crate) pod_name: String,
     pub(crate) body_limit: usize,
+    pub(crate) call_limit: usize,
     pub(crate) connection_age: Duration,
     pub(crate) drain: Timing,
     pub(crate) lifetimes: Lifetimes,
@@ -46,6 +47,7 @@ impl Default for Options {
             namespace: None,
             pod_name: String::new(),
             body_limit: 16 << 20,
+            call_limit: 256,
             connection_age: Duration::from_secs(300),
             drain: Timing::default(),
             lifetimes: Lifetimes::default(),
@@ -60,13 +62,14 @@ impl Options {
         let text = |text: &str| text.parse::<String>();
         let address =
             |text: &str| text.parse().map_err(|_| "expected an address such as [::]:9443");
-        let bytes = |text: &str| text.parse().map_err(|_| "expected a number of bytes");
+        let number = |text: &str| text.parse().map_err(|_| "expected a plain number");
         read(LISTEN, &mut options.listen, address)?;
         read(HEALTH_LISTEN, &mut options.health_listen, address)?;
         read("EVENKEEL_NAMESPACE", &mut options.namespace, |name| text(name).map(Some))?;
         read("HOSTNAME", &mut options.pod_name, text)?;
         read(POD_NAME, &mut options.pod_name, text)?;
-        read("EVENKEEL_BODY_LIMIT", &mut options.body_limit, bytes)?;
+        read("EVENKEEL_BODY_LIMIT", &mut options.body_limit, number)?;
+        read("EVENKEEL_CALL_LIMIT", &mut options.call_limit, number)?;
         for (variable, duration) in [
             ("EVENKEEL_CONNECTION_AGE", &mut options.connection_age),
             ("EVENKEEL_DRAIN_MINIMUM", &mut options.drain.minimum),
@@ -107,6 +110,12 @@ impl Options {
     /// a review holds two objects.
     pub fn body_limit(self, body_limit: usize) -> Self {
         Self { body_limit, ..self }
+    }
+
+    /// The most calls that one webhook has in hand at once: `EVENKEEL_CALL_LIMIT`, 256. The API
+    /// server is told to try the others again. Lower it for a handler with a slow backend.
+    pub fn call_limit(self, call_limit: usize) -> Self {
+        Self { call_limit, ..self }
     }
 
     /// The age at which a connection is closed after its next reply: `EVENKEEL_CONNECTION_AGE`,
@@ -155,8 +164,8 @@ impl Options {
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.lifetimes.check().map_err(|error| Error::Setting(error.to_string()))?;
         let Timing { minimum, deadline, .. } = self.drain;
-        let problem = if self.body_limit == 0 {
-            "a body limit of 0 would refuse every review: raise it".to_owned()
+        let problem = if self.body_limit == 0 || self.call_limit == 0 {
+            "a body or call limit of 0 would refuse every review: raise it".to_owned()
         } else if deadline > LONGEST_DRAIN {
             format!("the drain deadline ({deadline:?}) is over a day: shorten it")
         } else if minimum > deadline {
@@ -205,6 +214,7 @@ mod tests {
             (defaults().drain_minimum(seconds(26)), "past its deadline"),
             (defaults().drain_deadline(Duration::MAX), "over a day"),
             (defaults().body_limit(0), "refuse every review"),
+            (defaults().call_limit(0), "refuse every review"),
             (defaults().namespace("../x"), "not a namespace"),
         ] {
             let error = options.check().unwrap_err().to_string();

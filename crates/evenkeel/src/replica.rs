@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::Gates;
 use crate::metrics::Metrics;
+use crate::server::Pulse;
 use crate::sidecar::Application;
 use crate::trust::Registration;
 use crate::{Options, Webhooks};
@@ -39,6 +40,7 @@ pub(crate) struct Replica {
     pub draining: CancellationToken,
     pub drained: CancellationToken,
     pub last_call: Mutex<Option<Instant>>,
+    pub pulse: Pulse,
     started: Instant,
 }
 
@@ -74,6 +76,7 @@ impl Replica {
             draining: CancellationToken::new(),
             drained: CancellationToken::new(),
             last_call: Mutex::default(),
+            pulse: Pulse::new(),
             started: Instant::now(),
         }
     }

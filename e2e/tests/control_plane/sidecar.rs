@@ -116,9 +116,10 @@ async fn calls_pass_unchanged_and_are_retried_only_where_that_is_safe() {
         assert!(reply.body() == &body && !reply.headers().contains_key("connection"));
     }
     assert!(is_retry(&post(&stage, &pod, MUTATE, b"die").await));
-    assert!(is_retry(&post(&stage, &pod, VALIDATE, b"unknown").await));
+    assert!(is_retry(&post(&stage, &pod, MUTATE, b"unknown").await));
     for (path, body, status) in [
         (VALIDATE, "die", 502),
+        (VALIDATE, "unknown", 404),
         ("/unregistered?timeout=1s", "die", 502),
         ("/unregistered?timeout=1s", "unknown", 404),
         (MUTATE, "hang", 504),

@@ -35,6 +35,10 @@ fn samples() -> Value {
     ])
 }
 
+fn config_map() -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}})
+}
+
 fn causes(report: &Value) -> String {
     let failures = report["scenarios"][0]["failures"].as_array().unwrap();
     Vec::from_iter(failures.iter().map(|each| each["cause"].as_str().unwrap())).join(" ")
@@ -55,9 +59,8 @@ async fn spec(node: &Node) -> Value {
 async fn the_example_passes_until_its_strategy_is_recreate() {
     let node = install(2).await;
     let before = spec(&node).await;
-    let unmatched = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}});
     for (sample, flags, says) in [
-        (unmatched, "--yes", "configmap/a reaches no webhook"),
+        (config_map(), "--yes", "configmap/a reaches no webhook"),
         (widget("v1", "bad", json!({})), "", "nothing was changed"),
         (samples(), "", "rollout: replace every pod"),
     ] {
@@ -77,6 +80,7 @@ async fn the_example_passes_until_its_strategy_is_recreate() {
     );
     assert!(scenarios.iter().all(|it| it["sent"].as_u64() > Some(100)), "{report:#}");
     assert_eq!(spec(&node).await, before);
+    assert!(!node.get(DEPLOYMENT).await.unwrap().to_string().contains("evenkeel-drill"));
 
     change(&node, json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}})).await;
     let output = command(&node, &samples(), "--yes --scenario rollout").output().await.unwrap();
@@ -92,6 +96,23 @@ async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
     let node = install(2).await;
     let (code, report, said) = drill(&node, &samples(), "--yes --scenario rotate").await;
     assert_eq!(code, 0, "{report:#}{said}");
+
+    // A second webhook, on all Deployments and on ConfigMaps, that only a condition keeps off them.
+    let mut entry = node.get(VALIDATING).await.unwrap()["webhooks"][0].take();
+    (entry["name"], entry["rules"][0]["apiGroups"]) = ("wide.example.com".into(), json!(["*"]));
+    entry["rules"][0]["resources"] = json!(["deployments", "configmaps"]);
+    entry["matchConditions"] = json!([{"name": "never", "expression": "request.name == 'never'"}]);
+    let added = json!([{"op": "add", "path": "/webhooks/1", "value": entry}]);
+    node.send("PATCH", VALIDATING, &added).await.unwrap();
+    for (sample, flags, says) in [
+        (samples(), "--yes --scenario cold-start", "may then refuse the UPDATE of deployments"),
+        (config_map(), "--yes", "reaches no webhook"),
+    ] {
+        let (code, _, said) = drill(&node, &sample, flags).await;
+        assert!(code == 2 && said.contains(says), "{said}");
+    }
+    let removed = json!([{"op": "remove", "path": "/webhooks/1"}]);
+    node.send("PATCH", VALIDATING, &removed).await.unwrap();
 
     let container = "/spec/template/spec/containers/0";
     let set =

@@ -19,6 +19,9 @@ use crate::cluster::{self, escape};
 /// How long whoever looks after a bundle or a Secret is given to fill it again.
 const AWAIT_REPAIR: Duration = Duration::from_secs(20);
 
+/// How late a mounted Secret can be. The API does not show when the pods have caught up.
+const VOLUME_LAG: Duration = Duration::from_secs(90);
+
 pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
     let webhooks = current(subject).await?;
     let mut wiped = Vec::from_iter(webhooks.iter().filter(|webhook| webhook.bundle().is_some()));
@@ -99,14 +102,11 @@ async fn have_reissued(
         for key in &keys {
             let (place, value) = (format!("/data/{key}"), &old["data"][key]);
             empty.extend([test(&place, value), json!({"op": "add", "path": place, "value": ""})]);
-            restore.extend([
-                test(&place, &"".into()),
-                json!({"op": "add", "path": place, "value": value}),
-            ]);
+            let patch =
+                json!([test(&place, &"".into()), {"op": "add", "path": place, "value": value}]);
+            restore.push(Step { path: path.clone(), reference: format!("secret/{name}"), patch });
         }
-        let step =
-            Step { path: path.clone(), reference: format!("secret/{name}"), patch: restore.into() };
-        undo.change(&empty.into(), vec![step]).await?;
+        undo.change(&empty.into(), restore).await?;
         let reissued = async {
             while !subject.get(&path).await.is_ok_and(|new| !certificate_keys(&new).is_empty()) {
                 sleep(POLL).await;
@@ -114,9 +114,12 @@ async fn have_reissued(
         };
         let reissued = timeout(AWAIT_REPAIR, reissued).await;
         undo.run().await?;
-        return reissued.ok().with_context(|| {
-            format!("nothing issued a new certificate into secret/{name}: rotate it by hand")
-        });
+        ensure!(
+            reissued.is_ok(),
+            "nothing issued a certificate into secret/{name}: rotate it by hand"
+        );
+        sleep(VOLUME_LAG).await;
+        return Ok(());
     }
     bail!("its pods mount no readable Secret with their certificate: rotate it by hand")
 }

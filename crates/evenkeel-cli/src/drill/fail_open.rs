@@ -52,9 +52,13 @@ impl Witness {
         if self.0.is_empty() { None } else { Metrics::read(subject).await }
     }
 
-    pub async fn since(&self, subject: &Subject, earlier: Option<Metrics>) -> u64 {
-        let Some((earlier, now)) = earlier.zip(self.read(subject).await) else { return 0 };
+    /// Nothing, if the readings are missing or of two API servers.
+    pub async fn since(&self, subject: &Subject, earlier: Option<Metrics>) -> Option<u64> {
+        let readings = self.read(subject).await.zip(earlier);
         // One write may fail open at several webhooks, and counts once.
-        self.0.iter().filter_map(|name| now.failed_open_since(&earlier, name)).max().unwrap_or(0)
+        self.0.iter().try_fold(0, |most, name| {
+            let (now, earlier) = readings.as_ref()?;
+            Some(now.failed_open_since(earlier, name)?.max(most))
+        })
     }
 }

@@ -31,7 +31,7 @@ use crate::load::{Load, Pace, Tally};
 use crate::output::{self, Output};
 use crate::{Health, files};
 
-/// Enough in flight that the API server keeps connections to several replicas.
+/// They send in step, so that the API server keeps connections to several replicas.
 const WORKERS: u32 = 16;
 
 /// How long calls must pass after an event before it counts as over.
@@ -87,6 +87,9 @@ impl Drill {
             if interrupted.is_cancelled() || !subject.is_settled().await.unwrap_or(false) {
                 break;
             }
+        }
+        for skipped in &self.scenarios[outcomes.len()..] {
+            output::aside(format!("{skipped} was not run"));
         }
         let failed = outcomes.iter().any(|outcome| outcome.failed > 0);
         let complete = outcomes.iter().filter(|outcome| outcome.unfinished.is_none()).count();
@@ -146,18 +149,26 @@ impl Drill {
             calm(&mut progress).await;
             anyhow::Ok(())
         };
-        let unfinished = match interrupted.run_until_cancelled(timeout(self.timeout, event)).await {
-            Some(Ok(result)) => result.err().map(|error| format!("{error:#}")),
-            Some(Err(_)) => Some(format!(
-                "the pods or the calls had not recovered after {:?}: look at them, or raise \
+        let mut unfinished =
+            match interrupted.run_until_cancelled(timeout(self.timeout, event)).await {
+                Some(Ok(result)) => result.err().map(|error| format!("{error:#}")),
+                Some(Err(_)) => Some(format!(
+                    "the pods or the calls had not recovered after {:?}: look at them, or raise \
                  --timeout",
-                self.timeout
-            )),
-            None => Some("it was interrupted".into()),
-        };
+                    self.timeout
+                )),
+                None => Some("it was interrupted".into()),
+            };
         let (mut tally, restored) = tokio::join!(load.stop(), undo.run());
         restored?;
-        tally.add_failed_open(rehearsal.witness.since(subject, failed_open).await);
+        match rehearsal.witness.since(subject, failed_open).await {
+            Some(count) => tally.add_failed_open(count),
+            None => _ = unfinished.get_or_insert(
+                "calls that failed open could not be counted, since /metrics did not come from \
+                 the same API server twice: run it again"
+                    .into(),
+            ),
+        }
         Ok(Outcome::new(scenario, &tally, advice::after(scenario, &tally, subject), unfinished))
     }
 }

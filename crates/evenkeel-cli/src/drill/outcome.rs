@@ -19,7 +19,8 @@ pub(super) struct Outcome {
     sent: u64,
     pub failed: u64,
     failures: Vec<Failures>,
-    longest_outage_seconds: f64,
+    /// Unknown where the only failures are those that no answer shows.
+    longest_outage_seconds: Option<f64>,
     latency_seconds: Latency,
     timeline: Vec<Second>,
     advice: Vec<String>,
@@ -60,7 +61,9 @@ impl Outcome {
             sent: tally.sent,
             failed: tally.failed(),
             failures: failures.collect(),
-            longest_outage_seconds: tally.longest_outage.as_secs_f64(),
+            longest_outage_seconds: (tally.failed() == 0
+                || tally.failed() > tally.count(Cause::FailedOpen))
+            .then_some(tally.longest_outage.as_secs_f64()),
             latency_seconds: Latency { p50, p99, max },
             timeline: tally.timeline.clone(),
             advice,
@@ -77,13 +80,14 @@ impl Outcome {
         let Self { name, failed, sent, .. } = self;
         output::headline(tone, word, format_args!("{name}: {failed} of {sent} calls failed"))?;
         let Latency { p50, p99, max } = self.latency_seconds;
-        let [p50, p99, max, outage] =
-            [p50, p99, max, self.longest_outage_seconds].map(Duration::from_secs_f64);
+        let [p50, p99, max] = [p50, p99, max].map(Duration::from_secs_f64);
+        let outage =
+            self.longest_outage_seconds.filter(|_| *failed > 0).map(Duration::from_secs_f64);
         let mut lines = vec![
             format!("0s {} {}s", timeline(&self.timeline), self.timeline.len()),
             format!("latency p50 {p50:.1?}, p99 {p99:.1?}, max {max:.1?}"),
         ];
-        lines.extend((*failed > 0).then(|| format!("longest outage {outage:.1?}")));
+        lines.extend(outage.map(|outage| format!("longest outage {outage:.1?}")));
         for Failures { cause, count, first } in &self.failures {
             lines.push(format!("{count} {cause}, first: {first}"));
         }

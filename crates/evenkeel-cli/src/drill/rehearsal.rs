@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::audit::{Call, Match, Object, Webhook};
@@ -22,6 +22,8 @@ const MAX_SAMPLES: usize = 100;
 /// The answers are this many and this far apart, so that a time or a random name differs.
 const ROUNDS: u64 = 3;
 const APART: Duration = Duration::from_millis(600);
+
+const BURST: u64 = 40;
 
 pub(super) struct Rehearsal {
     pub samples: Vec<Sample>,
@@ -61,19 +63,22 @@ impl Rehearsal {
         });
         let trials = try_join_all(trials).await?;
         let metrics = Metrics::read(subject).await.zip(before);
-        let count = |of: fn(&Metrics, &Metrics, &str) -> Option<u64>, webhook: &Webhook| {
-            metrics.as_ref().and_then(|(now, before)| of(now, before, &webhook.name))
+        let failed_open = |webhook: &Webhook| {
+            metrics.as_ref().and_then(|(now, before)| now.failed_open_since(before, &webhook.name))
         };
 
         let (mut samples, mut summaries) = (Vec::new(), Vec::new());
         let (mut watched, mut unseen, mut can_fail) = (BTreeSet::new(), BTreeSet::new(), false);
         for Trial { object, sample, denied_by, matched } in trials {
-            let was_called = |webhook| count(Metrics::calls_since, webhook) >= Some(ROUNDS);
             let denies = |webhook| denied_by.is_some_and(|it| std::ptr::eq(it, webhook));
-            let reached = matched.into_iter().filter(|&(webhook, ref verdict)| {
-                denies(webhook) || *verdict == Match::Yes || was_called(webhook)
-            });
-            let reached = Vec::from_iter(reached.map(|(webhook, _)| webhook));
+            let mut reached = Vec::new();
+            for (webhook, verdict) in matched {
+                if verdict == Match::Yes
+                    || raises_count(subject, &sample, webhook).await == Some(true)
+                {
+                    reached.push(webhook);
+                }
+            }
             ensure!(
                 !reached.is_empty(),
                 "{} reaches no webhook of {}, so a drill with it could not fail: give an object \
@@ -82,7 +87,7 @@ impl Rehearsal {
                 subject.deployment.reference()
             );
             for &webhook in &reached {
-                match count(Metrics::failed_open_since, webhook) {
+                match failed_open(webhook) {
                     _ if webhook.fails_closed || denies(webhook) => can_fail = true,
                     Some(0) => can_fail |= watched.insert(webhook.name.clone()),
                     Some(_) => bail!("{} fails open already: run evenkeel doctor", webhook.name),
@@ -102,7 +107,9 @@ impl Rehearsal {
              get leave to read the API server's /metrics"
         );
         let blind_spot = |name| format!("{name} failing open, unless that changes an answer");
-        let blind_spots = unseen.into_iter().map(blind_spot).collect();
+        let mut blind_spots = Vec::from_iter(unseen.into_iter().map(blind_spot));
+        blind_spots
+            .extend(watched.iter().map(|name| blind_spot(name) + ", on all API servers but one"));
         Ok(Self { samples, summaries, witness: Witness(Vec::from_iter(watched)), blind_spots })
     }
 }
@@ -134,7 +141,11 @@ impl<'a> Trial<'a> {
             metadata
                 .retain(|key, _| !["resourceVersion", "uid", "managedFields"].contains(&&**key));
         }
-        let exists = !object.name().is_empty() && subject.get(&own_path).await.is_ok();
+        let stored = match object.name() {
+            "" => Value::Null,
+            _ => subject.get(&own_path).await.unwrap_or_default(),
+        };
+        let exists = !stored.is_null();
         let unknown = Expectation::Fields(Vec::new());
         let sample = match exists {
             true => Sample::apply(&own_path, &value, unknown),
@@ -150,9 +161,13 @@ impl<'a> Trial<'a> {
             answers.iter().all(|it| it.as_ref().is_err_and(|said| said.contains(&denial(webhook))))
         };
         let denied_by = subject.webhooks.iter().find(denies);
+        // A handler's error is a denial too, so the reason must be the same as well.
+        let reason = answers.first().cloned().and_then(Result::err);
+        let reason =
+            reason.filter(|it| answers.iter().all(|other| other.as_ref().err() == Some(it)));
         let (expectation, answered) = match (denied_by, Result::<Vec<_>, _>::from_iter(answers)) {
-            (Some(webhook), _) => (Expectation::Denial(denial(webhook)), value),
-            (None, Ok(mut all)) => (Expectation::learn(&value, &all), all.swap_remove(0)),
+            (Some(webhook), _) => (Expectation::Denial(reason.unwrap_or(denial(webhook))), value),
+            (None, Ok(mut all)) => (Expectation::learn(&value, &stored, &all), all.swap_remove(0)),
             (None, Err(said)) => bail!("it fails before any disturbance: {said}"),
         };
 
@@ -184,6 +199,20 @@ impl<'a> Trial<'a> {
         let matched = matched.filter(|(_, verdict)| *verdict != Match::No).collect();
         Ok(Self { object, sample: sample.expecting(expectation), denied_by, matched })
     }
+}
+
+/// Whether the API server counts a burst of `sample` as calls to `webhook`, beyond what other
+/// clients cause in as long. Only that can show what a match condition makes of it.
+async fn raises_count(subject: &Subject, sample: &Sample, webhook: &Webhook) -> Option<bool> {
+    let (before, begun) = (Metrics::read(subject).await?, Instant::now());
+    for _ in 0..BURST {
+        _ = sample.ask(&subject.client).await;
+    }
+    let (took, after) = (begun.elapsed(), Metrics::read(subject).await?);
+    tokio::time::sleep(took).await;
+    let others = Metrics::read(subject).await?.calls_since(&after, &webhook.name)?;
+    let calls = after.calls_since(&before, &webhook.name)?;
+    Some(calls >= BURST && calls >= others + BURST / 2)
 }
 
 /// Whether the call is in another version than the CRD stores.

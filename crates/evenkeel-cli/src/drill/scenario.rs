@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use evenkeel_core::audit::Code;
+use evenkeel_core::audit::{Call, Code, Match};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -14,6 +14,18 @@ use super::undo::{Step, Undo};
 use crate::connection::{api_error, send};
 
 const ANNOTATION: &str = "evenkeel.dev/drill";
+
+/// Of the pods of a ReplicaSet that shrinks, the one with the lowest goes first.
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// The writes by which a pod comes back. The first two are enough while the Deployment is as it was.
+const TO_RECOVER: [(&str, &str, &str); 5] = [
+    ("CREATE", "", "pods"),
+    ("CREATE", "", "pods/binding"),
+    ("CREATE", "apps", "replicasets"),
+    ("UPDATE", "apps", "replicasets"),
+    ("UPDATE", "apps", "deployments"),
+];
 
 /// A disruption budget's status can lag behind its pods.
 const AWAIT_BUDGET: Duration = Duration::from_secs(15);
@@ -35,7 +47,7 @@ impl Scenario {
         match self {
             Self::Rollout => "replace every pod twice, by adding an annotation and taking it off",
             Self::Evict => "evict one pod, as a node drain does",
-            Self::Scale => "add one replica, and remove it",
+            Self::Scale => "add one replica, and then remove the oldest",
             Self::Kill => "delete one pod with no grace period",
             Self::ColdStart => "scale to 0 and back: every call fails meanwhile",
             Self::WipeBundle => "empty the webhooks' caBundles, and put back what nobody repairs",
@@ -54,20 +66,40 @@ impl Scenario {
     /// Refuses a scenario that the webhook might never recover from.
     pub fn check(self, subject: &Subject) -> Result<()> {
         let replicas = subject.deployment.at("/spec/replicas").as_u64().unwrap_or(0);
-        let finds = |code| subject.findings.iter().find(|finding| finding.code == code);
-        let leaves_none = match self {
-            Self::ColdStart => true,
-            Self::Evict | Self::Kill => replicas < 2,
-            Self::Rollout => finds(Code::UnsafeRollout).is_some(),
-            Self::Scale | Self::WipeBundle | Self::Rotate => false,
+        let recreates = subject.findings.iter().any(|it| it.code == Code::UnsafeRollout);
+        let needed = match self {
+            Self::ColdStart => &TO_RECOVER[..],
+            Self::Rollout if recreates => &TO_RECOVER,
+            Self::Evict | Self::Kill if replicas < 2 => &TO_RECOVER[..2],
+            _ => return Ok(()),
         };
-        match finds(Code::BlocksOwnPods).or(finds(Code::AdmissionCycle)).filter(|_| leaves_none) {
-            Some(finding) => bail!(
-                "{self} leaves no pod, and none might start again. {}: {}: {}",
-                finding.object,
-                finding.message,
-                finding.fix.advice
-            ),
+        let labels = ["/metadata/labels", "/spec/template/metadata/labels"];
+        let labels = labels.map(|pointer| subject.deployment.labels(pointer));
+        let namespace_labels = subject.inventory.labels_of(subject.namespace());
+        for &(operation, group, resource) in needed {
+            let call = Call {
+                operation,
+                group,
+                version: "v1",
+                resource,
+                namespace: subject.namespace(),
+                namespace_labels: namespace_labels.as_ref(),
+                objects: labels.iter().collect(),
+            };
+            let mut closed = subject.webhooks.iter().filter(|webhook| webhook.fails_closed);
+            if let Some(webhook) = closed.find(|webhook| webhook.matches(&call) != Match::No) {
+                bail!(
+                    "{self} leaves no pod, and {} may then refuse the {operation} of {resource} \
+                     that brings one back: have it skip the namespace {}",
+                    webhook.name,
+                    subject.namespace()
+                );
+            }
+        }
+        match subject.findings.iter().find(|it| it.code == Code::AdmissionCycle) {
+            Some(cycle) => {
+                bail!("{self} leaves no pod, and {}: {}", cycle.message, cycle.fix.advice)
+            }
             None => Ok(()),
         }
     }
@@ -85,6 +117,17 @@ impl Scenario {
             }
             Self::Scale | Self::ColdStart => {
                 let old = replicas().await?;
+                if self == Self::Scale {
+                    // Otherwise the new pod would go, which has hardly a connection yet.
+                    let pod = oldest_pod(subject).await?;
+                    let path = subject.path_of(&format!("pods/{pod}"));
+                    let before =
+                        subject.get(&path).await?["metadata"]["annotations"][DELETION_COST].take();
+                    let cost =
+                        |cost: Value| json!({"metadata": {"annotations": {DELETION_COST: cost}}});
+                    let step = Step { path, reference: format!("pod/{pod}"), patch: cost(before) };
+                    undo.change(&cost("-1".into()), vec![step]).await?;
+                }
                 let new = if self == Self::Scale { old.as_u64().unwrap_or(1) + 1 } else { 0 };
                 there_and_back(subject, undo, scale(new.into()), scale(old)).await?;
             }
@@ -117,7 +160,7 @@ async fn there_and_back(
     let (path, reference) = (subject.path.clone(), subject.deployment.reference());
     undo.change(&there, vec![Step { path, reference, patch: back }]).await?;
     subject.settled().await;
-    undo.run().await
+    undo.take_back_last().await
 }
 
 /// The one that is most likely to hold the API server's connections.

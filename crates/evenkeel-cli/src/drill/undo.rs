@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_core::audit::Command;
-use serde_json::Value;
+use evenkeel_core::audit::{Command, items};
+use serde_json::{Value, json};
 
 use super::subject::Subject;
-use crate::connection::{api_error, patch};
+use crate::connection::{MANAGER, api_error, patch};
 use crate::output;
 
 /// The webhook under drill may itself stand in the way for a while.
@@ -17,6 +17,8 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct Undo<'a> {
     subject: &'a Subject,
     steps: Vec<Step>,
+    /// Whether a step could not be taken.
+    has_failed: bool,
 }
 
 /// A patch of one object. A JSON patch whose `test` fails finds the field restored already.
@@ -29,7 +31,7 @@ pub(super) struct Step {
 
 impl<'a> Undo<'a> {
     pub fn new(subject: &'a Subject) -> Self {
-        Self { subject, steps: Vec::new() }
+        Self { subject, steps: Vec::new(), has_failed: false }
     }
 
     /// Makes `change` to the object of the `steps`, which take it back.
@@ -47,21 +49,32 @@ impl<'a> Undo<'a> {
         }
     }
 
-    /// Takes every change back. One that cannot be is printed as a command.
+    /// Takes every change back.
     pub async fn run(&mut self) -> Result<()> {
-        let mut left = 0;
-        while let Some(step) = self.steps.last() {
+        while !self.steps.is_empty() {
+            _ = self.take_back_last().await;
+        }
+        self.take_back_last().await
+    }
+
+    /// A step that cannot be taken is printed as a command, and fails this call and all later ones.
+    pub async fn take_back_last(&mut self) -> Result<()> {
+        if let Some(step) = self.steps.last() {
             if let Err(error) = self.apply(step).await {
                 let kind = if step.patch.is_array() { "--type=json" } else { "--type=merge" };
                 let (namespace, patch) = (self.subject.namespace(), step.patch.to_string());
                 let words = ["patch", "-n", namespace, &step.reference, kind, "-p", &patch];
                 output::aside(format!("cannot restore {}: {error}. Run:", step.reference));
                 output::aside_whole(Command::kubectl(words));
-                left += 1;
+                self.has_failed = true;
             }
+            self.disown(&step.path).await;
             self.steps.pop();
         }
-        ensure!(left == 0, "the drill could not put everything back: run the commands above");
+        ensure!(
+            !self.has_failed,
+            "the drill could not put everything back: run the commands above"
+        );
         Ok(())
     }
 
@@ -70,6 +83,7 @@ impl<'a> Undo<'a> {
         loop {
             let error = match patch(&self.subject.client, &step.path, &step.patch).await {
                 Ok(_) => return Ok(()),
+                Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(()),
                 Err(error) => error,
             };
             if step.patch.is_array() && self.is_moot(step).await {
@@ -78,6 +92,17 @@ impl<'a> Undo<'a> {
             tries += 1;
             ensure!(tries < TRIES, api_error(error));
             tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// A field that the drill owned would make the user's next server-side apply conflict.
+    async fn disown(&self, path: &str) {
+        let Ok(object) = self.subject.get(path).await else { return };
+        let mut owners = items(&object["metadata"]["managedFields"]).iter();
+        if let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) {
+            let place = format!("/metadata/managedFields/{index}");
+            let test = json!({"op": "test", "path": format!("{place}/manager"), "value": MANAGER});
+            _ = self.subject.patch(path, &json!([test, {"op": "remove", "path": place}])).await;
         }
     }
 

@@ -7,7 +7,7 @@ use evenkeel_core::audit::Object;
 use evenkeel_core::trust::TargetKind;
 use serde_json::{Value, json};
 
-use super::draft::{Draft, Refusals, push, refusal, remove};
+use super::draft::{Draft, Refusals, map, push, refusal, remove};
 use super::pod::account_of;
 use super::site::{POD, Site};
 
@@ -33,7 +33,8 @@ pub(super) fn grant(
             && account == "default"
         {
             let mut account = default_account(site).unwrap_or_else(|| json!({}));
-            account["metadata"] = json!({"name": name, "namespace": namespace});
+            let metadata = map(&mut account, "metadata");
+            (metadata["name"], metadata["namespace"]) = (name.clone().into(), namespace.into());
             objects.push(object("v1", "ServiceAccount", account));
         }
     }
@@ -80,8 +81,8 @@ fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut 
         }
     }
     draft.warn(format!(
-        "{} leaves the default ServiceAccount: give serviceaccount/{account} any role or pull \
-         secret that it had from outside this input",
+        "{} leaves the default ServiceAccount: give serviceaccount/{account} any role, pull \
+         secret or cloud identity that it had from outside this input",
         workload.reference()
     ));
 }

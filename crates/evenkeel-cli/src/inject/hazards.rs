@@ -133,9 +133,16 @@ fn clash(inject: &Inject, site: &Site<'_>, application: &Application<'_>) -> Vec
 fn own_hook(application: &Application<'_>) -> Option<String> {
     let hook = application.container()["lifecycle"].get("preStop")?;
     let words = items(&hook["exec"]["command"]).iter().filter_map(Value::as_str);
-    let words = words.flat_map(str::split_whitespace);
-    let words = Vec::from_iter(words.map(|word| word.rsplit('/').next().unwrap_or(word)));
-    let sleeps = matches!(&words[..], ["sleep", _] | ["sh" | "bash", "-c", "sleep", _]);
+    let words = Vec::from_iter(words.flat_map(str::split_whitespace));
+    let is = |word: &str, program| {
+        word.trim_start_matches("/usr").trim_start_matches("/bin/") == program
+    };
+    let sleeps = match &words[..] {
+        [shell, "-c", rest @ ..] if is(shell, "sh") || is(shell, "bash") => rest,
+        all => all,
+    };
+    let is_a_time = |word: &str| word.trim_end_matches(['s', 'm']).parse::<f64>().is_ok();
+    let sleeps = matches!(sleeps, [program, time] if is(program, "sleep") && is_a_time(time));
     (!sleeps && hook["sleep"].is_null()).then(|| {
         refusal(
             application.object(),

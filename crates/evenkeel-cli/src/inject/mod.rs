@@ -13,11 +13,15 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use evenkeel_core::audit::manifest::Editor;
-use evenkeel_core::audit::{self, Code, Inventory, Source};
+use evenkeel_core::audit::{self, Code, Inventory, Source, Webhook};
 
 use self::draft::{Draft, Refusals};
 use self::site::Site;
 use crate::{Health, files, output};
+
+/// Ports that an application is unlikely to have.
+const PORT: u16 = 19443;
+const HEALTH_PORT: u16 = 18081;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Inject {
@@ -40,10 +44,10 @@ pub(crate) struct Inject {
     #[arg(long)]
     rotation_off: bool,
     /// The sidecar's port for webhooks.
-    #[arg(long, default_value_t = 19443, value_parser = clap::value_parser!(u16).range(1024..))]
+    #[arg(long, default_value_t = PORT, value_parser = clap::value_parser!(u16).range(1024..))]
     port: u16,
     /// The sidecar's port for metrics and probes.
-    #[arg(long, default_value_t = 18081, value_parser = clap::value_parser!(u16).range(1024..))]
+    #[arg(long, default_value_t = HEALTH_PORT, value_parser = clap::value_parser!(u16).range(1024..))]
     #[arg(value_name = "PORT")]
     health_port: u16,
     /// Set no user id on the sidecar, for OpenShift.
@@ -92,8 +96,17 @@ impl Inject {
         Refusals::unless_empty(refusals)
     }
 
+    /// The API server speaks only TLS, so an application without it ran only behind something else.
+    fn may_be_live(&self, site: &Site<'_>) -> bool {
+        let has_an_issuer = |webhook: &&Webhook| {
+            webhook.bundle().is_some() || audit::injector_annotation(&webhook.object).is_some()
+        };
+        !self.plain_http || site.webhooks.iter().any(has_an_issuer)
+    }
+
     fn inject(&self, site: &Site<'_>, draft: &mut Draft<'_>) -> Result<(), Refusals> {
         if site.applications.iter().any(|application| application.sidecar().is_some()) {
+            targets::clear(site, draft);
             return pod::refresh(self, site, draft);
         }
         let mounts = site.applications.iter().map(|application| match self.plain_http {
@@ -109,6 +122,13 @@ impl Inject {
         }
         Refusals::unless_empty(refusals)?;
 
+        if secret.is_none() && self.may_be_live(site) {
+            draft.warn(format!(
+                "there is no Secret to adopt for service {}, so over a live install its old pods \
+                 are trusted only while their CA stays in the caBundle",
+                site.reference
+            ));
+        }
         let (sidecar, flags) = site.sidecar(secret, self.keep_issuer);
         targets::clear(site, draft);
         routing::point_at_sidecar(self, site, draft);

@@ -35,18 +35,19 @@ pub(super) fn find(
     };
     let mut volumes = Vec::from_iter(items(&application.workload.pod()["volumes"]));
     volumes.retain(|volume| !mounts_of(volume).is_empty());
-    volumes.retain(|v| named.map_or(v["secret"].is_object(), |name| v["name"] == name));
-    // The first sign that any volume has settles it.
+    volumes.retain(|volume| named.is_none_or(|name| volume["name"] == name));
     let says = |volume: &Value, words: &[&str]| {
         let paths = mounts_of(volume).into_iter().map(|mount| &mount["mountPath"]);
         let mut texts = paths.chain([&volume["name"], &volume["secret"]["secretName"]]);
         texts.any(|text| words.iter().any(|word| text_of(text).contains(word)))
     };
+    let is_a_secret = |volume: &Value, words| volume["secret"].is_object() && says(volume, words);
+    // The first sign that any volume has settles it.
     let signs: [&dyn Fn(&Value) -> bool; 4] = [
         &|volume| named.is_some() || says(volume, &[USUAL_FOLDER]),
         &|volume| is_issued_for(site, text_of(&volume["secret"]["secretName"])),
-        &|volume| says(volume, &["webhook", "admission"]) && says(volume, &["cert", "tls"]),
-        &|volume| says(volume, &["cert", "tls", "ssl"]),
+        &|volume| is_a_secret(volume, &["webhook", "admission"]) && says(volume, &["cert", "tls"]),
+        &|volume| is_a_secret(volume, &["cert", "tls", "ssl"]),
     ];
     let having = |sign: &&dyn Fn(&Value) -> bool| {
         Vec::from_iter(volumes.iter().copied().filter(|volume| sign(volume)))
@@ -70,19 +71,31 @@ pub(super) fn find(
             }));
         }
     };
-    let mut aliases = BTreeMap::new();
-    for (name, origin) in file_names(site, application, volume, &mounts_of(volume)) {
-        if !is_file_name(name) {
-            return Err(refuse(format!(
-                "it reads {name:?} from the volume {}, where the sidecar writes only plain \
-                 files: have it read tls.crt and tls.key",
-                text_of(&volume["name"])
-            )));
-        }
-        aliases.extend((!FILES.contains(&name)).then(|| (name.to_owned(), stands_for(origin))));
+    let name = text_of(&volume["name"]);
+    if volume["projected"].is_object() {
+        return Err(refuse(format!(
+            "its certificate is in the projected volume {name}, whose other files would be lost: \
+             mount the Secret as a volume of its own"
+        )));
+    }
+    let (files, mut aliases) =
+        (file_names(site, application, volume, &mounts_of(volume)), BTreeMap::new());
+    for (&file, origin) in files.iter().filter(|(file, _)| !FILES.contains(file)) {
+        let is_paired = |stem: &str| {
+            ["crt", "key"].iter().all(|end| files.contains_key(&*format!("{stem}.{end}")))
+        };
+        let stands_for = stands_for(origin, is_paired).filter(|_| is_file_name(file));
+        let stands_for = stands_for.ok_or_else(|| {
+            refuse(format!(
+                "it may read {file:?} from the volume {name}, where the sidecar writes only a \
+                 certificate, its key and its CA: call those tls.crt, tls.key and ca.crt, and \
+                 move any other file to another volume"
+            ))
+        })?;
+        aliases.insert(file.to_owned(), stands_for);
     }
     let secret = volume["secret"]["secretName"].as_str().map(str::to_owned);
-    Ok(Mount { volume: text_of(&volume["name"]).into(), secret, aliases })
+    Ok(Mount { volume: name.into(), secret, aliases })
 }
 
 /// Whether cert-manager or service-ca is asked to fill `secret` for the Service.
@@ -126,15 +139,27 @@ fn file_names<'a>(
     names.into_iter().map(|name| (name, name)).chain(renamed).collect()
 }
 
-fn stands_for(name: &str) -> &'static str {
+/// Which of the [`FILES`] a name means, if that is plain to see. `is_paired` says whether a stem
+/// has both a `.crt` and a `.key`.
+fn stands_for(name: &str, is_paired: impl Fn(&str) -> bool) -> Option<&'static str> {
+    const CA: [&str; 4] = ["ca", "cacert", "root", "rootca"];
+    const CERTIFICATE: [&str; 3] = ["cert", "certificate", "crt"];
+    const NEUTRAL: [&str; 8] =
+        ["admission", "pem", "private", "server", "serving", "ssl", "tls", "webhook"];
+    let lowercase = name.to_lowercase();
+    let words = Vec::from_iter(lowercase.split(['-', '_', '.']));
+    let has = |any: &[&str]| words.iter().any(|word| any.contains(word));
+    let known = [&CA[..], &CERTIFICATE, &NEUTRAL, &["key"]].concat();
+    let is_ours = words.iter().all(|word| known.contains(word))
+        || (name.rsplit_once('.').is_some_and(|(stem, _)| is_paired(stem)) && !has(&["client"]));
     let [ca, key, certificate] = FILES;
-    let name = name.to_lowercase();
-    let is_ca = name.split(['-', '_', '.']).any(|word| ["ca", "cacert", "root"].contains(&word));
-    match (name.contains("key"), is_ca) {
-        (true, _) => key,
-        (false, true) => ca,
-        (false, false) => certificate,
+    match (has(&CA), has(&["key"]), has(&CERTIFICATE)) {
+        (true, false, _) => Some(ca),
+        (false, true, false) => Some(key),
+        (false, false, true) => Some(certificate),
+        _ => None,
     }
+    .filter(|_| is_ours)
 }
 
 fn text_of(value: &Value) -> &str {

@@ -4,11 +4,11 @@ use evenkeel::sidecar::{HEALTH_LISTEN, HOLD_PATH, LISTEN, POD_NAME, READY_PATH, 
 use evenkeel_core::audit::items;
 use serde_json::{Value, json};
 
-use super::Inject;
 use super::draft::{Draft, Refusals, map, maps, push, refusal, remove};
 use super::mount::Mount;
 use super::routing::port_name;
 use super::site::{Application, POD, SIDECAR, Site, target_flag};
+use super::{HEALTH_PORT, Inject, PORT};
 
 pub(super) const HEALTH_PORT_NAME: &str = "evenkeel-health";
 
@@ -83,7 +83,13 @@ pub(super) fn add_sidecar(
     ];
     if let Some(mount) = mount {
         take_over(mount, application, &mut pod);
-        changes.push(format!("the sidecar's certificate replaces the volume {}", mount.volume));
+        changes.push(format!(
+            "the volume {} gives way to a certificate that only the sidecar accepts, so serve no \
+             other port with it",
+            mount.volume
+        ));
+        changes
+            .extend(mount.aliases.iter().map(|(name, file)| format!("finds {file} as {name} too")));
     }
     for what in changes {
         draft.change(object, what).pointer_mut(POD).map(|spec| spec.clone_from(&pod));
@@ -105,7 +111,14 @@ pub(super) fn refresh(
             args.contains(&target_flag(target).as_str())
                 || args.contains(&format!("--crd-guard={}", target.name).as_str())
         };
-        if !site.targets().iter().all(is_known) || (inject.keep_issuer && !follows) {
+        let port_of = |probe: &str| &object.at(&place)[probe]["httpGet"]["port"];
+        // A flag that is left out asks for nothing.
+        let differs = (inject.keep_issuer && !follows)
+            || (inject.plain_http && args.iter().any(|arg| arg.starts_with("--upstream=https")))
+            || (inject.port != PORT && *port_of("readinessProbe") != inject.port)
+            || (inject.health_port != HEALTH_PORT
+                && *port_of("livenessProbe") != inject.health_port);
+        if differs || !site.targets().iter().all(is_known) {
             let cause = "its Service was injected for other webhooks, workloads or flags: run \
                          inject on the original manifests";
             return Err(refusal(object, &place, cause).into());
@@ -150,6 +163,13 @@ fn container(inject: &Inject, pod: &Value, args: &[String]) -> Value {
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     });
+    // A quota on limits refuses a pod in which one container has none.
+    for (resource, limit) in [("cpu", "500m"), ("memory", "256Mi")] {
+        let is_limited = |other: &Value| !other["resources"]["limits"][resource].is_null();
+        if items(&pod["containers"]).iter().all(is_limited) {
+            container["resources"]["limits"][resource] = limit.into();
+        }
+    }
     if !inject.openshift && pod["securityContext"]["runAsUser"].as_u64().unwrap_or(0) == 0 {
         container["securityContext"]["runAsUser"] = USER.into();
     }

@@ -24,8 +24,7 @@ pub(super) fn point_at_sidecar(inject: &Inject, site: &Site<'_>, draft: &mut Dra
             .for_each(|port| port["targetPort"] = name.into());
     }
     for application in &site.applications {
-        // An application that speaks HTTP has no live install to move.
-        if shared_name(site).is_none() && !inject.plain_http {
+        if shared_name(site).is_none() && inject.may_be_live(site) {
             draft.warn(two_steps(site, application));
         }
         keep_other_ports(inject, site, application, ours, draft);

@@ -41,13 +41,17 @@ impl Expectation {
         Self::Fields(vec![(pointer.into(), Wanted::Value(value.into()))])
     }
 
-    /// What the healthy `answers` to `sent` all have in common.
-    pub fn learn(sent: &Value, answers: &[Value]) -> Self {
+    /// What the healthy `answers` to `sent` all have in common. What they only repeat from the
+    /// `stored` object is left out, since others may change that.
+    pub fn learn(sent: &Value, stored: &Value, answers: &[Value]) -> Self {
         let mut fields = Vec::new();
         let every = |pointer: &str, holds: &dyn Fn(Option<&Value>) -> bool| {
             answers.iter().all(|answer| holds(answer.pointer(pointer)))
         };
         for (pointer, value) in answers.first().map(leaves).unwrap_or_default() {
+            if sent.pointer(&pointer).is_none() && stored.pointer(&pointer) == Some(value) {
+                continue;
+            }
             // An added annotation often tells which replica ran, or on which day.
             let is_a_stamp = pointer.contains("/annotations/") && sent.pointer(&pointer).is_none();
             if every(&pointer, &|other| other == Some(value)) && !is_a_stamp {
@@ -83,7 +87,7 @@ impl Expectation {
                 })
             }
             (Self::Denial(words), Ok(_)) => {
-                Err(Fault::Unchecked(format!("not denied with {words:?}")))
+                Err(Fault::Unchecked(format!("not denied with: {words}")))
             }
             (Self::Denial(words), Err(message)) if message.contains(words) => Ok(()),
             (_, Err(message)) => Err(Fault::Failed(message)),
@@ -131,13 +135,14 @@ mod tests {
     fn a_skipped_change_fails_and_a_value_that_varies_does_not() {
         let answer = |token: u8, replica: &str| {
             let metadata = json!({"uid": token, "annotations": {"a/by": replica}});
-            json!({"metadata": metadata, "size": 2, "color": "blue", "token": token})
+            json!({"metadata": metadata, "size": 2, "color": "blue", "token": token, "scaled": replica.len() - 2})
         };
         let sent = json!({"size": 1, "debug": true});
-        let learnt = Expectation::learn(&sent, &[answer(1, "one"), answer(2, "one")]);
-        assert_eq!(learnt.judge(Ok(answer(3, "two"))), Ok(()));
+        let learnt =
+            Expectation::learn(&sent, &json!({"scaled": 1}), &[answer(1, "one"), answer(2, "one")]);
+        assert_eq!(learnt.judge(Ok(answer(3, "three"))), Ok(()));
         for (key, value) in [("size", json!(1)), ("debug", json!(true)), ("metadata", json!({}))] {
-            let mut skipped = answer(3, "two");
+            let mut skipped = answer(3, "three");
             skipped[key] = value;
             assert!(matches!(learnt.judge(Ok(skipped)), Err(Fault::Unchecked(_))), "{key}");
         }

@@ -5,6 +5,7 @@ mod sample;
 mod tally;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use kube::{Client, Config};
@@ -73,17 +74,16 @@ impl Load {
         for mut config in servers.iter().cloned() {
             config.default_retry = false;
             let client = Client::try_from(config)?;
-            for worker in 0..pace.workers {
-                let (client, samples) = (client.clone(), samples.clone());
+            let turn = Arc::new(AtomicUsize::new(0));
+            for _ in 0..pace.workers {
+                let (client, samples, turn) = (client.clone(), samples.clone(), turn.clone());
                 let (tally, stop) = (load.tally.clone(), load.stop.clone());
                 load.workers.spawn(async move {
-                    // The first pauses differ, so that the workers do not send in step.
-                    let mut head_start =
-                        pace.pause.mul_f64(1.0 - worker as f64 / pace.workers as f64);
-                    for sample in samples.iter().cycle().skip(worker) {
-                        let rest = pace
-                            .rest(begun.elapsed())
-                            .saturating_sub(std::mem::take(&mut head_start));
+                    let turns = std::iter::repeat_with(|| turn.fetch_add(1, Ordering::Relaxed));
+                    for sample in
+                        turns.map_while(|turn| samples.get(turn.checked_rem(samples.len())?))
+                    {
+                        let rest = pace.rest(begun.elapsed());
                         if !rest.is_zero() {
                             stop.run_until_cancelled(sleep(rest)).await;
                         }

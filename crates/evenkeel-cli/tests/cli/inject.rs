@@ -6,6 +6,7 @@ use crate::{Ran, evenkeel, lint, objects};
 
 const INSTALL: &str = include_str!("kubebuilder.yaml");
 const ANNOTATION: &str = "cert-manager.io/inject-ca-from: shop/serving-cert";
+const FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
 const ARGS: &str = "args: [--leader-elect]";
 
 fn run(input: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
@@ -114,8 +115,7 @@ fn the_default_account_is_left_and_its_bindings_follow() {
 
 #[test]
 fn the_application_finds_the_files_under_the_names_that_it_knows() {
-    let folder = "/tmp/k8s-webhook-server/serving-certs";
-    let input = edited(ARGS, &format!("args: [--cert={folder}/cert, --key={folder}/key]"));
+    let input = edited(ARGS, &format!("args: [--cert={FOLDER}/cert, --key={FOLDER}/key]"));
     let items = "secretName: webhook-server-cert\n          items: [{key: ca.crt, path: t.pem}]";
     let ran = inject(&input.replace("secretName: webhook-server-cert", items), &[]);
     for alias in ["cert=tls.crt", "key=tls.key", "t.pem=ca.crt"] {
@@ -127,6 +127,7 @@ fn the_application_finds_the_files_under_the_names_that_it_knows() {
 fn a_move_that_one_apply_cannot_make_gets_the_steps_that_can() {
     let unnamed = inject(&edited("- name: webhook-server\n          con", "- con"), &[]);
     assert!(unnamed.stderr.contains("declare {name: webhook, containerPort: 9443}"));
+    assert!(inject(INSTALL, &["--plain-http"]).stderr.contains("no Secret to adopt"));
     let placeholder =
         inject(&edited("  clientConfig:\n", "  clientConfig:\n    caBundle: Cg==\n"), &[]);
     assert!(
@@ -151,7 +152,12 @@ fn a_second_run_changes_only_the_image() {
     let once = inject(INSTALL, &[]).stdout;
     let again = evenkeel(&["inject", "-", "--image=example.com/evenkeel:2"], &once);
     assert_eq!(again.stdout, once.replace("evenkeel:1", "evenkeel:2"));
-    assert!(run(&once, &["--keep-issuer"]).stderr.contains("on the original manifests"));
+    for flag in ["--keep-issuer", "--plain-http", "--port=20000"] {
+        assert!(run(&once, &[flag]).stderr.contains("on the original manifests"), "{flag}");
+    }
+    let asking_again = once
+        .replace("  name: shop\n", &format!("  name: shop\n  annotations:\n    {ANNOTATION}\n"));
+    assert_eq!(run(asking_again, &[]).stdout, once);
 }
 
 #[test]
@@ -167,6 +173,7 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
         "spec": {"service": {"namespace": "shop", "name": "hook"}},
     });
     let on_secrets = edited("[orders]", "[secrets]").replace("[example.com]", "['']");
+    let reading = |file| edited(ARGS, &format!("args: [--file={FOLDER}/{file}]"));
     let taken = json!({"kind": "Role", "metadata": {"name": "hook-evenkeel"}});
     for (input, flags, says) in [
         (String::new(), &[][..], "no webhook that is called through a Service"),
@@ -177,6 +184,14 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
         (rotating.clone(), &[], "deployment/hook: it seems to rotate its own certificate"),
         (edited(ARGS, &hook("[/stop]")), &[], "a preStop hook of its own"),
         (edited("k8s-webhook-server", "k8s").replace("webhook-", "other-"), &[], "--cert-volume"),
+        (edited(ARGS, &hook("[sh, -c, sleep 5;/bin/flush]")), &[], "a preStop hook of its own"),
+        (reading("client-ca.pem"), &[], "it may read \"client-ca.pem\""),
+        (reading("keycloak.crt"), &[], "it may read \"keycloak.crt\""),
+        (
+            edited("secret:\n          secretName: webhook", "projected:\n          a: "),
+            &[],
+            "projected volume",
+        ),
         (with(api), &[], "apiservice/v1.example.com: it shares"),
         (on_secrets, &["--plain-http"], "from writing its root Secret"),
         (with(taken), &[], "role/hook-evenkeel: the sidecar needs this name"),
@@ -188,4 +203,40 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
     }
     inject(&rotating, &["--rotation-off"]);
     inject(&edited(ARGS, &hook("[/bin/sh, -c, sleep 5]")), &[]);
+}
+
+#[test]
+fn the_sidecar_gets_limits_and_the_default_accounts_annotations_where_the_pod_has_them() {
+    let metadata = json!({"name": "default", "annotations": {"example.com/role": "reader"}});
+    let input = with(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
+    let input = input.replace(ARGS, "resources: {limits: {memory: 1Gi}}");
+    let ran = inject(&input.replace("serviceAccountName: manager", "hostname: a"), &[]);
+    assert_eq!(pod(&ran)["initContainers"][0]["resources"]["limits"], json!({"memory": "256Mi"}));
+    assert_eq!(ran.stdout.matches("example.com/role").count(), 2);
+}
+
+#[test]
+fn a_field_of_the_wrong_type_never_causes_a_crash() {
+    fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
+        let members =
+            value.as_object().into_iter().flatten().map(|(key, v)| (key.replace('/', "~1"), v));
+        let items =
+            value.as_array().into_iter().flatten().enumerate().map(|(i, v)| (i.to_string(), v));
+        members.chain(items).for_each(|(step, child)| pointers(child, format!("{at}/{step}"), all));
+        all.push(at);
+    }
+    let (whole, mut all) = (Value::from(objects(INSTALL)), Vec::new());
+    pointers(&whole, String::new(), &mut all);
+    for pointer in all {
+        for wrong in [json!("a"), json!(-1), json!([7]), json!({"a": []})] {
+            let mut input = whole.clone();
+            *input.pointer_mut(&pointer).unwrap() = wrong;
+            let ran = run(input.to_string(), &[]);
+            assert!(
+                ran.code == 0 || (ran.code, &*ran.stdout) == (2, ""),
+                "{pointer}: {}",
+                ran.stderr
+            );
+        }
+    }
 }

@@ -12,7 +12,7 @@ use super::reply::{self, Reply};
 
 /// The start of each body is not counted against the budget, so that ordinary reviews get through
 /// while large or stalled ones have used it up.
-const UNCOUNTED: usize = 64 << 10;
+const UNCOUNTED: usize = 32 << 10;
 
 /// How many bodies at the size limit may be in memory at once.
 const BODIES_AT_THE_LIMIT: usize = 8;
@@ -28,8 +28,15 @@ pub(super) struct Bodies {
 
 /// A whole body. It counts against the budget until it is dropped.
 pub(super) struct Body<'a> {
-    pub bytes: Vec<u8>,
+    bytes: Vec<u8>,
     counted: Vec<SemaphorePermit<'a>>,
+}
+
+impl Body<'_> {
+    /// The bytes. Its share of the budget then stands for whatever is made from them.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
 }
 
 impl Bodies {

@@ -40,7 +40,7 @@ const LAST_REQUEST: Duration = Duration::from_secs(30);
 /// the reset can overtake our reply.
 const LINGER: Duration = Duration::from_secs(2);
 
-const MAX_HEAD: usize = 64 << 10;
+const MAX_HEAD: usize = 32 << 10;
 
 const FAREWELL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\n\
     Connection: close\r\nContent-Length: 0\r\n\r\n";

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +19,11 @@ use crate::Error;
 
 /// Past this, each new connection pushes out the oldest, which is parted from politely. Refusing
 /// the new one instead would let stalled clients lock the API server out.
-const MAX_CONNECTIONS: usize = 4096;
+const MAX_CONNECTIONS: usize = 2048;
+
+/// A polite parting waits for the call in hand, which a stalled client never finishes. Past this
+/// many, the oldest is cut off.
+const MAX_LEAVING: usize = 512;
 
 pub(super) struct Listener {
     socket: TcpListener,
@@ -31,7 +35,8 @@ struct Open {
     tls: Option<TlsAcceptor>,
     endpoints: Arc<Endpoints>,
     tasks: JoinSet<u64>,
-    staying: BTreeMap<u64, CancellationToken>,
+    staying: BTreeMap<u64, (CancellationToken, AbortHandle)>,
+    leaving: BTreeMap<u64, AbortHandle>,
     accepted: u64,
 }
 
@@ -54,8 +59,14 @@ impl Listener {
         endpoints: Arc<Endpoints>,
         closing: CancellationToken,
     ) {
-        let mut open =
-            Open { tls, endpoints, tasks: JoinSet::new(), staying: BTreeMap::new(), accepted: 0 };
+        let mut open = Open {
+            tls,
+            endpoints,
+            tasks: JoinSet::new(),
+            staying: BTreeMap::new(),
+            leaving: BTreeMap::new(),
+            accepted: 0,
+        };
         loop {
             tokio::select! {
                 accepted = self.socket.accept() => match accepted {
@@ -86,24 +97,31 @@ impl Open {
     fn admit(&mut self, stream: TcpStream) {
         if self.staying.len() >= MAX_CONNECTIONS {
             self.part_from_oldest(1);
+            if self.leaving.len() > MAX_LEAVING
+                && let Some((_, task)) = self.leaving.pop_first()
+            {
+                task.abort();
+            }
         }
         self.accepted += 1;
         let (id, part) = (self.accepted, CancellationToken::new());
-        self.staying.insert(id, part.clone());
-        let served = connection::serve(stream, self.tls.clone(), self.endpoints.clone(), part);
-        self.tasks.spawn(served.map(move |()| id));
+        let served =
+            connection::serve(stream, self.tls.clone(), self.endpoints.clone(), part.clone());
+        self.staying.insert(id, (part, self.tasks.spawn(served.map(move |()| id))));
     }
 
     fn part_from_oldest(&mut self, count: usize) {
-        std::iter::from_fn(|| self.staying.pop_first())
-            .take(count)
-            .for_each(|(_, part)| part.cancel());
+        for (id, (part, task)) in std::iter::from_fn(|| self.staying.pop_first()).take(count) {
+            part.cancel();
+            self.leaving.insert(id, task);
+        }
     }
 
     /// Waits for a connection to end.
     async fn reap(&mut self) {
         match self.tasks.join_next().await {
-            Some(Ok(id)) => _ = self.staying.remove(&id),
+            Some(Ok(id)) => _ = (self.staying.remove(&id), self.leaving.remove(&id)),
+            Some(Err(error)) if error.is_cancelled() => {}
             Some(Err(error)) => tracing::error!(%error, "a connection's task failed"),
             None => std::future::pending().await,
         }

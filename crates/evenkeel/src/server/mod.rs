@@ -7,6 +7,7 @@ mod endpoints;
 mod listener;
 pub(crate) mod reply;
 mod router;
+mod shedding;
 mod tls;
 
 use std::fmt;
@@ -30,6 +31,7 @@ use crate::{Error, Gate, Options, Webhooks, lifecycle, peers, trust};
 
 pub(crate) use allowance::Allowance;
 pub(crate) use router::check_path;
+pub(crate) use shedding::Pulse;
 pub(crate) use tls::{Presented, unverified_client};
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
@@ -108,6 +110,7 @@ impl Server {
         background.spawn(trust::drive(replica.clone(), presented));
         background.spawn(peers::take_censuses(replica.clone(), connector));
         background.spawn(lifecycle::judge_readiness(replica.clone()));
+        background.spawn(Pulse::keep(replica.clone()));
         background.spawn(Application::watch(replica.clone()));
         let closing = CancellationToken::new();
         let reviews = Arc::new(Endpoints::webhook(replica.clone()));

@@ -9,6 +9,7 @@ use evenkeel_core::text::{is_service_path, one_line};
 use http::{Method, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use tokio::sync::Semaphore;
 
 use super::Allowance;
 use super::body::Bodies;
@@ -28,6 +29,9 @@ pub(super) struct Router {
     admissions: HashMap<String, (Admission, Meter)>,
     conversions: HashMap<String, Vec<(Conversion, Meter)>>,
     bodies: Bodies,
+    /// For the calls in hand, by path, so that a webhook that is stuck leaves the others be.
+    places: HashMap<String, Semaphore>,
+    other_places: Semaphore,
 }
 
 impl Router {
@@ -49,7 +53,15 @@ impl Router {
                 .push((conversion.clone(), meter));
         }
         let bodies = Bodies::new(replica.options.body_limit);
-        Self { admissions: admissions.collect(), conversions, bodies, replica }
+        let places = || Semaphore::new(replica.options.call_limit.min(Semaphore::MAX_PERMITS));
+        Self {
+            admissions: admissions.collect(),
+            conversions,
+            bodies,
+            places: replica.knows.paths.iter().map(|path| (path.clone(), places())).collect(),
+            other_places: places(),
+            replica,
+        }
     }
 
     pub async fn answer(&self, request: http::Request<Incoming>) -> Reply {
@@ -63,34 +75,37 @@ impl Router {
         let (head, incoming) = request.into_parts();
         let (path, time) = (head.uri.path(), Allowance::starting_now(head.uri.query()));
         let known = self.replica.knows.paths.contains(path);
-        if let Some(application) = self.replica.application.as_ref().filter(|_| !known) {
-            if head.method == Method::POST {
-                *self.replica.last_call.lock() = Some(time.begun);
+        let application = self.replica.application.as_ref().filter(|_| !known);
+        if application.is_none() {
+            if !known && !self.may_be_a_later_release(path, time) {
+                let cause = format!("no webhook is served at {path}");
+                return Err(reply::refusal(StatusCode::NOT_FOUND, cause));
             }
-            let mut body = self.bodies.read(incoming, time.timeout).await?;
-            let bytes = std::mem::take(&mut body.bytes).into();
-            let request = http::Request::from_parts(head, Full::new(bytes));
+            if head.method != Method::POST {
+                return Err(wrong_method(&head.method, "POST"));
+            }
+        }
+        if head.method == Method::POST {
+            *self.replica.last_call.lock() = Some(time.begun);
+        }
+        let mut body = self.bodies.read(incoming, time.timeout).await?;
+        let places = self.places.get(path).unwrap_or(&self.other_places);
+        let Some(_place) = places.try_acquire().ok().filter(|_| self.replica.pulse.admits()) else {
+            drop(body);
+            return Err(reply::paced_retry(time.timeout, "this replica is overloaded").await);
+        };
+        if let Some(application) = application {
+            let request = http::Request::from_parts(head, Full::new(body.take().into()));
             return Ok(application.forward(&self.replica, request, time).await);
         }
-        if !known && !self.may_be_a_later_release(path, time) {
-            return Err(reply::refusal(
-                StatusCode::NOT_FOUND,
-                format!("no webhook is served at {path}"),
-            ));
-        }
-        if head.method != Method::POST {
-            return Err(wrong_method(&head.method, "POST"));
-        }
-        *self.replica.last_call.lock() = Some(time.begun);
-        let body = self.bodies.read(incoming, time.timeout).await?;
         if let Some((admission, meter)) = self.admissions.get(path) {
-            let request = admission::Request::parse(&body.bytes).map_err(bad_request)?;
+            let request = admission::Request::parse(&body.take()).map_err(bad_request)?;
             let (reply, outcome) =
                 admission.review(request, &self.replica.gates, time.deadline()).await;
             meter.record(outcome, time.begun.elapsed());
             Ok(reply::review(reply))
         } else if let Some(conversions) = self.conversions.get(path) {
-            let request = conversion::Request::parse(&body.bytes).map_err(bad_request)?;
+            let request = conversion::Request::parse(&body.take()).map_err(bad_request)?;
             Ok(self.convert(conversions, &request, time).await)
         } else {
             Err(reply::paced_retry(time.timeout, format!("this replica has no handler for {path}"))

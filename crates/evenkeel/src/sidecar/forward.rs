@@ -50,6 +50,7 @@ impl Application {
         time: Allowance,
     ) -> Reply {
         let route = replica.trust.borrow().registration.routes.get(request.uri().path()).cloned();
+        let repeatable = route.as_ref().is_some_and(|route| route.repeatable);
         strip_hop_by_hop(request.headers_mut());
         *request.version_mut() = Version::HTTP_11;
         let retry = async |cause: &(dyn std::fmt::Display + Sync)| {
@@ -63,17 +64,13 @@ impl Application {
         let (reply, outcome) = match timeout_at(time.deadline(), call).await {
             // In an upgrade the registration changes before the pods do.
             Ok(Ok(reply))
-                if reply.status() == StatusCode::NOT_FOUND && route.is_some() && time.stated =>
+                if reply.status() == StatusCode::NOT_FOUND && repeatable && time.stated =>
             {
                 retry(&"the application has no handler at this path").await
             }
             Ok(Ok(reply)) => relay(reply),
             Ok(Err(failure @ Failure::Undelivered(_))) => retry(&failure).await,
-            Ok(Err(failure @ Failure::Unanswered(_)))
-                if route.as_ref().is_some_and(|route| route.repeatable) =>
-            {
-                retry(&failure).await
-            }
+            Ok(Err(failure @ Failure::Unanswered(_))) if repeatable => retry(&failure).await,
             Ok(Err(failure)) => fail(StatusCode::BAD_GATEWAY, &failure),
             Err(_) => fail(
                 StatusCode::GATEWAY_TIMEOUT,

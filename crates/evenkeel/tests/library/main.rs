@@ -5,6 +5,7 @@
 mod conversion;
 mod handlers;
 mod manifests;
+mod overload;
 mod running;
 mod server;
 

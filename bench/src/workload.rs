@@ -10,7 +10,7 @@ use evenkeel_e2e::direct::Connection;
 use evenkeel_e2e::traffic::widget;
 use serde_json::{Value, json};
 
-use super::results::Side;
+use crate::server::Side;
 
 const UID: &str = "6f2c1f0e-8f0b-4b57-9d0e-3c1b7a5d2e41";
 
@@ -148,7 +148,7 @@ pub fn pod(more_bytes: usize) -> Value {
     pod
 }
 
-fn admission(pod: &Value) -> Value {
+pub fn admission(pod: &Value) -> Value {
     let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
     let resource = json!({"group": "", "version": "v1", "resource": "pods"});
     json!({
