@@ -1,4 +1,6 @@
 //! The `evenkeel` command, and the load engine that it shares with the demo and the tests.
+//!
+//! The command line is the stable interface. This library is not.
 
 mod cluster;
 mod connection;
@@ -19,6 +21,7 @@ mod sidecar;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::CommandFactory;
 use evenkeel_core::text::parse_duration;
 use tokio::runtime::Builder;
 
@@ -54,6 +57,11 @@ enum Command {
     Inject(inject::Inject),
     /// Serve in front of a webhook in the same pod, with evenkeel's trust, readiness and drain.
     Sidecar(sidecar::Sidecar),
+    /// Print the script that completes these commands in a shell.
+    Completions {
+        /// The shell.
+        shell: clap_complete::Shell,
+    },
     /// The sidecar's preStop hook.
     #[command(hide = true)]
     SidecarDrain(sidecar::Drain),
@@ -101,6 +109,12 @@ impl Cli {
             Command::Rotate(rotate) => rotate.execute(connection).await,
             Command::Inject(inject) => inject.execute(),
             Command::Sidecar(sidecar) => sidecar.execute(connection).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "evenkeel", &mut script);
+                output::verbatim(&String::from_utf8(script)?)?;
+                Ok(Health::Well)
+            }
             Command::SidecarDrain(drain) => drain.execute().await,
         }
     }

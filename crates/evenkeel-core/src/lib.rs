@@ -4,6 +4,7 @@
 //! Programs should depend on the `evenkeel` crate, which re-exports what they need. The rest of
 //! this crate is shared between evenkeel's own crates and is not a stable interface.
 
+#[cfg(feature = "audit")]
 pub mod audit;
 pub mod drain;
 pub mod patch;

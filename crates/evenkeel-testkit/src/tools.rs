@@ -36,31 +36,58 @@ const ETCD: Package = (
     "etcd-3.4.16-ha8f183a_0.tar.bz2",
     "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
 );
-const SERVER: Package = (
-    "kubernetes-server-1.34.3-h6950dcc_0.conda",
-    "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-);
-const NODE: Package = (
-    "kubernetes-node-1.34.3-h6950dcc_0.conda",
-    "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
-);
-const CLIENT: Package = (
-    "kubernetes-client-1.34.3-h6950dcc_0.conda",
-    "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-);
+/// The server, node and client of each Kubernetes version, the default first.
+const KUBERNETES: [[Package; 3]; 2] = [
+    [
+        (
+            "kubernetes-server-1.34.3-h6950dcc_0.conda",
+            "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+        ),
+        (
+            "kubernetes-node-1.34.3-h6950dcc_0.conda",
+            "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        ),
+        (
+            "kubernetes-client-1.34.3-h6950dcc_0.conda",
+            "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        ),
+    ],
+    [
+        (
+            "kubernetes-server-1.30.3-haa56f51_0.conda",
+            "f56586392571c56af013cdf364167ae8dc7d7ab93acc06bab90d5133f62a60f6",
+        ),
+        (
+            "kubernetes-node-1.30.3-haa56f51_0.conda",
+            "f68ae0e802d5db2bdbdb46b512a7b64fcf3eac339c10330ce77e48ec2581595e",
+        ),
+        (
+            "kubernetes-client-1.30.3-haa56f51_0.conda",
+            "88b0ac855600f255ae60a4c58a11ceee2258e520e3f9d2a90dead86ffe89f1a5",
+        ),
+    ],
+];
 const HELM: Package = (
     "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 );
 
 impl Tool {
-    /// The program: from `KUBEBUILDER_ASSETS`, from `PATH`, or else from the cache.
+    /// The program: from `KUBEBUILDER_ASSETS`, from `PATH`, or else from the cache. A version in
+    /// `EVENKEEL_KUBERNETES`, such as `1.30`, always comes from the cache.
     pub async fn path(self) -> Result<PathBuf> {
-        let (name, package) = self.source();
+        let version = env::var("EVENKEEL_KUBERNETES").ok();
+        let is_it = |[(file, _), ..]: &[Package; 3]| {
+            version.iter().all(|it| file.contains(&format!("-{it}.")))
+        };
+        let packages = KUBERNETES.into_iter().find(is_it);
+        let (name, package) =
+            self.source(packages.context("EVENKEEL_KUBERNETES must be 1.30 or 1.34")?);
         let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
         // The clients that people have installed are often of another age than the test server.
         let path = env::var_os("PATH").filter(|_| ![Self::Kubectl, Self::Helm].contains(&self));
         let folders = assets.into_iter().chain(path.iter().flat_map(env::split_paths));
+        let folders = folders.filter(|_| version.is_none());
         if let Some(found) = folders.map(|folder| folder.join(name)).find(|file| file.is_file()) {
             return Ok(std::path::absolute(found)?);
         }
@@ -73,15 +100,15 @@ impl Tool {
         Ok(fetched.map_err(advice)?.join(name))
     }
 
-    fn source(self) -> (&'static str, Package) {
+    fn source(self, [server, node, client]: [Package; 3]) -> (&'static str, Package) {
         match self {
             Self::Etcd => ("etcd", ETCD),
-            Self::ApiServer => ("kube-apiserver", SERVER),
-            Self::ControllerManager => ("kube-controller-manager", SERVER),
-            Self::Scheduler => ("kube-scheduler", SERVER),
-            Self::Kubelet => ("kubelet", NODE),
-            Self::KubeProxy => ("kube-proxy", NODE),
-            Self::Kubectl => ("kubectl", CLIENT),
+            Self::ApiServer => ("kube-apiserver", server),
+            Self::ControllerManager => ("kube-controller-manager", server),
+            Self::Scheduler => ("kube-scheduler", server),
+            Self::Kubelet => ("kubelet", node),
+            Self::KubeProxy => ("kube-proxy", node),
+            Self::Kubectl => ("kubectl", client),
             Self::Helm => ("helm", HELM),
         }
     }

@@ -10,9 +10,11 @@ pub enum Error {
     /// The [`Webhooks`](crate::Webhooks) or the [`Install`](crate::Install) cannot work as
     /// declared.
     #[error("{0}")]
+    #[non_exhaustive]
     Declaration(String),
     /// An [`Options`](crate::Options) value, or its environment variable, is unusable.
     #[error("{0}")]
+    #[non_exhaustive]
     Setting(String),
     /// A port could not be opened.
     #[error("cannot listen on {address}: {cause}; free the port, or set {variable} to another")]
@@ -27,6 +29,7 @@ pub enum Error {
     },
     /// The process could not be set up to serve.
     #[error("cannot start the webhook server: {0}")]
+    #[non_exhaustive]
     Start(String),
 }
 

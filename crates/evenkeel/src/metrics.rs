@@ -131,3 +131,32 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 fn label(name: &'static str, value: &str) -> Labels {
     vec![(name, evenkeel_core::text::label_value(value))]
 }
+
+#[cfg(test)]
+mod tests {
+    use evenkeel_core::pki::Root;
+    use evenkeel_core::readiness::Check;
+    use evenkeel_core::trust::{TargetId, TargetKind};
+
+    use super::*;
+
+    #[test]
+    fn the_names_and_labels_are_as_they_were() {
+        use Outcome::{Allowed, Converted, Denied, Failed, Retried};
+        let metrics = Metrics::new();
+        metrics.meter("NAME", "TYPE", &[Allowed, Converted, Denied, Failed, Retried]);
+        metrics.count_unhandled(http::StatusCode::NOT_FOUND);
+        let target = TargetId { kind: TargetKind::Crd, name: "NAME".into() };
+        metrics.count_reason(&Reason::BundleRepaired { target });
+        let root = Root::generate("a/b", jiff::Timestamp::UNIX_EPOCH, Duration::ZERO).unwrap();
+        let root = Some(root.certificate().clone());
+        let check = Check { name: "NAME".into(), state: State::Passing, detail: String::new() };
+        let trust = Status { leaf: root.clone(), root, ..Status::default() };
+        let text =
+            metrics.render(&trust, &Verdict { checks: vec![check], ..Verdict::default() }, false);
+        let mut lines = Vec::from_iter(text.lines().filter(|line| !line.starts_with("# HELP")));
+        lines.sort_unstable();
+        expect_test::expect_file!["../../../surface/metrics.txt"]
+            .assert_eq(&(lines.join("\n") + "\n"));
+    }
+}

@@ -22,9 +22,11 @@
 //! Like `assert!`, the functions here panic when a test is wrong.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
 
 use base64::prelude::*;
-use evenkeel_core::review::admission;
+use kube::Client;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -34,9 +36,15 @@ use crate::gate::Gates;
 use crate::{Conversion, Webhooks};
 
 /// An `AdmissionReview` to send to a handler.
-#[derive(Debug, Clone)]
+///
+/// Its name and namespace are the object's.
+#[derive(Clone)]
 #[must_use]
-pub struct Review(Value);
+pub struct Review {
+    json: Value,
+    client: Option<Client>,
+    closed: Vec<String>,
+}
 
 /// A handler's reply, read as the API server would read it.
 #[derive(Debug, Clone)]
@@ -63,22 +71,34 @@ impl Review {
 
     /// A whole review, as an API server sent it.
     pub fn from_json(review: Value) -> Self {
-        Self(review)
+        Self { json: review, client: None, closed: Vec::new() }
     }
 
     /// Says who makes the request.
     pub fn user(mut self, name: &str, groups: &[&str]) -> Self {
-        self.0["request"]["userInfo"] = json!({"username": name, "groups": groups});
+        self.json["request"]["userInfo"] = json!({"username": name, "groups": groups});
         self
     }
 
     /// Makes it a dry run.
     pub fn dry_run(mut self) -> Self {
-        self.0["request"]["dryRun"] = true.into();
+        self.json["request"]["dryRun"] = true.into();
         self
     }
 
-    /// Runs the webhook with this name or path, as the server would but with every gate open.
+    /// Gives the handler this client. Otherwise it gets one whose every request fails.
+    pub fn client(self, client: Client) -> Self {
+        Self { client: Some(client), ..self }
+    }
+
+    /// Leaves this gate closed, so that a handler that needs it is denied. The others are open.
+    pub fn gate_closed(mut self, gate: impl Into<String>) -> Self {
+        self.closed.push(gate.into());
+        self
+    }
+
+    /// Runs the webhook with this name or path, as the server would. Its rules and selectors are
+    /// the API server's to apply, and are not looked at.
     ///
     /// # Panics
     ///
@@ -90,15 +110,18 @@ impl Review {
         let [admission] = matching.collect::<Vec<_>>()[..] else {
             panic!("{webhook} must be the name or path of exactly one admission webhook");
         };
-        let request = admission::Request::parse(self.0.to_string().as_bytes());
-        let request = request.unwrap_or_else(|error| panic!("{error}"));
+        let needed = admission.hook.gates.iter();
         let gates =
-            Gates::new(admission.hook.gates.iter().map(|gate| (gate.clone(), true)).collect());
-        let (body, _) =
-            admission.review(request, &gates, Instant::now() + admission.hook.timeout).await;
+            Gates::new(needed.map(|gate| (gate.clone(), !self.closed.contains(gate))).collect());
+        let is_held = gates.borrow().values().any(|open| !open);
+        let deadline =
+            Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };
+        let client = self.client.unwrap_or_else(no_cluster);
+        let reviewed = admission.review(self.json.to_string(), &client, &gates, deadline).await;
+        let (body, _) = reviewed.unwrap_or_else(|error| panic!("{error}"));
         let mut reply: Value = serde_json::from_slice(&body).expect("a reply is JSON");
         let (response, mut object) =
-            (reply["response"].take(), self.0["request"]["object"].clone());
+            (reply["response"].take(), self.json["request"]["object"].clone());
         if let Some(patch) = response["patch"].as_str() {
             let patch = BASE64_STANDARD.decode(patch).expect("a patch is base64");
             let patch: json_patch::Patch = serde_json::from_slice(&patch).expect("a patch is JSON");
@@ -124,11 +147,17 @@ impl Review {
             "object": object,
             "oldObject": old,
         });
-        Self(json!({
+        Self::from_json(json!({
             "apiVersion": "admission.k8s.io/v1",
             "kind": "AdmissionReview",
             "request": request,
         }))
+    }
+}
+
+impl fmt::Debug for Review {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Review").field(&self.json).finish()
     }
 }
 
@@ -165,6 +194,29 @@ impl Reply {
     }
 }
 
+/// `object`, of any version, converted to `version`, such as `v1`.
+///
+/// # Panics
+///
+/// If the conversion fails, a version is unknown, or the result does not fit `T`.
+pub async fn convert<T: DeserializeOwned>(
+    conversion: impl Into<Conversion>,
+    object: &impl Serialize,
+    version: &str,
+) -> T {
+    let (conversion, object) = (conversion.into(), to_json(object));
+    let index_of = |version: &str| {
+        let index = conversion.versions.iter().position(|known| known == version);
+        index.unwrap_or_else(|| panic!("{version:?} is not a version in {conversion:?}"))
+    };
+    let (from, to) = (index_of(version_of(&object)), index_of(version));
+    let raw = serde_json::value::to_raw_value(&object).expect("JSON encodes");
+    let converted = conversion.convert(&raw, from, to).await;
+    let converted = converted.unwrap_or_else(|error| panic!("{error}"));
+    serde_json::from_str(converted.get())
+        .unwrap_or_else(|error| panic!("the object does not fit: {error}"))
+}
+
 /// Asserts that `object`, of any version, comes back unchanged from every other version.
 ///
 /// # Panics
@@ -172,22 +224,29 @@ impl Reply {
 /// If a conversion fails or changes the object, or its version is unknown.
 pub async fn assert_round_trip(conversion: impl Into<Conversion>, object: &impl Serialize) {
     let (conversion, original) = (conversion.into(), to_json(object));
-    let api_version = original["apiVersion"].as_str().unwrap_or_default();
-    let Ok(home) = conversion.index_of(api_version) else {
-        panic!("{api_version:?} is not a version in {conversion:?}");
-    };
-    let raw = serde_json::value::to_raw_value(&original).expect("JSON encodes");
-    for (away, version) in conversion.versions.iter().enumerate() {
-        let trip = async {
-            conversion.convert(&conversion.convert(&raw, home, away).await?, away, home).await
-        };
-        let returned = to_json(&trip.await.unwrap_or_else(|error| panic!("{error}")));
+    for version in &conversion.versions {
+        let away: Value = convert(conversion.clone(), &original, version).await;
+        let returned = convert(conversion.clone(), &away, version_of(&original)).await;
         assert_eq!(
             as_stored(returned),
             as_stored(original.clone()),
             "a trip through {version} changed the object"
         );
     }
+}
+
+fn version_of(object: &Value) -> &str {
+    object["apiVersion"].as_str().and_then(|both| both.rsplit('/').next()).unwrap_or_default()
+}
+
+fn no_cluster() -> Client {
+    let refuse = |_| {
+        let cause = "this test has no cluster: give one with Review::client";
+        std::future::ready(Err::<http::Response<kube::client::Body>, _>(std::io::Error::other(
+            cause,
+        )))
+    };
+    Client::new(tower::service_fn(refuse), "default")
 }
 
 fn to_json(object: &impl Serialize) -> Value {

@@ -18,7 +18,8 @@ use crate::{
 /// An operator's webhooks.
 ///
 /// A handler is an async function of the object and the [`Request`]. The object is the new one, or
-/// in a deletion the old one. To give a handler state, use a closure:
+/// in a deletion the old one. To give a handler state, use a closure that clones it. An
+/// `async` closure would borrow it, which `Fn` does not allow:
 ///
 /// ```
 /// # use evenkeel::{Denial, Request, Webhooks};
@@ -72,7 +73,7 @@ impl Webhooks {
         handler: impl Fn(K, Request<K>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
+        K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
         self.validate_as(hook.into().or_resource::<K>(), handler)
@@ -86,7 +87,7 @@ impl Webhooks {
         handler: impl Fn(K, Request<K>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        K: Resource<DynamicType = ()> + DeserializeOwned + Serialize + 'static,
+        K: Resource<DynamicType = ()> + DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<K, Denial>> + Send + 'static,
     {
         self.mutate_as(hook.into().or_resource::<K>(), handler)
@@ -100,7 +101,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + 'static,
+        T: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
         self.admissions.push(Admission::validating(hook.into(), handler));
@@ -115,7 +116,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + Serialize + 'static,
+        T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
         self.admissions.push(Admission::mutating(hook.into(), handler));

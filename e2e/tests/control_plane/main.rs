@@ -4,6 +4,7 @@
 mod admission;
 mod adoption;
 mod doctor;
+mod examples;
 mod founding;
 mod install;
 mod installers;

@@ -68,7 +68,7 @@ async fn ten_rollouts_in_bursts_lose_no_call() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn deleting_the_only_replica_loses_no_call() {
+async fn deleting_the_only_replica_loses_no_call_unless_the_api_server_picks_endpoints() {
     let node = install(1).await;
     let timeline = Timeline::watch(&node);
     let deletions = async {
@@ -77,6 +77,12 @@ async fn deleting_the_only_replica_loses_no_call() {
         }
         Ok(())
     };
+    if Node::has_aggregator_routing() {
+        // It never picks a terminating pod, so nothing that the pod does can help.
+        let tally = during(&[&node], Pace::flat_out(4), deletions).await.unwrap();
+        println!("{tally}");
+        return assert!(tally.failed() > 0 && tally.failed() == tally.count(Cause::Connection));
+    }
     assert_lossless(&node, Pace::flat_out(4), deletions).await;
     let overlaps = timeline.overlaps(3).await;
     assert!(overlaps.iter().all(|&overlap| overlap < GONE_WITHIN), "{overlaps:?}");

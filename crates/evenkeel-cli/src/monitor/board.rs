@@ -150,3 +150,21 @@ impl Board {
         text
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_and_labels_are_as_they_were() {
+        let now = Some(Timestamp::UNIX_EPOCH);
+        let mut row = Row { seconds: Some(1.0), expires: now, ..Row::default() };
+        row.steadiness.observe(true, 1);
+        let rows = [(["TARGET", "NAME", "TYPE"].map(String::from), row)].into();
+        let text = Board { rows, last_round: now, blind_spots: 0 }.render();
+        let mut lines = Vec::from_iter(text.lines().filter(|line| !line.starts_with("# HELP")));
+        lines.sort_unstable();
+        expect_test::expect_file!["../../../../surface/monitor-metrics.txt"]
+            .assert_eq(&(lines.join("\n") + "\n"));
+    }
+}

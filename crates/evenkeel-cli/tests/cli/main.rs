@@ -3,6 +3,7 @@
 mod forms;
 mod inject;
 mod rules;
+mod surface;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

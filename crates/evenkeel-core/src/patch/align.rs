@@ -11,7 +11,7 @@ use serde_json::Value;
 
 /// The fields by which Kubernetes tells list items apart. The first that an item has counts, so
 /// the mounts of one volume go by path, and ports by number before their optional name.
-const MERGE_KEYS: [&str; 9] =
+pub(super) const MERGE_KEYS: [&str; 9] =
     ["mountPath", "devicePath", "containerPort", "uid", "name", "key", "type", "ip", "port"];
 
 /// Comparing every leftover item with every other stops here, to keep huge lists linear.

@@ -8,12 +8,15 @@
 
 mod align;
 mod narrow;
+mod outline;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+#[cfg(feature = "audit")]
 pub(crate) use self::align::origins;
+use self::outline::Outline;
 
 /// One RFC 6902 operation.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -26,19 +29,31 @@ pub enum Operation {
     Move { from: String, path: String },
 }
 
-/// The operations that make the edit from `before` to `after` on `raw`. As everywhere in
-/// Kubernetes, a null member is the same as none.
+/// The operations that make the edit from `before` to `after` on the raw object, which the `keys`
+/// lead to in `document`. That must be valid JSON. Where there is no such object, there are none.
+/// As everywhere in Kubernetes, a null member is the same as none.
 pub fn diff(
-    raw: &RawValue,
+    document: &str,
+    keys: &[&str],
     before: &RawValue,
     after: &RawValue,
 ) -> serde_json::Result<Vec<Operation>> {
     let mut patch = Vec::new();
     if before.get() != after.get() {
-        let [raw, before, after] = narrow::changed_parts([raw, before, after], 0)?;
-        diff_value(&mut patch, "", &raw, &before, &after);
+        let outlines = [document, before.get(), after.get()].map(Outline::of);
+        let [document, before, after] = outlines.each_ref().map(Outline::root);
+        let raw = keys.iter().fold(document, |node, key| node?.get(key));
+        if let [Some(raw), Some(before), Some(after)] =
+            [raw.filter(|it| it.text() != "null"), before, after]
+        {
+            narrow::diff_texts(&mut patch, "", [raw, before, after])?;
+        }
     }
     Ok(patch)
+}
+
+fn member_path(path: &str, key: &str) -> String {
+    format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
 fn diff_value(patch: &mut Vec<Operation>, path: &str, raw: &Value, before: &Value, after: &Value) {
@@ -70,7 +85,7 @@ fn diff_members(
         if old == new {
             continue;
         }
-        let path = format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"));
+        let path = member_path(path, key);
         match (raw.get(key), new) {
             (None, Value::Null) => {}
             (Some(_), Value::Null) => patch.push(Operation::Remove { path }),
@@ -123,7 +138,8 @@ fn corresponds(raw: &[Value], before: &[Value]) -> bool {
     raw.len() == before.len() && raw.iter().zip(before).all(same)
 }
 
-pub(crate) fn without_nulls(value: &Value) -> Value {
+/// `value` with no null member at any depth.
+pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(members) => {
             let set = members.iter().filter(|(_, value)| !value.is_null());

@@ -1,49 +1,95 @@
-//! Parses only the parts of an object that an edit touched.
+//! Follows an edit down through the texts, so that only what it touched is parsed.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Result, Value};
 
-/// Each level reads its text once more, so past this depth the rest is parsed whole.
-const MAX_DEPTH: usize = 4;
+use super::align::MERGE_KEYS;
+use super::outline::Node;
+use super::{Operation, diff_members, diff_value, member_path, without_nulls};
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-type Members<'a> = BTreeMap<Key<'a>, &'a RawValue>;
-
-/// The raw object and its typed view before and after, as values that lack every member whose text
-/// is the same before and after.
-pub(super) fn changed_parts(texts: [&RawValue; 3], depth: usize) -> serde_json::Result<[Value; 3]> {
-    if depth == MAX_DEPTH || !texts.iter().all(|text| text.get().starts_with('{')) {
-        let [raw, before, after] = texts.map(parse);
-        return Ok([raw?, before?, after?]);
+/// `nodes` are the raw value, and its typed view before and after.
+pub(super) fn diff_texts(
+    patch: &mut Vec<Operation>,
+    path: &str,
+    nodes: [Node<'_>; 3],
+) -> Result<()> {
+    if nodes[1].text() == nodes[2].text() {
+        return Ok(());
     }
-    let [raw, before, after] = texts.map(parse::<Members<'_>>);
-    let all = [raw?, before?, after?];
-    let mut parts = [Map::new(), Map::new(), Map::new()];
-    let added = all[2].keys().filter(|key| !all[1].contains_key(key));
-    for key in all[1].keys().chain(added) {
-        let values = match all.each_ref().map(|members| members.get(key).copied()) {
-            [_, Some(before), Some(after)] if before.get() == after.get() => continue,
-            [Some(raw), Some(before), Some(after)] => {
-                changed_parts([raw, before, after], depth + 1)?.map(Some)
+    if all_open_with(nodes, '{') {
+        return members(patch, path, nodes);
+    }
+    if all_open_with(nodes, '[') {
+        let [raw, before, after] = nodes.map(|node| Vec::from_iter(node.children()));
+        if stay_in_place(&raw, &before, &after) {
+            for (index, &item) in after.iter().enumerate() {
+                let path = || format!("{path}/{index}");
+                match before.get(index) {
+                    Some(old) if old.text() == item.text() => {}
+                    Some(&old) => diff_texts(patch, &path(), [raw[index], old, item])?,
+                    None => patch
+                        .push(Operation::Add { path: path(), value: without_nulls(&parse(item)?) }),
+                }
             }
-            some => {
-                let [raw, before, after] = some.map(|text| text.map(parse).transpose());
-                [raw?, before?, after?]
-            }
-        };
-        for (part, value) in parts.iter_mut().zip(values) {
-            part.extend(value.map(|value| (key.0.to_string(), value)));
+            return Ok(());
         }
     }
-    Ok(parts.map(Value::Object))
+    let [raw, before, after] = nodes.map(parse);
+    diff_value(patch, path, &raw?, &before?, &after?);
+    Ok(())
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a RawValue) -> serde_json::Result<T> {
-    serde_json::from_str(text.get())
+fn members(patch: &mut Vec<Operation>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
+    let all = nodes.map(Node::members);
+    let dropped = all[1].keys().filter(|key| !all[2].contains_key(*key));
+    for key in dropped.chain(all[2].keys()) {
+        match all.each_ref().map(|members| members.get(key).copied()) {
+            [_, Some(before), Some(after)] if before.text() == after.text() => {}
+            [Some(raw), Some(before), Some(after)] if after.text().starts_with(['{', '[']) => {
+                diff_texts(patch, &member_path(path, key), [raw, before, after])?;
+            }
+            some => {
+                let alone = |node: Option<Node<'_>>| -> Result<Map<String, Value>> {
+                    node.into_iter().map(|node| Ok((key.to_string(), parse(node)?))).collect()
+                };
+                let [raw, before, after] = some.map(alone);
+                diff_members(patch, path, &raw?, &before?, &after?);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether each old item has a merge key of its own, and is at the same index in all three. That
+/// is the usual edit, and leaves nothing to weigh.
+fn stay_in_place(raw: &[Node<'_>], before: &[Node<'_>], after: &[Node<'_>]) -> bool {
+    if raw.len() != before.len() || after.len() < before.len() {
+        return false;
+    }
+    let mut seen = HashSet::with_capacity(after.len());
+    after.iter().enumerate().all(|(index, &item)| {
+        let key = merge_key(item);
+        let is_in_place =
+            |list: &[Node<'_>]| list.get(index).is_none_or(|&it| merge_key(it) == key);
+        key.is_some() && is_in_place(raw) && is_in_place(before) && seen.insert(key)
+    })
+}
+
+/// The key's rank, and its value's text.
+fn merge_key(item: Node<'_>) -> Option<(usize, &str)> {
+    let set = item.children().filter(|member| member.text() != "null");
+    let ranked = set.filter_map(|member| {
+        let key = member.key();
+        Some((MERGE_KEYS.iter().position(|known| *known == key)?, member.text()))
+    });
+    ranked.min()
+}
+
+fn all_open_with(nodes: [Node<'_>; 3], bracket: char) -> bool {
+    nodes.iter().all(|node| node.text().starts_with(bracket))
+}
+
+fn parse(node: Node<'_>) -> Result<Value> {
+    serde_json::from_str(node.text())
 }

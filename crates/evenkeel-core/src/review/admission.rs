@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::*;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Denial, NotAReview, Protocol};
+use super::{Denial, NotAReview, Protocol, decode};
 use crate::patch;
 use crate::text::one_line;
 
@@ -58,11 +59,11 @@ pub struct Qualified {
     pub resource: String,
 }
 
-/// The request in a review.
+/// The request in a review. `O` is its object, until [`Request::parse`] takes that out.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "named as on the wire")]
-pub struct Request {
+pub struct Request<O = ()> {
     #[serde(deserialize_with = "super::uid")]
     pub uid: String,
     pub operation: Operation,
@@ -77,7 +78,7 @@ pub struct Request {
     #[serde(default)]
     pub user_info: User,
     pub dry_run: Option<bool>,
-    pub object: Option<Box<RawValue>>,
+    object: Option<O>,
     pub old_object: Option<Box<RawValue>>,
     pub options: Option<Box<RawValue>>,
     #[serde(skip)]
@@ -109,16 +110,45 @@ struct Response<'a> {
     remarks: &'a Remarks,
 }
 
-impl Request {
-    /// Reads a review.
-    pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
-        let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
-        Ok(Self { review_version, ..request })
+impl<O> Request<O> {
+    fn split((this, review_version): (Self, &'static str)) -> (Request, Option<O>) {
+        let request = Request {
+            uid: this.uid,
+            operation: this.operation,
+            kind: this.kind,
+            resource: this.resource,
+            request_kind: this.request_kind,
+            sub_resource: this.sub_resource,
+            name: this.name,
+            namespace: this.namespace,
+            user_info: this.user_info,
+            dry_run: this.dry_run,
+            object: None,
+            old_object: this.old_object,
+            options: this.options,
+            review_version,
+        };
+        (request, this.object)
     }
+}
 
-    /// The object that the request is about: the new one, or in a deletion the old one.
-    pub fn subject(&self) -> Option<&RawValue> {
-        self.object.as_deref().or(self.old_object.as_deref())
+impl Request {
+    /// The keys that lead to the object in a review.
+    pub const OBJECT: [&str; 2] = ["request", "object"];
+
+    /// Reads a review, and the object that it is about: the new one, or in a deletion the old one.
+    pub fn parse<T: DeserializeOwned>(body: &str) -> Result<(Self, Result<T, Denial>), NotAReview> {
+        let (request, raw) = match PROTOCOL.open(body).map(Request::<T>::split) {
+            Ok((request, Some(object))) => return Ok((request, Ok(object))),
+            Ok((request, None)) => (request, None),
+            // A second pass tells a bad review from an object that does not fit.
+            Err(_) => Request::<Box<RawValue>>::split(PROTOCOL.open(body)?),
+        };
+        let object = match raw.as_ref().or(request.old_object.as_ref()) {
+            Some(raw) => decode(raw).map_err(|misfit| Denial::field(misfit.path, misfit.cause)),
+            None => Err(Denial::failed("the review holds no object")),
+        };
+        Ok((request, object))
     }
 
     /// The reply that admits the request with a patch, which may be empty, or denies it.
@@ -128,7 +158,8 @@ impl Request {
         remarks: &Remarks,
     ) -> Vec<u8> {
         let patch = verdict.as_ref().ok().filter(|patch| !patch.is_empty());
-        let patch = patch.map(|patch| BASE64_STANDARD.encode(serde_json::json!(patch).to_string()));
+        let patch = patch
+            .map(|patch| BASE64_STANDARD.encode(serde_json::to_vec(patch).unwrap_or_default()));
         let response = Response {
             uid: &self.uid,
             allowed: verdict.is_ok(),

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::{NotAReview, Protocol};
 
@@ -40,13 +39,20 @@ pub struct Header {
 #[serde(rename_all = "camelCase")]
 struct Response<'a> {
     uid: &'a str,
-    result: Value,
+    result: Status<'a>,
     converted_objects: &'a [Box<RawValue>],
+}
+
+#[derive(Serialize)]
+#[serde(tag = "status")]
+enum Status<'a> {
+    Success,
+    Failure { message: &'a str },
 }
 
 impl Request {
     /// Reads a review.
-    pub fn parse(body: &[u8]) -> Result<Self, NotAReview> {
+    pub fn parse(body: &str) -> Result<Self, NotAReview> {
         let (request, review_version): (Self, _) = PROTOCOL.open(body)?;
         Ok(Self { review_version, ..request })
     }
@@ -56,8 +62,8 @@ impl Request {
         let response = Response {
             uid: &self.uid,
             result: match converted {
-                Ok(_) => json!({"status": "Success"}),
-                Err(message) => json!({"status": "Failure", "message": message}),
+                Ok(_) => Status::Success,
+                Err(message) => Status::Failure { message },
             },
             converted_objects: converted.unwrap_or_default(),
         };

@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::Misfit;
 use super::admission::Request;
 
 /// Why a request is refused. The user of `kubectl` reads it.
@@ -82,12 +81,6 @@ impl Denial {
             }
         }
         status
-    }
-}
-
-impl From<Misfit> for Denial {
-    fn from(misfit: Misfit) -> Self {
-        Self::field(misfit.path, misfit.cause)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The review protocols, in v1 and v1beta1. Objects stay unparsed until a handler asks for them.
+//! The review protocols, in v1 and v1beta1. Only what a handler asks for is parsed, and only once.
 
 pub mod admission;
 pub mod conversion;
@@ -75,8 +75,8 @@ struct Outgoing<R> {
 
 impl Protocol {
     /// The request in `body`, and the version to reply in.
-    fn open<R: DeserializeOwned>(&self, body: &[u8]) -> Result<(R, &'static str), NotAReview> {
-        let review: Incoming<R> = serde_json::from_slice(body).map_err(|e| self.refuse(e))?;
+    fn open<R: DeserializeOwned>(&self, body: &str) -> Result<(R, &'static str), NotAReview> {
+        let review: Incoming<R> = serde_json::from_str(body).map_err(|e| self.refuse(e))?;
         let Incoming { api_version, kind, request } = review;
         let version = self.versions.into_iter().find(|&known| known == api_version);
         match version.filter(|_| kind == self.kind) {
@@ -90,8 +90,9 @@ impl Protocol {
     }
 
     fn seal(&self, api_version: &'static str, response: impl Serialize) -> Vec<u8> {
-        let kind = self.kind;
+        let (kind, mut reply) = (self.kind, Vec::with_capacity(1024));
         // Replies hold only strings, numbers and JSON that is already valid, so this cannot fail.
-        serde_json::to_vec(&Outgoing { api_version, kind, response }).unwrap_or_default()
+        _ = serde_json::to_writer(&mut reply, &Outgoing { api_version, kind, response });
+        reply
     }
 }

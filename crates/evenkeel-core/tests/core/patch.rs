@@ -32,7 +32,7 @@ fn patched<T: Serialize + DeserializeOwned>(
     edit(&mut typed);
     let [raw_text, before, after] =
         [raw, &before, &json!(typed)].map(|it| to_raw_value(it).unwrap());
-    let patch = diff(&raw_text, &before, &after).unwrap();
+    let patch = diff(raw_text.get(), &[], &before, &after).unwrap();
     let mut result = raw.clone();
     json_patch::patch(
         &mut result,

@@ -55,7 +55,9 @@ impl Node {
         let mut node = Self { namespaces, programs: Vec::new(), cluster };
 
         node.launch("etcd", servers::etcd(etcd).await?)?;
-        node.launch("api", servers::api_server(api, etcd, config::API_SERVER_FLAGS).await?)?;
+        let routing = Self::has_aggregator_routing();
+        let flags = format!("{} --enable-aggregator-routing={routing}", config::API_SERVER_FLAGS);
+        node.launch("api", servers::api_server(api, etcd, &flags).await?)?;
         node.launch("containerd", command("containerd", "--config=containerd.toml"))?;
         node.await_ready(&Vec::from_iter(&node.programs)).await?;
         let pause = || node.load_image(PAUSE_IMAGE, &busybox, &["sleep", "2147483647"]);
@@ -65,6 +67,11 @@ impl Node {
         }
         until("the node can run pods", || node.check_schedulable()).await?;
         Ok(node)
+    }
+
+    /// Whether the API server picks endpoints itself, as `EVENKEEL_AGGREGATOR_ROUTING` asks.
+    pub fn has_aggregator_routing() -> bool {
+        std::env::var_os("EVENKEEL_AGGREGATOR_ROUTING").is_some()
     }
 
     /// Makes an image called `name` whose entrypoint is `program` with `args`.

@@ -4,21 +4,24 @@ use std::fmt;
 use std::sync::Arc;
 
 use evenkeel_core::patch;
-use evenkeel_core::review::{admission, decode};
+use evenkeel_core::review::{NotAReview, admission};
 use evenkeel_core::trust::TargetKind;
 use futures::future::BoxFuture;
+use kube::Client;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::request::Call;
-use super::{Outcome, contain};
+use super::{Outcome, PANICKED, contain};
 use crate::gate::Gates;
 use crate::{Denial, Hook, Request};
 
 type Verdict = Result<Vec<patch::Operation>, Denial>;
-type Handler = dyn Fn(Arc<Call>) -> BoxFuture<'static, Verdict> + Send + Sync;
+/// A handler with its decoded object, ready to run.
+type Pending = Box<dyn FnOnce(Arc<Call>) -> BoxFuture<'static, Verdict> + Send>;
+type Reader = dyn Fn(&str) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
 
 /// An admission webhook, with its handler's types erased.
 #[derive(Clone)]
@@ -26,7 +29,7 @@ pub(crate) struct Admission {
     pub kind: TargetKind,
     pub hook: Hook,
     pub path: String,
-    handler: Arc<Handler>,
+    read: Arc<Reader>,
 }
 
 impl Admission {
@@ -35,12 +38,12 @@ impl Admission {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + 'static,
+        T: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
-        Self::new(TargetKind::Validating, hook, move |call| {
-            let checked = subject(&call).map(|object| handler(object, Request::new(call)));
-            Box::pin(async move { checked?.await.map(|()| Vec::new()) })
+        Self::new(TargetKind::Validating, hook, move |object, call| {
+            let checked = handler(object, Request::new(call));
+            Box::pin(async move { checked.await.map(|()| Vec::new()) })
         })
     }
 
@@ -49,35 +52,35 @@ impl Admission {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + Serialize + 'static,
+        T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
-        Self::new(TargetKind::Mutating, hook, move |call| {
-            let started = subject(&call).and_then(|object: T| {
-                Ok((to_json(&object)?, handler(object, Request::new(call.clone()))))
-            });
+        Self::new(TargetKind::Mutating, hook, move |object: T, call| {
+            let started = to_json(&object)
+                .map(|before| (before, handler(object, Request::new(call.clone()))));
             Box::pin(async move {
                 let (before, edited) = started?;
                 let after = to_json(&edited.await?)?;
-                // A deletion has no object to patch.
-                let Some(raw) = &call.request.object else { return Ok(Vec::new()) };
-                patch::diff(raw, &before, &after)
+                patch::diff(&call.body, &admission::Request::OBJECT, &before, &after)
                     .map_err(|error| Denial::failed(format!("cannot make the patch: {error}")))
             })
         })
     }
 
-    /// The reply to `request`. Only a handler that finishes by `deadline` can admit it.
+    /// The reply to the review in `body`. Only a handler that finishes by `deadline` can admit it.
     pub async fn review(
         &self,
-        request: admission::Request,
+        body: String,
+        client: &Client,
         gates: &Gates,
         deadline: Instant,
-    ) -> (Vec<u8>, Outcome) {
-        let call = Arc::new(Call { request, remarks: Default::default() });
+    ) -> Result<(Vec<u8>, Outcome), NotAReview> {
+        let (request, pending) = (self.read)(&body)?;
+        let call =
+            Arc::new(Call { request, body, client: client.clone(), remarks: Default::default() });
         let verdict = async {
             self.wait_for_gates(gates, deadline).await?;
-            let handled = contain(deadline, async { (self.handler)(call.clone()).await });
+            let handled = contain(deadline, async { pending(call.clone()).await });
             handled.await.map_err(Denial::failed)?
         };
         let verdict = verdict.await;
@@ -90,17 +93,26 @@ impl Admission {
                 Outcome::Failed
             }
         };
-        (call.request.reply(&verdict, &call.remarks.lock()), outcome)
+        Ok((call.request.reply(&verdict, &call.remarks.lock()), outcome))
     }
 
-    fn new(
+    fn new<T: DeserializeOwned + Send + 'static>(
         kind: TargetKind,
         hook: Hook,
-        handler: impl Fn(Arc<Call>) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
+        handler: impl Fn(T, Arc<Call>) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
     ) -> Self {
         let verb = if kind == TargetKind::Mutating { "mutate" } else { "validate" };
         let path = hook.path.clone().unwrap_or_else(|| format!("/{verb}/{}", hook.name));
-        Self { kind, hook, path, handler: Arc::new(handler) }
+        let handler = Arc::new(handler);
+        let read = move |body: &str| {
+            let ((request, object), handler) = (parse::<T>(body)?, handler.clone());
+            let pending: Pending = match object {
+                Ok(object) => Box::new(move |call| handler(object, call)),
+                Err(denial) => Box::new(|_| Box::pin(std::future::ready(Err(denial)))),
+            };
+            Ok((request, pending))
+        };
+        Self { kind, hook, path, read: Arc::new(read) }
     }
 
     async fn wait_for_gates(&self, gates: &Gates, deadline: Instant) -> Result<(), Denial> {
@@ -123,10 +135,14 @@ impl fmt::Debug for Admission {
     }
 }
 
-fn subject<T: DeserializeOwned>(call: &Call) -> Result<T, Denial> {
-    let object =
-        call.request.subject().ok_or_else(|| Denial::failed("the review holds no object"))?;
-    Ok(decode(object)?)
+/// The type is the user's, so its decoder may panic as a handler may.
+fn parse<T: DeserializeOwned>(
+    body: &str,
+) -> Result<(admission::Request, Result<T, Denial>), NotAReview> {
+    std::panic::catch_unwind(|| admission::Request::parse(body)).unwrap_or_else(|_| {
+        let (request, _) = admission::Request::parse::<IgnoredAny>(body)?;
+        Ok((request, Err(Denial::failed(PANICKED))))
+    })
 }
 
 fn to_json(object: &impl Serialize) -> Result<Box<RawValue>, Denial> {

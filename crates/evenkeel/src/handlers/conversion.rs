@@ -139,7 +139,7 @@ impl Conversion {
         })
     }
 
-    pub(crate) fn index_of(&self, api_version: &str) -> Result<usize, Refusal> {
+    fn index_of(&self, api_version: &str) -> Result<usize, Refusal> {
         match api_version.split_once('/') {
             Some((group, version)) if group == self.crd.spec.group => {
                 let index = self.versions.iter().position(|known| known == version);

@@ -72,14 +72,15 @@ impl Hook {
         Self { operations: operations.into_iter().collect(), ..self }
     }
 
-    /// Sees only objects in namespaces with these labels.
-    pub fn namespace_selector(self, namespace_selector: LabelSelector) -> Self {
-        Self { namespace_selector, ..self }
+    /// Sees only objects in namespaces with these labels. A webhook on built-in kinds still skips
+    /// its own namespace, `kube-system` and `kube-node-lease`.
+    pub fn namespace_selector(self, selector: impl Into<LabelSelector>) -> Self {
+        Self { namespace_selector: selector.into(), ..self }
     }
 
     /// Sees only objects with these labels. Whoever writes an object chooses its labels.
-    pub fn object_selector(self, selector: LabelSelector) -> Self {
-        Self { object_selector: Some(selector), ..self }
+    pub fn object_selector(self, selector: impl Into<LabelSelector>) -> Self {
+        Self { object_selector: Some(selector.into()), ..self }
     }
 
     /// Sees only requests for which the CEL `expression` holds.

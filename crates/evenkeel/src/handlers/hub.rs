@@ -17,8 +17,9 @@ use crate::Conversion;
 /// The versions of one CRD. Each spoke converts to and from the hub `H`, which is also the storage
 /// version unless you [choose another](Self::stored_as).
 ///
-/// A conversion must lose nothing: keep what a version has no field for in an annotation, and check
-/// with [`assert_round_trip`](crate::testing::assert_round_trip).
+/// A conversion must lose nothing: keep what a version has no field for in an annotation, and call
+/// [`assert_round_trip`](crate::testing::assert_round_trip) on an object of each version. Of the
+/// metadata, only labels and annotations can change.
 #[must_use]
 pub struct Hub<H> {
     crd: CustomResourceDefinition,

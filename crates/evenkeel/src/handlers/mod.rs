@@ -19,6 +19,8 @@ pub use hook::Hook;
 pub use hub::Hub;
 pub use request::Request;
 
+const PANICKED: &str = "the handler panicked: see the webhook's log";
+
 /// How a call ended, for metrics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -37,7 +39,7 @@ async fn contain<T>(
     match timeout_at(deadline, AssertUnwindSafe(handler).catch_unwind()).await {
         // A handler that blocks its thread outruns the timer, and its verdict is late all the same.
         Ok(Ok(verdict)) if Instant::now() <= deadline => Ok(verdict),
-        Ok(Err(_)) => Err("the handler panicked: see the webhook's log"),
+        Ok(Err(_)) => Err(PANICKED),
         _ => Err("the handler did not finish within the call's timeout"),
     }
 }

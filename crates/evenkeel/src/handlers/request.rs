@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use evenkeel_core::review::admission::{self, Remarks};
 use evenkeel_core::review::decode;
+use kube::Client;
 use kube::core::{GroupVersionKind, GroupVersionResource};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,9 @@ use crate::{Denial, Operation, User};
 /// One admission call, shared between the runtime and the handler.
 pub(super) struct Call {
     pub request: admission::Request,
+    /// The review as it came, which a patch is made against.
+    pub body: String,
+    pub client: Client,
     pub remarks: Mutex<Remarks>,
 }
 
@@ -97,6 +101,11 @@ impl<T> Request<T> {
         options.map_err(|misfit| {
             Denial::failed(format!("cannot read the request's options: {misfit}"))
         })
+    }
+
+    /// The client that the server was bound with, for a handler that must look something up.
+    pub fn client(&self) -> Client {
+        self.call.client.clone()
     }
 
     /// Shows the client a warning, whatever the verdict. It is put on one line.

@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use evenkeel_core::text::is_dns_label;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::error::require;
 use crate::options::{HEALTH_PORT, WEBHOOK_PORT};
 use crate::{Error, Webhooks};
 
-type PodEdit = Box<dyn Fn(&mut PodTemplateSpec) + Send + Sync>;
+type PodEdit = Arc<dyn Fn(&mut PodTemplateSpec) + Send + Sync>;
 
 /// Where and how to install the webhooks.
+#[derive(Clone)]
 #[must_use]
 pub struct Install {
     pub(super) namespace: String,
@@ -28,9 +32,11 @@ pub struct Install {
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) dormant: Vec<String>,
     pub(super) pod_edits: Vec<PodEdit>,
+    /// Each as JSON, or why it has no such form.
+    pub(super) objects: Vec<Result<Value, String>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Backend {
     Pods { image: String },
     Url(String),
@@ -100,7 +106,14 @@ impl Install {
 
     /// Edits the pod after it has been generated.
     pub fn edit_pod(mut self, edit: impl Fn(&mut PodTemplateSpec) + Send + Sync + 'static) -> Self {
-        self.pod_edits.push(Box::new(edit));
+        self.pod_edits.push(Arc::new(edit));
+        self
+    }
+
+    /// Adds an object of your own after the generated ones, such as a `Certificate` or a
+    /// `NetworkPolicy`.
+    pub fn object(mut self, object: impl Serialize) -> Self {
+        self.objects.push(serde_json::to_value(object).map_err(|error| error.to_string()));
         self
     }
 
@@ -153,6 +166,7 @@ impl Install {
             annotations: BTreeMap::new(),
             dormant: Vec::new(),
             pod_edits: Vec::new(),
+            objects: Vec::new(),
         }
     }
 }

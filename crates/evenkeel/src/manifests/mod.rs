@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::install::Backend;
 pub use self::install::Install;
+use crate::error::require;
 use crate::{Error, Webhooks};
 
 /// The objects that install an operator, in the order to apply them. They hold no `caBundle` and no
@@ -32,6 +33,14 @@ impl Manifests {
             let service = vec![workload::service(webhooks, &install)];
             let pods = workload::pods(webhooks, &install, image)?;
             objects = [rbac::objects(webhooks, &install), service, objects, pods].concat();
+        }
+        for own in install.objects {
+            let own = own.map_err(unprintable)?;
+            let names = ["/apiVersion", "/kind", "/metadata/name"].map(|field| own.pointer(field));
+            require(names.iter().all(|name| name.is_some_and(Value::is_string)), || {
+                "an object given to Install::object lacks its apiVersion, kind or name".into()
+            })?;
+            objects.push(own);
         }
         let mut yaml = String::new();
         for object in &objects {

@@ -1,6 +1,5 @@
 //! The webhook configurations and CRDs: static, fail-closed, and with no `caBundle`.
 
-use evenkeel_core::audit::{Code, WAIVE_ANNOTATION};
 use evenkeel_core::trust::TargetKind;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -53,8 +52,8 @@ pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<V
             .as_array()
             .is_some_and(|all| all.iter().any(|entry| entry["rules"] == json!([])))
         {
-            configuration["metadata"]["annotations"][WAIVE_ANNOTATION] =
-                Code::EmptyRules.to_string().into();
+            // A dormant webhook has no rules on purpose, and lint is told so.
+            configuration["metadata"]["annotations"]["evenkeel.dev/waive"] = "empty-rules".into();
         }
         objects.push(configuration);
     }

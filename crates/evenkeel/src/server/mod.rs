@@ -61,7 +61,8 @@ impl Server {
         Ok(Self { replica, webhook, health })
     }
 
-    /// The gate called `name`, which is closed until you open it.
+    /// The gate called `name`, which is closed until you open it. Running fails if a hook
+    /// [needs](crate::Hook::needs) a gate that was never asked for here.
     pub fn gate(&self, name: impl AsRef<str>) -> Gate {
         Gate::new(one_line(name.as_ref(), 200), &self.replica.gates)
     }
@@ -76,7 +77,8 @@ impl Server {
         self.health.address
     }
 
-    /// Serves until SIGTERM or Ctrl-C, then drains. A second Ctrl-C cuts the drain short.
+    /// Serves until SIGTERM or Ctrl-C, then drains. A second Ctrl-C cuts the drain short. Keep
+    /// whatever the handlers use alive until it returns.
     #[cfg(unix)]
     pub async fn run_until_signal(self) -> Result<(), Error> {
         let signals = crate::signals::Signals::listen()?;

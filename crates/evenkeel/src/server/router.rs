@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use evenkeel_core::review::conversion::Header;
-use evenkeel_core::review::{NotAReview, admission, conversion, decode};
+use evenkeel_core::review::{NotAReview, conversion, decode};
 use evenkeel_core::text::{is_service_path, one_line};
 use http::{Method, StatusCode};
 use http_body_util::Full;
@@ -99,13 +99,13 @@ impl Router {
             return Ok(application.forward(&self.replica, request, time).await);
         }
         if let Some((admission, meter)) = self.admissions.get(path) {
-            let request = admission::Request::parse(&body.take()).map_err(bad_request)?;
-            let (reply, outcome) =
-                admission.review(request, &self.replica.gates, time.deadline()).await;
+            let Replica { client, gates, .. } = &*self.replica;
+            let reviewed = admission.review(body.take_text()?, client, gates, time.deadline());
+            let (reply, outcome) = reviewed.await.map_err(bad_request)?;
             meter.record(outcome, time.begun.elapsed());
             Ok(reply::review(reply))
         } else if let Some(conversions) = self.conversions.get(path) {
-            let request = conversion::Request::parse(&body.take()).map_err(bad_request)?;
+            let request = conversion::Request::parse(&body.take_text()?).map_err(bad_request)?;
             Ok(self.convert(conversions, &request, time).await)
         } else {
             Err(reply::paced_retry(time.timeout, format!("this replica has no handler for {path}"))

@@ -139,3 +139,37 @@ async fn remarks_survive_a_denial_in_a_form_that_the_api_server_keeps() {
     assert_eq!(reply.warnings(), ["two lines"]);
     assert_eq!(Vec::from_iter(reply.audit().into_keys()), [format!("a-b{}", "c".repeat(60))]);
 }
+
+#[tokio::test]
+async fn a_test_can_close_a_gate_and_has_no_cluster_unless_it_gives_one() {
+    let look_up = async |_: Pod, request: Request<Pod>| {
+        kube::Api::<Pod>::default_namespaced(request.client())
+            .get("a")
+            .await
+            .map(drop)
+            .map_err(Denial::failed)
+    };
+    let webhooks = Webhooks::new("test")
+        .validate(evenkeel::Hook::new("a.example.com").needs("cache"), look_up);
+    let review = evenkeel::testing::Review::create(&Pod::default());
+    for (review, says) in
+        [(review.clone(), "has no cluster"), (review.gate_closed("cache"), "waiting for cache")]
+    {
+        let reply = review.send(&webhooks, "a.example.com").await;
+        assert!(reply.denial().unwrap().contains(says), "{reply:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_decoder_that_panics_fails_its_call_with_a_reply() {
+    struct Touchy;
+    impl<'de> serde::Deserialize<'de> for Touchy {
+        fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+            panic!("as asked")
+        }
+    }
+    let webhooks = Webhooks::new("test").validate_as("a.example.com", async |_: Touchy, _| Ok(()));
+    let reply =
+        evenkeel::testing::Review::create(&Pod::default()).send(&webhooks, "a.example.com").await;
+    assert!(reply.denial().unwrap().contains("panicked"));
+}

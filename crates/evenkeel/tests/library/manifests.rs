@@ -140,3 +140,23 @@ fn what_cannot_work_is_refused_with_the_way_out() {
         assert!(error.contains(says), "{error}");
     }
 }
+
+#[test]
+fn a_dormant_webhook_passes_lint() {
+    use evenkeel_core::audit::{self, Inventory, Source, manifest};
+    let findings = |yaml: &str| {
+        let objects = manifest::read("test", yaml.as_bytes()).unwrap().into_iter().map(Into::into);
+        let inventory = Inventory::new(objects, Source::Files).unwrap();
+        audit::lint(&inventory, jiff::Timestamp::now()).findings.len()
+    };
+    let yaml = webhooks().manifests(install().dormant("pods.example.com")).unwrap().to_string();
+    assert_eq!([findings(&yaml), findings(&yaml.replace("evenkeel.dev/waive", "a"))], [0, 1]);
+}
+
+#[test]
+fn the_users_own_objects_come_last_and_must_say_what_they_are() {
+    let own = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "own"}});
+    assert!(kinds(install().object(own)).ends_with("PodDisruptionBudget ConfigMap"));
+    let error = webhooks().manifests(install().object(json!({"kind": "A"}))).unwrap_err();
+    assert!(error.to_string().contains("lacks its apiVersion"), "{error}");
+}
