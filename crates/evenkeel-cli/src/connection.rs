@@ -13,9 +13,6 @@ use serde_json::Value;
 /// Above the 30 s that the API server gives a webhook, so that its own error arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
 
-/// The field manager of what [`patch`] writes.
-pub(crate) const MANAGER: &str = "evenkeel-drill";
-
 #[derive(Debug, clap::Args)]
 pub(crate) struct Connection {
     /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config.
@@ -97,14 +94,6 @@ pub(crate) async fn send(
 /// Gets an API path.
 pub(crate) async fn get(client: &Client, path: &str) -> kube::Result<Value> {
     send(client, http::Request::get(path), Vec::new()).await
-}
-
-/// Sends a JSON patch if `change` is a list, or else a merge patch.
-pub(crate) async fn patch(client: &Client, path: &str, change: &Value) -> kube::Result<Value> {
-    let kind = if change.is_array() { "json" } else { "merge" };
-    let request = http::Request::patch(format!("{path}?fieldManager={MANAGER}"));
-    let request = request.header(CONTENT_TYPE, format!("application/{kind}-patch+json"));
-    send(client, request, change.to_string().into_bytes()).await
 }
 
 /// The API server's own words, or else the deepest cause.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_core::audit::Webhook;
+use anyhow::{Context, Result};
 use evenkeel_core::audit::reply::Subject;
+use evenkeel_core::audit::{Call, Inventory, Labels, Match, Object, Webhook};
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -14,7 +15,54 @@ use crate::connection::get;
 #[derive(Default)]
 pub(crate) struct Discovery(Mutex<BTreeMap<String, Value>>);
 
+/// Where an object of the user's would be written.
+pub(crate) struct Place<'a> {
+    /// The API path of its collection.
+    pub collection: String,
+    object: &'a Object,
+    pub plural: String,
+    /// As admission sees it: for a Namespace, its own name.
+    namespace: &'a str,
+    namespace_labels: Option<Labels>,
+    versions: Vec<String>,
+}
+
 impl Discovery {
+    /// An object that names no namespace goes into the client's.
+    pub async fn place<'a>(
+        &self,
+        client: &'a Client,
+        inventory: &Inventory,
+        object: &'a Object,
+    ) -> Result<Place<'a>> {
+        let api_version = object.text("/apiVersion");
+        let is_its = |found: &Value| {
+            found["kind"] == object.kind()
+                && found["name"].as_str().is_some_and(|name| !name.contains('/'))
+        };
+        let resource = self.find(client, api_version, is_its).await.with_context(|| {
+            format!("the cluster does not serve the sample {} in {api_version}", object.reference())
+        })?;
+        let plural = resource["name"].as_str().unwrap_or_default();
+        let own = Some(object.namespace()).filter(|name| !name.is_empty());
+        let own = own.unwrap_or(client.default_namespace());
+        let (namespace, scope, namespace_labels) = match (resource["namespaced"] == true, plural) {
+            (true, _) => (own, format!("namespaces/{}/", escape(own)), inventory.labels_of(own)),
+            (false, "namespaces") => {
+                (object.name(), String::new(), Some(object.labels("/metadata/labels")))
+            }
+            (false, _) => ("", String::new(), None),
+        };
+        Ok(Place {
+            collection: format!("{}/{scope}{}", api_root(api_version), escape(plural)),
+            object,
+            plural: plural.into(),
+            namespace,
+            namespace_labels,
+            versions: self.versions(client, object.group()).await,
+        })
+    }
+
     /// The first resource in `api_version` for which `wanted` holds.
     pub async fn find(
         &self,
@@ -70,5 +118,34 @@ impl Discovery {
             known.insert(path.clone(), get(client, &path).await.unwrap_or_default());
         }
         known[&path].clone()
+    }
+}
+
+impl Place<'_> {
+    /// Whether `webhook` is sent this `operation`, when the object has these `labels`.
+    pub fn matches(&self, webhook: &Webhook, operation: &str, labels: &Labels) -> Match {
+        let call = Call {
+            operation,
+            group: self.object.group(),
+            version: self.version(),
+            resource: &self.plural,
+            namespace: self.namespace,
+            namespace_labels: self.namespace_labels.as_ref(),
+            objects: vec![labels],
+        };
+        webhook
+            .matches_any_version(&call, &Vec::from_iter(self.versions.iter().map(String::as_str)))
+    }
+
+    /// Whether `webhook` converts the object's kind, and that is stored in another version.
+    pub fn needs_conversion_by(&self, webhook: &Webhook) -> bool {
+        let mut versions = webhook.object.items("/spec/versions").iter();
+        webhook.name == format!("{}.{}", self.plural, self.object.group())
+            && versions
+                .any(|version| version["name"] == self.version() && version["storage"] != true)
+    }
+
+    fn version(&self) -> &str {
+        self.object.text("/apiVersion").rsplit('/').next().unwrap_or_default()
     }
 }

@@ -61,7 +61,7 @@ impl Sidecar {
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
         _ = logger.with_ansi(std::io::stderr().is_terminal()).try_init();
         let sidecar = sidecar::Sidecar {
-            secret: self.secret.unwrap_or_else(|| root_secret(&self.service)),
+            secret: self.secret.unwrap_or_else(|| sidecar::root_secret_of(&self.service)),
             service: self.service,
             certificates: certificates(self.adopt, self.follow),
             targets: self.targets.into_iter().collect(),
@@ -84,10 +84,6 @@ impl Drain {
         asked.with_context(|| format!("no sidecar listens in {}", self.control_dir.display()))?;
         Ok(Health::Well)
     }
-}
-
-pub(crate) fn root_secret(service: &str) -> String {
-    format!("{service}-root")
 }
 
 pub(crate) fn certificates(adopt: Option<String>, follow: Option<String>) -> Certificates {

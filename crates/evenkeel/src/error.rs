@@ -1,4 +1,4 @@
-//! What can go wrong before the server runs. Once it runs, it reports trouble and carries on.
+//! What keeps the server from running. Trouble with the cluster is only reported.
 
 use std::io;
 use std::net::SocketAddr;
@@ -31,6 +31,10 @@ pub enum Error {
     #[error("cannot start the webhook server: {0}")]
     #[non_exhaustive]
     Start(String),
+    /// A task that the server depends on has panicked, which is a bug in evenkeel.
+    #[error("the webhook server has stopped: {0}")]
+    #[non_exhaustive]
+    Stopped(String),
 }
 
 /// Fails with `problem` unless `holds`.

@@ -19,6 +19,8 @@ pub(crate) const HEALTH_PORT: u16 = 8081;
 pub const LISTEN: &str = "EVENKEEL_LISTEN";
 /// The variable for the address of probes and metrics.
 pub const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
+/// The variable for the size of the largest review.
+pub const BODY_LIMIT: &str = "EVENKEEL_BODY_LIMIT";
 /// The variable for the pod's name.
 pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
 
@@ -68,7 +70,7 @@ impl Options {
         read("EVENKEEL_NAMESPACE", &mut options.namespace, |name| text(name).map(Some))?;
         read("HOSTNAME", &mut options.pod_name, text)?;
         read(POD_NAME, &mut options.pod_name, text)?;
-        read("EVENKEEL_BODY_LIMIT", &mut options.body_limit, number)?;
+        read(BODY_LIMIT, &mut options.body_limit, number)?;
         read("EVENKEEL_CALL_LIMIT", &mut options.call_limit, number)?;
         for (variable, duration) in [
             ("EVENKEEL_CONNECTION_AGE", &mut options.connection_age),

@@ -55,7 +55,7 @@ impl Webhooks {
         let name = name.into();
         Self {
             service: name.clone(),
-            secret: format!("{name}-root"),
+            secret: root_secret_of(&name),
             name,
             certificates: Certificates::default(),
             admissions: Vec::new(),
@@ -285,4 +285,9 @@ impl Webhooks {
         }
         paths.into_iter().try_for_each(|path| crate::server::check_path(path))
     }
+}
+
+/// The usual name of the root Secret.
+pub fn root_secret_of(name: &str) -> String {
+    format!("{name}-root")
 }

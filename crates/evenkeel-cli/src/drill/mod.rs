@@ -77,8 +77,11 @@ impl Drill {
         ensure!(self.yes || confirmed()?, "nothing was changed: answer yes, or say --yes");
 
         let (interrupted, mut outcomes) = (interruption()?, Vec::new());
+        let flags = connection.kubectl_flags();
         for &scenario in &self.scenarios {
-            let outcome = self.run(scenario, &config, &subject, &rehearsal, &interrupted).await?;
+            let undo = Undo::new(&subject, &flags);
+            let outcome =
+                self.run(scenario, &config, &subject, &rehearsal, undo, &interrupted).await?;
             if self.output == Output::Text {
                 outcome.print()?;
             }
@@ -131,6 +134,7 @@ impl Drill {
         config: &Config,
         subject: &Subject,
         rehearsal: &Rehearsal,
+        mut undo: Undo<'_>,
         interrupted: &CancellationToken,
     ) -> Result<Outcome> {
         let pace = Pace {
@@ -141,7 +145,7 @@ impl Drill {
         };
         let failed_open = rehearsal.witness.read(subject).await;
         let load = Load::start(std::slice::from_ref(config), rehearsal.samples.clone(), pace)?;
-        let (mut undo, mut progress) = (Undo::new(subject), load.progress());
+        let mut progress = load.progress();
         let event = async {
             subject.settled().await;
             _ = progress.wait_for(|tally| tally.sent >= WORKERS.min(self.rate).into()).await;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use evenkeel_core::audit::{Call, Match, Object, Webhook};
+use evenkeel_core::audit::{Match, Object, Webhook};
 use evenkeel_core::trust::TargetKind;
 use futures::future::try_join_all;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::fail_open::{Metrics, Witness};
 use super::subject::Subject;
-use crate::cluster::{api_root, escape};
+use crate::cluster::escape;
 use crate::discovery::Discovery;
 use crate::load::{Expectation, Sample};
 
@@ -116,24 +116,9 @@ impl Rehearsal {
 
 impl<'a> Trial<'a> {
     async fn hold(subject: &'a Subject, discovery: &Discovery, object: &'a Object) -> Result<Self> {
-        let (client, api_version) = (&subject.client, object.text("/apiVersion"));
-        let is_it = |resource: &Value| {
-            resource["kind"] == object.kind()
-                && resource["name"].as_str().is_some_and(|name| !name.contains('/'))
-        };
-        let resource = discovery.find(client, api_version, is_it).await;
-        let resource =
-            resource.with_context(|| format!("the cluster has no such kind in {api_version}"))?;
-        let plural = resource["name"].as_str().unwrap_or_default();
-        let namespace = match (resource["namespaced"] == true, object.namespace()) {
-            (false, _) => "",
-            (true, "") => subject.namespace(),
-            (true, own) => own,
-        };
-        let place = Some(namespace).filter(|it| !it.is_empty());
-        let place = place.map(|it| format!("/namespaces/{}", escape(it))).unwrap_or_default();
-        let collection = format!("{}{place}/{}", api_root(api_version), escape(plural));
-        let own_path = format!("{collection}/{}", escape(object.name()));
+        let client = &subject.client;
+        let place = discovery.place(client, &subject.inventory, object).await?;
+        let own_path = format!("{}/{}", place.collection, escape(object.name()));
 
         // What `kubectl get` prints would be refused for these.
         let mut value = object.value.clone();
@@ -149,7 +134,7 @@ impl<'a> Trial<'a> {
         let unknown = Expectation::Fields(Vec::new());
         let sample = match exists {
             true => Sample::apply(&own_path, &value, unknown),
-            false => Sample::create(&collection, &value, unknown),
+            false => Sample::create(&place.collection, &value, unknown),
         };
         let mut answers = Vec::new();
         for round in 0..ROUNDS {
@@ -173,27 +158,15 @@ impl<'a> Trial<'a> {
 
         let [sent, answered] = [&object.value, &answered]
             .map(|value| Object::live(value.clone()).labels("/metadata/labels"));
-        let is_namespace = (object.group(), plural) == ("", "namespaces");
-        let labels =
-            if is_namespace { Some(sent.clone()) } else { subject.inventory.labels_of(namespace) };
-        let call = |labels_of_object| Call {
-            operation: if exists { "UPDATE" } else { "CREATE" },
-            group: object.group(),
-            version: api_version.rsplit('/').next().unwrap_or_default(),
-            resource: plural,
-            namespace: if is_namespace { object.name() } else { namespace },
-            namespace_labels: labels.as_ref(),
-            objects: vec![labels_of_object],
-        };
-        let versions = discovery.versions(client, object.group()).await;
-        let versions = Vec::from_iter(versions.iter().map(String::as_str));
-        let verdict = |webhook: &'a Webhook| match webhook.kind {
-            // A denial may come before any conversion.
-            TargetKind::Crd if denied_by.is_none() && converts(webhook, &call(&sent)) => Match::Yes,
-            TargetKind::Crd => Match::No,
-            _ if denied_by.is_some_and(|it| std::ptr::eq(it, webhook)) => Match::Yes,
-            TargetKind::Mutating => webhook.matches_any_version(&call(&sent), &versions),
-            TargetKind::Validating => webhook.matches_any_version(&call(&answered), &versions),
+        let operation = if exists { "UPDATE" } else { "CREATE" };
+        let verdict = |webhook: &'a Webhook| match (webhook.kind, denied_by) {
+            (_, Some(denier)) if std::ptr::eq(denier, webhook) => Match::Yes,
+            // A denial may come before the others have their turn.
+            (_, Some(_)) => Match::No,
+            (TargetKind::Crd, _) if place.needs_conversion_by(webhook) => Match::Yes,
+            (TargetKind::Crd, _) => Match::No,
+            (TargetKind::Mutating, _) => place.matches(webhook, operation, &sent),
+            (TargetKind::Validating, _) => place.matches(webhook, operation, &answered),
         };
         let matched = subject.webhooks.iter().map(|webhook| (webhook, verdict(webhook)));
         let matched = matched.filter(|(_, verdict)| *verdict != Match::No).collect();
@@ -213,13 +186,6 @@ async fn raises_count(subject: &Subject, sample: &Sample, webhook: &Webhook) -> 
     let others = Metrics::read(subject).await?.calls_since(&after, &webhook.name)?;
     let calls = after.calls_since(&before, &webhook.name)?;
     Some(calls >= BURST && calls >= others + BURST / 2)
-}
-
-/// Whether the call is in another version than the CRD stores.
-fn converts(webhook: &Webhook, call: &Call<'_>) -> bool {
-    let mut versions = webhook.object.items("/spec/versions").iter();
-    webhook.name == format!("{}.{}", call.resource, call.group)
-        && versions.any(|version| version["name"] == call.version && version["storage"] != true)
 }
 
 impl fmt::Display for Summary {

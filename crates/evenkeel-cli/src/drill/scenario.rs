@@ -18,10 +18,14 @@ const ANNOTATION: &str = "evenkeel.dev/drill";
 /// Of the pods of a ReplicaSet that shrinks, the one with the lowest goes first.
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-/// The writes by which a pod comes back. The first two are enough while the Deployment is as it was.
-const TO_RECOVER: [(&str, &str, &str); 5] = [
+/// The writes by which a pod comes back. The first five are enough while the Deployment
+/// stays as it is.
+const TO_RECOVER: [(&str, &str, &str); 8] = [
     ("CREATE", "", "pods"),
     ("CREATE", "", "pods/binding"),
+    ("CREATE", "", "serviceaccounts/token"),
+    ("UPDATE", "", "pods/status"),
+    ("UPDATE", "discovery.k8s.io", "endpointslices"),
     ("CREATE", "apps", "replicasets"),
     ("UPDATE", "apps", "replicasets"),
     ("UPDATE", "apps", "deployments"),
@@ -66,11 +70,13 @@ impl Scenario {
     /// Refuses a scenario that the webhook might never recover from.
     pub fn check(self, subject: &Subject) -> Result<()> {
         let replicas = subject.deployment.at("/spec/replicas").as_u64().unwrap_or(0);
-        let recreates = subject.findings.iter().any(|it| it.code == Code::UnsafeRollout);
+        // The finding can be waived.
+        let recreates = subject.deployment.text("/spec/strategy/type") == "Recreate"
+            || subject.findings.iter().any(|it| it.code == Code::UnsafeRollout);
         let needed = match self {
             Self::ColdStart => &TO_RECOVER[..],
             Self::Rollout if recreates => &TO_RECOVER,
-            Self::Evict | Self::Kill if replicas < 2 => &TO_RECOVER[..2],
+            Self::Evict | Self::Kill if replicas < 2 => &TO_RECOVER[..5],
             _ => return Ok(()),
         };
         let labels = ["/metadata/labels", "/spec/template/metadata/labels"];

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use evenkeel_core::audit::{self, Backend, Finding, Inventory, Object, Webhook};
 use evenkeel_core::text::is_dns_subdomain;
+use http::header::CONTENT_TYPE;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Client;
 use kube::core::Selector;
@@ -13,9 +14,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{FOR_PROBES, FOR_RULES, Snapshot, escape};
-use crate::connection::{api_error, get, patch};
+use crate::connection::{api_error, get, send};
 
 pub(super) const POLL: Duration = Duration::from_millis(250);
+
+/// The field manager of what the drill writes.
+pub(super) const MANAGER: &str = "evenkeel-drill";
 
 pub(super) struct Subject {
     pub client: Client,
@@ -118,6 +122,14 @@ impl Subject {
             tokio::time::sleep(POLL).await;
         }
     }
+}
+
+/// Sends a JSON patch if `change` is a list, or else a merge patch.
+pub(super) async fn patch(client: &Client, path: &str, change: &Value) -> kube::Result<Value> {
+    let kind = if change.is_array() { "json" } else { "merge" };
+    let request = http::Request::patch(format!("{path}?fieldManager={MANAGER}"));
+    let request = request.header(CONTENT_TYPE, format!("application/{kind}-patch+json"));
+    send(client, request, change.to_string().into_bytes()).await
 }
 
 fn is_settled(deployment: &Object, pods: &[Object]) -> bool {

@@ -1,27 +1,29 @@
 //! Puts back what a scenario changed, however it ended.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use evenkeel_core::audit::{Command, items};
 use serde_json::{Value, json};
 
-use super::subject::Subject;
-use crate::connection::{MANAGER, api_error, patch};
+use super::subject::{MANAGER, Subject, patch};
+use crate::connection::api_error;
 use crate::output;
 
 /// The webhook under drill may itself stand in the way for a while.
-const TRIES: u32 = 30;
+const PATIENCE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Undo<'a> {
     subject: &'a Subject,
+    /// What takes kubectl to the same cluster.
+    kubectl_flags: &'a [String],
     steps: Vec<Step>,
     /// Whether a step could not be taken.
     has_failed: bool,
 }
 
-/// A patch of one object. A JSON patch whose `test` fails finds the field restored already.
+/// A patch of one object. A JSON patch fills a field, if that is still empty.
 pub(super) struct Step {
     pub path: String,
     /// The object, as kubectl takes it.
@@ -30,8 +32,8 @@ pub(super) struct Step {
 }
 
 impl<'a> Undo<'a> {
-    pub fn new(subject: &'a Subject) -> Self {
-        Self { subject, steps: Vec::new(), has_failed: false }
+    pub fn new(subject: &'a Subject, kubectl_flags: &'a [String]) -> Self {
+        Self { subject, kubectl_flags, steps: Vec::new(), has_failed: false }
     }
 
     /// Makes `change` to the object of the `steps`, which take it back.
@@ -65,7 +67,9 @@ impl<'a> Undo<'a> {
                 let (namespace, patch) = (self.subject.namespace(), step.patch.to_string());
                 let words = ["patch", "-n", namespace, &step.reference, kind, "-p", &patch];
                 output::aside(format!("cannot restore {}: {error}. Run:", step.reference));
-                output::aside_whole(Command::kubectl(words));
+                output::aside_whole(Command::kubectl(
+                    self.kubectl_flags.iter().map(String::as_str).chain(words),
+                ));
                 self.has_failed = true;
             }
             self.disown(&step.path).await;
@@ -79,7 +83,7 @@ impl<'a> Undo<'a> {
     }
 
     async fn apply(&self, step: &Step) -> Result<()> {
-        let mut tries = 0;
+        let begun = Instant::now();
         loop {
             let error = match patch(&self.subject.client, &step.path, &step.patch).await {
                 Ok(_) => return Ok(()),
@@ -89,8 +93,7 @@ impl<'a> Undo<'a> {
             if step.patch.is_array() && self.is_moot(step).await {
                 return Ok(());
             }
-            tries += 1;
-            ensure!(tries < TRIES, api_error(error));
+            ensure!(begun.elapsed() < PATIENCE, api_error(error));
             tokio::time::sleep(PAUSE).await;
         }
     }
@@ -106,13 +109,13 @@ impl<'a> Undo<'a> {
         }
     }
 
-    /// Whether one of the step's tests no longer holds.
+    /// Whether someone else has filled what the step would.
     async fn is_moot(&self, step: &Step) -> bool {
         let Ok(object) = self.subject.get(&step.path).await else { return false };
         let mut operations = step.patch.as_array().into_iter().flatten();
         operations.any(|operation| {
             let found = operation["path"].as_str().and_then(|path| object.pointer(path));
-            operation["op"] == "test" && *found.unwrap_or(&Value::Null) != operation["value"]
+            operation["op"] == "add" && found.is_some_and(|found| found != "")
         })
     }
 }

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use evenkeel::sidecar::Sidecar;
-use evenkeel_core::audit::Object;
+use evenkeel_core::audit::{Object, account_of};
 use evenkeel_core::trust::TargetKind;
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Refusals, map, push, refusal, remove};
-use super::pod::account_of;
 use super::site::{POD, Site};
 
 const RBAC: &str = "rbac.authorization.k8s.io";

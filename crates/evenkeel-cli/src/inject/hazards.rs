@@ -1,6 +1,7 @@
 //! What would make an injection unsafe.
 
-use evenkeel_core::audit::{Call, Match, Object, injector_annotation, items};
+use evenkeel::sidecar::root_secret_of;
+use evenkeel_core::audit::{Call, Match, Object, account_of, injector_annotation, items};
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_core::trust::TargetKind;
 use serde_json::Value;
@@ -8,9 +9,8 @@ use serde_json::Value;
 use super::Inject;
 use super::draft::refusal;
 use super::mount::is_issued_for;
-use super::pod::{HEALTH_PORT_NAME, VOLUMES, account_of};
+use super::pod::{HEALTH_PORT_NAME, VOLUMES};
 use super::site::{Application, POD, SIDECAR, Site};
-use crate::sidecar::root_secret;
 
 /// Each kind that runs pods, and where it keeps their spec.
 const RUNNERS: [(&str, &str); 5] = [
@@ -38,7 +38,7 @@ pub(super) fn check(inject: &Inject, site: &Site<'_>, secret: Option<&str>) -> V
             refusals.push(refuse("its certificate's Secret has no valid name: give it one"));
         }
     }
-    let root = root_secret(&site.reference.name);
+    let root = root_secret_of(&site.reference.name);
     let taken = site.inventory.all("Secret", site.namespace()).find(|other| other.name() == root);
     refusals.extend(taken.map(|it| refusal(it, "", "the sidecar keeps its root there: rename it")));
     refusals.extend(aggregated_api(site));

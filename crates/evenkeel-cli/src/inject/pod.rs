@@ -1,7 +1,9 @@
 //! Puts the sidecar into a pod template.
 
-use evenkeel::sidecar::{HEALTH_LISTEN, HOLD_PATH, LISTEN, POD_NAME, READY_PATH, SELF_LINK};
-use evenkeel_core::audit::items;
+use evenkeel::sidecar::{
+    BODY_LIMIT, HEALTH_LISTEN, HOLD_PATH, LISTEN, POD_NAME, READY_PATH, SELF_LINK,
+};
+use evenkeel_core::audit::{account_of, items};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Refusals, map, maps, push, refusal, remove};
@@ -26,11 +28,6 @@ const USER: u32 = 65532;
 
 /// The drain's deadline, and time for its last calls. The application keeps its own grace after.
 const DRAIN_SECONDS: u64 = 30;
-
-pub(super) fn account_of(pod: &Value) -> &str {
-    let names = ["serviceAccountName", "serviceAccount"].into_iter();
-    names.filter_map(|key| pod[key].as_str()).find(|name| !name.is_empty()).unwrap_or("default")
-}
 
 pub(super) fn add_sidecar(
     inject: &Inject,
@@ -169,6 +166,10 @@ fn container(inject: &Inject, pod: &Value, args: &[String]) -> Value {
         if items(&pod["containers"]).iter().all(is_limited) {
             container["resources"]["limits"][resource] = limit.into();
         }
+    }
+    if container["resources"]["limits"]["memory"].is_string() {
+        // Enough for two objects of the largest size, and it halves what bodies can take.
+        push(&mut container, "env", json!({"name": BODY_LIMIT, "value": (8 << 20).to_string()}));
     }
     if !inject.openshift && pod["securityContext"]["runAsUser"].as_u64().unwrap_or(0) == 0 {
         container["securityContext"]["runAsUser"] = USER.into();

@@ -3,7 +3,7 @@
 //! A named target port is looked up in each pod. So the name of the application's port moves to
 //! the sidecar's, and the Service goes by that name.
 
-use evenkeel_core::audit::{Command, Object, items};
+use evenkeel_core::audit::{Command, Object, Workload};
 use serde_json::{Value, json};
 
 use super::Inject;
@@ -28,14 +28,12 @@ pub(super) fn point_at_sidecar(inject: &Inject, site: &Site<'_>, draft: &mut Dra
             draft.warn(two_steps(site, application));
         }
         keep_other_ports(inject, site, application, ours, draft);
-        let selects = |policy: &&Object| application.workload.is_selected_by(policy.at(SELECTOR));
+        let selects = |policy: &&Object| application.workload.is_isolated_by(policy);
         for policy in site.inventory.all("NetworkPolicy", site.namespace()).filter(selects) {
             open_policy(inject, application, policy, draft);
         }
     }
 }
-
-const SELECTOR: &str = "/spec/podSelector";
 
 /// The name that every old pod has for the application's port.
 fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
@@ -97,14 +95,11 @@ fn open_policy(
     policy: &Object,
     draft: &mut Draft<'_>,
 ) {
-    let admits = |rule: &Value, number: u64| {
-        items(&rule["ports"]).iter().any(|port| {
-            let first = port["port"].as_u64();
-            let last = port["endPort"].as_u64().or(first);
-            first.is_some() && (first..=last).contains(&Some(number))
-        })
+    let lacks = |rule: &Value| {
+        // A rule that goes by the name follows the name to the sidecar.
+        Workload::admits(rule, Some(application.port), None)
+            && !Workload::admits(rule, Some(inject.port.into()), None)
     };
-    let lacks = |rule: &Value| admits(rule, application.port) && !admits(rule, inject.port.into());
     if policy.items("/spec/ingress").iter().any(lacks) {
         let value = draft.change(policy, format!("admits the port {} too", inject.port));
         maps(value, "/spec/ingress")

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel::sidecar::Sidecar;
+use evenkeel::sidecar::{Sidecar, root_secret_of};
 use evenkeel_core::audit::{Backend, Inventory, Object, ServiceRef, Webhook, Workload, items};
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
 use evenkeel_core::trust::{TargetId, TargetKind};
@@ -88,7 +88,7 @@ impl<'a> Site<'a> {
         }
         let sidecar = Sidecar {
             service: name.clone(),
-            secret: sidecar::root_secret(name),
+            secret: root_secret_of(name),
             certificates: sidecar::certificates(adopt, follow),
             targets,
             guard,

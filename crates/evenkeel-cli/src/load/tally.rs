@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use evenkeel_core::audit::Layer;
 use evenkeel_core::text::one_line;
 use serde::Serialize;
 
@@ -106,16 +107,21 @@ impl Cause {
     /// The API server passes on the text of Go's errors, and nothing more structured.
     pub fn of(message: &str) -> Self {
         let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
-        if has(&["x509:", "tls:", "unable to load root certificates"]) {
-            Self::Tls
-        } else if has(&["EOF", "connection re", "broken pipe", "closed", "no endpoints"])
-            || has(&["no route to host", "unreachable"])
-        {
-            Self::Connection
-        } else if has(&["deadline exceeded", "timed out", "Timeout", "i/o timeout"]) {
-            Self::Timeout
-        } else {
-            Self::Other
+        match Layer::explain(message).0 {
+            Layer::Config | Layer::Tls => Self::Tls,
+            _ if has(&[
+                "deadline exceeded",
+                "timed out",
+                "Timeout",
+                "i/o timeout",
+                "timeout awaiting",
+            ]) =>
+            {
+                Self::Timeout
+            }
+            Layer::Tcp | Layer::Dns => Self::Connection,
+            _ if has(&["EOF", "broken pipe", "closed", "no endpoints"]) => Self::Connection,
+            _ => Self::Other,
         }
     }
 }

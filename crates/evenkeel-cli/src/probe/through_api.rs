@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use evenkeel_core::audit::{Call, Inventory, Layer, Match, Object, Probed, Route, Webhook};
+use anyhow::{Result, bail};
+use evenkeel_core::audit::{Inventory, Layer, Match, Object, Probed, Route, Webhook};
 use evenkeel_core::trust::TargetKind;
 use kube::Client;
 use serde_json::Value;
@@ -80,40 +80,11 @@ pub(super) async fn create(
     inventory: &Inventory,
     sample: &Object,
 ) -> Result<Vec<(usize, Probed)>> {
-    let (api_version, name) = (sample.text("/apiVersion"), sample.reference());
-    let is_its = |found: &Value| {
-        found["kind"] == sample.kind()
-            && found["name"].as_str().is_some_and(|name| !name.contains('/'))
-    };
-    let resource = discovery.find(client, api_version, is_its).await;
-    let resource = resource.with_context(|| {
-        format!("the cluster does not serve the sample {name} in {api_version}")
-    })?;
-    let plural = resource["name"].as_str().unwrap_or_default();
-    let own_namespace = Some(sample.namespace())
-        .filter(|name| !name.is_empty())
-        .unwrap_or(client.default_namespace());
-    let (namespace, scope) = match (resource["namespaced"] == true, plural) {
-        (true, _) => (own_namespace, format!("namespaces/{}/", escape(own_namespace))),
-        (false, "namespaces") => (sample.name(), String::new()),
-        (false, _) => ("", String::new()),
-    };
+    let (place, name) = (discovery.place(client, inventory, sample).await?, sample.reference());
+    let plural = &place.plural;
     let labels = sample.labels("/metadata/labels");
-    let namespace_labels =
-        if plural == "namespaces" { Some(labels.clone()) } else { inventory.labels_of(namespace) };
-    let call = Call {
-        operation: "CREATE",
-        group: sample.group(),
-        version: api_version.rsplit('/').next().unwrap_or_default(),
-        resource: plural,
-        namespace,
-        namespace_labels: namespace_labels.as_ref(),
-        objects: vec![&labels],
-    };
-    let versions = discovery.versions(client, sample.group()).await;
-    let versions: Vec<&str> = versions.iter().map(String::as_str).collect();
     let verdicts =
-        inventory.webhooks.iter().map(|webhook| webhook.matches_any_version(&call, &versions));
+        inventory.webhooks.iter().map(|webhook| place.matches(webhook, "CREATE", &labels));
     let matched: Vec<_> =
         verdicts.enumerate().filter(|(_, verdict)| *verdict != Match::No).collect();
     if matched.is_empty() {
@@ -122,8 +93,7 @@ pub(super) async fn create(
         );
     }
 
-    let (begun, path) =
-        (Instant::now(), format!("{}/{scope}{plural}?dryRun=All", api_root(api_version)));
+    let (begun, path) = (Instant::now(), format!("{}?dryRun=All", place.collection));
     let refusal = match send(
         client,
         http::Request::post(path),

@@ -6,7 +6,7 @@
 mod progress;
 mod survey;
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -125,7 +125,7 @@ impl Rotate {
                     Err(error) => vec![format!("the API server: {error:#}")],
                 };
                 if waiting_for != summary.waiting_for && std::io::stderr().is_terminal() {
-                    eprintln!("waiting for {}", one_line(&waiting_for.join(", and "), 500));
+                    output::aside(format!("waiting for {}", waiting_for.join(", and ")));
                 }
                 summary.waiting_for = waiting_for;
                 sleep(POLL).await;
@@ -142,25 +142,23 @@ impl Rotate {
 
     fn print(&self, summary: &Summary) -> Result<()> {
         let Summary { secret, old_root, new_root, waiting_for, .. } = summary;
-        let mut out = std::io::stdout().lock();
         let what = if self.revoke { "rotation and revocation" } else { "rotation" };
         match (self.output, self.wait, new_root.as_ref().filter(|_| summary.done)) {
             (Output::Json, ..) => output::json(summary)?,
-            (_, false, _) => {
-                writeln!(out, "secret {secret}: asked for the {what} of root {old_root}")?
-            }
-            (_, _, Some(new)) => {
-                writeln!(out, "secret {secret}: {what} done, from root {old_root} to {new}")?
-            }
+            (_, false, _) => output::line(format_args!(
+                "secret {secret}: asked for the {what} of root {old_root}"
+            ))?,
+            (_, _, Some(new)) => output::line(format_args!(
+                "secret {secret}: {what} done, from root {old_root} to {new}"
+            ))?,
             (_, _, None) => {
-                writeln!(
-                    out,
+                output::line(format_args!(
                     "secret {secret}: {what} not done after {:?}, and still waiting for:",
                     self.timeout
-                )?;
-                waiting_for
-                    .iter()
-                    .try_for_each(|reason| writeln!(out, "  {}", one_line(reason, 1000)))?;
+                ))?;
+                waiting_for.iter().try_for_each(|reason| {
+                    output::line(format_args!("  {}", one_line(reason, 1000)))
+                })?;
             }
         }
         Ok(())

@@ -141,7 +141,7 @@ fn a_network_policy_admits_the_new_port() {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
         "metadata": {"name": "hook", "namespace": "shop"},
-        "spec": {"podSelector": {}, "ingress": [{"ports": [{"port": 9443}]}]},
+        "spec": {"ingress": [{"ports": [{"port": 9443}]}]},
     });
     let policy = find(&inject(&with(policy), &[]), "NetworkPolicy");
     assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 19443);

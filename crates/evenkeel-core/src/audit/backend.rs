@@ -80,6 +80,25 @@ impl<'a> Workload<'a> {
         Selector::in_json_selects(selector, &self.labels)
     }
 
+    /// Whether a NetworkPolicy limits what reaches its pods.
+    pub fn is_isolated_by(&self, policy: &Object) -> bool {
+        let (types, selector) = (policy.items("/spec/policyTypes"), policy.at("/spec/podSelector"));
+        (types.is_empty() || types.contains(&"Ingress".into()))
+            && (selector.is_null() || self.is_selected_by(selector))
+    }
+
+    /// Whether an ingress `rule` covers the TCP port with this number, or with this name.
+    pub fn admits(rule: &Value, number: Option<u64>, name: Option<&str>) -> bool {
+        let covers = |port: &Value| {
+            let start = &port["port"];
+            let end = port["endPort"].as_u64().or(start.as_u64());
+            let in_range = start.is_u64() && (start.as_u64()..=end).contains(&number);
+            port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
+                && (start.is_null() || in_range || (name.is_some() && start.as_str() == name))
+        };
+        items(&rule["ports"]).is_empty() || items(&rule["ports"]).iter().any(covers)
+    }
+
     /// The ports that its containers declare.
     pub fn ports(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
         self.containers().flat_map(|container| items(&container["ports"]))
@@ -102,4 +121,10 @@ impl<'a> Workload<'a> {
             scaler.map_or(object.at("/spec/replicas"), |scaler| scaler.at("/spec/minReplicas"));
         (object.kind() != "DaemonSet").then(|| count.as_u64().unwrap_or(1))
     }
+}
+
+/// The ServiceAccount of a pod's spec.
+pub fn account_of(pod: &Value) -> &str {
+    let names = ["serviceAccountName", "serviceAccount"].into_iter();
+    names.filter_map(|key| pod[key].as_str()).find(|name| !name.is_empty()).unwrap_or("default")
 }

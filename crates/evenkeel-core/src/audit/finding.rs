@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Fix, Object, Webhook};
 
 /// Holds the codes, separated by commas, that are not to be reported for an object.
-pub const WAIVE_ANNOTATION: &str = "evenkeel.dev/waive";
+const WAIVE_ANNOTATION: &str = "evenkeel.dev/waive";
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

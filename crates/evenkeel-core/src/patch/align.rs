@@ -62,8 +62,12 @@ fn is_edited_in_place(before: &[Value], after: &[Value]) -> bool {
 
 /// Whether `seen` can be the typed view of `raw`.
 pub(super) fn may_be_one_item(raw: &Value, seen: &Value) -> bool {
-    let seen = merge_key(seen).filter(|(_, value)| value.is_string());
-    seen.is_none_or(|(key, value)| raw.get(key).is_none_or(|raw| raw.is_null() || raw == value))
+    // A type may read a number as text, or the reverse, and then nothing can be told.
+    let differ = |raw: &Value, seen: &Value| match (raw, seen) {
+        (Value::String(_), Value::String(_)) => raw != seen,
+        _ => raw.as_f64().zip(seen.as_f64()).is_some_and(|(raw, seen)| raw != seen),
+    };
+    merge_key(seen).is_none_or(|(key, value)| !differ(&raw[key], value))
 }
 
 struct Pairs<'a> {

@@ -1,4 +1,5 @@
-//! The review protocols, in v1 and v1beta1. Only what a handler asks for is parsed, and only once.
+//! The review protocols, in v1 and v1beta1. Only what a handler asks for is parsed, and if it
+//! fits, only once.
 
 pub mod admission;
 pub mod conversion;

@@ -208,3 +208,18 @@ fn editing_only_the_merge_key_keeps_the_item() {
     let (result, _) = patched(&raw, |mounts: &mut Vec<Mount>| mounts[0].mount_path = "/b".into());
     assert_eq!(result, json!([{"name": "data", "mountPath": "/b", "readOnly": true}]));
 }
+
+#[test]
+fn an_edit_in_a_set_that_is_sorted_by_a_number_lands_on_its_own_item() {
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    struct Port {
+        port: u16,
+        open: bool,
+    }
+    let raw = json!([{"port": 90, "open": false}, {"port": 80, "open": false}]);
+    let (result, _) = patched(&raw, |ports: &mut BTreeSet<Port>| {
+        ports.pop_first();
+        ports.insert(Port { port: 80, open: true });
+    });
+    assert_eq!(result, json!([{"port": 80, "open": true}, {"port": 90, "open": false}]));
+}

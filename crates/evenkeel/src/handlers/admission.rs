@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::request::Call;
-use super::{Outcome, PANICKED, contain};
+use super::{Outcome, PANICKED, contain, guard};
 use crate::gate::Gates;
 use crate::{Denial, Hook, Request};
 
@@ -83,7 +83,11 @@ impl Admission {
             let handled = contain(deadline, async { pending(call.clone()).await });
             handled.await.map_err(Denial::failed)?
         };
-        let verdict = verdict.await;
+        let verdict = match verdict.await {
+            // `failurePolicy: Ignore` does not cover a denial, and the guard must never block.
+            Err(_) if self.hook.name == guard::NAME => Ok(Vec::new()),
+            verdict => verdict,
+        };
         let outcome = match &verdict {
             Ok(_) => Outcome::Allowed,
             Err(denial) if denial.code() < 500 => Outcome::Denied,

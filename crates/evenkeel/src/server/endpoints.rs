@@ -4,19 +4,21 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_core::text::is_service_path;
 use http::header::{ALLOW, HeaderValue};
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
 use super::reply::{self, Reply, TEXT};
 use super::router::Router;
-use crate::metrics;
+use crate::error::require;
 use crate::peers::{REPORT_PATH, REPORT_TYPE};
 use crate::replica::Replica;
 use crate::sidecar::{self, HOLD_PATH, READY_PATH};
+use crate::{Error, metrics};
 
 /// Paths that no webhook can have.
-pub(super) const RESERVED: [&str; 3] = ["/livez", "/readyz", REPORT_PATH];
+const RESERVED: [&str; 3] = ["/livez", "/readyz", REPORT_PATH];
 
 /// The endpoints of one port. None of them changes anything.
 pub(super) struct Endpoints {
@@ -103,4 +105,17 @@ pub(super) fn wrong_method(method: &Method, allowed: &'static str) -> Reply {
     let mut reply = reply::refusal(StatusCode::METHOD_NOT_ALLOWED, cause);
     reply.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
     reply
+}
+
+/// Refuses a path that a Service reference can't have, or that the server uses itself.
+pub(crate) fn check_path(path: &str) -> Result<(), Error> {
+    require(is_service_path(path), || {
+        format!(
+            "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, \
+             digits, '-' and '.'"
+        )
+    })?;
+    require(!RESERVED.contains(&path), || {
+        format!("the server uses the path {path} itself: choose another")
+    })
 }

@@ -25,6 +25,8 @@ const MAX_CONNECTIONS: usize = 2048;
 /// many, the oldest is cut off.
 const MAX_LEAVING: usize = 512;
 
+const BACKLOG: u16 = 4096;
+
 pub(super) struct Listener {
     socket: TcpListener,
     pub address: SocketAddr,
@@ -84,10 +86,7 @@ impl Listener {
             }
         }
         // Closing the socket would reset the connections that wait in its backlog.
-        while let Some(Ok((stream, _))) = self.socket.accept().now_or_never() {
-            open.admit(stream);
-        }
-        drop(self);
+        backlog(self.socket).for_each(|stream| open.admit(stream));
         open.part_from_oldest(usize::MAX);
         while open.tasks.join_next().await.is_some() {}
     }
@@ -128,6 +127,19 @@ impl Open {
     }
 }
 
+/// Asks the system itself. tokio would stop early, on its budget or on what it last heard.
+fn backlog(socket: TcpListener) -> impl Iterator<Item = TcpStream> {
+    let socket = socket.into_std();
+    let accepted = std::iter::from_fn(move || match socket.as_ref().ok()?.accept() {
+        Err(error) if error.kind() != io::ErrorKind::ConnectionAborted => None,
+        accepted => Some(accepted),
+    });
+    accepted.take(BACKLOG.into()).filter_map(|accepted| {
+        let (stream, _) = accepted.ok()?;
+        stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)).ok()
+    })
+}
+
 fn open(address: SocketAddr) -> io::Result<Listener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
@@ -136,7 +148,7 @@ fn open(address: SocketAddr) -> io::Result<Listener> {
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    socket.listen(4096)?;
+    socket.listen(BACKLOG.into())?;
     let socket = TcpListener::from_std(socket.into())?;
     Ok(Listener { address: socket.local_addr()?, socket })
 }

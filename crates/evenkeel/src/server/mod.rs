@@ -3,6 +3,7 @@
 mod allowance;
 mod body;
 mod connection;
+mod conversion;
 mod endpoints;
 mod listener;
 pub(crate) mod reply;
@@ -30,7 +31,7 @@ use crate::sidecar::Application;
 use crate::{Error, Gate, Options, Webhooks, lifecycle, peers, trust};
 
 pub(crate) use allowance::Allowance;
-pub(crate) use router::check_path;
+pub(crate) use endpoints::check_path;
 pub(crate) use shedding::Pulse;
 pub(crate) use tls::{Presented, unverified_client};
 
@@ -123,7 +124,7 @@ impl Server {
             () = shutdown => {}
             // These never end by themselves. A replica that has lost one must not look healthy.
             Some(Err(error)) = background.join_next() => {
-                return Err(Error::Start(error.to_string()));
+                return Err(Error::Stopped(error.to_string()));
             }
         }
         let deadline = Instant::now() + replica.options.drain.deadline + LAST_CALLS;

@@ -3,23 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use evenkeel_core::review::conversion::Header;
-use evenkeel_core::review::{NotAReview, conversion, decode};
-use evenkeel_core::text::{is_service_path, one_line};
+use evenkeel_core::review::{NotAReview, conversion};
 use http::{Method, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Allowance;
 use super::body::Bodies;
-use super::endpoints::{RESERVED, wrong_method};
+use super::endpoints::wrong_method;
 use super::reply::{self, Reply};
-use crate::error::require;
-use crate::handlers::{Admission, Outcome, Refusal};
+use crate::Conversion;
+use crate::handlers::{Admission, Outcome};
 use crate::metrics::Meter;
 use crate::replica::Replica;
-use crate::{Conversion, Error};
 
 /// Where handlers are served unless the user chooses a path.
 const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
@@ -30,8 +28,7 @@ pub(super) struct Router {
     conversions: HashMap<String, Vec<(Conversion, Meter)>>,
     bodies: Bodies,
     /// For the calls in hand, by path, so that a webhook that is stuck leaves the others be.
-    places: HashMap<String, Semaphore>,
-    other_places: Semaphore,
+    places: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 impl Router {
@@ -53,13 +50,11 @@ impl Router {
                 .push((conversion.clone(), meter));
         }
         let bodies = Bodies::new(replica.options.body_limit);
-        let places = || Semaphore::new(replica.options.call_limit.min(Semaphore::MAX_PERMITS));
         Self {
             admissions: admissions.collect(),
             conversions,
             bodies,
-            places: replica.knows.paths.iter().map(|path| (path.clone(), places())).collect(),
-            other_places: places(),
+            places: Mutex::default(),
             replica,
         }
     }
@@ -89,7 +84,7 @@ impl Router {
             *self.replica.last_call.lock() = Some(time.begun);
         }
         let mut body = self.bodies.read(incoming, time.timeout).await?;
-        let places = self.places.get(path).unwrap_or(&self.other_places);
+        let places = self.places_of(path, known);
         let Some(_place) = places.try_acquire().ok().filter(|_| self.replica.pulse.admits()) else {
             drop(body);
             return Err(reply::paced_retry(time.timeout, "this replica is overloaded").await);
@@ -106,11 +101,20 @@ impl Router {
             Ok(reply::review(reply))
         } else if let Some(conversions) = self.conversions.get(path) {
             let request = conversion::Request::parse(&body.take_text()?).map_err(bad_request)?;
-            Ok(self.convert(conversions, &request, time).await)
+            Ok(super::conversion::answer(&self.replica, conversions, &request, time).await)
         } else {
             Err(reply::paced_retry(time.timeout, format!("this replica has no handler for {path}"))
                 .await)
         }
+    }
+
+    /// Paths that nothing registers share one limit, since anyone can make one up.
+    fn places_of(&self, path: &str, known: bool) -> Arc<Semaphore> {
+        let is_real = known || self.replica.trust.borrow().registration.routes.contains_key(path);
+        let limit = self.replica.options.call_limit.min(Semaphore::MAX_PERMITS);
+        let mut places = self.places.lock();
+        let of_path = places.entry(if is_real { path } else { "" }.to_owned());
+        of_path.or_insert_with(|| Arc::new(Semaphore::new(limit))).clone()
     }
 
     /// In an upgrade the registration changes before the pods do. The API server may also hear of
@@ -119,65 +123,6 @@ impl Router {
         self.replica.trust.borrow().registration.calls.paths.contains(path)
             || (time.stated && OWN_PREFIXES.iter().any(|prefix| path.starts_with(prefix)))
     }
-
-    async fn convert(
-        &self,
-        conversions: &[(Conversion, Meter)],
-        request: &conversion::Request,
-        time: Allowance,
-    ) -> Reply {
-        let failure = |cause: &str| reply::review(request.reply(Err(&one_line(cause, 1000))));
-        let headers: Vec<Header> =
-            match request.objects.iter().map(|object| decode(object)).collect() {
-                Ok(headers) => headers,
-                Err(misfit) => {
-                    return failure(&format!("an object does not say what it is: {misfit}"));
-                }
-            };
-        let Some(first) = headers.first() else {
-            return reply::review(request.reply(Ok(&[])));
-        };
-        let for_all =
-            |(conversion, _): &&(Conversion, Meter)| headers.iter().all(|h| conversion.is_for(h));
-        let Some((conversion, meter)) = conversions.iter().find(for_all) else {
-            let cause =
-                format!("this replica does not convert {} of {}", first.kind, first.api_version);
-            return if time.stated {
-                reply::paced_retry(time.timeout, cause).await
-            } else {
-                failure(&cause)
-            };
-        };
-        let (reply, outcome) = match conversion.review(request, &headers, time.deadline()).await {
-            Ok((reply, outcome)) => (reply::review(reply), outcome),
-            Err(Refusal::Malformed(cause)) => (failure(&cause), Outcome::Failed),
-            Err(Refusal::UnknownVersion(version)) => {
-                let name = format!("{}/{version}", conversion.crd_name);
-                let registered =
-                    self.replica.trust.borrow().registration.calls.versions.contains(&name);
-                let cause = format!("this replica cannot convert {name}");
-                match registered || time.stated {
-                    true => (reply::paced_retry(time.timeout, cause).await, Outcome::Retried),
-                    false => (failure(&cause), Outcome::Failed),
-                }
-            }
-        };
-        meter.record(outcome, time.begun.elapsed());
-        reply
-    }
-}
-
-/// Refuses a path that a Service reference can't have, or that the server uses itself.
-pub(crate) fn check_path(path: &str) -> Result<(), Error> {
-    require(is_service_path(path), || {
-        format!(
-            "a webhook cannot have the path {path:?}: start with '/', and use lowercase letters, \
-             digits, '-' and '.'"
-        )
-    })?;
-    require(!RESERVED.contains(&path), || {
-        format!("the server uses the path {path} itself: choose another")
-    })
 }
 
 fn bad_request(error: NotAReview) -> Reply {

@@ -23,7 +23,8 @@ pub(crate) use self::hold::hold;
 pub use self::{certificate::FILES, control::SELF_LINK, control::request_drain, run::Pod};
 use crate::handlers::guard;
 use crate::manifests::{rbac, registration};
-pub use crate::options::{HEALTH_LISTEN, LISTEN, POD_NAME};
+pub use crate::options::{BODY_LIMIT, HEALTH_LISTEN, LISTEN, POD_NAME};
+pub use crate::webhooks::root_secret_of;
 use crate::{Certificates, Error, Install, Webhooks};
 
 /// Where the webhook's port answers the readiness probe. `/readyz` is the application's.

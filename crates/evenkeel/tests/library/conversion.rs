@@ -155,3 +155,11 @@ async fn the_round_trip_assertion_catches_a_lost_field() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn the_guard_lets_through_a_crd_that_it_cannot_read() {
+    let deep = (0..200).fold(json!({}), |schema, _| json!({"items": schema}));
+    let review = evenkeel::testing::Review::update(&json!({}), &deep);
+    let webhooks = Webhooks::new("test").convert(hub());
+    assert!(review.send(&webhooks, "crd-guard.evenkeel.dev").await.allowed());
+}

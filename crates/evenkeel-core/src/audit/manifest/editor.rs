@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{decode, documents, read, splice, unpack};
+use super::{decode, documents, json_parts, read, splice, unpack};
 use crate::audit::{BadInput, Object};
 
 const BOM: char = '\u{feff}';
@@ -120,19 +119,6 @@ impl Editor {
 fn says(text: &str, value: &Value) -> bool {
     let expected = crate::patch::without_nulls(value);
     documents(text).is_ok_and(|read| matches!(&read[..], [only] if only.value == expected))
-}
-
-fn json_parts(text: &str) -> Option<Vec<&str>> {
-    text.trim_start().starts_with(['{', '[']).then_some(())?;
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut parts, mut start) = (Vec::new(), 0);
-    while let Some(value) = stream.next() {
-        value.ok()?;
-        parts.push(&text[start..stream.byte_offset()]);
-        start = stream.byte_offset();
-    }
-    parts.push(&text[start..]);
-    Some(parts)
 }
 
 /// A marker at the start of a line is always one, even in a block of text.

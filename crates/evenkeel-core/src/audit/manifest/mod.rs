@@ -81,14 +81,8 @@ fn plain_lines(text: &str) -> Cow<'_, str> {
 
 /// JSON values one after another, as kubectl prints them. That is not YAML.
 fn json_stream(text: &str) -> Option<Vec<Object>> {
-    if !text.trim_start().starts_with(['{', '[']) {
-        return None;
-    }
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut documents, mut start, mut lines_before) = (Vec::new(), 0, 0);
-    while let Some(skipped) = stream.next() {
-        skipped.ok()?;
-        let source = &text[start..stream.byte_offset()];
+    let (mut documents, mut lines_before) = (Vec::new(), 0);
+    for source in json_parts(text)?.into_iter().filter(|part| !part.trim().is_empty()) {
         // The YAML parser knows lines, but refuses a few things that JSON allows.
         let mut document = match yaml::parse(source).ok().and_then(|mut parsed| parsed.pop()) {
             Some(document) => document,
@@ -99,9 +93,23 @@ fn json_stream(text: &str) -> Option<Vec<Object>> {
         };
         document.lines.values_mut().for_each(|line| *line += lines_before);
         documents.push(document);
-        (start, lines_before) = (stream.byte_offset(), lines_before + source.matches('\n').count());
+        lines_before += source.matches('\n').count();
     }
     Some(documents)
+}
+
+/// The text of each value in such a stream, and then what follows the last.
+fn json_parts(text: &str) -> Option<Vec<&str>> {
+    text.trim_start().starts_with(['{', '[']).then_some(())?;
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut parts, mut start) = (Vec::new(), 0);
+    while let Some(value) = stream.next() {
+        value.ok()?;
+        parts.push(&text[start..stream.byte_offset()]);
+        start = stream.byte_offset();
+    }
+    parts.push(&text[start..]);
+    Some(parts)
 }
 
 /// A parser trips over a template action on its line, or soon after it.

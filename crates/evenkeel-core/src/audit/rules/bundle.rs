@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Case;
 use crate::audit::Severity::{Error, Warning};
-use crate::audit::{Code, Fix, injector_annotation};
+use crate::audit::{Code, Fix, account_of, injector_annotation};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const FIELD: &str = "/clientConfig/caBundle";
@@ -62,9 +62,10 @@ fn injector(case: &Case<'_>) -> Option<String> {
     if let Some(annotation) = injector_annotation(target) {
         return Some(format!("the injector that {annotation} asks for"));
     }
-    let workload = case.backend?.workloads.iter().find(|workload| {
-        let account = workload.pod()["serviceAccountName"].as_str().unwrap_or("default");
-        inventory.may_write(account, target)
-    })?;
+    let workload = case
+        .backend?
+        .workloads
+        .iter()
+        .find(|workload| inventory.may_write(account_of(workload.pod()), target))?;
     Some(format!("{}, by its RBAC", workload.object.reference()))
 }

@@ -6,7 +6,6 @@ use super::Case;
 use crate::audit::Severity::{Error, Warning};
 use crate::audit::backend::{Backend, Workload};
 use crate::audit::object::items;
-use crate::audit::selector::Selector;
 use crate::audit::{Address, Code, Fix, Object, ServiceRef};
 
 pub(super) fn check(case: &mut Case<'_>) {
@@ -146,32 +145,17 @@ fn check_policies(
     workload: &Workload<'_>,
     number: &Value,
 ) {
-    let isolates = |policy: &&Object| {
-        let (types, selector) = (policy.items("/spec/policyTypes"), policy.at("/spec/podSelector"));
-        (types.is_empty() || types.contains(&"Ingress".into()))
-            && (selector.is_null() || Selector::in_json_selects(selector, &workload.labels))
-    };
     let policies: Vec<_> = case
         .inventory
         .all("NetworkPolicy", &backend.reference.namespace)
-        .filter(isolates)
+        .filter(|policy| workload.is_isolated_by(policy))
         .collect();
     let Some(&first) = policies.first().filter(|_| workload.pod()["hostNetwork"] != true) else {
         return;
     };
-    let is_ours = |port: &Value| {
-        let (start, name) = (&port["port"], workload.port(number).map(|port| &port["name"]));
-        let in_range = start.is_u64()
-            && (start.as_u64()..=port["endPort"].as_u64()).contains(&number.as_u64());
-        port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
-            && (start.is_null() || start == number || Some(start) == name || in_range)
-    };
     let rules = policies.iter().flat_map(|policy| policy.items("/spec/ingress"));
-    let open: Vec<_> = rules
-        .filter(|rule| {
-            items(&rule["ports"]).is_empty() || items(&rule["ports"]).iter().any(is_ours)
-        })
-        .collect();
+    let name = workload.port(number).and_then(|port| port["name"].as_str());
+    let open: Vec<_> = rules.filter(|rule| Workload::admits(rule, number.as_u64(), name)).collect();
     let sources = || open.iter().map(|rule| items(&rule["from"]));
     if sources().any(<[Value]>::is_empty)
         || sources().flatten().any(|from| from["ipBlock"]["cidr"] == "0.0.0.0/0")
