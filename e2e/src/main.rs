@@ -17,7 +17,7 @@ enum Program {
     #[command(subcommand)]
     WidgetOperator(widget_operator::Command),
     /// The evenkeel command, as it ships.
-    Evenkeel(evenkeel_cli::Cli),
+    Evenkeel(Box<evenkeel_cli::Cli>),
     /// The example, changed for one test.
     Variant(variant::Variant),
     /// The example's webhooks, written the way that goes wrong.

@@ -12,7 +12,7 @@ use crate::{assert_lossless, installed};
 
 async fn inject(stage: &Stage, pem: &str) -> anyhow::Result<()> {
     for target in TARGETS {
-        stage::set_bundles(&stage, target, pem, "issuer").await?;
+        stage::set_bundles(stage, target, pem, "issuer").await?;
     }
     Ok(())
 }
@@ -31,7 +31,7 @@ async fn all_serve(stage: &Stage, issue: &Issue) -> anyhow::Result<()> {
 
 async fn change_ca_with_overlap(stage: &Stage, flags: &[&str]) {
     let [old, new] = [(); 2].map(|()| Layout::CertManager.issue().unwrap());
-    stage::put_secret(&stage, "theirs", &old.secret).await.unwrap();
+    stage::put_secret(stage, "theirs", &old.secret).await.unwrap();
     inject(stage, &old.bundle).await.unwrap();
     let pods =
         stage.serve(&stage.variant(flags).env("EVENKEEL_CONNECTION_AGE", "0s"), 2).await.unwrap();
@@ -41,9 +41,9 @@ async fn change_ca_with_overlap(stage: &Stage, flags: &[&str]) {
     };
     let change = async {
         let torn = [("tls.crt", new.served.0.clone()), ("tls.key", old.served.1.clone())];
-        stage::put_secret(&stage, "theirs", &torn).await?;
+        stage::put_secret(stage, "theirs", &torn).await?;
         all_show("an update may be half done").await?;
-        stage::put_secret(&stage, "theirs", &new.secret).await?;
+        stage::put_secret(stage, "theirs", &new.secret).await?;
         all_show("[+]api ok").await?;
         ensure!(!pods.iter().any(|pod| has_served(pod, &new)), "no bundle trusts it yet");
         inject(stage, &format!("{}{}", old.bundle, new.bundle)).await?;

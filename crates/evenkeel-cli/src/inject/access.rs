@@ -7,7 +7,7 @@ use evenkeel_core::audit::{Object, account_of};
 use evenkeel_core::trust::TargetKind;
 use serde_json::{Value, json};
 
-use super::draft::{Draft, Refusals, map, push, refusal, remove};
+use super::draft::{Draft, Refusals, map, push, refusal, remove, set};
 use super::site::{POD, Site};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -61,7 +61,7 @@ pub(super) fn grant(
 fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut Draft<'_>) {
     let value = draft.change(workload, format!("runs as serviceaccount/{account}"));
     remove(value, POD, "serviceAccount");
-    value.pointer_mut(POD).map(|pod| pod["serviceAccountName"] = account.into());
+    set(value, POD, "serviceAccountName", account);
     let namespace = site.namespace();
     let bindings =
         ["RoleBinding", "ClusterRoleBinding"].map(|kind| site.inventory.everywhere(kind));

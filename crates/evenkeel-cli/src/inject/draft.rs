@@ -108,6 +108,13 @@ pub(super) fn maps<'v>(value: &'v mut Value, pointer: &str) -> impl Iterator<Ite
     list.into_iter().flatten().filter(|item| item.is_object())
 }
 
+/// Sets the member `key` of the map at `pointer`.
+pub(super) fn set(value: &mut Value, pointer: &str, key: &str, new: impl Into<Value>) {
+    if let Some(members) = value.pointer_mut(pointer).and_then(Value::as_object_mut) {
+        members.insert(key.into(), new.into());
+    }
+}
+
 /// Takes `key` out of the map at `pointer`.
 pub(super) fn remove(value: &mut Value, pointer: &str, key: &str) {
     value.pointer_mut(pointer).and_then(Value::as_object_mut).map(|members| members.remove(key));

@@ -6,7 +6,7 @@ use evenkeel::sidecar::{
 use evenkeel_core::audit::{account_of, items};
 use serde_json::{Value, json};
 
-use super::draft::{Draft, Refusals, map, maps, push, refusal, remove};
+use super::draft::{Draft, Refusals, map, maps, push, refusal, remove, set};
 use super::mount::Mount;
 use super::routing::port_name;
 use super::site::{Application, POD, SIDECAR, Site, target_flag};
@@ -89,7 +89,7 @@ pub(super) fn add_sidecar(
             .extend(mount.aliases.iter().map(|(name, file)| format!("finds {file} as {name} too")));
     }
     for what in changes {
-        draft.change(object, what).pointer_mut(POD).map(|spec| spec.clone_from(&pod));
+        set(draft.change(object, what), "/spec/template", "spec", pod.clone());
     }
 }
 
@@ -122,7 +122,7 @@ pub(super) fn refresh(
         }
         if object.at(&place)["image"] != inject.image {
             let value = draft.change(object, "changed the sidecar's image");
-            value.pointer_mut(&place).map(|sidecar| sidecar["image"] = inject.image.clone().into());
+            set(value, &place, "image", inject.image.clone());
         }
     }
     Ok(())
@@ -191,8 +191,10 @@ fn move_port_name(
             .for_each(|port| remove(port, "", "name"));
         for user in ["livenessProbe", "readinessProbe", "startupProbe", "lifecycle/postStart"] {
             for by in ["httpGet", "tcpSocket"] {
-                let port = container.pointer_mut(&format!("/{user}/{by}/port"));
-                port.filter(|port| **port == name).map(|port| *port = application.port.into());
+                let action = format!("/{user}/{by}");
+                if container.pointer(&action).is_some_and(|action| action["port"] == name) {
+                    set(container, &action, "port", application.port);
+                }
             }
         }
     }
@@ -206,8 +208,9 @@ fn take_over(mount: &Mount, application: &Application<'_>, pod: &mut Value) {
         .filter(|each| is_old(each))
         .for_each(|each| each["name"] = CERTIFICATE.into());
     let mut containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
-    if !containers.any(|container| items(&container["volumeMounts"]).iter().any(is_old)) {
-        pod["volumes"].as_array_mut().map(|volumes| volumes.retain(|volume| !is_old(volume)));
+    let is_used = containers.any(|container| items(&container["volumeMounts"]).iter().any(is_old));
+    if let Some(volumes) = pod["volumes"].as_array_mut().filter(|_| !is_used) {
+        volumes.retain(|volume| !is_old(volume));
     }
 }
 

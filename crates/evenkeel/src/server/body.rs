@@ -39,7 +39,6 @@ impl Body<'_> {
     }
 
     /// As [`take`](Self::take). One check of the whole spares the parser one for each string.
-    #[expect(clippy::result_large_err, reason = "the error is the reply, as all along this path")]
     pub fn take_text(&mut self) -> Result<String, Reply> {
         String::from_utf8(self.take())
             .map_err(|_| reply::refusal(StatusCode::BAD_REQUEST, "the body is not UTF-8"))

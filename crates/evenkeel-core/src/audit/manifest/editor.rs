@@ -84,7 +84,9 @@ impl Editor {
             for (index, object) in edits.changed.range(own.clone()) {
                 let (document, place) = &part.places[index - first];
                 let values = values.get_or_insert_with(|| part.values.clone());
-                values[*document].pointer_mut(place).map(|old| old.clone_from(object));
+                if let Some(old) = values[*document].pointer_mut(place) {
+                    old.clone_from(object);
+                }
             }
             match values {
                 Some(values) => output += &same_endings(self.rewrite(part, &values)),
