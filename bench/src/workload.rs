@@ -14,7 +14,10 @@ use crate::server::Side;
 
 const UID: &str = "6f2c1f0e-8f0b-4b57-9d0e-3c1b7a5d2e41";
 
-pub const FLOOR_REPLY: &str = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":"6f2c1f0e-8f0b-4b57-9d0e-3c1b7a5d2e41","allowed":true}}"#;
+pub const FLOOR_REPLY: &str = concat!(
+    r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","#,
+    r#""response":{"uid":"6f2c1f0e-8f0b-4b57-9d0e-3c1b7a5d2e41","allowed":true}}"#,
+);
 
 pub struct Workload {
     path: &'static str,

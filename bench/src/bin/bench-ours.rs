@@ -34,7 +34,7 @@ async fn toil(_: Pod, _: Request<Pod>) -> Result<(), Denial> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    widget_operator::init_logging();
+    tracing_subscriber::fmt().init();
     let at = |name: &str, path: &str| Hook::new(format!("{name}.example.com")).path(path);
     let webhooks = Webhooks::new("widget-operator")
         .without_crd_guard()

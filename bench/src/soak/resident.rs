@@ -48,7 +48,11 @@ impl Resident {
     pub async fn press(&self, node: &Node, is_over: impl Fn() -> bool) -> Result<Usage> {
         let object = widget("v1", "direct", json!({"replicas": 3}));
         let request = json!({"uid": "1", "operation": "CREATE", "object": object});
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let review = json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": request,
+        });
         let (mut usage, mut due) = (Usage::default(), Instant::now());
         while !is_over() {
             let roots = stage::bundles_in(&node.get(VALIDATING).await?)?.remove(0);

@@ -72,7 +72,12 @@ async fn three_versions_convert_under_an_issuers_certificate() {
 
     let backups = |version| format!("/apis/example.com/{version}/namespaces/default/backups");
     let spec = json!({"cron": "@daily", "bucket": "cold"});
-    let beta = json!({"apiVersion": "example.com/v1beta1", "kind": "Backup", "metadata": {"name": "a"}, "spec": spec});
+    let beta = json!({
+        "apiVersion": "example.com/v1beta1",
+        "kind": "Backup",
+        "metadata": {"name": "a"},
+        "spec": spec,
+    });
     let created = || async { plane.send("POST", &backups("v1beta1"), &beta).await.map(drop) };
     until("it serves", created).await.unwrap();
     let alpha: Value = plane.get(&(backups("v1alpha1") + "/a")).await.unwrap();

@@ -7,18 +7,19 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use bytes::Bytes;
 use evenkeel_e2e::direct::Dialer;
-use evenkeel_e2e::stage::{Stage, VALIDATING};
-use evenkeel_testkit::{Pod, Template, until};
+use evenkeel_e2e::stage::{self, Stage, VALIDATING};
+use evenkeel_testkit::{ControlPlane, Pod, Template};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::json;
-use tokio::net::TcpSocket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::installed;
+use crate::{PROGRAM, installed};
 
 const VALIDATE: &str = "/validate/validate.widgets.example.com?timeout=1s";
 const MUTATE: &str = "/mutate/default.widgets.example.com?timeout=1s";
@@ -159,8 +160,7 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
 
     // With no drain, a hold ends by itself and changes nothing.
     let hold = || async {
-        use tokio::io::{AsyncReadExt, AsyncWriteExt};
-        let mut stream = tokio::net::TcpStream::connect((pod.address().ip(), 8081)).await?;
+        let mut stream = TcpStream::connect((pod.address().ip(), 8081)).await?;
         stream.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await?;
         stream.read_to_string(&mut String::new()).await
     };
@@ -174,5 +174,30 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
     assert!(pod.log().contains("leaving: "), "the hold ended before the drain:\n{}", pod.log());
     assert!(pod.is_running(), "it left before the kubelet's signal");
     pod.terminate();
-    until("it ends", || pod.gone()).await.unwrap();
+    pod.gone().await.unwrap();
+}
+
+#[tokio::test]
+async fn the_step_that_inject_gives_keeps_a_live_bundle_that_the_original_set() {
+    let original = include_str!("../../../crates/evenkeel-cli/tests/cli/kubebuilder.yaml");
+    let with_bundle =
+        original.replace("  clientConfig:\n", "  clientConfig:\n    caBundle: Cg==\n");
+    let plane = ControlPlane::start().await.unwrap();
+    plane.kubectl(&["create", "namespace", "shop"]).await.unwrap();
+    let mut inject = plane.command(PROGRAM);
+    inject.args(["evenkeel", "inject", "--image=example.com/evenkeel:1"]);
+    inject.arg(plane.write_file("original.yaml", &with_bundle).unwrap());
+    let injected = String::from_utf8(inject.output().await.unwrap().stdout).unwrap();
+    let target = VALIDATING.replace("widget-operator", "shop");
+    for takes_the_step in [false, true] {
+        plane.apply(&with_bundle).await.unwrap();
+        stage::set_bundles(&plane, &target, "live", "cainjector").await.unwrap();
+        if takes_the_step {
+            plane.kubectl_with(&["apply", "set-last-applied", "-f", "-"], original).await.unwrap();
+        }
+        plane.apply(&injected).await.unwrap();
+        let live = plane.get(&target).await.unwrap();
+        assert_eq!(live["webhooks"][0]["clientConfig"]["caBundle"].is_string(), takes_the_step);
+        assert!(live["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].is_null());
+    }
 }

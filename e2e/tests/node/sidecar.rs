@@ -73,7 +73,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
     let program = peer::build(Path::new(PROGRAM)).await.unwrap();
     let node = on_node::start(peer::IMAGE, &program, &[]).await.unwrap();
     node.load_image(IMAGE, &evenkeel(), &[]).await.unwrap();
-    // The test plays cert-manager: it fills the Secret, and writes the bundles as its injector does.
+    // The test plays cert-manager: it fills the Secret, and writes the bundles.
     let issue = Layout::CertManager.issue().unwrap();
     let play_injector = async || {
         for target in TARGETS {
@@ -147,7 +147,15 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
         node.apply(original.replace("targetPort: 9443", "targetPort: webhook-server")).await?;
         play_injector().await?;
         await_rollout(&node).await?;
-        await_count(&node, 2).await
+        await_count(&node, 2).await?;
+        for added in [
+            "role/NAME-evenkeel rolebinding/NAME-evenkeel secret/NAME-root",
+            "clusterrole,clusterrolebinding evenkeel:widgets:NAME",
+            "mutatingwebhookconfiguration NAME.widgets.evenkeel.dev",
+        ] {
+            kubectl(&node, &format!("delete {}", added.replace("NAME", stage::NAME))).await?;
+        }
+        Ok(())
     };
     assert_lossless(&node, steady(), way_back).await;
 }

@@ -117,7 +117,10 @@ impl Scenario {
         let scale = |replicas: Value| json!({"spec": {"replicas": replicas}});
         match self {
             Self::Rollout => {
-                let annotate = |annotations: Value| json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+                let annotate = |annotations: Value| {
+                    let metadata = json!({"annotations": annotations});
+                    json!({"spec": {"template": {"metadata": metadata}}})
+                };
                 let there = annotate(json!({ANNOTATION: jiff::Timestamp::now().to_string()}));
                 there_and_back(subject, undo, there, annotate(json!({ANNOTATION: null}))).await?;
             }

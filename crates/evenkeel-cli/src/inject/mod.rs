@@ -47,8 +47,8 @@ pub(crate) struct Inject {
     #[arg(long, default_value_t = PORT, value_parser = clap::value_parser!(u16).range(1024..))]
     port: u16,
     /// The sidecar's port for metrics and probes.
-    #[arg(long, default_value_t = HEALTH_PORT, value_parser = clap::value_parser!(u16).range(1024..))]
-    #[arg(value_name = "PORT")]
+    #[arg(long, default_value_t = HEALTH_PORT, value_name = "PORT")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1024..))]
     health_port: u16,
     /// Set no user id on the sidecar, for OpenShift.
     #[arg(long)]

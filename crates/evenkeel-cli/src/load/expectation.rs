@@ -135,7 +135,8 @@ mod tests {
     fn a_skipped_change_fails_and_a_value_that_varies_does_not() {
         let answer = |token: u8, replica: &str| {
             let metadata = json!({"uid": token, "annotations": {"a/by": replica}});
-            json!({"metadata": metadata, "size": 2, "color": "blue", "token": token, "scaled": replica.len() - 2})
+            let scaled = replica.len() - 2;
+            json!({"metadata": metadata, "size": 2, "token": token, "scaled": scaled})
         };
         let sent = json!({"size": 1, "debug": true});
         let learnt =

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::{AbortHandle, JoinSet, unconstrained};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -71,19 +71,20 @@ impl Listener {
         };
         loop {
             tokio::select! {
-                accepted = self.socket.accept() => match accepted {
-                    Ok((stream, _)) => open.admit(stream),
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                    // Out of file descriptors, most likely.
-                    Err(error) => {
-                        tracing::debug!(%error, "cannot accept a connection, so making room");
-                        open.part_from_oldest(open.staying.len() / 8 + 1);
-                        _ = tokio::time::timeout(Duration::from_secs(1), open.reap()).await;
-                    }
-                },
-                () = open.reap() => {}
-                () = closing.cancelled() => break,
-            }
+                            // On tokio's budget, busy threads would leave the backlog to grow, unanswered.
+            accepted = unconstrained(self.socket.accept()) => match accepted {
+                                Ok((stream, _)) => open.admit(stream),
+                                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                                // Out of file descriptors, most likely.
+                                Err(error) => {
+                                    tracing::debug!(%error, "cannot accept a connection, so making room");
+                                    open.part_from_oldest(open.staying.len() / 8 + 1);
+                                    _ = tokio::time::timeout(Duration::from_secs(1), open.reap()).await;
+                                }
+                            },
+                            () = open.reap() => {}
+                            () = closing.cancelled() => break,
+                        }
         }
         // Closing the socket would reset the connections that wait in its backlog.
         backlog(self.socket).for_each(|stream| open.admit(stream));

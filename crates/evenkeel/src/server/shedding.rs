@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep};
 
 use crate::replica::Replica;
 
-const BEAT: Duration = Duration::from_millis(100);
+const BEAT: Duration = Duration::from_millis(50);
 
-/// A probe over TLS waits its turn about four times, and has 5 s.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// A new connection waits its turn about four times before its first reply, and so does a probe.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// A late beat with fewer calls than this since the last is not the calls' doing.
 const FEWEST_CALLS: u32 = 4;
