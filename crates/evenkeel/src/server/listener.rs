@@ -26,6 +26,7 @@ const MAX_CONNECTIONS: usize = 2048;
 const MAX_LEAVING: usize = 512;
 
 const BACKLOG: u16 = 4096;
+const ACCEPTS_PER_TURN: u64 = 1024;
 
 pub(super) struct Listener {
     socket: TcpListener,
@@ -73,7 +74,12 @@ impl Listener {
             tokio::select! {
                             // On tokio's budget, busy threads would leave the backlog to grow, unanswered.
             accepted = unconstrained(self.socket.accept()) => match accepted {
-                                Ok((stream, _)) => open.admit(stream),
+                                Ok((stream, _)) => {
+                        open.admit(stream);
+                        if open.accepted.is_multiple_of(ACCEPTS_PER_TURN) {
+                            tokio::task::yield_now().await;
+                        }
+                    }
                                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                                 // Out of file descriptors, most likely.
                                 Err(error) => {
