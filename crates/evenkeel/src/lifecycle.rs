@@ -1,9 +1,11 @@
 //! Drives the decisions on when a replica is Ready, and when it may leave.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use evenkeel_core::drain::{Departure, Drain};
+use evenkeel_core::peers::Peer;
 use evenkeel_core::readiness::{Facts, Readiness, State, Verdict};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -68,7 +70,6 @@ pub(crate) async fn drain(replica: &Replica) {
     tracing::info!("draining");
     let (begun, start) = (replica.uptime(), Instant::now());
     let mut drain = Drain::new(replica.options.drain);
-    let mut has_successor = false;
     let departure = loop {
         replica.census_wanted.notify_one();
         // A census that fails leaves the last answer standing.
@@ -76,9 +77,11 @@ pub(crate) async fn drain(replica: &Replica) {
             replica.census.borrow().as_ref().filter(|census| census.begun >= begun)
             && let Ok(peers) = &census.peers
         {
-            has_successor = peers.iter().any(|peer| peer.serving && !peer.terminating);
+            let is_ready = |peer: &Peer| peer.serving && !peer.terminating;
+            replica.has_successor.store(peers.iter().any(is_ready), Relaxed);
         }
-        let relieved = has_successor || !replica.trust.borrow().registration.via_service;
+        let relieved =
+            replica.has_successor.load(Relaxed) || !replica.trust.borrow().registration.via_service;
         let idle_for = replica.last_call.lock().map_or(Duration::MAX, |at| at.elapsed());
         if let Some(departure) = drain.check(start.elapsed(), relieved, idle_for) {
             break departure;

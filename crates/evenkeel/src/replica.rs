@@ -1,5 +1,6 @@
 //! What the parts of one running replica share.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use evenkeel_core::peers::{Census, Repertoire, Report};
@@ -38,6 +39,8 @@ pub(crate) struct Replica {
     /// Written by the readiness loop.
     pub verdict: watch::Sender<Verdict>,
     pub draining: CancellationToken,
+    /// Set by the drain while another replica is ready.
+    pub has_successor: AtomicBool,
     pub drained: CancellationToken,
     pub last_call: Mutex<Option<Instant>>,
     pub pulse: Pulse,
@@ -74,6 +77,7 @@ impl Replica {
             gates: Gates::default(),
             verdict: watch::Sender::default(),
             draining: CancellationToken::new(),
+            has_successor: AtomicBool::new(false),
             drained: CancellationToken::new(),
             last_call: Mutex::default(),
             pulse: Pulse::new(),

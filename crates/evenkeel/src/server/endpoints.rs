@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use evenkeel_core::text::is_service_path;
@@ -76,8 +77,9 @@ impl Endpoints {
         }
     }
 
-    /// A draining replica still passes: when no pod is ready, kube-proxy falls back to terminating
-    /// ones that do.
+    /// When no pod is ready, kube-proxy falls back to terminating ones that pass. So a draining
+    /// replica passes until it has a successor, and no longer: if that one were deleted in turn,
+    /// calls would fall back to a pod that has just gone, and is still listed as passing.
     fn readiness(&self, query: Option<&str>) -> Reply {
         let verdict = self.replica.verdict.borrow();
         let mut parameters = query.unwrap_or_default().split('&');
@@ -86,7 +88,11 @@ impl Endpoints {
         for check in verdict.checks.iter().filter(|_| verbose) {
             _ = writeln!(text, "{check}");
         }
-        match verdict.ready {
+        let has_successor = self.replica.has_successor.load(Relaxed);
+        if has_successor && verbose {
+            text += "[-]drain failed: another replica has taken over\n";
+        }
+        match verdict.ready && !has_successor {
             true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
             false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
         }
