@@ -71,26 +71,27 @@ impl Listener {
             accepted: 0,
         };
         loop {
-            tokio::select! {
-                            // On tokio's budget, busy threads would leave the backlog to grow, unanswered.
-            accepted = unconstrained(self.socket.accept()) => match accepted {
-                                Ok((stream, _)) => {
-                        open.admit(stream);
-                        if open.accepted.is_multiple_of(ACCEPTS_PER_TURN) {
-                            tokio::task::yield_now().await;
-                        }
+            let accepted = tokio::select! {
+                // On tokio's budget, busy threads would leave the backlog to grow, unanswered.
+                accepted = unconstrained(self.socket.accept()) => accepted,
+                () = open.reap() => continue,
+                () = closing.cancelled() => break,
+            };
+            match accepted {
+                Ok((stream, _)) => {
+                    open.admit(stream);
+                    if open.accepted.is_multiple_of(ACCEPTS_PER_TURN) {
+                        tokio::task::yield_now().await;
                     }
-                                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                                // Out of file descriptors, most likely.
-                                Err(error) => {
-                                    tracing::debug!(%error, "cannot accept a connection, so making room");
-                                    open.part_from_oldest(open.staying.len() / 8 + 1);
-                                    _ = tokio::time::timeout(Duration::from_secs(1), open.reap()).await;
-                                }
-                            },
-                            () = open.reap() => {}
-                            () = closing.cancelled() => break,
-                        }
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                // Out of file descriptors, most likely.
+                Err(error) => {
+                    tracing::debug!(%error, "cannot accept a connection, so making room");
+                    open.part_from_oldest(open.staying.len() / 8 + 1);
+                    _ = tokio::time::timeout(Duration::from_secs(1), open.reap()).await;
+                }
+            }
         }
         // Closing the socket would reset the connections that wait in its backlog.
         backlog(self.socket).for_each(|stream| open.admit(stream));
