@@ -67,8 +67,15 @@ async fn three_versions_convert_under_an_issuers_certificate() {
     let chain = root.issue(&["backup-operator.widgets.svc".into()], now, hour).unwrap();
     let data = [("tls.crt", chain.leaf().to_pem()), ("tls.key", chain.key().expose_pem())];
     stage::put_secret(&plane, "backup-operator", &data).await.unwrap();
-    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/backups.example.com";
-    stage::set_bundles(&plane, crd, &root.certificate().to_pem(), "cainjector").await.unwrap();
+    for target in [
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/backups.example.com",
+        "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/backup-operator",
+    ] {
+        let bundle = root.certificate().to_pem();
+        let written = stage::set_bundles(&plane, target, &bundle, "cainjector").await.unwrap();
+        let asked = &written["metadata"]["annotations"]["cert-manager.io/inject-ca-from"];
+        assert_eq!(asked, "widgets/backup-operator");
+    }
 
     let backups = |version| format!("/apis/example.com/{version}/namespaces/default/backups");
     let spec = json!({"cron": "@daily", "bucket": "cold"});
