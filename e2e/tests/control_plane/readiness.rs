@@ -1,6 +1,6 @@
 //! Gates, cold starts, and what `/readyz?verbose` says.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use evenkeel_e2e::stage::{self, SECRET, Stage, VALIDATING};
 use evenkeel_e2e::traffic::{self, during, steady, widget, widgets};
 use evenkeel_testkit::until;
@@ -159,4 +159,23 @@ async fn handlers_and_registration_that_disagree_are_reported() {
             "{says}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_draining_replica_passes_its_probe_only_while_it_has_no_successor() {
+    let stage = installed(&[]).await;
+    let patient =
+        stage.example().env("EVENKEEL_DRAIN_MINIMUM", "5m").env("EVENKEEL_DRAIN_DEADLINE", "5m");
+    let old = stage.serve(&patient, 1).await.unwrap().remove(0);
+    old.terminate();
+    let drains = || async { old.log().contains("draining").then_some(()).context("not yet") };
+    until("it drains", drains).await.unwrap();
+    assert_eq!(old.get("/readyz").await.unwrap(), "ok\n");
+
+    let successor = stage.pods.start_ready(&stage.example(), 1).await.unwrap().remove(0);
+    let checks = old.shows(CHECKS, "[-]drain failed: another replica has taken over").await;
+    assert!(checks.unwrap().ends_with("not ready\n"));
+
+    successor.terminate();
+    old.shows("/readyz", "ok").await.unwrap();
 }

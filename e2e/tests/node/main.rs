@@ -8,11 +8,14 @@ mod timeline;
 
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use evenkeel_cli::load::{Cause, Pace, Tally};
 use evenkeel_e2e::on_node::{self, await_count, kubectl, restart};
 use evenkeel_e2e::stage;
 use evenkeel_e2e::traffic::{self, during, steady};
-use evenkeel_testkit::Node;
+use evenkeel_testkit::{Node, until};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt};
 use timeline::Timeline;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
@@ -101,6 +104,31 @@ async fn deleting_the_secret_and_rolling_loses_no_call_and_uninstalling_leaves_n
     stage::uninstall(&node).await.unwrap();
     await_count(&node, 0).await.unwrap();
     assert_eq!(kubectl(&node, "get secrets -o name").await.unwrap(), "");
+}
+
+/// With no pod ready, kube-proxy falls back to the terminating pods that are listed as serving.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn deleting_a_successor_just_as_its_predecessor_leaves_loses_no_call() {
+    let node = install(1).await;
+    let deletions = async {
+        let pods = Api::<Pod>::namespaced(node.client(), stage::NAMESPACE);
+        for _ in 0..3 {
+            let all = pods.list(&Default::default()).await?.items;
+            let live = all.iter().find(|pod| pod.metadata.deletion_timestamp.is_none());
+            let name = live.context("there is no pod")?.name_any();
+            pods.delete(&name, &Default::default()).await?;
+            // Its log says so a second or more before the kubelet does, and then goes with the pod.
+            let leaves = || async {
+                let log = pods.logs(&name, &Default::default()).await;
+                ensure!(log.map_or(true, |log| log.contains("leaving")), "it still serves");
+                Ok(())
+            };
+            until("the pod leaves", leaves).await?;
+        }
+        Ok(())
+    };
+    assert_lossless(&node, Pace::flat_out(4), deletions).await;
 }
 
 /// The control: with the drain turned off, the same load does lose calls.
