@@ -37,10 +37,19 @@ impl Server {
 
     /// The most that it has had resident, in MiB.
     pub fn peak_rss(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    /// What it has resident now that no file backs, and that the kernel so cannot drop, in MiB.
+    pub fn anonymous_rss(&self) -> Result<f64> {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pod.pid()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib =
-            line.and_then(|line| line.split_whitespace().next()).context("it has no VmHWM")?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let kib = line.and_then(|line| line.split_whitespace().next());
+        let kib = kib.with_context(|| format!("its status lacks {field}"))?;
         Ok(kib.parse::<f64>()? / 1024.0)
     }
 }

@@ -30,9 +30,7 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
         eprintln!("CPU per call, round {round} of {}", effort.rounds);
         for (key, what, workload) in &workloads {
             for server in field.servers() {
-                let before = server.cpu()?;
-                let calls = press(server, workload, CONNECTIONS, effort.span).await?.len();
-                let each = micros(server.cpu()? - before) / calls as f64;
+                let each = cpu_per_call(server, workload, effort.span).await?;
                 results
                     .row(&format!("{key}Cpu"), &format!("CPU per {what}"), "µs")
                     .add(server.side, each);
@@ -42,6 +40,8 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
     for server in field.servers() {
         let row = results.row("peakRss", "Peak resident memory under that load", "MiB");
         row.add(server.side, server.peak_rss()?);
+        let row = results.row("anonymousRss", "Heap and stacks after it", "MiB");
+        row.add(server.side, server.anonymous_rss()?);
     }
     eprintln!("latency and handshakes");
     for _ in 0..effort.rounds {
@@ -80,14 +80,21 @@ pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results
             results.sidecar_row("directP50", "A direct validation, p50", "µs").add(side, direct);
             results.sidecar_row("throughP50", "Through the sidecar, p50", "µs").add(side, through);
             results.sidecar_row("addedP50", "The sidecar adds", "µs").add(side, through - direct);
+            let each = cpu_per_call(&sidecar, &workload, effort.span).await?;
+            results.sidecar_row("cpu", "The sidecar's CPU per call", "µs").add(side, each);
         }
-        press(&sidecar, &workload, CONNECTIONS, effort.span).await?;
         results
             .sidecar_row("peakRss", "The sidecar's peak resident memory", "MiB")
             .add(side, sidecar.peak_rss()?);
         sidecar.pod.kill();
     }
     Ok(())
+}
+
+async fn cpu_per_call(server: &Server, workload: &Workload, span: Duration) -> Result<f64> {
+    let before = server.cpu()?;
+    let calls = press(server, workload, CONNECTIONS, span).await?.len();
+    Ok(micros(server.cpu()? - before) / calls as f64)
 }
 
 /// Calls back to back on each connection for `span`, and returns each call's microseconds.

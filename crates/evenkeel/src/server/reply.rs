@@ -31,10 +31,15 @@ pub(crate) fn refusal(status: StatusCode, cause: impl Display) -> Reply {
     reply
 }
 
-/// Sends the API server to another connection, and so perhaps to another replica. It retries ten
-/// times with no pause of its own, so the reply is held back to spread those over the `timeout`.
+/// The API server retries ten times with no pause of its own, so the reply is held back to spread
+/// those over the `timeout`.
 pub(crate) async fn paced_retry(timeout: Duration, cause: impl Display) -> Reply {
     tokio::time::sleep((timeout / 12).min(Duration::from_secs(1))).await;
+    retry(cause)
+}
+
+/// Sends the API server to another connection, and so perhaps to another replica.
+pub(super) fn retry(cause: impl Display) -> Reply {
     let mut reply = refusal(StatusCode::SERVICE_UNAVAILABLE, cause);
     reply.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("0"));
     reply

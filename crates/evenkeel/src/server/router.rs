@@ -14,6 +14,7 @@ use super::Allowance;
 use super::body::Bodies;
 use super::endpoints::wrong_method;
 use super::reply::{self, Reply};
+use super::shedding::WaitingRoom;
 use crate::Conversion;
 use crate::handlers::{Admission, Outcome};
 use crate::metrics::Meter;
@@ -29,6 +30,7 @@ pub(super) struct Router {
     bodies: Bodies,
     /// For the calls in hand, by path, so that a webhook that is stuck leaves the others be.
     places: Mutex<HashMap<String, Arc<Semaphore>>>,
+    waiting_room: WaitingRoom,
 }
 
 impl Router {
@@ -55,6 +57,7 @@ impl Router {
             conversions,
             bodies,
             places: Mutex::default(),
+            waiting_room: WaitingRoom::new(),
             replica,
         }
     }
@@ -87,7 +90,7 @@ impl Router {
         let places = self.places_of(path, known);
         let Some(_place) = places.try_acquire().ok().filter(|_| self.replica.pulse.admits()) else {
             drop(body);
-            return Err(reply::paced_retry(time.timeout, "this replica is overloaded").await);
+            return Err(self.waiting_room.turn_away(time.timeout).await);
         };
         if let Some(application) = application {
             let request = http::Request::from_parts(head, Full::new(body.take().into()));

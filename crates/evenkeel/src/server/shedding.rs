@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use super::reply::{self, Reply};
 use crate::replica::Replica;
 
 const BEAT: Duration = Duration::from_millis(50);
@@ -16,6 +18,10 @@ const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// A late beat with fewer calls than this since the last is not the calls' doing.
 const FEWEST_CALLS: u32 = 4;
+
+/// A reply that is held back keeps its connection open. With no limit, a flood would reach the
+/// limit on those, past which the oldest are cut off with no reply.
+const MOST_HELD: usize = 512;
 
 /// Shows how long a task waits for a thread. Handlers that keep the threads busy are never many at
 /// once, so no limit on their number would see the queue behind them.
@@ -38,5 +44,40 @@ impl Pulse {
         let (last_beat, calls) = &mut *self.0.lock();
         *calls = calls.saturating_add(1);
         *calls <= FEWEST_CALLS || last_beat.elapsed() < LONGEST_WAIT
+    }
+}
+
+/// Where the calls that are turned away wait for their retry reply.
+pub(super) struct WaitingRoom(Semaphore);
+
+impl WaitingRoom {
+    pub fn new() -> Self {
+        Self(Semaphore::new(MOST_HELD))
+    }
+
+    pub async fn turn_away(&self, timeout: Duration) -> Reply {
+        let cause = "this replica is overloaded";
+        match self.0.try_acquire() {
+            Ok(_seat) => reply::paced_retry(timeout, cause).await,
+            Err(_) => reply::retry(cause),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn when_the_room_is_full_the_retry_reply_is_not_held_back() {
+        let room = WaitingRoom::new();
+        let call = || Box::pin(room.turn_away(Duration::from_secs(30)));
+        let mut held = Vec::from_iter((0..MOST_HELD).map(|_| call()));
+        assert!(held.iter_mut().all(|call| call.now_or_never().is_none()));
+        assert_eq!(call().now_or_never().unwrap().headers()["retry-after"], "0");
+        held.pop();
+        assert!(call().now_or_never().is_none());
     }
 }
