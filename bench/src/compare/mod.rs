@@ -21,7 +21,7 @@ pub struct Compare {
     /// Print JSON, and not tables.
     #[arg(long)]
     json: bool,
-    /// Also drill both stacks on real pods. It needs root, and takes a quarter of an hour.
+    /// Also drill both stacks on real pods. It needs root, and takes ten minutes.
     #[arg(long)]
     availability: bool,
     /// Draw the four main measures into this SVG file.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
@@ -36,6 +37,7 @@ impl Pulse {
         loop {
             *replica.pulse.0.lock() = (Instant::now(), 0);
             sleep(BEAT).await;
+            backlog_clears().await;
         }
     }
 
@@ -64,11 +66,36 @@ impl WaitingRoom {
     }
 }
 
+/// A task that a timer wakes joins one thread's queue, ahead of all that has overflowed into the
+/// shared one. Its own wait would not show that backlog.
+async fn backlog_clears() {
+    while Handle::current().metrics().global_queue_depth() > 0 {
+        tokio::task::yield_now().await;
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
     use futures::FutureExt;
 
     use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_beat_waits_for_the_tasks_in_the_shared_queue() {
+        static DONE: AtomicUsize = AtomicUsize::new(0);
+        let (queued, all_queued) = std::sync::mpsc::channel();
+        let beat = tokio::spawn(async move {
+            all_queued.recv().unwrap();
+            backlog_clears().await;
+            DONE.load(Relaxed)
+        });
+        (0..5000).for_each(|_| drop(tokio::spawn(async { DONE.fetch_add(1, Relaxed) })));
+        queued.send(()).unwrap();
+        // The thread's own queue holds the rest.
+        assert!(beat.await.unwrap() >= 5000 - 256);
+    }
 
     #[tokio::test]
     async fn when_the_room_is_full_the_retry_reply_is_not_held_back() {
