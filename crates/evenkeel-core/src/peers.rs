@@ -50,6 +50,13 @@ pub struct Peer {
     pub answer: Answer,
 }
 
+impl Peer {
+    /// Whether the Service sends it calls, other than as a last resort.
+    pub fn is_ready(&self) -> bool {
+        self.serving && !self.terminating
+    }
+}
+
 /// The result of asking a peer. The chain comes from the handshake, so it is proof and not a claim.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Answer {

@@ -69,19 +69,19 @@ pub(crate) async fn drain(replica: &Replica) {
     }
     tracing::info!("draining");
     let (begun, start) = (replica.uptime(), Instant::now());
-    let mut drain = Drain::new(replica.options.drain);
+    let (mut drain, mut peers) = (Drain::new(replica.options.drain), Vec::new());
     let departure = loop {
         replica.census_wanted.notify_one();
         // A census that fails leaves the last answer standing.
         if let Some(census) =
             replica.census.borrow().as_ref().filter(|census| census.begun >= begun)
-            && let Ok(peers) = &census.peers
+            && let Ok(listed) = &census.peers
         {
-            let is_ready = |peer: &Peer| peer.serving && !peer.terminating;
-            replica.has_successor.store(peers.iter().any(is_ready), Relaxed);
+            peers.clone_from(listed);
         }
+        replica.steps_back.store(drain.steps_back(start.elapsed(), &peers), Relaxed);
         let relieved =
-            replica.has_successor.load(Relaxed) || !replica.trust.borrow().registration.via_service;
+            peers.iter().any(Peer::is_ready) || !replica.trust.borrow().registration.via_service;
         let idle_for = replica.last_call.lock().map_or(Duration::MAX, |at| at.elapsed());
         if let Some(departure) = drain.check(start.elapsed(), relieved, idle_for) {
             break departure;

@@ -39,8 +39,8 @@ pub(crate) struct Replica {
     /// Written by the readiness loop.
     pub verdict: watch::Sender<Verdict>,
     pub draining: CancellationToken,
-    /// Set by the drain while another replica is ready.
-    pub has_successor: AtomicBool,
+    /// Set by the drain while the readiness probe is to fail.
+    pub steps_back: AtomicBool,
     pub drained: CancellationToken,
     pub last_call: Mutex<Option<Instant>>,
     pub pulse: Pulse,
@@ -77,7 +77,7 @@ impl Replica {
             gates: Gates::default(),
             verdict: watch::Sender::default(),
             draining: CancellationToken::new(),
-            has_successor: AtomicBool::new(false),
+            steps_back: AtomicBool::new(false),
             drained: CancellationToken::new(),
             last_call: Mutex::default(),
             pulse: Pulse::new(),

@@ -165,7 +165,7 @@ async fn handlers_and_registration_that_disagree_are_reported() {
 async fn a_draining_replica_passes_its_probe_only_while_it_has_no_successor() {
     let stage = installed(&[]).await;
     let patient =
-        stage.example().env("EVENKEEL_DRAIN_MINIMUM", "5m").env("EVENKEEL_DRAIN_DEADLINE", "5m");
+        stage.example().env("EVENKEEL_DRAIN_MINIMUM", "5m").env("EVENKEEL_DRAIN_DEADLINE", "1h");
     let old = stage.serve(&patient, 1).await.unwrap().remove(0);
     old.terminate();
     let drains = || async { old.log().contains("draining").then_some(()).context("not yet") };

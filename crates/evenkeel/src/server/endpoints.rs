@@ -77,9 +77,6 @@ impl Endpoints {
         }
     }
 
-    /// When no pod is ready, kube-proxy falls back to terminating ones that pass. So a draining
-    /// replica passes until it has a successor, and no longer: if that one were deleted in turn,
-    /// calls would fall back to a pod that has just gone, and is still listed as passing.
     fn readiness(&self, query: Option<&str>) -> Reply {
         let verdict = self.replica.verdict.borrow();
         let mut parameters = query.unwrap_or_default().split('&');
@@ -88,11 +85,11 @@ impl Endpoints {
         for check in verdict.checks.iter().filter(|_| verbose) {
             _ = writeln!(text, "{check}");
         }
-        let has_successor = self.replica.has_successor.load(Relaxed);
-        if has_successor && verbose {
+        let steps_back = self.replica.steps_back.load(Relaxed);
+        if steps_back && verbose {
             text += "[-]drain failed: another replica has taken over\n";
         }
-        match verdict.ready && !has_successor {
+        match verdict.ready && !steps_back {
             true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
             false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
         }
