@@ -13,6 +13,7 @@ use crate::output;
 /// The webhook under drill may itself stand in the way for a while.
 const PATIENCE: Duration = Duration::from_secs(45);
 const PAUSE: Duration = Duration::from_secs(1);
+const DISOWN_TRIES: u32 = 10;
 
 pub(super) struct Undo<'a> {
     subject: &'a Subject,
@@ -100,9 +101,11 @@ impl<'a> Undo<'a> {
 
     /// A field that the drill owned would make the user's next server-side apply conflict.
     async fn disown(&self, path: &str) {
-        let Ok(object) = self.subject.get(path).await else { return };
-        let mut owners = items(&object["metadata"]["managedFields"]).iter();
-        if let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) {
+        // Entries are sorted by time, so a controller's write of the status can move ours.
+        for _ in 0..DISOWN_TRIES {
+            let Ok(object) = self.subject.get(path).await else { return };
+            let mut owners = items(&object["metadata"]["managedFields"]).iter();
+            let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) else { return };
             let place = format!("/metadata/managedFields/{index}");
             let test = json!({"op": "test", "path": format!("{place}/manager"), "value": MANAGER});
             _ = self.subject.patch(path, &json!([test, {"op": "remove", "path": place}])).await;
