@@ -97,7 +97,8 @@ impl Endpoints {
 
     fn metrics(&self) -> Reply {
         let status = self.replica.trust.borrow().status.clone();
-        let verdict = self.replica.verdict.borrow().clone();
+        let mut verdict = self.replica.verdict.borrow().clone();
+        verdict.ready &= !self.replica.steps_back.load(Relaxed);
         let text = self.replica.metrics.render(&status, &verdict, self.is_draining());
         reply::new(StatusCode::OK, metrics::CONTENT_TYPE, text)
     }
