@@ -154,3 +154,27 @@ async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
         assert_eq!(spec(&node).await["replicas"], 1);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn what_cannot_be_put_back_is_said_with_a_command_that_does_it() {
+    let node = install(2).await;
+    node.apply(include_str!("ratchet.yaml")).await.unwrap();
+    let in_force = || async {
+        let shrink = r#"patch deploy/widget-operator -p {"spec":{"replicas":1}} --dry-run=server"#;
+        let refusal = kubectl(&node, shrink).await.err();
+        anyhow::Context::context(refusal.filter(|it| it.to_string().contains("ratchet")), "")
+    };
+    evenkeel_testkit::until("the policy is in force", in_force).await.unwrap();
+    let (code, _, said) = drill(&node, &samples(), "--yes --scenario scale").await;
+    assert!(code == 2 && said.contains("cannot restore deployment/widget-operator"), "{said}");
+    assert!(said.contains("may still own fields of deployment/widget-operator"), "{said}");
+    assert!(!said.contains("fields of pod/"), "{said}");
+    assert_eq!(spec(&node).await["replicas"], 3);
+
+    node.kubectl(&["delete", "validatingadmissionpolicybinding", "ratchet"]).await.unwrap();
+    let printed = said.lines().find_map(|line| line.trim().strip_prefix("kubectl ")).unwrap();
+    let words = Vec::from_iter(printed.split(' ').map(|word| word.trim_matches('\'')));
+    evenkeel_testkit::until("the command works", || node.kubectl(&words)).await.unwrap();
+    assert_eq!(spec(&node).await["replicas"], 2);
+}

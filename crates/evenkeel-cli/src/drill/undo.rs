@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use evenkeel_core::audit::{Command, items};
 use serde_json::{Value, json};
 
 use super::subject::{MANAGER, Subject, patch};
-use crate::connection::api_error;
+use crate::connection::{api_error, get};
 use crate::output;
 
 /// The webhook under drill may itself stand in the way for a while.
@@ -73,7 +73,13 @@ impl<'a> Undo<'a> {
                 ));
                 self.has_failed = true;
             }
-            self.disown(&step.path).await;
+            if let Err(error) = self.disown(&step.path).await {
+                output::aside(format!(
+                    "{MANAGER} may still own fields of {}: {error}. If your next server-side apply \
+                     conflicts with it, add --force-conflicts",
+                    step.reference
+                ));
+            }
             self.steps.pop();
         }
         ensure!(
@@ -100,16 +106,24 @@ impl<'a> Undo<'a> {
     }
 
     /// A field that the drill owned would make the user's next server-side apply conflict.
-    async fn disown(&self, path: &str) {
+    async fn disown(&self, path: &str) -> Result<()> {
+        let mut cause = anyhow!("its entry in managedFields came back");
         // Entries are sorted by time, so a controller's write of the status can move ours.
         for _ in 0..DISOWN_TRIES {
-            let Ok(object) = self.subject.get(path).await else { return };
+            let object = match get(&self.subject.client, path).await {
+                Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(()),
+                other => other.map_err(api_error)?,
+            };
             let mut owners = items(&object["metadata"]["managedFields"]).iter();
-            let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) else { return };
+            let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) else {
+                return Ok(());
+            };
             let place = format!("/metadata/managedFields/{index}");
             let test = json!({"op": "test", "path": format!("{place}/manager"), "value": MANAGER});
-            _ = self.subject.patch(path, &json!([test, {"op": "remove", "path": place}])).await;
+            let removal = json!([test, {"op": "remove", "path": place}]);
+            cause = self.subject.patch(path, &removal).await.err().unwrap_or(cause);
         }
+        Err(cause)
     }
 
     /// Whether someone else has filled what the step would.
