@@ -22,7 +22,7 @@ pub use request::Request;
 const PANICKED: &str = "the handler panicked: see the webhook's log";
 
 /// How a call ended, for metrics.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Outcome {
     Allowed,
     Denied,

@@ -1,27 +1,24 @@
 //! The application in the sidecar's pod: calls to it, and whether it answers.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_core::text::one_line;
-use http::uri::{Authority, PathAndQuery, Scheme};
-use http::{Method, Request, Response, Uri};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use http::header::{HOST, HeaderValue};
+use http::uri::{Authority, Scheme};
+use http::{Method, Response, Uri};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::pool::{Call, Failure, Pool};
 use crate::Error;
+use crate::handlers::Outcome;
+use crate::metrics::Meter;
 use crate::replica::Replica;
-
-/// Below any server's own limit. A call that meets a connection as the application closes it may
-/// have been delivered, and a webhook with side effects could not retry it.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::trust::Route;
 
 /// How long the application may be silent before it is asked for a sign of life.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -32,22 +29,13 @@ const PROBE_LIMIT: usize = 1 << 20;
 pub(crate) struct Application {
     scheme: Scheme,
     authority: Authority,
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    pool: Pool,
+    /// The series that calls have needed so far.
+    pub(super) meters: Mutex<BTreeMap<(Option<Route>, Outcome), Meter>>,
     /// Whether it answers, or why not.
     pub health: watch::Sender<Result<(), String>>,
     last_reply: Mutex<Option<Instant>>,
     call_failed: Notify,
-}
-
-/// Why a call got no reply.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
-    #[error("the application takes no calls: {0}")]
-    Undelivered(String),
-    #[error("the application broke off the call: {0}")]
-    Unanswered(String),
-    #[error("the application's reply is over the limit of {0} bytes: raise EVENKEEL_BODY_LIMIT")]
-    TooLarge(usize),
 }
 
 impl Application {
@@ -62,55 +50,36 @@ impl Application {
             ));
         };
         // The application's certificate is not verified, which is sound only inside the pod.
-        let address = authority.host().trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-        if !address.is_ok_and(|address| address.is_loopback()) && authority.host() != "localhost" {
+        let host = authority.host().trim_matches(['[', ']']);
+        if !host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) && host != "localhost" {
             return Err(Error::Setting(format!(
                 "the upstream {} is not on loopback: have the application listen on 127.0.0.1",
                 authority.host()
             )));
         }
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let tls = crate::server::unverified_client().map_err(|e| Error::Start(e.to_string()))?;
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            // For a hand-written server that looks for `Content-Length` as Go spells it.
-            .http1_title_case_headers(true)
-            .build(HttpsConnector::from((tcp, tls)));
+        let tls = (*scheme == Scheme::HTTPS).then(crate::server::unverified_client);
+        let tls = tls.transpose().map_err(|e| Error::Start(e.to_string()))?;
+        let port = authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
         Ok(Self {
             scheme: scheme.clone(),
             authority: authority.clone(),
-            client,
+            pool: Pool::new(host, port, tls),
+            meters: Mutex::default(),
             health: watch::Sender::new(Err("it has yet to be asked".into())),
             last_reply: Mutex::default(),
             call_failed: Notify::new(),
         })
     }
 
-    /// Keeps `health` current.
+    /// Keeps `health` current, and closes idle connections.
     pub async fn watch(replica: Arc<Replica>) {
         let Some(this) = &replica.application else { return std::future::pending().await };
-        loop {
-            let health = this.probe().await;
-            if health != *this.health.borrow() {
-                this.health.send_modify(|old| old.clone_from(&health));
-            }
-            sleep(PROBE_PAUSE).await;
-            if health.is_ok() {
-                _ = timeout(SILENCE, this.call_failed.notified()).await;
-            }
-        }
+        tokio::join!(this.judge_health(), this.pool.close_idle());
     }
 
-    /// Sends `request`, and reads the whole reply, so that one that breaks off can be retried.
-    pub(super) async fn call(
-        &self,
-        request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
-        let reply = self.exchange(request, limit).await;
+    /// Sends `call`, and reads the whole reply, so that one that breaks off can be retried.
+    pub(super) async fn call(&self, call: Call, limit: usize) -> Result<Response<Bytes>, Failure> {
+        let reply = self.pool.send(self.addressed(call), limit).await;
         *self.last_reply.lock() = reply.is_ok().then(Instant::now);
         if reply.is_err() {
             self.call_failed.notify_one();
@@ -118,14 +87,28 @@ impl Application {
         reply
     }
 
+    async fn judge_health(&self) {
+        loop {
+            let health = self.probe().await;
+            if health != *self.health.borrow() {
+                self.health.send_modify(|old| old.clone_from(&health));
+            }
+            sleep(PROBE_PAUSE).await;
+            if health.is_ok() {
+                _ = timeout(SILENCE, self.call_failed.notified()).await;
+            }
+        }
+    }
+
     /// Any status is a sign of life. `OPTIONS *` is about the server, and reaches no handler.
     async fn probe(&self) -> Result<(), String> {
         if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
             return Ok(());
         }
-        let mut request = Request::new(Full::default());
-        (*request.method_mut(), *request.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
-        let cause = match timeout(PROBE_TIMEOUT, self.exchange(request, PROBE_LIMIT)).await {
+        let mut call = Call::default();
+        (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
+        let reply = self.pool.send(self.addressed(call), PROBE_LIMIT);
+        let cause = match timeout(PROBE_TIMEOUT, reply).await {
             Ok(Ok(_) | Err(Failure::TooLarge(_))) => return Ok(()),
             Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
             Err(_) => "no reply in time".into(),
@@ -133,30 +116,17 @@ impl Application {
         Err(format!("{}://{} does not answer: {cause}", self.scheme, self.authority))
     }
 
-    async fn exchange(
-        &self,
-        mut request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Response<Bytes>, Failure> {
-        let target = request.uri().path_and_query().cloned();
-        let uri = Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone());
-        let uri = uri.path_and_query(target.unwrap_or(PathAndQuery::from_static("/"))).build();
-        *request.uri_mut() = uri.map_err(|error| Failure::Undelivered(error.to_string()))?;
-        let reply =
-            self.client.request(request).await.map_err(|error| match error.is_connect() {
-                true => Failure::Undelivered(root_cause(&error)),
-                false => Failure::Unanswered(root_cause(&error)),
-            })?;
-        let (head, body) = reply.into_parts();
-        match Limited::new(body, limit).collect().await {
-            Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => Err(Failure::TooLarge(limit)),
-            Err(error) => Err(Failure::Unanswered(root_cause(&*error))),
+    /// As a server expects it, and not a proxy: with only a path and query, and with a `Host`.
+    fn addressed(&self, mut call: Call) -> Call {
+        if call.uri().authority().is_some() {
+            *call.uri_mut() =
+                call.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
         }
+        if !call.headers().contains_key(HOST)
+            && let Ok(host) = HeaderValue::from_str(self.authority.as_str())
+        {
+            call.headers_mut().insert(HOST, host);
+        }
+        call
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    one_line(&causes.last().unwrap_or(error).to_string(), 300)
 }

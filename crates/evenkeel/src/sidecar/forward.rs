@@ -2,19 +2,20 @@
 
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName};
-use http::{Request, Response, StatusCode, Version};
+use http::{Response, StatusCode, Version};
 use http_body_util::Full;
 use serde::Deserialize;
 use tokio::time::timeout_at;
 
-use super::application::{Application, Failure};
+use super::application::Application;
+use super::pool::{Call, Failure};
 use crate::handlers::Outcome;
 use crate::replica::Replica;
 use crate::server::Allowance;
 use crate::server::reply::{self, Reply};
 
 /// These describe one connection, and not the message.
-const HOP_BY_HOP: [HeaderName; 7] = [
+static HOP_BY_HOP: [HeaderName; 7] = [
     header::CONNECTION,
     header::EXPECT,
     header::TE,
@@ -43,12 +44,7 @@ struct Conversion {
 }
 
 impl Application {
-    pub async fn forward(
-        &self,
-        replica: &Replica,
-        mut request: Request<Full<Bytes>>,
-        time: Allowance,
-    ) -> Reply {
+    pub async fn forward(&self, replica: &Replica, mut request: Call, time: Allowance) -> Reply {
         let route = replica.trust.borrow().registration.routes.get(request.uri().path()).cloned();
         let repeatable = route.as_ref().is_some_and(|route| route.repeatable);
         strip_hop_by_hop(request.headers_mut());
@@ -77,11 +73,15 @@ impl Application {
                 &"the application did not answer within the call's timeout",
             ),
         };
-        // Anyone can make up a path, so only a registered one is worth a series.
-        let (name, kind) = route
-            .as_ref()
-            .map_or(("", "unregistered"), |route| (&route.name, route.kind.webhook_type()));
-        replica.metrics.meter(name, kind, &[outcome]).record(outcome, time.begun.elapsed());
+        let mut meters = self.meters.lock();
+        let meter = meters.entry((route, outcome)).or_insert_with_key(|(route, _)| {
+            // Anyone can make up a path, so only a registered one is worth a series.
+            let (name, kind) = route
+                .as_ref()
+                .map_or(("", "unregistered"), |route| (&route.name, route.kind.webhook_type()));
+            replica.metrics.meter(name, kind, &[outcome])
+        });
+        meter.record(outcome, time.begun.elapsed());
         reply
     }
 }
@@ -104,6 +104,10 @@ fn relay(reply: Response<Bytes>) -> (Reply, Outcome) {
 }
 
 fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    // Most messages have none, and one pass is quicker than a look-up for each.
+    if !headers.keys().any(|name| HOP_BY_HOP.contains(name)) {
+        return;
+    }
     // A length beside a transfer coding is not the body's.
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);

@@ -8,6 +8,7 @@ mod certificate;
 mod control;
 mod forward;
 mod hold;
+mod pool;
 #[cfg(unix)]
 mod run;
 

@@ -11,4 +11,4 @@ mod target;
 
 pub(crate) use api::describe;
 pub(crate) use driver::drive;
-pub(crate) use registration::Registration;
+pub(crate) use registration::{Registration, Route};

@@ -24,7 +24,7 @@ pub(crate) struct Registration {
 }
 
 /// What is registered at one path. Webhooks that share it go by the first one's name.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Route {
     pub name: String,
     pub kind: TargetKind,

@@ -1,0 +1,296 @@
+//! The connections to the application.
+//!
+//! A call drives its connection itself. hyper-util's pool gives each connection a task, and the way
+//! there and back is a good part of the time that a sidecar adds to a call.
+
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use evenkeel_core::text::one_line;
+use futures::FutureExt;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep};
+use tokio_rustls::TlsConnector;
+
+/// Below any server's own limit. A call that meets a connection as the application closes it may
+/// have been delivered, and a webhook with side effects could not retry it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) type Call = Request<Full<Bytes>>;
+
+pub(super) struct Pool {
+    host: String,
+    port: u16,
+    tls: Option<TlsConnector>,
+    /// Each with the end of its last call, oldest first.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+}
+
+/// Why a call got no reply.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("the application takes no calls: {0}")]
+    Undelivered(String),
+    #[error("the application broke off the call: {0}")]
+    Unanswered(String),
+    #[error("the application's reply is over the limit of {0} bytes: raise EVENKEEL_BODY_LIMIT")]
+    TooLarge(usize),
+}
+
+struct Connection {
+    sender: SendRequest<Full<Bytes>>,
+    /// Reads and writes while it is polled, and ends with the connection.
+    driver: Pin<Box<dyn Future<Output = ()> + Send>>,
+}
+
+enum Attempt {
+    Sent(Result<Response<Bytes>, Failure>),
+    /// The connection had closed, and no byte of this call was written.
+    Unsent(Call),
+}
+
+impl Pool {
+    pub fn new(host: &str, port: u16, tls: Option<ClientConfig>) -> Self {
+        let tls = tls.map(|config| Arc::new(config).into());
+        Self { host: host.into(), port, tls, idle: Mutex::default() }
+    }
+
+    /// Sends `call` at most once, and reads the whole reply.
+    pub async fn send(&self, mut call: Call, limit: usize) -> Result<Response<Bytes>, Failure> {
+        loop {
+            let idle = self.take_idle();
+            let is_new = idle.is_none();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                // In a box, or every call would carry the room for a handshake.
+                None => Box::pin(self.connect())
+                    .await
+                    .map_err(|error| Failure::Undelivered(root_cause(&error)))?,
+            };
+            match connection.attempt(call, limit).await {
+                Attempt::Sent(reply) => {
+                    if reply.is_ok() && connection.sender.is_ready() {
+                        self.idle.lock().push((connection, Instant::now()));
+                    }
+                    return reply;
+                }
+                Attempt::Unsent(_) if is_new => {
+                    return Err(Failure::Undelivered("it closed a new connection".into()));
+                }
+                Attempt::Unsent(unsent) => call = unsent,
+            }
+        }
+    }
+
+    /// Never ends. A server with one thread hears nobody else while a connection is open.
+    pub async fn close_idle(&self) {
+        loop {
+            sleep(IDLE_TIMEOUT / 2).await;
+            let mut idle = self.idle.lock();
+            let expired = idle.partition_point(|(_, since)| since.elapsed() >= IDLE_TIMEOUT);
+            idle.drain(..expired).for_each(|(connection, _)| connection.close());
+        }
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let newest = self.idle.lock().pop_if(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
+        newest.map(|(connection, _)| connection)
+    }
+
+    async fn connect(&self) -> io::Result<Connection> {
+        let stream = TcpStream::connect((&*self.host, self.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return Connection::over(stream).await };
+        let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
+        Connection::over(tls.connect(name, stream).await?).await
+    }
+}
+
+impl Connection {
+    async fn over(
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<Self> {
+        let mut http = http1::Builder::new();
+        // For a hand-written server that looks for `Content-Length` as Go spells it.
+        let handshake = http.title_case_headers(true).handshake(TokioIo::new(stream));
+        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
+        // hyper also gives a fault to the call that it hits.
+        Ok(Self { sender, driver: Box::pin(driver.map(drop).fuse()) })
+    }
+
+    async fn attempt(&mut self, call: Call, limit: usize) -> Attempt {
+        let queued = self.sender.try_send_request(call);
+        let mut attempt = pin!(async {
+            match queued.await {
+                Ok(reply) => Attempt::Sent(read(reply, limit).await),
+                Err(mut failed) => match failed.take_message() {
+                    Some(call) => Attempt::Unsent(call),
+                    None => Attempt::Sent(Err(Failure::Unanswered(root_cause(failed.error())))),
+                },
+            }
+        });
+        std::future::poll_fn(|cx| {
+            _ = self.driver.poll_unpin(cx);
+            attempt.poll_unpin(cx)
+        })
+        .await
+    }
+
+    /// With its sender gone, the driver says TLS's goodbye, which some servers log the lack of.
+    fn close(self) {
+        drop(self.sender);
+        self.driver.now_or_never();
+    }
+}
+
+async fn read(
+    reply: Response<hyper::body::Incoming>,
+    limit: usize,
+) -> Result<Response<Bytes>, Failure> {
+    let (head, body) = reply.into_parts();
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
+        Err(error) if error.is::<LengthLimitError>() => Err(Failure::TooLarge(limit)),
+        Err(error) => Err(Failure::Unanswered(root_cause(&*error))),
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    one_line(&causes.last().unwrap_or(error).to_string(), 300)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    const KEPT: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+    const CHUNKED: &str =
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\no\r\n1\r\nk\r\n0\r\n\r\n";
+
+    async fn listening() -> (Pool, TcpListener) {
+        let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        (Pool::new("127.0.0.1", server.local_addr().unwrap().port(), None), server)
+    }
+
+    async fn call(pool: &Pool) -> Result<Bytes, Failure> {
+        let reply = tokio::time::timeout(Duration::from_secs(30), pool.send(Call::default(), 10));
+        reply.await.expect("the call hangs").map(Response::into_body)
+    }
+
+    async fn answer(stream: &mut TcpStream, reply: &str) {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.push(stream.read_u8().await.unwrap());
+        }
+        stream.write_all(reply.as_bytes()).await.unwrap();
+    }
+
+    async fn accept_and_answer(server: &TcpListener, reply: &str) -> TcpStream {
+        let (mut stream, _) = server.accept().await.unwrap();
+        answer(&mut stream, reply).await;
+        stream
+    }
+
+    async fn answered_on_a_new_connection(pool: &Pool, server: &TcpListener) -> TcpStream {
+        let (reply, stream) = tokio::join!(call(pool), accept_and_answer(server, KEPT));
+        assert_eq!(reply.unwrap(), "ok");
+        stream
+    }
+
+    /// The runtime hears of sockets in the order of their events, so it has heard of earlier ones.
+    async fn all_is_heard() {
+        let (pool, server) = listening().await;
+        answered_on_a_new_connection(&pool, &server).await;
+    }
+
+    #[tokio::test]
+    async fn calls_share_a_connection() {
+        let (pool, server) = listening().await;
+        let mut stream = answered_on_a_new_connection(&pool, &server).await;
+        drop(server);
+        for reply in [CHUNKED, KEPT, CHUNKED] {
+            pool.idle.lock()[0].1 += Duration::from_secs(60);
+            assert_eq!(tokio::join!(call(&pool), answer(&mut stream, reply)).0.unwrap(), "ok");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_that_ended_while_idle_costs_no_call() {
+        for last_words in ["", "HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n"] {
+            let (pool, server) = listening().await;
+            let mut stream = answered_on_a_new_connection(&pool, &server).await;
+            stream.write_all(last_words.as_bytes()).await.unwrap();
+            drop(stream);
+            all_is_heard().await;
+            drop((answered_on_a_new_connection(&pool, &server).await, server));
+            all_is_heard().await;
+            assert!(matches!(call(&pool).await, Err(Failure::Undelivered(_))));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_that_was_written_is_not_sent_again() {
+        for part in ["", "HTTP/1.1 2", &KEPT[..KEPT.len() - 1], "not HTTP\r\n\r\n"] {
+            let (pool, server) = listening().await;
+            let mut stream = answered_on_a_new_connection(&pool, &server).await;
+            drop(server);
+            pool.idle.lock()[0].1 += Duration::from_secs(60);
+            let breaks_off = async move { answer(&mut stream, part).await };
+            let (reply, ()) = tokio::join!(call(&pool), breaks_off);
+            assert!(matches!(reply, Err(Failure::Unanswered(_))), "{part}: {reply:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reply_may_end_with_its_connection_and_has_a_limit() {
+        for (reply, fits) in [("0123456789", true), ("0123456789x", false)] {
+            let ((pool, server), sent) =
+                (listening().await, format!("HTTP/1.0 200 OK\r\n\r\n{reply}"));
+            match tokio::join!(call(&pool), accept_and_answer(&server, &sent).map(drop)).0 {
+                Ok(body) => assert!(fits && body == reply),
+                Err(failure) => assert!(!fits && matches!(failure, Failure::TooLarge(10))),
+            }
+            assert!(pool.idle.lock().is_empty());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_that_is_given_up_takes_its_connection_with_it() {
+        let (pool, server) = listening().await;
+        let mut stream = tokio::select! {
+            reply = call(&pool) => panic!("{reply:?}"),
+            stream = accept_and_answer(&server, "") => stream,
+        };
+        assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
+        answered_on_a_new_connection(&pool, &server).await;
+    }
+
+    #[tokio::test]
+    async fn a_connection_that_has_been_idle_is_not_used_and_is_closed() {
+        let (pool, server) = listening().await;
+        let mut old = answered_on_a_new_connection(&pool, &server).await;
+        pool.idle.lock()[0].1 -= IDLE_TIMEOUT;
+        let _new = answered_on_a_new_connection(&pool, &server).await;
+        pool.idle.lock()[1].1 += Duration::from_secs(60);
+        tokio::select! {
+            () = pool.close_idle() => unreachable!(),
+            read = old.read_u8() => assert_eq!(read.unwrap_err().kind(), io::ErrorKind::UnexpectedEof),
+        }
+        assert_eq!(pool.idle.lock().len(), 1);
+    }
+}
