@@ -18,11 +18,13 @@ pub struct Server {
     pub side: Side,
     pub pod: Pod,
     pub dialer: Dialer,
+    /// What it is trusted by.
+    pub roots: Bundle,
 }
 
 impl Server {
     pub fn new(side: Side, pod: Pod, roots: &Bundle) -> Result<Self> {
-        Ok(Self { side, dialer: Dialer::new(pod.address(), roots)?, pod })
+        Ok(Self { side, dialer: Dialer::new(pod.address(), roots)?, pod, roots: roots.clone() })
     }
 
     /// The user and system time of all its threads so far.

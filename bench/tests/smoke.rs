@@ -19,6 +19,9 @@ fn the_comparison_runs_and_checks_every_reply() {
     for key in ["validateCpu", "mutateCpu", "convertCpu", "peakRss"] {
         assert!(report["peerOverOurs"][key].is_number(), "{report:#}");
     }
+    for key in ["addedP50", "relayAddedP50", "peakRss"] {
+        assert!(report["sidecarInFrontOf"][key]["peer"].is_number(), "{report:#}");
+    }
     assert!(report["availability"][0]["peer"]["sent"].as_u64() > Some(0), "{report:#}");
     assert_eq!(std::fs::read_to_string(chart).unwrap().matches("<rect x=").count(), 12);
 }

@@ -18,6 +18,8 @@ pub struct Field {
     pub peer: Stack,
     pub floor: Server,
     evenkeel: PathBuf,
+    /// With the floor's certificate.
+    relay: Template,
     /// Runs what must take none of the API server's calls.
     aside: StandIn,
     _volume: SecretVolume,
@@ -31,7 +33,8 @@ pub struct Stack {
 
 impl Field {
     pub async fn start() -> Result<Self> {
-        let [ours, floor, evenkeel] = crate::programs(["bench-ours", "bench-floor", "evenkeel"])?;
+        let [ours, floor, relay, evenkeel] =
+            crate::programs(["bench-ours", "bench-floor", "bench-relay", "evenkeel"])?;
         let go = peer::build(&ours).await?;
         let install = async || Stage::new(&ours, stage::manifests(&peer::AS_VARIANT)?).await;
         let (our_stage, their_stage) = tokio::try_join!(install(), install())?;
@@ -43,13 +46,14 @@ impl Field {
         let aside = StandIn::new(&our_stage, stage::NAMESPACE, "aside").await?;
         let issue = Layout::CertManager.issue()?;
         let pem = our_stage.write_file("floor.pem", issue.served.0 + &issue.served.1)?;
-        let floor = Template::new(floor, NAME).args([pem]).args([FLOOR_REPLY]);
+        let floor = Template::new(floor, NAME).args([&pem]).args([FLOOR_REPLY]);
         let floor = aside.start_ready(&floor, 1).await?.remove(0);
         Ok(Self {
             ours: Stack::start(Side::Ours, our_stage, Template::new(ours, NAME)).await?,
             peer: Stack::start(Side::Peer, their_stage, their_template).await?,
             floor: Server::new(Side::Floor, floor, &Bundle::from_pem(issue.bundle.as_bytes()))?,
             evenkeel,
+            relay: Template::new(relay, NAME).args([pem]),
             aside,
             _volume,
         })
@@ -73,6 +77,14 @@ impl Field {
             .args(targets.map(|target| format!("--target={target}")));
         let pod = self.aside.start_ready(&sidecar, 1).await?.remove(0);
         Server::new(application.side, pod, &self.ours.bundle().await?)
+    }
+
+    /// The least that could stand in that sidecar's place.
+    pub async fn relay_for(&self, application: &Server) -> Result<Server> {
+        let roots = self.ours.stage.write_file("roots.pem", application.roots.to_pem())?;
+        let relay = self.relay.clone().args([application.pod.address().to_string()]).args([roots]);
+        let pod = self.aside.start_ready(&relay, 1).await?.remove(0);
+        Server::new(application.side, pod, &self.floor.roots)
     }
 }
 

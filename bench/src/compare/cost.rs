@@ -14,6 +14,10 @@ use crate::workload::{Workload, pod};
 /// For CPU and memory. Latency is of one connection, so that no call waits for another.
 const CONNECTIONS: usize = 8;
 
+/// In a round, for each latency that another is taken from. A shared machine's speed drifts from
+/// one second to the next by more than the difference.
+const TURNS: u32 = 20;
+
 pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     let workloads = [
         ("validate", "validation of a 6 KB Pod", Workload::validation(pod(0))),
@@ -68,18 +72,22 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
     Ok(())
 }
 
-/// The same validation, directly and through a sidecar, in turns.
+/// The same validation, directly, through a sidecar and through a bare relay.
 pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("the sidecar");
     let workload = Workload::validation(pod(0));
     for application in [&field.peer.server, &field.floor] {
         let (sidecar, side) = (field.sidecar_for(application).await?, application.side);
+        let relay = field.relay_for(application).await?;
         for _ in 0..effort.rounds {
-            let direct = percentile(&mut press(application, &workload, 1, effort.span).await?, 0.5);
-            let through = percentile(&mut press(&sidecar, &workload, 1, effort.span).await?, 0.5);
+            let [direct, through, relayed] =
+                medians_in_turns([application, &sidecar, &relay], &workload, effort.span).await?;
             results.sidecar_row("directP50", "A direct validation, p50", "µs").add(side, direct);
             results.sidecar_row("throughP50", "Through the sidecar, p50", "µs").add(side, through);
             results.sidecar_row("addedP50", "The sidecar adds", "µs").add(side, through - direct);
+            results
+                .sidecar_row("relayAddedP50", "A bare relay adds", "µs")
+                .add(side, relayed - direct);
             let each = cpu_per_call(&sidecar, &workload, effort.span).await?;
             results.sidecar_row("cpu", "The sidecar's CPU per call", "µs").add(side, each);
         }
@@ -87,8 +95,24 @@ pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results
             .sidecar_row("peakRss", "The sidecar's peak resident memory", "MiB")
             .add(side, sidecar.peak_rss()?);
         sidecar.pod.kill();
+        relay.pod.kill();
     }
     Ok(())
+}
+
+/// Each server's median latency over `span`.
+async fn medians_in_turns<const N: usize>(
+    servers: [&Server; N],
+    workload: &Workload,
+    span: Duration,
+) -> Result<[f64; N]> {
+    let mut times = servers.map(|_| Vec::new());
+    for _ in 0..TURNS {
+        for (server, times) in servers.iter().zip(&mut times) {
+            times.extend(press(server, workload, 1, span / TURNS).await?);
+        }
+    }
+    Ok(times.map(|mut times| percentile(&mut times, 0.5)))
 }
 
 async fn cpu_per_call(server: &Server, workload: &Workload, span: Duration) -> Result<f64> {
