@@ -14,8 +14,8 @@ use crate::workload::{Workload, pod};
 /// For CPU and memory. Latency is of one connection, so that no call waits for another.
 const CONNECTIONS: usize = 8;
 
-/// In a round, for each latency that another is taken from. A shared machine's speed drifts from
-/// one second to the next by more than the difference.
+/// How often the servers alternate in a round of the sidecar's. From one second to the next, a
+/// shared machine's speed drifts by more than a sidecar adds.
 const TURNS: u32 = 20;
 
 pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {

@@ -109,7 +109,7 @@ impl<'a> Undo<'a> {
     async fn disown(&self, path: &str) -> Result<()> {
         let mut cause = anyhow!("its entry in managedFields came back");
         // Entries are sorted by time, so a controller's write of the status can move ours.
-        for _ in 0..DISOWN_TRIES {
+        for tries_left in (0..=DISOWN_TRIES).rev() {
             let object = match get(&self.subject.client, path).await {
                 Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(()),
                 other => other.map_err(api_error)?,
@@ -118,6 +118,9 @@ impl<'a> Undo<'a> {
             let Some(index) = owners.position(|owner| owner["manager"] == MANAGER) else {
                 return Ok(());
             };
+            if tries_left == 0 {
+                break;
+            }
             let place = format!("/metadata/managedFields/{index}");
             let test = json!({"op": "test", "path": format!("{place}/manager"), "value": MANAGER});
             let removal = json!([test, {"op": "remove", "path": place}]);

@@ -15,11 +15,12 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
 
@@ -49,10 +50,13 @@ pub(super) enum Failure {
 }
 
 struct Connection {
+    /// Dropped first, which tells the driver to close.
     sender: SendRequest<Full<Bytes>>,
-    /// Reads and writes while it is polled, and ends with the connection.
-    driver: Pin<Box<dyn Future<Output = ()> + Send>>,
+    driver: Driver,
 }
+
+/// Reads and writes while it is polled, and ends with the connection.
+struct Driver(Pin<Box<dyn Future<Output = ()> + Send>>);
 
 enum Attempt {
     Sent(Result<Response<Bytes>, Failure>),
@@ -69,10 +73,10 @@ impl Pool {
     /// Sends `call` at most once, and reads the whole reply.
     pub async fn send(&self, mut call: Call, limit: usize) -> Result<Response<Bytes>, Failure> {
         loop {
-            let idle = self.take_idle();
+            let idle = self.unexpired().pop();
             let is_new = idle.is_none();
             let mut connection = match idle {
-                Some(connection) => connection,
+                Some((connection, _)) => connection,
                 // In a box, or every call would carry the room for a handshake.
                 None => Box::pin(self.connect())
                     .await
@@ -93,19 +97,20 @@ impl Pool {
         }
     }
 
-    /// Never ends. A server with one thread hears nobody else while a connection is open.
+    /// Never ends.
     pub async fn close_idle(&self) {
         loop {
             sleep(IDLE_TIMEOUT / 2).await;
-            let mut idle = self.idle.lock();
-            let expired = idle.partition_point(|(_, since)| since.elapsed() >= IDLE_TIMEOUT);
-            idle.drain(..expired).for_each(|(connection, _)| connection.close());
+            drop(self.unexpired());
         }
     }
 
-    fn take_idle(&self) -> Option<Connection> {
-        let newest = self.idle.lock().pop_if(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
-        newest.map(|(connection, _)| connection)
+    /// Closes the rest, since a server with one thread hears nobody else while one is open.
+    fn unexpired(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
+        let mut idle = self.idle.lock();
+        let expired = idle.partition_point(|(_, since)| since.elapsed() >= IDLE_TIMEOUT);
+        idle.drain(..expired);
+        idle
     }
 
     async fn connect(&self) -> io::Result<Connection> {
@@ -126,7 +131,7 @@ impl Connection {
         let handshake = http.title_case_headers(true).handshake(TokioIo::new(stream));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
         // hyper also gives a fault to the call that it hits.
-        Ok(Self { sender, driver: Box::pin(driver.map(drop).fuse()) })
+        Ok(Self { sender, driver: Driver(Box::pin(driver.map(drop).fuse())) })
     }
 
     async fn attempt(&mut self, call: Call, limit: usize) -> Attempt {
@@ -141,16 +146,17 @@ impl Connection {
             }
         });
         std::future::poll_fn(|cx| {
-            _ = self.driver.poll_unpin(cx);
+            _ = self.driver.0.poll_unpin(cx);
             attempt.poll_unpin(cx)
         })
         .await
     }
+}
 
-    /// With its sender gone, the driver says TLS's goodbye, which some servers log the lack of.
-    fn close(self) {
-        drop(self.sender);
-        self.driver.now_or_never();
+impl Drop for Driver {
+    /// Says TLS's goodbye, which some servers log the lack of.
+    fn drop(&mut self) {
+        unconstrained(&mut self.0).now_or_never();
     }
 }
 
@@ -187,21 +193,28 @@ mod tests {
         (Pool::new("127.0.0.1", server.local_addr().unwrap().port(), None), server)
     }
 
+    async fn in_time<T>(step: impl Future<Output = T>) -> T {
+        tokio::time::timeout(Duration::from_secs(30), step).await.expect("it hangs")
+    }
+
     async fn call(pool: &Pool) -> Result<Bytes, Failure> {
-        let reply = tokio::time::timeout(Duration::from_secs(30), pool.send(Call::default(), 10));
-        reply.await.expect("the call hangs").map(Response::into_body)
+        in_time(pool.send(Call::default(), 10)).await.map(Response::into_body)
     }
 
     async fn answer(stream: &mut TcpStream, reply: &str) {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            head.push(stream.read_u8().await.unwrap());
+            head.push(in_time(stream.read_u8()).await.unwrap());
         }
         stream.write_all(reply.as_bytes()).await.unwrap();
     }
 
+    async fn closed(stream: &mut (impl AsyncRead + Unpin)) {
+        assert_eq!(in_time(stream.read(&mut [0])).await.unwrap(), 0);
+    }
+
     async fn accept_and_answer(server: &TcpListener, reply: &str) -> TcpStream {
-        let (mut stream, _) = server.accept().await.unwrap();
+        let (mut stream, _) = in_time(server.accept()).await.unwrap();
         answer(&mut stream, reply).await;
         stream
     }
@@ -276,21 +289,37 @@ mod tests {
             reply = call(&pool) => panic!("{reply:?}"),
             stream = accept_and_answer(&server, "") => stream,
         };
-        assert_eq!(stream.read(&mut [0]).await.unwrap(), 0);
+        closed(&mut stream).await;
         answered_on_a_new_connection(&pool, &server).await;
     }
 
     #[tokio::test]
-    async fn a_connection_that_has_been_idle_is_not_used_and_is_closed() {
+    async fn an_expired_connection_is_closed_by_the_next_call_or_in_time() {
         let (pool, server) = listening().await;
         let mut old = answered_on_a_new_connection(&pool, &server).await;
         pool.idle.lock()[0].1 -= IDLE_TIMEOUT;
-        let _new = answered_on_a_new_connection(&pool, &server).await;
-        pool.idle.lock()[1].1 += Duration::from_secs(60);
+        let one_at_a_time = closed(&mut old).then(|()| accept_and_answer(&server, KEPT));
+        let (reply, mut new) = tokio::join!(call(&pool), one_at_a_time);
+        assert_eq!(reply.unwrap(), "ok");
         tokio::select! {
             () = pool.close_idle() => unreachable!(),
-            read = old.read_u8() => assert_eq!(read.unwrap_err().kind(), io::ErrorKind::UnexpectedEof),
+            () = closed(&mut new) => {}
         }
-        assert_eq!(pool.idle.lock().len(), 1);
+    }
+
+    #[tokio::test]
+    async fn however_many_are_dropped_at_once_each_is_shut_down() {
+        let (mut connections, mut others) = (Vec::new(), Vec::new());
+        for _ in 0..300 {
+            // With a half kept, only a shutdown ends the stream, and a drop does not.
+            let (ours, theirs) = tokio::io::duplex(1);
+            let ((kept, writer), (reader, silent)) = (tokio::io::split(ours), tokio::io::duplex(1));
+            connections.push(Connection::over(tokio::io::join(reader, writer)).await.unwrap());
+            others.push((theirs, kept, silent));
+        }
+        drop(connections);
+        for (theirs, ..) in &mut others {
+            closed(theirs).await;
+        }
     }
 }
