@@ -1,7 +1,7 @@
 //! The connections to the application.
 //!
 //! A call drives its connection itself. hyper-util's pool gives each connection a task, and the way
-//! there and back is a good part of the time that a sidecar adds to a call.
+//! there and back makes a forwarded call measurably slower.
 
 use std::io;
 use std::pin::{Pin, pin};
