@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use evenkeel_testkit::{Cluster, Node, until};
 
-use crate::stage::{IMAGE, NAMESPACE, create_namespace};
+use crate::stage::{IMAGE, NAME, NAMESPACE, create_namespace};
 use crate::traffic;
 
 /// Installs the example as a user would, and waits until it serves. `program` is `evenkeel-e2e`.
@@ -34,20 +34,22 @@ pub async fn kubectl(cluster: &Cluster, command: &str) -> Result<String> {
 }
 
 /// Applies `manifests`, and waits for the rollout.
-pub async fn roll_out(cluster: &Cluster, manifests: &str) -> Result<()> {
-    cluster.apply(manifests).await?;
-    await_rollout(cluster).await
+pub async fn roll_out(node: &Node, manifests: &str) -> Result<()> {
+    node.apply(manifests).await?;
+    await_rollout(node).await
 }
 
 /// One rollout.
-pub async fn restart(cluster: &Cluster) -> Result<()> {
-    kubectl(cluster, "rollout restart deployment/widget-operator").await?;
-    await_rollout(cluster).await
+pub async fn restart(node: &Node) -> Result<()> {
+    kubectl(node, "rollout restart deployment/widget-operator").await?;
+    await_rollout(node).await
 }
 
-/// Waits for the new pods. The old ones may still be draining when it returns.
-pub async fn await_rollout(cluster: &Cluster) -> Result<()> {
-    kubectl(cluster, "rollout status deployment/widget-operator --timeout=180s").await.map(drop)
+/// Waits for the new pods, and until it is [safe to dial](Node::await_route) their Service. The old
+/// ones may still be draining when it returns.
+pub async fn await_rollout(node: &Node) -> Result<()> {
+    kubectl(node, "rollout status deployment/widget-operator --timeout=180s").await?;
+    node.await_route(NAMESPACE, NAME).await
 }
 
 /// Kills a container's process, and waits until its pod is Ready again.

@@ -12,8 +12,9 @@ use evenkeel_testkit::Node;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-const SCENARIOS: [&str; 7] =
-    ["rollout", "evict", "scale", "kill", "cold-start", "wipe-bundle", "rotate"];
+/// A cold start under load can cost a call minutes later, so nothing is measured after it.
+const SCENARIOS: [&str; 8] =
+    ["rollout", "evict", "scale", "kill", "wipe-bundle", "rotate", SIGKILL, "cold-start"];
 
 /// The API can do no more to a pod than take its grace period away, so the node does this.
 const SIGKILL: &str = "SIGKILL of one process";
@@ -37,7 +38,7 @@ struct Cell {
 }
 
 pub async fn drill_both(quick: bool) -> Result<Vec<Row>> {
-    let scenarios = if quick { vec!["kill"] } else { [&SCENARIOS[..], &[SIGKILL]].concat() };
+    let scenarios = if quick { vec!["kill"] } else { SCENARIOS.to_vec() };
     let [program, evenkeel] = crate::programs(["evenkeel-e2e", "evenkeel"])?;
     let node = on_node::install(&program, 2).await?;
     let ours = drill_all(node, "widget-operator", &evenkeel, &scenarios).await?;

@@ -3,6 +3,7 @@
 
 mod diagnosis;
 mod drill;
+mod routing;
 mod sidecar;
 mod timeline;
 
@@ -34,7 +35,8 @@ async fn assert_lossless(node: &Node, pace: Pace, event: impl Future<Output = an
     let before = failures().await.unwrap();
     let tally: Tally = during(&[node], pace, event).await.unwrap();
     println!("{tally}");
-    assert_eq!((tally.failed(), failures().await.unwrap()), (0, before), "{tally}");
+    let (after, unrouted) = (failures().await.unwrap(), node.unrouted_dials().await.unwrap());
+    assert_eq!((tally.failed(), after), (0, before), "{tally}\nunrouted dials: {unrouted:#?}");
 }
 
 async fn ten_rollouts(pace: Pace) {

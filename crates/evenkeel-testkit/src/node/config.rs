@@ -12,6 +12,9 @@ pub(super) const NODE_IP: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
 pub(super) const PAUSE_IMAGE: &str = "evenkeel.invalid/pause:1";
 const POD_RANGE: &str = "10.201.0.0/22";
 
+/// How every Service's address starts.
+pub(super) const SERVICE_PREFIX: &str = "10.202.";
+
 /// The names under which pods reach the API server.
 pub(super) const API_NAMES: [&str; 2] = ["10.202.0.1", "kubernetes.default.svc"];
 pub(super) const API_SERVER_FLAGS: &str =

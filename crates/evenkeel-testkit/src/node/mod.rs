@@ -3,6 +3,7 @@
 mod config;
 mod image;
 mod namespaces;
+mod routing;
 
 use std::net::SocketAddr;
 use std::ops::Deref;

@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::process::Command;
 use tokio::sync::oneshot;
 
@@ -71,12 +72,12 @@ impl Namespaces {
     pub fn expose(&mut self, inside: SocketAddr, outside: SocketAddr) -> Result<SocketAddr> {
         let listener = std::net::TcpListener::bind(outside)?;
         listener.set_nonblocking(true)?;
-        let network = File::open(format!("/proc/{}/ns/net", self.init))?;
+        let enter = self.entrance()?;
         let (stop, stopped) = oneshot::channel();
         self.relays.push(stop);
         // A socket stays in the namespace that it was made in, so one thread can hold both ends.
         std::thread::spawn(move || -> Result<()> {
-            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+            enter()?;
             tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
                 tokio::select! {
                     relayed = relay(TcpListener::from_std(listener)?, inside) => relayed,
@@ -85,6 +86,21 @@ impl Namespaces {
             })
         });
         Ok(outside)
+    }
+
+    /// A socket that is inside.
+    pub fn socket(&self) -> Result<TcpSocket> {
+        let enter = self.entrance()?;
+        let made = std::thread::spawn(move || enter().and_then(|()| TcpSocket::new_v4())).join();
+        Ok(made.map_err(|_| anyhow!("the thread that makes a socket panicked"))??)
+    }
+
+    /// Moves the thread that calls it into the network, for good.
+    fn entrance(&self) -> Result<impl FnOnce() -> io::Result<()> + use<>> {
+        let network = File::open(format!("/proc/{}/ns/net", self.init))?;
+        Ok(move || {
+            Ok(move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?)
+        })
     }
 }
 
