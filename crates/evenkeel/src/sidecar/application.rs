@@ -49,14 +49,7 @@ impl Application {
                 "the upstream must be a URL with no path, such as https://127.0.0.1:9443".into(),
             ));
         };
-        // The application's certificate is not verified, which is sound only inside the pod.
-        let host = authority.host().trim_matches(['[', ']']);
-        if !host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) && host != "localhost" {
-            return Err(Error::Setting(format!(
-                "the upstream {} is not on loopback: have the application listen on 127.0.0.1",
-                authority.host()
-            )));
-        }
+        let host = loopback_host(authority)?;
         let tls = (*scheme == Scheme::HTTPS).then(crate::server::unverified_client);
         let tls = tls.transpose().map_err(|e| Error::Start(e.to_string()))?;
         let port = authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
@@ -128,5 +121,47 @@ impl Application {
             call.headers_mut().insert(HOST, host);
         }
         call
+    }
+}
+
+/// The application's certificate is not verified, which is sound only inside the pod.
+fn loopback_host(authority: &Authority) -> Result<&str, Error> {
+    let host = authority.host().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        return Ok(host);
+    }
+    Err(Error::Setting(format!(
+        "the upstream {} is not on loopback: have the application listen on 127.0.0.1",
+        authority.host()
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_dialled_and_with_no_brackets() {
+        let host =
+            |authority| loopback_host(&Authority::from_static(authority)).map(str::to_owned).ok();
+        assert_eq!(host("127.0.0.2:9443").unwrap(), "127.0.0.2");
+        assert_eq!(host("[::1]:9443").unwrap(), "::1");
+        assert_eq!(host("localhost").unwrap(), "localhost");
+        for elsewhere in ["10.0.0.1", "[::]:9443", "localhost.example", "localhost@example.com"] {
+            assert_eq!(host(elsewhere), None, "{elsewhere}");
+        }
+    }
+
+    #[test]
+    fn a_call_is_addressed_to_a_server_and_keeps_its_own_host() {
+        let application = Application::new(&Uri::from_static("http://[::1]:8080")).unwrap();
+        for (target, sent) in [("/a?b=c", "/a?b=c"), ("https://x/a?b", "/a?b"), ("x:443", "/")] {
+            let call = http::Request::post(target).body(Default::default()).unwrap();
+            let call = application.addressed(call);
+            assert_eq!(call.uri().to_string(), sent);
+            assert_eq!(call.headers()[HOST], "[::1]:8080");
+        }
+        let named = http::Request::post("/").header(HOST, "hook.svc").body(Default::default());
+        assert_eq!(application.addressed(named.unwrap()).headers()[HOST], "hook.svc");
     }
 }
