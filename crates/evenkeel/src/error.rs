@@ -3,6 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 
+use evenkeel_core::text::one_line;
+
 /// A declaration, setting or port that cannot work.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -40,4 +42,10 @@ pub enum Error {
 /// Fails with `problem` unless `holds`.
 pub(crate) fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Declaration(problem())) }
+}
+
+/// The deepest cause of another crate's error, on one line.
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    one_line(&causes.last().unwrap_or(error).to_string(), 300)
 }

@@ -1,6 +1,6 @@
 //! What the parts of one running replica share.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use evenkeel_core::peers::{Census, Repertoire, Report};
@@ -87,6 +87,13 @@ impl Replica {
 
     pub fn uptime(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    /// What the probe and the metrics show: the verdict, unless the drain overrules it.
+    pub fn readiness(&self) -> Verdict {
+        let mut verdict = self.verdict.borrow().clone();
+        verdict.ready &= !self.steps_back.load(Relaxed);
+        verdict
     }
 
     /// What peers are told.

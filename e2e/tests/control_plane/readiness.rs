@@ -175,7 +175,11 @@ async fn a_draining_replica_passes_its_probe_only_while_it_has_no_successor() {
     let successor = stage.pods.start_ready(&stage.example(), 1).await.unwrap().remove(0);
     let checks = old.shows(CHECKS, "[-]drain failed: another replica has taken over").await;
     assert!(checks.unwrap().ends_with("not ready\n"));
-    assert!(old.get("/metrics").await.unwrap().contains("\nevenkeel_ready 0\n"));
+    let metrics = old.get("/metrics").await.unwrap();
+    assert!(
+        metrics.contains("\nevenkeel_ready 0\n") && !metrics.contains("\"drain\""),
+        "{metrics}"
+    );
 
     successor.terminate();
     old.shows("/readyz", "ok").await.unwrap();

@@ -96,6 +96,7 @@ async fn converse(
         tokio::time::sleep_until(opened + FIRST_REQUEST).await;
     };
     let ended = tokio::select! {
+        // A reply that is ready goes out before the timers are looked at.
         biased;
         ended = poll_fn(|cx| connection.poll_without_shutdown(cx)) => Some(ended),
         () = time_to_part => None,

@@ -78,18 +78,18 @@ impl Endpoints {
     }
 
     fn readiness(&self, query: Option<&str>) -> Reply {
-        let verdict = self.replica.verdict.borrow();
+        let verdict = self.replica.readiness();
         let mut parameters = query.unwrap_or_default().split('&');
         let verbose = parameters.any(|parameter| parameter.split('=').next() == Some("verbose"));
         let mut text = String::new();
         for check in verdict.checks.iter().filter(|_| verbose) {
             _ = writeln!(text, "{check}");
         }
-        let steps_back = self.replica.steps_back.load(Relaxed);
-        if steps_back && verbose {
+        // Not among the checks, whose metric users alert on: every rollout would fail it.
+        if verbose && self.replica.steps_back.load(Relaxed) {
             text += "[-]drain failed: another replica has taken over\n";
         }
-        match verdict.ready && !steps_back {
+        match verdict.ready {
             true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
             false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
         }
@@ -97,8 +97,7 @@ impl Endpoints {
 
     fn metrics(&self) -> Reply {
         let status = self.replica.trust.borrow().status.clone();
-        let mut verdict = self.replica.verdict.borrow().clone();
-        verdict.ready &= !self.replica.steps_back.load(Relaxed);
+        let verdict = self.replica.readiness();
         let text = self.replica.metrics.render(&status, &verdict, self.is_draining());
         reply::new(StatusCode::OK, metrics::CONTENT_TYPE, text)
     }

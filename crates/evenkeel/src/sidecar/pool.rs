@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_core::text::one_line;
 use futures::FutureExt;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -23,6 +22,8 @@ use tokio::net::TcpStream;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
+
+use crate::error::root_cause;
 
 /// Below any server's own limit. A call that meets a connection as the application closes it may
 /// have been delivered, and a webhook with side effects could not retry it.
@@ -170,11 +171,6 @@ async fn read(
         Err(error) if error.is::<LengthLimitError>() => Err(Failure::TooLarge(limit)),
         Err(error) => Err(Failure::Unanswered(root_cause(&*error))),
     }
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    one_line(&causes.last().unwrap_or(error).to_string(), 300)
 }
 
 #[cfg(test)]

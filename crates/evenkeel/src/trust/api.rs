@@ -14,6 +14,8 @@ use kube::{Client, Resource};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::error::root_cause;
+
 /// The field manager of our patches.
 pub(super) const MANAGER: &str = "evenkeel";
 
@@ -171,12 +173,10 @@ impl fmt::Display for Object {
 
 /// A client error on one line, with its deepest cause.
 pub(crate) fn describe(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return explain(status.code, &status.message);
+    match error {
+        kube::Error::Api(status) => explain(status.code, &status.message),
+        other => root_cause(other),
     }
-    let causes =
-        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    one_line(&causes.last().map(ToString::to_string).unwrap_or_default(), 300)
 }
 
 fn cause(answer: Result<(StatusCode, Value), String>) -> String {
