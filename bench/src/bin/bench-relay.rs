@@ -6,24 +6,17 @@
 use anyhow::{Context, Result};
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::direct::Dialer;
-use evenkeel_e2e::programs::naive::{acceptor, always_ready};
-use tokio::net::TcpListener;
+use evenkeel_e2e::programs::naive::serve_each;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let argument = |at| std::env::args().nth(at).context("give a PEM file, an address and roots");
-    let tls = acceptor(&std::fs::read(argument(1)?)?)?;
+    let pem = std::fs::read(argument(1)?)?;
     let roots = Bundle::from_pem(&std::fs::read(argument(3)?)?);
     let application = Dialer::new(argument(2)?.parse()?, &roots)?;
-    let listener = TcpListener::bind(std::env::var("EVENKEEL_LISTEN")?).await?;
-    tokio::spawn(always_ready());
-    loop {
-        let (stream, _) = listener.accept().await?;
-        stream.set_nodelay(true)?;
-        let (handshake, application) = (tls.accept(stream), application.clone());
-        tokio::spawn(async move {
-            let (mut caller, mut callee) = (handshake.await?, application.stream().await?);
-            anyhow::Ok(tokio::io::copy_bidirectional(&mut caller, &mut callee).await?)
-        });
-    }
+    let relay = async move |mut caller| {
+        tokio::io::copy_bidirectional(&mut caller, &mut application.stream().await?).await?;
+        Ok(())
+    };
+    serve_each(&pem, relay).await
 }

@@ -14,8 +14,8 @@ use crate::workload::{Workload, pod};
 /// For CPU and memory. Latency is of one connection, so that no call waits for another.
 const CONNECTIONS: usize = 8;
 
-/// How often the servers alternate in a round of the sidecar's. From one second to the next, a
-/// shared machine's speed drifts by more than a sidecar adds.
+/// How often the servers alternate in a round of the sidecar's, so that a drift in the machine's
+/// speed falls on them all alike.
 const TURNS: u32 = 20;
 
 pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {

@@ -26,6 +26,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use widget_operator::widget::{v1, v1alpha1};
 
 use crate::stage::{CRD, MUTATING, VALIDATING};
@@ -117,6 +118,21 @@ pub fn acceptor(pem: &[u8]) -> Result<TlsAcceptor> {
     Ok(Arc::new(config.with_cert_resolver(Arc::new(resolver))).into())
 }
 
+/// Passes every probe, and gives each TLS connection to `serve`, in a task of its own.
+pub async fn serve_each<F: Future<Output = Result<()>> + Send>(
+    pem: &[u8],
+    serve: impl FnOnce(TlsStream<TcpStream>) -> F + Clone + Send + 'static,
+) -> Result<()> {
+    let (tls, listener) = (acceptor(pem)?, TcpListener::bind(env::var("EVENKEEL_LISTEN")?).await?);
+    tokio::spawn(always_ready());
+    loop {
+        let (stream, _) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        let (handshake, serve) = (tls.accept(stream), serve.clone());
+        tokio::spawn(async move { serve(handshake.await?).await });
+    }
+}
+
 async fn accept(listener: &TcpListener, tls: &TlsAcceptor, keep_alive: bool) -> Result<()> {
     loop {
         converse(listener.accept().await?.0, tls, keep_alive);
@@ -142,7 +158,7 @@ pub(super) async fn ready_once_widgets_list(client: Client) -> Result<()> {
 }
 
 /// Passes every probe on the plain port.
-pub async fn always_ready() -> Result<()> {
+async fn always_ready() -> Result<()> {
     let listener = TcpListener::bind(env::var("EVENKEEL_HEALTH_LISTEN")?).await?;
     loop {
         let stream = TokioIo::new(listener.accept().await?.0);
