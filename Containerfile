@@ -2,7 +2,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path crates/evenkeel-cli --root /built \
+RUN cargo install --locked --profile dist --path crates/evenkeel-cli --root /built \
     && strip /built/bin/evenkeel \
     && install -D /built/bin/evenkeel /image/evenkeel \
     && ldd /image/evenkeel | grep -o '/[^ ]*' | xargs cp --dereference --parents -t /image \

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use evenkeel_e2e::direct::Connection;
-use evenkeel_e2e::peer;
-use evenkeel_e2e::stage::{self, NAME, Stage};
+use evenkeel_e2e::stage::{NAME, Stage};
+use evenkeel_e2e::{peer, stage};
 use evenkeel_testkit::Template;
 use futures::future::try_join_all;
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::stream;
+use futures::stream::{StreamExt, TryStreamExt};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{sleep, sleep_until};
@@ -43,7 +44,7 @@ impl Overload {
     pub async fn run(self) -> Result<()> {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-        let [program] = crate::programs(["bench-ours"])?;
+        let [program] = crate::build::programs(["bench-ours"])?;
         let stage = Stage::new(&program, stage::manifests(&peer::AS_VARIANT)?).await?;
         let shrink = if self.quick { 20 } else { 1 };
         println!("| Overload | Answered | Told to retry | Slowest probe | Peak memory |");

@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use evenkeel_cli::load::{Cause, Fault, Load, Pace, Tally};
 use evenkeel_testkit::{Template, until};
 
-use crate::stage::{self, Stage};
-use crate::traffic;
+use crate::stage::Stage;
+use crate::{stage, traffic};
 
 /// Runs the demo. `program` is this binary.
 pub async fn run(program: &Path) -> Result<()> {

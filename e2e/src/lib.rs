@@ -7,10 +7,12 @@ pub mod demo;
 pub mod direct;
 pub mod issuer;
 pub mod measure;
+mod names;
 pub mod on_node;
 pub mod peer;
 pub mod programs;
 pub mod stage;
+pub mod surface;
 pub mod traffic;
 
 /// Compiles the README's Rust.

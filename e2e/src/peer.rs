@@ -7,7 +7,8 @@ use evenkeel_testkit::{Cluster, SecretVolume, Template};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::stage::{self, NAMESPACE, Stage};
+use crate::stage;
+use crate::stage::{NAMESPACE, Stage};
 
 /// The image in its manifests.
 pub const IMAGE: &str = "evenkeel.invalid/peer:1";

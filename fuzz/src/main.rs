@@ -4,12 +4,13 @@
 
 use std::sync::LazyLock;
 
-use evenkeel_core::audit::manifest::{Editor, Edits};
-use evenkeel_core::audit::{self, Inventory, Source, reply};
-use evenkeel_core::pki::{self, Bundle};
+use evenkeel_core::pki::Bundle;
+use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::{admission, conversion, decode};
-use evenkeel_core::trust::{Issued, TargetKind, secret};
-use evenkeel_core::{patch, text};
+use evenkeel_core::trust::{Issued, secret};
+use evenkeel_core::{patch, pki, text};
+use evenkeel_diagnose::manifest::{Editor, Edits};
+use evenkeel_diagnose::{Inventory, Source, reply};
 use jiff::Timestamp;
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
 fn reviews(input: &[u8]) {
     let is_json =
         |reply: Vec<u8>| serde_json::from_slice::<Box<serde_json::value::RawValue>>(&reply).is_ok();
-    for kind in TargetKind::ALL {
+    for kind in TargetKind::all() {
         _ = reply::check(kind, &json!({"request": {"uid": "1", "object": {}}}), input);
     }
     let Ok(body) = str::from_utf8(input) else { return };
@@ -78,7 +79,7 @@ fn secrets(input: &[u8]) {
 fn manifests(input: &[u8]) {
     let Ok(editor) = Editor::open("input", input) else { return };
     if let Ok(inventory) = Inventory::new(editor.objects.iter().cloned(), Source::Files) {
-        audit::lint(&inventory, NOW);
+        evenkeel_diagnose::lint(&inventory, NOW);
     }
     let is_utf8 = str::from_utf8(input).is_ok() && !input.iter().take(2).any(|&byte| byte == 0);
     assert!(!is_utf8 || editor.render(&Edits::default()).as_bytes() == input);

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use evenkeel_cli::load::Pace;
-use evenkeel_e2e::on_node::{self, kubectl};
-use evenkeel_e2e::peer::{self, Issuer};
+use evenkeel_e2e::on_node::kubectl;
+use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::NAMESPACE;
-use evenkeel_e2e::traffic::{self, widget};
+use evenkeel_e2e::traffic::widget;
+use evenkeel_e2e::{on_node, peer, traffic};
 use evenkeel_testkit::Node;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -39,7 +40,7 @@ struct Cell {
 
 pub async fn drill_both(quick: bool) -> Result<Vec<Row>> {
     let scenarios = if quick { vec!["kill"] } else { SCENARIOS.to_vec() };
-    let [program, evenkeel] = crate::programs(["evenkeel-e2e", "evenkeel"])?;
+    let [program, evenkeel] = crate::build::programs(["evenkeel-e2e", "evenkeel"])?;
     let node = on_node::install(&program, 2).await?;
     let ours = drill_all(node, "widget-operator", &evenkeel, &scenarios).await?;
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::peer;
-use evenkeel_e2e::stage::{self, NAME, Stage};
+use evenkeel_e2e::stage::{NAME, Stage};
+use evenkeel_e2e::{peer, stage};
 use evenkeel_testkit::{SecretVolume, StandIn, Template};
 
 use crate::server::{Server, Side};
@@ -34,7 +34,7 @@ pub struct Stack {
 impl Field {
     pub async fn start() -> Result<Self> {
         let [ours, floor, relay, evenkeel] =
-            crate::programs(["bench-ours", "bench-floor", "bench-relay", "evenkeel"])?;
+            crate::build::programs(["bench-ours", "bench-floor", "bench-relay", "evenkeel"])?;
         let go = peer::build(&ours).await?;
         let install = async || Stage::new(&ours, stage::manifests(&peer::AS_VARIANT)?).await;
         let (our_stage, their_stage) = tokio::try_join!(install(), install())?;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use super::Effort;
 use super::contender::Field;
+use super::effort::Effort;
 use super::results::{Results, percentile};
 use crate::server::Server;
 use crate::workload::{Workload, pod};

@@ -4,6 +4,7 @@ mod availability;
 mod chart;
 mod contender;
 mod cost;
+mod effort;
 mod results;
 mod size;
 
@@ -14,6 +15,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use self::contender::Field;
+use self::effort::Effort;
 use self::results::Results;
 
 #[derive(clap::Args)]
@@ -30,16 +32,6 @@ pub struct Compare {
     /// Run everything once and small, to see that it works. The figures mean nothing.
     #[arg(long)]
     quick: bool,
-}
-
-/// How much to run.
-#[derive(Clone, Copy)]
-struct Effort {
-    rounds: usize,
-    /// Of one run of one workload on one server.
-    span: Duration,
-    /// What counts and sizes are divided by.
-    shrink: usize,
 }
 
 impl Compare {

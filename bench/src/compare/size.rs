@@ -8,8 +8,8 @@ use evenkeel_testkit::PATIENCE;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 
-use super::Effort;
 use super::contender::{Field, Stack};
+use super::effort::Effort;
 use super::results::Results;
 use crate::server::Server;
 use crate::workload::{Workload, pod};

@@ -35,7 +35,7 @@ impl Soak {
     pub async fn run(self) -> Result<()> {
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         println!("seed {seed}");
-        let [program] = crate::programs(["evenkeel-e2e"])?;
+        let [program] = crate::build::programs(["evenkeel-e2e"])?;
         let mut node = on_node::install(&program, 2).await?;
         let resident = Resident::start(&mut node).await?;
         let witness =

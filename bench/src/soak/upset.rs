@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use evenkeel_e2e::on_node::{self, await_rollout, kubectl};
-use evenkeel_e2e::stage::{self, CRD, NAMESPACE, SECRET};
+use evenkeel_e2e::on_node::{await_rollout, kubectl};
+use evenkeel_e2e::stage::{CRD, NAMESPACE, SECRET};
+use evenkeel_e2e::{on_node, stage};
 use evenkeel_testkit::{Node, until};
 use serde_json::json;
 

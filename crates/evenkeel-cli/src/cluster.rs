@@ -1,41 +1,49 @@
 //! Reads webhooks, and what stands behind them, from a cluster. It never reads a Secret.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use evenkeel_core::audit::{Inventory, Object, Source};
+use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::text::is_dns_label;
-use evenkeel_core::trust::{TargetId, TargetKind};
+use evenkeel_diagnose::{Inventory, Object, Source, Unseen};
+use evenkeel_runtime::api::{Address, collection, target_resource};
 use futures::StreamExt;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Client, Resource};
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::{Namespace, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
-use crate::connection::{api_error, get};
+use crate::connection::{api_error, get, in_time};
 
 /// CRDs are large, and a cluster can have thousands.
 const PAGE: u32 = 200;
 const LISTS_AT_ONCE: usize = 16;
 
-/// A kind's group, version and name.
-pub(crate) type Kind = (&'static str, &'static str, &'static str);
-
 /// What it takes to find a Service's pods.
-pub(crate) const FOR_PROBES: &[Kind] =
-    &[("", "v1", "Service"), ("discovery.k8s.io", "v1", "EndpointSlice")];
+pub(crate) fn kinds_for_probes() -> Vec<ApiResource> {
+    vec![ApiResource::erase::<Service>(&()), ApiResource::erase::<EndpointSlice>(&())]
+}
 
-/// What the rules look at besides.
-pub(crate) const FOR_RULES: &[Kind] = &[
-    ("apps", "v1", "Deployment"),
-    ("apps", "v1", "StatefulSet"),
-    ("apps", "v1", "DaemonSet"),
-    ("autoscaling", "v1", "HorizontalPodAutoscaler"),
-    ("networking.k8s.io", "v1", "NetworkPolicy"),
-    ("policy", "v1", "PodDisruptionBudget"),
-];
+/// That, and what the rules look at besides.
+pub(crate) fn kinds_for_rules() -> Vec<ApiResource> {
+    let more = [
+        ApiResource::erase::<Deployment>(&()),
+        ApiResource::erase::<StatefulSet>(&()),
+        ApiResource::erase::<DaemonSet>(&()),
+        ApiResource::erase::<HorizontalPodAutoscaler>(&()),
+        ApiResource::erase::<NetworkPolicy>(&()),
+        ApiResource::erase::<PodDisruptionBudget>(&()),
+    ];
+    kinds_for_probes().into_iter().chain(more).collect()
+}
 
 /// A configuration or CRD named on the command line.
 #[derive(Debug, Clone)]
@@ -55,10 +63,10 @@ pub(crate) struct Listed {
 pub(crate) struct Snapshot {
     pub objects: Vec<Arc<Object>>,
     /// The revision at which each kind of target was listed.
-    pub revisions: Vec<(TargetKind, String)>,
+    pub revisions: BTreeMap<TargetKind, String>,
     /// In words.
     pub blind_spots: Vec<String>,
-    unseen: BTreeSet<(String, String)>,
+    unseen: BTreeSet<Unseen>,
 }
 
 impl Snapshot {
@@ -67,48 +75,44 @@ impl Snapshot {
         let mut this = Self::default();
         for Named { kind, name } in named {
             let before = this.objects.len();
-            for kind in
-                TargetKind::ALL.into_iter().filter(|each| kind.is_none_or(|kind| kind == *each))
-            {
-                this.objects.extend(get_target(client, kind, name).await?);
+            for kind in TargetKind::all().filter(|each| kind.is_none_or(|kind| kind == *each)) {
+                this.objects
+                    .extend(get_target(client, &TargetId { kind, name: name.clone() }).await?);
             }
             ensure!(
                 this.objects.len() > before,
                 "there is no webhook configuration or CRD called {name}"
             );
         }
-        for kind in TargetKind::ALL.into_iter().filter(|_| named.is_empty()) {
-            match list(client, &resource_of(kind), None).await {
+        for kind in TargetKind::all().filter(|_| named.is_empty()) {
+            match list(client, &target_resource(kind), None).await {
                 Ok(listed) => {
                     this.objects.extend(listed.objects);
-                    this.revisions.push((kind, listed.revision));
+                    this.revisions.insert(kind, listed.revision);
                 }
                 Err(error) => this.blind_spots.push(format!("{error:#}")),
             }
         }
-        if let [first, _, _] = &this.blind_spots[..] {
-            bail!("{first}");
+        if this.blind_spots.len() == TargetKind::all().len() {
+            bail!("{}", this.blind_spots[0]);
         }
         Ok(this)
     }
 
     /// Reads `kinds` in each namespace that has a webhook's Service.
-    pub async fn add_backends(&mut self, client: &Client, kinds: &[Kind]) -> Result<()> {
+    pub async fn add_backends(&mut self, client: &Client, kinds: &[ApiResource]) -> Result<()> {
         let inventory = self.inventory()?;
         let services = inventory.webhooks.iter().filter_map(|webhook| webhook.service());
         // The API server takes any text as a Service's namespace. Only a real name goes in a path.
         let namespaces: BTreeSet<&str> =
             services.map(|service| &*service.namespace).filter(|name| is_dns_label(name)).collect();
-        let wanted = namespaces
-            .into_iter()
-            .flat_map(|namespace| kinds.iter().map(move |&kind| (kind, Some(namespace))));
-        self.add(client, wanted.collect()).await;
+        self.add(client, kinds, &Vec::from_iter(namespaces.into_iter().map(Some))).await;
         Ok(())
     }
 
     /// Reads the namespaces, for their labels.
     pub async fn add_namespaces(&mut self, client: &Client) {
-        self.add(client, vec![(("", "v1", "Namespace"), None)]).await;
+        self.add(client, &[ApiResource::erase::<Namespace>(&())], &[None]).await;
     }
 
     pub fn inventory(&self) -> Result<Inventory> {
@@ -118,17 +122,22 @@ impl Snapshot {
         )?)
     }
 
-    async fn add(&mut self, client: &Client, wanted: Vec<(Kind, Option<&str>)>) {
-        let lists = wanted.into_iter().map(|((group, version, kind), namespace)| async move {
-            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-            (kind, namespace, list(client, &resource, namespace).await)
+    async fn add(&mut self, client: &Client, kinds: &[ApiResource], namespaces: &[Option<&str>]) {
+        let wanted = namespaces
+            .iter()
+            .flat_map(|&namespace| kinds.iter().map(move |kind| (kind, namespace)));
+        let lists = wanted.map(|(resource, namespace)| async move {
+            (&resource.kind, namespace, list(client, resource, namespace).await)
         });
         let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
         while let Some((kind, namespace, listed)) = lists.next().await {
             match listed {
                 Ok(listed) => self.objects.extend(listed.objects),
                 Err(error) => {
-                    self.unseen.insert((kind.into(), namespace.unwrap_or_default().into()));
+                    self.unseen.insert(Unseen {
+                        kind: kind.clone(),
+                        namespace: namespace.unwrap_or_default().into(),
+                    });
                     self.blind_spots.push(format!("{error:#}"));
                 }
             }
@@ -137,10 +146,6 @@ impl Snapshot {
 }
 
 impl Named {
-    pub fn id(self) -> Option<TargetId> {
-        Some(TargetId { kind: self.kind?, name: self.name })
-    }
-
     pub fn matches(&self, kind: TargetKind, name: &str) -> bool {
         self.name == name && self.kind.is_none_or(|named| named == kind)
     }
@@ -151,38 +156,19 @@ impl FromStr for Named {
 
     /// Takes what `kubectl get -o name` prints, and shorter forms.
     fn from_str(text: &str) -> Result<Self> {
-        let Some((word, name)) = text.split_once('/') else {
+        let Some((word, _)) = text.split_once('/') else {
             return Ok(Self { kind: None, name: text.into() });
         };
         ensure!(!word.ends_with(':'), "give a URL with --url");
-        let word = word.split('.').next().unwrap_or_default().trim_end_matches('s').to_lowercase();
-        let names = |kind: &TargetKind| {
-            word == kind.api().1.to_lowercase()
-                || word == kind.webhook_type()
-                || (word == "crd" && *kind == TargetKind::Crd)
-        };
-        let kind = TargetKind::ALL
-            .into_iter()
-            .find(names)
-            .context("the kind must be mutating, validating or crd")?;
-        Ok(Self { kind: Some(kind), name: name.into() })
+        let TargetId { kind, name } = text.parse()?;
+        Ok(Self { kind: Some(kind), name })
     }
 }
 
-pub(crate) fn resource_of(kind: TargetKind) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(kind.api().0, "v1", kind.api().1))
-}
-
-pub(crate) async fn get_target(
-    client: &Client,
-    kind: TargetKind,
-    name: &str,
-) -> Result<Option<Arc<Object>>> {
-    let resource = resource_of(kind);
-    match get(client, &format!("{}/{}", DynamicObject::url_path(&resource, None), escape(name)))
-        .await
-    {
-        Ok(value) => Ok(Some(slim(value, &resource))),
+pub(crate) async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc<Object>>> {
+    let address @ Address { resource, name, .. } = &Address::of_target(target);
+    match get(client, address).await {
+        Ok(value) => Ok(Some(slim(value, resource))),
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         Err(error) => Err(api_error(error).context(format!("cannot get {} {name}", resource.kind))),
     }
@@ -193,25 +179,18 @@ pub(crate) async fn list(
     resource: &ApiResource,
     namespace: Option<&str>,
 ) -> Result<Listed> {
-    let (path, mut objects, mut token) =
-        (DynamicObject::url_path(resource, namespace), Vec::new(), String::new());
+    let api: Api<DynamicObject> = collection(client, resource, namespace);
+    let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let (mut objects, mut params) = (Vec::new(), ListParams::default().limit(PAGE));
     loop {
-        let page = get(client, &format!("{path}?limit={PAGE}&continue={token}")).await;
-        let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-        let mut page = page
-            .map_err(api_error)
-            .with_context(|| format!("cannot list {}{place}", resource.plural))?;
-        let items = page
-            .get_mut("items")
-            .and_then(Value::as_array_mut)
-            .map(std::mem::take)
-            .unwrap_or_default();
-        objects.extend(items.into_iter().map(|item| slim(item, resource)));
-        token = escape(page["metadata"]["continue"].as_str().unwrap_or_default());
-        if token.is_empty() {
+        let page = in_time(api.list(&params)).await.map_err(api_error);
+        let page = page.with_context(|| format!("cannot list {}{place}", resource.plural))?;
+        objects.extend(page.items.into_iter().map(|item| slim(json!(item), resource)));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
             return Ok(Listed {
                 objects,
-                revision: page["metadata"]["resourceVersion"].as_str().unwrap_or_default().into(),
+                revision: page.metadata.resource_version.unwrap_or_default(),
             });
         }
     }
@@ -232,12 +211,4 @@ pub(crate) fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
 /// Makes `text` one segment of a path, or one value in a query.
 pub(crate) fn escape(text: &str) -> String {
     byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
-/// The API path of a group's version.
-pub(crate) fn api_root(api_version: &str) -> String {
-    match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
-    }
 }

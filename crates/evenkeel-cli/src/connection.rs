@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use evenkeel_core::text::is_dns_label;
-use http::header::CONTENT_TYPE;
+use evenkeel_runtime::api;
+use evenkeel_runtime::api::Address;
+use kube::api::DynamicObject;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Above the 30 s that the API server gives a webhook, so that its own error arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
@@ -78,22 +80,14 @@ pub(crate) fn client(config: Config) -> Result<Client> {
     Client::try_from(config).map_err(api_error)
 }
 
-/// Sends one request, with a time limit.
-pub(crate) async fn send(
-    client: &Client,
-    request: http::request::Builder,
-    body: Vec<u8>,
-) -> kube::Result<Value> {
-    let mut request = request.body(body).map_err(kube::Error::HttpError)?;
-    let json = http::HeaderValue::from_static("application/json");
-    request.headers_mut().entry(CONTENT_TYPE).or_insert(json);
-    let answer = tokio::time::timeout(REQUEST_TIMEOUT, client.request(request)).await;
-    answer.unwrap_or_else(|_| Err(kube::Error::Service("the API server timed out".into())))
+/// Gives one request its time limit.
+pub(crate) async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    api::within(REQUEST_TIMEOUT, request).await
 }
 
-/// Gets an API path.
-pub(crate) async fn get(client: &Client, path: &str) -> kube::Result<Value> {
-    send(client, http::Request::get(path), Vec::new()).await
+/// Gets one object.
+pub(crate) async fn get(client: &Client, address: &Address) -> kube::Result<Value> {
+    in_time(address.api::<DynamicObject>(client).get(&address.name)).await.map(|it| json!(it))
 }
 
 /// The API server's own words, or else the deepest cause.

@@ -3,24 +3,30 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use evenkeel_core::audit::reply::Subject;
-use evenkeel_core::audit::{Call, Inventory, Labels, Match, Object, Webhook};
+use evenkeel_core::registration::Labels;
+use evenkeel_diagnose::reply::Subject;
+use evenkeel_diagnose::{ApiRequest, Inventory, Match, Object, Webhook};
+use evenkeel_runtime::api::Address;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
 use kube::Client;
-use serde_json::Value;
-use tokio::sync::Mutex;
+use kube::api::{ApiResource, GroupVersionKind};
+use tokio::sync::{Mutex, OnceCell};
 
-use crate::cluster::{api_root, escape};
-use crate::connection::get;
+use crate::cluster::escape;
+use crate::connection::in_time;
 
+/// Not kube's `Discovery`, which reads every group, and fails when one aggregated API is down.
 #[derive(Default)]
-pub(crate) struct Discovery(Mutex<BTreeMap<String, Value>>);
+pub(crate) struct Discovery {
+    groups: OnceCell<Vec<APIGroup>>,
+    /// By `apiVersion`.
+    resources: Mutex<BTreeMap<String, Vec<APIResource>>>,
+}
 
 /// Where an object of the user's would be written.
 pub(crate) struct Place<'a> {
-    /// The API path of its collection.
-    pub collection: String,
+    pub address: Address,
     object: &'a Object,
-    pub plural: String,
     /// As admission sees it: for a Namespace, its own name.
     namespace: &'a str,
     namespace_labels: Option<Labels>,
@@ -36,52 +42,61 @@ impl Discovery {
         object: &'a Object,
     ) -> Result<Place<'a>> {
         let api_version = object.text("/apiVersion");
-        let is_its = |found: &Value| {
-            found["kind"] == object.kind()
-                && found["name"].as_str().is_some_and(|name| !name.contains('/'))
-        };
+        let is_its = |found: &APIResource| found.kind == object.kind() && !found.name.contains('/');
         let resource = self.find(client, api_version, is_its).await.with_context(|| {
             format!("the cluster does not serve the sample {} in {api_version}", object.reference())
         })?;
-        let plural = resource["name"].as_str().unwrap_or_default();
         let own = Some(object.namespace()).filter(|name| !name.is_empty());
         let own = own.unwrap_or(client.default_namespace());
-        let (namespace, scope, namespace_labels) = match (resource["namespaced"] == true, plural) {
-            (true, _) => (own, format!("namespaces/{}/", escape(own)), inventory.labels_of(own)),
-            (false, "namespaces") => {
-                (object.name(), String::new(), Some(object.labels("/metadata/labels")))
-            }
-            (false, _) => ("", String::new(), None),
+        let (namespace, namespace_labels) = match (resource.namespaced, &*resource.name) {
+            (true, _) => (own, inventory.labels_of(own)),
+            (false, "namespaces") => (object.name(), Some(object.labels("/metadata/labels"))),
+            (false, _) => ("", None),
         };
-        Ok(Place {
-            collection: format!("{}/{scope}{}", api_root(api_version), escape(plural)),
-            object,
-            plural: plural.into(),
-            namespace,
-            namespace_labels,
-            versions: self.versions(client, object.group()).await,
-        })
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let kind = GroupVersionKind::gvk(object.group(), version, object.kind());
+        let address = Address {
+            resource: ApiResource::from_gvk_with_plural(&kind, &resource.name),
+            namespace: resource.namespaced.then(|| escape(own)),
+            name: object.name().into(),
+        };
+        let versions = self.versions(client, object.group()).await;
+        Ok(Place { address, object, namespace, namespace_labels, versions })
     }
 
     /// The first resource in `api_version` for which `wanted` holds.
-    pub async fn find(
+    async fn find(
         &self,
         client: &Client,
         api_version: &str,
-        wanted: impl Fn(&Value) -> bool,
-    ) -> Option<Value> {
-        let listed = self.get(client, api_root(api_version)).await;
-        listed["resources"].as_array()?.iter().find(|resource| wanted(resource)).cloned()
+        wanted: impl Fn(&APIResource) -> bool,
+    ) -> Option<APIResource> {
+        let mut known = self.resources.lock().await;
+        if !known.contains_key(api_version) {
+            let listed = match api_version.split_once('/') {
+                Some((group, version)) => {
+                    in_time(client.list_api_group_resources(&format!(
+                        "{}/{}",
+                        escape(group),
+                        escape(version)
+                    )))
+                    .await
+                }
+                None => in_time(client.list_core_api_resources(&escape(api_version))).await,
+            };
+            known.insert(api_version.into(), listed.unwrap_or_default().resources);
+        }
+        known[api_version].iter().find(|resource| wanted(resource)).cloned()
     }
 
     /// The group's served versions, the preferred one first.
-    pub async fn versions(&self, client: &Client, group: &str) -> Vec<String> {
+    async fn versions(&self, client: &Client, group: &str) -> Vec<String> {
         if group.is_empty() {
             return vec!["v1".into()];
         }
-        let listed = self.get(client, format!("/apis/{}", escape(group))).await;
-        let versions = listed["versions"].as_array().into_iter().flatten();
-        versions.filter_map(|version| Some(version["version"].as_str()?.into())).collect()
+        let list = async || in_time(client.list_api_groups()).await.unwrap_or_default().groups;
+        let found = self.groups.get_or_init(list).await.iter().filter(|it| it.name == group);
+        found.flat_map(|it| &it.versions).map(|it| it.version.clone()).collect()
     }
 
     /// A request that the webhook's first rule covers.
@@ -96,39 +111,30 @@ impl Discovery {
         let api_version =
             if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
         let resource = resource.trim_end_matches("/*");
-        let is_it = |found: &Value| {
-            found["name"] == resource
-                || (resource == "*" && found["verbs"].to_string().contains("watch"))
+        let is_it = |found: &APIResource| {
+            found.name == resource
+                || (resource == "*" && found.verbs.iter().any(|it| it == "watch"))
         };
         let found = self.find(client, &api_version, is_it).await?;
-        let text = |field: &str| found[field].as_str().map(str::to_owned);
         let operation = if operation == "*" { "CREATE" } else { operation }.into();
         Some(Subject {
             group: group.into(),
             version,
-            resource: text("name")?,
-            kind: text("kind")?,
+            resource: found.name,
+            kind: found.kind,
             operation,
         })
-    }
-
-    async fn get(&self, client: &Client, path: String) -> Value {
-        let mut known = self.0.lock().await;
-        if !known.contains_key(&path) {
-            known.insert(path.clone(), get(client, &path).await.unwrap_or_default());
-        }
-        known[&path].clone()
     }
 }
 
 impl Place<'_> {
     /// Whether `webhook` is sent this `operation`, when the object has these `labels`.
     pub fn matches(&self, webhook: &Webhook, operation: &str, labels: &Labels) -> Match {
-        let call = Call {
+        let call = ApiRequest {
             operation,
             group: self.object.group(),
-            version: self.version(),
-            resource: &self.plural,
+            version: &self.address.resource.version,
+            resource: &self.address.resource.plural,
             namespace: self.namespace,
             namespace_labels: self.namespace_labels.as_ref(),
             objects: vec![labels],
@@ -140,12 +146,9 @@ impl Place<'_> {
     /// Whether `webhook` converts the object's kind, and that is stored in another version.
     pub fn needs_conversion_by(&self, webhook: &Webhook) -> bool {
         let mut versions = webhook.object.items("/spec/versions").iter();
-        webhook.name == format!("{}.{}", self.plural, self.object.group())
-            && versions
-                .any(|version| version["name"] == self.version() && version["storage"] != true)
-    }
-
-    fn version(&self) -> &str {
-        self.object.text("/apiVersion").rsplit('/').next().unwrap_or_default()
+        webhook.name == format!("{}.{}", self.address.resource.plural, self.object.group())
+            && versions.any(|version| {
+                version["name"] == self.address.resource.version && version["storage"] != true
+            })
     }
 }

@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use evenkeel_core::audit::{self, BundleWrite, Evidence, Inventory, Webhook};
-use evenkeel_core::trust::{TargetKind, bundle_writer};
+use evenkeel_core::registration::{TargetKind, bundle_writer};
+use evenkeel_diagnose::{BundleWrite, Evidence, Inventory, Webhook};
+use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::Health;
-use crate::cluster::{self, FOR_PROBES, FOR_RULES, Snapshot};
+use crate::cluster::{Snapshot, kinds_for_rules};
 use crate::connection::{Connection, api_error};
-use crate::output::{self, Output};
+use crate::health::Health;
+use crate::output::Output;
 use crate::probe::{Prober, Reach, Samples};
-use crate::report::{self, Reporting};
+use crate::report::Reporting;
+use crate::{cluster, output, report};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Doctor {
@@ -29,7 +31,7 @@ pub(crate) struct Doctor {
     #[arg(long)]
     review: bool,
     /// How long to watch for writers that contest a caBundle.
-    #[arg(long, default_value = "2s", value_parser = crate::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "2s", value_parser = crate::flags::duration, value_name = "DURATION")]
     observe: Duration,
     #[command(flatten)]
     reporting: Reporting,
@@ -39,7 +41,7 @@ impl Doctor {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
         let (client, samples) = (connection.client().await?, self.samples.read()?);
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
-        snapshot.add_backends(&client, &[FOR_PROBES, FOR_RULES].concat()).await?;
+        snapshot.add_backends(&client, &kinds_for_rules()).await?;
         snapshot.add_namespaces(&client).await;
         let inventory = snapshot.inventory()?;
 
@@ -69,7 +71,7 @@ impl Doctor {
         snapshot.blind_spots.sort();
         snapshot.blind_spots.dedup();
 
-        let mut report = audit::diagnose(&inventory, &evidence, jiff::Timestamp::now());
+        let mut report = evenkeel_diagnose::diagnose(&inventory, &evidence, jiff::Timestamp::now());
         report.waive(&self.reporting.waive);
         report.findings.iter_mut().for_each(|finding| finding.fix.aim(&connection.kubectl_flags()));
         match self.reporting.output {
@@ -103,7 +105,7 @@ impl Doctor {
         let known = inventory.webhooks.iter().enumerate();
         let mut bundles: BTreeMap<_, _> =
             known.map(|(index, w)| (key(w), (index, w.bundle().unwrap_or_default()))).collect();
-        let (resource, mut writes) = (cluster::resource_of(kind), Vec::new());
+        let (resource, mut writes) = (target_resource(kind), Vec::new());
         let watching = async {
             let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
             let mut events =

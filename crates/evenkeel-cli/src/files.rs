@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_core::audit::{Object, manifest};
+use evenkeel_diagnose::{Object, manifest};
 use walkdir::WalkDir;
 
 const MAX_FILES: usize = 100_000;

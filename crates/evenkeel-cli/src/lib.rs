@@ -8,6 +8,8 @@ mod discovery;
 mod doctor;
 mod drill;
 mod files;
+mod flags;
+mod health;
 mod inject;
 mod lint;
 pub mod load;
@@ -19,13 +21,11 @@ mod rotate;
 mod sidecar;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::CommandFactory;
-use evenkeel_core::text::parse_duration;
 use tokio::runtime::Builder;
 
-const LONGEST_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
+use crate::health::Health;
 
 /// Looks after Kubernetes webhooks.
 ///
@@ -65,13 +65,6 @@ enum Command {
     /// The sidecar's preStop hook.
     #[command(hide = true)]
     SidecarDrain(sidecar::Drain),
-}
-
-/// What a command found, when it could do its job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Health {
-    Well,
-    Faulty,
 }
 
 impl Cli {
@@ -118,12 +111,4 @@ impl Cli {
             Command::SidecarDrain(drain) => drain.execute().await,
         }
     }
-}
-
-/// Reads a flag's duration, within a bound that no clock arithmetic can overflow.
-fn duration(text: &str) -> Result<Duration, String> {
-    let in_range = |duration: &Duration| !duration.is_zero() && *duration <= LONGEST_DURATION;
-    Some(parse_duration(text)?)
-        .filter(in_range)
-        .ok_or_else(|| "expected more than 0s, and at most 7d".into())
 }

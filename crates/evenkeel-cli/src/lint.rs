@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use evenkeel_core::audit::{self, Inventory, Source};
+use evenkeel_diagnose::{Inventory, Source};
 use serde_json::json;
 
-use crate::output::{self, Output};
-use crate::report::{self, Reporting};
-use crate::{Health, files};
+use crate::health::Health;
+use crate::output::Output;
+use crate::report::Reporting;
+use crate::{files, output, report};
 
 /// The namespaced kinds that the rules look at.
 const NAMESPACED: [&str; 7] = [
@@ -51,7 +52,7 @@ impl Lint {
             }
         }
         let inventory = Inventory::new(objects.into_iter().map(Arc::new), Source::Files)?;
-        let mut report = audit::lint(&inventory, jiff::Timestamp::now());
+        let mut report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
         report.waive(&self.reporting.waive);
         match self.reporting.output {
             Output::Text => report::print(&report, inventory.webhooks.len())?,

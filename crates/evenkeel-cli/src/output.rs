@@ -1,7 +1,8 @@
 //! Prints results. Whatever came from a file or a cluster goes through here, and stays text.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 
 use evenkeel_core::text::{ascii_json, one_line};
 use serde::Serialize;

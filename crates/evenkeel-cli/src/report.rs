@@ -2,10 +2,11 @@
 
 use std::io;
 
-use evenkeel_core::audit::{Code, Finding, Report, Severity};
+use evenkeel_diagnose::{Code, Finding, Report, Severity};
 
-use crate::Health;
-use crate::output::{self, Output, Tone, counted};
+use crate::health::Health;
+use crate::output;
+use crate::output::{Output, Tone, counted};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reporting {

@@ -4,13 +4,15 @@
 //! Programs should depend on the `evenkeel` crate, which re-exports what they need. The rest of
 //! this crate is shared between evenkeel's own crates and is not a stable interface.
 
-#[cfg(feature = "audit")]
-pub mod audit;
 pub mod drain;
+pub mod guard;
+pub mod install;
 pub mod patch;
 pub mod peers;
 pub mod pki;
 pub mod readiness;
+pub mod registration;
 pub mod review;
+pub mod spec;
 pub mod text;
 pub mod trust;

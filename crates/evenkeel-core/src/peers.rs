@@ -1,11 +1,11 @@
 //! What replicas know of each other.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::pki::Certificate;
+use crate::registration::CallSet;
 
 /// What a replica publishes about itself. Releases run side by side, so every field is optional
 /// and unknown ones are ignored.
@@ -17,24 +17,7 @@ pub struct Report {
     /// Whether it is Ready.
     pub ready: bool,
     /// The calls that it has handlers for.
-    pub knows: Repertoire,
-}
-
-/// A set of calls that the API server can make.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Repertoire {
-    /// URL paths.
-    pub paths: BTreeSet<String>,
-    /// CRD versions, each as `CRD_NAME/VERSION`.
-    pub versions: BTreeSet<String>,
-}
-
-impl Repertoire {
-    /// Whether this holds all of `other`.
-    pub fn covers(&self, other: &Self) -> bool {
-        self.paths.is_superset(&other.paths) && self.versions.is_superset(&other.versions)
-    }
+    pub knows: CallSet,
 }
 
 /// Another endpoint of our Service.
@@ -74,5 +57,10 @@ pub struct Census {
     /// The asker's uptime when the round began.
     pub begun: Duration,
     /// The peers, or why they could not be listed.
-    pub peers: Result<Vec<Peer>, String>,
+    pub peers: Result<Vec<Peer>, Unlisted>,
 }
+
+/// Why the peers could not be listed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unlisted(pub String);

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::peers::{Answer, Census, Peer, Repertoire};
-use crate::trust::{Standing, Status};
+use crate::peers::{Answer, Census, Peer, Unlisted};
+use crate::registration::{CallSet, Registered};
+use crate::trust::{Status, TargetTrust};
 
 /// How long a terminating peer is counted on. It serves for at least twice as long.
 const TERMINATING_PEER_COUNTS: Duration = Duration::from_secs(5);
@@ -18,24 +19,35 @@ const TERMINATING_PEER_COUNTS: Duration = Duration::from_secs(5);
 /// replica into a rollout, and one dead node must not block a start for good.
 const UNKNOWN_PEER_COUNTS: Duration = Duration::from_secs(10);
 
+/// What a backend says of itself.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Conditions {
+    /// The user's gates, and whether each is open.
+    pub gates: BTreeMap<String, bool>,
+    /// The application that it passes calls to, if there is one.
+    pub application: Option<Health>,
+}
+
+/// Whether an application answers.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Health {
+    /// It does.
+    Well,
+    /// It does not, for this reason.
+    Down(String),
+}
+
 /// What readiness is judged on.
 #[derive(Debug, Clone, Copy)]
 pub struct Facts<'a> {
-    /// Whether a sidecar's application answers, or why not.
-    pub application: Option<&'a Result<(), String>>,
+    /// What the backend says of itself.
+    pub conditions: &'a Conditions,
     /// Where trust stands.
     pub trust: &'a Status,
     /// What keeps the trust driver from doing its job, such as missing RBAC.
     pub problems: &'a [String],
-    /// Where the handlers and the registration disagree.
-    pub mismatches: &'a [String],
-    /// The user's gates, and whether each is open.
-    pub gates: &'a BTreeMap<String, bool>,
-    /// The calls that the targets register.
-    pub registered: &'a Repertoire,
-    /// Whether every target is a URL. Calls then arrive whether or not the replica is Ready, so a
-    /// gate can hold without a deadlock.
-    pub url_only: bool,
+    /// What the targets register.
+    pub registered: &'a Registered,
     /// The latest round of asking the peers.
     pub census: Option<&'a Census>,
 }
@@ -76,18 +88,25 @@ pub struct Verdict {
 }
 
 /// Judges readiness. Once Ready, a replica stays so: whatever fails one replica after that, such
-/// as an API outage or a wiped bundle, would fail them all together. Only a sidecar's application
+/// as an API outage or a wiped bundle, would fail them all together. Only a backend's application
 /// fails by itself.
 #[derive(Debug, Default)]
 pub struct Readiness {
     ready: bool,
-    /// Since when, in uptime, each peer has been terminating (`true`) or without a report.
-    doubts: BTreeMap<(String, bool), Duration>,
+    /// Since when, in uptime, each peer has been without a report, by its name.
+    unknown_since: BTreeMap<String, Duration>,
+    terminating_since: BTreeMap<String, Duration>,
     /// Since when the peers could not even be listed.
     unlisted_since: Option<Duration>,
 }
 
-enum Outcome {
+/// A check, before the peers have had their say.
+struct Judged {
+    name: String,
+    effect: Effect,
+}
+
+enum Effect {
     Pass,
     /// Takes readiness away, even once it is given.
     Down(String),
@@ -104,29 +123,27 @@ enum Outcome {
 impl Readiness {
     /// The verdict at `uptime`.
     pub fn judge(&mut self, facts: Facts<'_>, uptime: Duration) -> Verdict {
-        let outcomes = outcomes(facts);
-        let down = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Down(_)));
-        let fails = down || outcomes.iter().any(|(_, o)| matches!(o, Outcome::Fail(_)));
-        let waits = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Wait(_)));
-        let settles = outcomes.iter().any(|(_, o)| matches!(o, Outcome::Settle(_)));
+        let judged = judge_each(facts);
+        let down = judged.iter().any(|it| matches!(it.effect, Effect::Down(_)));
+        let fails = down || judged.iter().any(|it| matches!(it.effect, Effect::Fail(_)));
+        let waits = judged.iter().any(|it| matches!(it.effect, Effect::Wait(_)));
+        let settles = judged.iter().any(|it| matches!(it.effect, Effect::Settle(_)));
         let wants_census = !self.ready && !fails && (waits || settles);
-        let job = if settles { &Repertoire::default() } else { facts.registered };
+        let job = if settles { &CallSet::default() } else { &facts.registered.calls };
         let holder = wants_census.then(|| self.holder(facts.census, job, uptime)).flatten();
         self.ready |= !fails && holder.is_none();
-        let check = |(name, outcome)| {
-            let (state, detail) = match (outcome, &holder) {
-                (Outcome::Pass, _) => (State::Passing, String::new()),
-                (Outcome::Down(why), _) => (State::Blocking, why),
-                (Outcome::Note(why), _) => (State::Waived, why),
-                (Outcome::Fail(why) | Outcome::Wait(why) | Outcome::Settle(why), _)
-                    if self.ready =>
-                {
+        let check = |Judged { name, effect }| {
+            let (state, detail) = match (effect, &holder) {
+                (Effect::Pass, _) => (State::Passing, String::new()),
+                (Effect::Down(why), _) => (State::Blocking, why),
+                (Effect::Note(why), _) => (State::Waived, why),
+                (Effect::Fail(why) | Effect::Wait(why) | Effect::Settle(why), _) if self.ready => {
                     (State::Waived, why)
                 }
-                (Outcome::Wait(why) | Outcome::Settle(why), Some(holder)) => {
+                (Effect::Wait(why) | Effect::Settle(why), Some(holder)) => {
                     (State::Blocking, format!("{why}; {holder}"))
                 }
-                (Outcome::Fail(why) | Outcome::Wait(why) | Outcome::Settle(why), _) => {
+                (Effect::Fail(why) | Effect::Wait(why) | Effect::Settle(why), _) => {
                     (State::Blocking, why)
                 }
             };
@@ -135,7 +152,7 @@ impl Readiness {
         Verdict {
             ready: self.ready && !down,
             was_ready: self.ready,
-            checks: outcomes.into_iter().map(check).collect(),
+            checks: judged.into_iter().map(check).collect(),
             wants_census: wants_census && !self.ready,
         }
     }
@@ -144,15 +161,16 @@ impl Readiness {
     fn holder(
         &mut self,
         census: Option<&Census>,
-        job: &Repertoire,
+        job: &CallSet,
         uptime: Duration,
     ) -> Option<String> {
         let peers = match census.map(|census| &census.peers) {
             Some(Ok(peers)) => peers,
             unknown => {
                 let since = *self.unlisted_since.get_or_insert(uptime);
-                let cause = unknown.and_then(|listed| listed.clone().err());
-                let cause = cause.unwrap_or("the peers have yet to be asked".into());
+                let cause = unknown.and_then(|listed| listed.as_ref().err());
+                let cause =
+                    cause.map_or("the peers have yet to be asked".into(), Unlisted::to_string);
                 return (uptime.saturating_sub(since) < UNKNOWN_PEER_COUNTS).then_some(cause);
             }
         };
@@ -163,55 +181,63 @@ impl Readiness {
         (able.first()).map(|peer| format!("replica {} serves meanwhile", peer.name))
     }
 
-    fn can_do_the_job(&mut self, peer: &Peer, registered: &Repertoire, now: Duration) -> bool {
+    fn can_do_the_job(&mut self, peer: &Peer, registered: &CallSet, now: Duration) -> bool {
         if !peer.serving {
             return false;
         }
         let able = match &peer.answer {
             Answer::Replica(_, report) => {
-                self.doubts.remove(&(peer.name.clone(), false));
+                self.unknown_since.remove(&peer.name);
                 report.ready && report.knows.covers(registered)
             }
-            _ => self.doubted_for(peer, false, now) < UNKNOWN_PEER_COUNTS,
+            _ => doubted_for(&mut self.unknown_since, peer, now) < UNKNOWN_PEER_COUNTS,
         };
-        able && (!peer.terminating || self.doubted_for(peer, true, now) < TERMINATING_PEER_COUNTS)
-    }
-
-    fn doubted_for(&mut self, peer: &Peer, terminating: bool, now: Duration) -> Duration {
-        let since = self.doubts.entry((peer.name.clone(), terminating));
-        now.saturating_sub(*since.or_insert(now))
+        able && (!peer.terminating
+            || doubted_for(&mut self.terminating_since, peer, now) < TERMINATING_PEER_COUNTS)
     }
 }
 
-fn outcomes(facts: Facts<'_>) -> Vec<(String, Outcome)> {
+fn doubted_for(since: &mut BTreeMap<String, Duration>, peer: &Peer, now: Duration) -> Duration {
+    now.saturating_sub(*since.entry(peer.name.clone()).or_insert(now))
+}
+
+fn judge_each(facts: Facts<'_>) -> Vec<Judged> {
     let trust = facts.trust;
-    let unless = |passes, outcome| if passes { Outcome::Pass } else { outcome };
-    let no_chain = Outcome::Fail("none is loaded yet".into());
-    let mut outcomes = vec![("certificate".into(), unless(trust.leaf.is_some(), no_chain))];
-    for (name, notes) in [("api", facts.problems), ("registration", facts.mismatches)] {
-        outcomes.push((name.into(), unless(notes.is_empty(), Outcome::Note(notes.join("; ")))));
+    let unless = |passes, effect| if passes { Effect::Pass } else { effect };
+    let no_chain = Effect::Fail("none is loaded yet".into());
+    let mut judged = Vec::new();
+    let mut add = |name, effect| judged.push(Judged { name, effect });
+    add("certificate".into(), unless(trust.leaf.is_some(), no_chain));
+    for (name, notes) in
+        [("api", facts.problems), ("registration", &facts.registered.mismatches[..])]
+    {
+        add(name.into(), unless(notes.is_empty(), Effect::Note(notes.join("; "))));
     }
-    for (target, standing) in &trust.targets {
-        let outcome = match standing {
-            Standing::Trusting => Outcome::Pass,
-            Standing::Distrusting(error) => Outcome::Fail(format!("does not trust us: {error}")),
-            Standing::Unreadable(cause) => Outcome::Fail(cause.clone()),
-            Standing::Absent => Outcome::Wait("does not exist: apply it".into()),
-            Standing::Elsewhere => Outcome::Wait("no entry points at our Service or URL".into()),
+    for (target, trust) in &trust.targets {
+        let effect = match trust {
+            TargetTrust::Trusting => Effect::Pass,
+            TargetTrust::Distrusting(error) => Effect::Fail(format!("does not trust us: {error}")),
+            TargetTrust::Unreadable(cause) => Effect::Fail(cause.clone()),
+            TargetTrust::Absent => Effect::Wait("does not exist: apply it".into()),
+            TargetTrust::Elsewhere => Effect::Wait("no entry points at our Service or URL".into()),
         };
-        outcomes.push((target.to_string(), outcome));
+        add(target.to_string(), effect);
     }
-    let unsettled = Outcome::Settle("an API server may not have the bundle yet".into());
-    outcomes.push(("settled".into(), unless(trust.safe, unsettled)));
-    if let Some(health) = facts.application {
-        let outcome = health.clone().map_or_else(Outcome::Down, |()| Outcome::Pass);
-        outcomes.push(("application".into(), outcome));
+    let unsettled = Effect::Settle("an API server may not have the bundle yet".into());
+    add("settled".into(), unless(trust.safe, unsettled));
+    if let Some(health) = &facts.conditions.application {
+        let effect = match health {
+            Health::Well => Effect::Pass,
+            Health::Down(why) => Effect::Down(why.clone()),
+        };
+        add("application".into(), effect);
     }
-    let closed = if facts.url_only { Outcome::Fail } else { Outcome::Wait };
-    for (gate, &open) in facts.gates {
-        outcomes.push((format!("gate/{gate}"), unless(open, closed("closed".into()))));
+    // Calls to a URL arrive whether or not the replica is Ready, so a gate can hold with no deadlock.
+    let closed = if facts.registered.is_url_only() { Effect::Fail } else { Effect::Wait };
+    for (gate, &open) in &facts.conditions.gates {
+        add(format!("gate/{gate}"), unless(open, closed("closed".into())));
     }
-    outcomes
+    judged
 }
 
 impl fmt::Display for Check {

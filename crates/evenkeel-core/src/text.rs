@@ -47,12 +47,17 @@ pub fn is_dns_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label_shaped)
 }
 
+/// Text that is no duration.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected a duration such as 500ms, 1m30s or 365d")]
+pub struct NotADuration;
+
 /// Reads a duration such as `500ms`, `1m30s` or `365d`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, NotADuration> {
     let days = jiff::SpanRelativeTo::days_are_24_hours();
     let signed = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days));
     let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
-    duration.ok_or_else(|| "expected a duration such as 500ms, 1m30s or 365d".to_owned())
+    duration.ok_or(NotADuration)
 }
 
 /// Line separators, and the marks that reverse the direction of text.

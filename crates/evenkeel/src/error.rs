@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 
-use evenkeel_core::text::one_line;
+use evenkeel_runtime as runtime;
 
 /// A declaration, setting or port that cannot work.
 #[derive(Debug, thiserror::Error)]
@@ -39,13 +39,21 @@ pub enum Error {
     Stopped(String),
 }
 
+impl Error {
+    /// Not `From`, which would put the runtime's type in the stable interface.
+    pub(crate) fn of_runtime(error: runtime::Error) -> Self {
+        match error {
+            runtime::Error::Setting(problem) => Self::Setting(problem),
+            runtime::Error::Listen { address, variable, cause } => {
+                Self::Listen { address, variable, cause }
+            }
+            runtime::Error::Start(cause) => Self::Start(cause),
+            runtime::Error::Stopped(cause) => Self::Stopped(cause),
+        }
+    }
+}
+
 /// Fails with `problem` unless `holds`.
 pub(crate) fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::Declaration(problem())) }
-}
-
-/// The deepest cause of another crate's error, on one line.
-pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    one_line(&causes.last().unwrap_or(error).to_string(), 300)
 }

@@ -1,11 +1,10 @@
 //! Conditions of the user's that readiness waits for.
 
-use std::collections::BTreeMap;
-
+use evenkeel_core::readiness::Conditions;
 use tokio::sync::watch;
 
-/// Whether each gate is open, by name.
-pub(crate) type Gates = watch::Sender<BTreeMap<String, bool>>;
+/// Where the gates are kept, for readiness and for the handlers that need one.
+pub(crate) type Gates = watch::Sender<Conditions>;
 
 /// A named condition, such as a cache sync, that is closed until you [`open`](Self::open) it.
 ///
@@ -21,12 +20,12 @@ pub struct Gate {
 
 impl Gate {
     pub(crate) fn new(name: String, gates: &Gates) -> Self {
-        gates.send_modify(|gates| _ = gates.entry(name.clone()).or_insert(false));
+        gates.send_modify(|all| _ = all.gates.entry(name.clone()).or_insert(false));
         Self { name, gates: gates.clone() }
     }
 
     /// Opens the gate for good.
     pub fn open(&self) {
-        self.gates.send_if_modified(|gates| gates.insert(self.name.clone(), true) != Some(true));
+        self.gates.send_if_modified(|all| all.gates.insert(self.name.clone(), true) != Some(true));
     }
 }

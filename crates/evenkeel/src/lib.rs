@@ -34,22 +34,14 @@
 //! It listens for signals only in [`Server::run_until_signal`].
 
 mod certificates;
+mod declaration;
 mod error;
 mod gate;
 mod handlers;
-mod lifecycle;
 mod manifests;
-mod metrics;
 mod options;
-mod peers;
-mod replica;
 mod server;
-#[doc(hidden)]
-pub mod sidecar;
-#[cfg(unix)]
-mod signals;
 pub mod testing;
-mod trust;
 mod webhooks;
 
 pub use certificates::Certificates;

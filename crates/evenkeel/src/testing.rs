@@ -26,6 +26,7 @@ use std::fmt;
 use std::time::Duration;
 
 use base64::prelude::*;
+use evenkeel_core::readiness::Conditions;
 use kube::Client;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,7 +34,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::gate::Gates;
-use crate::{Conversion, Webhooks};
+use crate::handlers::Conversion;
+use crate::webhooks::Webhooks;
 
 /// An `AdmissionReview` to send to a handler.
 ///
@@ -104,21 +106,23 @@ impl Review {
     ///
     /// If not exactly one webhook matches, or the review is malformed.
     pub async fn send(self, webhooks: &Webhooks, webhook: &str) -> Reply {
-        let webhooks = webhooks.clone().complete().unwrap_or_else(|error| panic!("{error}"));
-        let matching =
-            webhooks.admissions.iter().filter(|a| a.hook.name == webhook || a.path == webhook);
+        let webhooks = webhooks.0.clone().complete().unwrap_or_else(|error| panic!("{error}"));
+        let matching = webhooks
+            .admissions
+            .iter()
+            .filter(|a| a.hook.entry.name == webhook || a.path == webhook);
         let [admission] = matching.collect::<Vec<_>>()[..] else {
             panic!("{webhook} must be the name or path of exactly one admission webhook");
         };
         let needed = admission.hook.gates.iter();
-        let gates =
-            Gates::new(needed.map(|gate| (gate.clone(), !self.closed.contains(gate))).collect());
-        let is_held = gates.borrow().values().any(|open| !open);
+        let gates = needed.map(|gate| (gate.clone(), !self.closed.contains(gate))).collect();
+        let gates = Gates::new(Conditions { gates, application: None });
+        let is_held = gates.borrow().gates.values().any(|open| !open);
         let deadline =
             Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };
         let client = self.client.unwrap_or_else(no_cluster);
         let reviewed = admission.review(self.json.to_string(), &client, &gates, deadline).await;
-        let (body, _) = reviewed.unwrap_or_else(|error| panic!("{error}"));
+        let body = reviewed.unwrap_or_else(|error| panic!("{error}")).reply;
         let mut reply: Value = serde_json::from_slice(&body).expect("a reply is JSON");
         let (response, mut object) =
             (reply["response"].take(), self.json["request"]["object"].clone());

@@ -1,19 +1,18 @@
 //! The one declaration from which the manifests and the server both come.
 
-use std::collections::BTreeSet;
-
-use evenkeel_core::peers::Repertoire;
-use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
-use evenkeel_core::trust::{TargetId, TargetKind};
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::review::Denial;
 use kube::{Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::require;
-use crate::handlers::{Admission, guard};
-use crate::{
-    Certificates, Conversion, Denial, Error, Hook, Install, Manifests, Options, Request, Server,
-};
+use crate::certificates::Certificates;
+use crate::declaration::Declaration;
+use crate::error::Error;
+use crate::handlers::{Admission, Conversion, Hook, Request};
+use crate::manifests::{Install, Manifests};
+use crate::options::Options;
+use crate::server::Server;
 
 /// An operator's webhooks.
 ///
@@ -36,33 +35,13 @@ use crate::{
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Webhooks {
-    pub(crate) name: String,
-    pub(crate) service: String,
-    pub(crate) secret: String,
-    pub(crate) certificates: Certificates,
-    pub(crate) admissions: Vec<Admission>,
-    pub(crate) conversions: Vec<Conversion>,
-    /// The targets that no conversion implies.
-    pub(crate) named_targets: Vec<TargetId>,
-    guards_crds: bool,
-}
+pub struct Webhooks(pub(crate) Declaration);
 
 impl Webhooks {
     /// Starts a declaration. The Service, the Deployment and the webhook configurations are called
     /// `name`, and the root Secret `name-root`.
     pub fn new(name: impl Into<String>) -> Self {
-        let name = name.into();
-        Self {
-            service: name.clone(),
-            secret: root_secret_of(&name),
-            name,
-            certificates: Certificates::default(),
-            admissions: Vec::new(),
-            conversions: Vec::new(),
-            named_targets: Vec::new(),
-            guards_crds: true,
-        }
+        Self(Declaration::new(name.into()))
     }
 
     /// Adds a validating webhook. Unless the [`Hook`] says otherwise, it sees every `K` that is
@@ -104,7 +83,7 @@ impl Webhooks {
         T: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
-        self.admissions.push(Admission::validating(hook.into(), handler));
+        self.0.admissions.push(Admission::validating(hook.into(), handler));
         self
     }
 
@@ -119,52 +98,52 @@ impl Webhooks {
         T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
-        self.admissions.push(Admission::mutating(hook.into(), handler));
+        self.0.admissions.push(Admission::mutating(hook.into(), handler));
         self
     }
 
     /// Adds a CRD and the conversion between its versions, usually as a [`Hub`](crate::Hub).
     pub fn convert(mut self, conversion: impl Into<Conversion>) -> Self {
-        self.conversions.push(conversion.into());
+        self.0.conversions.push(conversion.into());
         self
     }
 
     /// Says where the serving certificate comes from.
     pub fn certificates(self, certificates: Certificates) -> Self {
-        Self { certificates, ..self }
+        Self(Declaration { certificates: certificates.0, ..self.0 })
     }
 
     /// Names the Service.
     pub fn service(self, name: impl Into<String>) -> Self {
-        Self { service: name.into(), ..self }
+        Self(Declaration { service: name.into(), ..self.0 })
     }
 
     /// Names the Secret in which the replicas keep their root. They create it themselves.
     pub fn secret(self, name: impl Into<String>) -> Self {
-        Self { secret: name.into(), ..self }
+        Self(Declaration { secret: name.into(), ..self.0 })
     }
 
     /// Names the `MutatingWebhookConfiguration`. With your own YAML, call it once for each.
     pub fn mutating_configuration(mut self, name: impl Into<String>) -> Self {
-        self.named_targets.push(TargetId { kind: TargetKind::Mutating, name: name.into() });
+        self.0.named_targets.push(TargetId { kind: TargetKind::Mutating, name: name.into() });
         self
     }
 
     /// Names the `ValidatingWebhookConfiguration`. With your own YAML, call it once for each.
     pub fn validating_configuration(mut self, name: impl Into<String>) -> Self {
-        self.named_targets.push(TargetId { kind: TargetKind::Validating, name: name.into() });
+        self.0.named_targets.push(TargetId { kind: TargetKind::Validating, name: name.into() });
         self
     }
 
     /// Leaves out the CRD guard: the fail-open mutating webhook that keeps a CRD's `caBundle`
     /// through a write that drops it. Call this if your own YAML has no mutating configuration.
     pub fn without_crd_guard(self) -> Self {
-        Self { guards_crds: false, ..self }
+        Self(Declaration { guards_crds: false, ..self.0 })
     }
 
     /// The manifests that install these webhooks.
     pub fn manifests(&self, install: Install) -> Result<Manifests, Error> {
-        Manifests::new(&self.clone().complete()?, install)
+        Manifests::new(&self.0.clone().complete()?, install)
     }
 
     /// Opens the ports, with [`Options::from_env`]. Nothing is served or written until the
@@ -175,119 +154,6 @@ impl Webhooks {
 
     /// As [`bind`](Self::bind), with the given options.
     pub async fn bind_with(self, client: Client, options: Options) -> Result<Server, Error> {
-        Server::bind(self.complete()?, None, client, options)
+        Server::bind(self.0.complete()?, client, options.0)
     }
-
-    /// Adds what the declaration implies, and refuses what the API server would.
-    pub(crate) fn complete(mut self) -> Result<Self, Error> {
-        let crds: Vec<&str> = self.converted().map(|c| c.crd_name.as_str()).collect();
-        if self.guards_crds && !crds.is_empty() {
-            let guard = guard::admission(&crds);
-            self.admissions.push(guard);
-        }
-        for kind in [TargetKind::Mutating, TargetKind::Validating] {
-            let used = self.admissions.iter().any(|admission| admission.kind == kind);
-            if used && !self.named_targets.iter().any(|named| named.kind == kind) {
-                self.named_targets.push(TargetId { kind, name: self.name.clone() });
-            }
-        }
-        self.check_names()?;
-        self.check_handlers()?;
-        Ok(self)
-    }
-
-    /// The conversions that need a webhook. A CRD with one version doesn't.
-    pub(crate) fn converted(&self) -> impl Iterator<Item = &Conversion> {
-        self.conversions.iter().filter(|conversion| conversion.versions.len() > 1)
-    }
-
-    /// Every object whose `caBundle` must trust us.
-    pub(crate) fn targets(&self) -> BTreeSet<TargetId> {
-        let crd = |c: &Conversion| TargetId { kind: TargetKind::Crd, name: c.crd_name.clone() };
-        self.named_targets.iter().cloned().chain(self.conversions.iter().map(crd)).collect()
-    }
-
-    /// Whether `target` is a CRD with one version. It has no conversion to register, and is
-    /// watched in case it gains one.
-    pub(crate) fn needs_no_entry(&self, target: &TargetId) -> bool {
-        let is_it = |crd: &Conversion| crd.crd_name == target.name && crd.versions.len() == 1;
-        target.kind == TargetKind::Crd && self.conversions.iter().any(is_it)
-    }
-
-    /// Every call that there is a handler for.
-    pub(crate) fn repertoire(&self) -> Repertoire {
-        let admissions = self.admissions.iter().map(|admission| admission.path.clone());
-        let conversions = self.conversions.iter();
-        Repertoire {
-            paths: admissions.chain(conversions.clone().map(|c| c.path.clone())).collect(),
-            versions: (conversions.flat_map(|c| c.versions.iter().map(move |v| (c, v))))
-                .map(|(conversion, version)| format!("{}/{version}", conversion.crd_name))
-                .collect(),
-        }
-    }
-
-    pub(crate) fn check_names(&self) -> Result<(), Error> {
-        for (what, name) in [("operator", &self.name), ("Service", &self.service)] {
-            require(
-                is_dns_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
-                || {
-                    format!(
-                        "the {what} cannot be called {name:?}: use up to 63 lowercase letters, \
-                         digits and '-', starting with a letter"
-                    )
-                },
-            )?;
-        }
-        let targets = self.targets();
-        let names = targets.iter().map(|target| target.name.as_str());
-        for name in names.chain([self.secret.as_str()]).chain(self.certificates.outside_secret()) {
-            require(is_dns_subdomain(name), || {
-                format!(
-                    "no object can be called {name:?}: use lowercase letters, digits, '-' and '.'"
-                )
-            })?;
-        }
-        let shared = self.certificates.outside_secret() == Some(&self.secret);
-        require(!(shared && self.certificates.has_own_root()), || {
-            format!(
-                "the Secret {} cannot be both adopted and ours: name another for the root",
-                self.secret
-            )
-        })
-    }
-
-    fn check_handlers(&self) -> Result<(), Error> {
-        require(!self.admissions.is_empty() || !self.conversions.is_empty(), || {
-            format!("{} has no webhooks: add one with validate, mutate or convert", self.name)
-        })?;
-        let mut crds = BTreeSet::new();
-        for conversion in &self.conversions {
-            conversion.check()?;
-            require(crds.insert(&conversion.crd_name), || {
-                format!(
-                    "{} is converted twice: put all its versions in one hub",
-                    conversion.crd_name
-                )
-            })?;
-        }
-        // Conversions may share a path, since a review says what kind it is for.
-        let mut paths: BTreeSet<_> = self.conversions.iter().map(|c| &c.path).collect();
-        let mut names = BTreeSet::new();
-        for admission in &self.admissions {
-            admission.hook.check()?;
-            let (name, path) = (&admission.hook.name, &admission.path);
-            require(names.insert((admission.kind, name)), || {
-                format!("two webhooks are called {name}: rename one")
-            })?;
-            require(paths.insert(path), || {
-                format!("two webhooks have the path {path}: change one")
-            })?;
-        }
-        paths.into_iter().try_for_each(|path| crate::server::check_path(path))
-    }
-}
-
-/// The usual name of the root Secret.
-pub fn root_secret_of(name: &str) -> String {
-    format!("{name}-root")
 }

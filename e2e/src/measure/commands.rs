@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
-use super::median;
-use crate::stage::{self, Stage, VALIDATING};
+use super::median::median;
+use crate::stage;
+use crate::stage::{Stage, VALIDATING};
 
 pub(super) async fn lint(program: &Path, file: &Path) -> Result<()> {
     let (once, tenfold) = (std::fs::read(file)?, tempfile::NamedTempFile::new()?);

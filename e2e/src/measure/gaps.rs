@@ -20,10 +20,11 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use widget_operator::widget::v1::Widget;
 
-use super::median;
+use super::median::median;
 use crate::issuer::{HOST, Layout};
-use crate::stage::{self, CRD, MUTATING, NAME, Stage, TARGETS, VALIDATING};
-use crate::traffic::{self, during, steady};
+use crate::stage::{CRD, MUTATING, NAME, Stage, TARGETS, VALIDATING};
+use crate::traffic::{during, steady};
+use crate::{stage, traffic};
 
 const ROUNDS: usize = 51;
 

@@ -2,9 +2,9 @@
 
 mod commands;
 mod gaps;
+mod median;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 
@@ -31,10 +31,4 @@ impl Measure {
             Self::Doctor => commands::doctor(program).await,
         }
     }
-}
-
-/// Leaves `times` sorted.
-fn median(times: &mut [Duration]) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }

@@ -29,7 +29,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use widget_operator::widget::{v1, v1alpha1};
 
-use crate::stage::{CRD, MUTATING, VALIDATING};
+use crate::names::{CRD, MUTATING, VALIDATING};
 
 /// How long a polite server waits for another connection before it exits.
 const QUIET: Duration = Duration::from_secs(1);

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use evenkeel_cli::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::peer;
-use evenkeel_e2e::stage::{self, Stage, TARGETS};
+use evenkeel_e2e::stage::{Stage, TARGETS};
 use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_e2e::{peer, stage};
 
 use crate::{assert_lossless, installed};
 

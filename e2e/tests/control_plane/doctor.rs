@@ -4,8 +4,9 @@
 use anyhow::{Context, ensure};
 use base64::prelude::*;
 use evenkeel_e2e::issuer::{HOST, Layout, named};
-use evenkeel_e2e::stage::{self, CRD, MUTATING, Stage, TARGETS, VALIDATING};
-use evenkeel_e2e::traffic::{self, widget, widgets};
+use evenkeel_e2e::stage::{CRD, MUTATING, Stage, TARGETS, VALIDATING};
+use evenkeel_e2e::traffic::{widget, widgets};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use serde_json::{Value, json};
 

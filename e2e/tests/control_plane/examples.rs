@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use evenkeel_core::audit::manifest;
 use evenkeel_core::pki::Root;
-use evenkeel_e2e::stage::{self, NAMESPACE};
+use evenkeel_diagnose::manifest;
+use evenkeel_e2e::stage;
+use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_testkit::{ControlPlane, StandIn, Template, Tool, until};
 use serde_json::{Value, json};
 

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::ensure;
 use evenkeel_cli::load::{Cause, Fault, Pace};
-use evenkeel_e2e::stage::{self, CRD, IMAGE, NAMESPACE, Stage};
-use evenkeel_e2e::traffic::{self, during, steady, widget, widgets};
+use evenkeel_e2e::stage::{CRD, IMAGE, NAMESPACE, Stage};
+use evenkeel_e2e::traffic::{during, steady, widget, widgets};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::{Pod, until};
 use serde_json::json;
 

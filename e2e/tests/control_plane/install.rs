@@ -5,8 +5,9 @@ use std::net::TcpListener;
 use anyhow::ensure;
 use evenkeel::{Denial, Hook, Install, Options, Webhooks};
 use evenkeel_cli::load::{Expectation, Pace, Sample};
-use evenkeel_e2e::stage::{self, CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
-use evenkeel_e2e::traffic::{self, during, during_with, steady, widget, widgets};
+use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
+use evenkeel_e2e::traffic::{during, during_with, steady, widget, widgets};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::{ControlPlane, until};
 use serde_json::{Value, json};
 

@@ -3,9 +3,8 @@
 use anyhow::{Result, ensure};
 use evenkeel::Manifests;
 use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
-use evenkeel_e2e::stage::{
-    self, CRD, NAME, NAMESPACE, Stage, VALIDATING, bundles_in, create_namespace,
-};
+use evenkeel_e2e::stage;
+use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, Stage, VALIDATING, bundles_in, create_namespace};
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
 use serde_json::{Value, json};

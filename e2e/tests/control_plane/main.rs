@@ -15,6 +15,7 @@ mod probe;
 mod readiness;
 mod repair;
 mod rotation;
+mod seam;
 mod sidecar;
 mod testkit;
 mod upgrade;
@@ -23,7 +24,8 @@ mod verdicts;
 use std::path::Path;
 
 use evenkeel_cli::load::Tally;
-use evenkeel_e2e::stage::{self, SECRET, Stage, TARGETS};
+use evenkeel_e2e::stage;
+use evenkeel_e2e::stage::{SECRET, Stage, TARGETS};
 use evenkeel_testkit::{Cluster, until};
 use serde_json::Value;
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::ensure;
 use evenkeel::{Hook, Request, Webhooks};
-use evenkeel_core::audit::{Call, Labels, Match, Object, Webhook};
+use evenkeel_core::registration::Labels;
+use evenkeel_diagnose::{ApiRequest, Match, Object, Webhook};
 use evenkeel_e2e::stage::create_namespace;
 use evenkeel_testkit::{ControlPlane, until};
 use fastrand::Rng;
@@ -211,7 +212,7 @@ async fn rules_and_selectors_match_as_in_the_api_server() {
                 (false, _) => ("", None),
             };
             let resource = format!("{plural}{subresource}");
-            let call = Call {
+            let call = ApiRequest {
                 operation,
                 group,
                 version: "v1",

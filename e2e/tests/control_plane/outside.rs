@@ -4,8 +4,9 @@ use anyhow::ensure;
 use evenkeel_cli::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::{Issue, Layout};
-use evenkeel_e2e::stage::{self, CRD, NAMESPACE, SECRET, Stage, TARGETS};
-use evenkeel_e2e::traffic::{self, during, steady};
+use evenkeel_e2e::stage::{CRD, NAMESPACE, SECRET, Stage, TARGETS};
+use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::{Pod, SecretVolume, until};
 
 use crate::{assert_lossless, installed};

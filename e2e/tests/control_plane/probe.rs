@@ -1,6 +1,7 @@
 //! `evenkeel probe`.
 
-use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use anyhow::ensure;

@@ -1,8 +1,9 @@
 //! Gates, cold starts, and what `/readyz?verbose` says.
 
 use anyhow::{Context, ensure};
-use evenkeel_e2e::stage::{self, SECRET, Stage, VALIDATING};
-use evenkeel_e2e::traffic::{self, during, steady, widget, widgets};
+use evenkeel_e2e::stage::{SECRET, Stage, VALIDATING};
+use evenkeel_e2e::traffic::{during, steady, widget, widgets};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use serde_json::json;
 

@@ -6,10 +6,10 @@ use evenkeel::{Hook, Webhooks};
 use evenkeel_core::pki::Root;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{
-    self, MUTATING, NAME, NAMESPACE, SECRET, TARGETS, VALIDATING, bundles_in, create_namespace,
-    manifests,
+    MUTATING, NAME, NAMESPACE, SECRET, TARGETS, VALIDATING, bundles_in, create_namespace, manifests,
 };
-use evenkeel_e2e::traffic::{self, during, steady};
+use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
 use serde_json::{Value, json};
 

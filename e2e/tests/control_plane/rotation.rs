@@ -3,7 +3,8 @@
 use anyhow::ensure;
 use evenkeel_cli::load::Cause;
 use evenkeel_e2e::stage::{CRD, MUTATING, SECRET, Stage, bundles_in};
-use evenkeel_e2e::traffic::{self, during, steady};
+use evenkeel_e2e::traffic;
+use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_testkit::until;
 use serde_json::{Value, json};
 

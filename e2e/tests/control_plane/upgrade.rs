@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use evenkeel_cli::load::{Cause, Expectation, Sample};
 use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
-use evenkeel_e2e::stage::{self, IMAGE, NAMESPACE, Stage};
-use evenkeel_e2e::traffic::{self, during, steady, widget, widgets};
+use evenkeel_e2e::stage::{IMAGE, NAMESPACE, Stage};
+use evenkeel_e2e::traffic::{during, steady, widget, widgets};
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use serde_json::json;
 

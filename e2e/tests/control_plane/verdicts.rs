@@ -4,8 +4,8 @@ use anyhow::ensure;
 use evenkeel_cli::load::{Cause, Fault};
 use evenkeel_core::pki::{Bundle, verify};
 use evenkeel_e2e::issuer::{HOST, named};
-use evenkeel_e2e::stage::{self, MUTATING};
-use evenkeel_e2e::traffic;
+use evenkeel_e2e::stage::MUTATING;
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, ExtendedKeyUsagePurpose,

@@ -1,6 +1,6 @@
 //! What to change, from what failed and when.
 
-use evenkeel_core::audit::Code;
+use evenkeel_diagnose::Code;
 
 use super::scenario::Scenario;
 use super::subject::Subject;

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use evenkeel_core::audit::{Webhook, items};
-use evenkeel_core::pki::{self, Bundle};
-use evenkeel_core::trust::secret::{self, ROTATE_ANNOTATION, data};
-use kube::Resource;
-use kube::api::DynamicObject;
+use evenkeel_core::pki;
+use evenkeel_core::pki::Bundle;
+use evenkeel_core::trust::secret;
+use evenkeel_core::trust::secret::{ROTATE_ANNOTATION, data};
+use evenkeel_diagnose::{Webhook, items};
+use evenkeel_runtime::api::Address;
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::subject::{POLL, Subject};
 use super::undo::{Step, Undo};
-use crate::cluster::{self, escape};
+use crate::cluster;
 
 /// How long whoever looks after a bundle or a Secret is given to fill it again.
 const AWAIT_REPAIR: Duration = Duration::from_secs(20);
@@ -36,10 +38,8 @@ pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Resu
             without.as_object_mut().map(|config| config.remove("caBundle"));
             wipe.extend([test(&config, old), json!({"op": "remove", "path": place})]);
             let restore = json!({"op": "add", "path": place, "value": old["caBundle"]});
-            let collection = DynamicObject::url_path(&cluster::resource_of(webhook.kind), None);
             steps.push(Step {
-                path: format!("{collection}/{}", escape(webhook.object.name())),
-                reference: webhook.object.reference(),
+                address: Address::of_target(&webhook.target()),
                 patch: json!([test(&config, &without), restore]),
             });
         }
@@ -60,18 +60,18 @@ pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()>
     let bundle = webhooks.iter().find_map(Webhook::bundle).context("it has no caBundle")?;
     let prefix = format!("{}/", subject.namespace());
     match bundle.iter().find_map(|root| root.owner()?.strip_prefix(&prefix)) {
-        Some(name) => rotate_own(subject, &secret_path(subject, name)).await,
+        Some(name) => rotate_own(subject, &Address::of::<Secret>(subject.namespace(), name)).await,
         None => have_reissued(subject, &webhooks, &bundle, undo).await,
     }
 }
 
-async fn rotate_own(subject: &Subject, path: &str) -> Result<()> {
+async fn rotate_own(subject: &Subject, address: &Address) -> Result<()> {
     let record = async || {
-        secret::decode(&data(&subject.get(path).await?))?.context("its root Secret is empty")
+        secret::decode(&data(&subject.get(address).await?))?.context("its root Secret is empty")
     };
     let old = record().await?.id();
     let request = json!({"metadata": {"annotations": {ROTATE_ANNOTATION: old.to_string()}}});
-    subject.patch(path, &request).await?;
+    subject.patch(address, &request).await?;
     while !record().await.is_ok_and(|new| new.id() != old && new.is_settled()) {
         sleep(POLL).await;
     }
@@ -92,8 +92,8 @@ async fn have_reissued(
     };
     let volumes = items(subject.deployment.at("/spec/template/spec/volumes")).iter();
     for name in volumes.filter_map(|volume| volume["secret"]["secretName"].as_str()) {
-        let path = secret_path(subject, name);
-        let Ok(old) = subject.get(&path).await else { continue };
+        let address = Address::of::<Secret>(subject.namespace(), name);
+        let Ok(old) = subject.get(&address).await else { continue };
         if !data(&old).values().any(is_served) {
             continue;
         }
@@ -104,11 +104,11 @@ async fn have_reissued(
             empty.extend([test(&place, value), json!({"op": "add", "path": place, "value": ""})]);
             let patch =
                 json!([test(&place, &"".into()), {"op": "add", "path": place, "value": value}]);
-            restore.push(Step { path: path.clone(), reference: format!("secret/{name}"), patch });
+            restore.push(Step { address: address.clone(), patch });
         }
         undo.change(&empty.into(), restore).await?;
         let reissued = async {
-            while !subject.get(&path).await.is_ok_and(|new| !certificate_keys(&new).is_empty()) {
+            while !subject.get(&address).await.is_ok_and(|new| !certificate_keys(&new).is_empty()) {
                 sleep(POLL).await;
             }
         };
@@ -128,16 +128,12 @@ async fn have_reissued(
 async fn current(subject: &Subject) -> Result<Vec<Webhook>> {
     let mut current = Vec::new();
     for ours in subject.webhooks.chunk_by(|a, b| Arc::ptr_eq(&a.object, &b.object)) {
-        let target = cluster::get_target(&subject.client, ours[0].kind, ours[0].object.name());
-        let webhooks = target.await?.map(|target| Webhook::all_in(&target)).transpose()?;
+        let target = cluster::get_target(&subject.client, &ours[0].target()).await?;
+        let webhooks = target.map(|target| Webhook::all_in(&target)).transpose()?;
         let is_ours = |webhook: &Webhook| ours.iter().any(|each| each.name == webhook.name);
         current.extend(webhooks.into_iter().flatten().filter(is_ours));
     }
     Ok(current)
-}
-
-fn secret_path(subject: &Subject, name: &str) -> String {
-    subject.path_of(&format!("secrets/{}", escape(name)))
 }
 
 fn certificate_keys(secret: &Value) -> Vec<String> {

@@ -26,10 +26,11 @@ use self::rehearsal::Rehearsal;
 use self::scenario::Scenario;
 use self::subject::Subject;
 use self::undo::Undo;
-use crate::connection::{self, Connection};
+use crate::connection::Connection;
+use crate::health::Health;
 use crate::load::{Load, Pace, Tally};
-use crate::output::{self, Output};
-use crate::{Health, files};
+use crate::output::Output;
+use crate::{connection, files, output};
 
 /// They send in step, so that the API server keeps connections to several replicas.
 const WORKERS: u32 = 16;
@@ -209,7 +210,8 @@ fn interruption() -> Result<CancellationToken> {
     Ok(token)
 }
 
-fn at_most_an_hour(text: &str) -> Result<Duration, String> {
-    let within = |time: &Duration| *time <= Duration::from_secs(3600);
-    Some(crate::duration(text)?).filter(within).ok_or_else(|| "expected at most 1h".into())
+fn at_most_an_hour(text: &str) -> Result<Duration> {
+    let duration = crate::flags::duration(text)?;
+    anyhow::ensure!(duration <= Duration::from_secs(3600), "expected at most 1h");
+    Ok(duration)
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::scenario::Scenario;
 use crate::load::{Cause, Second, Tally};
-use crate::output::{self, Tone};
+use crate::output;
+use crate::output::Tone;
 
 const TIMELINE_WIDTH: usize = 60;
 

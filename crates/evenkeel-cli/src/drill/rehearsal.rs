@@ -5,9 +5,11 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use evenkeel_core::audit::{Match, Object, Webhook};
-use evenkeel_core::trust::TargetKind;
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Match, Object, Webhook};
 use futures::future::try_join_all;
+use kube::Resource;
+use kube::api::DynamicObject;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -15,7 +17,7 @@ use super::fail_open::{Metrics, Witness};
 use super::subject::Subject;
 use crate::cluster::escape;
 use crate::discovery::Discovery;
-use crate::load::{Expectation, Sample};
+use crate::load::{Expectation, Refused, Sample};
 
 const MAX_SAMPLES: usize = 100;
 
@@ -118,7 +120,9 @@ impl<'a> Trial<'a> {
     async fn hold(subject: &'a Subject, discovery: &Discovery, object: &'a Object) -> Result<Self> {
         let client = &subject.client;
         let place = discovery.place(client, &subject.inventory, object).await?;
-        let own_path = format!("{}/{}", place.collection, escape(object.name()));
+        let collection =
+            DynamicObject::url_path(&place.address.resource, place.address.namespace.as_deref());
+        let own_path = format!("{collection}/{}", escape(object.name()));
 
         // What `kubectl get` prints would be refused for these.
         let mut value = object.value.clone();
@@ -128,13 +132,13 @@ impl<'a> Trial<'a> {
         }
         let stored = match object.name() {
             "" => Value::Null,
-            _ => subject.get(&own_path).await.unwrap_or_default(),
+            _ => subject.get(&place.address).await.unwrap_or_default(),
         };
         let exists = !stored.is_null();
         let unknown = Expectation::Fields(Vec::new());
         let sample = match exists {
             true => Sample::apply(&own_path, &value, unknown),
-            false => Sample::create(&place.collection, &value, unknown),
+            false => Sample::create(&collection, &value, unknown),
         };
         let mut answers = Vec::new();
         for round in 0..ROUNDS {
@@ -143,7 +147,9 @@ impl<'a> Trial<'a> {
         }
         let denial = |webhook: &Webhook| format!("admission webhook \"{}\" denied", webhook.name);
         let denies = |webhook: &&Webhook| {
-            answers.iter().all(|it| it.as_ref().is_err_and(|said| said.contains(&denial(webhook))))
+            answers
+                .iter()
+                .all(|it| it.as_ref().is_err_and(|said| said.0.contains(&denial(webhook))))
         };
         let denied_by = subject.webhooks.iter().find(denies);
         // A handler's error is a denial too, so the reason must be the same as well.
@@ -151,9 +157,11 @@ impl<'a> Trial<'a> {
         let reason =
             reason.filter(|it| answers.iter().all(|other| other.as_ref().err() == Some(it)));
         let (expectation, answered) = match (denied_by, Result::<Vec<_>, _>::from_iter(answers)) {
-            (Some(webhook), _) => (Expectation::Denial(reason.unwrap_or(denial(webhook))), value),
+            (Some(webhook), _) => {
+                (Expectation::Denial(reason.map_or(denial(webhook), |it| it.0)), value)
+            }
             (None, Ok(mut all)) => (Expectation::learn(&value, &stored, &all), all.swap_remove(0)),
-            (None, Err(said)) => bail!("it fails before any disturbance: {said}"),
+            (None, Err(Refused(said))) => bail!("it fails before any disturbance: {said}"),
         };
 
         let [sent, answered] = [&object.value, &answered]

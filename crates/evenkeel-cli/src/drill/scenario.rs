@@ -4,14 +4,18 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use evenkeel_core::audit::{Call, Code, Match};
+use evenkeel_diagnose::{ApiRequest, Code, Match};
+use evenkeel_runtime::api::Address;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, EvictParams};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::certificate;
 use super::subject::{POLL, Subject};
 use super::undo::{Step, Undo};
-use crate::connection::{api_error, send};
+use crate::connection::{api_error, in_time};
 
 const ANNOTATION: &str = "evenkeel.dev/drill";
 
@@ -83,7 +87,7 @@ impl Scenario {
         let labels = labels.map(|pointer| subject.deployment.labels(pointer));
         let namespace_labels = subject.inventory.labels_of(subject.namespace());
         for &(operation, group, resource) in needed {
-            let call = Call {
+            let call = ApiRequest {
                 operation,
                 group,
                 version: "v1",
@@ -113,7 +117,7 @@ impl Scenario {
     /// Returns when the pods are as they were.
     pub async fn run(self, subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
         let replicas =
-            async || anyhow::Ok(subject.get(&subject.path).await?["spec"]["replicas"].take());
+            async || anyhow::Ok(subject.get(&subject.address).await?["spec"]["replicas"].take());
         let scale = |replicas: Value| json!({"spec": {"replicas": replicas}});
         match self {
             Self::Rollout => {
@@ -129,12 +133,13 @@ impl Scenario {
                 if self == Self::Scale {
                     // Otherwise the new pod would go, which has hardly a connection yet.
                     let pod = oldest_pod(subject).await?;
-                    let path = subject.path_of(&format!("pods/{pod}"));
-                    let before =
-                        subject.get(&path).await?["metadata"]["annotations"][DELETION_COST].take();
+                    let address = Address::of::<Pod>(subject.namespace(), &pod);
+                    let before = subject.get(&address).await?["metadata"]["annotations"]
+                        [DELETION_COST]
+                        .take();
                     let cost =
                         |cost: Value| json!({"metadata": {"annotations": {DELETION_COST: cost}}});
-                    let step = Step { path, reference: format!("pod/{pod}"), patch: cost(before) };
+                    let step = Step { address, patch: cost(before) };
                     undo.change(&cost("-1".into()), vec![step]).await?;
                 }
                 let new = if self == Self::Scale { old.as_u64().unwrap_or(1) + 1 } else { 0 };
@@ -142,9 +147,9 @@ impl Scenario {
             }
             Self::Evict => evict(subject, &oldest_pod(subject).await?).await?,
             Self::Kill => {
-                let pod = subject.path_of(&format!("pods/{}", oldest_pod(subject).await?));
-                let request = http::Request::delete(format!("{pod}?gracePeriodSeconds=0"));
-                send(&subject.client, request, Vec::new()).await.map_err(api_error)?;
+                let (pod, at_once) =
+                    (oldest_pod(subject).await?, DeleteParams::default().grace_period(0));
+                in_time(pods(subject).delete(&pod, &at_once)).await.map_err(api_error)?;
             }
             Self::WipeBundle => certificate::wipe_bundles(subject, undo).await?,
             Self::Rotate => certificate::rotate(subject, undo).await?,
@@ -166,10 +171,13 @@ async fn there_and_back(
     there: Value,
     back: Value,
 ) -> Result<()> {
-    let (path, reference) = (subject.path.clone(), subject.deployment.reference());
-    undo.change(&there, vec![Step { path, reference, patch: back }]).await?;
+    undo.change(&there, vec![Step { address: subject.address.clone(), patch: back }]).await?;
     subject.settled().await;
     undo.take_back_last().await
+}
+
+fn pods(subject: &Subject) -> Api<Pod> {
+    Api::namespaced(subject.client.clone(), subject.namespace())
 }
 
 /// The one that is most likely to hold the API server's connections.
@@ -180,12 +188,9 @@ async fn oldest_pod(subject: &Subject) -> Result<String> {
 }
 
 async fn evict(subject: &Subject, pod: &str) -> Result<()> {
-    let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-    let (path, begun) = (subject.path_of(&format!("pods/{pod}/eviction")), Instant::now());
+    let begun = Instant::now();
     loop {
-        let request = http::Request::post(&path);
-        match send(&subject.client, request, eviction.to_string().into_bytes()).await {
+        match in_time(pods(subject).evict(pod, &EvictParams::default())).await {
             Err(kube::Error::Api(status)) if status.code == 429 => {
                 if begun.elapsed() > AWAIT_BUDGET {
                     bail!(

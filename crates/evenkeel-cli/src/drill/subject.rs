@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_core::audit::{self, Backend, Finding, Inventory, Object, Webhook};
 use evenkeel_core::text::is_dns_subdomain;
-use http::header::CONTENT_TYPE;
+use evenkeel_diagnose::{Finding, Hosting, Inventory, Object, Webhook};
+use evenkeel_runtime::api::{Address, patch_of};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::Client;
+use kube::api::{DynamicObject, ListParams, PatchParams};
 use kube::core::Selector;
+use kube::{Api, Client};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::cluster::{FOR_PROBES, FOR_RULES, Snapshot, escape};
-use crate::connection::{api_error, get, send};
+use crate::cluster::{Snapshot, kinds_for_rules};
+use crate::connection::{api_error, get, in_time};
 
 pub(super) const POLL: Duration = Duration::from_millis(250);
 
@@ -29,9 +32,9 @@ pub(super) struct Subject {
     pub inventory: Inventory,
     /// What lint finds in those webhooks.
     pub findings: Vec<Finding>,
-    /// The Deployment's API path.
-    pub path: String,
-    selector: String,
+    /// The Deployment's.
+    pub address: Address,
+    selector: Selector,
 }
 
 impl Subject {
@@ -43,21 +46,21 @@ impl Subject {
             "{named:?} is no Deployment: name one as deployment/NAME"
         );
         let namespace = client.default_namespace().to_owned();
-        let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}");
-        let deployment = get(&client, &path).await.map_err(api_error);
+        let address = Address::of::<Deployment>(&namespace, name);
+        let deployment = get(&client, &address).await.map_err(api_error);
         let deployment = deployment.with_context(|| format!("cannot get it in {namespace}"))?;
         let deployment = Arc::new(Object::live(deployment));
         let selector = LabelSelector::deserialize(deployment.at("/spec/selector"))?;
-        let selector = Selector::try_from(selector)?.to_string();
+        let selector = Selector::try_from(selector)?;
 
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
-        snapshot.add_backends(&client, &[FOR_PROBES, FOR_RULES].concat()).await?;
+        snapshot.add_backends(&client, &kinds_for_rules()).await?;
         snapshot.add_namespaces(&client).await;
         let inventory = snapshot.inventory()?;
         let is_it = |other: &Object| other.at("/metadata/uid") == deployment.at("/metadata/uid");
         let is_served = |webhook: &&Webhook| {
-            Backend::of(webhook, &inventory)
-                .is_some_and(|backend| backend.workloads.iter().any(|each| is_it(each.object)))
+            Hosting::of(webhook, &inventory)
+                .is_some_and(|hosting| hosting.workloads.iter().any(|each| is_it(each.object)))
         };
         let webhooks = Vec::from_iter(inventory.webhooks.iter().filter(is_served).cloned());
         let unseen = snapshot.blind_spots.first().map(|spot| format!(" ({spot})"));
@@ -67,10 +70,10 @@ impl Subject {
              the webhooks",
             unseen.unwrap_or_default()
         );
-        let mut findings = audit::lint(&inventory, jiff::Timestamp::now()).findings;
+        let mut findings = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now()).findings;
         findings
             .retain(|finding| webhooks.iter().any(|ours| finding.webhooks.contains(&ours.name)));
-        let this = Self { client, deployment, webhooks, inventory, findings, path, selector };
+        let this = Self { client, deployment, webhooks, inventory, findings, address, selector };
         ensure!(
             this.deployment.at("/spec/paused") != true,
             "deployment/{name} is paused: resume it"
@@ -82,24 +85,20 @@ impl Subject {
         self.deployment.namespace()
     }
 
-    /// The path of one of the core group's resources in its namespace.
-    pub fn path_of(&self, resource: &str) -> String {
-        format!("/api/v1/namespaces/{}/{resource}", self.namespace())
+    pub async fn get(&self, address: &Address) -> Result<Value> {
+        get(&self.client, address).await.map_err(api_error)
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value> {
-        get(&self.client, path).await.map_err(api_error)
-    }
-
-    pub async fn patch(&self, path: &str, change: &Value) -> Result<Value> {
-        patch(&self.client, path, change).await.map_err(api_error)
+    pub async fn patch(&self, address: &Address, change: &Value) -> Result<()> {
+        patch(&self.client, address, change).await.map_err(api_error)
     }
 
     /// Its pods that run or will, terminating ones too.
     pub async fn pods(&self) -> Result<Vec<Object>> {
-        let path = format!("{}?labelSelector={}", self.path_of("pods"), escape(&self.selector));
-        let list = self.get(&path).await.context("cannot list its pods")?;
-        let pods = audit::items(&list["items"]).iter().cloned().map(Object::live);
+        let api = Api::<Pod>::namespaced(self.client.clone(), self.namespace());
+        let list = in_time(api.list(&ListParams::default().labels_from(&self.selector))).await;
+        let list = list.map_err(api_error).context("cannot list its pods")?;
+        let pods = list.iter().map(|pod| Object::live(json!(pod)));
         // Another workload's pods may have the same labels.
         let prefix = format!("{}-", self.deployment.name());
         let is_ours = |pod: &Object| {
@@ -111,7 +110,7 @@ impl Subject {
     }
 
     pub async fn is_settled(&self) -> Result<bool> {
-        let deployment = Object::live(self.get(&self.path).await?);
+        let deployment = Object::live(self.get(&self.address).await?);
         Ok(is_settled(&deployment, &self.pods().await?))
     }
 
@@ -125,11 +124,10 @@ impl Subject {
 }
 
 /// Sends a JSON patch if `change` is a list, or else a merge patch.
-pub(super) async fn patch(client: &Client, path: &str, change: &Value) -> kube::Result<Value> {
-    let kind = if change.is_array() { "json" } else { "merge" };
-    let request = http::Request::patch(format!("{path}?fieldManager={MANAGER}"));
-    let request = request.header(CONTENT_TYPE, format!("application/{kind}-patch+json"));
-    send(client, request, change.to_string().into_bytes()).await
+pub(super) async fn patch(client: &Client, address: &Address, change: &Value) -> kube::Result<()> {
+    let (api, patch) = (address.api::<DynamicObject>(client), patch_of(change.clone())?);
+    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+    in_time(api.patch(&address.name, &params, &patch)).await.map(drop)
 }
 
 fn is_settled(deployment: &Object, pods: &[Object]) -> bool {

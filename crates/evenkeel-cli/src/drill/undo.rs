@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use evenkeel_core::audit::{Command, items};
+use evenkeel_diagnose::{Command, items};
+use evenkeel_runtime::api::Address;
 use serde_json::{Value, json};
 
 use super::subject::{MANAGER, Subject, patch};
@@ -26,9 +27,7 @@ pub(super) struct Undo<'a> {
 
 /// A patch of one object. A JSON patch fills a field, if that is still empty.
 pub(super) struct Step {
-    pub path: String,
-    /// The object, as kubectl takes it.
-    pub reference: String,
+    pub address: Address,
     pub patch: Value,
 }
 
@@ -39,16 +38,16 @@ impl<'a> Undo<'a> {
 
     /// Makes `change` to the object of the `steps`, which take it back.
     pub async fn change(&mut self, change: &Value, steps: Vec<Step>) -> Result<()> {
-        let Some(path) = steps.first().map(|step| step.path.clone()) else { return Ok(()) };
+        let Some(address) = steps.first().map(|step| step.address.clone()) else { return Ok(()) };
         // Noted first, since a request that is cut short may still take effect.
         let before = self.steps.len();
         self.steps.extend(steps);
-        match patch(&self.subject.client, &path, change).await {
+        match patch(&self.subject.client, &address, change).await {
             Err(kube::Error::Api(refused)) if refused.code < 500 => {
                 self.steps.truncate(before);
                 Err(api_error(kube::Error::Api(refused)))
             }
-            other => other.map(drop).map_err(api_error),
+            other => other.map_err(api_error),
         }
     }
 
@@ -63,21 +62,22 @@ impl<'a> Undo<'a> {
     /// A step that cannot be taken is printed as a command, and fails this call and all later ones.
     pub async fn take_back_last(&mut self) -> Result<()> {
         if let Some(step) = self.steps.last() {
+            let reference = step.address.reference();
             if let Err(error) = self.apply(step).await {
                 let kind = if step.patch.is_array() { "--type=json" } else { "--type=merge" };
                 let (namespace, patch) = (self.subject.namespace(), step.patch.to_string());
-                let words = ["patch", "-n", namespace, &step.reference, kind, "-p", &patch];
-                output::aside(format!("cannot restore {}: {error}. Run:", step.reference));
+                let words = ["patch", "-n", namespace, &reference, kind, "-p", &patch];
+                output::aside(format!("cannot restore {reference}: {error}. Run:"));
                 output::aside_whole(Command::kubectl(
                     self.kubectl_flags.iter().map(String::as_str).chain(words),
                 ));
                 self.has_failed = true;
             }
-            if let Err(error) = self.disown(&step.path).await {
+            if let Err(error) = self.disown(&step.address).await {
                 output::aside(format!(
                     "{MANAGER} may still own fields of {}: {error}. If your next server-side apply \
                      conflicts with it, add --force-conflicts",
-                    step.reference
+                    reference
                 ));
             }
             self.steps.pop();
@@ -92,7 +92,7 @@ impl<'a> Undo<'a> {
     async fn apply(&self, step: &Step) -> Result<()> {
         let begun = Instant::now();
         loop {
-            let error = match patch(&self.subject.client, &step.path, &step.patch).await {
+            let error = match patch(&self.subject.client, &step.address, &step.patch).await {
                 Ok(_) => return Ok(()),
                 Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(()),
                 Err(error) => error,
@@ -106,11 +106,11 @@ impl<'a> Undo<'a> {
     }
 
     /// A field that the drill owned would make the user's next server-side apply conflict.
-    async fn disown(&self, path: &str) -> Result<()> {
+    async fn disown(&self, address: &Address) -> Result<()> {
         let mut cause = anyhow!("its entry in managedFields came back");
         // Entries are sorted by time, so a controller's write of the status can move ours.
         for tries_left in (0..=DISOWN_TRIES).rev() {
-            let object = match get(&self.subject.client, path).await {
+            let object = match get(&self.subject.client, address).await {
                 Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(()),
                 other => other.map_err(api_error)?,
             };
@@ -124,14 +124,14 @@ impl<'a> Undo<'a> {
             let place = format!("/metadata/managedFields/{index}");
             let test = json!({"op": "test", "path": format!("{place}/manager"), "value": MANAGER});
             let removal = json!([test, {"op": "remove", "path": place}]);
-            cause = self.subject.patch(path, &removal).await.err().unwrap_or(cause);
+            cause = self.subject.patch(address, &removal).await.err().unwrap_or(cause);
         }
         Err(cause)
     }
 
     /// Whether someone else has filled what the step would.
     async fn is_moot(&self, step: &Step) -> bool {
-        let Ok(object) = self.subject.get(&step.path).await else { return false };
+        let Ok(object) = self.subject.get(&step.address).await else { return false };
         let mut operations = step.patch.as_array().into_iter().flatten();
         operations.any(|operation| {
             let found = operation["path"].as_str().and_then(|path| object.pointer(path));

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Fault;
-
 /// What the API server fills in afresh each time.
 const ITS_OWN: [&str; 5] = [
     "/metadata/creationTimestamp",
@@ -14,6 +12,19 @@ const ITS_OWN: [&str; 5] = [
     "/metadata/resourceVersion",
     "/metadata/uid",
 ];
+
+/// How a request went wrong.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    /// It was refused, with this message.
+    Failed(String),
+    /// It succeeded without a default or a denial that it should have met.
+    Unchecked(String),
+}
+
+/// The API server's message, for a request that it did not carry out.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Refused(pub String);
 
 /// What only a webhook that ran can have caused.
 #[derive(Debug, Clone)]
@@ -70,7 +81,7 @@ impl Expectation {
         Self::Fields(fields)
     }
 
-    pub(super) fn judge(&self, answer: Result<Value, String>) -> Result<(), Fault> {
+    pub(super) fn judge(&self, answer: Result<Value, Refused>) -> Result<(), Fault> {
         match (self, answer) {
             (Self::Fields(fields), Ok(object)) => {
                 fields.iter().try_for_each(|(pointer, wanted)| {
@@ -89,8 +100,8 @@ impl Expectation {
             (Self::Denial(words), Ok(_)) => {
                 Err(Fault::Unchecked(format!("not denied with: {words}")))
             }
-            (Self::Denial(words), Err(message)) if message.contains(words) => Ok(()),
-            (_, Err(message)) => Err(Fault::Failed(message)),
+            (Self::Denial(words), Err(Refused(message))) if message.contains(words) => Ok(()),
+            (_, Err(Refused(message))) => Err(Fault::Failed(message)),
         }
     }
 }
@@ -124,10 +135,10 @@ mod tests {
         let (blue, denial) =
             (Expectation::field("/color", "blue"), Expectation::Denial("too many".into()));
         assert_eq!(blue.judge(Ok(json!({"color": "blue"}))), Ok(()));
-        assert_eq!(denial.judge(Err("denied the request: too many".into())), Ok(()));
+        assert_eq!(denial.judge(Err(Refused("denied the request: too many".into()))), Ok(()));
         for expectation in [blue, denial] {
             assert!(matches!(expectation.judge(Ok(json!({}))), Err(Fault::Unchecked(_))));
-            assert!(matches!(expectation.judge(Err("EOF".into())), Err(Fault::Failed(_))));
+            assert!(matches!(expectation.judge(Err(Refused("EOF".into()))), Err(Fault::Failed(_))));
         }
     }
 

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+pub(crate) use expectation::Refused;
+pub use expectation::{Expectation, Fault, Wanted};
 use kube::{Client, Config};
+pub use sample::Sample;
+pub use tally::{Cause, Second, Tally};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-
-pub use expectation::{Expectation, Wanted};
-pub use sample::{Fault, Sample};
-pub use tally::{Cause, Second, Tally};
 
 /// How hard to press, and the bounds that end a load that nobody stops.
 #[derive(Debug, Clone, Copy)]

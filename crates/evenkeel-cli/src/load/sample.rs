@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use evenkeel_runtime::api::within;
 use http::Method;
 use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::Value;
 
-use super::Expectation;
+use super::expectation::{Expectation, Fault, Refused};
 use crate::connection::api_error;
 
 /// Above the API server's own limit on a request.
@@ -20,15 +21,6 @@ pub struct Sample {
     path: String,
     body: Vec<u8>,
     expectation: Expectation,
-}
-
-/// How a request went wrong.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fault {
-    /// It was refused, with this message.
-    Failed(String),
-    /// It succeeded without a default or a denial that it should have met.
-    Unchecked(String),
 }
 
 impl Sample {
@@ -61,17 +53,16 @@ impl Sample {
     }
 
     /// The API server's answer, or its message.
-    pub(crate) async fn ask(&self, client: &Client) -> Result<Value, String> {
+    pub(crate) async fn ask(&self, client: &Client) -> Result<Value, Refused> {
         let media = match self.method {
             Method::PATCH => "application/apply-patch+yaml",
             _ => "application/json",
         };
         let request = http::Request::builder().method(&self.method).uri(&self.path);
         let request = request.header(CONTENT_TYPE, media).body(self.body.clone());
-        let request = request.map_err(|error| error.to_string())?;
-        match tokio::time::timeout(TIMEOUT, client.request(request)).await {
-            Ok(answer) => answer.map_err(|error| api_error(error).to_string()),
-            Err(_) => Err("the API server timed out".into()),
-        }
+        let answer = async {
+            within(TIMEOUT, client.request(request.map_err(kube::Error::HttpError)?)).await
+        };
+        answer.await.map_err(|error| Refused(api_error(error).to_string()))
     }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use evenkeel_core::audit::Layer;
 use evenkeel_core::text::one_line;
+use evenkeel_diagnose::Layer;
 use serde::Serialize;
 
-use super::Fault;
+use super::expectation::Fault;
 
 /// The counts of one load.
 #[derive(Debug, Clone, Default)]
@@ -107,11 +107,12 @@ impl Cause {
     /// The API server passes on the text of Go's errors, and nothing more structured.
     pub fn of(message: &str) -> Self {
         let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
-        match Layer::explain(message).0 {
+        match Layer::explain(message).layer {
             Layer::Config | Layer::Tls => Self::Tls,
             _ if has(&[
                 "deadline exceeded",
                 "timed out",
+                "did not answer in time",
                 "Timeout",
                 "i/o timeout",
                 "timeout awaiting",

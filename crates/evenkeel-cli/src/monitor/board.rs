@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use evenkeel_core::audit::{Inventory, Layer, Object, Probed, Steadiness};
 use evenkeel_core::text::label_value;
+use evenkeel_diagnose::{Inventory, Layer, Object, Probed, Steadiness};
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -49,7 +49,7 @@ impl Board {
             let key = [
                 webhook.object.reference(),
                 webhook.name.clone(),
-                webhook.kind.webhook_type().into(),
+                webhook.kind.row().webhook_type.into(),
             ];
             let mut row = before.remove(&key).unwrap_or_default();
             let failure = Probed::first_failure(results);

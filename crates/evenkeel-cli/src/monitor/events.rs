@@ -1,42 +1,32 @@
 //! Tells of a change, on stdout and in an Event.
 
-use evenkeel_core::text::one_line;
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_runtime::api::{Address, Notice};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::EventSource;
 use kube::Client;
-use serde_json::json;
 
 use super::board::Change;
-use crate::connection::{api_error, send};
+use crate::connection::{api_error, in_time};
 use crate::output;
 
-/// The only place for an Event about a cluster-scoped object.
-const EVENTS: &str = "/api/v1/namespaces/default/events";
+const COMPONENT: &str = "evenkeel-monitor";
 
-pub(super) async fn announce(client: &Client, change: &Change) {
-    let Change { target, message, .. } = change;
-    let (kind, reason) =
-        if change.up { ("Normal", "WebhookUp") } else { ("Warning", "WebhookDown") };
-    let now = format!("{:.0}", Timestamp::now());
-    _ = output::line(format_args!("{now} {reason} {} {message}", target.reference()));
-    let event = json!({
-        "metadata": {"generateName": "evenkeel-monitor-"},
-        "involvedObject": {
-            "apiVersion": target.at("/apiVersion"),
-            "kind": target.kind(),
-            "name": target.name(),
-            "uid": target.at("/metadata/uid"),
-        },
-        "type": kind,
-        "reason": reason,
-        "message": one_line(message, 1000),
-        "source": {"component": "evenkeel-monitor"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    });
-    if let Err(error) =
-        send(client, http::Request::post(EVENTS), event.to_string().into_bytes()).await
-    {
+pub(super) async fn announce(client: &Client, Change { target, message, up }: &Change) {
+    let (reason, now) = (if *up { "WebhookUp" } else { "WebhookDown" }, Timestamp::now());
+    _ = output::line(format_args!("{now:.0} {reason} {} {message}", target.reference()));
+    let Some(kind) = TargetKind::of(target.group(), target.kind()) else { return };
+    let notice = Notice {
+        about: Address::of_target(&TargetId { kind, name: target.name().into() }),
+        uid: Some(target.text("/metadata/uid").into()),
+        source: EventSource { component: Some(COMPONENT.into()), host: None },
+        prefix: COMPONENT.into(),
+        is_warning: !up,
+        reason,
+        message: message.clone(),
+        at: now,
+    };
+    if let Err(error) = in_time(notice.publish(client.clone())).await {
         output::aside(format_args!("cannot create an event: {}", api_error(error)));
     }
 }

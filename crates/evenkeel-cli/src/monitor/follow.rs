@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evenkeel_core::audit::{Object, Webhook};
-use evenkeel_core::trust::TargetKind;
-use futures::StreamExt;
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Object, Webhook};
+use evenkeel_runtime::api;
+use evenkeel_runtime::api::target_resource;
 use kube::api::DynamicObject;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher;
+use kube::runtime::watcher::Event;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::cluster::{self, Named};
+use crate::cluster;
+use crate::cluster::Named;
 
 const RELIST_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -36,13 +39,13 @@ impl Targets {
     /// Never returns.
     pub async fn follow(&self, client: &Client) {
         futures::future::join_all(
-            TargetKind::ALL.map(|kind| self.follow_kind(client.clone(), kind)),
+            TargetKind::all().map(|kind| self.follow_kind(client.clone(), kind)),
         )
         .await;
     }
 
     pub async fn listed(&self) {
-        while self.kinds.lock().len() < TargetKind::ALL.len() {
+        while self.kinds.lock().len() < TargetKind::all().len() {
             self.changed().await;
         }
     }
@@ -68,7 +71,7 @@ impl Targets {
     }
 
     async fn follow_kind(&self, client: Client, kind: TargetKind) {
-        let resource = cluster::resource_of(kind);
+        let resource = target_resource(kind);
         let config = watcher::Config::default().page_size(50);
         let mut listing = Objects::new();
         let keep = |objects: &mut Objects, object: DynamicObject| {
@@ -78,35 +81,25 @@ impl Targets {
                 false => objects.remove(object.name()),
             };
         };
-        // A watcher that resumes says nothing, so after an error it is replaced by one that lists.
-        loop {
-            let api = Api::all_with(client.clone(), &resource);
-            let mut events = watcher::watcher(api, config.clone()).boxed();
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(Event::Init) => listing.clear(),
-                    Ok(Event::InitApply(object)) => keep(&mut listing, object),
-                    Ok(Event::InitDone) => self.update(kind, |f| {
-                        *f = Followed { objects: std::mem::take(&mut listing), problem: None }
-                    }),
-                    Ok(Event::Apply(object)) => {
-                        self.update(kind, |followed| keep(&mut followed.objects, object))
-                    }
-                    Ok(Event::Delete(object)) => self.update(kind, |f| {
-                        _ = f.objects.remove(&object.metadata.name.unwrap_or_default())
-                    }),
-                    Err(error) => {
-                        let cause = anyhow::Error::from(error).root_cause().to_string();
-                        self.update(kind, |followed| {
-                            followed.problem =
-                                Some(format!("cannot follow {}: {cause}", resource.plural))
-                        });
-                        break;
-                    }
-                }
+        let handle = |event: watcher::Result<Event<DynamicObject>>| match event {
+            Ok(Event::Init) => listing.clear(),
+            Ok(Event::InitApply(object)) => keep(&mut listing, object),
+            Ok(Event::InitDone) => self.update(kind, |f| {
+                *f = Followed { objects: std::mem::take(&mut listing), problem: None }
+            }),
+            Ok(Event::Apply(object)) => {
+                self.update(kind, |followed| keep(&mut followed.objects, object))
             }
-            tokio::time::sleep(RELIST_AFTER).await;
-        }
+            Ok(Event::Delete(object)) => self
+                .update(kind, |f| _ = f.objects.remove(&object.metadata.name.unwrap_or_default())),
+            Err(error) => {
+                let cause = anyhow::Error::from(error).root_cause().to_string();
+                self.update(kind, |followed| {
+                    followed.problem = Some(format!("cannot follow {}: {cause}", resource.plural))
+                });
+            }
+        };
+        api::watch(Api::all_with(client, &resource), config, RELIST_AFTER, handle).await;
     }
 
     fn update(&self, kind: TargetKind, change: impl FnOnce(&mut Followed)) {

@@ -18,10 +18,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::board::Board;
 use self::follow::Targets;
-use crate::cluster::{FOR_PROBES, Named, Snapshot};
+use crate::cluster::{Named, Snapshot, kinds_for_probes};
 use crate::connection::Connection;
+use crate::health::Health;
+use crate::output;
 use crate::probe::{Prober, Reach};
-use crate::{Health, output};
 
 /// The least time between rounds, however fast the configurations change.
 const BREATHER: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ pub(crate) struct Monitor {
     #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
     listen: SocketAddr,
     /// How often to probe.
-    #[arg(long, default_value = "10s", value_parser = crate::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "10s", value_parser = crate::flags::duration, value_name = "DURATION")]
     interval: Duration,
     /// How many rounds running must agree before a webhook counts as down, or as up again.
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -76,7 +77,7 @@ impl Monitor {
             let next = Instant::now() + self.interval;
             let mut snapshot = Snapshot::default();
             snapshot.objects = targets.current(&self.targets);
-            snapshot.add_backends(client, FOR_PROBES).await?;
+            snapshot.add_backends(client, &kinds_for_probes()).await?;
             let inventory = snapshot.inventory()?;
             let results = Prober::new(Some(client.clone()), &self.reach, self.review)
                 .directly(&inventory)

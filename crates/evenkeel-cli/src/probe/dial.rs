@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use bytes::Bytes;
-use evenkeel_core::audit::Layer;
+use evenkeel_diagnose::Layer;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
@@ -26,8 +26,22 @@ pub(super) enum Way {
     Pod { namespace: String, name: String, port: u16 },
 }
 
-/// Why a probe stopped. With no layer, it is we who failed and not the webhook.
-pub(super) type Stop = (Option<Layer>, String);
+/// Why a probe stopped.
+pub(super) struct Stop {
+    /// With none, it is we who failed and not the webhook.
+    pub layer: Option<Layer>,
+    pub cause: String,
+}
+
+impl Stop {
+    pub fn at(layer: Layer, cause: String) -> Self {
+        Self { layer: Some(layer), cause }
+    }
+
+    pub fn on_our_side(cause: String) -> Self {
+        Self { layer: None, cause }
+    }
+}
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -61,16 +75,15 @@ impl Way {
             Self::Host { host, port } => Box::new(connect(host, *port, deadline).await?),
             Self::Proxy { proxy, credentials, authority } => {
                 if proxy.scheme_str() != Some("http") {
-                    return Err((
-                        None,
+                    return Err(Stop::on_our_side(
                         "only an http:// proxy is supported: change HTTPS_PROXY, or set NO_PROXY"
                             .into(),
                     ));
                 }
                 let host = proxy.host().unwrap_or_default().trim_matches(['[', ']']);
                 let stream = connect(host, proxy.port_u16().unwrap_or(80), deadline).await;
-                let stream =
-                    stream.map_err(|(layer, cause)| (layer, format!("the proxy: {cause}")))?;
+                let stream = stream
+                    .map_err(|stop| Stop { cause: format!("the proxy: {}", stop.cause), ..stop })?;
                 within(
                     deadline,
                     Layer::Tcp,
@@ -83,13 +96,10 @@ impl Way {
                 let forwarded = timeout_at(deadline, forward(client, namespace, name, *port)).await;
                 let forwarded = forwarded.unwrap_or_else(|_| Err(anyhow::anyhow!("it timed out")));
                 return forwarded.map_err(|e| {
-                    (
-                        None,
-                        format!(
-                            "cannot port-forward to pods in {namespace} ({e}): allow that, or use \
+                    Stop::on_our_side(format!(
+                        "cannot port-forward to pods in {namespace} ({e}): allow that, or use \
                              --direct"
-                        ),
-                    )
+                    ))
                 });
             }
         };
@@ -115,9 +125,9 @@ pub(super) async fn within<T>(
             } else {
                 format!("{error:#}")
             };
-            (Some(layer), format!("{what} failed: {cause}"))
+            Stop::at(layer, format!("{what} failed: {cause}"))
         }),
-        Err(_) => Err((Some(layer), format!("{what} timed out"))),
+        Err(_) => Err(Stop::at(layer, format!("{what} timed out"))),
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use evenkeel_core::audit::{Inventory, Layer, Object, Probed, Route, ServiceRef, Webhook};
+use evenkeel_core::registration::ServiceRef;
+use evenkeel_diagnose::{Broken, Inventory, Layer, Object, Probed, Route, Webhook};
 use serde_json::Value;
 use url::Url;
 
 use super::dial::Way;
-use super::prober::blank;
 
 /// One place to call.
 pub(super) struct Endpoint {
@@ -50,9 +50,9 @@ pub(super) fn behind(
     inventory: &Inventory,
     direct: bool,
 ) -> (Option<Probed>, Vec<Endpoint>) {
-    let blank = || blank(webhook, Route::Direct);
+    let blank = || Probed::blank(webhook, Route::Direct);
     let fails = |cause: String| {
-        Some(blank().ended(Err((Layer::Endpoints, format!("service {service} {cause}")))))
+        Some(blank().ended(Err(Broken::at(Layer::Endpoints, format!("service {service} {cause}")))))
     };
     if let Some(kind) = ["Service", "EndpointSlice"]
         .into_iter()

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_core::audit::{Layer, Probed, reply};
-use evenkeel_core::pki::{self, Bundle, Certificate};
+use evenkeel_core::pki;
+use evenkeel_core::pki::{Bundle, Certificate};
+use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::one_line;
-use evenkeel_core::trust::TargetKind;
+use evenkeel_diagnose::{Broken, Layer, Probed, reply};
 use futures::FutureExt;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
@@ -51,8 +52,10 @@ impl Exchange<'_> {
         probed.expires = pki::trusted_until(&probed.chain, self.roots, host);
         match ended {
             Ok(note) => probed.ended(Ok(note)),
-            Err((Some(layer), cause)) => probed.ended(Err((layer, one_line(&cause, 2000)))),
-            Err((None, cause)) => probed.skipped(cause),
+            Err(Stop { layer: Some(layer), cause }) => {
+                probed.ended(Err(Broken::at(layer, one_line(&cause, 2000))))
+            }
+            Err(Stop { layer: None, cause }) => probed.skipped(cause),
         }
     }
 
@@ -65,7 +68,8 @@ impl Exchange<'_> {
         let stream = self.connect(client, deadline, chain).await?;
         let (status, _) =
             within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
-        let note = Layer::judge_get(status).map_err(|(layer, cause)| (Some(layer), cause))?;
+        let note =
+            Layer::judge_get(status).map_err(|broken| Stop::at(broken.layer, broken.cause))?;
         let Some((kind, review)) = self.review else { return Ok(note) };
 
         // On a connection of its own, since a server may close the one on which it refused a GET.
@@ -75,11 +79,11 @@ impl Exchange<'_> {
         {
             (200..=206, body) => reply::check(*kind, review, &body)
                 .map(|()| None)
-                .map_err(|cause| (Some(Layer::Review), cause)),
+                .map_err(|cause| Stop::at(Layer::Review, cause.to_string())),
             (status, body) => {
                 let layer = if (502..=504).contains(&status) { Layer::Http } else { Layer::Review };
-                Err((
-                    Some(layer),
+                Err(Stop::at(
+                    layer,
                     format!(
                         "a review got {status}: {}",
                         one_line(String::from_utf8_lossy(&body).trim(), 300)
@@ -117,7 +121,7 @@ impl Exchange<'_> {
         });
         let mut refusal = (&mut refusal).fuse();
         let refused =
-            |cause: String| (Some(Layer::Tcp), format!("connecting in the pod failed: {cause}"));
+            |cause: String| Stop::at(Layer::Tcp, format!("connecting in the pod failed: {cause}"));
         let shaken = tokio::select! {
             shaken = handshake => shaken,
             Some(cause) = &mut refusal => return Err(refused(cause)),
@@ -126,27 +130,26 @@ impl Exchange<'_> {
         (*chain, distrust) = std::mem::take(&mut *judge.seen.lock());
         match (shaken, distrust) {
             (Ok(stream), _) => Ok(stream),
-            (_, Some(cause)) if self.has_bundle => Err((Some(Layer::Tls), cause)),
-            (_, Some(cause)) => Err((
-                Some(Layer::Tls),
+            (_, Some(cause)) if self.has_bundle => Err(Stop::at(Layer::Tls, cause)),
+            (_, Some(cause)) => Err(Stop::at(
+                Layer::Tls,
                 format!("with no caBundle, the system's roots apply, and {cause}"),
             )),
             // The API server takes some old keys and ciphers that rustls doesn't.
-            (Err((_, cause)), None)
+            (Err(Stop { cause, .. }), None)
                 if !chain.is_empty() && cause.contains("invalid peer certificate") =>
             {
-                Err((
-                    None,
-                    format!("its chain is trusted, but this probe cannot use its key: {cause}"),
-                ))
+                Err(Stop::on_our_side(format!(
+                    "its chain is trusted, but this probe cannot use its key: {cause}"
+                )))
             }
-            (Err((layer, cause)), None) if cause.contains("HandshakeFailure") => Err((
+            (Err(Stop { layer, cause }), None) if cause.contains("HandshakeFailure") => Err(Stop {
                 layer,
-                format!(
+                cause: format!(
                     "{cause}; it may want a client certificate, or a CBC cipher, which this probe \
                      lacks"
                 ),
-            )),
+            }),
             (Err(stop), None) if futures::future::FusedFuture::is_terminated(&refusal) => Err(stop),
             (Err(stop), None) => {
                 Err(timeout(LAST_WORD, refusal).await.ok().flatten().map_or(stop, refused))

@@ -3,6 +3,7 @@
 mod dial;
 mod endpoints;
 mod exchange;
+mod flags;
 mod prober;
 mod through_api;
 
@@ -11,16 +12,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_core::audit::{Object, Probed, Route};
 use evenkeel_core::pki::Bundle;
+use evenkeel_diagnose::{Object, Probed, Route};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
+pub(crate) use self::flags::{Reach, Samples};
 pub(crate) use self::prober::Prober;
-use crate::cluster::{FOR_PROBES, Named, Snapshot};
+use crate::cluster::{Named, Snapshot, kinds_for_probes};
 use crate::connection::Connection;
-use crate::output::{self, Output, Tone, counted};
-use crate::{Health, files};
+use crate::health::Health;
+use crate::output::{Output, Tone, counted};
+use crate::{files, output};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -40,7 +43,7 @@ pub(crate) struct Probe {
     #[arg(long)]
     review: bool,
     /// Probe again until all is well, for at most this long.
-    #[arg(long, value_parser = crate::duration, value_name = "DURATION")]
+    #[arg(long, value_parser = crate::flags::duration, value_name = "DURATION")]
     wait: Option<Duration>,
     #[command(flatten)]
     reach: Reach,
@@ -49,37 +52,6 @@ pub(crate) struct Probe {
     /// How to print the result.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Output,
-}
-
-/// How probes get to a webhook.
-#[derive(Debug, Clone, clap::Args)]
-pub(crate) struct Reach {
-    /// How long each probe may take.
-    #[arg(long, default_value = "5s", value_parser = crate::duration, value_name = "DURATION")]
-    timeout: Duration,
-    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward
-    /// outside.
-    #[arg(long)]
-    direct: bool,
-}
-
-/// Objects with which to test the API server's own route.
-#[derive(Debug, clap::Args)]
-pub(crate) struct Samples {
-    /// Also have the API server call the webhooks, in a dry-run create of the objects in this file.
-    #[arg(long, value_name = "FILE")]
-    sample: Vec<PathBuf>,
-}
-
-impl Samples {
-    pub fn read(&self) -> Result<Vec<Object>> {
-        let objects = files::read_manifests(&self.sample)?;
-        ensure!(
-            self.sample.is_empty() || !objects.is_empty(),
-            "the sample holds no Kubernetes object"
-        );
-        Ok(objects)
-    }
 }
 
 impl Probe {
@@ -131,7 +103,7 @@ impl Probe {
         let unlisted = std::mem::take(&mut snapshot.blind_spots).into_iter();
         let unlisted = unlisted
             .map(|cause| Probed { target: "cluster".into(), ..Probed::default() }.skipped(cause));
-        snapshot.add_backends(client, FOR_PROBES).await?;
+        snapshot.add_backends(client, &kinds_for_probes()).await?;
         if !samples.is_empty() {
             snapshot.add_namespaces(client).await;
         }

@@ -4,19 +4,22 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use evenkeel_core::audit::reply::{self, Subject};
-use evenkeel_core::audit::{Address, Inventory, Layer, Object, Probed, Route, Webhook, check_url};
 use evenkeel_core::pki::{Bundle, Certificate};
-use evenkeel_core::trust::TargetKind;
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::reply::Subject;
+use evenkeel_diagnose::{
+    Broken, Destination, Inventory, Layer, Object, Probed, Route, Webhook, check_url, reply,
+};
 use futures::future::join_all;
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::dial::Way;
-use super::endpoints::{self, Endpoint};
+use super::endpoints::Endpoint;
 use super::exchange::Exchange;
-use super::{Reach, through_api};
+use super::flags::Reach;
+use super::{endpoints, through_api};
 use crate::discovery::Discovery;
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
@@ -53,7 +56,8 @@ impl Prober {
             Err(problem) => {
                 let target =
                     text.rsplit_once('@').map_or(text, |(_, after_password)| after_password).into();
-                return Probed { target, ..Probed::default() }.ended(Err((Layer::Config, problem)));
+                return Probed { target, ..Probed::default() }
+                    .ended(Err(Broken::at(Layer::Config, problem.to_string())));
             }
         };
         let review = self
@@ -97,16 +101,19 @@ impl Prober {
     }
 
     async fn webhook(&self, webhook: &Webhook, inventory: &Inventory) -> Vec<Probed> {
-        let (blank, bundle) = (blank(webhook, Route::Direct), webhook.bundle());
-        let (mut results, endpoints) = match webhook.address() {
-            Err(problem) => return vec![blank.ended(Err((Layer::Config, problem)))],
-            Ok(_) if bundle.as_ref().is_some_and(|bundle| bundle.is_empty()) => {
-                return vec![
-                    blank.ended(Err((Layer::Config, "its caBundle holds no certificate".into()))),
-                ];
+        let (blank, bundle) = (Probed::blank(webhook, Route::Direct), webhook.bundle());
+        let (mut results, endpoints) = match webhook.destination() {
+            Err(problem) => {
+                return vec![blank.ended(Err(Broken::at(Layer::Config, problem.to_string())))];
             }
-            Ok(Address::Url(url)) => (Vec::new(), vec![Endpoint::at(&url)]),
-            Ok(Address::Service(service)) => {
+            Ok(_) if bundle.as_ref().is_some_and(|bundle| bundle.is_empty()) => {
+                return vec![blank.ended(Err(Broken::at(
+                    Layer::Config,
+                    "its caBundle holds no certificate".into(),
+                )))];
+            }
+            Ok(Destination::Url(url)) => (Vec::new(), vec![Endpoint::at(&url)]),
+            Ok(Destination::Service(service)) => {
                 let (verdict, endpoints) =
                     endpoints::behind(service, webhook, inventory, self.direct);
                 (Vec::from_iter(verdict), endpoints)
@@ -178,16 +185,6 @@ impl Prober {
             ),
         };
         Some((webhook.kind, review))
-    }
-}
-
-/// A result for `webhook` with no verdict yet.
-pub(super) fn blank(webhook: &Webhook, route: Route) -> Probed {
-    Probed {
-        target: webhook.object.reference(),
-        webhook: Some(webhook.name.clone()),
-        route,
-        ..Probed::default()
     }
 }
 

@@ -3,16 +3,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use evenkeel_core::audit::{Inventory, Layer, Match, Object, Probed, Route, Webhook};
-use evenkeel_core::trust::TargetKind;
-use kube::Client;
-use serde_json::Value;
+use anyhow::{Context, Result, bail};
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Inventory, Layer, Match, Object, Probed, Route, Webhook};
+use evenkeel_runtime::api::Address;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, timeout};
 
-use super::prober::blank;
-use crate::cluster::{api_root, escape};
-use crate::connection::{api_error, get, send};
+use crate::connection::{api_error, get, in_time};
 use crate::discovery::Discovery;
 
 /// Reads one object of a CRD in every served version. There is no result if it has no objects, or
@@ -24,36 +23,35 @@ pub(super) async fn convert(
 ) -> Option<Probed> {
     let crd = &webhook.object;
     let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
-    let root = |version: &Value| {
-        api_root(&format!(
-            "{}/{}",
-            crd.text("/spec/group"),
-            version["name"].as_str().unwrap_or_default()
-        ))
-    };
-    let (roots, plural): (Vec<_>, _) =
-        (served.map(root).collect(), escape(crd.text("/spec/names/plural")));
-    if webhook.kind != TargetKind::Crd || roots.len() < 2 {
+    let resources = Vec::from_iter(served.map(|version| {
+        let version = version["name"].as_str().unwrap_or_default();
+        let kind =
+            GroupVersionKind::gvk(crd.text("/spec/group"), version, crd.text("/spec/names/kind"));
+        ApiResource::from_gvk_with_plural(&kind, crd.text("/spec/names/plural"))
+    }));
+    if webhook.kind != TargetKind::Crd || resources.len() < 2 {
         return None;
     }
     let reads = async {
-        let listed = get(client, &format!("{}/{plural}?limit=1", roots[0])).await?;
-        let metadata = &listed["items"][0]["metadata"];
-        let Some(name) = metadata["name"].as_str() else { return Ok(false) };
-        let scope = metadata["namespace"]
-            .as_str()
-            .map(|namespace| format!("namespaces/{namespace}/"))
-            .unwrap_or_default();
+        let all = Api::<DynamicObject>::all_with(client.clone(), &resources[0]);
+        let listed = in_time(all.list(&ListParams::default().limit(1))).await?;
+        let Some(first) = listed.items.first() else { return Ok(false) };
         // A list may come from the cache. A get by name is read from etcd, and converted afresh.
-        for root in &roots {
-            get(client, &format!("{root}/{scope}{plural}/{}", escape(name))).await?;
+        for resource in resources {
+            get(
+                client,
+                &Address { resource, namespace: first.namespace(), name: first.name_any() },
+            )
+            .await?;
         }
         Ok(true)
     };
     let begun = Instant::now();
     let read = timeout(patience, reads).await;
-    let probed =
-        Probed { seconds: begun.elapsed().as_secs_f64(), ..blank(webhook, Route::ApiServer) };
+    let probed = Probed {
+        seconds: begun.elapsed().as_secs_f64(),
+        ..Probed::blank(webhook, Route::ApiServer)
+    };
     match read {
         Ok(Ok(found)) => found.then(|| probed.ended(Ok(None))),
         Ok(Err(kube::Error::Api(status))) if status.message.contains("conversion webhook") => {
@@ -81,7 +79,7 @@ pub(super) async fn create(
     sample: &Object,
 ) -> Result<Vec<(usize, Probed)>> {
     let (place, name) = (discovery.place(client, inventory, sample).await?, sample.reference());
-    let plural = &place.plural;
+    let plural = &place.address.resource.plural;
     let labels = sample.labels("/metadata/labels");
     let verdicts =
         inventory.webhooks.iter().map(|webhook| place.matches(webhook, "CREATE", &labels));
@@ -93,14 +91,10 @@ pub(super) async fn create(
         );
     }
 
-    let (begun, path) = (Instant::now(), format!("{}?dryRun=All", place.collection));
-    let refusal = match send(
-        client,
-        http::Request::post(path),
-        sample.value.to_string().into_bytes(),
-    )
-    .await
-    {
+    let object = serde_json::from_value::<DynamicObject>(sample.value.clone());
+    let object = object.with_context(|| format!("cannot read the sample {name}"))?;
+    let (begun, dry_run) = (Instant::now(), PostParams { dry_run: true, ..PostParams::default() });
+    let refusal = match in_time(place.address.api(client).create(&dry_run, &object)).await {
         // Admission comes before the check that the name is free.
         Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => None,
         answer => answer.err().map(|error| api_error(error).to_string()),
@@ -108,7 +102,7 @@ pub(super) async fn create(
     let probed = |index: usize| Probed {
         endpoint: Some(name.clone()),
         seconds: begun.elapsed().as_secs_f64(),
-        ..blank(&inventory.webhooks[index], Route::ApiServer)
+        ..Probed::blank(&inventory.webhooks[index], Route::ApiServer)
     };
     let Some(message) = refusal else {
         let passed = |(index, verdict): (usize, Match)| {

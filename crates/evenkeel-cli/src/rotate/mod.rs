@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use evenkeel_core::text::{is_dns_subdomain, one_line};
-use evenkeel_core::trust::Record;
-use evenkeel_core::trust::secret::{self, REVOKE_ANNOTATION, ROTATE_ANNOTATION};
+use evenkeel_core::trust::secret::{REVOKE_ANNOTATION, ROTATE_ANNOTATION};
+use evenkeel_core::trust::{Record, secret};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
@@ -22,9 +22,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::progress::{Goal, Stage};
 use self::survey::Survey;
-use crate::Health;
 use crate::connection::{Connection, api_error};
-use crate::output::{self, Output};
+use crate::health::Health;
+use crate::output;
+use crate::output::Output;
 
 const POLL: Duration = Duration::from_millis(250);
 const LAST_LOOK: Duration = Duration::from_secs(10);
@@ -40,7 +41,7 @@ pub(crate) struct Rotate {
     #[arg(long)]
     wait: bool,
     /// How long to wait. The replicas carry on afterwards.
-    #[arg(long, default_value = "2m", value_parser = crate::duration, value_name = "DURATION")]
+    #[arg(long, default_value = "2m", value_parser = crate::flags::duration, value_name = "DURATION")]
     #[arg(requires = "wait")]
     timeout: Duration,
     /// How to print the result.

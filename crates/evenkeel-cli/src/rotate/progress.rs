@@ -1,7 +1,8 @@
 //! How far a rotation has come.
 
 use evenkeel_core::pki::{Bundle, Certificate};
-use evenkeel_core::trust::{Record, TargetId};
+use evenkeel_core::registration::TargetId;
+use evenkeel_core::trust::Record;
 use jiff::Timestamp;
 
 /// What was asked for.
@@ -53,7 +54,8 @@ impl Goal {
 mod tests {
     use std::time::Duration;
 
-    use evenkeel_core::trust::{Authority, Lifetimes, Policy, TargetKind};
+    use evenkeel_core::registration::TargetKind;
+    use evenkeel_core::trust::{Authority, Lifetimes, Policy};
 
     use super::*;
 
@@ -63,7 +65,7 @@ mod tests {
             ("ns/root".to_owned(), Lifetimes::default(), Timestamp::UNIX_EPOCH);
         let policy = Policy {
             owner: owner.clone(),
-            service_host: String::new(),
+            service_hosts: Vec::new(),
             authority: Authority::Own,
             lifetimes,
         };

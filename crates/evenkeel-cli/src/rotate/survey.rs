@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use evenkeel_core::audit::{Inventory, Object, Source};
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::trust::{TargetId, TargetKind};
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_diagnose::{Inventory, Object, Source};
+use evenkeel_runtime::api::target_resource;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
@@ -30,8 +31,8 @@ impl Survey {
     pub async fn begin(client: Client, secret: &str, owner: &str) -> Result<Self> {
         let mut survey =
             Self { client, secret: secret.into(), owner: owner.into(), targets: Vec::new() };
-        for kind in TargetKind::ALL {
-            let listed = cluster::list(&survey.client, &cluster::resource_of(kind), None).await;
+        for kind in TargetKind::all() {
+            let listed = cluster::list(&survey.client, &target_resource(kind), None).await;
             let listed =
                 listed.context("cannot look for the targets, so run this without --wait")?;
             survey
@@ -46,7 +47,7 @@ impl Survey {
     pub async fn bundles(&self) -> Result<Vec<(TargetId, Bundle)>> {
         let mut objects = Vec::new();
         for target in &self.targets {
-            objects.extend(cluster::get_target(&self.client, target.kind, &target.name).await?);
+            objects.extend(cluster::get_target(&self.client, target).await?);
         }
         self.ours(&objects)
     }
@@ -83,9 +84,7 @@ impl Survey {
 
     fn ours(&self, objects: &[Arc<Object>]) -> Result<Vec<(TargetId, Bundle)>> {
         let webhooks = Inventory::new(objects.to_vec(), Source::Files)?.webhooks.into_iter();
-        let bundles = webhooks.filter_map(|w| {
-            Some((TargetId { kind: w.kind, name: w.object.name().into() }, w.bundle()?))
-        });
+        let bundles = webhooks.filter_map(|w| Some((w.target(), w.bundle()?)));
         Ok(bundles
             .filter(|(_, bundle)| bundle.iter().any(|root| root.is_root_of(&self.owner)))
             .collect())

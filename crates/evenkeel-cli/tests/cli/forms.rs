@@ -71,7 +71,7 @@ fn every_form_gives_the_same_findings() {
         ("CRLF", clean.replace('\n', "\r\n").into()),
         ("byte-order marks", format!("\u{feff}{}", clean.replace("---\n", "---\n\u{feff}")).into()),
         ("UTF-16LE", utf16(&format!("\u{feff}{clean}"), u16::to_le_bytes)),
-        ("UTF-16BE with no mark", utf16(&clean, u16::to_be_bytes)),
+        ("UTF-16BE", utf16(&format!("\u{feff}{clean}"), u16::to_be_bytes)),
         ("unknown kinds", format!("{clean}{unknown}").into()),
         ("no namespace", clean.replace("  namespace: policy\n", "").into()),
     ] {
@@ -137,6 +137,10 @@ fn bad_input_gets_its_file_line_and_cause() {
             "stdin:9: this is an unrendered template",
         ),
         (b"kind: A\nname: caf\xe9\n".to_vec(), "stdin:2: this is not UTF-8"),
+        (
+            utf16(HEALTHY, u16::to_le_bytes),
+            "stdin:1: this is not UTF-8, or UTF-16 with a byte-order mark",
+        ),
         (b"a: &a [*a]".to_vec(), "stdin:1: this alias"),
         (Vec::new(), "holds no Kubernetes object"),
         (bomb.into(), "aliases expand past the limit"),

@@ -8,7 +8,7 @@ mod surface;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use evenkeel_core::audit::manifest;
+use evenkeel_diagnose::manifest;
 use serde_json::Value;
 
 const HEALTHY: &str = include_str!("healthy.yaml");

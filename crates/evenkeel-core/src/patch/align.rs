@@ -18,7 +18,7 @@ pub(super) const MERGE_KEYS: [&str; 9] =
 const MAX_COMPARISONS: usize = 65_536;
 
 /// For each item of `after`, the index in `before` that it came from, if any.
-pub(crate) fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
+pub fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let mut pairs =
         Pairs { before, after, origins: vec![None; after.len()], taken: vec![false; before.len()] };
     if is_edited_in_place(before, after) {

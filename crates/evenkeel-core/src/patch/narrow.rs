@@ -6,7 +6,7 @@ use serde_json::{Map, Result, Value};
 
 use super::align::MERGE_KEYS;
 use super::outline::Node;
-use super::{Operation, diff_members, diff_value, member_path, without_nulls};
+use super::replay::{Operation, diff_members, diff_value, member_path, without_nulls};
 
 /// `nodes` are the raw value, and its typed view before and after.
 pub(super) fn diff_texts(

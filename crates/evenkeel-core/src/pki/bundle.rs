@@ -2,7 +2,7 @@
 
 use base64::prelude::*;
 
-use super::Certificate;
+use super::certificate::Certificate;
 
 /// Certificates in the order in which they were added, with no repeats. Order does not count when
 /// two bundles are compared.

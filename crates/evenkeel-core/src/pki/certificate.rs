@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use x509_parser::oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA};
 use x509_parser::prelude::*;
 
-use super::Error;
+use super::error::Error;
 use crate::text::one_line;
 
 /// The first 128 bits of a SHA-256 digest.
@@ -153,7 +153,8 @@ impl Certificate {
         self.0.unit.as_deref().filter(|_| self.is_self_issued())
     }
 
-    pub(crate) fn is_self_issued(&self) -> bool {
+    /// Whether its issuer has its own name, as a root's has.
+    pub fn is_self_issued(&self) -> bool {
         self.0.raw_subject == self.0.raw_issuer
     }
 

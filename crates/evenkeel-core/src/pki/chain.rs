@@ -1,6 +1,8 @@
 //! What a server presents in a handshake.
 
-use super::{Certificate, Error, PrivateKey};
+use super::certificate::Certificate;
+use super::error::Error;
+use super::key::PrivateKey;
 
 /// A leaf, the certificates sent after it, and the leaf's key.
 #[derive(Debug, Clone)]

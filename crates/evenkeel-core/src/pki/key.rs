@@ -7,7 +7,8 @@ use rcgen::KeyPair;
 use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
 
-use super::{Certificate, Error};
+use super::certificate::Certificate;
+use super::error::Error;
 
 /// A private key, cheap to clone.
 #[derive(Clone)]

@@ -9,7 +9,10 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use super::{Certificate, Chain, Error, Fingerprint, PrivateKey};
+use super::certificate::{Certificate, Fingerprint};
+use super::chain::Chain;
+use super::error::Error;
+use super::key::PrivateKey;
 
 /// How long before its making a certificate starts to be valid. The API server allows no clock
 /// skew of its own.

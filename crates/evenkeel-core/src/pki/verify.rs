@@ -7,8 +7,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::Certificate;
-use super::certificate::Name;
+use super::certificate::{Certificate, Name};
 
 /// Go gives up after this many signature checks, which also bounds the work on a hostile chain.
 const MAX_SIGNATURE_CHECKS: usize = 100;

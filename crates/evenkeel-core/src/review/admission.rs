@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Denial, NotAReview, Protocol, decode};
+use super::denial::Denial;
+use super::protocol::{NotAReview, Protocol, decode};
 use crate::patch;
 use crate::text::one_line;
 
@@ -64,7 +65,7 @@ pub struct Qualified {
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "named as on the wire")]
 pub struct Request<O = ()> {
-    #[serde(deserialize_with = "super::uid")]
+    #[serde(deserialize_with = "super::protocol::uid")]
     pub uid: String,
     pub operation: Operation,
     #[serde(default)]
@@ -163,7 +164,9 @@ impl Request {
         let response = Response {
             uid: &self.uid,
             allowed: verdict.is_ok(),
-            status: verdict.as_ref().err().map(|denial| denial.to_status(self)),
+            status: verdict.as_ref().err().map(|denial| {
+                denial.to_status(&self.kind.group, &self.kind.kind, self.name.as_deref())
+            }),
             patch_type: patch.is_some().then_some("JSONPatch"),
             patch,
             remarks,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{NotAReview, Protocol};
+use super::protocol::{NotAReview, Protocol};
 
 const PROTOCOL: Protocol = Protocol {
     described: "a ConversionReview",
@@ -14,7 +14,7 @@ const PROTOCOL: Protocol = Protocol {
 /// The request in a review.
 #[derive(Debug, Deserialize)]
 pub struct Request {
-    #[serde(deserialize_with = "super::uid")]
+    #[serde(deserialize_with = "super::protocol::uid")]
     uid: String,
     /// The `group/version` to convert to.
     #[serde(rename = "desiredAPIVersion")]

@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::admission::Request;
-
 /// Why a request is refused. The user of `kubectl` reads it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Denial(Kind);
@@ -13,8 +11,14 @@ pub struct Denial(Kind);
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Kind {
     Forbidden(String),
-    Invalid(Vec<(String, String)>),
+    Invalid(Vec<FieldFault>),
     Failed(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct FieldFault {
+    path: String,
+    message: String,
 }
 
 impl Denial {
@@ -25,7 +29,7 @@ impl Denial {
 
     /// Refuses the object because of one field, such as `spec.replicas` (422).
     pub fn field(path: impl Into<String>, message: impl fmt::Display) -> Self {
-        Self(Kind::Invalid(vec![(path.into(), message.to_string())]))
+        Self(Kind::Invalid(vec![FieldFault { path: path.into(), message: message.to_string() }]))
     }
 
     /// Refuses the object if there are any `faults`, each a field's path and a message (422).
@@ -33,7 +37,10 @@ impl Denial {
     pub fn for_fields<P: Into<String>, M: fmt::Display>(
         faults: impl IntoIterator<Item = (P, M)>,
     ) -> Result<(), Self> {
-        let own = |(path, message): (P, M)| (path.into(), message.to_string());
+        let own = |(path, message): (P, M)| FieldFault {
+            path: path.into(),
+            message: message.to_string(),
+        };
         let faults: Vec<_> = faults.into_iter().map(own).collect();
         match faults.is_empty() {
             true => Ok(()),
@@ -55,8 +62,8 @@ impl Denial {
         }
     }
 
-    /// The `Status` object for a reply to `request`.
-    pub(super) fn to_status(&self, request: &Request) -> Value {
+    /// The `Status` object for a reply about the object of this group, kind and name.
+    pub(super) fn to_status(&self, group: &str, kind: &str, name: Option<&str>) -> Value {
         let mut status =
             json!({"status": "Failure", "code": self.code(), "message": self.to_string()});
         match &self.0 {
@@ -64,18 +71,18 @@ impl Denial {
             Kind::Failed(_) => status["reason"] = "InternalError".into(),
             // For this reason kubectl prints the details, and not the message.
             Kind::Invalid(faults) => {
-                let cause = |(field, message): &(String, String)| {
+                let cause = |FieldFault { path, message }: &FieldFault| {
                     json!({
                         "reason": "FieldValueInvalid",
-                        "field": field,
+                        "field": path,
                         "message": message,
                     })
                 };
                 status["reason"] = "Invalid".into();
                 status["details"] = json!({
-                    "group": request.kind.group,
-                    "kind": request.kind.kind,
-                    "name": request.name,
+                    "group": group,
+                    "kind": kind,
+                    "name": name,
                     "causes": faults.iter().map(cause).collect::<Vec<_>>(),
                 });
             }
@@ -89,7 +96,8 @@ impl fmt::Display for Denial {
         match &self.0 {
             Kind::Forbidden(message) | Kind::Failed(message) => f.write_str(message),
             Kind::Invalid(faults) => {
-                let faults = faults.iter().map(|(path, message)| format!("{path}: {message}"));
+                let faults =
+                    faults.iter().map(|fault| format!("{}: {}", fault.path, fault.message));
                 f.write_str(&faults.collect::<Vec<_>>().join("; "))
             }
         }

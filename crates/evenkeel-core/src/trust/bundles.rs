@@ -3,12 +3,15 @@
 use jiff::Timestamp;
 
 use super::keyring::Held;
-use super::{Authority, Policy, Record, Slot};
+use super::policy::{Authority, Policy};
+use super::record::Record;
 use crate::peers::{Answer, Census};
-use crate::pki::{self, BACKDATE, Bundle, Certificate};
+use crate::pki;
+use crate::pki::{BACKDATE, Bundle, Certificate, Fingerprint};
+use crate::registration::Slot;
 
 /// What bundles are held against.
-pub(super) struct Demands<'a> {
+pub(super) struct BundleRules<'a> {
     pub policy: &'a Policy,
     /// The record, if it was read in this pass. A remembered one may list a root since revoked.
     pub record: Option<&'a Record>,
@@ -22,7 +25,7 @@ pub(super) struct Demands<'a> {
 
 /// The verdict on one slot.
 #[derive(Debug, Default)]
-pub(super) struct Revision {
+pub(super) struct Assessment {
     /// The bundle to write, if it must change.
     pub bundle: Option<Bundle>,
     /// Calls are failing until it does.
@@ -33,27 +36,39 @@ pub(super) struct Revision {
     pub displaced: bool,
     /// It is left to the tool being replaced.
     pub ceded: bool,
-    /// A retired root that stays for now, and what keeps it. `None` is the lack of a census.
-    pub lingering: Option<(Certificate, Option<String>)>,
+    pub lingering: Option<Lingering>,
 }
 
-impl Demands<'_> {
-    pub fn revise(&self, slot: &Slot) -> Revision {
-        let mut revision = Revision {
+/// A retired root that stays for now, and what keeps it.
+#[derive(Debug, Clone)]
+pub(super) struct Lingering {
+    pub root: Fingerprint,
+    pub obstacle: Obstacle,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Obstacle {
+    NoCensus,
+    Known(String),
+}
+
+impl BundleRules<'_> {
+    pub fn assess(&self, slot: &Slot) -> Assessment {
+        let mut assessment = Assessment {
             urgent: !self.served.is_trusted_by(&slot.bundle, &slot.host, self.now),
-            ..Revision::default()
+            ..Assessment::default()
         };
         if self.policy.authority == (Authority::External { inject: false }) {
-            return revision;
+            return assessment;
         }
         if self.is_theirs(slot) && !self.strangers_are_gone() {
-            revision.ceded = true;
-            return revision;
+            assessment.ceded = true;
+            return assessment;
         }
         let mut bundle = slot.bundle.clone();
-        bundle.extend(self.missing(slot, revision.urgent).into_iter().cloned());
-        revision.adds = bundle.len() > slot.bundle.len();
-        revision.displaced = revision.adds
+        bundle.extend(self.missing(slot, assessment.urgent).into_iter().cloned());
+        assessment.adds = bundle.len() > slot.bundle.len();
+        assessment.displaced = assessment.adds
             && !slot.bundle.iter().any(|root| self.is_ours(root))
             && slot.bundle.iter().any(|root| root.is_valid_at(self.now));
 
@@ -63,15 +78,17 @@ impl Demands<'_> {
             without.retain(|root| root != retired);
             match self.check_unneeded(&without, &slot.host) {
                 Ok(()) => (bundle, removes) = (without, true),
-                Err(obstacle) => revision.lingering = Some((retired.clone(), obstacle)),
+                Err(obstacle) => {
+                    assessment.lingering = Some(Lingering { root: retired.id(), obstacle })
+                }
             }
         }
-        if revision.adds || removes {
+        if assessment.adds || removes {
             // An expired root is harmless, so it is no reason to write. It goes when there is one.
             bundle.retain(|root| !self.has_expired(root));
-            revision.bundle = Some(bundle);
+            assessment.bundle = Some(bundle);
         }
-        revision
+        assessment
     }
 
     /// Whether the slot trusts the tool being replaced and has none of our roots.
@@ -121,21 +138,24 @@ impl Demands<'_> {
     }
 
     /// Checks that every replica's chain verifies under `bundle`. Silence is no evidence.
-    fn check_unneeded(&self, bundle: &Bundle, host: &str) -> Result<(), Option<String>> {
-        let peers = (self.census.ok_or(None)?.peers.as_ref()).map_err(|e| Some(e.clone()))?;
+    fn check_unneeded(&self, bundle: &Bundle, host: &str) -> Result<(), Obstacle> {
+        let census = self.census.ok_or(Obstacle::NoCensus)?;
+        let peers = census.peers.as_ref().map_err(|cause| Obstacle::Known(cause.to_string()))?;
         if !self.served.is_trusted_by(bundle, host, self.now) {
-            return Err(Some("this replica still serves under it".into()));
+            return Err(Obstacle::Known("this replica still serves under it".into()));
         }
         for peer in peers {
             let name = &peer.name;
             match &peer.answer {
                 Answer::Silent(cause) => {
-                    return Err(Some(format!("replica {name} does not answer ({cause})")));
+                    return Err(Obstacle::Known(format!(
+                        "replica {name} does not answer ({cause})"
+                    )));
                 }
                 Answer::Replica(chain, _)
                     if pki::verify(chain, bundle, host, self.now).is_err() =>
                 {
-                    return Err(Some(format!("replica {name} still serves under it")));
+                    return Err(Obstacle::Known(format!("replica {name} still serves under it")));
                 }
                 // Another tool never serves under our roots.
                 Answer::Replica(..) | Answer::Stranger(_) => {}

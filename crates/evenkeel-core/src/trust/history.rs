@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Reading, Slot, Target, TargetId};
+use super::observed::Reading;
 use crate::pki::{Bundle, Certificate};
+use crate::registration::{Slot, Target, TargetId};
 
 /// What this replica has seen of each target. Times are uptimes.
 #[derive(Debug, Default)]
@@ -43,6 +44,7 @@ impl History {
         now: Duration,
         settle: Duration,
     ) {
+        self.targets.retain(|id, _| targets.contains_key(id));
         for (id, reading) in targets {
             let slots = match reading {
                 Reading::Present(target) => &target.slots[..],

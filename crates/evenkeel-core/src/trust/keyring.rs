@@ -2,8 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Issued, Policy, Record};
-use crate::pki::{self, Bundle, Certificate, Chain, Fingerprint, Root};
+use super::issued::Issued;
+use super::policy::Policy;
+use super::record::Record;
+use crate::pki;
+use crate::pki::{Bundle, Certificate, Chain, Fingerprint, Root};
 
 /// Outside chains kept besides the served one, in case a bundle goes back to an earlier CA.
 const KEPT_OUTSIDE_CHAINS: usize = 3;

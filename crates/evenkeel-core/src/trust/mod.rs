@@ -1,11 +1,13 @@
 //! Keeps every chain that a replica serves valid under every bundle that an API server may hold.
 //!
-//! There is no leader. Each replica feeds what it has [`Observed`] to its own [`Planner`] and
-//! carries out the [`Plan`]. Every write is conditional on what was read, so the loser of a race
-//! sees the winner's result on its next pass, and a crash between any two steps is safe.
+//! There is no leader. Each replica's [`Driver`] feeds what it has [`Observed`] to its own
+//! [`Planner`], and has the [`Plan`] carried out. Every write is conditional on what was read, so the
+//! loser of a race sees the winner's result on its next pass, and a crash between any two steps is
+//! safe.
 
 mod bundles;
 mod contest;
+mod driver;
 mod history;
 mod issued;
 mod keyring;
@@ -19,11 +21,10 @@ pub mod secret;
 mod selection;
 mod succession;
 
+pub use driver::{Driver, Step, Wait, Write};
 pub use issued::{Issued, IssuedError};
-pub use observed::{
-    Now, Observed, Reading, RootSecret, Slot, Target, TargetId, TargetKind, bundle_writer,
-};
-pub use plan::{Action, Phase, Plan, Standing, Status};
+pub use observed::{Now, Observed, Reading, RootSecret};
+pub use plan::{Action, Phase, Plan, Status, TargetTrust};
 pub use planner::Planner;
 pub use policy::{Authority, Lifetimes, LifetimesError, Policy};
 pub use reason::Reason;

@@ -1,17 +1,15 @@
 //! The planner's input.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
+use super::issued::Issued;
+use super::record::Record;
 use super::secret::Request;
-use super::{Issued, Record};
 use crate::peers::Census;
-use crate::pki::Bundle;
-use crate::text::one_line;
+use crate::registration::{Target, TargetId};
 
 /// The time, by both clocks. Waits go by uptime, so that a clock jump cannot cut one short.
 #[derive(Debug, Clone, Copy)]
@@ -57,6 +55,23 @@ impl<T> Reading<T> {
             _ => None,
         }
     }
+
+    /// Why it could not be read, if so.
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Failed(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
+    /// Interprets the object, if it was read.
+    pub fn and_then<U>(self, interpret: impl FnOnce(T) -> Reading<U>) -> Reading<U> {
+        match self {
+            Self::Present(object) => interpret(object),
+            Self::Absent => Reading::Absent,
+            Self::Failed(cause) => Reading::Failed(cause),
+        }
+    }
 }
 
 /// The root Secret.
@@ -64,94 +79,10 @@ impl<T> Reading<T> {
 pub struct RootSecret {
     /// Tells a Secret that was emptied from one that was deleted and made again.
     pub uid: String,
+    /// Its `resourceVersion`.
+    pub revision: String,
     /// What it holds, unless it is empty.
     pub record: Option<Record>,
     /// The rotations that admins have asked for, which may already have been carried out.
     pub requests: Vec<Request>,
-}
-
-/// The kinds of object that hold a `caBundle`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum TargetKind {
-    /// A `MutatingWebhookConfiguration`.
-    Mutating,
-    /// A `ValidatingWebhookConfiguration`.
-    Validating,
-    /// A `CustomResourceDefinition`.
-    Crd,
-}
-
-impl TargetKind {
-    /// Every kind.
-    pub const ALL: [Self; 3] = [Self::Mutating, Self::Validating, Self::Crd];
-
-    /// The type of the webhooks in such an object.
-    pub fn webhook_type(self) -> &'static str {
-        match self {
-            Self::Mutating => "mutating",
-            Self::Validating => "validating",
-            Self::Crd => "conversion",
-        }
-    }
-
-    /// The kind's resource, as RBAC names it.
-    pub fn resource(self) -> String {
-        format!("{}s", self.api().1.to_lowercase())
-    }
-
-    /// The API group, and the kind's name.
-    pub fn api(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Mutating => ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
-            Self::Validating => ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
-            Self::Crd => ("apiextensions.k8s.io", "CustomResourceDefinition"),
-        }
-    }
-}
-
-/// The last field manager, other than `except`, to own a `caBundle` in `object`.
-pub fn bundle_writer(object: &Value, except: &str) -> Option<String> {
-    let owners = object["metadata"]["managedFields"].as_array()?.iter();
-    let owners = owners.filter(|owner| {
-        owner["manager"] != except && owner["fieldsV1"].to_string().contains("\"f:caBundle\"")
-    });
-    Some(one_line(owners.max_by_key(|owner| owner["time"].as_str())?["manager"].as_str()?, 128))
-}
-
-/// Names an object that holds a `caBundle`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TargetId {
-    /// Its kind.
-    pub kind: TargetKind,
-    /// Its name.
-    pub name: String,
-}
-
-impl fmt::Display for TargetId {
-    /// As kubectl takes it.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.api().1.to_lowercase(), self.name)
-    }
-}
-
-/// The part of a target that points at us.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Target {
-    /// Its `resourceVersion`.
-    pub revision: String,
-    /// Its entries that point at our Service or URL.
-    pub slots: Vec<Slot>,
-    /// The field manager that last wrote a bundle in it, unless that was us.
-    pub rival: Option<String>,
-}
-
-/// One `clientConfig` that points at us.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Slot {
-    /// The webhook's name, unique in its target.
-    pub name: String,
-    /// The name that the API server checks the certificate for.
-    pub host: String,
-    /// Its `caBundle`.
-    pub bundle: Bundle,
 }

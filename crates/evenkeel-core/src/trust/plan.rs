@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Reason, Record, TargetId};
+use super::reason::Reason;
+use super::record::Record;
 use crate::pki::{Bundle, Certificate, Chain, VerifyError};
+use crate::registration::TargetId;
 
 /// What a replica should do now.
 #[derive(Debug, Clone)]
@@ -44,6 +46,14 @@ pub enum Action {
     },
 }
 
+impl Action {
+    /// Why it is taken.
+    pub fn reason(&self) -> &Reason {
+        let (Self::WriteSecret { reason, .. } | Self::WriteBundles { reason, .. }) = self;
+        reason
+    }
+}
+
 /// Where trust stands, for readiness and metrics.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Status {
@@ -54,14 +64,14 @@ pub struct Status {
     /// Whether even an API server that lags trusts the served chain.
     pub safe: bool,
     /// What each target makes of the served chain.
-    pub targets: BTreeMap<TargetId, Standing>,
+    pub targets: BTreeMap<TargetId, TargetTrust>,
     /// How far a change of root has come.
     pub phase: Phase,
 }
 
 /// What one target makes of the served chain.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Standing {
+pub enum TargetTrust {
     /// Every entry that points at us trusts it.
     Trusting,
     /// An entry does not.

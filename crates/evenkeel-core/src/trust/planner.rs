@@ -3,18 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::bundles::{Demands, Revision};
+use super::bundles::{Assessment, BundleRules, Lingering, Obstacle};
 use super::contest::Contest;
 use super::history::History;
 use super::keyring::{Held, Keyring, Order, Origin};
+use super::observed::{Now, Observed, Reading};
+use super::plan::{Action, Phase, Plan, Status, TargetTrust};
+use super::policy::{Authority, Policy};
+use super::reason::Reason;
+use super::record::Record;
 use super::selection::Selection;
 use super::succession::{Memory, Succession};
-use super::{
-    Action, Authority, Now, Observed, Phase, Plan, Policy, Reading, Reason, Record, Standing,
-    Status, Target, TargetId,
-};
 use crate::peers::{Answer, Census};
-use crate::pki::{self, VerifyError};
+use crate::pki;
+use crate::pki::VerifyError;
+use crate::registration::{Target, TargetId};
 
 /// How long a census may be acted on, and so how often one is repeated while a peer is in the way.
 /// It must exceed the time that a census can take.
@@ -90,7 +93,7 @@ impl Planner {
 
     fn refresh_chains(&mut self, observed: &Observed, now: Now) -> Result<(), pki::Error> {
         let named = self.history.tracks().map(|track| &track.slot.host);
-        let hosts: BTreeSet<_> = named.chain([&self.policy.service_host]).cloned().collect();
+        let hosts: BTreeSet<_> = named.chain(&self.policy.service_hosts).cloned().collect();
         let order = Order { policy: &self.policy, hosts: &Vec::from_iter(hosts), now: now.wall };
         if let Some(memory) = &self.memory {
             (self.keyring).hold_own(&memory.record, observed.issued.as_ref(), order)?;
@@ -139,7 +142,7 @@ impl Planner {
         plan.status.root = (served.filter(|held| matches!(held.origin, Origin::Own(_))))
             .and_then(|held| held.anchors.first().cloned());
         plan.status.targets = (observed.targets.iter())
-            .map(|(id, reading)| (id.clone(), standing(reading, served, now)))
+            .map(|(id, reading)| (id.clone(), trust_of(reading, served, now)))
             .collect();
         self.served = served.map(|held| held.origin);
         self.keyring.prune(self.served);
@@ -171,7 +174,7 @@ impl Planner {
         let is_recent = |census: &&Census| {
             census.begun >= self.record_seen_at && now.uptime < census.begun + CENSUS_LIFE
         };
-        let demands = Demands {
+        let rules = BundleRules {
             policy: &self.policy,
             record,
             served,
@@ -179,22 +182,24 @@ impl Planner {
             census: observed.census.as_ref().filter(is_recent),
             now: now.wall,
         };
-        if demands.census.is_some() {
+        if rules.census.is_some() {
             self.blocked.clear();
         }
         let mut follows_peers = self.has_seen_strangers(observed);
         for (id, reading) in &observed.targets {
             let Reading::Present(target) = reading else { continue };
-            let revisions: Vec<Revision> = target.slots.iter().map(|s| demands.revise(s)).collect();
-            let needs_peers = note_obstacles(&revisions, &mut plan.status.phase, &mut self.blocked);
+            let assessments: Vec<Assessment> =
+                target.slots.iter().map(|s| rules.assess(s)).collect();
+            let needs_peers =
+                note_obstacles(&assessments, &mut plan.status.phase, &mut self.blocked);
             follows_peers |= needs_peers;
-            let changes = || revisions.iter().filter(|revision| revision.bundle.is_some());
-            let urgent = changes().any(|revision| revision.urgent);
+            let changes = || assessments.iter().filter(|assessment| assessment.bundle.is_some());
+            let urgent = changes().any(|assessment| assessment.urgent);
             // Waiting for the census lets one write add the new root and drop the retired one.
-            if changes().next().is_none() || (needs_peers && demands.census.is_none() && !urgent) {
+            if changes().next().is_none() || (needs_peers && rules.census.is_none() && !urgent) {
                 continue;
             }
-            if changes().all(|revision| revision.displaced) {
+            if changes().all(|assessment| assessment.displaced) {
                 let contest = self.contests.entry(id.clone()).or_default();
                 if let Err(until) = contest.try_repair(&target.revision, now.uptime) {
                     let rival = target.rival.clone().unwrap_or("an unknown writer".into());
@@ -210,8 +215,8 @@ impl Planner {
                 (false, true, target) => Reason::BundleInjected { target },
                 (false, false, target) => Reason::RootRemoved { target },
             };
-            let bundles = (target.slots.iter().zip(revisions))
-                .filter_map(|(slot, revision)| Some((slot.name.clone(), revision.bundle?)))
+            let bundles = (target.slots.iter().zip(assessments))
+                .filter_map(|(slot, assessment)| Some((slot.name.clone(), assessment.bundle?)))
                 .collect();
             let target = id.clone();
             plan.actions.push(Action::WriteBundles { target, bundles, reason });
@@ -220,7 +225,7 @@ impl Planner {
             self.blocked.clear();
         }
         plan.warnings.extend(self.blocked.iter().cloned());
-        match demands.census {
+        match rules.census {
             Some(census) if follows_peers => wake_by(plan, census.begun + CENSUS_LIFE, now),
             _ => plan.wants_census = follows_peers,
         }
@@ -238,37 +243,43 @@ impl Planner {
 }
 
 /// Records what waits on the peers, and says whether anything does.
-fn note_obstacles(revisions: &[Revision], phase: &mut Phase, blocked: &mut Vec<Reason>) -> bool {
+fn note_obstacles(
+    assessments: &[Assessment],
+    phase: &mut Phase,
+    blocked: &mut Vec<Reason>,
+) -> bool {
     let mut needs_peers = false;
-    for revision in revisions {
-        if revision.ceded {
+    for assessment in assessments {
+        if assessment.ceded {
             needs_peers = true;
             *phase = Phase::Adopting;
         }
-        let Some((root, obstacle)) = revision.lingering.clone() else { continue };
+        let Some(Lingering { root, obstacle }) = assessment.lingering.clone() else { continue };
         needs_peers = true;
         if *phase == Phase::Steady {
             *phase = Phase::Retiring;
         }
-        let root = root.id();
-        let warning = obstacle.map(|obstacle| Reason::RemovalBlocked { root, obstacle });
-        let new = warning.filter(|warning| !blocked.contains(warning));
-        blocked.extend(new);
+        if let Obstacle::Known(obstacle) = obstacle {
+            let warning = Reason::RemovalBlocked { root, obstacle };
+            if !blocked.contains(&warning) {
+                blocked.push(warning);
+            }
+        }
     }
     needs_peers
 }
 
-fn standing(reading: &Reading<Target>, served: Option<&Held>, now: Now) -> Standing {
+fn trust_of(reading: &Reading<Target>, served: Option<&Held>, now: Now) -> TargetTrust {
     let slots = match reading {
-        Reading::Present(target) if target.slots.is_empty() => return Standing::Elsewhere,
+        Reading::Present(target) if target.slots.is_empty() => return TargetTrust::Elsewhere,
         Reading::Present(target) => &target.slots,
-        Reading::Absent => return Standing::Absent,
-        Reading::Failed(cause) => return Standing::Unreadable(cause.clone()),
+        Reading::Absent => return TargetTrust::Absent,
+        Reading::Failed(cause) => return TargetTrust::Unreadable(cause.clone()),
     };
     let chain = served.map_or(&[][..], |held| held.chain.certificates());
     let verdict: Result<(), VerifyError> =
         (slots.iter()).try_for_each(|slot| pki::verify(chain, &slot.bundle, &slot.host, now.wall));
-    verdict.map_or_else(Standing::Distrusting, |()| Standing::Trusting)
+    verdict.map_or_else(TargetTrust::Distrusting, |()| TargetTrust::Trusting)
 }
 
 fn wake_by(plan: &mut Plan, uptime: Duration, now: Now) {

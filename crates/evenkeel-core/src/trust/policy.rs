@@ -11,8 +11,8 @@ const DAY: u64 = 24 * 3600;
 pub struct Policy {
     /// The root Secret, as `namespace/name`. Our roots carry it in their subject.
     pub owner: String,
-    /// The Service's DNS name, which leaves carry even before any target names it.
-    pub service_host: String,
+    /// The Services' DNS names, which leaves carry even before any target names them.
+    pub service_hosts: Vec<String>,
     /// Who issues the certificates.
     pub authority: Authority,
     /// How long things last.
@@ -20,9 +20,10 @@ pub struct Policy {
 }
 
 /// Who issues the certificates.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Authority {
     /// Our own root.
+    #[default]
     Own,
     /// Our own root, taking over from another tool's certificate.
     Adopting,

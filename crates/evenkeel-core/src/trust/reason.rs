@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::TargetId;
 use crate::pki::Fingerprint;
+use crate::registration::TargetId;
 
 /// The reason for an action or a warning. `Display` gives the sentence.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

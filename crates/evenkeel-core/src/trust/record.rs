@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Policy;
-use crate::pki::{self, BACKDATE, Certificate, Fingerprint, Root};
+use super::policy::Policy;
+use crate::pki;
+use crate::pki::{BACKDATE, Certificate, Fingerprint, Root};
 
 /// Settled ancestors are kept this deep. One would do, but the second costs a few hundred bytes
 /// and covers an API server that is cut off for longer than the settling time.

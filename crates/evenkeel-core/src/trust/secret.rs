@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use base64::prelude::*;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Ancestor, Record};
+use super::record::{Ancestor, Record};
 use crate::pki::{Bundle, Certificate, PrivateKey, Root};
 use crate::text::one_line;
 

@@ -1,8 +1,12 @@
 //! When the root Secret is written, and with what.
 
 use super::history::History;
+use super::observed::{Now, Observed, Reading, RootSecret};
+use super::plan::Action;
+use super::policy::Policy;
+use super::reason::Reason;
+use super::record::Record;
 use super::secret::Request;
-use super::{Action, Now, Observed, Policy, Reading, Reason, Record, RootSecret};
 use crate::pki;
 
 /// The last record that this replica accepted, and the Secret that held it.

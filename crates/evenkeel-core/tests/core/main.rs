@@ -1,6 +1,5 @@
 //! The core's decisions, tested with no I/O. One binary, with a file for each topic.
 
-mod audit;
 mod patch;
 mod pki;
 mod planner;
@@ -21,7 +20,7 @@ const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 fn policy() -> Policy {
     Policy {
         owner: OWNER.into(),
-        service_host: HOST.into(),
+        service_hosts: vec![HOST.into()],
         authority: Authority::Own,
         lifetimes: Lifetimes::default(),
     }

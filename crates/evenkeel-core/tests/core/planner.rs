@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use evenkeel_core::peers::{Answer, Census, Peer, Report};
 use evenkeel_core::pki::{Bundle, Certificate, Chain, Root};
+use evenkeel_core::registration::{Slot, Target, TargetId, TargetKind};
 use evenkeel_core::trust::secret::Request;
 use evenkeel_core::trust::*;
 
@@ -74,6 +75,7 @@ impl Bench {
         match action {
             Action::WriteSecret { record, reason } => {
                 self.observed.secret = Reading::Present(RootSecret {
+                    revision: String::new(),
                     uid: "1".into(),
                     record: Some(record),
                     requests: Vec::new(),

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_core::peers::{Answer, Census, Peer, Repertoire, Report};
+use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted};
 use evenkeel_core::pki::{Root, VerifyError};
-use evenkeel_core::readiness::{Facts, Readiness, Verdict};
-use evenkeel_core::trust::{Standing, Status, TargetId, TargetKind};
+use evenkeel_core::readiness::{Conditions, Facts, Readiness, Verdict};
+use evenkeel_core::registration::{CallSet, Registered, TargetId, TargetKind};
+use evenkeel_core::trust::{Status, TargetTrust};
 
 use crate::{DAY, EPOCH, OWNER};
 
@@ -18,8 +19,8 @@ struct Case {
     can_list: bool,
 }
 
-fn knowing(versions: &[&str]) -> Repertoire {
-    Repertoire {
+fn knowing(versions: &[&str]) -> CallSet {
+    CallSet {
         paths: ["/convert".into()].into(),
         versions: versions.iter().map(|v| v.to_string()).collect(),
     }
@@ -47,28 +48,35 @@ impl Case {
             peers: vec![peer],
             can_list: true,
         };
-        case.with_target(Standing::Trusting)
+        case.with_target(TargetTrust::Trusting)
     }
 
-    fn with_target(mut self, standing: Standing) -> Self {
+    fn with_target(mut self, trust: TargetTrust) -> Self {
         self.trust.targets =
-            [(TargetId { kind: TargetKind::Crd, name: "crd".into() }, standing)].into();
+            [(TargetId { kind: TargetKind::Crd, name: "crd".into() }, trust)].into();
         self
     }
 
     fn at(&mut self, second: u64) -> Verdict {
         let begun = Duration::from_secs(second);
         let facts = Facts {
-            application: None,
+            conditions: &Conditions {
+                gates: BTreeMap::from([("cache".into(), self.gate_open)]),
+                application: None,
+            },
             trust: &self.trust,
             problems: &[],
-            mismatches: &[],
-            gates: &BTreeMap::from([("cache".into(), self.gate_open)]),
-            registered: &knowing(&["v1", "v2"]),
-            url_only: self.url_only,
+            registered: &Registered {
+                calls: knowing(&["v1", "v2"]),
+                via_service: !self.url_only,
+                ..Registered::default()
+            },
             census: Some(&Census {
                 begun,
-                peers: self.can_list.then(|| self.peers.clone()).ok_or("forbidden".into()),
+                peers: self
+                    .can_list
+                    .then(|| self.peers.clone())
+                    .ok_or(Unlisted("forbidden".into())),
             }),
         };
         self.readiness.judge(facts, begun)
@@ -108,7 +116,7 @@ fn an_absent_target_and_an_unsettled_chain_hold_a_rollout_but_not_a_cold_start()
         case.trust.safe = false;
         case
     };
-    for case in [unsettled, || Case::new().with_target(Standing::Absent)] {
+    for case in [unsettled, || Case::new().with_target(TargetTrust::Absent)] {
         assert_eq!(Case { gate_open: true, ..case() }.first_ready(), None);
         assert_eq!(Case { gate_open: true, peers: Vec::new(), ..case() }.first_ready(), Some(0));
     }
@@ -116,11 +124,12 @@ fn an_absent_target_and_an_unsettled_chain_hold_a_rollout_but_not_a_cold_start()
 
 #[test]
 fn distrust_is_never_waived() {
-    for standing in
-        [Standing::Distrusting(VerifyError::NoRoots), Standing::Unreadable("forbidden".into())]
-    {
+    for trust in [
+        TargetTrust::Distrusting(VerifyError::NoRoots),
+        TargetTrust::Unreadable("forbidden".into()),
+    ] {
         assert_eq!(
-            Case { peers: Vec::new(), ..Case::new() }.with_target(standing).first_ready(),
+            Case { peers: Vec::new(), ..Case::new() }.with_target(trust).first_ready(),
             None
         );
     }
@@ -135,7 +144,7 @@ fn behind_a_url_a_gate_always_holds() {
 fn a_ready_replica_stays_ready() {
     let mut case = Case { gate_open: true, ..Case::new() };
     assert!(case.at(0).ready);
-    assert!(case.with_target(Standing::Distrusting(VerifyError::NoRoots)).at(1).ready);
+    assert!(case.with_target(TargetTrust::Distrusting(VerifyError::NoRoots)).at(1).ready);
 }
 
 #[test]

@@ -3,24 +3,26 @@
 use std::fmt;
 use std::sync::Arc;
 
-use evenkeel_core::patch;
-use evenkeel_core::review::{NotAReview, admission};
-use evenkeel_core::trust::TargetKind;
+use evenkeel_core::registration::TargetKind;
+use evenkeel_core::review::{Denial, NotAReview, admission};
+use evenkeel_core::{guard, patch};
+use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
 use kube::Client;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::request::Call;
-use super::{Outcome, PANICKED, contain, guard};
+use super::contain::{Fault, Reviewed, contain};
+use super::request::Invocation;
+use super::{Hook, Request};
 use crate::gate::Gates;
-use crate::{Denial, Hook, Request};
 
 type Verdict = Result<Vec<patch::Operation>, Denial>;
 /// A handler with its decoded object, ready to run.
-type Pending = Box<dyn FnOnce(Arc<Call>) -> BoxFuture<'static, Verdict> + Send>;
+type Pending = Box<dyn FnOnce(Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send>;
 type Reader = dyn Fn(&str) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
 
 /// An admission webhook, with its handler's types erased.
@@ -67,6 +69,14 @@ impl Admission {
         })
     }
 
+    /// The CRD guard for `crds`.
+    pub fn guard(crds: &[&str]) -> Self {
+        Self::mutating(Hook::of(guard::entry(crds)), |mut crd: Value, request| {
+            guard::keep_bundle(&request.old_object().ok().flatten().unwrap_or_default(), &mut crd);
+            std::future::ready(Ok(crd))
+        })
+    }
+
     /// The reply to the review in `body`. Only a handler that finishes by `deadline` can admit it.
     pub async fn review(
         &self,
@@ -74,39 +84,44 @@ impl Admission {
         client: &Client,
         gates: &Gates,
         deadline: Instant,
-    ) -> Result<(Vec<u8>, Outcome), NotAReview> {
+    ) -> Result<Reviewed, NotAReview> {
         let (request, pending) = (self.read)(&body)?;
-        let call =
-            Arc::new(Call { request, body, client: client.clone(), remarks: Default::default() });
+        let call = Arc::new(Invocation {
+            request,
+            body,
+            client: client.clone(),
+            remarks: Default::default(),
+        });
         let verdict = async {
             self.wait_for_gates(gates, deadline).await?;
             let handled = contain(deadline, async { pending(call.clone()).await });
             handled.await.map_err(Denial::failed)?
         };
         let verdict = match verdict.await {
-            // `failurePolicy: Ignore` does not cover a denial, and the guard must never block.
-            Err(_) if self.hook.name == guard::NAME => Ok(Vec::new()),
+            // `failurePolicy: Ignore` does not cover a denial, and such a webhook must never block.
+            Err(_) if self.hook.entry.fails_open() => Ok(Vec::new()),
             verdict => verdict,
         };
         let outcome = match &verdict {
             Ok(_) => Outcome::Allowed,
             Err(denial) if denial.code() < 500 => Outcome::Denied,
             Err(denial) => {
-                let (webhook, cause) = (&self.hook.name, denial.to_string());
+                let (webhook, cause) = (&self.hook.entry.name, denial.to_string());
                 tracing::error!(webhook, uid = call.request.uid, cause, "a call failed");
                 Outcome::Failed
             }
         };
-        Ok((call.request.reply(&verdict, &call.remarks.lock()), outcome))
+        let reply = call.request.reply(&verdict, &call.remarks.lock());
+        Ok(Reviewed { reply, outcome })
     }
 
     fn new<T: DeserializeOwned + Send + 'static>(
         kind: TargetKind,
         hook: Hook,
-        handler: impl Fn(T, Arc<Call>) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
+        handler: impl Fn(T, Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
     ) -> Self {
         let verb = if kind == TargetKind::Mutating { "mutate" } else { "validate" };
-        let path = hook.path.clone().unwrap_or_else(|| format!("/{verb}/{}", hook.name));
+        let path = hook.path.clone().unwrap_or_else(|| format!("/{verb}/{}", hook.entry.name));
         let handler = Arc::new(handler);
         let read = move |body: &str| {
             let ((request, object), handler) = (parse::<T>(body)?, handler.clone());
@@ -122,7 +137,7 @@ impl Admission {
     async fn wait_for_gates(&self, gates: &Gates, deadline: Instant) -> Result<(), Denial> {
         for gate in &self.hook.gates {
             let mut gates = gates.subscribe();
-            let opened = gates.wait_for(|gates| gates.get(gate) == Some(&true));
+            let opened = gates.wait_for(|all| all.gates.get(gate) == Some(&true));
             if !matches!(timeout_at(deadline, opened).await, Ok(Ok(_))) {
                 return Err(Denial::failed(format!(
                     "the webhook is still waiting for {gate}: try again"
@@ -145,7 +160,7 @@ fn parse<T: DeserializeOwned>(
 ) -> Result<(admission::Request, Result<T, Denial>), NotAReview> {
     std::panic::catch_unwind(|| admission::Request::parse(body)).unwrap_or_else(|_| {
         let (request, _) = admission::Request::parse::<IgnoredAny>(body)?;
-        Ok((request, Err(Denial::failed(PANICKED))))
+        Ok((request, Err(Denial::failed(Fault::Panicked))))
     })
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use evenkeel_core::review::conversion::{self, Header};
-use evenkeel_core::review::decode;
+use evenkeel_core::review::conversion::Header;
+use evenkeel_core::review::{conversion, decode};
+use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DynamicObject, TypeMeta};
@@ -14,11 +15,21 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::{Outcome, contain};
-use crate::Error;
-use crate::error::require;
+use super::contain::{Reviewed, contain};
+use crate::error::{Error, require};
 
-pub(super) type Converted = Result<Box<RawValue>, String>;
+pub(super) type Converted = Result<Box<RawValue>, Unconverted>;
+
+/// Why an object was not converted. The user's own error types end here.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unconverted(String);
+
+impl Unconverted {
+    pub(super) fn new(cause: impl fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
 
 /// Converts one object between two versions, given as indexes into the conversion's versions.
 pub(super) trait Converter: Send + Sync {
@@ -105,7 +116,7 @@ impl Conversion {
         request: &conversion::Request,
         headers: &[Header],
         deadline: Instant,
-    ) -> Result<(Vec<u8>, Outcome), Refusal> {
+    ) -> Result<Reviewed, Refusal> {
         let to = self.index_of(&request.desired)?;
         let froms = headers.iter().map(|header| self.index_of(&header.api_version));
         let froms = froms.collect::<Result<Vec<_>, _>>()?;
@@ -116,13 +127,15 @@ impl Conversion {
                 tokio::task::consume_budget().await;
                 converted.push(self.convert(object, from, to).await?);
             }
-            Ok::<_, String>(converted)
+            Ok::<_, Unconverted>(converted)
         };
-        match contain(deadline, all).await.unwrap_or_else(|cause| Err(cause.into())) {
-            Ok(objects) => Ok((request.reply(Ok(&objects)), Outcome::Converted)),
-            Err(cause) => {
+        match contain(deadline, all).await.unwrap_or_else(|fault| Err(Unconverted::new(fault))) {
+            Ok(objects) => {
+                Ok(Reviewed { reply: request.reply(Ok(&objects)), outcome: Outcome::Converted })
+            }
+            Err(Unconverted(cause)) => {
                 tracing::error!(crd = self.crd_name, cause, "a conversion failed");
-                Ok((request.reply(Err(&cause)), Outcome::Failed))
+                Ok(Reviewed { reply: request.reply(Err(&cause)), outcome: Outcome::Failed })
             }
         }
     }
@@ -135,7 +148,7 @@ impl Conversion {
             let name = decode::<DynamicObject>(object).ok().and_then(|o| o.metadata.name);
             let (kind, name) = (&self.crd.spec.names.kind, name.unwrap_or_default());
             let (from, to) = (&self.versions[from], &self.versions[to]);
-            format!("cannot convert {kind} {name:?} from {from} to {to}: {cause}")
+            Unconverted(format!("cannot convert {kind} {name:?} from {from} to {to}: {cause}"))
         })
     }
 
@@ -178,10 +191,10 @@ where
         to: usize,
     ) -> BoxFuture<'a, Converted> {
         Box::pin(async move {
-            let object: DynamicObject = decode(object).map_err(|misfit| misfit.to_string())?;
+            let object: DynamicObject = decode(object).map_err(Unconverted::new)?;
             let (identity, version) = (Identity::of(&object.metadata), &self.versions[to]);
             let converted = (self.handler)(object, version.clone()).await;
-            let mut converted = converted.map_err(|error| error.to_string())?;
+            let mut converted = converted.map_err(Unconverted::new)?;
             let api_version = format!("{}/{version}", self.group);
             converted.types = Some(TypeMeta { api_version, kind: self.kind.clone() });
             identity.restore(&mut converted.metadata);
@@ -205,5 +218,5 @@ impl Identity {
 }
 
 pub(super) fn encode(object: &impl Serialize) -> Converted {
-    serde_json::value::to_raw_value(object).map_err(|error| error.to_string())
+    serde_json::value::to_raw_value(object).map_err(Unconverted::new)
 }

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use evenkeel_core::registration::{Entry, MatchCondition, Rule};
+use evenkeel_core::review::admission::Operation;
 use evenkeel_core::text::is_dns_subdomain;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use crate::error::require;
-use crate::{Error, Operation};
+use crate::error::{Error, require};
 
 /// An admission webhook's name and registration. A plain name converts into one with the defaults.
 ///
@@ -21,49 +22,27 @@ use crate::{Error, Operation};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Hook {
-    pub(crate) name: String,
+    /// All that needs no checking, and does not depend on the install.
+    pub(crate) entry: Entry,
     pub(crate) path: Option<String>,
-    pub(crate) resources: Vec<Resource>,
+    /// For each of the entry's rules that has none.
     pub(crate) operations: Vec<Operation>,
     pub(crate) namespace_selector: LabelSelector,
-    pub(crate) object_selector: Option<LabelSelector>,
-    pub(crate) conditions: Vec<(String, String)>,
+    pub(crate) object_selector: LabelSelector,
     pub(crate) timeout: Duration,
-    pub(crate) side_effects: bool,
-    pub(crate) reinvoked: bool,
     pub(crate) gates: Vec<String>,
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Resource {
-    pub group: String,
-    pub version: String,
-    pub name: String,
 }
 
 impl Hook {
     /// A webhook called `name`: a domain name of three or more labels, which users see in denials.
     pub fn new(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            path: None,
-            resources: Vec::new(),
-            operations: vec![Operation::Create, Operation::Update],
-            namespace_selector: LabelSelector::default(),
-            object_selector: None,
-            conditions: Vec::new(),
-            timeout: Duration::from_secs(10),
-            side_effects: false,
-            reinvoked: false,
-            gates: Vec::new(),
-        }
+        Self::of(Entry::new(name.into()))
     }
 
     /// Registers for a resource such as `pods`, or a subresource such as `pods/eviction`, in place
     /// of the handler's own type. Call it once for each. Any part may be `*`.
     pub fn resource(mut self, group: &str, version: &str, resource: &str) -> Self {
-        let (group, version, name) = (group.into(), version.into(), resource.into());
-        self.resources.push(Resource { group, version, name });
+        self.entry.rules.push(Rule::for_resource(group, version, resource));
         self
     }
 
@@ -80,7 +59,7 @@ impl Hook {
 
     /// Sees only objects with these labels. Whoever writes an object chooses its labels.
     pub fn object_selector(self, selector: impl Into<LabelSelector>) -> Self {
-        Self { object_selector: Some(selector.into()), ..self }
+        Self { object_selector: selector.into(), ..self }
     }
 
     /// Sees only requests for which the CEL `expression` holds.
@@ -89,7 +68,9 @@ impl Hook {
         name: impl Into<String>,
         expression: impl Into<String>,
     ) -> Self {
-        self.conditions.push((name.into(), expression.into()));
+        self.entry
+            .match_conditions
+            .push(MatchCondition { name: name.into(), expression: expression.into() });
         self
     }
 
@@ -100,13 +81,15 @@ impl Hook {
 
     /// Declares that the handler changes something, except when
     /// [`Request::dry_run`](crate::Request::dry_run) is set.
-    pub fn side_effects(self) -> Self {
-        Self { side_effects: true, ..self }
+    pub fn side_effects(mut self) -> Self {
+        self.entry.side_effects = "NoneOnDryRun".into();
+        self
     }
 
     /// Runs a mutator again if a later one has changed the object.
-    pub fn reinvoked(self) -> Self {
-        Self { reinvoked: true, ..self }
+    pub fn reinvoked(mut self) -> Self {
+        self.entry.reinvocation_policy = Some("IfNeeded".into());
+        self
     }
 
     /// Makes each call wait, within its timeout, until the [`Gate`](crate::Gate) of this name
@@ -121,15 +104,27 @@ impl Hook {
         Self { path: Some(path.into()), ..self }
     }
 
+    pub(crate) fn of(entry: Entry) -> Self {
+        Self {
+            path: None,
+            operations: vec![Operation::Create, Operation::Update],
+            namespace_selector: LabelSelector::default(),
+            object_selector: LabelSelector::default(),
+            timeout: Duration::from_secs(entry.timeout_seconds.unwrap_or(10).into()),
+            gates: Vec::new(),
+            entry,
+        }
+    }
+
     pub(crate) fn or_resource<K: kube::Resource<DynamicType = ()>>(self) -> Self {
-        match self.resources.is_empty() {
+        match self.entry.rules.is_empty() {
             true => self.resource(&K::group(&()), &K::version(&()), &K::plural(&())),
             false => self,
         }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let (name, timeout) = (&self.name, self.timeout);
+        let (name, timeout) = (&self.entry.name, self.timeout);
         require(is_dns_subdomain(name) && name.split('.').count() >= 3, || {
             format!(
                 "a webhook cannot be called {name:?}: use a name such as check.pods.example.com"

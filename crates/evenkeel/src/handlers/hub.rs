@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::conversion::{Converted, Converter, Identity, encode};
-use crate::Conversion;
+use super::Conversion;
+use super::conversion::{Converted, Converter, Identity, Unconverted, encode};
 
 /// The versions of one CRD. Each spoke converts to and from the hub `H`, which is also the storage
 /// version unless you [choose another](Self::stored_as).
@@ -27,7 +27,8 @@ pub struct Hub<H> {
     codecs: Vec<Codec<H>>,
 }
 
-type Read<H> = dyn Fn(&RawValue) -> BoxFuture<'static, Result<(H, Identity), String>> + Send + Sync;
+type Read<H> =
+    dyn Fn(&RawValue) -> BoxFuture<'static, Result<(H, Identity), Unconverted>> + Send + Sync;
 type Write<H> = dyn Fn(H, Identity) -> BoxFuture<'static, Converted> + Send + Sync;
 
 /// Reads one version into the hub, and writes the hub in that version.
@@ -42,7 +43,7 @@ where
 {
     /// A CRD with the hub as its only version.
     pub fn new() -> Self {
-        let same = |hub: H| ready(Ok::<H, String>(hub));
+        let same = |hub: H| ready(Ok::<H, Unconverted>(hub));
         Self { crd: H::crd(), codecs: vec![Codec::new(same, same)] }
     }
 
@@ -54,8 +55,8 @@ where
         H: TryFrom<S, Error: fmt::Display>,
     {
         self.spoke_with(
-            |spoke: S| ready(H::try_from(spoke).map_err(|error| error.to_string())),
-            |hub: H| ready(S::try_from(hub).map_err(|error| error.to_string())),
+            |spoke: S| ready(H::try_from(spoke).map_err(Unconverted::new)),
+            |hub: H| ready(S::try_from(hub).map_err(Unconverted::new)),
         )
     }
 
@@ -128,14 +129,14 @@ impl<H: Send + 'static> Codec<H> {
                 let started =
                     decode(object).map(|spoke: S| (Identity::of(spoke.meta()), to_hub(spoke)));
                 Box::pin(async move {
-                    let (identity, hub) = started.map_err(|misfit| misfit.to_string())?;
-                    Ok((hub.await.map_err(|error| error.to_string())?, identity))
+                    let (identity, hub) = started.map_err(Unconverted::new)?;
+                    Ok((hub.await.map_err(Unconverted::new)?, identity))
                 })
             }),
             write: Box::new(move |hub, identity| {
                 let spoke = from_hub(hub);
                 Box::pin(async move {
-                    let mut spoke = spoke.await.map_err(|error| error.to_string())?;
+                    let mut spoke = spoke.await.map_err(Unconverted::new)?;
                     identity.restore(spoke.meta_mut());
                     encode(&spoke)
                 })

@@ -4,17 +4,15 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use evenkeel_core::review::admission::{self, Remarks};
-use evenkeel_core::review::decode;
+use evenkeel_core::review::admission::{Operation, Remarks, User};
+use evenkeel_core::review::{Denial, admission, decode};
 use kube::Client;
 use kube::core::{GroupVersionKind, GroupVersionResource};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use crate::{Denial, Operation, User};
-
 /// One admission call, shared between the runtime and the handler.
-pub(super) struct Call {
+pub(super) struct Invocation {
     pub request: admission::Request,
     /// The review as it came, which a patch is made against.
     pub body: String,
@@ -24,12 +22,12 @@ pub(super) struct Call {
 
 /// The request that an object of type `T` came with.
 pub struct Request<T> {
-    call: Arc<Call>,
+    call: Arc<Invocation>,
     object: PhantomData<fn() -> T>,
 }
 
 impl<T> Request<T> {
-    pub(super) fn new(call: Arc<Call>) -> Self {
+    pub(super) fn new(call: Arc<Invocation>) -> Self {
         Self { call, object: PhantomData }
     }
 

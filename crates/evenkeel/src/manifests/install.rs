@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use evenkeel_core::install::container::Ports;
 use evenkeel_core::text::is_dns_label;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::require;
-use crate::options::{HEALTH_PORT, WEBHOOK_PORT};
-use crate::{Error, Webhooks};
+use crate::declaration::Operator;
+use crate::error::{Error, require};
 
 type PodEdit = Arc<dyn Fn(&mut PodTemplateSpec) + Send + Sync>;
 
@@ -21,11 +21,10 @@ type PodEdit = Arc<dyn Fn(&mut PodTemplateSpec) + Send + Sync>;
 #[must_use]
 pub struct Install {
     pub(super) namespace: String,
-    pub(super) backend: Backend,
+    pub(super) placement: Placement,
     pub(super) replicas: u16,
     pub(super) args: Vec<String>,
-    pub(super) webhook_port: u16,
-    pub(super) health_port: u16,
+    pub(super) ports: Ports,
     pub(super) fixed_user: bool,
     pub(super) cluster_rules: Vec<PolicyRule>,
     pub(super) namespace_rules: Vec<PolicyRule>,
@@ -33,11 +32,11 @@ pub struct Install {
     pub(super) dormant: Vec<String>,
     pub(super) pod_edits: Vec<PodEdit>,
     /// Each as JSON, or why it has no such form.
-    pub(super) objects: Vec<Result<Value, String>>,
+    pub(super) objects: Vec<Result<Value, Arc<serde_json::Error>>>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) enum Backend {
+pub(super) enum Placement {
     Pods { image: String },
     Url(String),
 }
@@ -49,13 +48,13 @@ impl Install {
     /// Give the operator a namespace of its own: webhooks on built-in kinds skip it, so that they
     /// cannot block their own pods.
     pub fn in_cluster(namespace: impl Into<String>, image: impl Into<String>) -> Self {
-        Self::new(namespace.into(), Backend::Pods { image: image.into() })
+        Self::new(namespace.into(), Placement::Pods { image: image.into() })
     }
 
     /// Only the registration, for a process outside the cluster that the API server reaches at
     /// `url`, such as `https://192.0.2.1:9443`. The process keeps its root Secret in `namespace`.
     pub fn at_url(namespace: impl Into<String>, url: impl Into<String>) -> Self {
-        Self::new(namespace.into(), Backend::Url(url.into()))
+        Self::new(namespace.into(), Placement::Url(url.into()))
     }
 
     /// How many replicas to run.
@@ -71,7 +70,7 @@ impl Install {
     /// The ports for webhooks and for probes and metrics, in place of 9443 and 8081. The Service
     /// uses the webhook's port too.
     pub fn ports(self, webhook_port: u16, health_port: u16) -> Self {
-        Self { webhook_port, health_port, ..self }
+        Self { ports: Ports { webhook: webhook_port, health: health_port }, ..self }
     }
 
     /// Sets no user id on the pod, for OpenShift, which assigns one.
@@ -113,12 +112,13 @@ impl Install {
     /// Adds an object of your own after the generated ones, such as a `Certificate` or a
     /// `NetworkPolicy`.
     pub fn object(mut self, object: impl Serialize) -> Self {
-        self.objects.push(serde_json::to_value(object).map_err(|error| error.to_string()));
+        self.objects.push(serde_json::to_value(object).map_err(Arc::new));
         self
     }
 
-    pub(super) fn check(&self, webhooks: &Webhooks) -> Result<(), Error> {
-        let Self { namespace, webhook_port, health_port, .. } = self;
+    pub(super) fn check(&self, operator: &Operator) -> Result<(), Error> {
+        let Self { namespace, ports: Ports { webhook: webhook_port, health: health_port }, .. } =
+            self;
         require(is_dns_label(namespace), || {
             format!(
                 "a namespace cannot be called {namespace:?}: use up to 63 lowercase letters, \
@@ -133,12 +133,12 @@ impl Install {
         })?;
         for name in &self.dormant {
             require(
-                webhooks.admissions.iter().any(|admission| admission.hook.name == *name),
+                operator.admissions.iter().any(|admission| admission.hook.entry.name == *name),
                 || format!("{name:?} cannot be dormant, because no webhook has that name"),
             )?;
         }
-        match &self.backend {
-            Backend::Pods { image } => {
+        match &self.placement {
+            Placement::Pods { image } => {
                 require(!image.is_empty() && image.chars().all(|c| c.is_ascii_graphic()), || {
                     format!(
                         "{image:?} is not an image reference: use one such as \
@@ -146,20 +146,19 @@ impl Install {
                     )
                 })
             }
-            Backend::Url(url) => require(is_https_origin(url), || {
+            Placement::Url(url) => require(is_https_origin(url), || {
                 format!("the URL {url:?} must be https://HOST or https://HOST:PORT, with no path")
             }),
         }
     }
 
-    fn new(namespace: String, backend: Backend) -> Self {
+    fn new(namespace: String, placement: Placement) -> Self {
         Self {
             namespace,
-            backend,
+            placement,
             replicas: 2,
             args: Vec::new(),
-            webhook_port: WEBHOOK_PORT,
-            health_port: HEALTH_PORT,
+            ports: Ports::default(),
             fixed_user: true,
             cluster_rules: Vec::new(),
             namespace_rules: Vec::new(),
@@ -175,7 +174,7 @@ impl fmt::Debug for Install {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Install")
             .field("namespace", &self.namespace)
-            .field("backend", &self.backend))
+            .field("placement", &self.placement))
         .finish_non_exhaustive()
     }
 }

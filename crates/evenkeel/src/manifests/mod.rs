@@ -1,19 +1,21 @@
 //! The install manifests, from the same declaration as the server.
 
 mod install;
-pub(crate) mod rbac;
-pub(crate) mod registration;
+mod object;
+mod rbac;
+mod registration;
 mod workload;
 
 use std::fmt;
 
 use kube::api::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::install::Backend;
 pub use self::install::Install;
-use crate::error::require;
-use crate::{Error, Webhooks};
+use self::install::Placement;
+use self::object::unprintable;
+use crate::declaration::Operator;
+use crate::error::{Error, require};
 
 /// The objects that install an operator, in the order to apply them. They hold no `caBundle` and no
 /// key, and are the same on every run. `Display` gives them as YAML.
@@ -24,15 +26,15 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub(crate) fn new(webhooks: &Webhooks, install: Install) -> Result<Self, Error> {
-        install.check(webhooks)?;
+    pub(crate) fn new(operator: &Operator, install: Install) -> Result<Self, Error> {
+        install.check(operator)?;
         // The configurations come before the CRDs, so that no object can be created unchecked.
-        let mut objects = registration::configurations(webhooks, &install)?;
-        objects.extend(registration::crds(webhooks, &install));
-        if let Backend::Pods { image } = &install.backend {
-            let service = vec![workload::service(webhooks, &install)];
-            let pods = workload::pods(webhooks, &install, image)?;
-            objects = [rbac::objects(webhooks, &install), service, objects, pods].concat();
+        let mut objects = registration::configurations(operator, &install)?;
+        objects.extend(registration::crds(operator, &install));
+        if let Placement::Pods { image } = &install.placement {
+            let service = vec![workload::service(operator, &install)];
+            let pods = workload::pods(operator, &install, image)?;
+            objects = [rbac::objects(operator, &install), service, objects, pods].concat();
         }
         for own in install.objects {
             let own = own.map_err(unprintable)?;
@@ -61,28 +63,4 @@ impl fmt::Display for Manifests {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.yaml)
     }
-}
-
-/// An object of kind `K` with the operator's label, and `body` beside its metadata.
-fn object<K: k8s_openapi::Resource>(
-    webhooks: &Webhooks,
-    name: &str,
-    namespace: Option<&str>,
-    mut body: Value,
-) -> Value {
-    body["apiVersion"] = K::API_VERSION.into();
-    body["kind"] = K::KIND.into();
-    body["metadata"] = json!({"name": name, "labels": labels(webhooks)});
-    if let Some(namespace) = namespace {
-        body["metadata"]["namespace"] = namespace.into();
-    }
-    body
-}
-
-fn labels(webhooks: &Webhooks) -> Value {
-    json!({"app.kubernetes.io/name": webhooks.name})
-}
-
-fn unprintable(error: impl fmt::Display) -> Error {
-    Error::Declaration(format!("cannot print the manifests: {error}"))
 }

@@ -1,17 +1,22 @@
 //! The webhook configurations and CRDs: static, fail-closed, and with no `caBundle`.
 
-use evenkeel_core::trust::TargetKind;
+use std::collections::BTreeSet;
+
+use evenkeel_core::registration::{
+    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind,
+};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::install::Backend;
-use super::object;
-use crate::error::require;
-use crate::handlers::{Admission, guard};
-use crate::{Error, Hook, Install, Webhooks};
+use super::Install;
+use super::install::Placement;
+use super::object::{object, unprintable};
+use crate::declaration::Operator;
+use crate::error::{Error, require};
+use crate::handlers::{Admission, Conversion};
 
 /// The built-in groups with a dot in their name that have namespaced kinds. A CRD's group always
 /// has a dot.
@@ -27,10 +32,10 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 9] = [
     "storage.k8s.io",
 ];
 
-pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<Vec<Value>, Error> {
+pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
-    for target in webhooks.targets().into_iter().filter(|target| target.kind != TargetKind::Crd) {
+    for target in operator.spec.targets().iter().filter(|target| target.kind != TargetKind::Crd) {
         require(!kinds.contains(&target.kind), || {
             format!(
                 "{target} is the second of its kind, and generated manifests have one: write your \
@@ -39,19 +44,17 @@ pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<V
         })?;
         kinds.push(target.kind);
         let admissions =
-            webhooks.admissions.iter().filter(|admission| admission.kind == target.kind);
-        let entries = admissions.map(|admission| entry(admission, webhooks, install));
-        let body = json!({"webhooks": entries.collect::<Result<Vec<_>, _>>()?});
+            operator.admissions.iter().filter(|admission| admission.kind == target.kind);
+        let entries = admissions.map(|admission| entry(admission, operator, install));
+        let entries = entries.collect::<Result<Vec<_>, _>>()?;
+        let body = json!({"webhooks": entries});
         let configuration = match target.kind {
             TargetKind::Mutating => object::<MutatingWebhookConfiguration>,
             _ => object::<ValidatingWebhookConfiguration>,
         };
         let mut configuration =
-            annotated(configuration(webhooks, &target.name, None, body), install);
-        if configuration["webhooks"]
-            .as_array()
-            .is_some_and(|all| all.iter().any(|entry| entry["rules"] == json!([])))
-        {
+            annotated(configuration(operator, &target.name, None, body), install);
+        if entries.iter().any(|entry| entry.rules.is_empty()) {
             // A dormant webhook has no rules on purpose, and lint is told so.
             configuration["metadata"]["annotations"]["evenkeel.dev/waive"] = "empty-rules".into();
         }
@@ -60,118 +63,91 @@ pub(super) fn configurations(webhooks: &Webhooks, install: &Install) -> Result<V
     Ok(objects)
 }
 
-pub(super) fn crds(webhooks: &Webhooks, install: &Install) -> Vec<Value> {
-    let crd = |conversion: &crate::Conversion| {
+pub(super) fn crds(operator: &Operator, install: &Install) -> Vec<Value> {
+    let crd = |conversion: &Conversion| {
         let mut crd = json!(*conversion.crd);
         crd["metadata"]["name"] = conversion.crd_name.clone().into();
-        crd["metadata"]["labels"]["app.kubernetes.io/name"] = webhooks.name.clone().into();
+        crd["metadata"]["labels"]["app.kubernetes.io/name"] = operator.spec.name().into();
         if conversion.versions.len() == 1 {
             return crd;
         }
-        let config = client_config(&conversion.path, webhooks, install);
+        let config = client_config(&conversion.path, operator, install);
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": config});
         crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
         annotated(crd, install)
     };
-    webhooks.conversions.iter().map(crd).collect()
+    operator.conversions.iter().map(crd).collect()
 }
 
-pub(crate) fn entry(
-    admission: &Admission,
-    webhooks: &Webhooks,
-    install: &Install,
-) -> Result<Value, Error> {
+fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Result<Entry, Error> {
     let hook = &admission.hook;
-    require(!hook.resources.is_empty() && !hook.operations.is_empty(), || {
-        format!("{} would never be called: give its Hook a resource and an operation", hook.name)
+    let mut entry = hook.entry.clone();
+    require(!entry.rules.is_empty() && !hook.operations.is_empty(), || {
+        format!("{} would never be called: give its Hook a resource and an operation", entry.name)
     })?;
-    let is_guard = hook.name == guard::NAME;
-    let resources = hook.resources.iter().filter(|_| !install.dormant.contains(&hook.name));
-    let rules = resources.map(|resource| {
-        json!({
-            "apiGroups": [resource.group],
-            "apiVersions": [resource.version],
-            "resources": [resource.name],
-            "operations": hook.operations,
-            "scope": "*",
-        })
-    });
-    let mut entry = json!({
-        "name": hook.name,
-        "admissionReviewVersions": ["v1"],
-        "clientConfig": client_config(&admission.path, webhooks, install),
-        "rules": rules.collect::<Vec<_>>(),
-        // The guard only saves a repair, and must never stand in the way of a write.
-        "failurePolicy": if is_guard { "Ignore" } else { "Fail" },
-        "matchPolicy": "Equivalent",
-        "sideEffects": if hook.side_effects { "NoneOnDryRun" } else { "None" },
-        "timeoutSeconds": hook.timeout.as_secs(),
-    });
-    let mut conditions = hook.conditions.clone();
-    if !is_guard {
-        conditions.extend(own_repairs_exempt(hook, webhooks, install));
+    for rule in entry.rules.iter_mut().filter(|rule| rule.operations.is_empty()) {
+        rule.operations = serde_json::from_value(json!(hook.operations)).map_err(unprintable)?;
     }
-    let conditions = conditions.iter().map(|(name, cel)| json!({"name": name, "expression": cel}));
-    let reinvoked = hook.reinvoked && admission.kind == TargetKind::Mutating;
-    for (key, value) in [
-        ("namespaceSelector", namespace_selector(hook, install)),
-        ("objectSelector", json!(hook.object_selector)),
-        ("matchConditions", conditions.collect()),
-        ("reinvocationPolicy", json!(reinvoked.then_some("IfNeeded"))),
-    ] {
-        if ![json!(null), json!({}), json!([])].contains(&value) {
-            entry[key] = value;
-        }
+    entry.client_config = client_config(&admission.path, operator, install);
+    entry.timeout_seconds = hook.timeout.as_secs().try_into().ok();
+    entry.namespace_selector = selector(&entry.name, &hook.namespace_selector)?;
+    entry.object_selector = selector(&entry.name, &hook.object_selector)?;
+    skip_own_namespaces(&mut entry, install);
+    if !entry.fails_open() {
+        entry.match_conditions.extend(own_repairs_exempt(&entry, operator, install));
+    }
+    if admission.kind != TargetKind::Mutating {
+        entry.reinvocation_policy = None;
+    }
+    if install.dormant.contains(&entry.name) {
+        entry.rules.clear();
     }
     Ok(entry)
 }
 
+fn selector(webhook: &str, selector: &LabelSelector) -> Result<Selector, Error> {
+    serde_json::from_value(json!(selector))
+        .map_err(|error| Error::Declaration(format!("a selector of {webhook} is invalid: {error}")))
+}
+
 /// A webhook on built-in kinds skips its own namespace, where its pods, Secret and endpoints are,
 /// and those that the cluster needs in order to run them. This label cannot be forged.
-fn namespace_selector(hook: &Hook, install: &Install) -> Value {
-    let mut selector = hook.namespace_selector.clone();
+fn skip_own_namespaces(entry: &mut Entry, install: &Install) {
     let built_in = |group: &str| !group.contains('.') || DOTTED_BUILT_IN_GROUPS.contains(&group);
-    if hook.resources.iter().any(|resource| built_in(&resource.group)) {
-        let mut skipped =
-            ["kube-node-lease", "kube-system", &install.namespace].map(String::from).to_vec();
-        skipped.sort();
-        skipped.dedup();
-        selector.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
-            key: "kubernetes.io/metadata.name".into(),
-            operator: "NotIn".into(),
-            values: Some(skipped),
-        });
+    if entry.groups().any(built_in) {
+        let skipped = BTreeSet::from(["kube-node-lease", "kube-system", &install.namespace]);
+        let skipped = skipped.into_iter().map(String::from).collect();
+        entry.namespace_selector.exclude("kubernetes.io/metadata.name", skipped);
     }
-    json!(selector)
 }
 
 /// No selector can skip a CRD, so a webhook on CRDs would block the write that makes it trusted.
 fn own_repairs_exempt(
-    hook: &Hook,
-    webhooks: &Webhooks,
+    entry: &Entry,
+    operator: &Operator,
     install: &Install,
-) -> Option<(String, String)> {
-    let mut groups = hook.resources.iter().map(|resource| resource.group.as_str());
-    let account = format!("system:serviceaccount:{}:{}", install.namespace, webhooks.name);
+) -> Option<MatchCondition> {
+    let account = format!("system:serviceaccount:{}:{}", install.namespace, operator.spec.name());
     let expression = format!(
         "request.resource.group != 'apiextensions.k8s.io' || request.userInfo.username != \
          '{account}'"
     );
-    groups
+    entry
+        .groups()
         .any(|group| ["*", "apiextensions.k8s.io"].contains(&group))
-        .then(|| ("evenkeel.dev/not-own-repair".into(), expression))
+        .then(|| MatchCondition { name: "evenkeel.dev/not-own-repair".into(), expression })
 }
 
-fn client_config(path: &str, webhooks: &Webhooks, install: &Install) -> Value {
-    match &install.backend {
-        Backend::Url(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
-        Backend::Pods { .. } => json!({"service": {
-            "namespace": install.namespace,
-            "name": webhooks.service,
-            "port": install.webhook_port,
-            "path": path,
-        }}),
+fn client_config(path: &str, operator: &Operator, install: &Install) -> ClientConfig {
+    let mut config = ClientConfig::default();
+    match &install.placement {
+        Placement::Url(url) => config.url = Some(format!("{}{path}", url.trim_end_matches('/'))),
+        Placement::Pods { .. } => {
+            let (namespace, port) = (&install.namespace, install.ports.webhook);
+            config.service = Some(ServiceRef::new(namespace, operator.service(), port, path));
+        }
     }
+    config
 }
 
 fn annotated(mut object: Value, install: &Install) -> Value {

@@ -1,34 +1,33 @@
 //! The Service, the Deployment and its disruption budget.
 
+use evenkeel_core::install::container;
+use evenkeel_core::install::container::{PORT_NAME, Probes, USER};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 
-use super::{labels, object, unprintable};
-use crate::options::{HEALTH_LISTEN, LISTEN, POD_NAME};
-use crate::peers::PORT_NAME;
-use crate::{Error, Install, Webhooks};
+use super::Install;
+use super::object::{labels, object, unprintable};
+use crate::declaration::Operator;
+use crate::error::Error;
 
-/// The `nonroot` user of distroless images.
-const USER: u32 = 65532;
-
-pub(super) fn service(webhooks: &Webhooks, install: &Install) -> Value {
+pub(super) fn service(operator: &Operator, install: &Install) -> Value {
     // A named target port lets old and new pods listen on different numbers during a rollout.
-    let port = json!({"name": PORT_NAME, "port": install.webhook_port, "targetPort": PORT_NAME});
-    let body = json!({"spec": {"selector": labels(webhooks), "ports": [port]}});
-    object::<Service>(webhooks, &webhooks.service, Some(&install.namespace), body)
+    let port = json!({"name": PORT_NAME, "port": install.ports.webhook, "targetPort": PORT_NAME});
+    let body = json!({"spec": {"selector": labels(operator), "ports": [port]}});
+    object::<Service>(operator, operator.service(), Some(&install.namespace), body)
 }
 
 pub(super) fn pods(
-    webhooks: &Webhooks,
+    operator: &Operator,
     install: &Install,
     image: &str,
 ) -> Result<Vec<Value>, Error> {
     let mut template: PodTemplateSpec =
-        serde_json::from_value(template(webhooks, install, image)).map_err(unprintable)?;
+        serde_json::from_value(template(operator, install, image)).map_err(unprintable)?;
     install.pod_edits.iter().for_each(|edit| edit(&mut template));
-    let selector = json!({"matchLabels": labels(webhooks)});
+    let selector = json!({"matchLabels": labels(operator)});
     let deployment = json!({"spec": {
         "replicas": install.replicas,
         "selector": selector,
@@ -46,58 +45,40 @@ pub(super) fn pods(
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         },
     });
-    let (name, namespace) = (&webhooks.name, Some(install.namespace.as_str()));
+    let (name, namespace) = (operator.spec.name(), Some(install.namespace.as_str()));
     Ok(vec![
-        object::<Deployment>(webhooks, name, namespace, deployment),
-        object::<PodDisruptionBudget>(webhooks, name, namespace, budget),
+        object::<Deployment>(operator, name, namespace, deployment),
+        object::<PodDisruptionBudget>(operator, name, namespace, budget),
     ])
 }
 
-fn template(webhooks: &Webhooks, install: &Install, image: &str) -> Value {
-    let container = json!({
-        "name": webhooks.name,
-        "image": image,
-        "args": (!install.args.is_empty()).then_some(&install.args),
-        "env": [
-            {"name": POD_NAME, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-            {"name": LISTEN, "value": format!("[::]:{}", install.webhook_port)},
-            {"name": HEALTH_LISTEN, "value": format!("[::]:{}", install.health_port)},
-        ],
-        "ports": [
-            {"name": PORT_NAME, "containerPort": install.webhook_port},
-            {"name": "health", "containerPort": install.health_port},
-        ],
-        // On the webhook's own port, so that Ready means that this port answers.
-        "readinessProbe": {
-            "httpGet": {"path": "/readyz", "port": PORT_NAME, "scheme": "HTTPS"},
-            "periodSeconds": 2,
-            "timeoutSeconds": 5,
-        },
-        "livenessProbe": {"httpGet": {"path": "/livez", "port": "health"}, "timeoutSeconds": 5},
-        "resources": {"requests": {"cpu": "50m", "memory": "32Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-        },
-    });
+fn template(operator: &Operator, install: &Install, image: &str) -> Value {
+    let probes = Probes {
+        webhook_port: PORT_NAME.into(),
+        ready_path: "/readyz",
+        health_port: "health".into(),
+    };
+    let mut container =
+        container::hardened(operator.spec.name(), image, install.ports, probes, "50m");
+    container["args"] = json!((!install.args.is_empty()).then_some(&install.args));
+    container["ports"] = json!([
+        {"name": PORT_NAME, "containerPort": install.ports.webhook},
+        {"name": "health", "containerPort": install.ports.health},
+    ]);
     let user = install.fixed_user.then_some(USER);
+    let mut security = json!({"runAsUser": user, "runAsGroup": user});
+    container::restrict(&mut security);
     json!({
-        "metadata": {"labels": labels(webhooks)},
+        "metadata": {"labels": labels(operator)},
         "spec": {
-            "serviceAccountName": webhooks.name,
+            "serviceAccountName": operator.spec.name(),
             "terminationGracePeriodSeconds": 30,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": user,
-                "runAsGroup": user,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": security,
             "topologySpreadConstraints": [{
                 "topologyKey": "kubernetes.io/hostname",
                 "maxSkew": 1,
                 "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": labels(webhooks)},
+                "labelSelector": {"matchLabels": labels(operator)},
             }],
             "containers": [container],
         },

@@ -143,11 +143,11 @@ fn what_cannot_work_is_refused_with_the_way_out() {
 
 #[test]
 fn a_dormant_webhook_passes_lint() {
-    use evenkeel_core::audit::{self, Inventory, Source, manifest};
+    use evenkeel_diagnose::{Inventory, Source, manifest};
     let findings = |yaml: &str| {
         let objects = manifest::read("test", yaml.as_bytes()).unwrap().into_iter().map(Into::into);
         let inventory = Inventory::new(objects, Source::Files).unwrap();
-        audit::lint(&inventory, jiff::Timestamp::now()).findings.len()
+        evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now()).findings.len()
     };
     let yaml = webhooks().manifests(install().dormant("pods.example.com")).unwrap().to_string();
     assert_eq!([findings(&yaml), findings(&yaml.replace("evenkeel.dev/waive", "a"))], [0, 1]);
@@ -159,4 +159,12 @@ fn the_users_own_objects_come_last_and_must_say_what_they_are() {
     assert!(kinds(install().object(own)).ends_with("PodDisruptionBudget ConfigMap"));
     let error = webhooks().manifests(install().object(json!({"kind": "A"}))).unwrap_err();
     assert!(error.to_string().contains("lacks its apiVersion"), "{error}");
+}
+
+#[test]
+fn a_name_may_start_with_a_digit() {
+    assert_eq!(
+        find(&webhooks().service("3scale"), install(), "Service")["metadata"]["name"],
+        "3scale"
+    );
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::trust::{Reading, Record, RootSecret, Slot, Target, TargetId, TargetKind};
+use evenkeel_core::registration::{Slot, Target, TargetId, TargetKind};
+use evenkeel_core::trust::{Reading, Record, RootSecret};
 
 use crate::HOST;
 
@@ -16,8 +17,7 @@ pub struct Version {
 }
 
 pub struct Cluster {
-    /// With its revision.
-    pub secret: Option<(RootSecret, u64)>,
+    pub secret: Option<RootSecret>,
     pub targets: BTreeMap<TargetId, Version>,
     /// What each API server holds.
     pub servers: Vec<BTreeMap<TargetId, Version>>,
@@ -33,14 +33,11 @@ impl Cluster {
     }
 
     pub fn record(&self) -> Option<&Record> {
-        self.secret.as_ref()?.0.record.as_ref()
+        self.secret.as_ref()?.record.as_ref()
     }
 
-    pub fn read_secret(&self) -> (Reading<RootSecret>, Option<u64>) {
-        match self.secret.clone() {
-            Some((secret, revision)) => (Reading::Present(secret), Some(revision)),
-            None => (Reading::Absent, None),
-        }
+    pub fn read_secret(&self) -> Reading<RootSecret> {
+        self.secret.clone().map_or(Reading::Absent, Reading::Present)
     }
 
     pub fn read_target(&self, id: &TargetId) -> Reading<Target> {
@@ -50,21 +47,26 @@ impl Cluster {
     }
 
     /// Writes the Secret if it is as it was read.
-    pub fn write_secret(&mut self, read_at: Option<u64>, record: Record) -> bool {
-        if self.secret.as_ref().map(|(_, revision)| *revision) != read_at {
+    pub fn write_secret(&mut self, read_at: Option<&str>, record: Record) -> bool {
+        if self.secret.as_ref().map(|secret| &*secret.revision) != read_at {
             return false;
         }
         let uid = self.revision.to_string();
-        self.secret.get_or_insert((RootSecret { uid, record: None, requests: Vec::new() }, 0));
+        self.secret.get_or_insert(RootSecret {
+            uid,
+            revision: String::new(),
+            record: None,
+            requests: Vec::new(),
+        });
         self.edit_secret(|secret| secret.record = Some(record));
         true
     }
 
     pub fn edit_secret(&mut self, edit: impl FnOnce(&mut RootSecret)) {
         self.revision += 1;
-        if let Some((secret, revision)) = &mut self.secret {
+        if let Some(secret) = &mut self.secret {
             edit(secret);
-            *revision = self.revision;
+            secret.revision = self.revision.to_string();
         }
     }
 

@@ -1,4 +1,4 @@
-//! Drives the real planner and readiness through seeded schedules of decades each.
+//! Drives the real driver, planner and readiness through seeded schedules of decades each.
 //!
 //! After every step, each chain that a Ready replica serves is verified under each bundle that an
 //! API server holds. At the end, the system must have settled and stopped writing.
@@ -10,14 +10,10 @@ mod world;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use world::{Flaw, World};
 
 const SCHEDULES: u64 = 3000;
-
-/// The settling time, which bounds the API servers' lag.
-const SETTLE: Duration = Duration::from_secs(5);
 
 /// The first schedule that fails, and why.
 fn first_failure(flaw: Option<Flaw>) -> Option<(u64, String)> {

@@ -1,35 +1,26 @@
-//! One replica: the driver's loop, cut into steps between which anything can happen.
+//! One replica: the real driver and readiness, between whose steps anything can happen.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use evenkeel_core::peers::{Answer, Peer, Repertoire, Report};
+use evenkeel_core::peers::{Answer, Census, Peer, Report};
 use evenkeel_core::pki::Chain;
-use evenkeel_core::readiness::{Facts, Readiness};
-use evenkeel_core::trust::{Action, Now, Observed, Planner, Policy, Reading, Status, TargetId};
-use jiff::{SignedDuration, Timestamp};
+use evenkeel_core::readiness::{Conditions, Facts, Readiness};
+use evenkeel_core::registration::Registered;
+use evenkeel_core::trust::{Driver, Policy, Status, Write};
+use jiff::SignedDuration;
 
 use super::cluster::Cluster;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Step {
-    ReadTargets,
-    ReadSecret,
-    Plan,
-    Write,
-    Asleep,
-}
+/// Longer than any schedule. The runtime's 30 s would make millions of passes in a decade.
+const RESYNC: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 
 pub struct Replica {
-    pub step: Step,
-    pub observed: Observed,
-    pub secret_revision: Option<u64>,
-    /// The targets whose watch has fired, and whether any watch has.
-    pub changed: BTreeSet<TargetId>,
-    pub rung: bool,
-    pub pending: Vec<Action>,
-    pub wake_at: Option<Duration>,
-    pub wants_census: bool,
+    pub driver: Driver,
+    /// The writes of the present step that are still on their way.
+    pub pending: Vec<Write>,
+    /// While it waits, until when.
+    pub asleep_until: Option<Duration>,
+    pub census: Option<Census>,
     pub census_under_way: bool,
     pub chain: Option<Chain>,
     pub status: Status,
@@ -38,27 +29,18 @@ pub struct Replica {
     pub started_cold: bool,
     pub skew: SignedDuration,
     pub born: Duration,
-    planner: Planner,
     readiness: Readiness,
 }
 
 impl Replica {
     pub fn new(policy: Policy, cluster: &Cluster, born: Duration) -> Self {
+        let mut driver = Driver::new(policy, RESYNC);
+        driver.set_targets(&cluster.targets.keys().cloned().collect());
         Self {
-            step: Step::ReadTargets,
-            observed: Observed {
-                secret: Reading::Absent,
-                issued: None,
-                targets: BTreeMap::new(),
-                census: None,
-                draining: false,
-            },
-            secret_revision: None,
-            changed: cluster.targets.keys().cloned().collect(),
-            rung: false,
+            driver,
             pending: Vec::new(),
-            wake_at: None,
-            wants_census: false,
+            asleep_until: None,
+            census: None,
             census_under_way: false,
             chain: None,
             status: Status::default(),
@@ -66,25 +48,12 @@ impl Replica {
             started_cold: false,
             skew: SignedDuration::ZERO,
             born,
-            planner: Planner::new(policy),
             readiness: Readiness::default(),
         }
     }
 
-    pub fn read_targets(&mut self, cluster: &Cluster) {
-        self.rung = false;
-        for id in std::mem::take(&mut self.changed) {
-            self.observed.targets.insert(id.clone(), cluster.read_target(&id));
-        }
-    }
-
-    pub fn plan(&mut self, now: Duration, wall: Timestamp) {
-        let plan = self
-            .planner
-            .plan(&self.observed, Now { wall: wall + self.skew, uptime: now - self.born });
-        (self.chain, self.status, self.pending) = (plan.serve, plan.status, plan.actions);
-        (self.wake_at, self.wants_census) =
-            (plan.wake_in.map(|wait| now + wait), plan.wants_census);
+    pub fn is_draining(&self) -> bool {
+        self.driver.observed().draining
     }
 
     /// Says whether readiness waits on the peers.
@@ -93,14 +62,11 @@ impl Replica {
             return false;
         }
         let facts = Facts {
-            application: None,
+            conditions: &Conditions::default(),
             trust: &self.status,
             problems: &[],
-            mismatches: &[],
-            gates: &BTreeMap::new(),
-            registered: &Repertoire::default(),
-            url_only: false,
-            census: self.observed.census.as_ref(),
+            registered: &Registered::default(),
+            census: self.census.as_ref(),
         };
         let verdict = self.readiness.judge(facts, now - self.born);
         (self.ready_at, self.started_cold) = (verdict.ready.then_some(now), !self.status.safe);
@@ -116,6 +82,6 @@ impl Replica {
             ),
             None => Answer::Silent("no answer".into()),
         };
-        Peer { name: id.to_string(), serving: ready, terminating: self.observed.draining, answer }
+        Peer { name: id.to_string(), serving: ready, terminating: self.is_draining(), answer }
     }
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use evenkeel_core::peers::Census;
 use evenkeel_core::pki::{Bundle, Certificate, Root, verify};
+use evenkeel_core::registration::TargetId;
 use evenkeel_core::trust::secret::Request;
-use evenkeel_core::trust::{Action, Lifetimes, Phase, Policy, Reason, TargetId};
+use evenkeel_core::trust::{Action, Lifetimes, Now, Phase, Policy, Reason, Step, Write};
 use jiff::{SignedDuration, Timestamp};
 
-use super::SETTLE;
 use super::cluster::{Cluster, Version};
-use super::replica::{Replica, Step};
+use super::replica::Replica;
 use crate::{DAY, EPOCH, HOST, OWNER};
+
+/// The settling time, which bounds the API servers' lag.
+const SETTLE: Duration = Duration::from_secs(5);
 
 /// The longest that a watch is stale: well past the settling time.
 const STALEST_WATCH: Duration = Duration::from_secs(15);
@@ -153,29 +156,25 @@ impl World {
             Event::Exit(id) => _ = self.replicas.remove(&id),
             Event::Step(id) if self.stormy && self.rng.u8(..150) == 0 => self.crash(id),
             Event::Step(id) => self.step(id),
-            Event::Timer(id)
-                if self
-                    .replicas
-                    .get(&id)
-                    .is_some_and(|r| r.wake_at.is_some_and(|at| at <= self.now)) =>
-            {
-                self.wake(id)
+            Event::Timer(id) => {
+                if self.replicas.get(&id).is_some_and(|it| it.asleep_until == Some(self.now)) {
+                    self.wake(id);
+                }
             }
-            Event::Timer(_) => {}
             Event::Watch(id, target) => {
-                self.replicas
-                    .get_mut(&id)
-                    .into_iter()
-                    .for_each(|replica| replica.changed.extend(target.clone()));
+                let Some(replica) = self.replicas.get_mut(&id) else { return };
+                match target {
+                    Some(target) => replica.driver.target_changed(target),
+                    None => replica.driver.wake(),
+                }
                 self.wake(id);
             }
             Event::AskPeers(id) => self.ask_peers(id),
             Event::Answers(id, census) => {
                 let Some(replica) = self.replicas.get_mut(&id) else { return };
-                (replica.observed.census, replica.census_under_way) = (Some(census), false);
-                if replica.wants_census {
-                    self.wake(id);
-                }
+                replica.driver.set_census(census.clone());
+                (replica.census, replica.census_under_way) = (Some(census), false);
+                self.wake(id);
                 self.judge_readiness(id);
             }
         }

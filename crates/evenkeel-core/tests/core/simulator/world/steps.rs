@@ -6,82 +6,79 @@ impl World {
     pub(super) fn step(&mut self, id: usize) {
         let wall = self.wall();
         let Some(replica) = self.replicas.get_mut(&id) else { return };
-        let done = replica.step;
-        match done {
-            Step::ReadTargets => replica.read_targets(&self.cluster),
-            Step::ReadSecret => {
-                (replica.observed.secret, replica.secret_revision) = self.cluster.read_secret()
+        if !replica.pending.is_empty() {
+            let write = replica.pending.swap_remove(self.rng.usize(..replica.pending.len()));
+            let (uptime, took_effect) = (self.now - replica.born, self.write(id, &write));
+            let driver = &mut self.replicas.get_mut(&id).unwrap().driver;
+            match took_effect {
+                true => driver.wrote(&write),
+                false => driver.write_failed(&write, "conflict".into(), uptime),
             }
-            Step::Plan => {
-                replica.plan(self.now, wall);
-                self.judge_readiness(id);
+        } else {
+            let now = Now { wall: wall + replica.skew, uptime: self.now - replica.born };
+            match replica.driver.step(now) {
+                Step::ReadTargets(targets) => {
+                    for target in &targets {
+                        replica.driver.read_target(target, self.cluster.read_target(target));
+                    }
+                }
+                Step::ReadSecrets => replica.driver.read_secret(self.cluster.read_secret()),
+                Step::Serve(plan) => {
+                    (replica.chain, replica.status) = (plan.serve, plan.status);
+                    self.judge_readiness(id);
+                }
+                Step::Write(writes) => replica.pending = writes,
+                Step::Wait(wait) => {
+                    let until = replica.born + wait.until;
+                    replica.asleep_until = Some(until);
+                    if wait.wants_census {
+                        self.want_census(id, 0);
+                    }
+                    return self.at(until, Event::Timer(id));
+                }
             }
-            Step::Write => self.write(id),
-            Step::Asleep => return,
         }
-        let replica = self.replicas.get_mut(&id).unwrap();
-        replica.step = match done {
-            Step::ReadTargets => Step::ReadSecret,
-            Step::ReadSecret => Step::Plan,
-            _ if !replica.pending.is_empty() => Step::Write,
-            _ if replica.rung => Step::ReadTargets,
-            _ => Step::Asleep,
-        };
-        if replica.step != Step::Asleep {
-            let slowest = if self.stormy && self.rng.u8(..20) == 0 { 2000 } else { 40 };
-            return self.after(0..slowest, Event::Step(id));
-        }
-        let (wake_at, wants_census) = (replica.wake_at, replica.wants_census);
-        wake_at.into_iter().for_each(|at| self.at(at.max(self.now), Event::Timer(id)));
-        if wants_census {
-            self.want_census(id, 0);
-        }
+        let slowest = if self.stormy && self.rng.u8(..20) == 0 { 2000 } else { 40 };
+        self.after(0..slowest, Event::Step(id));
     }
 
-    fn write(&mut self, id: usize) {
-        let replica = self.replicas.get_mut(&id).unwrap();
-        replica.rung = true;
-        let reason = match replica.pending.swap_remove(self.rng.usize(..replica.pending.len())) {
+    /// Says whether the object was still as the replica read it.
+    fn write(&mut self, id: usize, Write { action, revision }: &Write) -> bool {
+        let observed = self.replicas[&id].driver.observed();
+        match action.clone() {
             Action::WriteSecret { mut record, reason } => {
                 if self.flaw == Some(Flaw::NoCrossSignature) {
                     let root = record.root.certificate();
                     record.ancestors.iter_mut().for_each(|ancestor| ancestor.bridge = root.clone());
                 }
-                let born_settled =
-                    record.is_settled() && matches!(reason, Reason::RootCreated { .. });
-                let root = record.root.certificate().clone();
-                if !self.cluster.write_secret(replica.secret_revision, record) {
-                    return;
+                let is_created = matches!(reason, Reason::RootCreated { .. });
+                let install_root =
+                    (is_created && record.is_settled()).then(|| record.root.certificate().clone());
+                if !self.cluster.write_secret(revision.as_deref(), record) {
+                    return false;
                 }
-                if born_settled {
-                    self.install_root = Some(root);
+                self.install_root = install_root.or(self.install_root.take());
+                if is_created {
+                    self.orphaned_at = self.now;
                 }
                 self.ring(None);
-                reason
             }
-            Action::WriteBundles { target, mut bundles, reason } => {
-                replica.changed.insert(target.clone());
-                let read = &replica.observed.targets[&target].present().unwrap().slots[0].bundle;
+            Action::WriteBundles { target, mut bundles, .. } => {
+                let read = &observed.targets[&target].present().unwrap().slots[0].bundle;
                 if read[..] != self.cluster.targets[&target].bundle[..] {
-                    return;
+                    return false;
                 }
                 let bundle = bundles.remove("hook").unwrap();
-                if self
-                    .install_root
-                    .as_ref()
-                    .is_some_and(|root| bundle.contains(root) && !read.contains(root))
-                {
+                let adds = |root| bundle.contains(root) && !read.contains(root);
+                if self.install_root.as_ref().is_some_and(adds) {
                     self.installed_at = self.now;
                 }
                 self.set_bundle(&target, bundle, true);
-                reason
             }
-        };
-        if let Reason::RootCreated { .. } = reason {
-            self.orphaned_at = self.now;
         }
         self.writes += 1;
-        self.say(format_args!("replica {id}: {reason}"));
+        self.say(format_args!("replica {id}: {}", action.reason()));
+        true
     }
 
     pub(super) fn judge_readiness(&mut self, id: usize) {
@@ -96,7 +93,7 @@ impl World {
         let cold = replica.started_cold;
         self.say(format_args!("replica {id} is Ready, cold: {cold}"));
         if let Some(old) = self.outgoing.pop() {
-            self.replicas.get_mut(&old).into_iter().for_each(|old| old.observed.draining = true);
+            self.replicas.get_mut(&old).into_iter().for_each(|old| old.driver.set_draining());
             self.after(10_000..12_000, Event::Exit(old));
             if !self.outgoing.is_empty() {
                 self.after(0..1000, Event::Start);
@@ -119,11 +116,9 @@ impl World {
         self.after(1..if self.stormy { 2400 } else { 50 }, Event::Answers(id, census));
     }
 
+    /// Has a replica that waits ask its driver again.
     pub(super) fn wake(&mut self, id: usize) {
-        let Some(replica) = self.replicas.get_mut(&id) else { return };
-        replica.rung = true;
-        if replica.step == Step::Asleep {
-            replica.step = Step::ReadTargets;
+        if self.replicas.get_mut(&id).and_then(|replica| replica.asleep_until.take()).is_some() {
             self.after(0..10, Event::Step(id));
         }
     }

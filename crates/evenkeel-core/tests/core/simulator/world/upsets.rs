@@ -45,7 +45,7 @@ impl World {
             Rollout if !self.outgoing.is_empty() || ids.is_empty() => {}
             Rollout => {
                 self.outgoing =
-                    ids.into_iter().filter(|id| !self.replicas[id].observed.draining).collect();
+                    ids.into_iter().filter(|id| !self.replicas[id].is_draining()).collect();
                 self.after(0..1000, Event::Start);
             }
             CrashAll => ids.into_iter().for_each(|id| self.crash(id)),
@@ -65,7 +65,7 @@ impl World {
 
     pub(super) fn crash(&mut self, id: usize) {
         self.say(format_args!("replica {id} crashes"));
-        if self.replicas.remove(&id).is_some_and(|replica| !replica.observed.draining) {
+        if self.replicas.remove(&id).is_some_and(|replica| !replica.is_draining()) {
             self.outgoing.retain(|&old| old != id);
             self.after(0..3000, Event::Start);
         }

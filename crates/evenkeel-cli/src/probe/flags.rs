@@ -1,0 +1,40 @@
+//! The flags that `probe`, `doctor` and `monitor` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use evenkeel_diagnose::Object;
+
+use crate::files;
+
+/// How probes get to a webhook.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Reach {
+    /// How long each probe may take.
+    #[arg(long, default_value = "5s", value_parser = crate::flags::duration, value_name = "DURATION")]
+    pub(super) timeout: Duration,
+    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward
+    /// outside.
+    #[arg(long)]
+    pub(super) direct: bool,
+}
+
+/// Objects with which to test the API server's own route.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Samples {
+    /// Also have the API server call the webhooks, in a dry-run create of the objects in this file.
+    #[arg(long, value_name = "FILE")]
+    sample: Vec<PathBuf>,
+}
+
+impl Samples {
+    pub fn read(&self) -> Result<Vec<Object>> {
+        let objects = files::read_manifests(&self.sample)?;
+        ensure!(
+            self.sample.is_empty() || !objects.is_empty(),
+            "the sample holds no Kubernetes object"
+        );
+        Ok(objects)
+    }
+}

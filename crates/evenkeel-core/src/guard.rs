@@ -1,0 +1,81 @@
+//! The CRD guard: puts a CRD's `caBundle` back inside the very write that drops it.
+//!
+//! The CRD then does not change at all, so its storage is not rebuilt and no conversion fails.
+//! Webhook configurations are exempt from admission, and can only be repaired afterwards.
+
+use base64::prelude::*;
+use serde_json::Value;
+use serde_json::value::to_raw_value;
+
+use crate::patch;
+use crate::pki::Bundle;
+use crate::registration::{Entry, FailurePolicy, MatchCondition, Rule, TargetKind};
+use crate::review::admission::{Remarks, Request};
+use crate::review::{NotAReview, decode};
+
+/// The guard's name as a webhook.
+pub const NAME: &str = "crd-guard.evenkeel.dev";
+/// Where it is served.
+pub const PATH: &str = "/mutate/crd-guard.evenkeel.dev";
+
+const CLIENT_CONFIG: &str = "/spec/conversion/webhook/clientConfig";
+
+/// The guard for `crds`, with no `clientConfig` yet. The API server calls it only for an update that
+/// drops a bundle or puts a placeholder in its place, so a first install, an uninstall and our own
+/// writes never wait for it.
+pub fn entry(crds: &[&str]) -> Entry {
+    let bundle = |object: &str| {
+        format!("{object}.spec.?conversion.?webhook.?clientConfig.?caBundle.orValue('')")
+    };
+    // No certificate is as short as this.
+    let drops = format!("size({}) >= 200 && size({}) < 200", bundle("oldObject"), bundle("object"));
+    let is_own = format!("request.name in {}", Value::from(crds));
+    let crd = TargetKind::Crd.row();
+    let rule = Rule::for_resource(crd.group, "v1", crd.resource);
+    Entry {
+        rules: vec![Rule { operations: vec!["UPDATE".into()], ..rule }],
+        match_conditions: vec![
+            MatchCondition { name: "own-crds".into(), expression: is_own },
+            MatchCondition { name: "drops-bundle".into(), expression: drops },
+        ],
+        // It only saves a repair, and must never stand in the way of a write.
+        failure_policy: Some(FailurePolicy::Ignore),
+        timeout_seconds: Some(2),
+        ..Entry::new(NAME.into())
+    }
+}
+
+/// Gives the `new` CRD the bundle of the `old`, if it has lost that and calls the same server.
+pub fn keep_bundle(old: &Value, new: &mut Value) {
+    if let (Some(old), Some(new)) = (old.pointer(CLIENT_CONFIG), new.pointer_mut(CLIENT_CONFIG))
+        && new.is_object()
+        && same_server(old, new)
+        && holds_a_certificate(old)
+        && !holds_a_certificate(new)
+    {
+        new["caBundle"] = old["caBundle"].clone();
+    }
+}
+
+/// The guard's reply to the review in `body`, for a backend with no handlers. It always admits.
+pub fn review(body: &str) -> Result<Vec<u8>, NotAReview> {
+    let (request, crd) = Request::parse::<Value>(body)?;
+    let patch = crd.ok().and_then(|mut crd| {
+        let old = decode(request.old_object.as_deref()?).ok()?;
+        let before = to_raw_value(&crd).ok()?;
+        keep_bundle(&old, &mut crd);
+        patch::diff(body, &Request::OBJECT, &before, &to_raw_value(&crd).ok()?).ok()
+    });
+    Ok(request.reply(&Ok(patch.unwrap_or_default()), &Remarks::default()))
+}
+
+fn same_server(old: &Value, new: &Value) -> bool {
+    ["/url", "/service/name", "/service/namespace"]
+        .iter()
+        .all(|part| old.pointer(part) == new.pointer(part))
+}
+
+fn holds_a_certificate(config: &Value) -> bool {
+    let pem = config["caBundle"].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    pem.is_some_and(|pem| !Bundle::from_pem(&pem).is_empty())
+}

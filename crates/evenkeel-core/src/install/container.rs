@@ -1,0 +1,83 @@
+//! A replica's container, and the environment variables by which it is set up.
+
+use serde_json::{Value, json};
+
+// Not `EVENKEEL_PORT`: Kubernetes would set that itself beside any Service named `evenkeel`.
+/// The variable for the webhook's address.
+pub const LISTEN: &str = "EVENKEEL_LISTEN";
+/// The variable for the address of probes and metrics.
+pub const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
+/// The variable for the size of the largest review.
+pub const BODY_LIMIT: &str = "EVENKEEL_BODY_LIMIT";
+/// The variable for the pod's name.
+pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
+
+/// The name of the webhook's port in a generated Service.
+pub const PORT_NAME: &str = "webhook";
+
+/// Where the webhook's port answers the readiness probe when `/readyz` there is the backend's.
+pub const PREFIXED_READY_PATH: &str = "/evenkeel/readyz";
+
+/// The `nonroot` user of distroless images.
+pub const USER: u32 = 65532;
+
+/// The two ports of a replica.
+#[derive(Debug, Clone, Copy)]
+pub struct Ports {
+    /// For calls, over TLS.
+    pub webhook: u16,
+    /// For probes and metrics.
+    pub health: u16,
+}
+
+impl Default for Ports {
+    fn default() -> Self {
+        Self { webhook: 9443, health: 8081 }
+    }
+}
+
+/// How the kubelet probes a replica. Each port is a name or a number.
+#[derive(Debug)]
+pub struct Probes<'a> {
+    /// Readiness is probed on the webhook's own port, so that Ready means that this port answers.
+    pub webhook_port: Value,
+    /// Where on that port.
+    pub ready_path: &'a str,
+    /// Liveness is probed here.
+    pub health_port: Value,
+}
+
+/// A container that runs a replica, with its probes and no privileges. It declares no ports yet.
+pub fn hardened(name: &str, image: &str, ports: Ports, probes: Probes<'_>, cpu: &str) -> Value {
+    json!({
+        "name": name,
+        "image": image,
+        "env": [
+            {"name": POD_NAME, "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+            {"name": LISTEN, "value": format!("[::]:{}", ports.webhook)},
+            {"name": HEALTH_LISTEN, "value": format!("[::]:{}", ports.health)},
+        ],
+        "readinessProbe": {
+            "httpGet": {"path": probes.ready_path, "port": probes.webhook_port, "scheme": "HTTPS"},
+            "periodSeconds": 2,
+            "timeoutSeconds": 5,
+        },
+        "livenessProbe": {
+            "httpGet": {"path": "/livez", "port": probes.health_port},
+            "timeoutSeconds": 5,
+        },
+        "resources": {"requests": {"cpu": cpu, "memory": "32Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    })
+}
+
+/// Adds the rest of the `restricted` Pod Security Standard to the `securityContext` of a pod that is
+/// ours, or of our container in someone else's.
+pub fn restrict(context: &mut Value) {
+    context["runAsNonRoot"] = true.into();
+    context["seccompProfile"] = json!({"type": "RuntimeDefault"});
+}

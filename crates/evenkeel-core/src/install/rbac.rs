@@ -1,0 +1,50 @@
+//! The least RBAC: by name wherever Kubernetes allows it.
+
+use serde_json::{Value, json};
+
+use crate::registration::TargetKind;
+use crate::spec::Spec;
+use crate::trust::Authority;
+
+const READ: &[&str] = &["get", "list", "watch"];
+const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
+
+/// The rules of a replica's Role.
+pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
+    let mut rules = Vec::new();
+    if spec.certificates().has_own_root() {
+        // `create` with a name allows only a server-side apply of that name.
+        rules.push(named("", "secrets", &[spec.secret()], &[READ_AND_PATCH, &["create"]].concat()));
+    }
+    rules.extend(
+        spec.certificates().outside_secret().map(|secret| named("", "secrets", &[secret], READ)),
+    );
+    // The names of these two are generated, so no rule can list them.
+    rules.push(json!({
+        "apiGroups": ["discovery.k8s.io"],
+        "resources": ["endpointslices"],
+        "verbs": ["list"],
+    }));
+    rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
+    rules
+}
+
+/// The rules of a replica's ClusterRole.
+pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
+    let writes = spec.certificates().authority != Authority::External { inject: false };
+    let verbs = if writes { READ_AND_PATCH } else { READ };
+    let mut rules = Vec::new();
+    for kind in TargetKind::all() {
+        let of_kind = spec.targets().iter().filter(|target| target.kind == kind);
+        let names: Vec<&str> = of_kind.map(|target| target.name.as_str()).collect();
+        // A rule with no names would grant them all.
+        if !names.is_empty() {
+            rules.push(named(kind.row().group, kind.row().resource, &names, verbs));
+        }
+    }
+    rules
+}
+
+fn named(group: &str, resource: &str, names: &[&str], verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": verbs})
+}

@@ -1,0 +1,121 @@
+//! Replays an edit of parsed values on the raw one.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::align;
+
+/// One RFC 6902 operation.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "op", rename_all = "lowercase")]
+#[expect(missing_docs, reason = "named as in the RFC")]
+pub enum Operation {
+    Add { path: String, value: Value },
+    Replace { path: String, value: Value },
+    Remove { path: String },
+    Move { from: String, path: String },
+}
+
+pub(super) fn member_path(path: &str, key: &str) -> String {
+    format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+pub(super) fn diff_value(
+    patch: &mut Vec<Operation>,
+    path: &str,
+    raw: &Value,
+    before: &Value,
+    after: &Value,
+) {
+    use Value::{Array, Null, Object};
+    match (raw, before, after) {
+        _ if before == after => {}
+        (Object(raw), Object(before), Object(after)) => {
+            diff_members(patch, path, raw, before, after)
+        }
+        // The type saw nothing here, but `raw` may hold fields that it doesn't know.
+        (Object(raw), Null, Object(after)) => diff_members(patch, path, raw, &Map::new(), after),
+        (Array(raw), Array(before), Array(after)) if corresponds(raw, before) => {
+            diff_items(patch, path, raw, before, after);
+        }
+        _ => patch.push(Operation::Replace { path: path.to_owned(), value: without_nulls(after) }),
+    }
+}
+
+pub(super) fn diff_members(
+    patch: &mut Vec<Operation>,
+    path: &str,
+    raw: &Map<String, Value>,
+    before: &Map<String, Value>,
+    after: &Map<String, Value>,
+) {
+    let dropped = before.keys().filter(|key| !after.contains_key(*key));
+    for key in dropped.chain(after.keys()) {
+        let [old, new] = [before, after].map(|map| map.get(key).unwrap_or(&Value::Null));
+        if old == new {
+            continue;
+        }
+        let path = member_path(path, key);
+        match (raw.get(key), new) {
+            (None, Value::Null) => {}
+            (Some(_), Value::Null) => patch.push(Operation::Remove { path }),
+            (None, new) => patch.push(Operation::Add { path, value: without_nulls(new) }),
+            (Some(raw), new) => diff_value(patch, &path, raw, old, new),
+        }
+    }
+}
+
+fn diff_items(
+    patch: &mut Vec<Operation>,
+    path: &str,
+    raw: &[Value],
+    before: &[Value],
+    after: &[Value],
+) {
+    let at = |index: usize| format!("{path}/{index}");
+    let origins = align::origins(before, after);
+    // The items that survive and have yet to reach their place, in their present order.
+    let mut waiting: Vec<usize> = origins.iter().flatten().copied().collect();
+    waiting.sort_unstable();
+    for gone in (0..before.len()).rev() {
+        if waiting.binary_search(&gone).is_err() {
+            patch.push(Operation::Remove { path: at(gone) });
+        }
+    }
+    let mut waiting = std::collections::VecDeque::from(waiting);
+    for (index, (item, origin)) in after.iter().zip(origins).enumerate() {
+        let Some(origin) = origin else {
+            patch.push(Operation::Add { path: at(index), value: without_nulls(item) });
+            continue;
+        };
+        let behind = waiting.partition_point(|&other| other < origin);
+        waiting.remove(behind);
+        if behind > 0 {
+            patch.push(Operation::Move { from: at(index + behind), path: at(index) });
+        }
+        diff_value(patch, &at(index), &raw[origin], &before[origin], item);
+    }
+}
+
+/// Whether each item of `before` is the typed view of the one at its index in `raw`. A set type
+/// sorts and drops items, and then the list can only be replaced whole.
+fn corresponds(raw: &[Value], before: &[Value]) -> bool {
+    let same = |(raw, seen): (&Value, &Value)| match (raw, seen) {
+        (Value::Object(_), Value::Object(_)) => align::may_be_one_item(raw, seen),
+        (Value::Array(_), Value::Array(_)) => true,
+        _ => raw == seen,
+    };
+    raw.len() == before.len() && raw.iter().zip(before).all(same)
+}
+
+/// `value` with no null member at any depth.
+pub fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let set = members.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        scalar => scalar.clone(),
+    }
+}

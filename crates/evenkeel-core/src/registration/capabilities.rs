@@ -1,0 +1,80 @@
+//! What a replica can answer.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::Entry;
+use super::kind::{TargetId, TargetKind};
+
+/// What a backend can answer.
+#[derive(Debug, Clone, Default)]
+pub struct Capabilities {
+    /// The webhooks that it knows by name.
+    pub webhooks: Vec<Served>,
+    /// Whether it takes a call at any other path too, and so cannot tell which are registered amiss.
+    pub takes_any_path: bool,
+}
+
+/// A webhook that a backend serves.
+#[derive(Debug, Clone)]
+pub struct Served {
+    /// Its name. A conversion has the CRD's.
+    pub name: String,
+    /// The kind of object that registers it.
+    pub kind: TargetKind,
+    /// Its URL path.
+    pub path: String,
+    /// The versions that a conversion converts between.
+    pub versions: Vec<String>,
+    /// Whether it is a fault if no rule sends it anything.
+    pub needs_rules: bool,
+}
+
+/// A set of calls that the API server can make.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CallSet {
+    /// URL paths.
+    pub paths: BTreeSet<String>,
+    /// CRD versions, each as `CRD_NAME/VERSION`.
+    pub versions: BTreeSet<String>,
+}
+
+impl CallSet {
+    /// Whether this holds all of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.paths.is_superset(&other.paths) && self.versions.is_superset(&other.versions)
+    }
+}
+
+impl Served {
+    /// The admission webhook that is registered as `entry`. One that fails open is optional.
+    pub fn admission(entry: &Entry, kind: TargetKind, path: &str) -> Self {
+        let (name, needs_rules) = (entry.name.clone(), !entry.fails_open());
+        Self { name, kind, path: path.into(), versions: Vec::new(), needs_rules }
+    }
+}
+
+impl Capabilities {
+    /// Every call that its webhooks answer.
+    pub fn calls(&self) -> CallSet {
+        let mut calls = CallSet::default();
+        for Served { name, path, versions, .. } in &self.webhooks {
+            calls.paths.insert(path.clone());
+            calls.versions.extend(versions.iter().map(|version| format!("{name}/{version}")));
+        }
+        calls
+    }
+
+    /// Whether `target` is a CRD with one version. It has no conversion to register, and is
+    /// watched in case it gains one.
+    pub fn needs_no_entry(&self, target: &TargetId) -> bool {
+        let mut of_kind = self.webhooks.iter().filter(|served| served.kind == target.kind);
+        of_kind.any(|served| served.name == target.name && served.versions.len() == 1)
+    }
+
+    pub(super) fn serves(&self, name: &str, path: &str) -> bool {
+        self.webhooks.iter().any(|served| served.name == name && served.path == path)
+    }
+}

@@ -1,0 +1,208 @@
+//! One webhook of any type: an item of a configuration's `webhooks`, or a CRD's conversion.
+
+#![expect(missing_docs, reason = "named as in the Kubernetes API")]
+
+use std::fmt;
+
+use base64::prelude::*;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::kind::{Layout, TargetKind};
+use super::selector::Selector;
+use crate::pki::Bundle;
+
+/// As it is written, without the API server's defaults.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    pub name: String,
+    pub client_config: ClientConfig,
+    #[serde(alias = "conversionReviewVersions")]
+    pub admission_review_versions: Vec<String>,
+    pub rules: Vec<Rule>,
+    pub failure_policy: Option<FailurePolicy>,
+    pub match_policy: Option<String>,
+    pub side_effects: String,
+    pub timeout_seconds: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reinvocation_policy: Option<String>,
+    #[serde(skip_serializing_if = "Selector::is_empty")]
+    pub namespace_selector: Selector,
+    #[serde(skip_serializing_if = "Selector::is_empty")]
+    pub object_selector: Selector,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_conditions: Vec<MatchCondition>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClientConfig {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<ServiceRef>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub ca_bundle: String,
+}
+
+/// A Service, and the port and path on it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServiceRef {
+    pub namespace: String,
+    pub name: String,
+    port: Option<u16>,
+    path: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rule {
+    pub api_groups: Vec<String>,
+    pub api_versions: Vec<String>,
+    pub resources: Vec<String>,
+    pub operations: Vec<String>,
+    pub scope: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum FailurePolicy {
+    Fail,
+    Ignore,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MatchCondition {
+    pub name: String,
+    pub expression: String,
+}
+
+/// An entry, and where it is in its object, as a JSON pointer.
+#[derive(Debug, Clone)]
+pub struct Placed {
+    pub pointer: String,
+    pub entry: Entry,
+}
+
+/// A field that the API server would not store, and where it is, as a JSON pointer.
+#[derive(Debug, thiserror::Error)]
+#[error("{field}: {cause}")]
+pub struct BadEntry {
+    pub pointer: String,
+    pub field: String,
+    pub cause: String,
+}
+
+impl Entry {
+    /// What we generate unless told otherwise: it fails closed, and has no side effects.
+    pub fn new(name: String) -> Self {
+        Self {
+            name,
+            admission_review_versions: vec!["v1".into()],
+            failure_policy: Some(FailurePolicy::Fail),
+            match_policy: Some("Equivalent".into()),
+            side_effects: "None".into(),
+            ..Self::default()
+        }
+    }
+
+    /// The entries in a target of this kind.
+    pub fn all_in(kind: TargetKind, object: &Value) -> Result<Vec<Placed>, BadEntry> {
+        let field = |pointer: &str| object.pointer(pointer).unwrap_or(&Value::Null);
+        match kind.row().layout {
+            Layout::Single { switch, .. } if field(switch) != "Webhook" => Ok(Vec::new()),
+            Layout::Single { at, .. } => {
+                let mut placed = read(at.into(), field(at))?;
+                placed.entry.name = field("/metadata/name").as_str().unwrap_or_default().into();
+                Ok(vec![placed])
+            }
+            Layout::List(at) => match field(at) {
+                Value::Null => Ok(Vec::new()),
+                Value::Array(items) => (0..)
+                    .zip(items)
+                    .map(|(index, item)| read(format!("{at}/{index}"), item))
+                    .collect(),
+                _ => Err(BadEntry {
+                    pointer: at.into(),
+                    field: at.trim_start_matches('/').into(),
+                    cause: "it must be a list".into(),
+                }),
+            },
+        }
+    }
+
+    /// The API groups in its rules.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().flat_map(|rule| &rule.api_groups).map(String::as_str)
+    }
+
+    /// Whether it says so. The default depends on the version of its object.
+    pub fn fails_open(&self) -> bool {
+        self.failure_policy == Some(FailurePolicy::Ignore)
+    }
+}
+
+fn read(pointer: String, value: &Value) -> Result<Placed, BadEntry> {
+    match serde_path_to_error::deserialize::<_, Option<Entry>>(value) {
+        Ok(entry) => Ok(Placed { pointer, entry: entry.unwrap_or_default() }),
+        Err(error) => {
+            let field = error.path().to_string();
+            let pointer = format!("{pointer}/{}", field.replace(['.', '['], "/").replace(']', ""));
+            Err(BadEntry { pointer, field, cause: error.inner().to_string() })
+        }
+    }
+}
+
+impl ClientConfig {
+    /// Its `caBundle`. `None` means that it has none, and so the system's roots.
+    pub fn bundle(&self) -> Option<Bundle> {
+        let text = self.ca_bundle.replace(['\r', '\n'], "");
+        (!text.is_empty())
+            .then(|| Bundle::from_pem(&BASE64_STANDARD.decode(text).unwrap_or_default()))
+    }
+}
+
+impl ServiceRef {
+    pub fn new(namespace: &str, name: &str, port: u16, path: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), port: Some(port), path: path.into() }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or(443)
+    }
+
+    pub fn path(&self) -> &str {
+        if self.path.is_empty() { "/" } else { &self.path }
+    }
+
+    /// The name that the certificate must have.
+    pub fn host(&self) -> String {
+        service_host(&self.namespace, &self.name)
+    }
+}
+
+impl fmt::Display for ServiceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Rule {
+    /// A rule for one resource, in any scope, with no operation yet.
+    pub fn for_resource(group: &str, version: &str, resource: &str) -> Self {
+        Self {
+            api_groups: vec![group.into()],
+            api_versions: vec![version.into()],
+            resources: vec![resource.into()],
+            operations: Vec::new(),
+            scope: Some("*".into()),
+        }
+    }
+}
+
+/// The name that the API server checks a Service's certificate for.
+pub fn service_host(namespace: &str, service: &str) -> String {
+    format!("{service}.{namespace}.svc")
+}

@@ -1,0 +1,84 @@
+//! What the cluster says that we serve, held against what we do serve.
+
+use std::collections::BTreeMap;
+
+use super::capabilities::{CallSet, Capabilities, Served};
+use super::kind::{TargetId, TargetKind};
+use super::target::{OwnEntry, Registration};
+use crate::text::one_line;
+
+/// What all the targets together register.
+#[derive(Debug, Default, PartialEq)]
+pub struct Registered {
+    /// The calls that the API server may make.
+    pub calls: CallSet,
+    /// Where those differ from what the backend can answer.
+    pub mismatches: Vec<String>,
+    /// Whether any call comes through a Service.
+    pub via_service: bool,
+    /// What is registered at each path.
+    pub paths: BTreeMap<String, RegisteredPath>,
+}
+
+/// What is registered at one path.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RegisteredPath {
+    /// The webhook's name. Those that share a path go by the first one's.
+    pub name: String,
+    /// The kind of object that registers it.
+    pub kind: TargetKind,
+    /// Whether each of them has no side effects, as a conversion must not.
+    pub repeatable: bool,
+}
+
+impl Registered {
+    /// Sums up the targets that exist.
+    pub fn new(targets: &BTreeMap<TargetId, Registration>, capabilities: &Capabilities) -> Self {
+        let (mut this, known) = (Self::default(), capabilities.calls());
+        for (id, registration) in targets {
+            for OwnEntry { entry, path, url, .. } in &registration.entries {
+                this.via_service |= url.is_none();
+                this.calls.paths.insert(path.clone());
+                let first =
+                    RegisteredPath { name: entry.name.clone(), kind: id.kind, repeatable: true };
+                this.paths.entry(path.clone()).or_insert(first).repeatable &=
+                    id.kind == TargetKind::Crd || entry.side_effects == "None";
+                if !capabilities.takes_any_path && !known.paths.contains(path) {
+                    let path = one_line(path, 200);
+                    this.mismatches
+                        .push(format!("{id} registers {path}, which has no handler here"));
+                }
+            }
+            for version in registration.versions.iter().filter(|_| !registration.entries.is_empty())
+            {
+                let name = format!("{}/{version}", id.name);
+                if !capabilities.takes_any_path && !known.versions.contains(&name) {
+                    this.mismatches.push(format!(
+                        "{id} has the version {version}, which has no conversion here"
+                    ));
+                }
+                this.calls.versions.insert(name);
+            }
+        }
+        for served @ Served { name, path, needs_rules, .. } in &capabilities.webhooks {
+            if *needs_rules && is_ruled_out(targets, served) {
+                this.mismatches.push(format!("no rule sends anything to {name} at {path}"));
+            }
+        }
+        this
+    }
+
+    /// Whether calls arrive, but none through a Service, so that there are no peers to see.
+    pub fn is_url_only(&self) -> bool {
+        !self.via_service && !self.calls.paths.is_empty()
+    }
+}
+
+/// Whether configurations of its kind exist and none has rules for it. An absent configuration has
+/// a readiness check of its own.
+fn is_ruled_out(targets: &BTreeMap<TargetId, Registration>, served: &Served) -> bool {
+    let mut of_kind = targets.iter().filter(|(id, _)| id.kind == served.kind).peekable();
+    let exists = of_kind.peek().is_some();
+    let mut entries = of_kind.flat_map(|(_, registration)| &registration.entries);
+    exists && !entries.any(|own| own.path == served.path && !own.entry.rules.is_empty())
+}

@@ -1,0 +1,80 @@
+//! Label selectors.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Labels, by key.
+pub type Labels = BTreeMap<String, String>;
+
+/// A label selector. An empty one selects everything.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    match_labels: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    /// Whether the selector in `value` selects `labels`. One that is absent or invalid does not.
+    pub fn in_json_selects(value: &Value, labels: &Labels) -> bool {
+        Self::deserialize(value).is_ok_and(|selector| selector.selects(labels))
+    }
+
+    /// Leaves out whatever has one of these `values` under `key`.
+    pub fn exclude(&mut self, key: &str, values: Vec<String>) {
+        self.match_expressions.push(Requirement {
+            key: key.into(),
+            operator: Operator::NotIn,
+            values,
+        });
+    }
+
+    /// Whether it has no terms.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+
+    /// Whether every term holds.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.terms(labels).all(|(_, holds)| holds)
+    }
+
+    /// Each term's key, and whether it holds.
+    pub fn terms<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = (&'a str, bool)> {
+        let equal = self
+            .match_labels
+            .iter()
+            .map(|(key, value)| (key.as_str(), labels.get(key) == Some(value)));
+        equal.chain(self.match_expressions.iter().map(|term| {
+            let value = labels.get(&term.key);
+            let listed = value.is_some_and(|value| term.values.contains(value));
+            let holds = match term.operator {
+                Operator::In => listed,
+                Operator::NotIn => !listed,
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            };
+            (term.key.as_str(), holds)
+        }))
+    }
+}

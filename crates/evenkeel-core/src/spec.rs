@@ -1,0 +1,137 @@
+//! What one replica looks after. With a backend, it is all that the runtime is told.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::registration::TargetId;
+use crate::text::{is_dns_label, is_dns_subdomain};
+use crate::trust::Authority;
+
+/// A replica's Services, root Secret, source of certificates and targets, with valid names.
+#[derive(Debug, Clone)]
+pub struct Spec {
+    name: String,
+    services: Vec<String>,
+    secret: String,
+    certificates: CertificateSource,
+    targets: BTreeSet<TargetId>,
+}
+
+/// Where the serving certificate comes from.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct CertificateSource {
+    /// Who issues it.
+    pub authority: Authority,
+    /// Where to read it, if that is or was someone else.
+    pub outside: Option<Outside>,
+}
+
+/// Where another tool keeps a certificate. It is only ever read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outside {
+    /// In the replica's namespace.
+    Secret(String),
+    /// Among the files there.
+    Folder(PathBuf),
+}
+
+/// Why a [`Spec`] cannot work.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum InvalidSpec {
+    #[error("the {role} cannot be called {name:?}: use up to 63 lowercase letters, digits and '-'")]
+    Label { role: &'static str, name: String },
+    #[error("no object can be called {0:?}: use lowercase letters, digits, '-' and '.'")]
+    Name(String),
+    #[error("the Secret {0} cannot be both adopted and ours: name another for the root")]
+    SharedSecret(String),
+    #[error("a replica needs a Service: name one")]
+    NoService,
+}
+
+impl Spec {
+    /// `name` is the operator's, and `secret` the root's. A Service's name may start with a digit,
+    /// which API servers take from 1.36.
+    pub fn new(
+        name: String,
+        services: Vec<String>,
+        secret: String,
+        certificates: CertificateSource,
+        targets: BTreeSet<TargetId>,
+    ) -> Result<Self, InvalidSpec> {
+        if !is_dns_label(&name) {
+            return Err(InvalidSpec::Label { role: "operator", name });
+        }
+        if let Some(name) = services.iter().find(|name| !is_dns_label(name)) {
+            return Err(InvalidSpec::Label { role: "Service", name: name.clone() });
+        }
+        if services.is_empty() {
+            return Err(InvalidSpec::NoService);
+        }
+        let secrets = [secret.as_str()].into_iter().chain(certificates.outside_secret());
+        for name in targets.iter().map(|target| target.name.as_str()).chain(secrets) {
+            if !is_dns_subdomain(name) {
+                return Err(InvalidSpec::Name(name.into()));
+            }
+        }
+        if certificates.has_own_root() && certificates.outside_secret() == Some(&secret) {
+            return Err(InvalidSpec::SharedSecret(secret));
+        }
+        Ok(Self { name, services, secret, certificates, targets })
+    }
+
+    /// The operator's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The Services that lead to the replica, in its namespace. There is at least one.
+    pub fn services(&self) -> &[String] {
+        &self.services
+    }
+
+    /// The root Secret's name, whether or not there is to be a root.
+    pub fn secret(&self) -> &str {
+        &self.secret
+    }
+
+    /// Where the serving certificate comes from.
+    pub fn certificates(&self) -> &CertificateSource {
+        &self.certificates
+    }
+
+    /// The objects whose `caBundle` must trust the replica, as far as they are known at its start.
+    pub fn targets(&self) -> &BTreeSet<TargetId> {
+        &self.targets
+    }
+}
+
+impl CertificateSource {
+    /// Our own root, taking over from the certificate in `secret`.
+    pub fn adopting(secret: String) -> Self {
+        Self { authority: Authority::Adopting, outside: Some(Outside::Secret(secret)) }
+    }
+
+    /// Someone else's certificate. Unless its CA is to be injected, the replica writes nothing.
+    pub fn external(outside: Outside, inject: bool) -> Self {
+        Self { authority: Authority::External { inject }, outside: Some(outside) }
+    }
+
+    /// Whether there is a root Secret.
+    pub fn has_own_root(&self) -> bool {
+        !matches!(self.authority, Authority::External { .. })
+    }
+
+    /// The other tool's Secret.
+    pub fn outside_secret(&self) -> Option<&str> {
+        match &self.outside {
+            Some(Outside::Secret(name)) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+/// The usual name of the root Secret.
+pub fn root_secret_of(name: &str) -> String {
+    format!("{name}-root")
+}

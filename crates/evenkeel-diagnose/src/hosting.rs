@@ -1,0 +1,130 @@
+//! What stands behind a webhook: its Service, and the workloads that the Service selects.
+
+use evenkeel_core::registration::{Labels, Selector, ServiceRef};
+use serde_json::Value;
+
+use crate::inventory::{Inventory, nearest};
+use crate::object::{Object, items};
+use crate::webhook::Webhook;
+
+/// What stands behind one webhook.
+pub struct Hosting<'a> {
+    /// How the webhook names its Service.
+    pub reference: &'a ServiceRef,
+    /// The Service.
+    pub service: &'a Object,
+    /// What the Service selects.
+    pub workloads: Vec<Workload<'a>>,
+}
+
+/// A Deployment, StatefulSet or DaemonSet.
+pub struct Workload<'a> {
+    /// The object.
+    pub object: &'a Object,
+    /// Its pods' labels.
+    pub labels: Labels,
+}
+
+impl<'a> Hosting<'a> {
+    /// The hosting of `webhook`, if it has a Service that is in `inventory`.
+    pub fn of(webhook: &'a Webhook, inventory: &'a Inventory) -> Option<Self> {
+        let (reference, service) = (webhook.service()?, inventory.service_of(webhook)?);
+        let selector = service.labels("/spec/selector");
+        let pod_labels = |object: &Object| object.labels("/spec/template/metadata/labels");
+        let selected = |object: &&Object| {
+            let labels = pod_labels(object);
+            !selector.is_empty()
+                && selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+        };
+        let kinds = ["Deployment", "StatefulSet", "DaemonSet"].into_iter();
+        let objects =
+            kinds.flat_map(|kind| inventory.all(kind, &reference.namespace)).filter(selected);
+        let workloads = nearest(objects, webhook)
+            .into_iter()
+            .map(|object| Workload { object, labels: pod_labels(object) });
+        Some(Self { reference, service, workloads: workloads.collect() })
+    }
+
+    /// The port on the pods, by number or name, that the webhook's port leads to.
+    pub fn target_port(&self) -> Option<&'a Value> {
+        let port = self.service.service_port(self.reference.port())?;
+        Some(port.get("targetPort").unwrap_or(&port["port"]))
+    }
+}
+
+impl Object {
+    /// A Service's entry for the TCP port `number`.
+    pub fn service_port(&self, number: u16) -> Option<&Value> {
+        let is_tcp =
+            |port: &Value| port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP");
+        self.items("/spec/ports").iter().find(|port| port["port"] == number && is_tcp(port))
+    }
+}
+
+impl<'a> Workload<'a> {
+    /// Its pods' spec.
+    pub fn pod(&self) -> &'a Value {
+        self.object.at("/spec/template/spec")
+    }
+
+    /// Its containers, with the init containers that keep running.
+    pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        let sidecars = items(&self.pod()["initContainers"])
+            .iter()
+            .filter(|init| init["restartPolicy"] == "Always");
+        items(&self.pod()["containers"]).iter().chain(sidecars)
+    }
+
+    /// Whether a label selector, such as a policy's, selects its pods.
+    pub fn is_selected_by(&self, selector: &Value) -> bool {
+        Selector::in_json_selects(selector, &self.labels)
+    }
+
+    /// Whether a NetworkPolicy limits what reaches its pods.
+    pub fn is_isolated_by(&self, policy: &Object) -> bool {
+        let (types, selector) = (policy.items("/spec/policyTypes"), policy.at("/spec/podSelector"));
+        (types.is_empty() || types.contains(&"Ingress".into()))
+            && (selector.is_null() || self.is_selected_by(selector))
+    }
+
+    /// Whether an ingress `rule` covers the TCP port with this number, or with this name.
+    pub fn admits(rule: &Value, number: Option<u64>, name: Option<&str>) -> bool {
+        let covers = |port: &Value| {
+            let start = &port["port"];
+            let end = port["endPort"].as_u64().or(start.as_u64());
+            let in_range = start.is_u64() && (start.as_u64()..=end).contains(&number);
+            port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
+                && (start.is_null() || in_range || (name.is_some() && start.as_str() == name))
+        };
+        items(&rule["ports"]).is_empty() || items(&rule["ports"]).iter().any(covers)
+    }
+
+    /// The ports that its containers declare.
+    pub fn ports(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
+        self.containers().flat_map(|container| items(&container["ports"]))
+    }
+
+    /// The declared port with this number or name.
+    pub fn port(&self, target: &Value) -> Option<&'a Value> {
+        self.ports().find(|port| port["containerPort"] == *target || port["name"] == *target)
+    }
+
+    /// The fewest replicas that it is meant to have. A DaemonSet's depend on the cluster.
+    pub fn replicas(&self, inventory: &Inventory, namespace: &str) -> Option<u64> {
+        let object = self.object;
+        let scales_it = |scaler: &&Object| {
+            (scaler.text("/spec/scaleTargetRef/kind"), scaler.text("/spec/scaleTargetRef/name"))
+                == (object.kind(), object.name())
+        };
+        let scaler = inventory.all("HorizontalPodAutoscaler", namespace).find(scales_it);
+        let count =
+            scaler.map_or(object.at("/spec/replicas"), |scaler| scaler.at("/spec/minReplicas"));
+        (object.kind() != "DaemonSet").then(|| count.as_u64().unwrap_or(1))
+    }
+}
+
+/// The ServiceAccount of a pod's spec.
+pub fn account_of(pod: &Value) -> &str {
+    let names = ["serviceAccountName", "serviceAccount"].into_iter();
+    names.filter_map(|key| pod[key].as_str()).find(|name| !name.is_empty()).unwrap_or("default")
+}

@@ -1,0 +1,142 @@
+//! The changes so far, and what the user is told of them.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::manifest::Edits;
+use crate::object::Object;
+
+pub(super) struct Draft<'a> {
+    /// The whole input.
+    pub objects: &'a [Arc<Object>],
+    indexes: HashMap<*const Object, usize>,
+    edits: Edits,
+    changes: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// What to do to the input.
+#[derive(Debug)]
+pub struct Injection {
+    /// The changes.
+    pub edits: Edits,
+    /// A line about each, and then the warnings.
+    pub notes: Vec<String>,
+}
+
+/// One reason why the input cannot be injected. It names an object and the way forward.
+#[derive(Debug, Clone, Default, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub(super) String);
+
+/// Every such reason.
+#[derive(Debug)]
+pub struct Refusals(pub Vec<Refusal>);
+
+impl<'a> Draft<'a> {
+    pub fn new(objects: &'a [Arc<Object>]) -> Self {
+        let indexes = objects.iter().enumerate().map(|(at, object)| (Arc::as_ptr(object), at));
+        Self {
+            objects,
+            indexes: indexes.collect(),
+            edits: Edits::default(),
+            changes: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The value of an object of the input, to change as `what` says.
+    pub fn change(&mut self, object: &Object, what: impl Display) -> &mut Value {
+        note(&mut self.changes, format!("{}: {what}", object.reference()));
+        self.edits.changed.entry(self.index(object)).or_insert_with(|| object.value.clone())
+    }
+
+    /// Adds `new` ahead of an object of the input, unless the input has one of that name.
+    pub fn add(&mut self, ahead_of: &Object, new: Value) -> Result<(), Refusal> {
+        let new = Object::live(new);
+        let is_it = |old: &&Arc<Object>| {
+            (old.kind(), old.name()) == (new.kind(), new.name())
+                && ["", new.namespace()].contains(&old.namespace())
+        };
+        if let Some(old) = self.objects.iter().find(is_it) {
+            return Err(refusal(old, "", "the sidecar needs this name: rename or remove it"));
+        }
+        note(&mut self.changes, format!("{}: added", new.reference()));
+        self.edits.before.entry(self.index(ahead_of)).or_default().push(new.value);
+        Ok(())
+    }
+
+    pub fn warn(&mut self, warning: impl Display) {
+        note(&mut self.warnings, format!("warning: {warning}"));
+    }
+
+    pub fn finish(self) -> Injection {
+        Injection { edits: self.edits, notes: [self.changes, self.warnings].concat() }
+    }
+
+    fn index(&self, object: &Object) -> usize {
+        self.indexes[&std::ptr::from_ref(object)]
+    }
+}
+
+impl Refusals {
+    pub(super) fn unless_empty(refusals: Vec<Refusal>) -> Result<(), Self> {
+        let mut distinct = Vec::new();
+        refusals.into_iter().for_each(|refusal| note(&mut distinct, refusal));
+        if distinct.is_empty() { Ok(()) } else { Err(Self(distinct)) }
+    }
+}
+
+impl From<Refusal> for Refusals {
+    fn from(refusal: Refusal) -> Self {
+        Self(vec![refusal])
+    }
+}
+
+/// A refusal over the field at `pointer`, with its file and line.
+pub(super) fn refusal(object: &Object, pointer: &str, cause: impl Display) -> Refusal {
+    Refusal(object.refuse(pointer, format!("{}: {cause}", object.reference())).to_string())
+}
+
+/// The member `key`, which is made a map if it is anything else.
+pub(super) fn map<'v>(value: &'v mut Value, key: &str) -> &'v mut Value {
+    if !value[key].is_object() {
+        value[key] = Value::Object(Default::default());
+    }
+    &mut value[key]
+}
+
+/// Appends to the list `key` of a map.
+pub(super) fn push(value: &mut Value, key: &str, item: Value) {
+    match &mut value[key] {
+        Value::Array(items) => items.push(item),
+        other => *other = vec![item].into(),
+    }
+}
+
+/// The maps in the list at `pointer`.
+pub(super) fn maps<'v>(value: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> {
+    let list = value.pointer_mut(pointer).and_then(Value::as_array_mut);
+    list.into_iter().flatten().filter(|item| item.is_object())
+}
+
+/// Sets the member `key` of the map at `pointer`.
+pub(super) fn set(value: &mut Value, pointer: &str, key: &str, new: impl Into<Value>) {
+    if let Some(members) = value.pointer_mut(pointer).and_then(Value::as_object_mut) {
+        members.insert(key.into(), new.into());
+    }
+}
+
+/// Takes `key` out of the map at `pointer`.
+pub(super) fn remove(value: &mut Value, pointer: &str, key: &str) {
+    value.pointer_mut(pointer).and_then(Value::as_object_mut).map(|members| members.remove(key));
+}
+
+fn note<T: PartialEq>(notes: &mut Vec<T>, note: T) {
+    if !notes.contains(&note) {
+        notes.push(note);
+    }
+}

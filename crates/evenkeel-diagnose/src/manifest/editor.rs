@@ -1,0 +1,158 @@
+//! Changes some objects of a file, and leaves the rest of its bytes alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::read::{decode, documents, json_parts, read, unpack};
+use super::splice;
+use super::splice::{BOM, is_start};
+use super::yaml::Problem;
+use crate::object::{BadInput, Object};
+
+/// A file of manifests, open for editing.
+#[derive(Debug)]
+pub struct Editor {
+    /// Its objects, in order.
+    pub objects: Vec<Arc<Object>>,
+    parts: Vec<Part>,
+    is_json: bool,
+    has_bom: bool,
+}
+
+/// The text of one document.
+#[derive(Debug)]
+struct Part {
+    text: String,
+    /// More than one only where a bare CR ends the lines.
+    values: Vec<Value>,
+    /// One for each of its objects.
+    places: Vec<Place>,
+}
+
+/// Which of a part's values holds an object, and where in that it is.
+#[derive(Debug)]
+struct Place {
+    document: usize,
+    pointer: String,
+}
+
+/// What to do to a file, by the index of each object.
+#[derive(Debug, Default)]
+pub struct Edits {
+    /// The objects that change.
+    pub changed: BTreeMap<usize, Value>,
+    /// New objects, to go before the document that holds that one.
+    pub before: BTreeMap<usize, Vec<Value>>,
+}
+
+impl Editor {
+    /// Reads a file as [`read`] does.
+    pub fn open(file: &str, bytes: &[u8]) -> Result<Self, BadInput> {
+        let objects: Vec<_> = read(file, bytes)?.into_iter().map(Arc::new).collect();
+        let refuse = |problem: Problem| problem.in_file(file);
+        let text = &*decode(bytes).map_err(refuse)?;
+        let json = json_parts(text);
+        let is_json = json.is_some();
+        let mut parts = Vec::new();
+        for text in json.unwrap_or_else(|| yaml_parts(text)) {
+            let mut part = Part { text: text.to_owned(), values: Vec::new(), places: Vec::new() };
+            for (index, document) in documents(text).map_err(refuse)?.into_iter().enumerate() {
+                part.values.push(document.value.clone());
+                let mut within = Vec::new();
+                unpack(document, &mut within)?;
+                part.places.extend(
+                    within
+                        .into_iter()
+                        .map(|object| Place { document: index, pointer: object.place }),
+                );
+            }
+            parts.push(part);
+        }
+        Ok(Self {
+            objects,
+            parts,
+            is_json,
+            has_bom: encoding_rs::Encoding::for_bom(bytes).is_some(),
+        })
+    }
+
+    /// The file with `edits`, as UTF-8.
+    pub fn render(&self, edits: &Edits) -> String {
+        let mut output = String::from_iter(self.has_bom.then_some(BOM));
+        let mut first = 0;
+        for part in &self.parts {
+            let own = first..first + part.places.len();
+            let same_endings = |text: String| match part.text.contains("\r\n") {
+                true => text.replace('\n', "\r\n"),
+                false => text,
+            };
+            let added = edits.before.range(own.clone()).flat_map(|(_, objects)| objects);
+            let mut added: String = added.map(|object| self.print(object)).collect();
+            if !added.is_empty() && !self.is_json && !part.text.lines().any(is_start) {
+                added += "---\n";
+            } else if !added.is_empty() && part.text.starts_with('%') {
+                added += "...\n";
+            }
+            output += &same_endings(added);
+            let mut values = None;
+            for (index, object) in edits.changed.range(own.clone()) {
+                let Place { document, pointer } = &part.places[index - first];
+                let values = values.get_or_insert_with(|| part.values.clone());
+                if let Some(old) = values[*document].pointer_mut(pointer) {
+                    old.clone_from(object);
+                }
+            }
+            match values {
+                Some(values) => output += &same_endings(self.rewrite(part, &values)),
+                None => output += &part.text,
+            }
+            first = own.end;
+        }
+        output
+    }
+
+    fn rewrite(&self, part: &Part, values: &[Value]) -> String {
+        let text = part.text.replace("\r\n", "\n").replace(BOM, "");
+        if let ([old], [new], false) = (&part.values[..], values, self.is_json)
+            && let Some(spliced) = splice::document(&text, old, new).filter(|text| says(text, new))
+        {
+            return spliced;
+        }
+        values.iter().filter(|value| !value.is_null()).map(|value| self.print(value)).collect()
+    }
+
+    fn print(&self, value: &Value) -> String {
+        if self.is_json {
+            return format!("\n{value:#}\n");
+        }
+        // JSON is YAML too, and quotes everything.
+        let yaml = serde_saphyr::to_string(value).ok().filter(|text| says(text, value));
+        format!("---\n{}", yaml.unwrap_or_else(|| format!("{value:#}\n")))
+    }
+}
+
+/// Whether kubectl reads `text` as `value`.
+fn says(text: &str, value: &Value) -> bool {
+    let expected = evenkeel_core::patch::without_nulls(value);
+    documents(text).is_ok_and(|read| matches!(&read[..], [only] if only.value == expected))
+}
+
+/// A marker at the start of a line is always one, even in a block of text.
+fn yaml_parts(text: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    // Directives belong to the marker that follows them.
+    let mut in_directives = false;
+    for line in text.split_inclusive('\n') {
+        let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
+        if (is_start(line) || is_directive) && !in_directives {
+            parts.push(&text[start..at]);
+            start = at;
+        }
+        in_directives = is_directive || (in_directives && !is_start(line));
+        at += line.len();
+    }
+    parts.push(&text[start..]);
+    parts
+}

@@ -1,0 +1,202 @@
+//! YAML as kubectl reads it, with line numbers and within limits.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, Location, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned,
+    UserMessageFormatter,
+};
+
+use crate::object::{BadInput, Object};
+
+/// The deepest CRD schemas nest about 50 levels.
+const MAX_DEPTH: usize = 200;
+
+/// How much text one file may come to, once its aliases are expanded.
+const MAX_TEXT: usize = 192 << 20;
+
+/// Lines are kept this deep: enough for a webhook's `caBundle` inside a `List`.
+const LINE_DEPTH: usize = 7;
+
+/// A line, and what is wrong there.
+pub(super) struct Problem {
+    pub line: usize,
+    pub cause: String,
+}
+
+impl Problem {
+    pub fn in_file(self, file: &str) -> BadInput {
+        BadInput { place: file.to_owned(), line: Some(self.line), cause: self.cause }
+    }
+}
+
+pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
+    let documents: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options())
+        .map_err(|error| explain(&error))?;
+    let object = |document: Spanned<Node>| {
+        let mut reader =
+            Reader { text, lines: BTreeMap::from([(String::new(), line_of(&document))]) };
+        let value = reader.value(document, "", LINE_DEPTH);
+        Object { value, lines: reader.lines, ..Object::default() }
+    };
+    Ok(documents.into_iter().map(object).collect())
+}
+
+/// kubectl follows YAML 1.1, where `no` is false and `0644` is octal, and lets the last of two equal
+/// keys win. The file's size already bounds what is written out, so the limits are on what is not.
+fn options() -> Options {
+    serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        ignore_binary_tag_for_string: true,
+        with_snippet: false,
+        emit_comments: false,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_total_scalar_bytes: MAX_TEXT,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_documents: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+    }
+}
+
+fn explain(error: &Error) -> Problem {
+    let line = error.location().map_or(1, |location| location.line() as usize);
+    Problem { line, cause: cause_of(error) }
+}
+
+fn cause_of(error: &Error) -> String {
+    match error {
+        Error::AliasError { error, .. } => cause_of(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            format!("this nests deeper than the limit of {MAX_DEPTH} levels")
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            "its aliases expand past the limit: write out what they stand for".into()
+        }
+        Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
+            "this alias has no finished anchor before it".into()
+        }
+        _ => format!("this is not valid YAML: {}", UserMessageFormatter.format_message(error)),
+    }
+}
+
+fn line_of<T>(spanned: &Spanned<T>) -> usize {
+    spanned.referenced.line() as usize
+}
+
+/// A value whose every part knows where it was written.
+enum Node {
+    Scalar(Value),
+    /// A number that JSON cannot hold, such as the commit `5e81234`. kubectl takes it as text.
+    TooLarge,
+    List(Vec<Spanned<Node>>),
+    Map(Vec<(Spanned<String>, Spanned<Node>)>),
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    /// By JSON pointer.
+    lines: BTreeMap<String, usize>,
+}
+
+impl Reader<'_> {
+    /// Drops null members, and notes the lines of the next `levels` below `pointer`.
+    fn value(&mut self, node: Spanned<Node>, pointer: &str, levels: usize) -> Value {
+        let text = self.text;
+        let mut descend = |step: &str, line: usize, child| {
+            if levels == 0 {
+                return self.value(child, "", 0);
+            }
+            // No field that a finding points at has a long name, and each line's entry copies its path.
+            let pointer = format!("{pointer}/{step:.40}");
+            self.lines.entry(pointer.clone()).or_insert(line);
+            self.value(child, &pointer, levels - 1)
+        };
+        match node.value {
+            Node::TooLarge => written_at(text, node.defined).into(),
+            Node::Scalar(value) => value,
+            Node::List(items) => (items.into_iter().enumerate())
+                .map(|(index, item)| descend(&index.to_string(), line_of(&item), item))
+                .collect(),
+            Node::Map(entries) => {
+                let mut members = Map::new();
+                for (key, child) in entries {
+                    let value = descend(&key.value, line_of(&key), child);
+                    members.insert(key.value, value);
+                }
+                members.retain(|_, value| !value.is_null());
+                members.into()
+            }
+        }
+    }
+}
+
+fn written_at(text: &str, location: Location) -> &str {
+    let span = location.span();
+    let (start, length) = (span.byte_offset().unwrap_or(0), span.byte_len().unwrap_or(0));
+    text.get(start as usize..(start + length) as usize).unwrap_or_default()
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(yaml: D) -> Result<Self, D::Error> {
+        yaml.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+impl<'de> Visitor<'de> for NodeVisitor {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value that JSON can hold")
+    }
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
+        Ok(Node::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
+        Ok(Node::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
+        Ok(Node::Scalar(value.into()))
+    }
+
+    /// kubectl sends 443.0 as 443.
+    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
+        if !value.is_finite() {
+            return Ok(Node::TooLarge);
+        }
+        let is_whole = value.fract() == 0.0 && value.abs() < 1e15;
+        Ok(Node::Scalar(if is_whole { (value as i64).into() } else { value.into() }))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
+        Ok(Node::Scalar(value.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+        let items = std::iter::from_fn(|| list.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+        let entries = std::iter::from_fn(|| map.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Node::Map)
+    }
+}

@@ -1,0 +1,107 @@
+//! A Kubernetes object, and where it came from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use evenkeel_core::registration::Labels;
+use serde_json::Value;
+
+/// An object from a file or a cluster. It has no null members.
+#[derive(Debug, Clone, Default)]
+pub struct Object {
+    /// The object.
+    pub value: Value,
+    /// Its file, if it came from one.
+    pub file: Option<Arc<str>>,
+    /// The lines of its outer fields, by JSON pointer.
+    pub(crate) lines: BTreeMap<String, usize>,
+    /// Where it is in its document, which may be a list, as a JSON pointer.
+    pub(crate) place: String,
+}
+
+/// Input that cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{place}{}: {cause}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct BadInput {
+    /// The file, or the object.
+    pub place: String,
+    /// The line in the file.
+    pub line: Option<usize>,
+    /// What is wrong, and the way out.
+    pub cause: String,
+}
+
+impl Object {
+    /// An object that was read from a cluster.
+    pub fn live(value: Value) -> Self {
+        Self { value, ..Self::default() }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    /// Its API group, which is empty for the core one.
+    pub fn group(&self) -> &str {
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    /// Its namespace, or nothing if it names none.
+    pub fn namespace(&self) -> &str {
+        self.text("/metadata/namespace")
+    }
+
+    /// The value at a JSON pointer, or null.
+    pub fn at(&self, pointer: &str) -> &Value {
+        self.value.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    /// The string at a JSON pointer, or nothing.
+    pub fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+
+    /// The items of the list at a JSON pointer.
+    pub fn items(&self, pointer: &str) -> &[Value] {
+        items(self.at(pointer))
+    }
+
+    /// The string map at a JSON pointer.
+    pub fn labels(&self, pointer: &str) -> Labels {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let members = self.at(pointer).as_object().into_iter().flatten();
+        members.map(|(key, value)| (key.clone(), text(value))).collect()
+    }
+
+    /// As kubectl takes it: `kind/name`.
+    pub fn reference(&self) -> String {
+        format!("{}/{}", self.kind().to_lowercase(), self.name())
+    }
+
+    /// The line of the field at `pointer`, or of the nearest field around it.
+    pub fn line_of(&self, mut pointer: &str) -> Option<usize> {
+        loop {
+            if let Some(&line) = self.lines.get(pointer) {
+                return Some(line);
+            }
+            pointer = pointer.rsplit_once('/')?.0;
+        }
+    }
+
+    /// An error about the field at `pointer`.
+    pub fn refuse(&self, pointer: &str, cause: impl Into<String>) -> BadInput {
+        let place = self.file.as_deref().map_or_else(|| self.reference(), str::to_owned);
+        BadInput { place, line: self.line_of(pointer), cause: cause.into() }
+    }
+}
+
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

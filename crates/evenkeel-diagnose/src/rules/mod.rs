@@ -1,0 +1,14 @@
+//! The rules that turn an inventory into findings.
+
+mod bundle;
+mod case;
+mod cycle;
+mod deadlock;
+mod examine;
+mod live;
+mod needs;
+mod reach;
+mod workload;
+
+pub use examine::lint;
+pub use live::{BundleWrite, Evidence, diagnose};

@@ -1,0 +1,34 @@
+//! One replica of a webhook server: it keeps itself trusted, is Ready only when it should be, and
+//! drains before it leaves.
+//!
+//! A [`Replica`] is told two things: a [`Spec`](evenkeel_core::spec::Spec) of what it looks after, and
+//! a [`Backend`] that answers its calls. Programs should depend on the `evenkeel` crate. This one is
+//! shared between evenkeel's own crates, and is not a stable interface.
+
+pub mod api;
+mod backend;
+mod census;
+mod error;
+mod lifecycle;
+pub mod metrics;
+mod progress;
+mod replica;
+pub mod reply;
+mod server;
+mod settings;
+#[cfg(unix)]
+mod signals;
+mod time_limit;
+pub mod tls;
+mod trust;
+mod view;
+
+pub use backend::{Backend, Call};
+pub use census::REPORT_PATH;
+pub use error::{Error, root_cause};
+pub use progress::DrainProgress;
+pub use replica::Replica;
+pub use settings::Settings;
+#[cfg(unix)]
+pub use signals::Signals;
+pub use time_limit::TimeLimit;

@@ -1,0 +1,4 @@
+//! Carries out the decisions on when a replica is Ready, and when it may leave.
+
+pub mod drain;
+pub mod readiness;

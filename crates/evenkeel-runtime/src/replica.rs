@@ -1,0 +1,180 @@
+//! Starts a replica's tasks, and hands each what it uses. None of them knows of this module.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::install::container::{HEALTH_LISTEN, LISTEN};
+use evenkeel_core::registration::TargetId;
+use evenkeel_core::spec::Spec;
+use kube::Client;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use crate::backend::Backend;
+use crate::census::CensusTaker;
+use crate::error::Error;
+use crate::lifecycle::{drain, readiness};
+use crate::metrics::Metrics;
+use crate::progress::DrainProgress;
+use crate::server::listener::Listener;
+use crate::server::probes::{HealthPort, Probes};
+use crate::server::router::Router;
+use crate::server::service::Port;
+use crate::server::shedding::Heartbeat;
+use crate::settings::Settings;
+use crate::tls;
+use crate::tls::Presented;
+use crate::trust::keeper::{Channels, Keeper};
+use crate::trust::reporter::Reporter;
+
+/// How long past the drain's deadline the last calls may take. With the default deadline this ends
+/// inside the default grace period.
+const LAST_CALLS: Duration = Duration::from_secs(4);
+
+/// A replica whose ports are open. Nothing is served or written until it [runs](Self::run).
+pub struct Replica {
+    spec: Spec,
+    settings: Settings,
+    client: Client,
+    webhook: Listener,
+    health: Listener,
+    metrics: Arc<Metrics>,
+    drain: DrainProgress,
+    targets: watch::Sender<BTreeSet<TargetId>>,
+}
+
+impl Replica {
+    /// Opens the ports.
+    pub fn bind(spec: Spec, settings: Settings, client: Client) -> Result<Self, Error> {
+        settings.check()?;
+        Ok(Self {
+            webhook: Listener::bind(settings.listen, LISTEN)?,
+            health: Listener::bind(settings.health_listen, HEALTH_LISTEN)?,
+            metrics: Arc::new(Metrics::new()),
+            drain: DrainProgress::default(),
+            targets: watch::Sender::new(spec.targets().clone()),
+            spec,
+            settings,
+            client,
+        })
+    }
+
+    /// Where webhooks are served.
+    pub fn address(&self) -> SocketAddr {
+        self.webhook.address
+    }
+
+    /// Where probes and metrics are served.
+    pub fn health_address(&self) -> SocketAddr {
+        self.health.address
+    }
+
+    /// Where a backend counts its calls.
+    pub fn metrics(&self) -> &Arc<Metrics> {
+        &self.metrics
+    }
+
+    /// Its drain, for a backend that must wait on that.
+    pub fn drain(&self) -> &DrainProgress {
+        &self.drain
+    }
+
+    /// Its targets, which start as the spec's. A clone can change them while the replica runs.
+    pub fn targets(&self) -> &watch::Sender<BTreeSet<TargetId>> {
+        &self.targets
+    }
+
+    /// Serves until `shutdown` completes, and drains. The health port then stays open until `linger`
+    /// completes.
+    pub async fn run(
+        self,
+        backend: Arc<dyn Backend>,
+        shutdown: impl Future<Output = ()>,
+        linger: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let Self { spec, settings, client, webhook, health, metrics, drain: progress, targets } =
+            self;
+        let (namespace, started) = (settings.namespace_for(&client).to_owned(), Instant::now());
+        let (capabilities, presented) =
+            (Arc::new(backend.capabilities()), Arc::<Presented>::default());
+        let cannot_start = |error: rustls::Error| Error::Start(error.to_string());
+        let acceptor = tls::acceptor(presented.clone()).map_err(cannot_start)?;
+        let connector = Arc::new(tls::unverified_client().map_err(cannot_start)?).into();
+        tracing::info!(webhooks = %webhook.address, health = %health.address, "listening");
+
+        // Dropping the set ends these, also when the caller drops this future.
+        let mut tasks = JoinSet::new();
+        let (view, trust) = watch::channel(Default::default());
+        let census_taker = CensusTaker {
+            client: client.clone(),
+            tls: connector,
+            namespace: namespace.clone(),
+            services: spec.services().to_vec(),
+            own_name: settings.pod_name.clone(),
+            own_port: webhook.address.port(),
+            trust: trust.clone(),
+            started,
+        };
+        let peers = census_taker.spawn(&mut tasks);
+        let channels = Channels {
+            targets: targets.subscribe(),
+            peers: peers.clone(),
+            drain: progress.clone(),
+            presented,
+            view,
+            reporter: Reporter::new(&spec, &settings, client.clone(), metrics.clone()),
+        };
+        tasks.spawn(
+            Keeper::new(spec, &settings, capabilities.clone(), client, channels).run(started),
+        );
+        let (judged, verdict) = watch::channel(Default::default());
+        tasks.spawn(readiness::judge(
+            trust.clone(),
+            backend.conditions(),
+            peers.clone(),
+            started,
+            judged,
+        ));
+        let heartbeat = Arc::new(Heartbeat::new());
+        tasks.spawn(heartbeat.clone().keep());
+        tasks.spawn(backend.clone().maintain());
+
+        let probes = Probes {
+            capabilities,
+            trust: trust.clone(),
+            verdict: verdict.clone(),
+            drain: progress.clone(),
+        };
+        let router =
+            Router::new(backend.clone(), probes.clone(), metrics.clone(), heartbeat, &settings);
+        let port = |service, tls| Port {
+            service,
+            tls,
+            connection_age: settings.connection_age,
+            drain: progress.clone(),
+        };
+        let health_port = port(Arc::new(HealthPort { probes, metrics, backend }), None);
+        tasks.spawn(health.serve(health_port, CancellationToken::new()));
+        let (closing, mut serving) = (CancellationToken::new(), JoinSet::new());
+        serving.spawn(webhook.serve(port(Arc::new(router), Some(acceptor)), closing.clone()));
+
+        tokio::select! {
+            () = shutdown => {}
+            // These never end by themselves. A replica that has lost one must not look healthy.
+            Some(Err(error)) = tasks.join_next() => return Err(Error::Stopped(error.to_string())),
+        }
+        let deadline = Instant::now() + settings.drain.deadline + LAST_CALLS;
+        drain::drain(settings.drain, &progress, &verdict, &trust, &peers, started).await;
+        closing.cancel();
+        if timeout_at(deadline, serving.join_next()).await.is_err() {
+            tracing::warn!("some connections were still busy at the deadline");
+        }
+        progress.end();
+        linger.await;
+        Ok(())
+    }
+}

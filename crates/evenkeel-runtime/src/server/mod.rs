@@ -1,0 +1,9 @@
+//! The two ports: connections, limits, probes, and the way from a request to the backend.
+
+mod body;
+mod connection;
+pub mod listener;
+pub mod probes;
+pub mod router;
+pub mod service;
+pub mod shedding;

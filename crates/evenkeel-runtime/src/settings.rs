@@ -1,0 +1,120 @@
+//! The settings of one running replica, and their environment variables.
+
+use std::env;
+use std::env::VarError;
+use std::fmt::Display;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use evenkeel_core::drain::Timing;
+use evenkeel_core::install::container::{BODY_LIMIT, HEALTH_LISTEN, LISTEN, POD_NAME, Ports};
+use evenkeel_core::text::{is_dns_label, parse_duration};
+use evenkeel_core::trust::Lifetimes;
+use kube::Client;
+
+use crate::error::Error;
+
+const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 3600);
+
+/// The settings of one running replica.
+#[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "the library describes each, for its users")]
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub health_listen: SocketAddr,
+    pub namespace: Option<String>,
+    pub pod_name: String,
+    pub body_limit: usize,
+    pub call_limit: usize,
+    pub connection_age: Duration,
+    pub drain: Timing,
+    pub lifetimes: Lifetimes,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv6Addr::UNSPECIFIED, Ports::default().webhook).into(),
+            health_listen: (Ipv6Addr::UNSPECIFIED, Ports::default().health).into(),
+            namespace: None,
+            pod_name: String::new(),
+            body_limit: 16 << 20,
+            call_limit: 256,
+            connection_age: Duration::from_secs(300),
+            drain: Timing::default(),
+            lifetimes: Lifetimes::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults, overridden by the `EVENKEEL_*` environment variables.
+    pub fn from_env() -> Result<Self, Error> {
+        let mut settings = Self::default();
+        let text = |text: &str| text.parse::<String>();
+        let address =
+            |text: &str| text.parse().map_err(|_| "expected an address such as [::]:9443");
+        let number = |text: &str| text.parse().map_err(|_| "expected a plain number");
+        read(LISTEN, &mut settings.listen, address)?;
+        read(HEALTH_LISTEN, &mut settings.health_listen, address)?;
+        read("EVENKEEL_NAMESPACE", &mut settings.namespace, |name| text(name).map(Some))?;
+        read("HOSTNAME", &mut settings.pod_name, text)?;
+        read(POD_NAME, &mut settings.pod_name, text)?;
+        read(BODY_LIMIT, &mut settings.body_limit, number)?;
+        read("EVENKEEL_CALL_LIMIT", &mut settings.call_limit, number)?;
+        for (variable, duration) in [
+            ("EVENKEEL_CONNECTION_AGE", &mut settings.connection_age),
+            ("EVENKEEL_DRAIN_MINIMUM", &mut settings.drain.minimum),
+            ("EVENKEEL_DRAIN_QUIET", &mut settings.drain.quiet),
+            ("EVENKEEL_DRAIN_DEADLINE", &mut settings.drain.deadline),
+            ("EVENKEEL_ROOT_LIFETIME", &mut settings.lifetimes.root),
+            ("EVENKEEL_LEAF_LIFETIME", &mut settings.lifetimes.leaf),
+            ("EVENKEEL_SETTLING_TIME", &mut settings.lifetimes.settle),
+        ] {
+            read(variable, duration, parse_duration)?;
+        }
+        Ok(settings)
+    }
+
+    /// The namespace of the Services and the Secrets.
+    pub fn namespace_for<'a>(&'a self, client: &'a Client) -> &'a str {
+        self.namespace.as_deref().unwrap_or(client.default_namespace())
+    }
+
+    /// Refuses settings that cannot work.
+    pub fn check(&self) -> Result<(), Error> {
+        self.lifetimes.check().map_err(|error| Error::Setting(error.to_string()))?;
+        let Timing { minimum, deadline, .. } = self.drain;
+        let problem = if self.body_limit == 0 || self.call_limit == 0 {
+            "a body or call limit of 0 would refuse every review: raise it".to_owned()
+        } else if deadline > LONGEST_DRAIN {
+            format!("the drain deadline ({deadline:?}) is over a day: shorten it")
+        } else if minimum > deadline {
+            format!(
+                "the drain minimum ({minimum:?}) is past its deadline ({deadline:?}): raise the \
+                 deadline"
+            )
+        } else if let Some(name) = self.namespace.as_ref().filter(|name| !is_dns_label(name)) {
+            format!("{name:?} is not a namespace's name: use lowercase letters, digits and '-'")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Setting(problem))
+    }
+}
+
+fn read<T, E: Display>(
+    variable: &str,
+    into: &mut T,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<(), Error> {
+    match env::var(variable) {
+        Ok(text) if !text.is_empty() => {
+            let refuse = |cause| Error::Setting(format!("{variable} is {text:?}: {cause}"));
+            *into = parse(&text).map_err(refuse)?;
+            Ok(())
+        }
+        Err(VarError::NotUnicode(_)) => Err(Error::Setting(format!("{variable} is not UTF-8"))),
+        _ => Ok(()),
+    }
+}

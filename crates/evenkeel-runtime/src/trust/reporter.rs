@@ -1,0 +1,96 @@
+//! Tells of each action and warning: in the log, the metrics and an Event.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::registration::FIELD_MANAGER;
+use evenkeel_core::spec::Spec;
+use evenkeel_core::trust::Reason;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{EventSource, Secret, Service};
+use kube::Client;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+
+use crate::api::{Address, Notice, describe};
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+
+/// How often a warning that still holds is repeated.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+/// Events are a courtesy. They are dropped before they pile up or hold up a repair.
+const MAX_PENDING: usize = 32;
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Reporter {
+    client: Client,
+    metrics: Arc<Metrics>,
+    operator: String,
+    source: EventSource,
+    /// An Event about a cluster-scoped target would have to go in another namespace, and need RBAC
+    /// there. So all are about the root Secret, or the Service where there is none.
+    about: Address,
+    /// The root Secret's uid.
+    pub(super) uid: Option<String>,
+    warned: HashMap<String, Instant>,
+    pending: JoinSet<()>,
+}
+
+impl Reporter {
+    pub fn new(spec: &Spec, settings: &Settings, client: Client, metrics: Arc<Metrics>) -> Self {
+        let namespace = settings.namespace_for(&client);
+        let about = match spec.certificates().has_own_root() {
+            true => Address::of::<Secret>(namespace, spec.secret()),
+            false => Address::of::<Service>(namespace, &spec.services()[0]),
+        };
+        Self {
+            client,
+            metrics,
+            operator: spec.name().into(),
+            source: EventSource {
+                component: Some(FIELD_MANAGER.into()),
+                host: Some(settings.pod_name.clone()),
+            },
+            about,
+            uid: None,
+            warned: HashMap::new(),
+            pending: JoinSet::new(),
+        }
+    }
+
+    pub fn record(&mut self, reason: &Reason, now: Timestamp) {
+        let message = reason.to_string();
+        if reason.is_warning() {
+            self.warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+            if self.warned.contains_key(&message) {
+                return;
+            }
+            self.warned.insert(message.clone(), Instant::now());
+            tracing::warn!(reason = reason.code(), "{message}");
+        } else {
+            tracing::info!(reason = reason.code(), "{message}");
+        }
+        self.metrics.count_reason(reason);
+        while self.pending.try_join_next().is_some() {}
+        if self.pending.len() < MAX_PENDING {
+            let notice = Notice {
+                about: self.about.clone(),
+                uid: self.uid.clone(),
+                source: self.source.clone(),
+                prefix: self.operator.clone(),
+                is_warning: reason.is_warning(),
+                reason: reason.code(),
+                message,
+                at: now,
+            };
+            let published = timeout(PUBLISH_TIMEOUT, notice.publish(self.client.clone()));
+            self.pending.spawn(async move {
+                if let Ok(Err(error)) = published.await {
+                    tracing::warn!("cannot create an event: {}", describe(&error));
+                }
+            });
+        }
+    }
+}

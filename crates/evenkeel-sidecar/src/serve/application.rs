@@ -1,0 +1,163 @@
+//! The application in the sidecar's pod: calls to it, and whether it answers.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use evenkeel_core::readiness::{Conditions, Health};
+use evenkeel_runtime::Error;
+use http::header::{HOST, HeaderValue};
+use http::uri::{Authority, Scheme};
+use http::{Method, Response, Uri};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::pool::{Failure, Forwarded, Pool};
+
+/// How long the application may be silent before it is asked for a sign of life.
+const SILENCE: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+const PROBE_PAUSE: Duration = Duration::from_millis(100);
+const PROBE_LIMIT: usize = 1 << 20;
+
+pub(super) struct Application {
+    scheme: Scheme,
+    authority: Authority,
+    pool: Pool,
+    body_limit: usize,
+    /// Whether it answers.
+    pub conditions: watch::Sender<Conditions>,
+    last_reply: Mutex<Option<Instant>>,
+    call_failed: Notify,
+}
+
+impl Application {
+    pub(super) fn new(upstream: &Uri, body_limit: usize) -> Result<Self, Error> {
+        let known = |scheme: &&Scheme| [Scheme::HTTP, Scheme::HTTPS].contains(scheme);
+        let bare = upstream.path_and_query().is_none_or(|rest| rest == "/");
+        let (Some(scheme), Some(authority), true) =
+            (upstream.scheme().filter(known), upstream.authority(), bare)
+        else {
+            return Err(Error::Setting(
+                "the upstream must be a URL with no path, such as https://127.0.0.1:9443".into(),
+            ));
+        };
+        let host = loopback_host(authority)?;
+        let tls = (*scheme == Scheme::HTTPS).then(evenkeel_runtime::tls::unverified_client);
+        let tls = tls.transpose().map_err(|e| Error::Start(e.to_string()))?;
+        let port = authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
+        Ok(Self {
+            scheme: scheme.clone(),
+            authority: authority.clone(),
+            pool: Pool::new(host, port, tls),
+            body_limit,
+            conditions: watch::Sender::new(Conditions {
+                application: Some(Health::Down("it has yet to be asked".into())),
+                ..Conditions::default()
+            }),
+            last_reply: Mutex::default(),
+            call_failed: Notify::new(),
+        })
+    }
+
+    /// Keeps `conditions` current, and closes idle connections.
+    pub async fn watch(&self) {
+        tokio::join!(self.judge_health(), self.pool.close_idle());
+    }
+
+    /// Sends `call`, and reads the whole reply, so that one that breaks off can be retried.
+    pub(super) async fn call(&self, call: Forwarded) -> Result<Response<Bytes>, Failure> {
+        let reply = self.pool.send(self.addressed(call), self.body_limit).await;
+        *self.last_reply.lock() = reply.is_ok().then(Instant::now);
+        if reply.is_err() {
+            self.call_failed.notify_one();
+        }
+        reply
+    }
+
+    async fn judge_health(&self) {
+        loop {
+            let health = self.probe().await;
+            self.conditions.send_if_modified(|all| {
+                all.application.replace(health.clone()).as_ref() != Some(&health)
+            });
+            sleep(PROBE_PAUSE).await;
+            if health == Health::Well {
+                _ = timeout(SILENCE, self.call_failed.notified()).await;
+            }
+        }
+    }
+
+    /// Any status is a sign of life. `OPTIONS *` is about the server, and reaches no handler.
+    async fn probe(&self) -> Health {
+        if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
+            return Health::Well;
+        }
+        let mut call = Forwarded::default();
+        (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
+        let reply = self.pool.send(self.addressed(call), PROBE_LIMIT);
+        let cause = match timeout(PROBE_TIMEOUT, reply).await {
+            Ok(Ok(_) | Err(Failure::TooLarge(_))) => return Health::Well,
+            Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
+            Err(_) => "no reply in time".into(),
+        };
+        Health::Down(format!("{}://{} does not answer: {cause}", self.scheme, self.authority))
+    }
+
+    /// As a server expects it, and not a proxy: with only a path and query, and with a `Host`.
+    fn addressed(&self, mut call: Forwarded) -> Forwarded {
+        if call.uri().authority().is_some() {
+            *call.uri_mut() =
+                call.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        }
+        if !call.headers().contains_key(HOST)
+            && let Ok(host) = HeaderValue::from_str(self.authority.as_str())
+        {
+            call.headers_mut().insert(HOST, host);
+        }
+        call
+    }
+}
+
+/// The application's certificate is not verified, which is sound only inside the pod.
+fn loopback_host(authority: &Authority) -> Result<&str, Error> {
+    let host = authority.host().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        return Ok(host);
+    }
+    Err(Error::Setting(format!(
+        "the upstream {} is not on loopback: have the application listen on 127.0.0.1",
+        authority.host()
+    )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_is_dialled_and_with_no_brackets() {
+        let host =
+            |authority| loopback_host(&Authority::from_static(authority)).map(str::to_owned).ok();
+        assert_eq!(host("127.0.0.2:9443").unwrap(), "127.0.0.2");
+        assert_eq!(host("[::1]:9443").unwrap(), "::1");
+        assert_eq!(host("localhost").unwrap(), "localhost");
+        for elsewhere in ["10.0.0.1", "[::]:9443", "localhost.example", "localhost@example.com"] {
+            assert_eq!(host(elsewhere), None, "{elsewhere}");
+        }
+    }
+
+    #[test]
+    fn a_call_is_addressed_to_a_server_and_keeps_its_own_host() {
+        let application = Application::new(&Uri::from_static("http://[::1]:8080"), 1).unwrap();
+        for (target, sent) in [("/a?b=c", "/a?b=c"), ("https://x/a?b", "/a?b"), ("x:443", "/")] {
+            let call = http::Request::post(target).body(Default::default()).unwrap();
+            let call = application.addressed(call);
+            assert_eq!(call.uri().to_string(), sent);
+            assert_eq!(call.headers()[HOST], "[::1]:8080");
+        }
+        let named = http::Request::post("/").header(HOST, "hook.svc").body(Default::default());
+        assert_eq!(application.addressed(named.unwrap()).headers()[HOST], "hook.svc");
+    }
+}

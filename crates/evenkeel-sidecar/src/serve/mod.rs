@@ -1,0 +1,12 @@
+//! The running sidecar.
+
+mod application;
+mod certificate;
+mod control;
+mod forward;
+mod hold;
+mod pool;
+mod run;
+
+pub use control::request_drain;
+pub use run::run;

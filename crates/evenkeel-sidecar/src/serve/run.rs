@@ -1,0 +1,37 @@
+//! The sidecar's process, from the application's certificate to the kubelet's SIGTERM.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::registration::service_host;
+use evenkeel_runtime::{Error, Replica, Settings, Signals};
+use kube::Client;
+
+use super::application::Application;
+use super::forward::Forwarder;
+use super::{certificate, control};
+use crate::config::Config;
+
+/// How long a drained sidecar waits for the kubelet's SIGTERM, which follows the application's
+/// exit. If none comes, the pod is not ending, and a restart puts the sidecar back to work.
+const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
+
+/// Serves until the `preStop` hook, SIGTERM or Ctrl-C, and then drains.
+pub async fn run(config: Config, client: Client) -> Result<(), Error> {
+    let (settings, signals) = (Settings::from_env()?, Signals::listen()?);
+    let spec = config.spec().map_err(|error| Error::Setting(error.to_string()))?;
+    // Before the ports open, since the application starts once the health port answers.
+    if let Some(folder) = &config.cert_dir {
+        let host = service_host(settings.namespace_for(&client), &config.service);
+        certificate::provide(folder, host, &config.aliases)?;
+    }
+    let application = Application::new(&config.upstream, settings.body_limit)?;
+    let replica = Replica::bind(spec, settings, client)?;
+    let forwarder = Arc::new(Forwarder::new(application, config.guard(), &replica));
+    let asked = control::listen(config.control_dir.as_deref())?;
+
+    let signalled = signals.stop();
+    let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
+    let linger = async { _ = tokio::time::timeout(AWAIT_SIGTERM, signalled.cancelled()).await };
+    signals.attend(replica.run(forwarder, shutdown, linger)).await
+}

@@ -1,0 +1,32 @@
+//! What every generated object has.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::declaration::Operator;
+use crate::error::Error;
+
+/// An object of kind `K` with the operator's label, and `body` beside its metadata.
+pub(super) fn object<K: k8s_openapi::Resource>(
+    operator: &Operator,
+    name: &str,
+    namespace: Option<&str>,
+    mut body: Value,
+) -> Value {
+    body["apiVersion"] = K::API_VERSION.into();
+    body["kind"] = K::KIND.into();
+    body["metadata"] = json!({"name": name, "labels": labels(operator)});
+    if let Some(namespace) = namespace {
+        body["metadata"]["namespace"] = namespace.into();
+    }
+    body
+}
+
+pub(super) fn labels(operator: &Operator) -> Value {
+    json!({"app.kubernetes.io/name": operator.spec.name()})
+}
+
+pub(super) fn unprintable(error: impl fmt::Display) -> Error {
+    Error::Declaration(format!("cannot print the manifests: {error}"))
+}
