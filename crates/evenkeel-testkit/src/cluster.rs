@@ -10,10 +10,12 @@ use kube::{Client, Config};
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::process::{self, Process};
+use crate::process;
+use crate::process::Process;
 use crate::sandbox::Sandbox;
 use crate::servers::Credentials;
-use crate::{Tool, until};
+use crate::tools::Tool;
+use crate::wait::until;
 
 /// A running cluster, as its admin.
 #[derive(Clone)]
@@ -77,7 +79,9 @@ impl Cluster {
 
     /// Runs kubectl with `input` on stdin.
     pub async fn kubectl_with(&self, args: &[&str], input: &str) -> Result<String> {
-        process::run(self.command(Tool::Kubectl.path().await?).args(args), input.as_bytes()).await
+        let mut kubectl = self.command(Tool::Kubectl.path().await?);
+        // It ends before its garbage matters.
+        process::run(kubectl.env("GOGC", "off").args(args), input.as_bytes()).await
     }
 
     /// Runs `kubectl apply` on YAML or JSON.

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustix::process::Signal;
 
+use crate::cluster::Cluster;
 use crate::etcd_relay::EtcdRelay;
 use crate::process::Process;
 use crate::sandbox::Sandbox;
-use crate::servers::{self, Credentials};
-use crate::{Cluster, until};
+use crate::servers;
+use crate::servers::Credentials;
+use crate::wait::until;
 
 /// Not the usual ports, which something else may hold on every address.
 const ETCD_PORT: u16 = 12_379;

@@ -1,7 +1,8 @@
 //! Child processes that end when we do, however we end.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,8 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::AsyncWriteExt;
+
+use crate::wait::PATIENCE;
 
 /// The shell becomes the program, and leaves a watchdog that reads a pipe from us. If the pipe
 /// closes with no line on it, we have died, and the watchdog kills the program.
@@ -88,7 +91,7 @@ pub(crate) async fn run(command: &mut tokio::process::Command, input: &[u8]) -> 
     let stdin = child.stdin.take();
     let feed = async move { stdin?.write_all(input).await.ok() };
     let finished = async { tokio::join!(feed, child.wait_with_output()).1 };
-    let output = tokio::time::timeout(2 * crate::PATIENCE, finished).await;
+    let output = tokio::time::timeout(2 * PATIENCE, finished).await;
     let output = output.with_context(|| format!("{program} hangs"))??;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim_end());
     Ok(String::from_utf8(output.stdout)?)

@@ -8,8 +8,8 @@ use anyhow::Result;
 use base64::prelude::*;
 use serde_json::json;
 
-use crate::Tool;
 use crate::sandbox::Sandbox;
+use crate::tools::Tool;
 
 /// What a client needs in order to be the cluster's admin.
 pub(crate) struct Credentials {
@@ -63,6 +63,12 @@ pub(crate) fn command(program: impl AsRef<Path>, flags: &str) -> Vec<OsString> {
     std::iter::once(program.as_ref().into()).chain(flags).collect()
 }
 
+/// As [`command`], for one of Kubernetes' programs. A test cluster is short of CPU and not of memory,
+/// so they collect their garbage less often.
+pub(crate) async fn tool_command(tool: Tool, flags: &str) -> Result<Vec<OsString>> {
+    Ok([command("env", "GOGC=400"), command(tool.path().await?, flags)].concat())
+}
+
 pub(crate) async fn etcd(clients: SocketAddr) -> Result<Vec<OsString>> {
     let peers = SocketAddr::new(clients.ip(), clients.port() + 1);
     let flags = format!(
@@ -71,7 +77,7 @@ pub(crate) async fn etcd(clients: SocketAddr) -> Result<Vec<OsString>> {
          --listen-peer-urls=http://{peers} --initial-advertise-peer-urls=http://{peers}
          --initial-cluster=default=http://{peers}"
     );
-    Ok(command(Tool::Etcd.path().await?, &flags))
+    tool_command(Tool::Etcd, &flags).await
 }
 
 pub(crate) async fn api_server(
@@ -88,5 +94,5 @@ pub(crate) async fn api_server(
          --service-account-issuer=https://kubernetes.default.svc --authorization-mode=RBAC
          --etcd-count-metric-poll-period=0 --profiling=false {more_flags}"
     );
-    Ok(command(Tool::ApiServer.path().await?, &flags))
+    tool_command(Tool::ApiServer, &flags).await
 }

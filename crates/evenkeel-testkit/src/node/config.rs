@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::Tool;
 use crate::sandbox::Sandbox;
+use crate::tools::Tool;
 
 pub(super) const NODE_IP: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
 pub(super) const PAUSE_IMAGE: &str = "evenkeel.invalid/pause:1";

@@ -14,10 +14,12 @@ use anyhow::{Context, Result, ensure};
 
 use self::config::{NODE_IP, PAUSE_IMAGE};
 use self::namespaces::Namespaces;
+use crate::cluster::Cluster;
 use crate::process::{Process, system_path};
 use crate::sandbox::Sandbox;
-use crate::servers::{self, Credentials, command};
-use crate::{Cluster, Tool, until};
+use crate::servers;
+use crate::servers::{Credentials, command};
+use crate::wait::until;
 
 const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins \
     iproute2 iptables runc util-linux";
@@ -64,7 +66,7 @@ impl Node {
         let pause = || node.load_image(PAUSE_IMAGE, &busybox, &["sleep", "2147483647"]);
         until("containerd takes an image", pause).await?;
         for (name, tool, flags) in config::components() {
-            node.launch(name, command(Tool::path(tool).await?, &flags))?;
+            node.launch(name, servers::tool_command(tool, &flags).await?)?;
         }
         until("the node can run pods", || node.check_schedulable()).await?;
         Ok(node)

@@ -1,11 +1,11 @@
 //! Network, mount and PID namespaces, and a way in.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -13,9 +13,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::process::Command;
 use tokio::sync::oneshot;
 
-use crate::process::{self, Process};
+use crate::process;
+use crate::process::Process;
 use crate::sandbox::Sandbox;
-use crate::until;
+use crate::wait::until;
 
 /// Process 1 of the namespaces. It reaps orphans, and when it ends the kernel ends all the rest.
 const INIT: &str = ": >booted; while :; do sleep 86400 & wait; done";

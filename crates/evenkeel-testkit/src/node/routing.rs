@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::Node;
 use super::config::{NODE_IP, SERVICE_PREFIX};
 use crate::servers::command;
-use crate::{PATIENCE, until};
+use crate::wait::{PATIENCE, until};
 
 impl Node {
     /// Waits until kube-proxy routes a Service, without dialling it.

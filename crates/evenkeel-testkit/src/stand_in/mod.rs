@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use self::endpoints::Endpoints;
 pub use self::pod::{Pod, Template};
 pub use self::volume::SecretVolume;
-use crate::Cluster;
+use crate::cluster::Cluster;
 
 /// Runs processes as the pods of one Service.
 pub struct StandIn {
@@ -73,7 +73,9 @@ impl StandIn {
         let start = |_| {
             let name =
                 format!("{}-{}", template.account, self.started.fetch_add(1, Ordering::Relaxed));
-            let pod = Pod::start(name, template, &kubeconfig, self)?;
+            let (actual, routed) = (self.actual.clone(), self.routed.clone());
+            let pod =
+                Pod::start(name, template, &kubeconfig, &self.cluster.sandbox, actual, routed)?;
             self.pods.lock().push(pod.clone());
             Ok(pod)
         };

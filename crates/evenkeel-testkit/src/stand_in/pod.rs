@@ -14,10 +14,10 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::StandIn;
 use super::endpoints::{Endpoint, Endpoints, WEBHOOK_PORT};
 use crate::process::{Process, tail};
-use crate::until;
+use crate::sandbox::Sandbox;
+use crate::wait::until;
 
 const HEALTH_PORT: u16 = 8081;
 const PROBE_PERIOD: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ pub struct Template {
     pub(super) account: String,
 }
 
-/// One replica. Its process is killed when the last clone, and its [`StandIn`], are dropped.
+/// One replica. Its process is killed when the last clone, and its [`StandIn`](super::StandIn), are dropped.
 #[derive(Clone)]
 pub struct Pod(Arc<Inner>);
 
@@ -70,9 +70,11 @@ impl Pod {
         name: String,
         template: &Template,
         kubeconfig: &Path,
-        stand_in: &StandIn,
+        sandbox: &Sandbox,
+        actual: watch::Sender<Endpoints>,
+        routed: watch::Receiver<Endpoints>,
     ) -> Result<Self> {
-        let ip = stand_in.cluster.sandbox.address();
+        let ip = sandbox.address();
         let Template { command, env, .. } = template
             .clone()
             .env("KUBECONFIG", kubeconfig)
@@ -80,8 +82,7 @@ impl Pod {
             .env("EVENKEEL_POD_NAME", &name)
             .env("EVENKEEL_LISTEN", format!("{ip}:{WEBHOOK_PORT}"))
             .env("EVENKEEL_HEALTH_LISTEN", format!("{ip}:{HEALTH_PORT}"));
-        let process = Arc::new(stand_in.cluster.sandbox.spawn(&name, &command, &env)?);
-        let (actual, routed) = (stand_in.actual.clone(), stand_in.routed.clone());
+        let process = Arc::new(sandbox.spawn(&name, &command, &env)?);
         actual.send_modify(|all| {
             _ = all.insert(name.clone(), Endpoint { ip, serving: false, terminating: false })
         });

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use tokio::task::JoinSet;
 
-use crate::Cluster;
+use crate::cluster::Cluster;
 
 /// A folder that follows a Secret until it is dropped.
 pub struct SecretVolume {

@@ -1,0 +1,115 @@
+//! Programs from conda-forge, pinned by checksum.
+
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use aws_lc_rs::digest::{SHA256, digest};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::cache;
+
+const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
+const DOWNLOAD_LIMIT: u64 = 512 << 20;
+
+/// These programs need nothing but libc, so unpacking `bin/` is the whole install.
+#[derive(Clone, Copy)]
+pub(super) struct Package {
+    file: &'static str,
+    sha256: &'static str,
+}
+
+/// One version of Kubernetes.
+#[derive(Clone, Copy)]
+pub(super) struct Release {
+    pub server: Package,
+    pub node: Package,
+    pub client: Package,
+}
+
+pub(super) const V1_34: Release = Release {
+    server: Package {
+        file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
+        sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+    },
+    node: Package {
+        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    },
+    client: Package {
+        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+    },
+};
+pub(super) const V1_30: Release = Release {
+    server: Package {
+        file: "kubernetes-server-1.30.3-haa56f51_0.conda",
+        sha256: "f56586392571c56af013cdf364167ae8dc7d7ab93acc06bab90d5133f62a60f6",
+    },
+    node: Package {
+        file: "kubernetes-node-1.30.3-haa56f51_0.conda",
+        sha256: "f68ae0e802d5db2bdbdb46b512a7b64fcf3eac339c10330ce77e48ec2581595e",
+    },
+    client: Package {
+        file: "kubernetes-client-1.30.3-haa56f51_0.conda",
+        sha256: "88b0ac855600f255ae60a4c58a11ceee2258e520e3f9d2a90dead86ffe89f1a5",
+    },
+};
+pub(super) const ETCD: Package = Package {
+    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
+    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+};
+pub(super) const HELM: Package = Package {
+    file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
+    sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
+};
+
+/// The folder with the package's programs.
+pub(super) fn fetch(Package { file, sha256 }: Package) -> Result<PathBuf> {
+    ensure!(
+        cfg!(all(target_os = "linux", target_arch = "x86_64")),
+        "the pinned builds are for x86-64 Linux"
+    );
+    cache::folder(file, |into| {
+        let archive = download(file).with_context(|| format!("cannot download {file}"))?;
+        ensure!(hex::encode(digest(&SHA256, &archive)) == sha256, "{file} has the wrong checksum");
+        unpack(file, archive, into).with_context(|| format!("cannot unpack {file}"))
+    })
+}
+
+fn download(file: &str) -> Result<Vec<u8>> {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(
+            Arc::new(rustls::crypto::aws_lc_rs::default_provider()),
+        );
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_global(Some(Duration::from_secs(1800)));
+    let mut response = config.build().new_agent().get(format!("{CHANNEL}/{file}")).call()?;
+    Ok(response.body_mut().with_config().limit(DOWNLOAD_LIMIT).read_to_vec()?)
+}
+
+fn unpack(file: &str, archive: Vec<u8>, into: &Path) -> Result<()> {
+    if file.ends_with(".tar.bz2") {
+        return Ok(unpack_programs(bzip2::read::BzDecoder::new(&archive[..]), into)?);
+    }
+    let Some(stem) = file.strip_suffix(".conda") else { bail!("it is no conda package") };
+    let mut zip = zip::ZipArchive::new(Cursor::new(archive))?;
+    let tar = zstd::Decoder::new(zip.by_name(&format!("pkg-{stem}.tar.zst"))?)?;
+    Ok(unpack_programs(tar, into)?)
+}
+
+fn unpack_programs(tar: impl Read, into: &Path) -> io::Result<()> {
+    for entry in tar::Archive::new(tar).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if let (true, Some(name)) = (path.parent() == Some(Path::new("bin")), path.file_name()) {
+            entry.unpack(into.join(name))?;
+        }
+    }
+    Ok(())
+}
