@@ -1,25 +1,46 @@
-//! Prints the library's public API, from the JSON in rustdoc's folder. `.ci/api` runs it.
+//! Holds the library's public API against earlier ones. `.ci/api` runs it.
+//!
+//! The arguments are the folder with rustdoc's JSON, the released API, and the recorded one.
 
-use std::path::PathBuf;
+use std::path::Path;
+use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
+use evenkeel_e2e::surface;
 
 /// The core's types that the library re-exports.
-const RE_EXPORTED: [&str; 3] = ["review::Denial", "admission::Operation", "admission::User"];
+const RE_EXPORTED: [&str; 3] = ["Denial", "Operation", "User"];
 
 fn main() -> Result<()> {
-    let folder = PathBuf::from(std::env::args_os().nth(1).context("name rustdoc's folder")?);
-    let items = |file| {
-        let api = public_api::Builder::from_rustdoc_json(folder.join(file));
-        let api = api.omit_blanket_impls(true).include_function_parameter_names(false).build()?;
-        anyhow::Ok(Vec::from_iter(api.items().map(ToString::to_string)))
+    let [_, folder, released, recorded] = &Vec::from_iter(env::args())[..] else {
+        bail!("name rustdoc's folder, the released API and the recorded one");
     };
-    let is_re_exported = |item: &String| {
-        let subject = item.split_once(" for ").map_or(&**item, |(_, subject)| subject);
-        let subject = subject.split(['(', '<']).next().and_then(|it| it.split(": ").next());
-        RE_EXPORTED.iter().any(|name| subject.is_some_and(|subject| subject.contains(name)))
-    };
-    let of_core = items("evenkeel_core.json")?.into_iter().filter(is_re_exported);
-    items("evenkeel.json")?.into_iter().chain(of_core).for_each(|item| println!("{item}"));
+    let mut api = items(&Path::new(folder).join("evenkeel.json"))?;
+    let of_core = items(&Path::new(folder).join("evenkeel_core.json"))?;
+    api.extend(of_core.into_iter().filter(|item| is_re_exported(item)));
+    let api = api.join("\n") + "\n";
+    for earlier in [released, recorded] {
+        let breaks = surface::breaks(&fs::read_to_string(earlier)?, &api);
+        ensure!(breaks.is_empty(), "the public API is broken:\n{}", breaks.join("\n"));
+    }
+    for item in surface::additions(&fs::read_to_string(recorded)?, &api) {
+        println!("added: {item}");
+    }
+    if env::var_os("UPDATE_EXPECT").is_some() {
+        fs::write(recorded, api)?;
+    }
     Ok(())
+}
+
+fn items(json: &Path) -> Result<Vec<String>> {
+    let api = public_api::Builder::from_rustdoc_json(json);
+    let api = api.omit_blanket_impls(true).include_function_parameter_names(false).build()?;
+    Ok(api.items().map(ToString::to_string).collect())
+}
+
+fn is_re_exported(item: &str) -> bool {
+    let subject = item.split_once(" for ").map_or(item, |(_, subject)| subject);
+    let subject = subject.split(['(', '<']).next().and_then(|it| it.split(": ").next());
+    let mut segments = subject.unwrap_or_default().split([':', ' ']);
+    item.contains("::review::") && segments.any(|segment| RE_EXPORTED.contains(&segment))
 }

@@ -3,8 +3,9 @@
 use std::process::Stdio;
 
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
-use evenkeel_e2e::stage::{self, MUTATING, NAMESPACE, VALIDATING};
-use evenkeel_e2e::traffic::{self, widget};
+use evenkeel_e2e::stage::{MUTATING, NAMESPACE, VALIDATING};
+use evenkeel_e2e::traffic::widget;
+use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::Node;
 use serde_json::{Value, json};
 use tokio::process::Command;

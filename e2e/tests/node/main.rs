@@ -3,6 +3,7 @@
 
 mod diagnosis;
 mod drill;
+mod released;
 mod routing;
 mod sidecar;
 mod timeline;
@@ -11,9 +12,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use evenkeel_cli::load::{Cause, Pace, Tally};
-use evenkeel_e2e::on_node::{self, await_count, kubectl, restart};
-use evenkeel_e2e::stage;
-use evenkeel_e2e::traffic::{self, during, steady};
+use evenkeel_e2e::on_node::{await_count, kubectl, restart};
+use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_e2e::{on_node, stage, traffic};
 use evenkeel_testkit::{Node, until};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
@@ -23,6 +24,11 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
 
 /// Old pods must be gone this long after their successor is Ready.
 const GONE_WITHIN: Duration = Duration::from_secs(20);
+
+/// How often to repeat an event: `few` times, or `many` if `EVENKEEL_THOROUGH` is set.
+fn repeats(few: usize, many: usize) -> usize {
+    if std::env::var_os("EVENKEEL_THOROUGH").is_some() { many } else { few }
+}
 
 async fn install(replicas: usize) -> Node {
     on_node::install(PROGRAM.as_ref(), replicas).await.unwrap()
@@ -39,17 +45,17 @@ async fn assert_lossless(node: &Node, pace: Pace, event: impl Future<Output = an
     assert_eq!((tally.failed(), after), (0, before), "{tally}\nunrouted dials: {unrouted:#?}");
 }
 
-async fn ten_rollouts(pace: Pace) {
-    let node = install(2).await;
+async fn rollouts(pace: Pace) {
+    let (node, count) = (install(2).await, repeats(2, 10));
     let timeline = Timeline::watch(&node);
     let rollouts = async {
-        for _ in 0..10 {
+        for _ in 0..count {
             restart(&node).await?;
         }
         await_count(&node, 2).await
     };
     assert_lossless(&node, pace, rollouts).await;
-    let overlaps = timeline.overlaps(20).await;
+    let overlaps = timeline.overlaps(2 * count).await;
     println!(
         "old pods were gone {:.1?} at most after their successor was Ready",
         overlaps.iter().max().unwrap()
@@ -59,16 +65,16 @@ async fn ten_rollouts(pace: Pace) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn ten_rollouts_flat_out_lose_no_call() {
-    ten_rollouts(Pace::flat_out(4)).await;
+async fn rollouts_flat_out_lose_no_call() {
+    rollouts(Pace::flat_out(4)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn ten_rollouts_in_bursts_lose_no_call() {
+async fn rollouts_in_bursts_lose_no_call() {
     // The rests are longer than the quiet time, and each burst leaves idle connections behind.
     let bursts = Some((Duration::from_millis(300), Duration::from_millis(2700)));
-    ten_rollouts(Pace { bursts, ..Pace::flat_out(32) }).await;
+    rollouts(Pace { bursts, ..Pace::flat_out(32) }).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -76,8 +82,9 @@ async fn ten_rollouts_in_bursts_lose_no_call() {
 async fn deleting_the_only_replica_loses_no_call_unless_the_api_server_picks_endpoints() {
     let node = install(1).await;
     let timeline = Timeline::watch(&node);
+    let count = repeats(1, 3);
     let deletions = async {
-        for _ in 0..3 {
+        for _ in 0..count {
             kubectl(&node, "delete pods --all").await?;
         }
         Ok(())
@@ -89,7 +96,7 @@ async fn deleting_the_only_replica_loses_no_call_unless_the_api_server_picks_end
         return assert!(tally.failed() > 0 && tally.failed() == tally.count(Cause::Connection));
     }
     assert_lossless(&node, Pace::flat_out(4), deletions).await;
-    let overlaps = timeline.overlaps(3).await;
+    let overlaps = timeline.overlaps(count).await;
     assert!(overlaps.iter().all(|&overlap| overlap < GONE_WITHIN), "{overlaps:?}");
 }
 
@@ -115,7 +122,7 @@ async fn deleting_a_successor_just_as_its_predecessor_leaves_loses_no_call() {
     let node = install(1).await;
     let deletions = async {
         let pods = Api::<Pod>::namespaced(node.client(), stage::NAMESPACE);
-        for _ in 0..3 {
+        for _ in 0..repeats(2, 3) {
             let all = pods.list(&Default::default()).await?.items;
             let live = all.iter().find(|pod| pod.metadata.deletion_timestamp.is_none());
             let name = live.context("there is no pod")?.name_any();

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use evenkeel_cli::load::{Cause, Expectation, Pace, Sample};
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::on_node::{self, await_count, await_rollout, kubectl, restart, roll_out};
-use evenkeel_e2e::peer::{self, Issuer};
-use evenkeel_e2e::stage::{self, NAMESPACE, TARGETS};
-use evenkeel_e2e::traffic::{self, during, during_with, steady};
+use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_out};
+use evenkeel_e2e::peer::Issuer;
+use evenkeel_e2e::stage::{NAMESPACE, TARGETS};
+use evenkeel_e2e::traffic::{during, during_with, steady};
+use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::{Node, until};
 use serde_json::json;
 
-use crate::{PROGRAM, assert_lossless};
+use crate::{PROGRAM, assert_lossless, repeats};
 
 const IMAGE: &str = "evenkeel.invalid/evenkeel:1";
 
@@ -22,21 +23,31 @@ fn evenkeel() -> PathBuf {
 }
 
 async fn inject(node: &Node, manifests: &str, flags: &[&str]) -> String {
+    inject_with(node, &evenkeel(), IMAGE, manifests, flags).await
+}
+
+pub async fn inject_with(
+    node: &Node,
+    program: &Path,
+    image: &str,
+    manifests: &str,
+    flags: &[&str],
+) -> String {
     let file = node.write_file("original.yaml", manifests).unwrap();
-    let mut inject = node.command(evenkeel());
-    let output = inject.args(["inject", "--image", IMAGE]).arg(file).args(flags).output();
+    let mut inject = node.command(program);
+    let output = inject.args(["inject", "--image", image]).arg(file).args(flags).output();
     let output = output.await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// Ten rollouts, with a root rotated in three of them and revoked in the last of those.
+/// Rollouts, with the root revoked or rotated in four of ten.
 async fn rollouts_and_rotations(node: &Node) -> Result<()> {
-    for round in 0..10 {
+    for round in 0..repeats(2, 10) {
         let rotation = async {
             match round {
                 1 | 4 => stage::rotate(node, &evenkeel(), &[]).await,
-                7 => stage::rotate(node, &evenkeel(), &["--revoke"]).await,
+                0 | 7 => stage::rotate(node, &evenkeel(), &["--revoke"]).await,
                 _ => Ok(()),
             }
         };
@@ -182,6 +193,10 @@ async fn a_shell_webhook_over_plain_http_loses_no_call() {
     until("the webhook serves", serving).await.unwrap();
     let life = async {
         rollouts_and_rotations(&node).await?;
+        if Node::has_aggregator_routing() {
+            // The API server then never picks a terminating pod, so it must have another.
+            return Ok(());
+        }
         // With no other replica to retry on, only an application that is held up can answer.
         kubectl(&node, "delete pods --all").await.map(drop)
     };

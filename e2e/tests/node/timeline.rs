@@ -9,7 +9,8 @@ use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_testkit::{Node, until};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher;
+use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt};
 
 /// When each new pod became Ready, and when each pod was gone.
