@@ -6,7 +6,8 @@ use std::process::Command;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use syn::visit::{self, Visit};
+use syn::visit;
+use syn::visit::Visit;
 use walkdir::WalkDir;
 
 /// A module's path in its crate.

@@ -16,6 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use kube::api::ListParams;
 use kube::{Api, Client};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
@@ -150,7 +151,10 @@ fn converse(stream: TcpStream, tls: &TlsAcceptor, keep_alive: bool) {
 
 /// The usual readiness of an operator: not before it has listed its own kind.
 pub(super) async fn ready_once_widgets_list(client: Client) -> Result<()> {
-    while let Err(error) = Api::<v1::Widget>::all(client.clone()).list(&Default::default()).await {
+    // In pages, as an informer does. With no limit, a server whose watch cache cannot fill answers
+    // 429, and kube retries that in silence.
+    let (widgets, paged) = (Api::<v1::Widget>::all(client), ListParams::default().limit(500));
+    while let Err(error) = widgets.list(&paged).await {
         eprintln!("cannot list widgets: {error}");
         tokio::time::sleep(Duration::from_millis(200)).await;
     }

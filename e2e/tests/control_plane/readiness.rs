@@ -7,7 +7,7 @@ use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use serde_json::json;
 
-use crate::{assert_lossless, installed, revoke_verb, serving};
+use crate::{assert_lossless, evenkeel, installed, revoke_verb, serving};
 
 const CHECKS: &str = "/readyz?verbose";
 
@@ -45,6 +45,10 @@ async fn a_cold_start_over_objects_in_the_old_version_becomes_ready() {
     };
     until("the list fails for want of conversion", deadlocked).await.unwrap();
     assert!(stubborn.get("/readyz").await.is_err());
+    let (code, probed) = evenkeel(&stage, &["probe", "--direct", "crd/widgets.example.com"]).await;
+    let through_api = &probed["results"][1];
+    assert_eq!((code, &through_api["route"]), (1, &"api-server".into()), "{probed:#}");
+    assert!(through_api["cause"].as_str().unwrap().contains("conversion webhook"), "{probed:#}");
     stubborn.kill();
 
     let pod = stage.pods.start_ready(&stage.example(), 1).await.unwrap().remove(0);

@@ -1,5 +1,5 @@
 //! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
-//! `cargo test --workspace -- --ignored`.
+//! `cargo test --workspace --tests -- --ignored --skip released::`.
 
 mod diagnosis;
 mod drill;

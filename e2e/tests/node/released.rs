@@ -4,10 +4,10 @@
 use std::path::{Path, PathBuf};
 
 use evenkeel_cli::load::Pace;
-use evenkeel_e2e::on_node::{self, await_count, roll_out};
-use evenkeel_e2e::peer::{self, Issuer};
-use evenkeel_e2e::stage::{self, NAMESPACE};
-use evenkeel_e2e::traffic;
+use evenkeel_e2e::on_node::{await_count, roll_out};
+use evenkeel_e2e::peer::Issuer;
+use evenkeel_e2e::stage::NAMESPACE;
+use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::Node;
 
 use crate::sidecar::inject_with;

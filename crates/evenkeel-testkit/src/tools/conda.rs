@@ -1,6 +1,7 @@
 //! Programs from conda-forge, pinned by checksum.
 
-use std::io::{self, Cursor, Read};
+use std::io;
+use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;

@@ -16,8 +16,8 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::contain::{Fault, Reviewed, contain};
-use super::request::Invocation;
-use super::{Hook, Request};
+use super::hook::Hook;
+use super::request::{Invocation, Request};
 use crate::gate::Gates;
 
 type Verdict = Result<Vec<patch::Operation>, Denial>;

@@ -11,8 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Conversion;
-use super::conversion::{Converted, Converter, Identity, Unconverted, encode};
+use super::conversion::{Conversion, Converted, Converter, Identity, Unconverted, encode};
 
 /// The versions of one CRD. Each spoke converts to and from the hub `H`, which is also the storage
 /// version unless you [choose another](Self::stored_as).

@@ -11,8 +11,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::Install;
-use super::install::Placement;
+use super::install::{Install, Placement};
 use super::object::{object, unprintable};
 use crate::declaration::Operator;
 use crate::error::{Error, require};

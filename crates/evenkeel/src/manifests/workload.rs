@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 
-use super::Install;
+use super::install::Install;
 use super::object::{labels, object, unprintable};
 use crate::declaration::Operator;
 use crate::error::Error;
