@@ -8,16 +8,16 @@ use std::{env, fs};
 use anyhow::{Result, bail, ensure};
 use evenkeel_e2e::surface;
 
-/// The core's types that the library re-exports.
-const RE_EXPORTED: [&str; 3] = ["Denial", "Operation", "User"];
-
 fn main() -> Result<()> {
     let [_, folder, released, recorded] = &Vec::from_iter(env::args())[..] else {
         bail!("name rustdoc's folder, the released API and the recorded one");
     };
     let mut api = items(&Path::new(folder).join("evenkeel.json"))?;
     let of_core = items(&Path::new(folder).join("evenkeel_core.json"))?;
-    api.extend(of_core.into_iter().filter(|item| is_re_exported(item)));
+    let re_exported =
+        api.iter().filter_map(|item| item.strip_prefix("pub use ")?.rsplit("::").next());
+    let re_exported = Vec::from_iter(re_exported.map(str::to_owned));
+    api.extend(of_core.into_iter().filter(|item| is_about(item, &re_exported)));
     let api = api.join("\n") + "\n";
     for earlier in [released, recorded] {
         let breaks = surface::breaks(&fs::read_to_string(earlier)?, &api);
@@ -38,9 +38,10 @@ fn items(json: &Path) -> Result<Vec<String>> {
     Ok(api.items().map(ToString::to_string).collect())
 }
 
-fn is_re_exported(item: &str) -> bool {
+fn is_about(item: &str, types: &[String]) -> bool {
     let subject = item.split_once(" for ").map_or(item, |(_, subject)| subject);
     let subject = subject.split(['(', '<']).next().and_then(|it| it.split(": ").next());
     let mut segments = subject.unwrap_or_default().split([':', ' ']);
-    item.contains("::review::") && segments.any(|segment| RE_EXPORTED.contains(&segment))
+    let owner = segments.find(|segment| segment.starts_with(char::is_uppercase));
+    types.iter().any(|name| Some(&**name) == owner)
 }

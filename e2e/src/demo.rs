@@ -108,8 +108,8 @@ fn print_table(rows: &[(&str, &str, &Tally)]) -> Result<()> {
     let mut out = std::io::stdout().lock();
     writeln!(out, "\n{:<10}{:<20}{:>8}{:>8}  CAUSES", "SERVER", "EVENT", "SENT", "FAILED")?;
     for (server, event, tally) in rows {
-        let cause = |(cause, (count, _)): (&Cause, &(u64, String))| format!("{count} {cause}");
-        let causes = tally.faults.iter().map(cause).collect::<Vec<_>>().join(", ");
+        let cause = |cause: &Cause| format!("{} {cause}", tally.count(*cause));
+        let causes = tally.faults.keys().map(cause).collect::<Vec<_>>().join(", ");
         let row =
             format!("{server:<10}{event:<20}{:>8}{:>8}  {causes}", tally.sent, tally.failed());
         writeln!(out, "{}", row.trim_end())?;

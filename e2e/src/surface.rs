@@ -43,7 +43,10 @@ fn public_path(path: &str) -> String {
         // rustdoc gives the library's own items by their public paths.
         "evenkeel" => path.into(),
         "evenkeel_core" => format!("evenkeel::{item}"),
-        "alloc" | "core" => format!("std::{item}"),
+        // Only the module tells `io::Error` from `fmt::Error`.
+        "alloc" | "core" | "std" => {
+            format!("std::{}::{item}", rest.split("::").next().unwrap_or_default())
+        }
         _ => format!("{krate}::{item}"),
     }
 }
@@ -88,6 +91,7 @@ pub use evenkeel::Denial pub fn evenkeel_core::review::Denial::code(&self) -> u1
             OLD.replace("::code", "::status"),
             OLD.replace("pub use evenkeel::Denial", ""),
             OLD.replace("BTreeMap", "HashMap"),
+            OLD.replace("alloc::collections", "alloc::other"),
             OLD.replace("evenkeel::testing::Reply", "evenkeel::Reply"),
             OLD.replace("impl core::marker::Send", "impl !core::marker::Send"),
             OLD.replace("pub enum evenkeel::Closed", "#[non_exhaustive] pub enum evenkeel::Closed"),

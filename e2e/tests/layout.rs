@@ -131,10 +131,14 @@ fn a_circle_is_found_between_files_between_folders_and_through_a_parent() {
 }
 
 #[test]
-fn the_runtime_names_no_handler_and_no_sidecar_and_the_library_hides_nothing() {
-    for (folder, words) in
-        [("evenkeel-runtime", &["handler", "sidecar"][..]), ("evenkeel", &["doc(hidden)"])]
-    {
+fn no_crate_names_what_it_must_not_know_of() {
+    const IO: &[&str] = &["std::fs", "std::env", "tcpstream", "::now()"];
+    for (folder, words) in [
+        ("evenkeel-runtime", &["handler", "sidecar"][..]),
+        ("evenkeel", &["doc(hidden)"]),
+        ("evenkeel-core", IO),
+        ("evenkeel-diagnose", IO),
+    ] {
         for (module, text) in modules(&root().join("crates").join(folder).join("src")) {
             let found = words.iter().find(|word| text.to_lowercase().contains(**word));
             assert_eq!(found, None, "in {module:?} of {folder}");

@@ -32,7 +32,7 @@ pub(crate) fn kinds_for_probes() -> Vec<ApiResource> {
     vec![ApiResource::erase::<Service>(&()), ApiResource::erase::<EndpointSlice>(&())]
 }
 
-/// That, and what the rules look at besides.
+/// What the rules look at, which includes all that probes need.
 pub(crate) fn kinds_for_rules() -> Vec<ApiResource> {
     let more = [
         ApiResource::erase::<Deployment>(&()),

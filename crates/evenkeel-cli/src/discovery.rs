@@ -7,7 +7,7 @@ use evenkeel_core::registration::Labels;
 use evenkeel_diagnose::reply::Subject;
 use evenkeel_diagnose::{ApiRequest, Inventory, Match, Object, Webhook};
 use evenkeel_runtime::api::Address;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource};
 use kube::Client;
 use kube::api::{ApiResource, GroupVersionKind};
 use tokio::sync::{Mutex, OnceCell};
@@ -18,7 +18,7 @@ use crate::connection::in_time;
 /// Not kube's `Discovery`, which reads every group, and fails when one aggregated API is down.
 #[derive(Default)]
 pub(crate) struct Discovery {
-    groups: OnceCell<Vec<APIGroup>>,
+    groups: OnceCell<APIGroupList>,
     /// By `apiVersion`.
     resources: Mutex<BTreeMap<String, Vec<APIResource>>>,
 }
@@ -94,8 +94,8 @@ impl Discovery {
         if group.is_empty() {
             return vec!["v1".into()];
         }
-        let list = async || in_time(client.list_api_groups()).await.unwrap_or_default().groups;
-        let found = self.groups.get_or_init(list).await.iter().filter(|it| it.name == group);
+        let listed = self.groups.get_or_try_init(|| in_time(client.list_api_groups())).await;
+        let found = listed.iter().flat_map(|all| &all.groups).filter(|it| it.name == group);
         found.flat_map(|it| &it.versions).map(|it| it.version.clone()).collect()
     }
 

@@ -25,12 +25,12 @@ pub struct Conditions {
     /// The user's gates, and whether each is open.
     pub gates: BTreeMap<String, bool>,
     /// The application that it passes calls to, if there is one.
-    pub application: Option<Health>,
+    pub application: Option<ApplicationHealth>,
 }
 
 /// Whether an application answers.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Health {
+pub enum ApplicationHealth {
     /// It does.
     Well,
     /// It does not, for this reason.
@@ -44,7 +44,7 @@ pub struct Facts<'a> {
     pub conditions: &'a Conditions,
     /// Where trust stands.
     pub trust: &'a Status,
-    /// What keeps the trust driver from doing its job, such as missing RBAC.
+    /// What keeps the trust keeper from doing its job, such as missing RBAC.
     pub problems: &'a [String],
     /// What the targets register.
     pub registered: &'a Registered,
@@ -227,8 +227,8 @@ fn judge_each(facts: Facts<'_>) -> Vec<Judged> {
     add("settled".into(), unless(trust.safe, unsettled));
     if let Some(health) = &facts.conditions.application {
         let effect = match health {
-            Health::Well => Effect::Pass,
-            Health::Down(why) => Effect::Down(why.clone()),
+            ApplicationHealth::Well => Effect::Pass,
+            ApplicationHealth::Down(why) => Effect::Down(why.clone()),
         };
         add("application".into(), effect);
     }

@@ -26,7 +26,7 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Hosting<'a> {
-    /// The hosting of `webhook`, if it has a Service that is in `inventory`.
+    /// What stands behind `webhook`, if it has a Service that is in `inventory`.
     pub fn of(webhook: &'a Webhook, inventory: &'a Inventory) -> Option<Self> {
         let (reference, service) = (webhook.service()?, inventory.service_of(webhook)?);
         let selector = service.labels("/spec/selector");

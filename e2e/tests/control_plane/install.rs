@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use anyhow::ensure;
 use evenkeel::{Denial, Hook, Install, Options, Webhooks};
-use evenkeel_cli::load::{Expectation, Pace, Sample};
+use evenkeel_cli::load::{Bursts, Expectation, Pace, Sample};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{during, during_with, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};
@@ -118,8 +118,10 @@ async fn parting_from_pooled_connections_loses_no_call() {
         stage.pods.roll(&impatient).await?;
         stage.pods.roll(&impatient).await
     };
-    let bursts =
-        Some((std::time::Duration::from_millis(50), std::time::Duration::from_millis(400)));
+    let bursts = Some(Bursts {
+        on: std::time::Duration::from_millis(50),
+        off: std::time::Duration::from_millis(400),
+    });
     assert_lossless(
         during_with(&[&stage], samples, Pace { bursts, ..Pace::flat_out(24) }, rollouts).await,
     );

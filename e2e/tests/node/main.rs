@@ -11,7 +11,7 @@ mod timeline;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use evenkeel_cli::load::{Cause, Pace, Tally};
+use evenkeel_cli::load::{Bursts, Cause, Pace, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl, restart};
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_e2e::{on_node, stage, traffic};
@@ -73,7 +73,7 @@ async fn rollouts_flat_out_lose_no_call() {
 #[ignore = "needs root"]
 async fn rollouts_in_bursts_lose_no_call() {
     // The rests are longer than the quiet time, and each burst leaves idle connections behind.
-    let bursts = Some((Duration::from_millis(300), Duration::from_millis(2700)));
+    let bursts = Some(Bursts { on: Duration::from_millis(300), off: Duration::from_millis(2700) });
     rollouts(Pace { bursts, ..Pace::flat_out(32) }).await;
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::scenario::Scenario;
-use crate::load::{Cause, Second, Tally};
+use crate::load::{Cause, Faults, Second, Tally};
 use crate::output;
 use crate::output::Tone;
 
@@ -51,7 +51,7 @@ impl Outcome {
         unfinished: Option<String>,
     ) -> Self {
         let [p50, p99, max] = tally.latencies([0.5, 0.99, 1.0]).map(|time| time.as_secs_f64());
-        let failures = tally.faults.iter().map(|(&cause, (count, first))| Failures {
+        let failures = tally.faults.iter().map(|(&cause, Faults { count, first })| Failures {
             cause,
             count: *count,
             first: first.clone(),

@@ -32,7 +32,7 @@ pub(super) struct Subject {
     pub inventory: Inventory,
     /// What lint finds in those webhooks.
     pub findings: Vec<Finding>,
-    /// The Deployment's.
+    /// Where the Deployment is.
     pub address: Address,
     selector: Selector,
 }

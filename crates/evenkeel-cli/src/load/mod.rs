@@ -12,7 +12,7 @@ pub(crate) use expectation::Refused;
 pub use expectation::{Expectation, Fault, Wanted};
 use kube::{Client, Config};
 pub use sample::Sample;
-pub use tally::{Cause, Second, Tally};
+pub use tally::{Cause, Faults, Second, Tally};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -25,12 +25,21 @@ pub struct Pace {
     pub workers: usize,
     /// The pause after each request.
     pub pause: Duration,
-    /// Send for the first of these times, rest for the second, and repeat.
-    pub bursts: Option<(Duration, Duration)>,
+    /// Send in bursts, and not all the time.
+    pub bursts: Option<Bursts>,
     /// The most requests to send.
     pub max_calls: u64,
     /// The longest to run.
     pub max_time: Duration,
+}
+
+/// One cycle of a load that comes and goes.
+#[derive(Debug, Clone, Copy)]
+pub struct Bursts {
+    /// How long to send.
+    pub on: Duration,
+    /// How long to rest.
+    pub off: Duration,
 }
 
 /// A running load. Dropping it stops it.
@@ -54,7 +63,7 @@ impl Pace {
 
     /// How long to wait before a request that would go out `elapsed` into the load.
     fn rest(&self, elapsed: Duration) -> Duration {
-        let Some((on, off)) = self.bursts.filter(|(_, off)| !off.is_zero()) else {
+        let Some(Bursts { on, off }) = self.bursts.filter(|it| !it.off.is_zero()) else {
             return self.pause;
         };
         let into_cycle = Duration::from_secs_f64(elapsed.as_secs_f64() % (on + off).as_secs_f64());
@@ -130,7 +139,8 @@ mod tests {
     #[test]
     fn a_burst_is_followed_by_the_rest_of_its_cycle() {
         let seconds = Duration::from_secs;
-        let pace = Pace { bursts: Some((seconds(1), seconds(3))), ..Pace::flat_out(1) };
+        let pace =
+            Pace { bursts: Some(Bursts { on: seconds(1), off: seconds(3) }), ..Pace::flat_out(1) };
         let rests = [0, 1, 3, 4, 6].map(|elapsed| pace.rest(seconds(elapsed)).as_secs());
         assert_eq!(rests, [0, 3, 1, 0, 2]);
     }

@@ -15,8 +15,8 @@ use super::expectation::Fault;
 pub struct Tally {
     /// Requests that have been answered, well or badly.
     pub sent: u64,
-    /// How many went wrong for each cause, with the first message.
-    pub faults: BTreeMap<Cause, (u64, String)>,
+    /// What went wrong, by cause.
+    pub faults: BTreeMap<Cause, Faults>,
     /// The longest run of faults with no success between them.
     pub longest_outage: Duration,
     /// Whether the load met one of its bounds before it was stopped.
@@ -25,6 +25,15 @@ pub struct Tally {
     pub timeline: Vec<Second>,
     outage_since: Option<Duration>,
     microseconds: Vec<u32>,
+}
+
+/// The requests that went wrong for one cause.
+#[derive(Debug, Clone)]
+pub struct Faults {
+    /// How many.
+    pub count: u64,
+    /// The message of the first.
+    pub first: String,
 }
 
 /// The counts of one second.
@@ -57,12 +66,12 @@ pub enum Cause {
 impl Tally {
     /// How many requests went wrong, for any cause.
     pub fn failed(&self) -> u64 {
-        self.faults.values().map(|(count, _)| count).sum()
+        self.faults.values().map(|faults| faults.count).sum()
     }
 
     /// How many went wrong for `cause`.
     pub fn count(&self, cause: Cause) -> u64 {
-        self.faults.get(&cause).map_or(0, |(count, _)| *count)
+        self.faults.get(&cause).map_or(0, |faults| faults.count)
     }
 
     /// The time within which each of these shares of the requests was answered.
@@ -81,7 +90,7 @@ impl Tally {
         let hidden = hidden.min(self.sent - self.failed());
         if hidden > 0 {
             let source = "the API server's own count rose".to_owned();
-            self.faults.insert(Cause::FailedOpen, (hidden, source));
+            self.faults.insert(Cause::FailedOpen, Faults { count: hidden, first: source });
         }
     }
 
@@ -97,7 +106,10 @@ impl Tally {
             Err(Fault::Unchecked(message)) => (Cause::Unchecked, message),
             Err(Fault::Failed(message)) => (Cause::of(&message), message),
         };
-        self.faults.entry(cause).or_insert_with(|| (0, one_line(&message, 500))).0 += 1;
+        self.faults
+            .entry(cause)
+            .or_insert_with(|| Faults { count: 0, first: one_line(&message, 500) })
+            .count += 1;
         let since = *self.outage_since.get_or_insert(sent);
         self.longest_outage = self.longest_outage.max(answered.saturating_sub(since));
     }
@@ -143,7 +155,7 @@ impl fmt::Display for Cause {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {} calls failed", self.failed(), self.sent)?;
-        for (cause, (count, message)) in &self.faults {
+        for (cause, Faults { count, first: message }) in &self.faults {
             write!(f, "\n  {count} {cause}, first: {message}")?;
         }
         Ok(())

@@ -28,7 +28,7 @@ pub(super) enum Way {
 
 /// Why a probe stopped.
 pub(super) struct Stop {
-    /// With none, it is we who failed and not the webhook.
+    /// `None` if the probe failed, and not the webhook.
     pub layer: Option<Layer>,
     pub cause: String,
 }

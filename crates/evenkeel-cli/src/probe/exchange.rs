@@ -40,8 +40,14 @@ pub(super) struct Exchange<'a> {
     pub roots: &'a Bundle,
     /// Whether the roots are a `caBundle`, and not the system's.
     pub has_bundle: bool,
-    pub review: Option<&'a (TargetKind, Value)>,
+    pub review: Option<&'a Review>,
     pub timeout: Duration,
+}
+
+/// A review to send, and the kind of webhook whose reply is expected.
+pub(super) struct Review {
+    pub kind: TargetKind,
+    pub body: Value,
 }
 
 impl Exchange<'_> {
@@ -70,7 +76,7 @@ impl Exchange<'_> {
             within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
         let note =
             Layer::judge_get(status).map_err(|broken| Stop::at(broken.layer, broken.cause))?;
-        let Some((kind, review)) = self.review else { return Ok(note) };
+        let Some(Review { kind, body: review }) = self.review else { return Ok(note) };
 
         // On a connection of its own, since a server may close the one on which it refused a GET.
         let stream = self.connect(client, deadline, chain).await?;
@@ -127,7 +133,7 @@ impl Exchange<'_> {
             Some(cause) = &mut refusal => return Err(refused(cause)),
         };
         let distrust;
-        (*chain, distrust) = std::mem::take(&mut *judge.seen.lock());
+        Seen { chain: *chain, distrust } = std::mem::take(&mut *judge.seen.lock());
         match (shaken, distrust) {
             (Ok(stream), _) => Ok(stream),
             (_, Some(cause)) if self.has_bundle => Err(Stop::at(Layer::Tls, cause)),
@@ -202,8 +208,14 @@ struct Judge {
     roots: Bundle,
     host: String,
     algorithms: WebPkiSupportedAlgorithms,
-    /// The chain, and why it is not trusted.
-    seen: Mutex<(Vec<Certificate>, Option<String>)>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    chain: Vec<Certificate>,
+    /// Why it is not trusted.
+    distrust: Option<String>,
 }
 
 impl ServerCertVerifier for Judge {
@@ -221,7 +233,8 @@ impl ServerCertVerifier for Judge {
             pki::verify(chain, &self.roots, &self.host, Timestamp::now())
                 .map_err(|error| error.to_string())
         });
-        *self.seen.lock() = (parsed.unwrap_or_default(), verdict.clone().err());
+        *self.seen.lock() =
+            Seen { chain: parsed.unwrap_or_default(), distrust: verdict.clone().err() };
         verdict.map(|()| ServerCertVerified::assertion()).map_err(rustls::Error::General)
     }
 

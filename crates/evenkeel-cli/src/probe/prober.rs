@@ -12,12 +12,11 @@ use evenkeel_diagnose::{
 };
 use futures::future::join_all;
 use kube::Client;
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::dial::Way;
 use super::endpoints::Endpoint;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Review};
 use super::flags::Reach;
 use super::{endpoints, through_api};
 use crate::discovery::Discovery;
@@ -60,9 +59,10 @@ impl Prober {
                     .ended(Err(Broken::at(Layer::Config, problem.to_string())));
             }
         };
-        let review = self
-            .review
-            .then(|| (TargetKind::Mutating, reply::admission_review("v1", &Subject::default())));
+        let review = self.review.then(|| Review {
+            kind: TargetKind::Mutating,
+            body: reply::admission_review("v1", &Subject::default()),
+        });
         self.call(
             Probed { target: text.into(), ..Probed::default() },
             Endpoint::at(&url),
@@ -140,7 +140,7 @@ impl Prober {
         blank: Probed,
         endpoint: Endpoint,
         bundle: Option<&Bundle>,
-        review: Option<&(TargetKind, Value)>,
+        review: Option<&Review>,
     ) -> Probed {
         let _turn = self.turns.acquire().await;
         let roots = bundle.unwrap_or_else(|| self.system_roots.get_or_init(system_roots));
@@ -165,7 +165,7 @@ impl Prober {
         exchange.run(self.client.as_ref(), probed).await
     }
 
-    async fn review_for(&self, webhook: &Webhook) -> Option<(TargetKind, Value)> {
+    async fn review_for(&self, webhook: &Webhook) -> Option<Review> {
         if !self.review || !webhook.takes_dry_runs() {
             return None;
         }
@@ -184,7 +184,7 @@ impl Prober {
                     .unwrap_or_default(),
             ),
         };
-        Some((webhook.kind, review))
+        Some(Review { kind: webhook.kind, body: review })
     }
 }
 

@@ -38,7 +38,7 @@ impl Default for Ports {
 
 /// How the kubelet probes a replica. Each port is a name or a number.
 #[derive(Debug)]
-pub struct Probes<'a> {
+pub struct KubeletProbes<'a> {
     /// Readiness is probed on the webhook's own port, so that Ready means that this port answers.
     pub webhook_port: Value,
     /// Where on that port.
@@ -48,7 +48,13 @@ pub struct Probes<'a> {
 }
 
 /// A container that runs a replica, with its probes and no privileges. It declares no ports yet.
-pub fn hardened(name: &str, image: &str, ports: Ports, probes: Probes<'_>, cpu: &str) -> Value {
+pub fn hardened(
+    name: &str,
+    image: &str,
+    ports: Ports,
+    probes: KubeletProbes<'_>,
+    cpu: &str,
+) -> Value {
     json!({
         "name": name,
         "image": image,

@@ -51,7 +51,7 @@ pub struct Slot {
 pub(super) struct OwnEntry {
     pub entry: Entry,
     pub path: String,
-    /// Unless it points at a Service.
+    /// `None` if it points at a Service.
     pub url: Option<Uri>,
     /// Where its `clientConfig` is, and that as it was read, unknown fields and all.
     config_pointer: String,

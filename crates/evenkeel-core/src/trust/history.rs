@@ -30,10 +30,16 @@ struct Watched {
 pub(super) struct Track {
     pub slot: Slot,
     pub changed_at: Duration,
-    /// Replaced bundles, each with the time at which the last API server lets go of it.
-    replaced: Vec<(Bundle, Duration)>,
+    replaced: Vec<Replaced>,
     /// Whether it ever held a certificate, which tells a repair from a first injection.
     pub was_filled: bool,
+}
+
+/// An earlier bundle, and when the last API server lets go of it.
+#[derive(Debug)]
+struct Replaced {
+    bundle: Bundle,
+    until: Duration,
 }
 
 impl History {
@@ -67,7 +73,7 @@ impl History {
         for watched in self.targets.values_mut() {
             watched.blind_until.take_if(|until| *until <= now);
             for track in &mut watched.slots {
-                track.replaced.retain(|(_, until)| *until > now);
+                track.replaced.retain(|old| old.until > now);
             }
         }
         self.incomplete = self.targets.len() < targets.len();
@@ -95,7 +101,7 @@ impl History {
     /// When the answers above can next change by themselves.
     pub fn next_change(&self) -> Option<Duration> {
         let sighted = self.targets.values().filter_map(|w| w.blind_until);
-        let forgotten = self.tracks().flat_map(|t| &t.replaced).map(|(_, until)| *until);
+        let forgotten = self.tracks().flat_map(|t| &t.replaced).map(|old| old.until);
         sighted.chain(forgotten).min()
     }
 }
@@ -108,8 +114,8 @@ impl Track {
     fn update(&mut self, slot: &Slot, now: Duration, settle: Duration) {
         let before = std::mem::replace(&mut self.slot, slot.clone());
         if before.bundle != slot.bundle {
-            self.replaced.retain(|(bundle, _)| *bundle != before.bundle);
-            self.replaced.push((before.bundle, now + settle));
+            self.replaced.retain(|old| old.bundle != before.bundle);
+            self.replaced.push(Replaced { bundle: before.bundle, until: now + settle });
             self.changed_at = now;
         }
         self.was_filled |= !slot.bundle.is_empty();
@@ -117,7 +123,7 @@ impl Track {
 
     /// Every bundle that an API server may hold for this slot.
     pub fn in_force(&self) -> impl Iterator<Item = &Bundle> {
-        let replaced = self.replaced.iter().map(|(bundle, _)| bundle);
+        let replaced = self.replaced.iter().map(|old| &old.bundle);
         std::iter::once(&self.slot.bundle).chain(replaced)
     }
 }

@@ -42,8 +42,14 @@ struct Renewal {
 pub(super) struct Keyring {
     pub own: Vec<Held>,
     pub outside: Vec<Held>,
-    /// The outside CA and our root that were last bridged.
-    adopted: Option<(Fingerprint, Fingerprint)>,
+    last_bridge: Option<Bridge>,
+}
+
+/// An outside CA that has cross-signed a root of ours.
+#[derive(Debug, PartialEq)]
+struct Bridge {
+    outside: Fingerprint,
+    root: Fingerprint,
 }
 
 /// What it takes to sign a leaf.
@@ -65,8 +71,9 @@ impl Keyring {
     ) -> Result<(), pki::Error> {
         let origin = Origin::Own(record.id());
         let signer = issued.and_then(|issued| issued.signer.as_ref());
-        let adopted = signer.map(|signer| (signer.certificate().id(), record.id()));
-        if self.adopted == adopted && self.own.first().is_some_and(|held| held.origin == origin) {
+        let bridge = signer.map(|it| Bridge { outside: it.certificate().id(), root: record.id() });
+        if self.last_bridge == bridge && self.own.first().is_some_and(|held| held.origin == origin)
+        {
             return Ok(());
         }
         let mut bridges: Vec<_> = record.ancestors.iter().map(|a| a.bridge.clone()).collect();
@@ -75,7 +82,7 @@ impl Keyring {
         let held = Held::signed(origin, &record.root, bridges, order)?;
         self.own.retain(|held| held.origin != origin);
         self.own.insert(0, held);
-        self.adopted = adopted;
+        self.last_bridge = bridge;
         Ok(())
     }
 

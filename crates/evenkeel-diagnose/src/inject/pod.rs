@@ -1,7 +1,7 @@
 //! Puts the sidecar into a pod template.
 
 use evenkeel_core::install::container;
-use evenkeel_core::install::container::{BODY_LIMIT, PREFIXED_READY_PATH, Probes, USER};
+use evenkeel_core::install::container::{BODY_LIMIT, KubeletProbes, PREFIXED_READY_PATH, USER};
 use evenkeel_sidecar::{Alias, Config, HOLD_PATH, SELF_LINK};
 use serde_json::{Value, json};
 
@@ -137,7 +137,7 @@ pub(super) fn refresh(
 
 fn container(options: &Options, pod: &Value, args: &[String]) -> Value {
     let Options { image, ports, .. } = options;
-    let probes = Probes {
+    let probes = KubeletProbes {
         webhook_port: ports.webhook.into(),
         ready_path: PREFIXED_READY_PATH,
         health_port: ports.health.into(),

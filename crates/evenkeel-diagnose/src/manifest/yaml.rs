@@ -61,6 +61,8 @@ fn options() -> Options {
             max_total_scalar_bytes: MAX_TEXT,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
             max_documents: usize::MAX,
             max_merge_keys: usize::MAX,
             enforce_alias_anchor_ratio: false,

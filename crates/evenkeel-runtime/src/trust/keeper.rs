@@ -166,7 +166,7 @@ impl Keeper {
         self.driver.read_outside(self.outside.issued.clone(), self.outside.problem.is_some());
         if let Some(root) = &self.root {
             let reading = self.store.get(root).await.and_then(|it| root_secret::read(root, &it));
-            self.channels.reporter.uid = reading.present().map(|secret| secret.uid.clone());
+            self.channels.reporter.secret_uid = reading.present().map(|secret| secret.uid.clone());
             self.driver.read_secret(reading);
         }
     }

@@ -32,8 +32,7 @@ pub struct Reporter {
     /// An Event about a cluster-scoped target would have to go in another namespace, and need RBAC
     /// there. So all are about the root Secret, or the Service where there is none.
     about: Address,
-    /// The root Secret's uid.
-    pub(super) uid: Option<String>,
+    pub(super) secret_uid: Option<String>,
     warned: HashMap<String, Instant>,
     pending: JoinSet<()>,
 }
@@ -54,7 +53,7 @@ impl Reporter {
                 host: Some(settings.pod_name.clone()),
             },
             about,
-            uid: None,
+            secret_uid: None,
             warned: HashMap::new(),
             pending: JoinSet::new(),
         }
@@ -77,7 +76,7 @@ impl Reporter {
         if self.pending.len() < MAX_PENDING {
             let notice = Notice {
                 about: self.about.clone(),
-                uid: self.uid.clone(),
+                uid: self.secret_uid.clone(),
                 source: self.source.clone(),
                 prefix: self.operator.clone(),
                 is_warning: reason.is_warning(),

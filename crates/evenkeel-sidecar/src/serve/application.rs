@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_core::readiness::{Conditions, Health};
+use evenkeel_core::readiness::{ApplicationHealth, Conditions};
 use evenkeel_runtime::Error;
 use http::header::{HOST, HeaderValue};
 use http::uri::{Authority, Scheme};
@@ -53,7 +53,7 @@ impl Application {
             pool: Pool::new(host, port, tls),
             body_limit,
             conditions: watch::Sender::new(Conditions {
-                application: Some(Health::Down("it has yet to be asked".into())),
+                application: Some(ApplicationHealth::Down("it has yet to be asked".into())),
                 ..Conditions::default()
             }),
             last_reply: Mutex::default(),
@@ -83,26 +83,29 @@ impl Application {
                 all.application.replace(health.clone()).as_ref() != Some(&health)
             });
             sleep(PROBE_PAUSE).await;
-            if health == Health::Well {
+            if health == ApplicationHealth::Well {
                 _ = timeout(SILENCE, self.call_failed.notified()).await;
             }
         }
     }
 
     /// Any status is a sign of life. `OPTIONS *` is about the server, and reaches no handler.
-    async fn probe(&self) -> Health {
+    async fn probe(&self) -> ApplicationHealth {
         if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
-            return Health::Well;
+            return ApplicationHealth::Well;
         }
         let mut call = Forwarded::default();
         (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
         let reply = self.pool.send(self.addressed(call), PROBE_LIMIT);
         let cause = match timeout(PROBE_TIMEOUT, reply).await {
-            Ok(Ok(_) | Err(Failure::TooLarge(_))) => return Health::Well,
+            Ok(Ok(_) | Err(Failure::TooLarge(_))) => return ApplicationHealth::Well,
             Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
             Err(_) => "no reply in time".into(),
         };
-        Health::Down(format!("{}://{} does not answer: {cause}", self.scheme, self.authority))
+        ApplicationHealth::Down(format!(
+            "{}://{} does not answer: {cause}",
+            self.scheme, self.authority
+        ))
     }
 
     /// As a server expects it, and not a proxy: with only a path and query, and with a `Host`.

@@ -56,7 +56,7 @@ pub(super) enum Failure {
 }
 
 struct Connection {
-    /// Dropped first, which tells the other to close.
+    /// Dropped first, which tells `io` to close.
     sender: SendRequest<Full<Bytes>>,
     io: Io,
 }

@@ -31,7 +31,9 @@ pub(super) fn build() -> Result<PathBuf> {
             ("etcd", "go.etcd.io/etcd/server/v3"),
         ] {
             let mut go = Command::new("go");
-            go.args(["build", "-mod=readonly", "-buildvcs=false", &flags, "-o", program, package]);
+            go.args(["build", "-mod=readonly", "-buildvcs=false", &flags]);
+            // No debug info, and less collecting of garbage in the compiler, for a quicker build.
+            go.args(["-gcflags=all=-dwarf=false", "-o", program, package]).env("GOGC", "400");
             let status =
                 go.current_dir(into).env("GOWORK", "off").status().context("install Go")?;
             ensure!(status.success(), "cannot build {program}");

@@ -1,6 +1,6 @@
 //! The user's handlers, as a replica's backend.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use evenkeel_core::readiness::Conditions;
 use evenkeel_core::registration::{Capabilities, Served, TargetKind};
@@ -26,9 +26,9 @@ const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
 pub(crate) struct Handlers {
     pub gates: Gates,
     /// By path.
-    admissions: HashMap<String, Metered<Admission>>,
+    admissions: BTreeMap<String, Metered<Admission>>,
     /// By path. They may share one, since a review says what kind it is for.
-    conversions: HashMap<String, Vec<Metered<Conversion>>>,
+    conversions: BTreeMap<String, Vec<Metered<Conversion>>>,
     capabilities: Capabilities,
     client: Client,
 }
@@ -47,8 +47,8 @@ impl Handlers {
     ) -> Self {
         let mut this = Self {
             gates: Gates::default(),
-            admissions: HashMap::new(),
-            conversions: HashMap::new(),
+            admissions: BTreeMap::new(),
+            conversions: BTreeMap::new(),
             capabilities: Capabilities::default(),
             client,
         };

@@ -1,7 +1,7 @@
 //! The Service, the Deployment and its disruption budget.
 
 use evenkeel_core::install::container;
-use evenkeel_core::install::container::{PORT_NAME, Probes, USER};
+use evenkeel_core::install::container::{KubeletProbes, PORT_NAME, USER};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -53,7 +53,7 @@ pub(super) fn pods(
 }
 
 fn template(operator: &Operator, install: &Install, image: &str) -> Value {
-    let probes = Probes {
+    let probes = KubeletProbes {
         webhook_port: PORT_NAME.into(),
         ready_path: "/readyz",
         health_port: "health".into(),
