@@ -70,7 +70,12 @@ mod tests {
 
     const OLD: &str = "pub enum evenkeel::Closed
 #[non_exhaustive] pub enum evenkeel::Open
-pub use evenkeel::Denial pub fn evenkeel_core::review::Denial::code(&self) -> u16 pub fn evenkeel::testing::Reply::audit(&self) -> alloc::collections::btree::map::BTreeMap<K, V> impl core::marker::Send for evenkeel::Gate impl !core::panic::unwind_safe::UnwindSafe for evenkeel::Gate ";
+pub use evenkeel::Denial
+pub fn evenkeel_core::review::Denial::code(&self) -> u16
+pub fn evenkeel::testing::Reply::audit(&self) -> alloc::collections::btree::map::BTreeMap<K, V>
+impl core::marker::Send for evenkeel::Gate
+impl !core::panic::unwind_safe::UnwindSafe for evenkeel::Gate
+";
 
     #[test]
     fn a_move_or_an_addition_is_no_break() {

@@ -81,7 +81,7 @@ fn manifests(input: &[u8]) {
     if let Ok(inventory) = Inventory::new(editor.objects.iter().cloned(), Source::Files) {
         evenkeel_diagnose::lint(&inventory, NOW);
     }
-    let is_utf8 = str::from_utf8(input).is_ok() && !input.iter().take(2).any(|&byte| byte == 0);
+    let is_utf8 = str::from_utf8(input).is_ok();
     assert!(!is_utf8 || editor.render(&Edits::default()).as_bytes() == input);
 
     let mut expected = Vec::from_iter(editor.objects.iter().map(|object| object.value.clone()));

@@ -111,7 +111,7 @@ pub fn setup() -> String {
         std::thread::available_parallelism().map_or(0, usize::from),
         model.unwrap_or("an unknown processor"),
         version("rustc", "--version", 1).unwrap_or_default(),
-        if cfg!(debug_assertions) { "dev" } else { "release" },
+        if cfg!(debug_assertions) { "dev" } else { "dist" },
         version("go", "version", 2).unwrap_or_default(),
         module("controller-runtime"),
         module("cert-controller"),
