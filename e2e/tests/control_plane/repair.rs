@@ -1,5 +1,7 @@
 //! Repairing what others break.
 
+use std::time::Instant;
+
 use anyhow::ensure;
 use base64::prelude::*;
 use evenkeel::{Hook, Webhooks};
@@ -143,14 +145,21 @@ async fn a_write_that_admission_undoes_is_reported_and_paced() {
     };
     crate::admission::serve(&stage.plane, Webhooks::new("stripper").mutate_as(on_crds, strip))
         .await;
+    let series =
+        r#"resource="customresourcedefinitions",scope="resource",subresource="",verb="PATCH""#;
+    let patches = async || stage.metric("apiserver_request_total", series).await.unwrap();
+    let (before, begun) = (patches().await, Instant::now());
     let pod = stage.pods.start(&stage.variant(&["--no-guard"]), 1).await.unwrap().remove(0);
     pod.shows("/readyz?verbose", "widgets.example.com changed nothing").await.unwrap();
-    // The first write does change the CRD, by recording us in its managedFields.
+    // The first write does give the CRD a new revision, by recording us in its managedFields.
     assert!(
-        pod.log().matches("caBundle of customresourcedefinition").count() <= 1,
+        !pod.log().contains("root to the caBundle of customresourcedefinition"),
         "{}",
         pod.log()
     );
+    // Three repairs are free, and further ones wait a second or more.
+    let sent = patches().await - before;
+    assert!((1.0..=3.0 + begun.elapsed().as_secs_f64()).contains(&sent), "{sent} patches");
 }
 
 #[tokio::test]

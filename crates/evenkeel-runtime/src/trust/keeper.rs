@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_core::pki::{BACKDATE, Chain};
 use evenkeel_core::registration::{
-    Capabilities, Registered, Registration, ServiceRef, TargetId, service_host,
+    BadEntry, Capabilities, Registered, Registration, ServiceRef, TargetId, service_host,
 };
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
@@ -15,6 +15,7 @@ use evenkeel_core::trust::{
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -141,24 +142,26 @@ impl Keeper {
     async fn read_targets(&mut self, targets: &[TargetId]) {
         let reads = targets.iter().map(async |id| self.store.get(&Address::of_target(id)).await);
         for (id, reading) in targets.iter().zip(join_all(reads).await) {
-            let is_ours = |service: &ServiceRef| {
-                service.namespace == self.namespace && self.services.contains(&service.name)
-            };
-            let reading = reading.and_then(|object| {
-                match Registration::read(id.kind, &object, is_ours, &self.capabilities) {
-                    Ok(registration) => {
-                        let target = registration.target.clone();
-                        self.registrations.insert(id.clone(), registration);
-                        Reading::Present(target)
-                    }
-                    Err(error) => Reading::Failed(format!("cannot read {id}: {error}")),
+            let reading = reading.and_then(|object| match self.registration(id, &object) {
+                Ok(registration) => {
+                    let target = registration.target.clone();
+                    self.registrations.insert(id.clone(), registration);
+                    Reading::Present(target)
                 }
+                Err(error) => Reading::Failed(format!("cannot read {id}: {error}")),
             });
             if reading == Reading::Absent {
                 self.registrations.remove(id);
             }
             self.driver.read_target(id, reading);
         }
+    }
+
+    fn registration(&self, id: &TargetId, object: &Value) -> Result<Registration, BadEntry> {
+        let is_ours = |service: &ServiceRef| {
+            service.namespace == self.namespace && self.services.contains(&service.name)
+        };
+        Registration::read(id.kind, object, is_ours, &self.capabilities)
     }
 
     async fn read_secrets(&mut self) {
@@ -240,7 +243,27 @@ impl Keeper {
                 (Address::of_target(target), Change::Patch(patch))
             }
         };
-        Some(self.store.write(&address, revision, change).await)
+        Some(match self.store.write(&address, change).await {
+            Ok(stored) if self.is_undone(write, &stored) => {
+                Err(WriteError::Undone(address.to_string()))
+            }
+            result => result.map(drop),
+        })
+    }
+
+    /// Admission can accept a write, and take out what it changes. A new revision proves nothing,
+    /// since `managedFields` records even such a write.
+    fn is_undone(&self, write: &Write, stored: &Value) -> bool {
+        match &write.action {
+            Action::WriteSecret { record, .. } => !root_secret::holds(stored, record),
+            Action::WriteBundles { target, .. } => {
+                let before = self.registrations.get(target);
+                let after = self.registration(target, stored).ok();
+                before
+                    .zip(after)
+                    .is_some_and(|(before, after)| before.target.slots == after.target.slots)
+            }
+        }
     }
 
     async fn wait(&mut self, wait: Wait, started: Instant) {

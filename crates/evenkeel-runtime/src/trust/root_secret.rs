@@ -24,6 +24,11 @@ pub(super) fn read(object: &Address, secret: &Value) -> Reading<RootSecret> {
     }
 }
 
+pub(super) fn holds(secret: &Value, record: &Record) -> bool {
+    let stored = data(secret);
+    secret::encode(record).iter().all(|(key, value)| stored.get(key) == Some(value))
+}
+
 /// The write that stores `record`, provided that the Secret is still at `revision`, or still
 /// absent.
 pub(super) fn change(

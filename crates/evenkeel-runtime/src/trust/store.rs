@@ -69,13 +69,8 @@ impl Store {
         }
     }
 
-    /// `revision` is the one that the change was made for.
-    pub async fn write(
-        &self,
-        address: &Address,
-        revision: Option<&str>,
-        change: Change,
-    ) -> Result<(), WriteError> {
+    /// Returns the object as it was stored.
+    pub async fn write(&self, address: &Address, change: Change) -> Result<Value, WriteError> {
         let (verb, manager, patch) = match change {
             Change::Patch(patch) => ("patch", FIELD_MANAGER.into(), api::patch_of(patch)),
             Change::Create { object, manager } => ("create", manager, Ok(Patch::Apply(object))),
@@ -87,11 +82,7 @@ impl Store {
         };
         let params = PatchParams { field_manager: Some(manager), ..PatchParams::default() };
         let request = collection(address).patch(&address.name, &params, &patch.map_err(failed)?);
-        let stored = self.send(request).await.map_err(failed)?;
-        match revision.is_some_and(|old| stored["metadata"]["resourceVersion"] == old) {
-            true => Err(WriteError::Undone(address.to_string())),
-            false => Ok(()),
-        }
+        self.send(request).await.map_err(failed)
     }
 
     /// kube's `Api` hides the headers, and logs error bodies that may quote a key.
