@@ -20,7 +20,21 @@ pub fn additions(old: &str, new: &str) -> Vec<String> {
 }
 
 fn items(api: &str) -> BTreeSet<String> {
-    api.lines().map(with_public_paths).collect()
+    api.lines().map(|item| as_callers_see_it(&with_public_paths(item))).collect()
+}
+
+/// Callers cannot tell whether a private field has a name, or whether `Self` is spelt out, as it is
+/// in a derived method.
+fn as_callers_see_it(item: &str) -> String {
+    if item.starts_with("pub struct ") {
+        return item.trim_end_matches("(_)").into();
+    }
+    match item.rsplit_once(" -> ") {
+        Some((head, output)) if head.contains(&format!("fn {output}::")) => {
+            format!("{head} -> Self")
+        }
+        _ => item.into(),
+    }
 }
 
 /// Spells each path as a user would, so that it does not show where an item is defined.
@@ -70,6 +84,8 @@ mod tests {
 
     const OLD: &str = "pub enum evenkeel::Closed
 #[non_exhaustive] pub enum evenkeel::Open
+pub struct evenkeel::Gate
+pub fn evenkeel::Gate::default() -> Self
 pub use evenkeel::Denial
 pub fn evenkeel_core::review::Denial::code(&self) -> u16
 pub fn evenkeel::testing::Reply::audit(&self) -> alloc::collections::btree::map::BTreeMap<K, V>
@@ -83,6 +99,8 @@ impl !core::panic::unwind_safe::UnwindSafe for evenkeel::Gate
             OLD.replace("review::Denial", "verdict::denial::Denial"),
             OLD.replace("alloc::collections::btree::map", "std::collections"),
             OLD.replace("impl !", "impl "),
+            OLD.replace("struct evenkeel::Gate", "struct evenkeel::Gate(_)"),
+            OLD.replace("-> Self", "-> evenkeel::Gate"),
             format!("{OLD}pub fn evenkeel::Gate::close(&self)\npub evenkeel::Open::More(u8)"),
         ] {
             assert_eq!(breaks(OLD, &new), [""; 0], "{new}");
@@ -93,6 +111,7 @@ impl !core::panic::unwind_safe::UnwindSafe for evenkeel::Gate
     fn what_could_stop_a_program_from_compiling_is_a_break() {
         for new in [
             OLD.replace("-> u16", "-> u32"),
+            OLD.replace("-> Self", "-> evenkeel::Open"),
             OLD.replace("::code", "::status"),
             OLD.replace("pub use evenkeel::Denial", ""),
             OLD.replace("BTreeMap", "HashMap"),

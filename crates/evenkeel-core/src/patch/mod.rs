@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 pub use self::align::origins;
 use self::outline::Outline;
-pub use self::replay::{Operation, without_nulls};
+pub use self::replay::{Edit, without_nulls};
 
 /// The operations that make the edit from `before` to `after` on the raw object, which the `keys`
 /// lead to in `document`. That must be valid JSON. Where there is no such object, there are none.
@@ -25,7 +25,7 @@ pub fn diff(
     keys: &[&str],
     before: &RawValue,
     after: &RawValue,
-) -> serde_json::Result<Vec<Operation>> {
+) -> serde_json::Result<Vec<Edit>> {
     let mut patch = Vec::new();
     if before.get() != after.get() {
         let outlines = [document, before.get(), after.get()].map(Outline::of);

@@ -6,14 +6,10 @@ use serde_json::{Map, Result, Value};
 
 use super::align::MERGE_KEYS;
 use super::outline::Node;
-use super::replay::{Operation, diff_members, diff_value, member_path, without_nulls};
+use super::replay::{Edit, diff_members, diff_value, member_path, without_nulls};
 
 /// `nodes` are the raw value, and its typed view before and after.
-pub(super) fn diff_texts(
-    patch: &mut Vec<Operation>,
-    path: &str,
-    nodes: [Node<'_>; 3],
-) -> Result<()> {
+pub(super) fn diff_texts(patch: &mut Vec<Edit>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
     if nodes[1].text() == nodes[2].text() {
         return Ok(());
     }
@@ -28,8 +24,9 @@ pub(super) fn diff_texts(
                 match before.get(index) {
                     Some(old) if old.text() == item.text() => {}
                     Some(&old) => diff_texts(patch, &path(), [raw[index], old, item])?,
-                    None => patch
-                        .push(Operation::Add { path: path(), value: without_nulls(&parse(item)?) }),
+                    None => {
+                        patch.push(Edit::Add { path: path(), value: without_nulls(&parse(item)?) })
+                    }
                 }
             }
             return Ok(());
@@ -40,7 +37,7 @@ pub(super) fn diff_texts(
     Ok(())
 }
 
-fn members(patch: &mut Vec<Operation>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
+fn members(patch: &mut Vec<Edit>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
     let all = nodes.map(Node::members);
     let dropped = all[1].keys().filter(|key| !all[2].contains_key(*key));
     for key in dropped.chain(all[2].keys()) {

@@ -9,7 +9,7 @@ use super::align;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
 #[expect(missing_docs, reason = "named as in the RFC")]
-pub enum Operation {
+pub enum Edit {
     Add { path: String, value: Value },
     Replace { path: String, value: Value },
     Remove { path: String },
@@ -21,7 +21,7 @@ pub(super) fn member_path(path: &str, key: &str) -> String {
 }
 
 pub(super) fn diff_value(
-    patch: &mut Vec<Operation>,
+    patch: &mut Vec<Edit>,
     path: &str,
     raw: &Value,
     before: &Value,
@@ -38,12 +38,12 @@ pub(super) fn diff_value(
         (Array(raw), Array(before), Array(after)) if corresponds(raw, before) => {
             diff_items(patch, path, raw, before, after);
         }
-        _ => patch.push(Operation::Replace { path: path.to_owned(), value: without_nulls(after) }),
+        _ => patch.push(Edit::Replace { path: path.to_owned(), value: without_nulls(after) }),
     }
 }
 
 pub(super) fn diff_members(
-    patch: &mut Vec<Operation>,
+    patch: &mut Vec<Edit>,
     path: &str,
     raw: &Map<String, Value>,
     before: &Map<String, Value>,
@@ -58,20 +58,14 @@ pub(super) fn diff_members(
         let path = member_path(path, key);
         match (raw.get(key), new) {
             (None, Value::Null) => {}
-            (Some(_), Value::Null) => patch.push(Operation::Remove { path }),
-            (None, new) => patch.push(Operation::Add { path, value: without_nulls(new) }),
+            (Some(_), Value::Null) => patch.push(Edit::Remove { path }),
+            (None, new) => patch.push(Edit::Add { path, value: without_nulls(new) }),
             (Some(raw), new) => diff_value(patch, &path, raw, old, new),
         }
     }
 }
 
-fn diff_items(
-    patch: &mut Vec<Operation>,
-    path: &str,
-    raw: &[Value],
-    before: &[Value],
-    after: &[Value],
-) {
+fn diff_items(patch: &mut Vec<Edit>, path: &str, raw: &[Value], before: &[Value], after: &[Value]) {
     let at = |index: usize| format!("{path}/{index}");
     let origins = align::origins(before, after);
     // The items that survive and have yet to reach their place, in their present order.
@@ -79,19 +73,19 @@ fn diff_items(
     waiting.sort_unstable();
     for gone in (0..before.len()).rev() {
         if waiting.binary_search(&gone).is_err() {
-            patch.push(Operation::Remove { path: at(gone) });
+            patch.push(Edit::Remove { path: at(gone) });
         }
     }
     let mut waiting = std::collections::VecDeque::from(waiting);
     for (index, (item, origin)) in after.iter().zip(origins).enumerate() {
         let Some(origin) = origin else {
-            patch.push(Operation::Add { path: at(index), value: without_nulls(item) });
+            patch.push(Edit::Add { path: at(index), value: without_nulls(item) });
             continue;
         };
         let behind = waiting.partition_point(|&other| other < origin);
         waiting.remove(behind);
         if behind > 0 {
-            patch.push(Operation::Move { from: at(index + behind), path: at(index) });
+            patch.push(Edit::Move { from: at(index + behind), path: at(index) });
         }
         diff_value(patch, &at(index), &raw[origin], &before[origin], item);
     }

@@ -153,11 +153,7 @@ impl Request {
     }
 
     /// The reply that admits the request with a patch, which may be empty, or denies it.
-    pub fn reply(
-        &self,
-        verdict: &Result<Vec<patch::Operation>, Denial>,
-        remarks: &Remarks,
-    ) -> Vec<u8> {
+    pub fn reply(&self, verdict: &Result<Vec<patch::Edit>, Denial>, remarks: &Remarks) -> Vec<u8> {
         let patch = verdict.as_ref().ok().filter(|patch| !patch.is_empty());
         let patch = patch
             .map(|patch| BASE64_STANDARD.encode(serde_json::to_vec(patch).unwrap_or_default()));

@@ -20,7 +20,7 @@ use super::hook::Hook;
 use super::request::{Invocation, Request};
 use crate::gate::Gates;
 
-type Verdict = Result<Vec<patch::Operation>, Denial>;
+type Verdict = Result<Vec<patch::Edit>, Denial>;
 /// A handler with its decoded object, ready to run.
 type Pending = Box<dyn FnOnce(Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send>;
 type Reader = dyn Fn(&str) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
