@@ -18,6 +18,8 @@ pub struct Report {
     pub ready: bool,
     /// The calls that it has handlers for.
     pub knows: CallSet,
+    /// Whether it has no root of its own, and will make none.
+    pub follows_issuer: bool,
 }
 
 /// Another endpoint of our Service.

@@ -108,6 +108,7 @@ impl Replica {
 
         // Dropping the set ends these, also when the caller drops this future.
         let mut tasks = JoinSet::new();
+        let follows_issuer = !spec.certificates().has_own_root();
         let (view, trust) = watch::channel(Default::default());
         let census_taker = CensusTaker {
             client: client.clone(),
@@ -145,6 +146,7 @@ impl Replica {
 
         let probes = Probes {
             capabilities,
+            follows_issuer,
             trust: trust.clone(),
             verdict: verdict.clone(),
             drain: progress.clone(),

@@ -14,6 +14,7 @@ mod outside;
 mod probe;
 mod readiness;
 mod repair;
+mod restore;
 mod rotation;
 mod seam;
 mod sidecar;
@@ -89,8 +90,11 @@ async fn event(stage: &Stage, reason: &str) -> String {
 /// Takes `verb` out of every rule of the operator's Role or ClusterRole, until its manifests are
 /// applied again.
 async fn revoke_verb(stage: &Stage, kind: &str, verb: &str) {
-    let scope = if kind == "roles" { "namespaces/widgets/" } else { "" };
-    let path = format!("/apis/rbac.authorization.k8s.io/v1/{scope}{kind}/widget-operator");
+    let role = match kind {
+        "roles" => "namespaces/widgets/roles/widget-operator",
+        _ => "clusterroles/evenkeel:widgets:widget-operator",
+    };
+    let path = format!("/apis/rbac.authorization.k8s.io/v1/{role}");
     let mut role = stage.get(&path).await.unwrap();
     let rules = role["rules"].as_array_mut().unwrap();
     rules

@@ -1,12 +1,13 @@
 //! The scenarios that disturb trust.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::pki;
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::trust::secret;
+use evenkeel_core::trust::{Record, secret};
 use evenkeel_core::trust::secret::{ROTATE_ANNOTATION, data};
 use evenkeel_diagnose::{Webhook, items};
 use evenkeel_runtime::api::Address;
@@ -17,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::subject::{POLL, Subject};
 use super::undo::{Step, Undo};
 use crate::cluster;
+use crate::connection::{api_error, get};
 
 /// How long whoever looks after a bundle or a Secret is given to fill it again.
 const AWAIT_REPAIR: Duration = Duration::from_secs(20);
@@ -59,23 +61,36 @@ pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()>
     let webhooks = current(subject).await?;
     let bundle = webhooks.iter().find_map(Webhook::bundle).context("it has no caBundle")?;
     let prefix = format!("{}/", subject.namespace());
-    match bundle.iter().find_map(|root| root.owner()?.strip_prefix(&prefix)) {
-        Some(name) => rotate_own(subject, &Address::of::<Secret>(subject.namespace(), name)).await,
-        None => have_reissued(subject, &webhooks, &bundle, undo).await,
+    let secrets = bundle.iter().filter_map(|root| root.owner()?.strip_prefix(&prefix));
+    for name in BTreeSet::from_iter(secrets) {
+        if rotate_own(subject, Address::of::<Secret>(subject.namespace(), name), undo).await? {
+            return Ok(());
+        }
     }
+    have_reissued(subject, &webhooks, &bundle, undo).await
 }
 
-async fn rotate_own(subject: &Subject, address: &Address) -> Result<()> {
-    let record = async || {
-        secret::decode(&data(&subject.get(address).await?))?.context("its root Secret is empty")
+/// Says whether a replica took the request up. A root can outlast the sidecars that made it.
+async fn rotate_own(subject: &Subject, address: Address, undo: &mut Undo<'_>) -> Result<bool> {
+    let record = |object: Value| secret::decode(&data(&object))?.context("its root Secret is empty");
+    let old = match get(&subject.client, &address).await {
+        Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(false),
+        other => record(other.map_err(api_error)?)?.id(),
     };
-    let old = record().await?.id();
-    let request = json!({"metadata": {"annotations": {ROTATE_ANNOTATION: old.to_string()}}});
-    subject.patch(address, &request).await?;
-    while !record().await.is_ok_and(|new| new.id() != old && new.is_settled()) {
-        sleep(POLL).await;
+    let request = |root: Value| json!({"metadata": {"annotations": {ROTATE_ANNOTATION: root}}});
+    let withdrawal = Step { address: address.clone(), patch: request(Value::Null) };
+    undo.change(&request(old.to_string().into()), vec![withdrawal]).await?;
+    let reaches = async |is_reached: &dyn Fn(Record) -> bool| {
+        while !subject.get(&address).await.and_then(record).is_ok_and(is_reached) {
+            sleep(POLL).await;
+        }
+    };
+    let is_taken_up = timeout(AWAIT_REPAIR, reaches(&|new| new.id() != old)).await.is_ok();
+    if is_taken_up {
+        reaches(&|new| new.is_settled()).await;
     }
-    Ok(())
+    undo.run().await?;
+    Ok(is_taken_up)
 }
 
 /// An issuer replaces a certificate that it cannot read. The keys are left, so nothing secret can

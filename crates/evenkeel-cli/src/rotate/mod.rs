@@ -72,10 +72,11 @@ impl Rotate {
             read_record(&secrets, name).await.with_context(|| format!("cannot use secret {owner}"))
         };
 
-        let old = read().await?.root.certificate().clone();
+        let record = read().await?;
+        let old = record.root.certificate().clone();
         // Surveyed first, so that a user who may not wait is told before anything changes.
         let survey =
-            if self.wait { Some(Survey::begin(client, name, &owner).await?) } else { None };
+            if self.wait { Some(Survey::begin(client, name, record).await?) } else { None };
         let annotation = if self.revoke { REVOKE_ANNOTATION } else { ROTATE_ANNOTATION };
         let request =
             Patch::Merge(json!({"metadata": {"annotations": {annotation: old.id().to_string()}}}));
@@ -91,7 +92,7 @@ impl Rotate {
             waiting_for: Vec::new(),
         };
         if let Some(survey) = survey {
-            let goal = Goal { old, revoke: self.revoke, owner: owner.clone() };
+            let goal = Goal { old, revoke: self.revoke };
             self.follow(&goal, &survey, read, &mut summary).await;
         }
         self.print(&summary)?;

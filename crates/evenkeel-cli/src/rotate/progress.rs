@@ -9,8 +9,6 @@ use jiff::Timestamp;
 pub(super) struct Goal {
     pub old: Certificate,
     pub revoke: bool,
-    /// The Secret, as `namespace/name`.
-    pub owner: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -30,7 +28,7 @@ impl Goal {
         }
         // Replicas write no bundle just to remove an expired root.
         let retired = |other: &Certificate| {
-            other.is_root_of(&self.owner)
+            (*other == self.old || record.owns(other))
                 && other.not_after() >= now
                 && !record.trusted_roots().any(|trusted| trusted == other)
         };
@@ -61,10 +59,9 @@ mod tests {
 
     #[test]
     fn a_revoked_root_is_waited_for_until_it_expires() {
-        let (owner, lifetimes, now) =
-            ("ns/root".to_owned(), Lifetimes::default(), Timestamp::UNIX_EPOCH);
+        let (lifetimes, now) = (Lifetimes::default(), Timestamp::UNIX_EPOCH);
         let policy = Policy {
-            owner: owner.clone(),
+            owner: "ns/root".into(),
             service_hosts: Vec::new(),
             authority: Authority::Own,
             lifetimes,
@@ -72,7 +69,7 @@ mod tests {
         let old = Record::first(&policy, now).unwrap();
         let mut new = old.successor(&policy, now, true).unwrap();
         new.settled = Some(new.id());
-        let goal = Goal { old: old.root.certificate().clone(), revoke: true, owner };
+        let goal = Goal { old: old.root.certificate().clone(), revoke: true };
         let bundles = [(
             TargetId { kind: TargetKind::Crd, name: "crd".into() },
             new.roots().cloned().collect(),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use evenkeel_core::pki::Bundle;
+use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::{TargetId, TargetKind};
-use evenkeel_diagnose::{Inventory, Object, Source};
+use evenkeel_core::trust::Record;
+use evenkeel_diagnose::{Inventory, Object, Source, Webhook};
 use evenkeel_runtime::api::target_resource;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
@@ -22,15 +23,16 @@ const COMPLAINT_LIFE: Duration = Duration::from_secs(90);
 pub(super) struct Survey {
     client: Client,
     secret: String,
-    owner: String,
+    /// What the Secret held at the start.
+    record: Record,
     targets: Vec<TargetId>,
 }
 
 impl Survey {
     /// The Secret doesn't list its targets, so they are found by the roots in their bundles.
-    pub async fn begin(client: Client, secret: &str, owner: &str) -> Result<Self> {
+    pub async fn begin(client: Client, secret: &str, record: Record) -> Result<Self> {
         let mut survey =
-            Self { client, secret: secret.into(), owner: owner.into(), targets: Vec::new() };
+            Self { client, secret: secret.into(), record, targets: Vec::new() };
         for kind in TargetKind::all() {
             let listed = cluster::list(&survey.client, &target_resource(kind), None).await;
             let listed =
@@ -84,9 +86,12 @@ impl Survey {
 
     fn ours(&self, objects: &[Arc<Object>]) -> Result<Vec<(TargetId, Bundle)>> {
         let webhooks = Inventory::new(objects.to_vec(), Source::Files)?.webhooks.into_iter();
-        let bundles = webhooks.filter_map(|w| Some((w.target(), w.bundle()?)));
-        Ok(bundles
-            .filter(|(_, bundle)| bundle.iter().any(|root| root.is_root_of(&self.owner)))
-            .collect())
+        let namespace = self.client.default_namespace();
+        // The install that the Secret was copied from has the same roots, and is not ours to wait for.
+        let is_here = |webhook: &Webhook| webhook.service().is_none_or(|it| it.namespace == namespace);
+        let owner = format!("{namespace}/{}", self.secret);
+        let is_ours = |root: &Certificate| root.is_root_of(&owner) || self.record.owns(root);
+        let bundles = webhooks.filter(is_here).filter_map(|w| Some((w.target(), w.bundle()?)));
+        Ok(bundles.filter(|(_, bundle)| bundle.iter().any(is_ours)).collect())
     }
 }

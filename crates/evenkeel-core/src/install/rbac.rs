@@ -29,6 +29,12 @@ pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
     rules
 }
 
+/// The name of a ClusterRole and its binding. The namespace in it keeps two installs apart, and the
+/// prefix keeps both from the cluster's own, such as `view`.
+pub fn cluster_role_name(namespace: &str, name: &str) -> String {
+    format!("evenkeel:{namespace}:{name}")
+}
+
 /// The rules of a replica's ClusterRole.
 pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
     let writes = spec.certificates().authority != Authority::External { inject: false };

@@ -112,9 +112,8 @@ impl BundleRules<'_> {
         {
             roots.extend(record.trusted_roots());
         }
-        let follows_issuer = matches!(self.policy.authority, Authority::External { .. });
         let served = Some(self.served).filter(|_| urgent);
-        let outside = self.outside.filter(|_| urgent || follows_issuer);
+        let outside = self.outside.filter(|_| urgent || self.follows_issuer());
         for held in served.into_iter().chain(outside) {
             let trusted_by = |roots| held.is_trusted_by(roots, &slot.host, self.now);
             if !trusted_by(&slot.bundle) && trusted_by(&held.anchors) {
@@ -129,12 +128,28 @@ impl BundleRules<'_> {
     /// trusted, not what is revoked, so this also catches the roots of a Secret that was deleted
     /// while no replica ran.
     fn is_retired(&self, root: &Certificate) -> bool {
-        self.record.is_some_and(|record| {
+        let is_unwanted = |record: &Record| {
             record.settled.is_some()
                 && self.is_ours(root)
-                && root.not_after() >= self.now
                 && !record.trusted_roots().any(|trusted| trusted == root)
-        })
+        };
+        root.not_after() >= self.now
+            && (self.record.is_some_and(is_unwanted) || self.is_left_behind(root))
+    }
+
+    /// Whether `root` dates from before the replicas went back to an outside issuer. Nobody tells
+    /// them what its Secret was called, but it was in their namespace.
+    fn is_left_behind(&self, root: &Certificate) -> bool {
+        fn namespace(owner: &str) -> Option<&str> {
+            Some(owner.split_once('/')?.0)
+        }
+        self.follows_issuer()
+            && root.owner().and_then(namespace) == namespace(&self.policy.owner)
+            && self.outside.is_some_and(|theirs| !theirs.anchors.contains(root))
+    }
+
+    fn follows_issuer(&self) -> bool {
+        matches!(self.policy.authority, Authority::External { .. })
     }
 
     /// Checks that every replica's chain verifies under `bundle`. Silence is no evidence.
@@ -157,6 +172,9 @@ impl BundleRules<'_> {
                 {
                     return Err(Obstacle::Known(format!("replica {name} still serves under it")));
                 }
+                Answer::Replica(_, report) if self.follows_issuer() && !report.follows_issuer => {
+                    return Err(Obstacle::Known(format!("replica {name} would put it back")));
+                }
                 // Another tool never serves under our roots.
                 Answer::Replica(..) | Answer::Stranger(_) => {}
             }
@@ -165,7 +183,7 @@ impl BundleRules<'_> {
     }
 
     fn is_ours(&self, root: &Certificate) -> bool {
-        root.is_root_of(&self.policy.owner)
+        root.is_root_of(&self.policy.owner) || self.record.is_some_and(|record| record.owns(root))
     }
 
     /// With a margin, in case an API server's clock is behind.

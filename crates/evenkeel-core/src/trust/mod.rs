@@ -17,6 +17,7 @@ mod planner;
 mod policy;
 mod reason;
 mod record;
+mod rollback;
 pub mod secret;
 mod selection;
 mod succession;

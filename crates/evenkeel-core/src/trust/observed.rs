@@ -36,6 +36,13 @@ pub struct Observed {
     pub draining: bool,
 }
 
+impl Observed {
+    /// What the root Secret holds, if it was read and is not empty.
+    pub fn record(&self) -> Option<&Record> {
+        self.secret.present()?.record.as_ref()
+    }
+}
+
 /// The result of reading one object.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reading<T> {

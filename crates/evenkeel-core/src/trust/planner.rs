@@ -12,6 +12,7 @@ use super::plan::{Action, Phase, Plan, Status, TargetTrust};
 use super::policy::{Authority, Policy};
 use super::reason::Reason;
 use super::record::Record;
+use super::rollback::Timeline;
 use super::selection::Selection;
 use super::succession::{Memory, Succession};
 use crate::peers::{Answer, Census};
@@ -64,9 +65,10 @@ impl Planner {
             status: Status::default(),
         };
         (self.history).record(&observed.targets, now.uptime, self.policy.lifetimes.settle);
-        let record = self.accept_record(observed, now);
+        let timeline = Timeline::new(observed, &self.policy.owner, now.wall);
+        let record = self.accept_record(observed, &timeline, now);
         let renewed = self.refresh_chains(observed, now);
-        let written = self.plan_secret(observed, now, &mut plan);
+        let written = self.plan_secret(observed, &timeline, now, &mut plan);
         let failure = renewed.and(written).err();
         (plan.warnings).extend(failure.map(|error| Reason::Failed(error.to_string())));
         self.choose_chain(observed, now, &mut plan);
@@ -76,11 +78,11 @@ impl Planner {
     }
 
     /// Remembers the Secret's record and returns it, unless it has been rolled back.
-    fn accept_record<'o>(&mut self, observed: &'o Observed, now: Now) -> Option<&'o Record> {
+    fn accept_record<'o>(&mut self, observed: &'o Observed, timeline: &Timeline<'_>, now: Now) -> Option<&'o Record> {
         let secret = observed.secret.present()?;
         let record = secret.record.as_ref()?;
         let known = self.memory.as_ref();
-        if known.is_some_and(|memory| memory.is_ahead_of(record)) {
+        if timeline.has_passed(record, known.map(|memory| &memory.record)) {
             return None;
         }
         if known.is_none_or(|m| (m.record.id(), m.record.settled) != (record.id(), record.settled))
@@ -105,6 +107,7 @@ impl Planner {
     fn plan_secret(
         &self,
         observed: &Observed,
+        timeline: &Timeline<'_>,
         now: Now,
         plan: &mut Plan,
     ) -> Result<(), pki::Error> {
@@ -116,6 +119,7 @@ impl Planner {
             observed,
             memory: self.memory.as_ref(),
             history: &self.history,
+            timeline,
             now,
         };
         plan.actions.extend(succession.decide()?);

@@ -32,6 +32,11 @@ pub enum Reason {
     BundleContested { target: TargetId, rival: String },
     #[error("retired root {root} stays in the bundles, because {obstacle}")]
     RemovalBlocked { root: Fingerprint, obstacle: String },
+    #[error(
+        "{target} no longer points at our Service or URL, so its calls go elsewhere: if a second \
+         install took it over, give that one another name"
+    )]
+    TargetLost { target: TargetId },
     #[error("{0}")]
     Failed(String),
     #[error(
@@ -55,6 +60,7 @@ impl Reason {
             Self::RootRemoved { .. } => "RootRemoved",
             Self::BundleContested { .. } => "BundleContested",
             Self::RemovalBlocked { .. } => "RemovalBlocked",
+            Self::TargetLost { .. } => "TargetLost",
             Self::Failed(_) => "Failed",
             Self::ClockSkew(_) => "ClockSkew",
         }
@@ -66,6 +72,7 @@ impl Reason {
             self,
             Self::BundleContested { .. }
                 | Self::RemovalBlocked { .. }
+                | Self::TargetLost { .. }
                 | Self::Failed(_)
                 | Self::ClockSkew(_)
         )

@@ -1,5 +1,6 @@
 //! What the root Secret holds: the root, and the line of roots that it descends from.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -24,6 +25,9 @@ pub struct Record {
     pub ancestors: Vec<Ancestor>,
     /// The newest of these roots that every target has held for the settling time.
     pub settled: Option<Fingerprint>,
+    /// The Secrets, as `namespace/name`, that this one was copied from. Their roots are ours to
+    /// remove, also once they are no longer among the ancestors.
+    pub former_owners: BTreeSet<String>,
 }
 
 /// An earlier root. Its key is gone.
@@ -44,7 +48,14 @@ impl Record {
             root: Root::generate(&policy.owner, now, policy.lifetimes.root)?,
             ancestors: Vec::new(),
             settled: None,
+            former_owners: BTreeSet::new(),
         })
+    }
+
+    /// A root that takes this one's place, and that this one does not vouch for.
+    pub(super) fn replacement(&self, policy: &Policy, now: Timestamp) -> Result<Self, pki::Error> {
+        let former = self.owners().filter(|owner| *owner != policy.owner);
+        Ok(Self { former_owners: former.map(String::from).collect(), ..Self::first(policy, now)? })
     }
 
     /// The record after a rotation.
@@ -54,7 +65,7 @@ impl Record {
         now: Timestamp,
         revoke: bool,
     ) -> Result<Self, pki::Error> {
-        let mut next = Self::first(policy, now)?;
+        let mut next = self.replacement(policy, now)?;
         let parent = Ancestor {
             root: self.root.certificate().clone(),
             bridge: self.root.cross_sign(&policy.owner, &next.root)?,
@@ -87,6 +98,11 @@ impl Record {
         std::iter::once(self.root.certificate()).chain(ancestors)
     }
 
+    /// Whether `root` was made for this Secret, under any name that it has had.
+    pub fn owns(&self, root: &Certificate) -> bool {
+        self.owners().any(|owner| root.is_root_of(owner))
+    }
+
     /// The roots that belong in a bundle. A revoked one does until a newer one has settled, for
     /// until then a replica may not have heard of the newer one.
     pub fn trusted_roots(&self) -> impl Iterator<Item = &Certificate> {
@@ -110,6 +126,11 @@ impl Record {
         let validity = root.not_after().duration_since(root.not_before());
         let life: Duration = validity.unsigned_abs().saturating_sub(BACKDATE);
         (root.not_after().checked_sub(life / 3)).unwrap_or(root.not_after())
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &str> {
+        let former = self.former_owners.iter().map(String::as_str);
+        self.roots().filter_map(Certificate::owner).chain(former)
     }
 
     fn unsettled_roots(&self) -> usize {

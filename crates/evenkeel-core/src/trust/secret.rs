@@ -1,6 +1,6 @@
 //! The root Secret's stored form. Every later release must read what this one writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,8 @@ impl Request {
 struct Lineage {
     settled: Option<String>,
     ancestors: Vec<StoredAncestor>,
+    #[serde(default, rename = "formerOwners", skip_serializing_if = "BTreeSet::is_empty")]
+    former_owners: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +93,7 @@ pub fn encode(record: &Record) -> Data {
     let lineage = Lineage {
         settled: record.settled.map(|id| id.to_string()),
         ancestors: record.ancestors.iter().map(store).collect(),
+        former_owners: record.former_owners.clone(),
     };
     let entries = [
         (FORMAT_KEY, FORMAT.to_string()),
@@ -134,6 +137,7 @@ pub fn decode(data: &Data) -> Result<Option<Record>, Unreadable> {
         root,
         ancestors: (lineage.ancestors.iter().map(load_ancestor)).collect::<Result<_, _>>()?,
         settled: None,
+        former_owners: lineage.former_owners,
     };
     let is_settled = |root: &&Certificate| Some(root.id().to_string()) == lineage.settled;
     let settled = record.roots().find(is_settled).map(Certificate::id);

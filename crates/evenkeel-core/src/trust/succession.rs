@@ -1,11 +1,14 @@
 //! When the root Secret is written, and with what.
 
+use jiff::Timestamp;
+
 use super::history::History;
 use super::observed::{Now, Observed, Reading, RootSecret};
 use super::plan::Action;
 use super::policy::Policy;
 use super::reason::Reason;
 use super::record::Record;
+use super::rollback::Timeline;
 use super::secret::Request;
 use crate::pki;
 
@@ -16,20 +19,13 @@ pub(super) struct Memory {
     pub record: Record,
 }
 
-impl Memory {
-    /// Whether `record` is one that ours has replaced, as after a restore from a backup.
-    pub fn is_ahead_of(&self, record: &Record) -> bool {
-        let mut ancestors = self.record.ancestors.iter();
-        ancestors.any(|ancestor| ancestor.root.id() == record.id())
-    }
-}
-
 /// Decides the next write to the Secret.
 pub(super) struct Succession<'a> {
     pub policy: &'a Policy,
     pub observed: &'a Observed,
     pub memory: Option<&'a Memory>,
     pub history: &'a History,
+    pub timeline: &'a Timeline<'a>,
     pub now: Now,
 }
 
@@ -43,12 +39,16 @@ impl Succession<'_> {
             Reading::Absent => None,
             Reading::Present(secret) => Some(secret),
         };
-        match (secret.and_then(|secret| secret.record.as_ref()), self.memory) {
-            (Some(record), memory) if !memory.is_some_and(|m| m.is_ahead_of(record)) => {
+        let remembered = self.memory.map(|memory| &memory.record);
+        // A replica that has missed a revocation remembers the very root that it revoked.
+        let memory = self.memory.filter(|memory| !self.timeline.has_passed(&memory.record, None));
+        match (self.observed.record(), memory) {
+            (Some(record), _) if !self.timeline.has_passed(record, remembered) => {
                 self.advance(record, secret.map_or(&[], |secret| &secret.requests))
             }
             (_, Some(memory)) => self.recover(memory, secret),
-            (_, None) => self.create(),
+            (Some(record), None) => self.replace(record),
+            (None, None) => self.create(),
         }
     }
 
@@ -62,12 +62,25 @@ impl Succession<'_> {
     }
 
     fn create(&self) -> Decision {
-        let mut record = Record::first(self.policy, self.now.wall)?;
+        let mut record = Record::first(self.policy, self.next_date())?;
         // On a fresh install no API server holds another root, so there is nothing to wait out.
         if self.has_read_all() && self.history.tracks().all(|track| !track.was_filled) {
             record.settled = Some(record.id());
         }
         write(Reason::RootCreated { root: record.id() }, record)
+    }
+
+    /// The root that replaced `record` is lost, and `record` may have been revoked. A rotation
+    /// from it would put it back into the bundles until the new root had settled.
+    fn replace(&self, record: &Record) -> Decision {
+        let next = record.replacement(self.policy, self.next_date())?;
+        let cause = "the Secret was rolled back to a root that had been replaced";
+        write(Reason::RootRevoked { root: next.id(), cause }, next)
+    }
+
+    fn next_date(&self) -> Timestamp {
+        let remembered = self.memory.map(|memory| &memory.record);
+        self.timeline.next_date(self.observed.record().into_iter().chain(remembered))
     }
 
     /// The Secret has lost what we remember. People delete it when they fear for the key, whereas
@@ -106,7 +119,7 @@ impl Succession<'_> {
     }
 
     fn rotate(&self, record: &Record, revoke: bool, cause: &'static str) -> Decision {
-        let next = record.successor(self.policy, self.now.wall, revoke)?;
+        let next = record.successor(self.policy, self.next_date(), revoke)?;
         let root = next.id();
         let reason = match revoke {
             true => Reason::RootRevoked { root, cause },

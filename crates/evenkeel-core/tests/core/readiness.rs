@@ -27,7 +27,7 @@ fn knowing(versions: &[&str]) -> CallSet {
 }
 
 fn reporting(ready: bool, versions: &[&str]) -> Answer {
-    Answer::Replica(Vec::new(), Report { root: None, ready, knows: knowing(versions) })
+    Answer::Replica(Vec::new(), Report { ready, knows: knowing(versions), ..Report::default() })
 }
 
 impl Case {

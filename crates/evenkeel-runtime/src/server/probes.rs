@@ -25,6 +25,7 @@ use crate::{metrics, reply};
 #[derive(Clone)]
 pub struct Probes {
     pub capabilities: Arc<Capabilities>,
+    pub follows_issuer: bool,
     pub trust: watch::Receiver<TrustView>,
     pub verdict: watch::Receiver<Verdict>,
     pub drain: DrainProgress,
@@ -74,7 +75,7 @@ impl Probes {
             true => trust.registered.calls.clone(),
             false => self.capabilities.calls(),
         };
-        let report = serde_json::json!(Report { root, ready, knows });
+        let report = serde_json::json!(Report { root, ready, knows, follows_issuer: self.follows_issuer });
         reply::new(StatusCode::OK, REPORT_TYPE, report.to_string())
     }
 

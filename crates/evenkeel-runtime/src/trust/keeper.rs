@@ -10,7 +10,7 @@ use evenkeel_core::registration::{
 };
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
-    Action, Driver, Now, Plan, Policy, Reading, Reason, Step, TargetTrust, Wait, Write,
+    Action, Driver, Now, Plan, Policy, Reading, Reason, Status, Step, TargetTrust, Wait, Write,
 };
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
@@ -201,7 +201,7 @@ impl Keeper {
         self.publish(plan);
     }
 
-    fn publish(&self, Plan { mut status, warnings, .. }: Plan) {
+    fn publish(&mut self, Plan { mut status, warnings, .. }: Plan) {
         let mut problems: BTreeSet<String> = warnings.iter().map(Reason::to_string).collect();
         problems.extend(self.watches.problems());
         problems.extend(self.outside.problem.clone());
@@ -209,9 +209,21 @@ impl Keeper {
         status.targets.retain(|id, trust| {
             *trust != TargetTrust::Elsewhere || !self.capabilities.needs_no_entry(id)
         });
+        self.report_lost_targets(&status);
         let registered = Arc::new(Registered::new(&self.registrations, &self.capabilities));
         let view = TrustView { status, problems: Vec::from_iter(problems), registered };
         self.channels.view.send_if_modified(|old| std::mem::replace(old, view) != *old);
+    }
+
+    fn report_lost_targets(&mut self, status: &Status) {
+        let before = self.channels.view.borrow();
+        for (id, trust) in &status.targets {
+            let was_ours = before.status.targets.get(id) == Some(&TargetTrust::Trusting);
+            if was_ours && *trust == TargetTrust::Elsewhere {
+                let reason = Reason::TargetLost { target: id.clone() };
+                self.channels.reporter.record(&reason, self.store.now());
+            }
+        }
     }
 
     async fn write(&mut self, writes: &[Write], started: Instant) {

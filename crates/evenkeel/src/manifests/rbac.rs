@@ -1,6 +1,6 @@
 //! The operator's account, and its roles.
 
-use evenkeel_core::install::rbac::{cluster_rules, namespace_rules};
+use evenkeel_core::install::rbac::{cluster_role_name, cluster_rules, namespace_rules};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::{Value, json};
@@ -11,9 +11,10 @@ use crate::declaration::Operator;
 
 pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
     let (name, namespace) = (operator.spec.name(), Some(install.namespace.as_str()));
-    let binding = |kind: &str| {
+    let cluster_role = cluster_role_name(&install.namespace, name);
+    let binding = |kind: &str, role: &str| {
         json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
         })
     };
@@ -29,13 +30,13 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             namespace,
             rules(namespace_rules(&operator.spec), &install.namespace_rules),
         ),
-        object::<RoleBinding>(operator, name, namespace, binding("Role")),
+        object::<RoleBinding>(operator, name, namespace, binding("Role", name)),
         object::<ClusterRole>(
             operator,
-            name,
+            &cluster_role,
             None,
             rules(cluster_rules(&operator.spec), &install.cluster_rules),
         ),
-        object::<ClusterRoleBinding>(operator, name, None, binding("ClusterRole")),
+        object::<ClusterRoleBinding>(operator, &cluster_role, None, binding("ClusterRole", &cluster_role)),
     ]
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_core::pki::Bundle;
+use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::{Slot, Target, TargetId, TargetKind};
 use evenkeel_core::trust::{Reading, Record, RootSecret};
 
@@ -34,6 +34,10 @@ impl Cluster {
 
     pub fn record(&self) -> Option<&Record> {
         self.secret.as_ref()?.record.as_ref()
+    }
+
+    pub fn is_in_a_bundle(&self, root: &Certificate) -> bool {
+        self.targets.values().any(|version| version.bundle.contains(root))
     }
 
     pub fn read_secret(&self) -> Reading<RootSecret> {

@@ -25,6 +25,14 @@ impl World {
         Ok(())
     }
 
+    /// A root that was revoked stays out.
+    pub(super) fn check_removed(&self) -> Result<(), String> {
+        match self.removed.iter().find(|root| self.cluster.is_in_a_bundle(root)) {
+            Some(root) => Err(format!("at {:?}, root {} is trusted again", self.now, root.id())),
+            None => Ok(()),
+        }
+    }
+
     /// The two exceptions that the product states: an outside edit, and a cold start.
     fn is_excused(&self, replica: &Replica, ready_at: Duration, version: &Version) -> bool {
         let just_edited = self.now < self.excused_until;

@@ -11,7 +11,7 @@ use evenkeel_core::peers::Census;
 use evenkeel_core::pki::{Bundle, Certificate, Root, verify};
 use evenkeel_core::registration::TargetId;
 use evenkeel_core::trust::secret::Request;
-use evenkeel_core::trust::{Action, Lifetimes, Now, Phase, Policy, Reason, Step, Write};
+use evenkeel_core::trust::{Action, Lifetimes, Now, Phase, Policy, Reason, Record, Step, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use super::cluster::{Cluster, Version};
@@ -72,6 +72,10 @@ pub struct World {
     install_root: Option<Certificate>,
     installed_at: Duration,
     writes: usize,
+    /// Every state that the Secret has been in.
+    backups: Vec<Record>,
+    /// The roots that the replicas have taken out of every bundle, which must stay out.
+    removed: Vec<Certificate>,
 }
 
 impl World {
@@ -98,6 +102,8 @@ impl World {
             install_root: None,
             installed_at: Duration::ZERO,
             writes: 0,
+            backups: Vec::new(),
+            removed: Vec::new(),
         }
     }
 
@@ -137,6 +143,7 @@ impl World {
             }
             self.handle(event);
             self.check_trusted()?;
+            self.check_removed()?;
         }
         self.now = end;
         Ok(())

@@ -54,11 +54,14 @@ impl World {
                 let is_created = matches!(reason, Reason::RootCreated { .. });
                 let install_root =
                     (is_created && record.is_settled()).then(|| record.root.certificate().clone());
-                if !self.cluster.write_secret(revision.as_deref(), record) {
+                if !self.cluster.write_secret(revision.as_deref(), record.clone()) {
                     return false;
                 }
+                let is_replaced =
+                    matches!(reason, Reason::RootRevoked { .. }) && record.ancestors.is_empty();
+                self.backups.push(record);
                 self.install_root = install_root.or(self.install_root.take());
-                if is_created {
+                if is_created || is_replaced {
                     self.orphaned_at = self.now;
                 }
                 self.ring(None);
@@ -73,7 +76,10 @@ impl World {
                 if self.install_root.as_ref().is_some_and(adds) {
                     self.installed_at = self.now;
                 }
+                let before = read.clone();
                 self.set_bundle(&target, bundle, true);
+                let is_gone = |root: &&Certificate| !self.cluster.is_in_a_bundle(root);
+                self.removed.extend(before.iter().filter(is_gone).cloned());
             }
         }
         self.writes += 1;

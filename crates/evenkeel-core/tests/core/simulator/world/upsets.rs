@@ -8,6 +8,8 @@ enum Upset {
     Revoke,
     DeleteSecret,
     EmptySecret,
+    /// Any state that the Secret has been in comes back, into the same object or a new one.
+    RestoreBackup,
     WipeBundle,
     SwapBundle,
     Rollout,
@@ -20,7 +22,7 @@ enum Upset {
 impl World {
     pub(super) fn upset(&mut self) {
         use Upset::*;
-        let common = [Rotate, Revoke, DeleteSecret, Rollout];
+        let common = [Rotate, Revoke, DeleteSecret, RestoreBackup, Rollout];
         let rare = [EmptySecret, WipeBundle, SwapBundle, CrashAll, SkewOneClock, JumpAllClocks];
         let upset = self.rng.choice([&common[..], &common, &rare].concat()).unwrap();
         self.say(format_args!("{upset:?}"));
@@ -37,6 +39,7 @@ impl World {
             }
             DeleteSecret => self.cluster.secret = None,
             EmptySecret => self.cluster.edit_secret(|secret| secret.record = None),
+            RestoreBackup => self.restore_a_backup(),
             WipeBundle => self.overwrite_a_bundle(Bundle::default()),
             SwapBundle => {
                 let foreign = Root::generate("other", self.wall(), DAY).unwrap();
@@ -71,9 +74,20 @@ impl World {
         }
     }
 
+    fn restore_a_backup(&mut self) {
+        let Some(backup) = self.rng.choice(&self.backups).cloned() else { return };
+        if self.rng.bool() {
+            self.cluster.secret = None;
+        }
+        let revision = self.cluster.secret.as_ref().map(|secret| secret.revision.clone());
+        self.cluster.write_secret(revision.as_deref(), backup);
+    }
+
     fn overwrite_a_bundle(&mut self, bundle: Bundle) {
         let target = self.rng.choice(self.cluster.targets.keys()).unwrap().clone();
         self.excused_until = self.now + REPAIR_TIME;
+        // With the later root gone from the bundles, nothing may tell these from a live one.
+        self.removed.clear();
         self.set_bundle(&target, bundle, false);
     }
 }
