@@ -1,7 +1,8 @@
-//! `cargo compare`, `cargo overload` and `cargo soak`.
+//! `cargo compare`, `cargo footprint`, `cargo overload` and `cargo soak`.
 
 mod build;
 mod compare;
+mod footprint;
 mod overload;
 mod server;
 mod soak;
@@ -14,6 +15,8 @@ use clap::Parser;
 enum Bench {
     /// Measure evenkeel beside controller-runtime with cert-controller, and beside a bare server.
     Compare(compare::Compare),
+    /// Measure what a sidecar with many large CRDs costs itself and the API server.
+    Footprint(footprint::Footprint),
     /// Give one replica far more than it can take, and check its memory, probes and replies.
     Overload(overload::Overload),
     /// Disturb the example on real pods at random, under load, and fail on one lost call.
@@ -25,6 +28,7 @@ enum Bench {
 async fn main() -> Result<()> {
     match Bench::parse() {
         Bench::Compare(compare) => compare.run().await,
+        Bench::Footprint(footprint) => footprint.run().await,
         Bench::Overload(overload) => overload.run().await,
         Bench::Soak(soak) => soak.run().await,
     }

@@ -39,19 +39,24 @@ impl Server {
 
     /// The most that it has had resident, in MiB.
     pub fn peak_rss(&self) -> Result<f64> {
-        self.memory("VmHWM:")
+        peak_rss(&self.pod)
     }
 
     /// What it has resident now that no file backs, and that the kernel so cannot drop, in MiB.
     pub fn anonymous_rss(&self) -> Result<f64> {
-        self.memory("RssAnon:")
+        memory(&self.pod, "RssAnon:")
     }
+}
 
-    fn memory(&self, field: &str) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pod.pid()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix(field));
-        let kib = line.and_then(|line| line.split_whitespace().next());
-        let kib = kib.with_context(|| format!("its status lacks {field}"))?;
-        Ok(kib.parse::<f64>()? / 1024.0)
-    }
+/// The most that a pod has had resident, in MiB.
+pub fn peak_rss(pod: &Pod) -> Result<f64> {
+    memory(pod, "VmHWM:")
+}
+
+fn memory(pod: &Pod, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pod.pid()))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    let kib = line.and_then(|line| line.split_whitespace().next());
+    let kib = kib.with_context(|| format!("its status lacks {field}"))?;
+    Ok(kib.parse::<f64>()? / 1024.0)
 }

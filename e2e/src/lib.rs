@@ -3,6 +3,7 @@
 //! The `evenkeel-e2e` binary holds every program that they run as a pod, so that one build and one
 //! image serve them all.
 
+pub mod application;
 pub mod demo;
 pub mod direct;
 pub mod issuer;

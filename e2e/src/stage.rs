@@ -62,6 +62,12 @@ impl Stage {
         self.template(&["variant"]).args(flags)
     }
 
+    /// A sidecar for these targets, as in `crd/NAME`. It needs an `--upstream`.
+    pub fn sidecar(&self, targets: &[&str]) -> Template {
+        let template = self.template(&["evenkeel", "sidecar", "--service=widget-operator"]);
+        template.args(targets.iter().map(|target| format!("--target={target}")))
+    }
+
     /// The naive server.
     pub fn naive(&self) -> Template {
         self.template(&["naive"])

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use evenkeel_cli::load::{Load, Pace};
 use evenkeel_core::text::parse_duration;
+use evenkeel_e2e::stage::SECRET;
 use evenkeel_e2e::{on_node, traffic};
 
 use self::resident::Resident;
@@ -53,14 +54,17 @@ impl Soak {
         };
         // Two lanes, so that each kind of change to trust meets each kind of change to the pods.
         let lane = async |upsets: &[Upset], mut random: fastrand::Rng| {
+            let mut backups = Vec::new();
             while !is_enough() {
+                // The other lane may have just deleted it.
+                backups.extend(node.get(SECRET).await);
                 let upset = upsets[random.usize(..upsets.len())];
                 eprintln!(
                     "{:.0?}: {upset:?}, after {} calls",
                     begun.elapsed(),
                     progress.borrow().sent
                 );
-                upset.cause(&node, &program, &mut random).await?;
+                upset.cause(&node, &program, &backups, &mut random).await?;
                 *counts.borrow_mut().entry(upset).or_default() += 1;
                 tokio::time::sleep(Duration::from_millis(random.u64(..8000))).await;
             }

@@ -4,7 +4,6 @@
 
 mod cluster;
 mod connection;
-mod discovery;
 mod doctor;
 mod drill;
 mod files;
@@ -15,6 +14,7 @@ mod lint;
 pub mod load;
 mod monitor;
 mod output;
+mod place;
 mod probe;
 mod report;
 mod rotate;

@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn it_steps_back_for_a_ready_peer_and_near_the_deadline_for_a_successor_that_drains() {
         let peer = |serving, terminating| {
-            [Peer { name: "a".into(), serving, terminating, answer: Answer::Silent("".into()) }]
+            [Peer::new("a".into(), serving, terminating, Answer::Silent("".into()))]
         };
         let [early, late] = [14, 15].map(Duration::from_secs);
         let mut drain = Drain::new(Timing::default());

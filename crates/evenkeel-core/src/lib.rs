@@ -4,8 +4,11 @@
 //! Programs should depend on the `evenkeel` crate, which re-exports what they need. The rest of
 //! this crate is shared between evenkeel's own crates and is not a stable interface.
 
+pub mod backoff;
+pub mod canary;
 pub mod drain;
 pub mod guard;
+pub mod hang;
 pub mod install;
 pub mod patch;
 pub mod peers;

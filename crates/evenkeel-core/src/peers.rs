@@ -1,11 +1,12 @@
 //! What replicas know of each other.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::pki::Certificate;
-use crate::registration::CallSet;
+use crate::registration::{CallId, CallSet};
 
 /// What a replica publishes about itself. Releases run side by side, so every field is optional
 /// and unknown ones are ignored.
@@ -18,6 +19,10 @@ pub struct Report {
     pub ready: bool,
     /// The calls that it has handlers for.
     pub knows: CallSet,
+    /// Whether `knows` leaves out the calls that it has seen fail. In the first release it did not.
+    pub checked: bool,
+    /// Chosen at random at its start, so that it knows itself under any name.
+    pub instance: Option<String>,
     /// Whether it has no root of its own, and will make none.
     pub follows_issuer: bool,
 }
@@ -33,9 +38,16 @@ pub struct Peer {
     pub terminating: bool,
     /// What it said when asked.
     pub answer: Answer,
+    /// Whether it answered each canary that our own backend does not.
+    pub canaries: BTreeMap<CallId, bool>,
 }
 
 impl Peer {
+    /// One that has been sent no canary.
+    pub fn new(name: String, serving: bool, terminating: bool, answer: Answer) -> Self {
+        Self { name, serving, terminating, answer, canaries: BTreeMap::new() }
+    }
+
     /// Whether the Service sends it calls, other than as a last resort.
     pub fn is_ready(&self) -> bool {
         self.serving && !self.terminating

@@ -15,6 +15,7 @@ pub struct Spec {
     secret: String,
     certificates: CertificateSource,
     targets: BTreeSet<TargetId>,
+    may_lack_targets: bool,
 }
 
 /// Where the serving certificate comes from.
@@ -77,7 +78,19 @@ impl Spec {
         if certificates.has_own_root() && certificates.outside_secret() == Some(&secret) {
             return Err(InvalidSpec::SharedSecret(secret));
         }
-        Ok(Self { name, services, secret, certificates, targets })
+        Ok(Self { name, services, secret, certificates, targets, may_lack_targets: false })
+    }
+
+    /// Says that whoever listed the targets may not have seen them all, so that the replica looks
+    /// for others that point at its Services.
+    #[must_use]
+    pub fn perhaps_incomplete(self) -> Self {
+        Self { may_lack_targets: true, ..self }
+    }
+
+    /// Whether it is [perhaps incomplete](Self::perhaps_incomplete).
+    pub fn may_lack_targets(&self) -> bool {
+        self.may_lack_targets
     }
 
     /// The operator's name.

@@ -4,14 +4,12 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
 
+use evenkeel_core::registration::waivers;
 use serde::Serialize;
 
 use crate::fix::Fix;
 use crate::object::Object;
 use crate::webhook::Webhook;
-
-/// Holds the codes, separated by commas, that are not to be reported for an object.
-const WAIVE_ANNOTATION: &str = "evenkeel.dev/waive";
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -180,8 +178,7 @@ impl Report {
 }
 
 pub(crate) fn waives(object: &Object, code: Code) -> bool {
-    let codes = object.at("/metadata/annotations")[WAIVE_ANNOTATION].as_str().unwrap_or_default();
-    codes.split([',', ' ', '\n']).any(|word| !word.is_empty() && word.parse() == Ok(code))
+    waivers(&object.value).any(|word| word.parse() == Ok(code))
 }
 
 /// Text that is no [`Code`]. Its message lists those that are.

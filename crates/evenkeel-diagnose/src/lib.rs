@@ -13,7 +13,6 @@ pub mod manifest;
 mod matching;
 mod object;
 mod probed;
-pub mod reply;
 mod rules;
 mod steadiness;
 mod webhook;

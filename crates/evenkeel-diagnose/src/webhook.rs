@@ -96,21 +96,12 @@ impl Webhook {
 
     /// Whether a dry-run review is harmless to it.
     pub fn takes_dry_runs(&self) -> bool {
-        self.kind == TargetKind::Crd || self.entry.side_effects.starts_with("None")
+        self.entry.takes_dry_runs(self.kind)
     }
 
-    /// The version of review that the API server sends it.
-    pub fn review_version(&self) -> &str {
-        let mut versions = self.entry.admission_review_versions.iter().map(String::as_str);
-        versions.find(|version| ["v1", "v1beta1"].contains(version)).unwrap_or("v1")
-    }
-
-    /// The group, version, resource and operation of its first rule.
-    pub fn first_rule(&self) -> Option<[&str; 4]> {
-        let rule = self.entry.rules.first()?;
-        let [group, version, resource, operation] =
-            [&rule.api_groups, &rule.api_versions, &rule.resources, &rule.operations];
-        Some([group.first()?, version.first()?, resource.first()?, operation.first()?])
+    /// As it is written.
+    pub fn entry(&self) -> &Entry {
+        &self.entry
     }
 
     /// The requests that fail while it does, in words.

@@ -1,48 +1,7 @@
 //! What a probe concludes. The rules are tested through `evenkeel lint` and `evenkeel doctor`.
 
-use base64::prelude::*;
-use evenkeel_core::registration::TargetKind::{Mutating, Validating};
-use evenkeel_diagnose::reply::{Subject, admission_review, check};
 use evenkeel_diagnose::*;
-use serde_json::{Value, json};
-
-#[test]
-fn a_reply_is_checked_as_the_api_server_checks_it() {
-    let review = admission_review("v1", &Subject::default());
-    let [good, bad] = ["/spec/a", "/spec/a/b"]
-        .map(|path| json!([{"op": "add", "path": path, "value": 1}]).to_string());
-    let patched = |patch: Value| json!({"patch": patch, "patchType": "JSONPatch"});
-    for (kind, change, says) in [
-        (Validating, json!({"allowed": false}), ""),
-        (Mutating, patched(BASE64_STANDARD.encode(&good).into()), ""),
-        (Mutating, patched(good.as_bytes().into()), ""),
-        (Mutating, patched(BASE64_STANDARD.encode("null").into()), ""),
-        (Mutating, json!({"uid": ""}), "uid"),
-        (Mutating, json!({"patchType": "JSONPatch"}), "both patch and patchType"),
-        (Mutating, patched(good.as_str().into()), "not base64"),
-        (Mutating, patched(BASE64_STANDARD.encode(&bad).into()), "does not apply"),
-        (Validating, patched(BASE64_STANDARD.encode(&good).into()), "must send no patch"),
-    ] {
-        let response = json!({"uid": review["request"]["uid"], "allowed": true});
-        let mut reply = json!({
-            "apiVersion": review["apiVersion"],
-            "kind": review["kind"],
-            "response": response,
-        });
-        json_patch::merge(&mut reply["response"], &change);
-        let problem = check(kind, &review, reply.to_string().as_bytes())
-            .err()
-            .unwrap_or_default()
-            .to_string();
-        assert!(
-            problem.contains(says) && problem.is_empty() == says.is_empty(),
-            "{change}: {problem}"
-        );
-    }
-    let bare = br#"{"response": {"allowed": true}}"#;
-    assert!(check(Mutating, &review, bare).unwrap_err().to_string().contains("apiVersion"));
-    assert_eq!(check(Mutating, &admission_review("v1beta1", &Subject::default()), bare), Ok(()));
-}
+use serde_json::json;
 
 #[test]
 fn lost_probes_change_nothing_until_enough_agree() {
@@ -66,15 +25,6 @@ fn damaged_manifests_never_panic() {
         read += usize::from(manifest::read("file", &damaged).is_ok());
     }
     assert!(read > 0);
-}
-
-#[test]
-fn a_sidecar_injector_passes() {
-    let review = admission_review("v1beta1", &Subject { kind: "Pod".into(), ..Subject::default() });
-    let patch =
-        BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/spec/containers/-", "value": {}}]"#);
-    let reply = json!({"response": {"allowed": true, "patch": patch}});
-    assert_eq!(check(Mutating, &review, reply.to_string().as_bytes()), Ok(()));
 }
 
 #[test]
@@ -131,4 +81,20 @@ fn aliases_of_one_long_text_meet_a_limit() {
     let yaml = format!("kind: A\na: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(1000));
     let error = manifest::read("test", yaml.as_bytes()).unwrap_err();
     assert!(error.cause.contains("aliases expand past the limit"), "{error}");
+}
+
+#[test]
+fn only_the_primary_ip_family_of_a_service_is_probed() {
+    let install = "
+{apiVersion: v1, kind: Service, metadata: {name: b, namespace: a}, spec: {ipFamilies: [IPv6, IPv4]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+ metadata: {name: b4, namespace: a, labels: {kubernetes.io/service-name: b}}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv6,
+ metadata: {name: b6, namespace: a, labels: {kubernetes.io/service-name: b}}}";
+    let objects = manifest::read("file", install.as_bytes()).unwrap();
+    let inventory = Inventory::new(objects.into_iter().map(Into::into), Source::Files).unwrap();
+    let service = evenkeel_core::registration::ServiceRef::new("a", "b", 443, "/");
+    assert_eq!(Vec::from_iter(inventory.slices_of(&service).iter().map(|it| it.name())), ["b6"]);
 }

@@ -33,8 +33,11 @@ pub trait Backend: Send + Sync + 'static {
         None
     }
 
-    /// Its own background work, which never ends.
-    fn maintain(self: Arc<Self>) -> BoxFuture<'static, ()> {
+    /// Its own background work, which never ends. It is told what the targets register.
+    fn maintain(
+        self: Arc<Self>,
+        _registered: watch::Receiver<Arc<Registered>>,
+    ) -> BoxFuture<'static, ()> {
         Box::pin(std::future::pending())
     }
 }

@@ -14,6 +14,7 @@ pub mod metrics;
 mod progress;
 mod replica;
 pub mod reply;
+mod reporter;
 mod server;
 mod settings;
 #[cfg(unix)]

@@ -121,6 +121,7 @@ impl Metrics {
             let name = label("phase", &format!("{phase:?}").to_lowercase());
             self.phase.get_or_create(&name).set((phase == trust.phase).into());
         }
+        self.checks.clear();
         for check in &verdict.checks {
             let passes = check.state == State::Passing;
             self.checks.get_or_create(&label("check", &check.name)).set(passes.into());
@@ -161,6 +162,15 @@ mod tests {
     use evenkeel_core::registration::TargetId;
 
     use super::*;
+
+    #[test]
+    fn a_check_that_is_removed_loses_its_series() {
+        let (metrics, trust) = (Metrics::new(), Status::default());
+        let check = Check { name: "gone".into(), state: State::Waived, detail: String::new() };
+        let failing = Verdict { checks: vec![check], ..Verdict::default() };
+        assert!(metrics.render(&trust, &failing, false).contains("gone"));
+        assert!(!metrics.render(&trust, &Verdict::default(), false).contains("gone"));
+    }
 
     #[test]
     fn the_names_and_labels_are_as_they_were() {

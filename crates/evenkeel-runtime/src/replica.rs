@@ -8,28 +8,32 @@ use std::time::Duration;
 use evenkeel_core::install::container::{HEALTH_LISTEN, LISTEN};
 use evenkeel_core::registration::TargetId;
 use evenkeel_core::spec::Spec;
+use evenkeel_core::trust::Undeclared;
 use kube::Client;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::Backend;
 use crate::census::CensusTaker;
 use crate::error::Error;
-use crate::lifecycle::{drain, readiness};
+use crate::lifecycle::drain;
+use crate::lifecycle::readiness::Judge;
 use crate::metrics::Metrics;
 use crate::progress::DrainProgress;
+use crate::reporter::Reporter;
 use crate::server::listener::Listener;
 use crate::server::probes::{HealthPort, Probes};
 use crate::server::router::Router;
 use crate::server::service::Port;
 use crate::server::shedding::Heartbeat;
 use crate::settings::Settings;
-use crate::tls;
 use crate::tls::Presented;
 use crate::trust::keeper::{Channels, Keeper};
-use crate::trust::reporter::Reporter;
+use crate::trust::targets::Targets;
+use crate::trust::undeclared;
+use crate::{api, tls};
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
 /// inside the default grace period.
@@ -49,8 +53,11 @@ pub struct Replica {
 
 impl Replica {
     /// Opens the ports.
-    pub fn bind(spec: Spec, settings: Settings, client: Client) -> Result<Self, Error> {
+    pub fn bind(spec: Spec, mut settings: Settings, client: Client) -> Result<Self, Error> {
         settings.check()?;
+        if settings.pod_name.is_empty() {
+            settings.read_pod_name()?;
+        }
         Ok(Self {
             webhook: Listener::bind(settings.listen, LISTEN)?,
             health: Listener::bind(settings.health_listen, HEALTH_LISTEN)?,
@@ -98,6 +105,7 @@ impl Replica {
     ) -> Result<(), Error> {
         let Self { spec, settings, client, webhook, health, metrics, drain: progress, targets } =
             self;
+        let client = api::patient(client);
         let (namespace, started) = (settings.namespace_for(&client).to_owned(), Instant::now());
         let (capabilities, presented) =
             (Arc::new(backend.capabilities()), Arc::<Presented>::default());
@@ -110,6 +118,8 @@ impl Replica {
         let mut tasks = JoinSet::new();
         let follows_issuer = !spec.certificates().has_own_root();
         let (view, trust) = watch::channel(Default::default());
+        let instance = format!("{:032x}", fastrand::u128(..));
+        let reporter = Arc::new(Reporter::new(&spec, &settings, client.clone(), metrics.clone()));
         let census_taker = CensusTaker {
             client: client.clone(),
             tls: connector,
@@ -117,42 +127,66 @@ impl Replica {
             services: spec.services().to_vec(),
             own_name: settings.pod_name.clone(),
             own_port: webhook.address.port(),
+            instance: instance.clone(),
             trust: trust.clone(),
             started,
         };
         let peers = census_taker.spawn(&mut tasks);
+        let known = Targets::new(&namespace, spec.services(), capabilities.clone());
+        let is_searching = spec.may_lack_targets();
+        let (found, undeclared) = watch::channel(Undeclared { is_searching, ..Default::default() });
+        if is_searching {
+            tasks.spawn(undeclared::follow(
+                client.clone(),
+                spec.targets().clone(),
+                known.clone(),
+                found,
+            ));
+        }
+        let registered = watch::Sender::default();
+        tasks.spawn(backend.clone().maintain(registered.subscribe()));
         let channels = Channels {
+            undeclared,
+            registered,
             targets: targets.subscribe(),
             peers: peers.clone(),
             drain: progress.clone(),
             presented,
             view,
-            reporter: Reporter::new(&spec, &settings, client.clone(), metrics.clone()),
+            reporter: reporter.clone(),
         };
-        tasks.spawn(
-            Keeper::new(spec, &settings, capabilities.clone(), client, channels).run(started),
-        );
+        tasks.spawn(Keeper::new(spec, &settings, known, client, channels).run(started));
         let (judged, verdict) = watch::channel(Default::default());
-        tasks.spawn(readiness::judge(
-            trust.clone(),
-            backend.conditions(),
-            peers.clone(),
+        let hanging = watch::Sender::default();
+        let judge = Judge {
+            trust: trust.clone(),
+            conditions: backend.conditions(),
+            hanging: hanging.subscribe(),
+            peers: peers.clone(),
+            reporter,
             started,
-            judged,
-        ));
+        };
+        tasks.spawn(judge.run(judged));
         let heartbeat = Arc::new(Heartbeat::new());
         tasks.spawn(heartbeat.clone().keep());
-        tasks.spawn(backend.clone().maintain());
 
         let probes = Probes {
             capabilities,
             follows_issuer,
+            instance,
             trust: trust.clone(),
             verdict: verdict.clone(),
             drain: progress.clone(),
         };
-        let router =
-            Router::new(backend.clone(), probes.clone(), metrics.clone(), heartbeat, &settings);
+        let router = Router::new(
+            backend.clone(),
+            probes.clone(),
+            metrics.clone(),
+            heartbeat,
+            hanging,
+            &settings,
+            started,
+        );
         let port = |service, tls| Port {
             service,
             tls,
@@ -166,8 +200,9 @@ impl Replica {
 
         tokio::select! {
             () = shutdown => {}
-            // These never end by themselves. A replica that has lost one must not look healthy.
-            Some(Err(error)) = tasks.join_next() => return Err(Error::Stopped(error.to_string())),
+            // None ends by itself. A replica that has lost one must not look healthy.
+            Some(ended) = tasks.join_next() => return Err(stopped(ended)),
+            Some(ended) = serving.join_next() => return Err(stopped(ended)),
         }
         let deadline = Instant::now() + settings.drain.deadline + LAST_CALLS;
         drain::drain(settings.drain, &progress, &verdict, &trust, &peers, started).await;
@@ -179,4 +214,8 @@ impl Replica {
         linger.await;
         Ok(())
     }
+}
+
+fn stopped(ended: Result<(), JoinError>) -> Error {
+    Error::Stopped(ended.map_or_else(|error| error.to_string(), |()| "a task has ended".into()))
 }

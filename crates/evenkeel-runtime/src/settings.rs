@@ -58,8 +58,7 @@ impl Settings {
         read(LISTEN, &mut settings.listen, address)?;
         read(HEALTH_LISTEN, &mut settings.health_listen, address)?;
         read("EVENKEEL_NAMESPACE", &mut settings.namespace, |name| text(name).map(Some))?;
-        read("HOSTNAME", &mut settings.pod_name, text)?;
-        read(POD_NAME, &mut settings.pod_name, text)?;
+        settings.read_pod_name()?;
         read(BODY_LIMIT, &mut settings.body_limit, number)?;
         read("EVENKEEL_CALL_LIMIT", &mut settings.call_limit, number)?;
         for (variable, duration) in [
@@ -74,6 +73,11 @@ impl Settings {
             read(variable, duration, parse_duration)?;
         }
         Ok(settings)
+    }
+
+    pub(crate) fn read_pod_name(&mut self) -> Result<(), Error> {
+        read("HOSTNAME", &mut self.pod_name, str::parse)?;
+        read(POD_NAME, &mut self.pod_name, str::parse)
     }
 
     /// The namespace of the Services and the Secrets.

@@ -117,6 +117,7 @@ impl Config {
         }
         let secret = self.secret.clone().unwrap_or_else(|| root_secret_of(&self.service));
         Spec::new(self.service.clone(), vec![self.service.clone()], secret, certificates, targets)
+            .map(Spec::perhaps_incomplete)
     }
 
     /// The CRD guard, if it has one and a CRD to guard.

@@ -35,7 +35,7 @@ impl Options {
     }
 
     /// The name by which a replica knows itself among the Service's endpoints:
-    /// `EVENKEEL_POD_NAME`, or else `HOSTNAME`.
+    /// `EVENKEEL_POD_NAME`, or else `HOSTNAME`. These two are read even for the default options.
     pub fn pod_name(self, name: impl Into<String>) -> Self {
         Self(Settings { pod_name: name.into(), ..self.0 })
     }

@@ -116,7 +116,7 @@ impl Review {
         };
         let needed = admission.hook.gates.iter();
         let gates = needed.map(|gate| (gate.clone(), !self.closed.contains(gate))).collect();
-        let gates = Gates::new(Conditions { gates, application: None });
+        let gates = Gates::new(Conditions { gates, ..Conditions::default() });
         let is_held = gates.borrow().gates.values().any(|open| !open);
         let deadline =
             Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };

@@ -3,6 +3,7 @@
 mod commands;
 mod gaps;
 mod median;
+mod silence;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,8 @@ use anyhow::Result;
 pub enum Measure {
     /// The gaps that nothing can close.
     Gaps,
+    /// What a real pod costs that freezes, or vanishes from the network. It needs root.
+    Silence,
     /// How long lint takes on a file, and on ten copies of it.
     Lint {
         /// A large install manifest.
@@ -27,6 +30,7 @@ impl Measure {
     pub async fn run(self, program: &Path) -> Result<()> {
         match self {
             Self::Gaps => gaps::run(program).await,
+            Self::Silence => silence::run(program).await,
             Self::Lint { file } => commands::lint(program, &file).await,
             Self::Doctor => commands::doctor(program).await,
         }

@@ -3,14 +3,17 @@
 
 mod admission;
 mod adoption;
+mod bad_releases;
 mod doctor;
 mod examples;
+mod footprint;
 mod founding;
 mod install;
 mod installers;
 mod matching;
 mod monitor;
 mod outside;
+mod peers;
 mod probe;
 mod readiness;
 mod repair;
@@ -27,8 +30,8 @@ use std::path::Path;
 use evenkeel_cli::load::Tally;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{SECRET, Stage, TARGETS};
-use evenkeel_testkit::{Cluster, until};
-use serde_json::Value;
+use evenkeel_testkit::{Cluster, Pod, until};
+use serde_json::{Value, json};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
 
@@ -85,6 +88,32 @@ async fn event(stage: &Stage, reason: &str) -> String {
         anyhow::Context::context(message, "there is none")
     };
     until(&format!("there is a {reason} event"), message).await.unwrap()
+}
+
+/// Waits for an Event from `pod` with this reason, whose message holds `text`.
+async fn event_from(stage: &Stage, pod: &Pod, reason: &str, text: &str) {
+    let path = format!("/api/v1/namespaces/widgets/events?fieldSelector=reason%3D{reason}");
+    let told = || async {
+        let events = stage.get(&path).await?;
+        let is_it = |event: &Value| {
+            event["source"]["host"] == pod.name() && event["message"].to_string().contains(text)
+        };
+        anyhow::ensure!(events["items"].as_array().unwrap().iter().any(is_it), "{events}");
+        Ok(())
+    };
+    until(&format!("{} has told of {text:?}", pod.name()), told).await.unwrap();
+}
+
+/// Lists an endpoint of the Service that gets no calls, since the stand-in does not know of it.
+async fn add_endpoint(stage: &Stage, name: &str, ports: Value) {
+    let slice = json!({
+        "metadata": {"name": name, "labels": {"kubernetes.io/service-name": "widget-operator"}},
+        "addressType": "FQDN",
+        "ports": ports,
+        "endpoints": [{"addresses": ["127.0.0.1"], "targetRef": {"kind": "Pod", "name": name}}],
+    });
+    let slices = "/apis/discovery.k8s.io/v1/namespaces/widgets/endpointslices";
+    stage.send("POST", slices, &slice).await.unwrap();
 }
 
 /// Takes `verb` out of every rule of the operator's Role or ClusterRole, until its manifests are

@@ -158,6 +158,7 @@ async fn handlers_and_registration_that_disagree_are_reported() {
         "registers /validate/color.widgets.example.com, which has no handler here",
         "has the version v2, which has no conversion here",
         "no rule sends anything to validate.widgets.example.com",
+        "[!]calls waived: cannot answer the path /validate/color.widgets.example.com",
     ] {
         assert!(
             pod.get(CHECKS).await.unwrap().contains(says) && pod.log().contains(says),

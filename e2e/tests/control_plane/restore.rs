@@ -88,7 +88,9 @@ async fn a_root_that_was_restored_into_another_namespace_can_be_revoked() {
 async fn replicas_that_go_back_to_an_outside_issuer_take_their_roots_out() {
     let stage = serving().await;
     let own = stage.settled().await.unwrap().root.certificate().clone();
-    stage::put_secret(&stage, "theirs", &Layout::CertManager.issue().unwrap().secret).await.unwrap();
+    stage::put_secret(&stage, "theirs", &Layout::CertManager.issue().unwrap().secret)
+        .await
+        .unwrap();
     let following = ["--from-secret=theirs", "--inject"];
     let grant = ["create", "role", "theirs", "-n=widgets", "--verb=get,list,watch"];
     stage.kubectl(&[&grant[..], &["--resource=secrets"]].concat()).await.unwrap();
@@ -117,7 +119,10 @@ async fn a_second_install_of_the_same_name_leaves_the_first_ones_access_alone() 
     let stage = serving().await;
     stage.kubectl(&["create", "namespace", "second"]).await.unwrap();
     let second = stage::variant(&[]).unwrap().webhooks();
-    stage.apply(second.manifests(widget_operator::install("second", IMAGE)).unwrap()).await.unwrap();
+    stage
+        .apply(second.manifests(widget_operator::install("second", IMAGE)).unwrap())
+        .await
+        .unwrap();
     let account = "--as=system:serviceaccount:widgets:widget-operator";
     let may = ["auth", "can-i", account, "patch", "customresourcedefinitions/widgets.example.com"];
     assert_eq!(stage.kubectl(&may).await.unwrap().trim(), "yes");

@@ -80,9 +80,7 @@ async fn echo(
 
 fn sidecar(stage: &Stage, application: &Application) -> Template {
     let upstream = format!("--upstream=http://{}", application.port.local_addr().unwrap());
-    let targets = ["mutating/widget-operator", "validating/widget-operator"];
-    let template = stage.template(&["evenkeel", "sidecar", "--service=widget-operator", &upstream]);
-    template.args(targets.map(|target| format!("--target={target}")))
+    stage.sidecar(&["mutating/widget-operator", "validating/widget-operator"]).args([upstream])
 }
 
 async fn post(stage: &Stage, pod: &Pod, path: &str, body: &[u8]) -> http::Response<Bytes> {

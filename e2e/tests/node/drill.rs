@@ -55,6 +55,19 @@ async fn spec(node: &Node) -> Value {
     node.get(DEPLOYMENT).await.unwrap()["spec"].take()
 }
 
+/// Leaves the Deployment with no replica.
+async fn kill_a_cold_start(node: &Node) {
+    let mut drill = command(node, &samples(), "--yes --scenario cold-start");
+    let mut drill = drill.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let scaled = || async {
+        anyhow::Context::context((spec(node).await["replicas"] == 0).then_some(()), "")
+    };
+    evenkeel_testkit::until("it is scaled to 0", scaled).await.unwrap();
+    drill.start_kill().unwrap();
+    let said = String::from_utf8(drill.wait_with_output().await.unwrap().stderr).unwrap();
+    assert!(said.contains("to undo: kubectl patch") && said.contains(r#""replicas":2"#), "{said}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn the_example_passes_until_its_strategy_is_recreate() {
@@ -95,8 +108,13 @@ async fn the_example_passes_until_its_strategy_is_recreate() {
 #[ignore = "needs root"]
 async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
     let node = install(2).await;
+    kill_a_cold_start(&node).await;
+    let (code, _, said) = drill(&node, &samples(), "").await;
+    assert!(code == 2 && said.contains("An earlier drill did not put everything back"), "{said}");
+    assert_eq!(spec(&node).await["replicas"], 0);
     let (code, report, said) = drill(&node, &samples(), "--yes --scenario rotate").await;
     assert_eq!(code, 0, "{report:#}{said}");
+    assert_eq!(spec(&node).await["replicas"], 2);
 
     // A second webhook, on all Deployments and on ConfigMaps, that only a condition keeps off them.
     let mut entry = node.get(VALIDATING).await.unwrap()["webhooks"][0].take();

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::pki;
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::trust::{Record, secret};
 use evenkeel_core::trust::secret::{ROTATE_ANNOTATION, data};
+use evenkeel_core::trust::{Record, secret};
 use evenkeel_diagnose::{Webhook, items};
 use evenkeel_runtime::api::Address;
 use k8s_openapi::api::core::v1::Secret;
@@ -72,7 +72,8 @@ pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()>
 
 /// Says whether a replica took the request up. A root can outlast the sidecars that made it.
 async fn rotate_own(subject: &Subject, address: Address, undo: &mut Undo<'_>) -> Result<bool> {
-    let record = |object: Value| secret::decode(&data(&object))?.context("its root Secret is empty");
+    let record =
+        |object: Value| secret::decode(&data(&object))?.context("its root Secret is empty");
     let old = match get(&subject.client, &address).await {
         Err(kube::Error::Api(gone)) if gone.code == 404 => return Ok(false),
         other => record(other.map_err(api_error)?)?.id(),

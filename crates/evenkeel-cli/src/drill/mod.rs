@@ -3,6 +3,7 @@
 mod advice;
 mod certificate;
 mod fail_open;
+mod journal;
 mod outcome;
 mod rehearsal;
 mod scenario;
@@ -21,6 +22,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::journal::Journal;
 use self::outcome::Outcome;
 use self::rehearsal::Rehearsal;
 use self::scenario::Scenario;
@@ -68,7 +70,13 @@ impl Drill {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
         let objects = files::read_manifests(&self.samples)?;
         let config = connection.config().await?;
-        let subject = Subject::find(connection::client(config.clone())?, &self.deployment).await?;
+        let find =
+            async || Subject::find(connection::client(config.clone())?, &self.deployment).await;
+        let (mut subject, flags) = (find().await?, connection.kubectl_flags());
+        let journal = Journal::of(&subject);
+        if self.finish_earlier_run(&subject, Undo::new(&subject, &flags, &journal)).await? {
+            subject = find().await?;
+        }
         for scenario in &self.scenarios {
             scenario.check(&subject)?;
         }
@@ -78,9 +86,8 @@ impl Drill {
         ensure!(self.yes || confirmed()?, "nothing was changed: answer yes, or say --yes");
 
         let (interrupted, mut outcomes) = (interruption()?, Vec::new());
-        let flags = connection.kubectl_flags();
         for &scenario in &self.scenarios {
-            let undo = Undo::new(&subject, &flags);
+            let undo = Undo::new(&subject, &flags, &journal);
             let outcome =
                 self.run(scenario, &config, &subject, &rehearsal, undo, &interrupted).await?;
             if self.output == Output::Text {
@@ -112,6 +119,21 @@ impl Drill {
         ensure!(!interrupted.is_cancelled(), "interrupted, and all that was changed is put back");
         ensure!(failed || complete == asked, "only {complete} of {asked} scenarios were finished");
         Ok(if failed { Health::Faulty } else { Health::Well })
+    }
+
+    /// Offers to put back what a drill that was killed has left, and says whether there was any.
+    async fn finish_earlier_run(&self, subject: &Subject, mut undo: Undo<'_>) -> Result<bool> {
+        let commands = undo.resume().await?;
+        if commands.is_empty() {
+            return Ok(false);
+        }
+        output::aside("An earlier drill did not put everything back. This one will first:");
+        commands.iter().for_each(|command| output::aside_whole(format_args!("  {command}")));
+        ensure!(self.yes || confirmed()?, "nothing was changed: answer yes, or run those yourself");
+        undo.run().await?;
+        let recovered = timeout(self.timeout, subject.settled()).await;
+        recovered.ok().context("all is put back, but the pods have not recovered: look at them")?;
+        Ok(true)
     }
 
     fn announce(&self, context: &str, config: &Config, subject: &Subject, rehearsal: &Rehearsal) {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_diagnose::{Match, Object, Webhook};
+use evenkeel_runtime::api::Discovery;
 use futures::future::try_join_all;
 use kube::Resource;
 use kube::api::DynamicObject;
@@ -16,8 +17,8 @@ use serde_json::Value;
 use super::fail_open::{Metrics, Witness};
 use super::subject::Subject;
 use crate::cluster::escape;
-use crate::discovery::Discovery;
 use crate::load::{Expectation, Refused, Sample};
+use crate::place::Place;
 
 const MAX_SAMPLES: usize = 100;
 
@@ -119,7 +120,7 @@ impl Rehearsal {
 impl<'a> Trial<'a> {
     async fn hold(subject: &'a Subject, discovery: &Discovery, object: &'a Object) -> Result<Self> {
         let client = &subject.client;
-        let place = discovery.place(client, &subject.inventory, object).await?;
+        let place = Place::of(discovery, client, &subject.inventory, object).await?;
         let collection =
             DynamicObject::url_path(&place.address.resource, place.address.namespace.as_deref());
         let own_path = format!("{collection}/{}", escape(object.name()));

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use evenkeel_diagnose::{Command, items};
 use evenkeel_runtime::api::Address;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::journal::Journal;
 use super::subject::{MANAGER, Subject, patch};
 use crate::connection::{api_error, get};
 use crate::output;
@@ -20,31 +22,61 @@ pub(super) struct Undo<'a> {
     subject: &'a Subject,
     /// What takes kubectl to the same cluster.
     kubectl_flags: &'a [String],
-    steps: Vec<Step>,
+    entries: Vec<Entry>,
+    journal: &'a Journal,
     /// Whether a step could not be taken.
     has_failed: bool,
 }
 
 /// A patch of one object. A JSON patch fills a field, if that is still empty.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Step {
     pub address: Address,
     pub patch: Value,
 }
 
+/// A step, and the change that it takes back.
+#[derive(Clone, Serialize, Deserialize)]
+struct Entry {
+    change: Value,
+    step: Step,
+}
+
 impl<'a> Undo<'a> {
-    pub fn new(subject: &'a Subject, kubectl_flags: &'a [String]) -> Self {
-        Self { subject, kubectl_flags, steps: Vec::new(), has_failed: false }
+    pub fn new(subject: &'a Subject, kubectl_flags: &'a [String], journal: &'a Journal) -> Self {
+        Self { subject, kubectl_flags, entries: Vec::new(), journal, has_failed: false }
+    }
+
+    /// Takes on what a drill that was killed has left, and returns the commands that put it back.
+    /// What someone has changed since is theirs.
+    pub async fn resume(&mut self) -> Result<Vec<Command>> {
+        for entry in self.journal.read::<Entry>()? {
+            let object = match get(&self.subject.client, &entry.step.address).await {
+                Err(kube::Error::Api(gone)) if gone.code == 404 => continue,
+                other => other.map_err(api_error)?,
+            };
+            if entry.is_due_in(&object) {
+                self.entries.push(entry);
+            }
+        }
+        self.record();
+        Ok(self.entries.iter().rev().map(|entry| self.command(&entry.step)).collect())
     }
 
     /// Makes `change` to the object of the `steps`, which take it back.
     pub async fn change(&mut self, change: &Value, steps: Vec<Step>) -> Result<()> {
         let Some(address) = steps.first().map(|step| step.address.clone()) else { return Ok(()) };
         // Noted first, since a request that is cut short may still take effect.
-        let before = self.steps.len();
-        self.steps.extend(steps);
+        let before = self.entries.len();
+        for step in steps {
+            output::aside_whole(format_args!("to undo: {}", self.command(&step)));
+            self.entries.push(Entry { change: change.clone(), step });
+        }
+        self.record();
         match patch(&self.subject.client, &address, change).await {
             Err(kube::Error::Api(refused)) if refused.code < 500 => {
-                self.steps.truncate(before);
+                self.entries.truncate(before);
+                self.record();
                 Err(api_error(kube::Error::Api(refused)))
             }
             other => other.map_err(api_error),
@@ -53,7 +85,7 @@ impl<'a> Undo<'a> {
 
     /// Takes every change back.
     pub async fn run(&mut self) -> Result<()> {
-        while !self.steps.is_empty() {
+        while !self.entries.is_empty() {
             _ = self.take_back_last().await;
         }
         self.take_back_last().await
@@ -61,16 +93,11 @@ impl<'a> Undo<'a> {
 
     /// A step that cannot be taken is printed as a command, and fails this call and all later ones.
     pub async fn take_back_last(&mut self) -> Result<()> {
-        if let Some(step) = self.steps.last() {
+        if let Some(Entry { step, .. }) = self.entries.last() {
             let reference = step.address.reference();
             if let Err(error) = self.apply(step).await {
-                let kind = if step.patch.is_array() { "--type=json" } else { "--type=merge" };
-                let (namespace, patch) = (self.subject.namespace(), step.patch.to_string());
-                let words = ["patch", "-n", namespace, &reference, kind, "-p", &patch];
                 output::aside(format!("cannot restore {reference}: {error}. Run:"));
-                output::aside_whole(Command::kubectl(
-                    self.kubectl_flags.iter().map(String::as_str).chain(words),
-                ));
+                output::aside_whole(self.command(step));
                 self.has_failed = true;
             }
             if let Err(error) = self.disown(&step.address).await {
@@ -80,13 +107,28 @@ impl<'a> Undo<'a> {
                     reference
                 ));
             }
-            self.steps.pop();
+            self.entries.pop();
+            self.record();
         }
         ensure!(
             !self.has_failed,
             "the drill could not put everything back: run the commands above"
         );
         Ok(())
+    }
+
+    fn command(&self, step: &Step) -> Command {
+        let kind = if step.patch.is_array() { "--type=json" } else { "--type=merge" };
+        let (reference, patch) = (step.address.reference(), step.patch.to_string());
+        let words = ["patch", "-n", self.subject.namespace(), &reference, kind, "-p", &patch];
+        Command::kubectl(self.kubectl_flags.iter().map(String::as_str).chain(words))
+    }
+
+    /// A read-only home is no reason to refuse a drill, since each step is printed too.
+    fn record(&self) {
+        if let Err(error) = self.journal.write(&self.entries) {
+            output::aside(format!("{error:#}: if this drill is killed, undo it by hand"));
+        }
     }
 
     async fn apply(&self, step: &Step) -> Result<()> {
@@ -137,5 +179,26 @@ impl<'a> Undo<'a> {
             let found = operation["path"].as_str().and_then(|path| object.pointer(path));
             operation["op"] == "add" && found.is_some_and(|found| found != "")
         })
+    }
+}
+
+impl Entry {
+    /// Whether `object` is still as the change left it.
+    fn is_due_in(&self, object: &Value) -> bool {
+        let Some(operations) = self.step.patch.as_array() else {
+            return holds(object, &self.change);
+        };
+        let mut tests = operations.iter().filter(|operation| operation["op"] == "test");
+        tests.all(|test| {
+            test["path"].as_str().and_then(|it| object.pointer(it)) == Some(&test["value"])
+        })
+    }
+}
+
+/// Whether the merge patch `change` would leave `object` as it is.
+fn holds(object: &Value, change: &Value) -> bool {
+    match change.as_object() {
+        Some(fields) => fields.iter().all(|(name, value)| holds(&object[name], value)),
+        None => object == change,
     }
 }

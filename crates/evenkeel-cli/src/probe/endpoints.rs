@@ -88,7 +88,7 @@ pub(super) fn behind(
                 .filter(move |entry| eligible(&entry["conditions"]));
             entries.filter_map(move |entry| pod(service, slice, &port["name"], entry, direct))
         });
-        // A dual-stack pod is in two slices.
+        // A pod can be in two slices for a moment.
         let unique = all.filter(|(name, _)| seen.insert(name.clone()));
         unique.map(|(name, way)| Endpoint::of(service, name, way, unready)).collect::<Vec<_>>()
     };

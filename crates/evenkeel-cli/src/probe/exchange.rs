@@ -7,8 +7,9 @@ use bytes::Bytes;
 use evenkeel_core::pki;
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::TargetKind;
+use evenkeel_core::review::made_up;
 use evenkeel_core::text::one_line;
-use evenkeel_diagnose::{Broken, Layer, Probed, reply};
+use evenkeel_diagnose::{Broken, Layer, Probed};
 use futures::FutureExt;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
@@ -83,7 +84,7 @@ impl Exchange<'_> {
         match within(deadline, Layer::Review, "a review", self.request(stream, Some(review)))
             .await?
         {
-            (200..=206, body) => reply::check(*kind, review, &body)
+            (200..=206, body) => made_up::check(*kind, review, &body)
                 .map(|()| None)
                 .map_err(|cause| Stop::at(Layer::Review, cause.to_string())),
             (status, body) => {

@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::reply::Subject;
+use evenkeel_core::review::made_up::{Subject, admission_review, conversion_review};
 use evenkeel_diagnose::{
-    Broken, Destination, Inventory, Layer, Object, Probed, Route, Webhook, check_url, reply,
+    Broken, Destination, Inventory, Layer, Object, Probed, Route, Webhook, check_url,
 };
+use evenkeel_runtime::api::Discovery;
 use futures::future::join_all;
 use kube::Client;
 use tokio::sync::Semaphore;
@@ -19,7 +20,6 @@ use super::endpoints::Endpoint;
 use super::exchange::{Exchange, Review};
 use super::flags::Reach;
 use super::{endpoints, through_api};
-use crate::discovery::Discovery;
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.
@@ -61,7 +61,7 @@ impl Prober {
         };
         let review = self.review.then(|| Review {
             kind: TargetKind::Mutating,
-            body: reply::admission_review("v1", &Subject::default()),
+            body: admission_review("v1", &Subject::default()),
         });
         self.call(
             Probed { target: text.into(), ..Probed::default() },
@@ -169,20 +169,18 @@ impl Prober {
         if !self.review || !webhook.takes_dry_runs() {
             return None;
         }
-        let (crd, version) = (&webhook.object, webhook.review_version());
+        let (crd, version) = (&webhook.object, webhook.entry().review_version());
         let review = match webhook.kind {
-            TargetKind::Crd => reply::conversion_review(
+            TargetKind::Crd => conversion_review(
                 version,
                 &format!("{}/{}", crd.text("/spec/group"), crd.text("/spec/versions/0/name")),
+                &[],
             ),
-            _ => reply::admission_review(
-                version,
-                &self
-                    .discovery
-                    .subject_for(self.client.as_ref()?, webhook)
-                    .await
-                    .unwrap_or_default(),
-            ),
+            _ => {
+                let rule = webhook.entry().rules.first().cloned().unwrap_or_default();
+                let subject = self.discovery.subject_for(self.client.as_ref()?, &rule).await;
+                admission_review(version, &subject.unwrap_or_default())
+            }
         };
         Some(Review { kind: webhook.kind, body: review })
     }

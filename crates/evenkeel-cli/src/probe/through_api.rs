@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_diagnose::{Inventory, Layer, Match, Object, Probed, Route, Webhook};
 use evenkeel_runtime::api::Address;
+use evenkeel_runtime::api::Discovery;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, timeout};
 
 use crate::connection::{api_error, get, in_time};
-use crate::discovery::Discovery;
+use crate::place::Place;
 
 /// Reads one object of a CRD in every served version. There is no result if it has no objects, or
 /// too few versions for a read to need conversion.
@@ -78,7 +79,8 @@ pub(super) async fn create(
     inventory: &Inventory,
     sample: &Object,
 ) -> Result<Vec<(usize, Probed)>> {
-    let (place, name) = (discovery.place(client, inventory, sample).await?, sample.reference());
+    let (place, name) =
+        (Place::of(discovery, client, inventory, sample).await?, sample.reference());
     let plural = &place.address.resource.plural;
     let labels = sample.labels("/metadata/labels");
     let verdicts =

@@ -31,8 +31,7 @@ pub(super) struct Survey {
 impl Survey {
     /// The Secret doesn't list its targets, so they are found by the roots in their bundles.
     pub async fn begin(client: Client, secret: &str, record: Record) -> Result<Self> {
-        let mut survey =
-            Self { client, secret: secret.into(), record, targets: Vec::new() };
+        let mut survey = Self { client, secret: secret.into(), record, targets: Vec::new() };
         for kind in TargetKind::all() {
             let listed = cluster::list(&survey.client, &target_resource(kind), None).await;
             let listed =
@@ -88,7 +87,8 @@ impl Survey {
         let webhooks = Inventory::new(objects.to_vec(), Source::Files)?.webhooks.into_iter();
         let namespace = self.client.default_namespace();
         // The install that the Secret was copied from has the same roots, and is not ours to wait for.
-        let is_here = |webhook: &Webhook| webhook.service().is_none_or(|it| it.namespace == namespace);
+        let is_here =
+            |webhook: &Webhook| webhook.service().is_none_or(|it| it.namespace == namespace);
         let owner = format!("{namespace}/{}", self.secret);
         let is_ours = |root: &Certificate| root.is_root_of(&owner) || self.record.owns(root);
         let bundles = webhooks.filter(is_here).filter_map(|w| Some((w.target(), w.bundle()?)));

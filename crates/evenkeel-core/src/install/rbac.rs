@@ -19,6 +19,9 @@ pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
     rules.extend(
         spec.certificates().outside_secret().map(|secret| named("", "secrets", &[secret], READ)),
     );
+    // Only a Service says which of two IP families the API server dials.
+    let services = Vec::from_iter(spec.services().iter().map(String::as_str));
+    rules.push(named("", "services", &services, &["get"]));
     // The names of these two are generated, so no rule can list them.
     rules.push(json!({
         "apiGroups": ["discovery.k8s.io"],
@@ -46,6 +49,12 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
         // A rule with no names would grant them all.
         if !names.is_empty() {
             rules.push(named(kind.row().group, kind.row().resource, &names, verbs));
+        }
+        if spec.may_lack_targets() {
+            let (group, resource) = (kind.row().group, kind.row().resource);
+            rules.push(
+                json!({"apiGroups": [group], "resources": [resource], "verbs": ["get", "list"]}),
+            );
         }
     }
     rules

@@ -1,11 +1,13 @@
 //! What a replica can answer.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
 use super::kind::{TargetId, TargetKind};
+use crate::text::one_line;
 
 /// What a backend can answer.
 #[derive(Debug, Clone, Default)]
@@ -41,7 +43,58 @@ pub struct CallSet {
     pub versions: BTreeSet<String>,
 }
 
+/// One of the calls in a [`CallSet`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CallId {
+    /// To this URL path.
+    Path(String),
+    /// For a conversion from or to this version, as `CRD_NAME/VERSION`.
+    Version(String),
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => write!(f, "the path {}", one_line(path, 200)),
+            Self::Version(version) => write!(f, "the version {version}"),
+        }
+    }
+}
+
+impl FromIterator<CallId> for CallSet {
+    fn from_iter<I: IntoIterator<Item = CallId>>(calls: I) -> Self {
+        let mut set = Self::default();
+        for call in calls {
+            match call {
+                CallId::Path(path) => set.paths.insert(path),
+                CallId::Version(version) => set.versions.insert(version),
+            };
+        }
+        set
+    }
+}
+
 impl CallSet {
+    /// Each of its calls.
+    pub fn iter(&self) -> impl Iterator<Item = CallId> {
+        let paths = self.paths.iter().cloned().map(CallId::Path);
+        paths.chain(self.versions.iter().cloned().map(CallId::Version))
+    }
+
+    /// Whether it holds `call`.
+    pub fn contains(&self, call: &CallId) -> bool {
+        match call {
+            CallId::Path(path) => self.paths.contains(path),
+            CallId::Version(version) => self.versions.contains(version),
+        }
+    }
+
+    /// Its calls that are not in `other`.
+    #[must_use]
+    pub fn without(&self, other: &Self) -> Self {
+        self.iter().filter(|call| !other.contains(call)).collect()
+    }
+
     /// Whether this holds all of `other`.
     pub fn covers(&self, other: &Self) -> bool {
         self.paths.is_superset(&other.paths) && self.versions.is_superset(&other.versions)

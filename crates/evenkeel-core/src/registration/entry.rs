@@ -56,7 +56,7 @@ pub struct ServiceRef {
     path: String,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rule {
     pub api_groups: Vec<String>,
@@ -136,6 +136,17 @@ impl Entry {
     /// The API groups in its rules.
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().flat_map(|rule| &rule.api_groups).map(String::as_str)
+    }
+
+    /// The version of review that the API server sends it.
+    pub fn review_version(&self) -> &str {
+        let mut versions = self.admission_review_versions.iter().map(String::as_str);
+        versions.find(|version| ["v1", "v1beta1"].contains(version)).unwrap_or("v1")
+    }
+
+    /// Whether a dry run has no side effects, in a target of this kind.
+    pub fn takes_dry_runs(&self, kind: TargetKind) -> bool {
+        kind == TargetKind::Crd || self.side_effects.starts_with("None")
     }
 
     /// Whether it says so. The default depends on the version of its object.

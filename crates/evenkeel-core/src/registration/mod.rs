@@ -8,12 +8,14 @@ mod registered;
 mod selector;
 mod target;
 
-pub use capabilities::{CallSet, Capabilities, Served};
+pub use capabilities::{CallId, CallSet, Capabilities, Served};
 pub use entry::{
     BadEntry, ClientConfig, Entry, FailurePolicy, MatchCondition, Placed, Rule, ServiceRef,
     service_host,
 };
 pub use kind::{KindRow, NotATarget, TargetId, TargetKind};
-pub use registered::{Registered, RegisteredPath};
+pub use registered::{Harmless, Registered, RegisteredPath, Reviews};
 pub use selector::{Labels, Selector};
-pub use target::{FIELD_MANAGER, Registration, Slot, Target, bundle_writer};
+pub use target::{
+    Crd, FIELD_MANAGER, Registration, Slot, Target, WAIVE_ANNOTATION, bundle_writer, waivers,
+};

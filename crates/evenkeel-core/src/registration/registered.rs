@@ -3,15 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::capabilities::{CallSet, Capabilities, Served};
+use super::entry::Rule;
 use super::kind::{TargetId, TargetKind};
-use super::target::{OwnEntry, Registration};
+use super::target::{Crd, OwnEntry, Registration};
 use crate::text::one_line;
 
 /// What all the targets together register.
 #[derive(Debug, Default, PartialEq)]
 pub struct Registered {
-    /// The calls that the API server may make.
+    /// The calls that the API server may make. An entry with no rules gets none.
     pub calls: CallSet,
+    /// Those of them that the backend says it cannot answer.
+    pub unserved: CallSet,
+    /// The entries that can be sent a made-up review.
+    pub harmless: Vec<Harmless>,
     /// Where those differ from what the backend can answer.
     pub mismatches: Vec<String>,
     /// Whether any call comes through a Service.
@@ -31,25 +36,64 @@ pub struct RegisteredPath {
     pub repeatable: bool,
 }
 
+/// An entry that gets calls, at a path where a dry run has no side effects.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Harmless {
+    /// Its URL path.
+    pub path: String,
+    /// The kind of object that registers it.
+    pub kind: TargetKind,
+    /// The version of review that it is sent.
+    pub review_version: String,
+    /// What its reviews are of.
+    pub reviews: Reviews,
+}
+
+/// What an entry's reviews are of.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reviews {
+    /// The requests that its first rule covers, among others.
+    Requests(Rule),
+    /// The objects of this CRD.
+    Objects(Crd),
+}
+
 impl Registered {
     /// Sums up the targets that exist.
     pub fn new(targets: &BTreeMap<TargetId, Registration>, capabilities: &Capabilities) -> Self {
         let (mut this, known) = (Self::default(), capabilities.calls());
+        let mut has_side_effects = Vec::new();
         for (id, registration) in targets {
             for OwnEntry { entry, path, url, .. } in &registration.entries {
                 this.via_service |= url.is_none();
-                this.calls.paths.insert(path.clone());
                 let first =
                     RegisteredPath { name: entry.name.clone(), kind: id.kind, repeatable: true };
                 this.paths.entry(path.clone()).or_insert(first).repeatable &=
                     id.kind == TargetKind::Crd || entry.side_effects == "None";
+                let reviews = match entry.rules.first() {
+                    _ if id.kind == TargetKind::Crd => Reviews::Objects(registration.crd.clone()),
+                    Some(rule) => Reviews::Requests(rule.clone()),
+                    None => continue,
+                };
+                this.calls.paths.insert(path.clone());
+                let review_version = entry.review_version().into();
+                this.harmless.push(Harmless {
+                    path: path.clone(),
+                    kind: id.kind,
+                    review_version,
+                    reviews,
+                });
+                if !entry.takes_dry_runs(id.kind) {
+                    has_side_effects.push(path);
+                }
                 if !capabilities.takes_any_path && !known.paths.contains(path) {
                     let path = one_line(path, 200);
                     this.mismatches
                         .push(format!("{id} registers {path}, which has no handler here"));
                 }
             }
-            for version in registration.versions.iter().filter(|_| !registration.entries.is_empty())
+            for version in
+                registration.crd.versions.iter().filter(|_| !registration.entries.is_empty())
             {
                 let name = format!("{}/{version}", id.name);
                 if !capabilities.takes_any_path && !known.versions.contains(&name) {
@@ -59,6 +103,10 @@ impl Registered {
                 }
                 this.calls.versions.insert(name);
             }
+        }
+        this.harmless.retain(|entry| !has_side_effects.contains(&&entry.path));
+        if !capabilities.takes_any_path {
+            this.unserved = this.calls.without(&known);
         }
         for served @ Served { name, path, needs_rules, .. } in &capabilities.webhooks {
             if *needs_rules && is_ruled_out(targets, served) {
@@ -70,15 +118,18 @@ impl Registered {
 
     /// Whether calls arrive, but none through a Service, so that there are no peers to see.
     pub fn is_url_only(&self) -> bool {
-        !self.via_service && !self.calls.paths.is_empty()
+        !self.via_service && !self.paths.is_empty()
     }
 }
 
-/// Whether configurations of its kind exist and none has rules for it. An absent configuration has
-/// a readiness check of its own.
+/// Whether configurations of its kind exist and none has rules for it, or says that it is dormant.
+/// An absent configuration has a readiness check of its own.
 fn is_ruled_out(targets: &BTreeMap<TargetId, Registration>, served: &Served) -> bool {
     let mut of_kind = targets.iter().filter(|(id, _)| id.kind == served.kind).peekable();
     let exists = of_kind.peek().is_some();
-    let mut entries = of_kind.flat_map(|(_, registration)| &registration.entries);
-    exists && !entries.any(|own| own.path == served.path && !own.entry.rules.is_empty())
+    let provides = |registration: &Registration| {
+        let mut at_path = registration.entries.iter().filter(|own| own.path == served.path);
+        at_path.any(|own| registration.has_dormant_entries || !own.entry.rules.is_empty())
+    };
+    exists && !of_kind.any(|(_, registration)| provides(registration))
 }

@@ -15,14 +15,29 @@ use crate::text::one_line;
 /// The field manager of a replica's writes.
 pub const FIELD_MANAGER: &str = "evenkeel";
 
+/// Holds the codes of findings, separated by commas, that are not to be reported for an object.
+pub const WAIVE_ANNOTATION: &str = "evenkeel.dev/waive";
+
 /// One target, reduced to what concerns us.
 #[derive(Debug, Clone)]
 pub struct Registration {
     /// What the planner needs of it.
     pub target: Target,
     pub(super) entries: Vec<OwnEntry>,
-    /// A CRD's versions.
-    pub(super) versions: Vec<String>,
+    /// Empty unless it is a CRD.
+    pub(super) crd: Crd,
+    /// Whether it says that an entry has no rules on purpose.
+    pub(super) has_dormant_entries: bool,
+}
+
+/// What a CRD's conversion is for.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct Crd {
+    pub name: String,
+    pub group: String,
+    pub kind: String,
+    pub versions: Vec<String>,
 }
 
 /// The part of a target that points at us.
@@ -83,7 +98,15 @@ impl Registration {
         };
         let versions = object["spec"]["versions"].as_array().into_iter().flatten();
         let versions = versions.filter_map(|version| Some(version["name"].as_str()?.into()));
-        Ok(Self { target, entries, versions: versions.collect() })
+        let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
+        let crd = Crd {
+            name: text(&object["metadata"]["name"]),
+            group: text(&object["spec"]["group"]),
+            kind: text(&object["spec"]["names"]["kind"]),
+            versions: versions.collect(),
+        };
+        let has_dormant_entries = waivers(object).any(|code| code == "empty-rules");
+        Ok(Self { target, entries, crd, has_dormant_entries })
     }
 
     /// The JSON patch that sets `bundles`, provided that each entry is still where and as it was
@@ -123,6 +146,12 @@ impl OwnEntry {
         };
         Slot { name: self.entry.name.clone(), host, bundle: config.bundle().unwrap_or_default() }
     }
+}
+
+/// The codes in an object's [`WAIVE_ANNOTATION`].
+pub fn waivers(object: &Value) -> impl Iterator<Item = &str> {
+    let codes = object["metadata"]["annotations"][WAIVE_ANNOTATION].as_str().unwrap_or_default();
+    codes.split([',', ' ', '\n']).filter(|code| !code.is_empty())
 }
 
 /// The last field manager, other than `except`, to own a `caBundle` in `object`.

@@ -4,6 +4,7 @@
 pub mod admission;
 pub mod conversion;
 mod denial;
+pub mod made_up;
 mod protocol;
 
 pub use denial::Denial;

@@ -4,22 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::issued::Issued;
-use super::observed::{Now, Observed, Reading, RootSecret};
+use super::observed::{Now, Observed, Reading, RootSecret, Undeclared};
 use super::plan::{Action, Plan};
 use super::planner::Planner;
 use super::policy::Policy;
 use super::reason::Reason;
+use crate::backoff::doubled;
 use crate::peers::Census;
 use crate::registration::{Target, TargetId};
 
-/// How soon a failed read or write is tried again.
-const RETRY: Duration = Duration::from_secs(1);
+/// How soon a failed read or write is tried again: at first, and when it keeps failing.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 
 /// Decides each thing that a replica does to stay trusted. The runtime and the simulator both run it.
 ///
 /// Call [`step`](Self::step), carry out the [`Step`] whole, report its results, and call it again.
 /// News may come at any time: [`target_changed`](Self::target_changed), [`wake`](Self::wake),
-/// [`set_census`](Self::set_census), [`set_targets`](Self::set_targets) and
+/// [`set_census`](Self::set_census), [`set_targets`](Self::set_targets),
+/// [`set_undeclared`](Self::set_undeclared) and
 /// [`set_draining`](Self::set_draining). Times are in the replica's uptime.
 #[derive(Debug)]
 pub struct Driver {
@@ -31,6 +34,8 @@ pub struct Driver {
     /// Whether there has been news since this pass began.
     has_news: bool,
     outside_failed: bool,
+    /// How many passes in a row have had a read fail.
+    failed_passes: u32,
     /// By target, or under `None` for the root Secret.
     failures: BTreeMap<Option<TargetId>, Failure>,
     wait: Wait,
@@ -85,6 +90,7 @@ enum Next {
 struct Failure {
     revision: Option<String>,
     cause: String,
+    attempts: u32,
     retry_at: Duration,
 }
 
@@ -97,6 +103,7 @@ impl Driver {
                 secret: Reading::Absent,
                 issued: None,
                 targets: BTreeMap::new(),
+                undeclared: Undeclared::default(),
                 census: None,
                 draining: false,
             },
@@ -104,6 +111,7 @@ impl Driver {
             stale: BTreeSet::new(),
             has_news: false,
             outside_failed: false,
+            failed_passes: 0,
             failures: BTreeMap::new(),
             wait: Wait::default(),
             resync_every,
@@ -160,7 +168,10 @@ impl Driver {
 
     /// Reports a write that did not.
     pub fn write_failed(&mut self, write: &Write, cause: String, uptime: Duration) {
-        let failure = Failure { revision: write.revision.clone(), cause, retry_at: uptime + RETRY };
+        let earlier = self.failures.get(&write.target()).map_or(0, |failure| failure.attempts);
+        let attempts = earlier.saturating_add(1);
+        let retry_at = uptime + doubled(FIRST_RETRY, attempts, SLOWEST_RETRY);
+        let failure = Failure { revision: write.revision.clone(), cause, attempts, retry_at };
         self.failures.insert(write.target(), failure);
         self.read_again(write);
     }
@@ -190,6 +201,14 @@ impl Driver {
             self.observed.targets.entry(id.clone()).or_insert(unread);
         }
         self.wake();
+    }
+
+    /// Says what points at us besides the targets.
+    pub fn set_undeclared(&mut self, undeclared: &Undeclared) {
+        if self.observed.undeclared != *undeclared {
+            self.observed.undeclared = undeclared.clone();
+            self.wake();
+        }
     }
 
     /// Says that the replica is shutting down.
@@ -227,8 +246,10 @@ impl Driver {
         if !writes.is_empty() {
             self.next = Next::Write(writes);
         }
-        let pauses = plan.wake_in.into_iter().chain(self.must_retry().then_some(RETRY));
-        let until = pauses.map(|pause| now.uptime + pause).fold(self.resync_at, Duration::min);
+        let pauses = plan.wake_in.into_iter().chain(self.reread_in());
+        let retries = self.failures.values().map(|failure| failure.retry_at);
+        let until = pauses.map(|pause| now.uptime + pause).chain(retries);
+        let until = until.fold(self.resync_at, Duration::min);
         self.wait = Wait { until, wants_census: plan.wants_census };
         plan
     }
@@ -243,11 +264,13 @@ impl Driver {
         Write { revision: revision.cloned(), action }
     }
 
-    fn must_retry(&self) -> bool {
-        self.outside_failed
-            || !self.failures.is_empty()
+    /// How soon to read again, if a read has failed in this pass.
+    fn reread_in(&mut self) -> Option<Duration> {
+        let has_failed = self.outside_failed
             || self.observed.secret.failure().is_some()
-            || self.observed.targets.values().any(|reading| reading.failure().is_some())
+            || self.observed.targets.values().any(|reading| reading.failure().is_some());
+        self.failed_passes = if has_failed { self.failed_passes.saturating_add(1) } else { 0 };
+        has_failed.then(|| doubled(FIRST_RETRY, self.failed_passes, SLOWEST_RETRY))
     }
 
     fn read_again(&mut self, write: &Write) {
@@ -257,7 +280,8 @@ impl Driver {
 }
 
 impl Write {
-    fn target(&self) -> Option<TargetId> {
+    /// The target that is written, unless it is the Secret.
+    pub fn target(&self) -> Option<TargetId> {
         match &self.action {
             Action::WriteSecret { .. } => None,
             Action::WriteBundles { target, .. } => Some(target.clone()),

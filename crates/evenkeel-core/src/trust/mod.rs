@@ -24,7 +24,7 @@ mod succession;
 
 pub use driver::{Driver, Step, Wait, Write};
 pub use issued::{Issued, IssuedError};
-pub use observed::{Now, Observed, Reading, RootSecret};
+pub use observed::{Now, Observed, Reading, RootSecret, Undeclared};
 pub use plan::{Action, Phase, Plan, Status, TargetTrust};
 pub use planner::Planner;
 pub use policy::{Authority, Lifetimes, LifetimesError, Policy};

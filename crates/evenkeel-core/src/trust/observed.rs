@@ -9,7 +9,7 @@ use super::issued::Issued;
 use super::record::Record;
 use super::secret::Request;
 use crate::peers::Census;
-use crate::registration::{Target, TargetId};
+use crate::registration::{Slot, Target, TargetId};
 
 /// The time, by both clocks. Waits go by uptime, so that a clock jump cannot cut one short.
 #[derive(Debug, Clone, Copy)]
@@ -30,10 +30,21 @@ pub struct Observed {
     pub issued: Option<Issued>,
     /// Every declared target.
     pub targets: BTreeMap<TargetId, Reading<Target>>,
+    /// What points at us and is no target.
+    pub undeclared: Undeclared,
     /// The latest round of asking the peers.
     pub census: Option<Census>,
     /// Whether this replica is shutting down.
     pub draining: bool,
+}
+
+/// The registrations that point at our Services, and whose bundles are not ours to write.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Undeclared {
+    /// Whether the first search for them has yet to end.
+    pub is_searching: bool,
+    /// Each one's entries that point at us.
+    pub found: BTreeMap<TargetId, Vec<Slot>>,
 }
 
 impl Observed {

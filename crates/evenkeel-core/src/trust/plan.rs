@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::observed::Undeclared;
 use super::reason::Reason;
 use super::record::Record;
 use crate::pki::{Bundle, Certificate, Chain, VerifyError};
@@ -65,6 +66,8 @@ pub struct Status {
     pub safe: bool,
     /// What each target makes of the served chain.
     pub targets: BTreeMap<TargetId, TargetTrust>,
+    /// The undeclared registrations that do not trust the served chain.
+    pub distrusting: Undeclared,
     /// How far a change of root has come.
     pub phase: Phase,
 }

@@ -18,7 +18,7 @@ use super::succession::{Memory, Succession};
 use crate::peers::{Answer, Census};
 use crate::pki;
 use crate::pki::VerifyError;
-use crate::registration::{Target, TargetId};
+use crate::registration::{Slot, Target, TargetId};
 
 /// How long a census may be acted on, and so how often one is repeated while a peer is in the way.
 /// It must exceed the time that a census can take.
@@ -78,7 +78,12 @@ impl Planner {
     }
 
     /// Remembers the Secret's record and returns it, unless it has been rolled back.
-    fn accept_record<'o>(&mut self, observed: &'o Observed, timeline: &Timeline<'_>, now: Now) -> Option<&'o Record> {
+    fn accept_record<'o>(
+        &mut self,
+        observed: &'o Observed,
+        timeline: &Timeline<'_>,
+        now: Now,
+    ) -> Option<&'o Record> {
         let secret = observed.secret.present()?;
         let record = secret.record.as_ref()?;
         let known = self.memory.as_ref();
@@ -133,6 +138,7 @@ impl Planner {
         let selection = Selection {
             history: &self.history,
             settled: self.memory.as_ref().and_then(|m| m.record.settled_root()),
+            undeclared: &observed.undeclared,
             now: now.wall,
         };
         let mut held: Vec<&Held> = self.keyring.all().collect();
@@ -148,6 +154,7 @@ impl Planner {
         plan.status.targets = (observed.targets.iter())
             .map(|(id, reading)| (id.clone(), trust_of(reading, served, now)))
             .collect();
+        note_undeclared(observed, served, now, plan);
         self.served = served.map(|held| held.origin);
         self.keyring.prune(self.served);
     }
@@ -156,6 +163,7 @@ impl Planner {
     fn predecessor_may_run(&self, observed: &Observed) -> bool {
         let has_ours = |roots: &pki::Bundle| roots.iter().any(|r| r.is_root_of(&self.policy.owner));
         self.has_seen_strangers(observed)
+            || observed.undeclared.is_searching
             || self.history.tracks().any(|t| !has_ours(&t.slot.bundle))
     }
 
@@ -271,6 +279,16 @@ fn note_obstacles(
         }
     }
     needs_peers
+}
+
+fn note_undeclared(observed: &Observed, served: Option<&Held>, now: Now, plan: &mut Plan) {
+    let trusts = |slot: &Slot| {
+        served.is_some_and(|held| held.is_trusted_by(&slot.bundle, &slot.host, now.wall))
+    };
+    plan.status.distrusting = observed.undeclared.clone();
+    plan.status.distrusting.found.retain(|_, slots| !slots.iter().all(trusts));
+    let found = observed.undeclared.found.keys().cloned();
+    plan.warnings.extend(found.map(|target| Reason::UndeclaredTarget { target }));
 }
 
 fn trust_of(reading: &Reading<Target>, served: Option<&Held>, now: Now) -> TargetTrust {

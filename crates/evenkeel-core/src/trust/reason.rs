@@ -37,6 +37,13 @@ pub enum Reason {
          install took it over, give that one another name"
     )]
     TargetLost { target: TargetId },
+    #[error(
+        "{target} points at our Service and is no target, so it will trust no new certificate: give \
+         it to evenkeel inject with the rest, or name it with --target"
+    )]
+    UndeclaredTarget { target: TargetId },
+    #[error("this replica is not Ready, because {0}")]
+    NotReady(String),
     #[error("{0}")]
     Failed(String),
     #[error(
@@ -61,6 +68,8 @@ impl Reason {
             Self::BundleContested { .. } => "BundleContested",
             Self::RemovalBlocked { .. } => "RemovalBlocked",
             Self::TargetLost { .. } => "TargetLost",
+            Self::UndeclaredTarget { .. } => "UndeclaredTarget",
+            Self::NotReady(_) => "NotReady",
             Self::Failed(_) => "Failed",
             Self::ClockSkew(_) => "ClockSkew",
         }
@@ -73,6 +82,8 @@ impl Reason {
             Self::BundleContested { .. }
                 | Self::RemovalBlocked { .. }
                 | Self::TargetLost { .. }
+                | Self::UndeclaredTarget { .. }
+                | Self::NotReady(_)
                 | Self::Failed(_)
                 | Self::ClockSkew(_)
         )

@@ -34,7 +34,8 @@ impl<'a> Timeline<'a> {
     /// Whether a later root has replaced that of `record`. The Secret is read after the targets, so
     /// only a rollback can leave it behind a bundle.
     pub fn has_passed(&self, record: &Record, remembered: Option<&Record>) -> bool {
-        let was_left = |memory: &Record| memory.ancestors.iter().any(|a| a.root.id() == record.id());
+        let was_left =
+            |memory: &Record| memory.ancestors.iter().any(|a| a.root.id() == record.id());
         let is_later = |root: &Certificate| {
             root.not_before() > record.root.certificate().not_before()
                 && !record.roots().any(|own| own == root)

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::history::{History, Track};
 use super::keyring::{Held, Origin};
+use super::observed::Undeclared;
 use crate::pki::{Bundle, Certificate};
 
 /// Judges chains against the bundles that API servers may hold.
@@ -11,6 +12,7 @@ pub(super) struct Selection<'a> {
     pub history: &'a History,
     /// The root that the Secret records as settled, which vouches for the time before we looked.
     pub settled: Option<&'a Certificate>,
+    pub undeclared: &'a Undeclared,
     pub now: Timestamp,
 }
 
@@ -33,6 +35,13 @@ impl Selection<'_> {
             // The targets disagree, so an owner is part of the way through a swap. Follow it.
             let latest = voters.iter().max_by_key(|track| track.changed_at);
             trusted = trusted_by(latest.copied().as_slice());
+        }
+        // Nobody will add our root to these, so a chain that they trust must stay.
+        for slot in self.undeclared.found.values().flatten() {
+            let is_trusted = |held: &&Held| held.is_trusted_by(&slot.bundle, &slot.host, self.now);
+            if trusted.iter().any(is_trusted) {
+                trusted.retain(is_trusted);
+            }
         }
         let safe = trusted.iter().find(|held| self.is_safe(held));
         let current = trusted.iter().find(|held| Some(held.origin) == served);

@@ -27,6 +27,7 @@ impl Bench {
             secret: Reading::Absent,
             issued: None,
             targets: [].into(),
+            undeclared: Undeclared::default(),
             census: None,
             draining: false,
         };
@@ -53,12 +54,7 @@ impl Bench {
         loop {
             let plan = self.plan();
             if plan.wants_census {
-                let peer = |answer| Peer {
-                    name: "peer".into(),
-                    serving: true,
-                    terminating: false,
-                    answer,
-                };
+                let peer = |answer| Peer::new("peer".into(), true, false, answer);
                 let peers = Ok(self.peers.iter().cloned().map(peer).collect());
                 self.observed.census = Some(Census { begun: self.uptime, peers });
             } else if plan.actions.is_empty() {

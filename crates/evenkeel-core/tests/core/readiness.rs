@@ -1,10 +1,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use evenkeel_core::canary::Canary;
 use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted};
 use evenkeel_core::pki::{Root, VerifyError};
-use evenkeel_core::readiness::{Conditions, Facts, Readiness, Verdict};
-use evenkeel_core::registration::{CallSet, Registered, TargetId, TargetKind};
+use evenkeel_core::readiness::{Conditions, Facts, Gap, Gaps, Hanging, Readiness, Verdict};
+use evenkeel_core::registration::{
+    CallId, CallSet, Harmless, Registered, RegisteredPath, Reviews, TargetId, TargetKind,
+};
 use evenkeel_core::trust::{Status, TargetTrust};
 
 use crate::{DAY, EPOCH, OWNER};
@@ -17,6 +20,8 @@ struct Case {
     url_only: bool,
     peers: Vec<Peer>,
     can_list: bool,
+    gaps: Gaps,
+    hanging: Hanging,
 }
 
 fn knowing(versions: &[&str]) -> CallSet {
@@ -27,18 +32,16 @@ fn knowing(versions: &[&str]) -> CallSet {
 }
 
 fn reporting(ready: bool, versions: &[&str]) -> Answer {
-    Answer::Replica(Vec::new(), Report { ready, knows: knowing(versions), ..Report::default() })
+    Answer::Replica(
+        Vec::new(),
+        Report { ready, checked: true, knows: knowing(versions), ..Report::default() },
+    )
 }
 
 impl Case {
     fn new() -> Self {
         let leaf = Some(Root::generate(OWNER, EPOCH, DAY).unwrap().certificate().clone());
-        let peer = Peer {
-            name: "old".into(),
-            serving: true,
-            terminating: false,
-            answer: reporting(true, &["v1", "v2"]),
-        };
+        let peer = Peer::new("old".into(), true, false, reporting(true, &["v1", "v2"]));
         let trust = Status { leaf, safe: true, ..Status::default() };
         let case = Self {
             readiness: Readiness::default(),
@@ -47,6 +50,8 @@ impl Case {
             url_only: false,
             peers: vec![peer],
             can_list: true,
+            gaps: Gaps::new(),
+            hanging: Hanging::new(),
         };
         case.with_target(TargetTrust::Trusting)
     }
@@ -59,18 +64,23 @@ impl Case {
 
     fn at(&mut self, second: u64) -> Verdict {
         let begun = Duration::from_secs(second);
+        let conversion =
+            RegisteredPath { name: "crd".into(), kind: TargetKind::Crd, repeatable: true };
         let facts = Facts {
             conditions: &Conditions {
                 gates: BTreeMap::from([("cache".into(), self.gate_open)]),
-                application: None,
+                gaps: self.gaps.clone(),
+                ..Conditions::default()
             },
             trust: &self.trust,
             problems: &[],
             registered: &Registered {
                 calls: knowing(&["v1", "v2"]),
                 via_service: !self.url_only,
+                paths: [("/convert".into(), conversion)].into(),
                 ..Registered::default()
             },
+            hanging: &self.hanging,
             census: Some(&Census {
                 begun,
                 peers: self
@@ -159,4 +169,68 @@ fn an_upgrade_that_waives_a_gate_still_waits_to_settle() {
     assert!(!case.at(0).ready);
     case.trust.safe = true;
     assert!(case.at(1).ready);
+}
+
+/// A replica that cannot convert v2, as a canary has shown or not.
+fn lacking_v2(canary: Option<Canary>) -> Case {
+    let gap = Gap { cause: "gone".into(), hangs: false, canary };
+    Case { gate_open: true, gaps: [(CallId::Version("v2".into()), gap)].into(), ..Case::new() }
+}
+
+#[test]
+fn a_release_that_lacks_a_call_is_held_for_as_long_as_a_peer_answers_it() {
+    let with_peer = |change: fn(&mut Peer)| {
+        let mut case = lacking_v2(None);
+        change(&mut case.peers[0]);
+        case.first_ready()
+    };
+    assert_eq!(with_peer(|_| {}), None);
+    assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v2"])), None);
+    assert_eq!(with_peer(|peer| peer.terminating = true), None);
+    assert_eq!(with_peer(|peer| peer.answer = Answer::Stranger(Vec::new())), None);
+    assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v1"])), Some(0));
+    assert_eq!(with_peer(|peer| peer.serving = false), Some(0));
+    assert_eq!(with_peer(|peer| peer.answer = Answer::Silent("timed out".into())), Some(10));
+}
+
+#[test]
+fn a_peer_that_has_not_checked_itself_is_judged_by_the_same_canary() {
+    let reviews = Reviews::Requests(Default::default());
+    let entry = Harmless {
+        path: "/".into(),
+        kind: TargetKind::Mutating,
+        review_version: "v1".into(),
+        reviews,
+    };
+    let first_release = Report { ready: true, knows: knowing(&["v1", "v2"]), ..Report::default() };
+    for answer in [Answer::Stranger(Vec::new()), Answer::Replica(Vec::new(), first_release)] {
+        for (answers, ready_at) in [(Some(true), None), (Some(false), Some(0)), (None, Some(10))] {
+            let mut case = lacking_v2(Some(Canary::of_path(&entry, &Default::default())));
+            case.peers[0].answer = answer.clone();
+            case.peers[0].canaries.extend(answers.map(|it| (CallId::Version("v2".into()), it)));
+            assert_eq!(case.first_ready(), ready_at);
+        }
+    }
+}
+
+#[test]
+fn a_replica_whose_calls_hang_steps_back_only_for_a_peer_that_is_strictly_better() {
+    let is_ready_beside = |change: fn(&mut Peer)| {
+        let mut case = Case { gate_open: true, ..Case::new() };
+        assert!(case.at(0).ready);
+        case.hanging.insert("/convert".into(), Duration::from_secs(10));
+        change(&mut case.peers[0]);
+        assert!(case.at(1).ready, "it went by a census from before it had told of its fault");
+        let is_ready = case.at(2).ready;
+        assert!(case.at(10).ready, "it never came back");
+        is_ready
+    };
+    assert!(!is_ready_beside(|_| {}));
+    assert!(is_ready_beside(|peer| peer.terminating = true));
+    assert!(is_ready_beside(|peer| peer.answer = reporting(false, &["v1", "v2"])));
+    assert!(is_ready_beside(|peer| peer.answer = reporting(true, &["v1"])));
+    assert!(is_ready_beside(|peer| {
+        let Answer::Replica(_, report) = &mut peer.answer else { unreachable!() };
+        report.knows.paths.clear();
+    }));
 }

@@ -45,7 +45,11 @@ pub(super) fn grant(
     let version = format!("{RBAC}/v1");
     for (kind, metadata, rules) in [
         ("Role", json!({"name": name, "namespace": namespace}), namespace_rules),
-        ("ClusterRole", json!({"name": rbac::cluster_role_name(namespace, service)}), cluster_rules),
+        (
+            "ClusterRole",
+            json!({"name": rbac::cluster_role_name(namespace, service)}),
+            cluster_rules,
+        ),
     ] {
         let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
         let binding = json!({"metadata": metadata, "roleRef": role, "subjects": subjects});

@@ -6,9 +6,10 @@ use evenkeel_core::registration::{TargetId, TargetKind};
 use kube::api::{ApiResource, GroupVersionKind};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
+use serde::{Deserialize, Serialize};
 
 /// The address of one object, of any kind.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "named as in Kubernetes")]
 pub struct Address {
     pub resource: ApiResource,

@@ -1,11 +1,15 @@
 //! What replicas and commands both need on top of kube's client.
 
 mod address;
+mod discovery;
 mod event;
+mod patient;
 mod request;
 mod watch;
 
 pub use address::{Address, collection, target_resource};
+pub use discovery::Discovery;
 pub use event::Notice;
-pub use request::{describe, patch_of, within};
+pub(crate) use patient::patient;
+pub use request::{describe, is_refusal, patch_of, within};
 pub use watch::watch;

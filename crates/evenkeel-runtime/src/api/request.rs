@@ -29,6 +29,11 @@ pub fn patch_of(change: Value) -> kube::Result<Patch<Value>> {
     }
 }
 
+/// Whether the API server does not know the client, or does not allow it that.
+pub fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if [401, 403].contains(&status.code))
+}
+
 /// A replica's error on one line, with its deepest cause and with no key in it.
 pub fn describe(error: &kube::Error) -> String {
     match error {

@@ -1,56 +1,92 @@
 //! Keeps the readiness verdict current.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_core::readiness::{Conditions, Facts, Readiness, State, Verdict};
+use evenkeel_core::readiness::{Conditions, Facts, Hanging, Readiness, State, Verdict};
+use evenkeel_core::trust::Reason;
+use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use crate::census::{POLL, Peers};
+use crate::reporter::Reporter;
 use crate::view::TrustView;
 
 /// A census older than this says nothing about who can serve now.
 const CENSUS_LIFE: Duration = Duration::from_secs(5);
 
-/// Never ends.
-pub async fn judge(
-    mut trust: watch::Receiver<TrustView>,
-    mut conditions: watch::Receiver<Conditions>,
-    mut peers: Peers,
-    started: Instant,
-    published: watch::Sender<Verdict>,
-) {
-    let mut readiness = Readiness::default();
-    let mut asked = None;
-    loop {
-        let verdict = {
-            let (trust, census) = (trust.borrow_and_update(), peers.census.borrow_and_update());
-            let uptime = started.elapsed();
-            let facts = Facts {
-                conditions: &conditions.borrow_and_update(),
-                trust: &trust.status,
-                problems: &trust.problems,
-                registered: &trust.registered,
-                census: census.as_ref().filter(|census| uptime < census.begun + CENSUS_LIFE),
-            };
-            readiness.judge(facts, uptime)
-        };
-        let wants_census = verdict.wants_census;
-        if wants_census && asked.is_none_or(|at: Instant| at.elapsed() >= POLL) {
-            asked = Some(Instant::now());
-            peers.ask();
-        }
-        let before = published.send_replace(verdict.clone());
-        log_changes(&before, &verdict);
-        // A channel that has closed has no more news, which is no reason to stop.
-        tokio::select! {
-            Ok(()) = trust.changed() => {}
-            Ok(()) = conditions.changed() => {}
-            Ok(()) = peers.census.changed() => {}
-            () = sleep(POLL), if wants_census => {}
-            else => std::future::pending().await,
+/// A start that takes longer than this is worth an Event. A stalled rollout can last for days, so
+/// the peers are also asked less often from then on.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+const SLOW_POLL: Duration = Duration::from_secs(2);
+
+/// The task, and what it hears from the others.
+pub struct Judge {
+    pub trust: watch::Receiver<TrustView>,
+    pub conditions: watch::Receiver<Conditions>,
+    pub hanging: watch::Receiver<Hanging>,
+    pub peers: Peers,
+    pub reporter: Arc<Reporter>,
+    pub started: Instant,
+}
+
+impl Judge {
+    /// Never ends.
+    pub async fn run(mut self, published: watch::Sender<Verdict>) {
+        let (mut readiness, mut asked) = (Readiness::default(), None);
+        loop {
+            let verdict = self.judge(&mut readiness);
+            let before = published.send_replace(verdict.clone());
+            log_changes(&before, &verdict);
+            let is_overdue = !verdict.was_ready && self.started.elapsed() > LONG_WAIT;
+            if verdict.yields || is_overdue {
+                self.reporter.record(&why_not_ready(&verdict), Timestamp::now());
+            }
+            let pause = if is_overdue || !verdict.wants_census { SLOW_POLL } else { POLL };
+            if verdict.wants_census && asked.is_none_or(|at: Instant| at.elapsed() >= pause) {
+                asked = Some(Instant::now());
+                self.ask_peers(&verdict);
+            }
+            // A channel that has closed has no more news, which is no reason to stop.
+            tokio::select! {
+                Ok(()) = self.trust.changed() => {}
+                Ok(()) = self.conditions.changed() => {}
+                Ok(()) = self.hanging.changed() => {}
+                Ok(()) = self.peers.census.changed() => {}
+                () = sleep(pause), if verdict.wants_census || !verdict.was_ready => {}
+                else => std::future::pending().await,
+            }
         }
     }
+
+    fn judge(&mut self, readiness: &mut Readiness) -> Verdict {
+        let (trust, census) =
+            (self.trust.borrow_and_update(), self.peers.census.borrow_and_update());
+        let uptime = self.started.elapsed();
+        let facts = Facts {
+            conditions: &self.conditions.borrow_and_update(),
+            trust: &trust.status,
+            problems: &trust.problems,
+            registered: &trust.registered,
+            hanging: &self.hanging.borrow_and_update(),
+            census: census.as_ref().filter(|census| uptime < census.begun + CENSUS_LIFE),
+        };
+        readiness.judge(facts, uptime)
+    }
+
+    fn ask_peers(&self, verdict: &Verdict) {
+        match verdict.was_ready {
+            true => self.peers.ask(),
+            false => self.peers.ask_about(self.conditions.borrow().gaps.clone()),
+        }
+    }
+}
+
+fn why_not_ready(verdict: &Verdict) -> Reason {
+    let blocking = verdict.checks.iter().filter(|check| check.state == State::Blocking);
+    let causes = Vec::from_iter(blocking.map(|it| format!("{} failed: {}", it.name, it.detail)));
+    Reason::NotReady(causes.join(", and "))
 }
 
 fn log_changes(before: &Verdict, now: &Verdict) {

@@ -26,6 +26,7 @@ use crate::{metrics, reply};
 pub struct Probes {
     pub capabilities: Arc<Capabilities>,
     pub follows_issuer: bool,
+    pub instance: String,
     pub trust: watch::Receiver<TrustView>,
     pub verdict: watch::Receiver<Verdict>,
     pub drain: DrainProgress,
@@ -68,14 +69,21 @@ impl Probes {
     }
 
     pub fn report(&self) -> Reply {
-        let ready = self.verdict.borrow().ready;
+        let Verdict { ready, lacks, .. } = self.verdict.borrow().clone();
         let trust = self.trust.borrow();
         let root = trust.status.root.as_ref().map(|root| root.id().to_string());
         let knows = match self.capabilities.takes_any_path {
             true => trust.registered.calls.clone(),
             false => self.capabilities.calls(),
         };
-        let report = serde_json::json!(Report { root, ready, knows, follows_issuer: self.follows_issuer });
+        let report = serde_json::json!(Report {
+            root,
+            ready,
+            knows: knows.without(&lacks),
+            checked: true,
+            instance: Some(self.instance.clone()),
+            follows_issuer: self.follows_issuer,
+        });
         reply::new(StatusCode::OK, REPORT_TYPE, report.to_string())
     }
 

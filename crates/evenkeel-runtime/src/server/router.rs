@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
+use evenkeel_core::hang::Hang;
 use evenkeel_core::install::container::PREFIXED_READY_PATH;
+use evenkeel_core::readiness::Hanging;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 
 use super::body::Bodies;
 use super::probes::{Probes, read_only};
@@ -22,6 +26,10 @@ use crate::reply::{Reply, Unhandled};
 use crate::settings::Settings;
 use crate::time_limit::TimeLimit;
 
+/// A call that the backend had for less than this says nothing against it, since anyone can ask for
+/// a short timeout, or send a body slowly.
+const SHORTEST_HANG: Duration = Duration::from_millis(500);
+
 pub struct Router {
     backend: Arc<dyn Backend>,
     /// The paths that the backend names.
@@ -30,10 +38,19 @@ pub struct Router {
     metrics: Arc<Metrics>,
     bodies: Bodies,
     call_limit: usize,
-    /// For the calls in hand, by path, so that a webhook that is stuck leaves the others be.
-    places: Mutex<HashMap<String, Arc<Semaphore>>>,
+    /// By path, so that a webhook that is stuck leaves the others be.
+    lanes: Mutex<HashMap<String, Arc<Lane>>>,
+    hanging: watch::Sender<Hanging>,
+    started: Instant,
     heartbeat: Arc<Heartbeat>,
     waiting_room: WaitingRoom,
+}
+
+/// The calls to one path.
+struct Lane {
+    /// For those in hand.
+    places: Semaphore,
+    hang: Mutex<Hang>,
 }
 
 impl Router {
@@ -42,7 +59,9 @@ impl Router {
         probes: Probes,
         metrics: Arc<Metrics>,
         heartbeat: Arc<Heartbeat>,
+        hanging: watch::Sender<Hanging>,
         settings: &Settings,
+        started: Instant,
     ) -> Self {
         Self {
             backend,
@@ -51,7 +70,9 @@ impl Router {
             metrics,
             bodies: Bodies::new(settings.body_limit),
             call_limit: settings.call_limit.min(Semaphore::MAX_PERMITS),
-            places: Mutex::default(),
+            lanes: Mutex::default(),
+            hanging,
+            started,
             heartbeat,
             waiting_room: WaitingRoom::new(),
         }
@@ -89,19 +110,58 @@ impl Router {
             self.probes.drain.note_call(time.begun);
         }
         let mut body = self.bodies.read(incoming, time.timeout).await?;
-        // Paths that nothing registers share one limit, since anyone can make one up.
-        let places = self.places_of(if is_real { path } else { "" });
-        let Some(_place) = places.try_acquire().ok().filter(|_| self.heartbeat.admits()) else {
+        if self.has_stepped_back_from(path) {
             drop(body);
-            return Err(self.waiting_room.turn_away(time.timeout).await);
+            let cause = "calls hang in this replica, and another is well";
+            return Err(self.waiting_room.turn_away(time.timeout, cause).await);
+        }
+        // Paths that nothing registers share one limit, since anyone can make one up.
+        let name = if is_real { path } else { "" }.to_owned();
+        let lane = self.lane(&name);
+        let Some(_place) = lane.places.try_acquire().ok().filter(|_| self.heartbeat.admits())
+        else {
+            drop(body);
+            return Err(self
+                .waiting_room
+                .turn_away(time.timeout, "this replica is overloaded")
+                .await);
         };
-        self.backend.answer(Call { head, body: body.take(), time, registered }).await
+        let taken = Instant::now();
+        let answer = self.backend.answer(Call { head, body: body.take(), time, registered });
+        let reply = self.heartbeat.timed(answer).await;
+        let now = Instant::now();
+        let timed_out = now >= time.deadline();
+        if is_real && (!timed_out || now >= taken + SHORTEST_HANG) {
+            self.note_end(name, &lane, timed_out);
+        }
+        reply
     }
 
-    fn places_of(&self, path: &str) -> Arc<Semaphore> {
-        let mut places = self.places.lock();
-        let of_path = places.entry(path.to_owned());
-        of_path.or_insert_with(|| Arc::new(Semaphore::new(self.call_limit))).clone()
+    /// Failing the probe does not stop the calls on pooled connections.
+    fn has_stepped_back_from(&self, path: &str) -> bool {
+        let verdict = self.probes.verdict.borrow();
+        verdict.was_ready && verdict.yields && verdict.lacks.paths.contains(path)
+    }
+
+    fn note_end(&self, path: String, lane: &Lane, timed_out: bool) {
+        let mut hang = lane.hang.lock();
+        if hang.record(timed_out, self.started.elapsed()) {
+            self.hanging.send_modify(|hanging| match hang.until() {
+                Some(until) => _ = hanging.insert(path, until),
+                None => _ = hanging.remove(&path),
+            });
+        }
+    }
+
+    fn lane(&self, path: &str) -> Arc<Lane> {
+        let mut lanes = self.lanes.lock();
+        if let Some(lane) = lanes.get(path) {
+            return lane.clone();
+        }
+        let lane =
+            Arc::new(Lane { places: Semaphore::new(self.call_limit), hang: Mutex::default() });
+        lanes.insert(path.to_owned(), lane.clone());
+        lane
     }
 }
 

@@ -1,9 +1,12 @@
 //! Turns away the calls that this replica could not answer in time, so that it still answers the
 //! rest, and its probes.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -20,6 +23,13 @@ const LONGEST_WAIT: Duration = Duration::from_millis(250);
 /// A late beat with fewer calls than this since the last is not the calls' doing.
 const FEWEST_CALLS: u32 = 4;
 
+/// Nor is one while they take less than one part in so many of a thread's time. The runtime is the
+/// user's, and turning calls away would do nothing for a controller that keeps it busy.
+const LEAST_SHARE: u32 = 4;
+
+/// While no beat comes, their share is taken over this long.
+const WINDOW: Duration = Duration::from_secs(2);
+
 /// A reply that is held back keeps its connection open. With no limit, a flood would reach the
 /// limit on those, past which the oldest are cut off with no reply.
 const MOST_HELD: usize = 512;
@@ -31,16 +41,35 @@ pub struct Heartbeat(Mutex<Beat>);
 struct Beat {
     at: Instant,
     calls_since: u32,
+    window_begun: Instant,
+    /// The time that calls have spent on a thread in the window.
+    spent: Duration,
+}
+
+impl Beat {
+    fn new(at: Instant) -> Self {
+        Self { at, calls_since: 0, window_begun: at, spent: Duration::ZERO }
+    }
+
+    fn admits(&mut self, now: Instant) -> bool {
+        self.calls_since = self.calls_since.saturating_add(1);
+        let window = (now - self.window_begun).max(LONGEST_WAIT);
+        let is_theirs = self.calls_since > FEWEST_CALLS && self.spent >= window / LEAST_SHARE;
+        if window > WINDOW && !is_theirs {
+            (self.window_begun, self.spent) = (now, Duration::ZERO);
+        }
+        now < self.at + LONGEST_WAIT || !is_theirs
+    }
 }
 
 impl Heartbeat {
     pub fn new() -> Self {
-        Self(Mutex::new(Beat { at: Instant::now(), calls_since: 0 }))
+        Self(Mutex::new(Beat::new(Instant::now())))
     }
 
     pub async fn keep(self: Arc<Self>) {
         loop {
-            *self.0.lock() = Beat { at: Instant::now(), calls_since: 0 };
+            *self.0.lock() = Beat::new(Instant::now());
             sleep(BEAT).await;
             backlog_clears().await;
         }
@@ -48,9 +77,18 @@ impl Heartbeat {
 
     /// Whether there is time for one more call.
     pub fn admits(&self) -> bool {
-        let mut beat = self.0.lock();
-        beat.calls_since = beat.calls_since.saturating_add(1);
-        beat.calls_since <= FEWEST_CALLS || beat.at.elapsed() < LONGEST_WAIT
+        self.0.lock().admits(Instant::now())
+    }
+
+    /// Runs a call, and counts the time that it spends on a thread.
+    pub async fn timed<T>(&self, mut call: BoxFuture<'_, T>) -> T {
+        let poll = |context: &mut std::task::Context<'_>| {
+            let begun = Instant::now();
+            let polled = call.poll_unpin(context);
+            self.0.lock().spent += begun.elapsed();
+            polled
+        };
+        poll_fn(poll).await
     }
 }
 
@@ -62,8 +100,7 @@ impl WaitingRoom {
         Self(Semaphore::new(MOST_HELD))
     }
 
-    pub async fn turn_away(&self, timeout: Duration) -> Reply {
-        let cause = "this replica is overloaded";
+    pub async fn turn_away(&self, timeout: Duration, cause: &str) -> Reply {
         match self.0.try_acquire() {
             Ok(_seat) => reply::paced_retry(timeout, cause).await,
             Err(_) => reply::retry(cause),
@@ -84,9 +121,25 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::Relaxed;
 
-    use futures::FutureExt;
-
     use super::*;
+
+    /// How many of a call every 10 ms, each of which takes `cost`, get in over 10 s with no beat.
+    fn admitted(cost: Duration) -> usize {
+        let begun = Instant::now();
+        let mut beat = Beat::new(begun);
+        let gets_in = |call: &u32| {
+            let admits = beat.admits(begun + Duration::from_millis(10) * *call);
+            beat.spent += if admits { cost } else { Duration::ZERO };
+            admits
+        };
+        (0..1000).filter(gets_in).count()
+    }
+
+    #[test]
+    fn a_late_beat_turns_calls_away_only_if_they_take_the_time() {
+        assert_eq!(admitted(Duration::from_millis(1)), 1000);
+        assert!(admitted(Duration::from_millis(20)) < 200);
+    }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn a_beat_waits_for_the_tasks_in_the_shared_queue() {
@@ -106,7 +159,7 @@ mod tests {
     #[tokio::test]
     async fn when_the_room_is_full_the_retry_reply_is_not_held_back() {
         let room = WaitingRoom::new();
-        let call = || Box::pin(room.turn_away(Duration::from_secs(30)));
+        let call = || Box::pin(room.turn_away(Duration::from_secs(30), "full"));
         let mut held = Vec::from_iter((0..MOST_HELD).map(|_| call()));
         assert!(held.iter_mut().all(|call| call.now_or_never().is_none()));
         assert_eq!(call().now_or_never().unwrap().headers()["retry-after"], "0");

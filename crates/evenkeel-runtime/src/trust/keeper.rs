@@ -1,32 +1,30 @@
 //! The task that keeps a replica trusted. The driver decides each step, and this takes it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::pki::{BACKDATE, Chain};
-use evenkeel_core::registration::{
-    BadEntry, Capabilities, Registered, Registration, ServiceRef, TargetId, service_host,
-};
+use evenkeel_core::registration::{Registered, Registration, TargetId, service_host};
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
-    Action, Driver, Now, Plan, Policy, Reading, Reason, Status, Step, TargetTrust, Wait, Write,
+    Action, Driver, Now, Plan, Policy, Reason, Status, Step, TargetTrust, Undeclared, Wait, Write,
 };
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::outside::Follower;
-use super::reporter::Reporter;
 use super::root_secret;
-use super::store::{Change, Store, WriteError};
+use super::store::{Store, WriteError};
+use super::targets::Targets;
 use super::watches::Watches;
 use crate::api::Address;
 use crate::census::Peers;
 use crate::progress::DrainProgress;
+use crate::reporter::Reporter;
 use crate::settings::Settings;
 use crate::tls::Presented;
 use crate::view::TrustView;
@@ -41,11 +39,13 @@ const FOLDER_POLL: Duration = Duration::from_secs(1);
 /// What the keeper hears from the other tasks, and where it tells them.
 pub struct Channels {
     pub targets: watch::Receiver<BTreeSet<TargetId>>,
+    pub undeclared: watch::Receiver<Undeclared>,
     pub peers: Peers,
     pub drain: DrainProgress,
     pub presented: Arc<Presented>,
     pub view: watch::Sender<TrustView>,
-    pub reporter: Reporter,
+    pub registered: watch::Sender<Arc<Registered>>,
+    pub reporter: Arc<Reporter>,
 }
 
 pub struct Keeper {
@@ -53,13 +53,9 @@ pub struct Keeper {
     store: Store,
     watches: Watches,
     channels: Channels,
-    namespace: String,
-    services: Vec<String>,
-    capabilities: Arc<Capabilities>,
+    targets: Targets,
     root: Option<Address>,
     outside: Follower,
-    /// The targets that exist, as they were last read.
-    registrations: BTreeMap<TargetId, Registration>,
     serving: Option<Chain>,
 }
 
@@ -67,7 +63,7 @@ impl Keeper {
     pub fn new(
         spec: Spec,
         settings: &Settings,
-        capabilities: Arc<Capabilities>,
+        targets: Targets,
         client: Client,
         channels: Channels,
     ) -> Self {
@@ -87,12 +83,9 @@ impl Keeper {
             store: Store::new(client.clone()),
             watches: Watches::new(client),
             channels,
-            services: spec.services().to_vec(),
-            capabilities,
+            targets,
             root: source.has_own_root().then(|| Address::of::<Secret>(&namespace, spec.secret())),
             outside: Follower::new(source, &namespace),
-            namespace,
-            registrations: BTreeMap::new(),
             serving: None,
         }
     }
@@ -115,7 +108,7 @@ impl Keeper {
     fn follow_targets(&mut self) {
         let targets = self.channels.targets.borrow_and_update().clone();
         self.driver.set_targets(&targets);
-        self.registrations.retain(|id, _| targets.contains(id));
+        self.targets.keep_only(&targets);
         let secrets = self.root.iter().chain(self.outside.secret()).cloned();
         self.watches.follow(targets.iter().map(Address::of_target).chain(secrets).collect());
     }
@@ -124,12 +117,16 @@ impl Keeper {
         if self.channels.targets.has_changed().unwrap_or(false) {
             self.follow_targets();
         }
-        for address in self.watches.take_changed() {
+        for (address, revision) in self.watches.take_changed() {
             match address.target() {
-                Some(target) => self.driver.target_changed(target),
-                None => self.driver.wake(),
+                Some(id) if self.targets.hear(&id, revision.as_deref()) => {
+                    self.driver.target_changed(id)
+                }
+                // Whether a watch is down is news too.
+                _ => self.driver.wake(),
             }
         }
+        self.driver.set_undeclared(&self.channels.undeclared.borrow_and_update());
         let census = self.channels.peers.census.borrow_and_update();
         if let Some(census) = census.as_ref().filter(|_| census.has_changed()) {
             self.driver.set_census(census.clone());
@@ -140,28 +137,9 @@ impl Keeper {
     }
 
     async fn read_targets(&mut self, targets: &[TargetId]) {
-        let reads = targets.iter().map(async |id| self.store.get(&Address::of_target(id)).await);
-        for (id, reading) in targets.iter().zip(join_all(reads).await) {
-            let reading = reading.and_then(|object| match self.registration(id, &object) {
-                Ok(registration) => {
-                    let target = registration.target.clone();
-                    self.registrations.insert(id.clone(), registration);
-                    Reading::Present(target)
-                }
-                Err(error) => Reading::Failed(format!("cannot read {id}: {error}")),
-            });
-            if reading == Reading::Absent {
-                self.registrations.remove(id);
-            }
+        for (id, reading) in targets.iter().zip(self.targets.read(&self.store, targets).await) {
             self.driver.read_target(id, reading);
         }
-    }
-
-    fn registration(&self, id: &TargetId, object: &Value) -> Result<Registration, BadEntry> {
-        let is_ours = |service: &ServiceRef| {
-            service.namespace == self.namespace && self.services.contains(&service.name)
-        };
-        Registration::read(id.kind, object, is_ours, &self.capabilities)
     }
 
     async fn read_secrets(&mut self) {
@@ -169,7 +147,7 @@ impl Keeper {
         self.driver.read_outside(self.outside.issued.clone(), self.outside.problem.is_some());
         if let Some(root) = &self.root {
             let reading = self.store.get(root).await.and_then(|it| root_secret::read(root, &it));
-            self.channels.reporter.secret_uid = reading.present().map(|secret| secret.uid.clone());
+            self.channels.reporter.set_uid(reading.present().map(|secret| secret.uid.clone()));
             self.driver.read_secret(reading);
         }
     }
@@ -201,21 +179,23 @@ impl Keeper {
         self.publish(plan);
     }
 
-    fn publish(&mut self, Plan { mut status, warnings, .. }: Plan) {
+    fn publish(&self, Plan { mut status, warnings, .. }: Plan) {
         let mut problems: BTreeSet<String> = warnings.iter().map(Reason::to_string).collect();
         problems.extend(self.watches.problems());
         problems.extend(self.outside.problem.clone());
         problems.extend(self.driver.observed().secret.failure().map(str::to_owned));
         status.targets.retain(|id, trust| {
-            *trust != TargetTrust::Elsewhere || !self.capabilities.needs_no_entry(id)
+            *trust != TargetTrust::Elsewhere || !self.targets.capabilities.needs_no_entry(id)
         });
         self.report_lost_targets(&status);
-        let registered = Arc::new(Registered::new(&self.registrations, &self.capabilities));
+        let registered = Arc::new(self.targets.registered());
+        (self.channels.registered)
+            .send_if_modified(|old| std::mem::replace(old, registered.clone()) != *old);
         let view = TrustView { status, problems: Vec::from_iter(problems), registered };
         self.channels.view.send_if_modified(|old| std::mem::replace(old, view) != *old);
     }
 
-    fn report_lost_targets(&mut self, status: &Status) {
+    fn report_lost_targets(&self, status: &Status) {
         let before = self.channels.view.borrow();
         for (id, trust) in &status.targets {
             let was_ours = before.status.targets.get(id) == Some(&TargetTrust::Trusting);
@@ -230,50 +210,31 @@ impl Keeper {
         let results = join_all(writes.iter().map(|write| self.send(write))).await;
         for (write, result) in writes.iter().zip(results) {
             match result {
-                Some(Ok(())) => {
+                Ok(stored) => {
+                    if let Some((id, stored)) = write.target().zip(stored) {
+                        self.targets.wrote(&id, stored);
+                    }
                     self.driver.wrote(write);
                     self.channels.reporter.record(write.action.reason(), self.store.now());
                 }
-                Some(Err(error)) => {
-                    self.driver.write_failed(write, error.to_string(), started.elapsed())
-                }
-                None => {}
+                Err(error) => self.driver.write_failed(write, error.to_string(), started.elapsed()),
             }
         }
     }
 
-    /// There is nothing to send for a target that was dropped after the plan was made.
-    async fn send(&self, write: &Write) -> Option<Result<(), WriteError>> {
-        let revision = write.revision.as_deref();
-        let (address, change) = match &write.action {
-            Action::WriteSecret { record, reason } => {
-                let root = self.root.as_ref()?;
-                (root.clone(), root_secret::change(root, revision, record, reason))
-            }
-            Action::WriteBundles { target, bundles, .. } => {
-                let patch = self.registrations.get(target)?.patch(bundles);
-                (Address::of_target(target), Change::Patch(patch))
-            }
-        };
-        Some(match self.store.write(&address, change).await {
-            Ok(stored) if self.is_undone(write, &stored) => {
-                Err(WriteError::Undone(address.to_string()))
-            }
-            result => result.map(drop),
-        })
-    }
-
-    /// Admission can accept a write, and take out what it changes. A new revision proves nothing,
-    /// since `managedFields` records even such a write.
-    fn is_undone(&self, write: &Write, stored: &Value) -> bool {
+    /// Returns a target as it was stored.
+    async fn send(&self, write: &Write) -> Result<Option<Registration>, WriteError> {
         match &write.action {
-            Action::WriteSecret { record, .. } => !root_secret::holds(stored, record),
-            Action::WriteBundles { target, .. } => {
-                let before = self.registrations.get(target);
-                let after = self.registration(target, stored).ok();
-                before
-                    .zip(after)
-                    .is_some_and(|(before, after)| before.target.slots == after.target.slots)
+            Action::WriteBundles { target, bundles, .. } => {
+                self.targets.write(&self.store, target, bundles).await
+            }
+            Action::WriteSecret { record, reason } => {
+                let Some(root) = &self.root else { return Ok(None) };
+                let change = root_secret::change(root, write.revision.as_deref(), record, reason);
+                match root_secret::holds(&self.store.write(root, change).await?, record) {
+                    true => Ok(None),
+                    false => Err(WriteError::Undone(root.to_string())),
+                }
             }
         }
     }
@@ -281,6 +242,7 @@ impl Keeper {
     async fn wait(&mut self, wait: Wait, started: Instant) {
         // Clones, so that what they see is still news afterwards.
         let (mut targets, mut peers) = (self.channels.targets.clone(), self.channels.peers.clone());
+        let mut undeclared = self.channels.undeclared.clone();
         if wait.wants_census {
             peers.ask();
         }
@@ -289,6 +251,7 @@ impl Keeper {
                 () = self.watches.await_change() => return,
                 () = sleep_until(started + wait.until) => return,
                 Ok(()) = targets.changed() => return,
+                Ok(()) = undeclared.changed() => return,
                 Ok(()) = peers.census.changed(), if wait.wants_census => return,
                 () = sleep(FOLDER_POLL) => {}
             }

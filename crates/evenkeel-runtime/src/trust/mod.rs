@@ -2,7 +2,8 @@
 
 pub mod keeper;
 mod outside;
-pub mod reporter;
 mod root_secret;
 mod store;
+pub mod targets;
+pub mod undeclared;
 mod watches;

@@ -30,6 +30,8 @@ pub(super) struct Application {
     pub conditions: watch::Sender<Conditions>,
     last_reply: Mutex<Option<Instant>>,
     call_failed: Notify,
+    /// Rung when a call has ended in a way that a canary may explain.
+    pub in_doubt: Notify,
 }
 
 impl Application {
@@ -58,6 +60,7 @@ impl Application {
             }),
             last_reply: Mutex::default(),
             call_failed: Notify::new(),
+            in_doubt: Notify::new(),
         })
     }
 
@@ -67,8 +70,21 @@ impl Application {
     }
 
     /// Sends `call`, and reads the whole reply, so that one that breaks off can be retried.
+    pub(super) async fn send(&self, call: Forwarded) -> Result<Response<Bytes>, Failure> {
+        self.pool.send(self.addressed(call), self.body_limit).await
+    }
+
+    /// The reply over TLS, if we were told to use none and the port speaks it all the same.
+    pub(super) async fn try_over_tls(&self, call: Forwarded) -> Option<Response<Bytes>> {
+        let tls = (self.scheme == Scheme::HTTP).then(evenkeel_runtime::tls::unverified_client)?;
+        let port = self.authority.port_u16().unwrap_or(80);
+        let pool = Pool::new(loopback_host(&self.authority).ok()?, port, Some(tls.ok()?));
+        timeout(SILENCE, pool.send(self.addressed(call), PROBE_LIMIT)).await.ok()?.ok()
+    }
+
+    /// [Sends](Self::send) a real call, whose end says whether the application is up.
     pub(super) async fn call(&self, call: Forwarded) -> Result<Response<Bytes>, Failure> {
-        let reply = self.pool.send(self.addressed(call), self.body_limit).await;
+        let reply = self.send(call).await;
         *self.last_reply.lock() = reply.is_ok().then(Instant::now);
         if reply.is_err() {
             self.call_failed.notify_one();

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use evenkeel_core::guard;
 use evenkeel_core::readiness::Conditions;
-use evenkeel_core::registration::{Capabilities, Entry, RegisteredPath, Served, TargetKind};
+use evenkeel_core::registration::{
+    Capabilities, Entry, Registered, RegisteredPath, Served, TargetKind,
+};
 use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
 use evenkeel_runtime::{Backend, Call, DrainProgress, Replica, reply};
@@ -15,12 +17,14 @@ use futures::future::BoxFuture;
 use http::header::{HeaderMap, HeaderName};
 use http::{Response, StatusCode, Version, header};
 use http_body_util::Full;
+use kube::Client;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
 use super::application::Application;
+use super::canaries;
 use super::hold::hold;
 use super::pool::{Failure, Forwarded};
 use crate::config::HOLD_PATH;
@@ -57,6 +61,7 @@ struct Conversion {
 /// The sidecar's backend.
 pub(super) struct Forwarder {
     application: Application,
+    client: Client,
     /// The one webhook that it answers itself.
     guard: Option<Guard>,
     drain: DrainProgress,
@@ -107,19 +112,31 @@ impl Backend for Forwarder {
         })
     }
 
-    fn maintain(self: Arc<Self>) -> BoxFuture<'static, ()> {
-        Box::pin(async move { self.application.watch().await })
+    fn maintain(
+        self: Arc<Self>,
+        registered: watch::Receiver<Arc<Registered>>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let trying = canaries::keep_trying(&self.application, &self.client, registered);
+            tokio::join!(self.application.watch(), trying);
+        })
     }
 }
 
 impl Forwarder {
-    pub fn new(application: Application, guard: Option<Entry>, replica: &Replica) -> Self {
+    pub fn new(
+        application: Application,
+        guard: Option<Entry>,
+        replica: &Replica,
+        client: Client,
+    ) -> Self {
         let metrics = replica.metrics().clone();
         let served =
             guard.map(|entry| Served::admission(&entry, TargetKind::Mutating, guard::PATH));
         let guard = served.map(|served| Guard { meter: metrics.meter_for(&served), served });
         Self {
             application,
+            client,
             guard,
             drain: replica.drain().clone(),
             metrics,
@@ -157,6 +174,9 @@ impl Forwarder {
                 &"the application did not answer within the call's timeout",
             ),
         };
+        if route.is_some() && matches!(outcome, Outcome::Failed | Outcome::Retried) {
+            self.application.in_doubt.notify_one();
+        }
         let mut meters = self.meters.lock();
         let meter = meters.entry(Series { route, outcome }).or_insert_with_key(
             |Series { route, .. }| {

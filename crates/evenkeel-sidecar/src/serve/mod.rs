@@ -1,6 +1,7 @@
 //! The running sidecar.
 
 mod application;
+mod canaries;
 mod certificate;
 mod control;
 mod forward;

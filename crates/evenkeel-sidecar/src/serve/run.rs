@@ -26,8 +26,8 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
         certificate::provide(folder, host, &config.aliases)?;
     }
     let application = Application::new(&config.upstream, settings.body_limit)?;
-    let replica = Replica::bind(spec, settings, client)?;
-    let forwarder = Arc::new(Forwarder::new(application, config.guard(), &replica));
+    let replica = Replica::bind(spec, settings, client.clone())?;
+    let forwarder = Arc::new(Forwarder::new(application, config.guard(), &replica, client));
     let asked = control::listen(config.control_dir.as_deref())?;
 
     let signalled = signals.stop();

@@ -88,28 +88,47 @@ impl Node {
 
     /// Kills one container's process outright. The kubelet starts it again.
     pub async fn kill_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
-        let id = self.container_id(namespace, pod, name).await?;
-        let kill = command("ctr", &format!("--namespace=k8s.io tasks kill --signal=KILL {id}"));
-        self.namespaces.run(&kill, b"").await.map(drop)
+        self.signal(namespace, pod, name, "KILL").await
     }
 
     /// The resident KiB and the open files of one container's process.
     pub async fn usage(&self, namespace: &str, pod: &str, name: &str) -> Result<[u64; 2]> {
-        let id = self.container_id(namespace, pod, name).await?;
-        let run =
-            async |program, flags: &str| self.namespaces.run(&command(program, flags), b"").await;
-        let word_after = |text: &str, first: &str| {
-            let mut words = text.split_whitespace().skip_while(|word| *word != first);
-            words.nth(1).and_then(|word| word.parse::<u64>().ok()).context("it does not run")
-        };
-        let pid = word_after(&run("ctr", "--namespace=k8s.io tasks list").await?, &id)?;
-        let resident = word_after(&run("cat", &format!("/proc/{pid}/status")).await?, "VmRSS:")?;
-        Ok([resident, run("ls", &format!("/proc/{pid}/fd")).await?.lines().count() as u64])
+        let pid = self.pid(namespace, pod, name).await?;
+        let resident =
+            number_after(&self.run("cat", &format!("/proc/{pid}/status")).await?, "VmRSS:")?;
+        Ok([resident, self.run("ls", &format!("/proc/{pid}/fd")).await?.lines().count() as u64])
+    }
+
+    /// Stops one container's process. Its kernel still accepts connections, and nothing answers.
+    pub async fn freeze_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
+        self.signal(namespace, pod, name, "STOP").await
+    }
+
+    /// Takes the pod of this container off the network, so that not even a reset comes from it.
+    pub async fn unplug_pod(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
+        let pid = self.pid(namespace, pod, name).await?;
+        self.run("nsenter", &format!("--target={pid} --net ip link set eth0 down")).await.map(drop)
     }
 
     /// An address on this machine's loopback that leads to one inside.
     pub fn expose(&mut self, inside: SocketAddr) -> Result<SocketAddr> {
         self.namespaces.expose(inside, (self.cluster.sandbox.address(), inside.port()).into())
+    }
+
+    async fn signal(&self, namespace: &str, pod: &str, name: &str, signal: &str) -> Result<()> {
+        let id = self.container_id(namespace, pod, name).await?;
+        self.run("ctr", &format!("--namespace=k8s.io tasks kill --signal={signal} {id}"))
+            .await
+            .map(drop)
+    }
+
+    async fn pid(&self, namespace: &str, pod: &str, name: &str) -> Result<u64> {
+        let id = self.container_id(namespace, pod, name).await?;
+        number_after(&self.run("ctr", "--namespace=k8s.io tasks list").await?, &id)
+    }
+
+    async fn run(&self, program: &str, flags: &str) -> Result<String> {
+        self.namespaces.run(&command(program, flags), b"").await
     }
 
     async fn container_id(&self, namespace: &str, pod: &str, name: &str) -> Result<String> {
@@ -146,6 +165,11 @@ impl Deref for Node {
     fn deref(&self) -> &Cluster {
         &self.cluster
     }
+}
+
+fn number_after(text: &str, first: &str) -> Result<u64> {
+    let mut words = text.split_whitespace().skip_while(|word| *word != first);
+    words.nth(1).and_then(|word| word.parse().ok()).context("it does not run")
 }
 
 fn installed(program: &str) -> Result<std::path::PathBuf> {

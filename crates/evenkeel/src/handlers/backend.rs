@@ -1,6 +1,7 @@
 //! The user's handlers, as a replica's backend.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use evenkeel_core::readiness::Conditions;
 use evenkeel_core::registration::{Capabilities, Served, TargetKind};
@@ -31,6 +32,7 @@ pub(crate) struct Handlers {
     conversions: BTreeMap<String, Vec<Metered<Conversion>>>,
     capabilities: Capabilities,
     client: Client,
+    metrics: Arc<Metrics>,
 }
 
 struct Metered<H> {
@@ -43,7 +45,7 @@ impl Handlers {
         admissions: Vec<Admission>,
         conversions: Vec<Conversion>,
         client: Client,
-        metrics: &Metrics,
+        metrics: &Arc<Metrics>,
     ) -> Self {
         let mut this = Self {
             gates: Gates::default(),
@@ -51,6 +53,7 @@ impl Handlers {
             conversions: BTreeMap::new(),
             capabilities: Capabilities::default(),
             client,
+            metrics: metrics.clone(),
         };
         for handler in admissions {
             let served = Served::admission(&handler.hook.entry, handler.kind, &handler.path);
@@ -102,7 +105,7 @@ impl Handlers {
         } else if let Some(conversions) = self.conversions.get(path) {
             let request =
                 conversion::Request::parse(&call.take_text()?).map_err(reply::bad_request)?;
-            Ok(convert(conversions, &request, &call).await)
+            Ok(convert(conversions, &request, &call, &self.metrics).await)
         } else {
             let cause = format!("this replica has no handler for {path}");
             Err(reply::paced_retry(time.timeout, cause).await)
@@ -133,13 +136,21 @@ async fn convert(
     conversions: &[Metered<Conversion>],
     request: &conversion::Request,
     call: &Call,
+    metrics: &Metrics,
 ) -> Reply {
     let time = call.time;
     let failure = |cause: &str| reply::review(request.reply(Err(&one_line(cause, 1000))));
+    // Anyone can make up a kind, so a call that no conversion takes is counted under no name.
+    let unclaimed = |reply, outcome| {
+        let meter = metrics.meter("", TargetKind::Crd.row().webhook_type, &[outcome]);
+        meter.record(outcome, time.begun.elapsed());
+        reply
+    };
     let headers: Vec<Header> = match request.objects.iter().map(|object| decode(object)).collect() {
         Ok(headers) => headers,
         Err(misfit) => {
-            return failure(&format!("an object does not say what it is: {misfit}"));
+            let cause = format!("an object does not say what it is: {misfit}");
+            return unclaimed(failure(&cause), Outcome::Failed);
         }
     };
     let Some(first) = headers.first() else {
@@ -150,9 +161,9 @@ async fn convert(
         let cause =
             format!("this replica does not convert {} of {}", first.kind, first.api_version);
         return if time.stated {
-            reply::paced_retry(time.timeout, cause).await
+            unclaimed(reply::paced_retry(time.timeout, cause).await, Outcome::Retried)
         } else {
-            failure(&cause)
+            unclaimed(failure(&cause), Outcome::Failed)
         };
     };
     let (reply, outcome) = match conversion.review(request, &headers, time.deadline()).await {

@@ -37,6 +37,11 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             None,
             rules(cluster_rules(&operator.spec), &install.cluster_rules),
         ),
-        object::<ClusterRoleBinding>(operator, &cluster_role, None, binding("ClusterRole", &cluster_role)),
+        object::<ClusterRoleBinding>(
+            operator,
+            &cluster_role,
+            None,
+            binding("ClusterRole", &cluster_role),
+        ),
     ]
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{
-    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind,
+    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind, WAIVE_ANNOTATION,
 };
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -54,8 +54,8 @@ pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<V
         let mut configuration =
             annotated(configuration(operator, &target.name, None, body), install);
         if entries.iter().any(|entry| entry.rules.is_empty()) {
-            // A dormant webhook has no rules on purpose, and lint is told so.
-            configuration["metadata"]["annotations"]["evenkeel.dev/waive"] = "empty-rules".into();
+            // A dormant webhook has no rules on purpose, and lint and the replicas are told so.
+            configuration["metadata"]["annotations"][WAIVE_ANNOTATION] = "empty-rules".into();
         }
         objects.push(configuration);
     }

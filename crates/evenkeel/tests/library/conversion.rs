@@ -124,6 +124,12 @@ async fn a_failure_names_the_object_and_the_cause() {
             "{result}"
         );
     }
+    for series in [
+        r#"widgets.demo.test",type="conversion",outcome="failed"} 4"#,
+        r#"webhook="",type="conversion",outcome="failed"} 1"#,
+    ] {
+        server.shows("/metrics", series).await;
+    }
 }
 
 #[tokio::test]

@@ -50,6 +50,30 @@ async fn calls_that_queue_behind_busy_threads_get_the_retry_reply() {
     assert!(verdicts > 0 && retries > 0 && verdicts + retries == 50, "{verdicts}, {retries}");
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_busy_controller_beside_an_idle_webhook_causes_no_retry_reply() {
+    let server = Running::start(
+        Webhooks::new("test")
+            .validate_as("quick.example.com", async |_: Value, _: Request<Value>| Ok(())),
+    )
+    .await;
+    // More tasks than a thread's own queue holds, so that the shared one is never empty.
+    let mut controller = tokio::task::JoinSet::new();
+    for _ in 0..1000 {
+        controller.spawn(async {
+            loop {
+                std::thread::sleep(Duration::from_micros(100));
+                tokio::task::yield_now().await;
+            }
+        });
+    }
+    let (mut connection, body) = (server.connect().await, review("pod-create").to_string());
+    for _ in 0..20 {
+        let reply = connection.send("POST", "/validate/quick.example.com?timeout=30s", &body).await;
+        assert_eq!(reply.status, 200, "{}", reply.body);
+    }
+}
+
 #[tokio::test]
 async fn past_the_limit_on_connections_the_oldest_make_room() {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);

@@ -247,3 +247,17 @@ async fn a_port_in_use_fails_the_bind() {
     let error = webhooks().bind_with(client, options().listen(first.address)).await.unwrap_err();
     assert!(error.to_string().contains("set EVENKEEL_LISTEN"), "{error}");
 }
+
+#[tokio::test]
+async fn a_server_whose_watch_has_died_stops_and_so_fails_its_liveness_probe() {
+    let broken = tower::service_fn(async |request: http::Request<kube::client::Body>| {
+        assert!(!request.uri().to_string().contains("fieldSelector"), "a fault in a watch");
+        Err::<http::Response<kube::client::Body>, _>(std::io::Error::other("unreachable"))
+    });
+    let client = kube::Client::new(broken, "default");
+    let server = Webhooks::new("test")
+        .validate_as("a.example.com", async |_: Value, _: Request<Value>| Ok(()));
+    let server = server.bind_with(client, options()).await.unwrap();
+    let error = server.run(std::future::pending()).await.unwrap_err().to_string();
+    assert!(error.contains("has stopped") && error.contains("a fault in a watch"), "{error}");
+}

@@ -66,6 +66,7 @@ impl Replica {
             trust: &self.status,
             problems: &[],
             registered: &Registered::default(),
+            hanging: &Default::default(),
             census: self.census.as_ref(),
         };
         let verdict = self.readiness.judge(facts, now - self.born);
@@ -82,6 +83,6 @@ impl Replica {
             ),
             None => Answer::Silent("no answer".into()),
         };
-        Peer { name: id.to_string(), serving: ready, terminating: self.is_draining(), answer }
+        Peer::new(id.to_string(), ready, self.is_draining(), answer)
     }
 }

@@ -10,6 +10,7 @@ use evenkeel_core::trust::Reason;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{EventSource, Secret, Service};
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
@@ -32,7 +33,12 @@ pub struct Reporter {
     /// An Event about a cluster-scoped target would have to go in another namespace, and need RBAC
     /// there. So all are about the root Secret, or the Service where there is none.
     about: Address,
-    pub(super) secret_uid: Option<String>,
+    recent: Mutex<Recent>,
+}
+
+#[derive(Default)]
+struct Recent {
+    uid: Option<String>,
     warned: HashMap<String, Instant>,
     pending: JoinSet<()>,
 }
@@ -53,30 +59,33 @@ impl Reporter {
                 host: Some(settings.pod_name.clone()),
             },
             about,
-            secret_uid: None,
-            warned: HashMap::new(),
-            pending: JoinSet::new(),
+            recent: Mutex::default(),
         }
     }
 
-    pub fn record(&mut self, reason: &Reason, now: Timestamp) {
-        let message = reason.to_string();
+    /// Says which Secret the Events are about from now on.
+    pub fn set_uid(&self, uid: Option<String>) {
+        self.recent.lock().uid = uid;
+    }
+
+    pub fn record(&self, reason: &Reason, now: Timestamp) {
+        let (message, mut recent) = (reason.to_string(), self.recent.lock());
         if reason.is_warning() {
-            self.warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-            if self.warned.contains_key(&message) {
+            recent.warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
+            if recent.warned.contains_key(&message) {
                 return;
             }
-            self.warned.insert(message.clone(), Instant::now());
+            recent.warned.insert(message.clone(), Instant::now());
             tracing::warn!(reason = reason.code(), "{message}");
         } else {
             tracing::info!(reason = reason.code(), "{message}");
         }
         self.metrics.count_reason(reason);
-        while self.pending.try_join_next().is_some() {}
-        if self.pending.len() < MAX_PENDING {
+        while recent.pending.try_join_next().is_some() {}
+        if recent.pending.len() < MAX_PENDING {
             let notice = Notice {
                 about: self.about.clone(),
-                uid: self.secret_uid.clone(),
+                uid: recent.uid.clone(),
                 source: self.source.clone(),
                 prefix: self.operator.clone(),
                 is_warning: reason.is_warning(),
@@ -85,7 +94,7 @@ impl Reporter {
                 at: now,
             };
             let published = timeout(PUBLISH_TIMEOUT, notice.publish(self.client.clone()));
-            self.pending.spawn(async move {
+            recent.pending.spawn(async move {
                 if let Ok(Err(error)) = published.await {
                     tracing::warn!("cannot create an event: {}", describe(&error));
                 }

@@ -1,8 +1,9 @@
-//! Reviews to send in a probe, and the API server's checks on the replies.
+//! Made-up reviews, and the API server's checks on the replies.
 
 use base64::prelude::*;
-use evenkeel_core::registration::TargetKind;
 use serde_json::{Value, json};
+
+use crate::registration::TargetKind;
 
 const UID: &str = "00000000-0000-4000-8000-657665656e6b";
 
@@ -74,9 +75,9 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
     })
 }
 
-/// A `ConversionReview` of no objects.
-pub fn conversion_review(review_version: &str, desired: &str) -> Value {
-    let request = json!({"uid": UID, "desiredAPIVersion": desired, "objects": []});
+/// A `ConversionReview` of `objects`, which may be none.
+pub fn conversion_review(review_version: &str, desired: &str, objects: &[Value]) -> Value {
+    let request = json!({"uid": UID, "desiredAPIVersion": desired, "objects": objects});
     json!({
         "apiVersion": format!("apiextensions.k8s.io/{review_version}"),
         "kind": "ConversionReview",

@@ -1,0 +1,77 @@
+//! Where an object of the user's would be written, and which webhooks it would meet there.
+
+use anyhow::{Context, Result};
+use evenkeel_core::registration::Labels;
+use evenkeel_diagnose::{ApiRequest, Inventory, Match, Object, Webhook};
+use evenkeel_runtime::api::{Address, Discovery};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind};
+
+use crate::cluster::escape;
+
+/// Where an object of the user's would be written.
+pub(crate) struct Place<'a> {
+    pub address: Address,
+    object: &'a Object,
+    /// As admission sees it: for a Namespace, its own name.
+    namespace: &'a str,
+    namespace_labels: Option<Labels>,
+    versions: Vec<String>,
+}
+
+impl<'a> Place<'a> {
+    /// An object that names no namespace goes into the client's.
+    pub async fn of(
+        discovery: &Discovery,
+        client: &'a Client,
+        inventory: &Inventory,
+        object: &'a Object,
+    ) -> Result<Self> {
+        let api_version = object.text("/apiVersion");
+        let is_its = |found: &APIResource| found.kind == object.kind() && !found.name.contains('/');
+        let resource = discovery.find(client, api_version, is_its).await.with_context(|| {
+            format!("the cluster does not serve the sample {} in {api_version}", object.reference())
+        })?;
+        let own = Some(object.namespace()).filter(|name| !name.is_empty());
+        let own = own.unwrap_or(client.default_namespace());
+        let (namespace, namespace_labels) = match (resource.namespaced, &*resource.name) {
+            (true, _) => (own, inventory.labels_of(own)),
+            (false, "namespaces") => (object.name(), Some(object.labels("/metadata/labels"))),
+            (false, _) => ("", None),
+        };
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let kind = GroupVersionKind::gvk(object.group(), version, object.kind());
+        let address = Address {
+            resource: ApiResource::from_gvk_with_plural(&kind, &resource.name),
+            namespace: resource.namespaced.then(|| escape(own)),
+            name: object.name().into(),
+        };
+        let versions = discovery.versions(client, object.group()).await;
+        Ok(Self { address, object, namespace, namespace_labels, versions })
+    }
+
+    /// Whether `webhook` is sent this `operation`, when the object has these `labels`.
+    pub fn matches(&self, webhook: &Webhook, operation: &str, labels: &Labels) -> Match {
+        let call = ApiRequest {
+            operation,
+            group: self.object.group(),
+            version: &self.address.resource.version,
+            resource: &self.address.resource.plural,
+            namespace: self.namespace,
+            namespace_labels: self.namespace_labels.as_ref(),
+            objects: vec![labels],
+        };
+        webhook
+            .matches_any_version(&call, &Vec::from_iter(self.versions.iter().map(String::as_str)))
+    }
+
+    /// Whether `webhook` converts the object's kind, and that is stored in another version.
+    pub fn needs_conversion_by(&self, webhook: &Webhook) -> bool {
+        let mut versions = webhook.object.items("/spec/versions").iter();
+        webhook.name == format!("{}.{}", self.address.resource.plural, self.object.group())
+            && versions.any(|version| {
+                version["name"] == self.address.resource.version && version["storage"] != true
+            })
+    }
+}

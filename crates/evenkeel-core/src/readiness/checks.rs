@@ -1,0 +1,99 @@
+//! Each check, before the peers have had their say.
+
+use super::facts::{ApplicationHealth, Facts, Gaps};
+use super::reliance::Need;
+use crate::trust::TargetTrust;
+
+/// How many of the calls that cannot be answered are named.
+const NAMED_GAPS: usize = 3;
+
+pub(super) struct Judged<'a> {
+    pub name: String,
+    pub effect: Effect<'a>,
+}
+
+pub(super) enum Effect<'a> {
+    Pass,
+    /// Takes readiness away, even once it is given.
+    Down(String),
+    /// Always holds the replica back.
+    Fail(String),
+    /// Holds it back while a peer meets the need.
+    Hold(String, Need<'a>),
+    /// Is only reported.
+    Note(String),
+}
+
+/// The name of the check that every registered call can be answered.
+pub(super) const CALLS: &str = "calls";
+
+pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) -> Vec<Judged<'a>> {
+    let trust = facts.trust;
+    let unless = |passes, effect| if passes { Effect::Pass } else { effect };
+    let wait = |why: &str| Effect::Hold(why.into(), Need::AllOf(&facts.registered.calls));
+    let mut judged = Vec::new();
+    let mut add = |name, effect| judged.push(Judged { name, effect });
+    let no_chain = Effect::Fail("none is loaded yet".into());
+    add("certificate".into(), unless(trust.leaf.is_some(), no_chain));
+    for (name, notes) in
+        [("api", facts.problems), ("registration", &facts.registered.mismatches[..])]
+    {
+        add(name.into(), unless(notes.is_empty(), Effect::Note(notes.join("; "))));
+    }
+    add(CALLS.into(), judge_calls(facts, gaps, was_ready));
+    for (target, trust) in &trust.targets {
+        let effect = match trust {
+            TargetTrust::Trusting => Effect::Pass,
+            TargetTrust::Distrusting(error) => Effect::Fail(format!("does not trust us: {error}")),
+            TargetTrust::Unreadable(cause) => Effect::Fail(cause.clone()),
+            TargetTrust::Absent => wait("does not exist: apply it"),
+            TargetTrust::Elsewhere => wait("no entry points at our Service or URL"),
+        };
+        add(target.to_string(), effect);
+    }
+    if trust.distrusting.is_searching {
+        let why = "the search for other registrations that point at us is under way";
+        add("undeclared".into(), Effect::Hold(why.into(), Need::Any));
+    }
+    for (target, slots) in &trust.distrusting.found {
+        let why = "points at us, is no target, and does not trust our certificate: declare it";
+        add(target.to_string(), Effect::Hold(why.into(), Need::TrustedBy(slots)));
+    }
+    // It passes by itself, so it cannot deadlock, whatever the peer knows.
+    let unsettled = Effect::Hold("an API server may not have the bundle yet".into(), Need::Any);
+    add("settled".into(), unless(trust.safe, unsettled));
+    if let Some(health) = &facts.conditions.application {
+        let effect = match health {
+            ApplicationHealth::Well => Effect::Pass,
+            ApplicationHealth::Down(why) => Effect::Down(why.clone()),
+        };
+        add("application".into(), effect);
+    }
+    for (gate, &open) in &facts.conditions.gates {
+        // Calls to a URL arrive whether or not the replica is Ready, so a gate can hold with no
+        // deadlock.
+        let closed = match facts.registered.is_url_only() {
+            true => Effect::Fail("closed".into()),
+            false => wait("closed"),
+        };
+        add(format!("gate/{gate}"), unless(open, closed));
+    }
+    judged
+}
+
+fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<'a> {
+    if !was_ready && facts.untried().iter().next().is_some() {
+        return Effect::Fail("the application has yet to be sent a review".into());
+    }
+    if gaps.is_empty() {
+        return Effect::Pass;
+    }
+    let named = gaps.iter().take(NAMED_GAPS).map(|(call, gap)| format!("{call} ({})", gap.cause));
+    let more = gaps.len().saturating_sub(NAMED_GAPS);
+    let named = Vec::from_iter(named.chain((more > 0).then(|| format!("{more} more"))));
+    let way_out = match gaps.values().all(|gap| gap.hangs) {
+        true => "see the webhook's log",
+        false => "run a release that can, or take it out of the registration",
+    };
+    Effect::Hold(format!("cannot answer {}: {way_out}", named.join(", ")), Need::OneOf(gaps))
+}

@@ -1,0 +1,89 @@
+//! What readiness is judged on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::canary::Canary;
+use crate::peers::Census;
+use crate::registration::{CallId, CallSet, Registered};
+use crate::trust::Status;
+
+/// The calls that a replica cannot answer.
+pub type Gaps = BTreeMap<CallId, Gap>;
+
+/// The paths whose calls have been timing out, and until which uptime that counts.
+pub type Hanging = BTreeMap<String, Duration>;
+
+/// What a backend says of itself.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Conditions {
+    /// The user's gates, and whether each is open.
+    pub gates: BTreeMap<String, bool>,
+    /// The application that it passes calls to, if there is one.
+    pub application: Option<ApplicationHealth>,
+    /// The calls that it has tried that application with.
+    pub tried: CallSet,
+    /// Those of them that failed.
+    pub gaps: Gaps,
+}
+
+/// Whether an application answers.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ApplicationHealth {
+    /// It does.
+    Well,
+    /// It does not, for this reason.
+    Down(String),
+}
+
+/// Why a replica cannot answer a call.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gap {
+    /// In words.
+    pub cause: String,
+    /// Whether it hangs, which can befall one pod of a sound release.
+    pub hangs: bool,
+    /// The review that showed it, which can be put to a peer too.
+    pub canary: Option<Canary>,
+}
+
+/// All that a verdict rests on.
+#[derive(Debug, Clone, Copy)]
+pub struct Facts<'a> {
+    /// What the backend says of itself.
+    pub conditions: &'a Conditions,
+    /// Where trust stands.
+    pub trust: &'a Status,
+    /// What keeps the trust keeper from doing its job, such as missing RBAC.
+    pub problems: &'a [String],
+    /// What the targets register.
+    pub registered: &'a Registered,
+    /// What real calls have shown.
+    pub hanging: &'a Hanging,
+    /// The latest round of asking the peers.
+    pub census: Option<&'a Census>,
+}
+
+impl Facts<'_> {
+    /// The registered calls that this replica cannot answer at `uptime`.
+    pub(super) fn gaps(&self, uptime: Duration) -> Gaps {
+        let gap = |cause: &str, hangs| Gap { cause: cause.into(), hangs, canary: None };
+        let mut gaps = self.conditions.gaps.clone();
+        for call in self.registered.unserved.iter() {
+            gaps.insert(call, gap("this release has no handler for it", false));
+        }
+        for (path, _) in self.hanging.iter().filter(|(_, until)| uptime < **until) {
+            gaps.insert(CallId::Path(path.clone()), gap("its calls time out", true));
+        }
+        gaps.retain(|call, _| self.registered.calls.contains(call));
+        gaps
+    }
+
+    /// The registered calls that an application has yet to be tried with.
+    pub(super) fn untried(&self) -> CallSet {
+        match self.conditions.application {
+            Some(_) => self.registered.calls.without(&self.conditions.tried),
+            None => CallSet::default(),
+        }
+    }
+}

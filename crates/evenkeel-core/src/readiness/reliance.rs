@@ -1,0 +1,140 @@
+//! Whether a replica can afford to stay out of the Service, because a peer is in it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::facts::{Gap, Gaps};
+use crate::peers::{Answer, Census, Peer, Unlisted};
+use crate::pki;
+use crate::registration::{CallId, CallSet, Slot};
+
+/// How long a terminating peer is counted on. It serves for at least twice as long.
+const TERMINATING_PEER_COUNTS: Duration = Duration::from_secs(5);
+
+/// How long a serving peer that gives no report is counted on. One lost answer must not let a cold
+/// replica into a rollout, and one dead node must not block a start for good.
+const UNKNOWN_PEER_COUNTS: Duration = Duration::from_secs(10);
+
+/// What a serving peer must be able to do.
+#[derive(Clone, Copy)]
+pub(super) enum Need<'a> {
+    Any,
+    AllOf(&'a CallSet),
+    OneOf(&'a Gaps),
+    TrustedBy(&'a [Slot]),
+}
+
+/// What a replica waits on.
+pub(super) struct Holder {
+    pub says: String,
+    /// Whether it is a peer that has shown that it does what this replica cannot.
+    pub is_better: bool,
+}
+
+/// The doubts about the peers, for one check. Each is the uptime since when it has stood.
+#[derive(Debug, Default)]
+pub(super) struct Reliance {
+    unknown_since: BTreeMap<String, Duration>,
+    terminating_since: BTreeMap<String, Duration>,
+    /// Since when the peers could not even be listed.
+    unlisted_since: Option<Duration>,
+}
+
+impl Reliance {
+    /// Why the replica can afford to wait, if it can.
+    pub fn holder(
+        &mut self,
+        census: Option<&Census>,
+        need: Need<'_>,
+        now: Duration,
+    ) -> Option<Holder> {
+        let peers = match census.map(|census| &census.peers) {
+            Some(Ok(peers)) => peers,
+            unknown => {
+                let since = *self.unlisted_since.get_or_insert(now);
+                let cause = unknown.and_then(|listed| listed.as_ref().err());
+                let says =
+                    cause.map_or("the peers have yet to be asked".into(), Unlisted::to_string);
+                let holds = now.saturating_sub(since) < UNKNOWN_PEER_COUNTS;
+                return holds.then_some(Holder { says, is_better: false });
+            }
+        };
+        self.unlisted_since = None;
+        // Every peer is looked at, so that the doubts about them run at the same time.
+        let able = Vec::from_iter(peers.iter().filter(|peer| self.counts_on(peer, need, now)));
+        let is_better = |peer: &&&Peer| need.is_a_defect() && need.is_met_by(peer) == Some(true);
+        let better = able.iter().find(is_better);
+        let says = format!("replica {} serves meanwhile", better.or(able.first())?.name);
+        Some(Holder { says, is_better: better.is_some() })
+    }
+
+    fn counts_on(&mut self, peer: &Peer, need: Need<'_>, now: Duration) -> bool {
+        if !peer.serving {
+            return false;
+        }
+        let able = match need.is_met_by(peer) {
+            Some(able) => {
+                self.unknown_since.remove(&peer.name);
+                able
+            }
+            None => doubted_for(&mut self.unknown_since, peer, now) < UNKNOWN_PEER_COUNTS,
+        };
+        // A good pod that is evicted from a stalled rollout needs time to come back.
+        able && (!peer.terminating
+            || need.is_a_defect()
+            || doubted_for(&mut self.terminating_since, peer, now) < TERMINATING_PEER_COUNTS)
+    }
+}
+
+impl Need<'_> {
+    /// Whether it comes from something that waiting will not cure.
+    fn is_a_defect(self) -> bool {
+        matches!(self, Self::OneOf(_) | Self::TrustedBy(_))
+    }
+
+    /// `None` if the peer has not shown either way.
+    fn is_met_by(self, peer: &Peer) -> Option<bool> {
+        match (self, &peer.answer) {
+            (_, Answer::Silent(_)) | (Self::Any | Self::AllOf(_), Answer::Stranger(_)) => None,
+            (_, Answer::Replica(_, report)) if !report.ready => Some(false),
+            (Self::Any, _) => Some(true),
+            (Self::AllOf(calls), Answer::Replica(_, report)) => Some(report.knows.covers(calls)),
+            (Self::OneOf(gaps), _) => {
+                let each = Vec::from_iter(gaps.iter().map(|(call, gap)| answers(peer, call, gap)));
+                let answers_one = each.contains(&Some(true));
+                (answers_one || !each.contains(&None)).then_some(answers_one)
+            }
+            (Self::TrustedBy(slots), Answer::Replica(chain, _) | Answer::Stranger(chain)) => {
+                let trusts = |slot: &Slot| pki::trusted_until(chain, &slot.bundle, &slot.host);
+                Some(slots.iter().all(|slot| trusts(slot).is_some()))
+            }
+        }
+    }
+}
+
+fn answers(peer: &Peer, call: &CallId, gap: &Gap) -> Option<bool> {
+    match &peer.answer {
+        Answer::Replica(_, report) if report.checked || gap.canary.is_none() => {
+            Some(report.knows.contains(call))
+        }
+        _ if gap.canary.is_some() => peer.canaries.get(call).copied(),
+        // The registration was written for the tool that we are replacing.
+        _ => Some(true),
+    }
+}
+
+/// A ready peer that answers a call that hangs here, and all that `we_answer`. It is then strictly
+/// better, so however the faults are spread, some replica has no such peer and stays.
+pub(super) fn relief<'c>(census: &'c Census, gaps: &Gaps, we_answer: &CallSet) -> Option<&'c Peer> {
+    census.peers.iter().flatten().find(|peer| match &peer.answer {
+        Answer::Replica(_, report) if peer.is_ready() && report.ready && report.checked => {
+            report.knows.covers(we_answer)
+                && gaps.iter().any(|(call, gap)| gap.hangs && report.knows.contains(call))
+        }
+        _ => false,
+    })
+}
+
+fn doubted_for(since: &mut BTreeMap<String, Duration>, peer: &Peer, now: Duration) -> Duration {
+    now.saturating_sub(*since.entry(peer.name.clone()).or_insert(now))
+}

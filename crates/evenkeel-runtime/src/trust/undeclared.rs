@@ -1,0 +1,101 @@
+//! Finds the registrations that point at our Services and are no targets.
+//!
+//! A Helm post-renderer never sees `crds/`, so a replica may not be told of a CRD that needs it.
+//! These are only read. They decide which chain is served, and are named until they are declared.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use evenkeel_core::backoff::{doubled, jittered};
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::trust::{Reading, Undeclared};
+use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::store::Store;
+use super::targets::Targets;
+use crate::api;
+
+const PAGE: u32 = 50;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(20);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+/// How often those that were found are read again, and a search that keeps failing is repeated.
+const RECHECK: Duration = Duration::from_secs(30);
+
+/// Searches once, and follows what it found. Never ends.
+pub async fn follow(
+    client: Client,
+    declared: BTreeSet<TargetId>,
+    mut targets: Targets,
+    published: watch::Sender<Undeclared>,
+) {
+    let (store, mut failures) = (Store::new(client.clone()), 0_u32);
+    let mut suspects = loop {
+        match search(&client, &declared).await {
+            Ok(suspects) => break suspects,
+            // The RBAC of an earlier release does not allow it.
+            Err(error) if api::is_refusal(&error) => {
+                tracing::warn!("cannot look for undeclared targets: {}", api::describe(&error));
+                published.send_replace(Undeclared::default());
+            }
+            Err(error) => tracing::info!(
+                "the search for undeclared targets failed: {}",
+                api::describe(&error)
+            ),
+        }
+        failures = failures.saturating_add(1);
+        sleep(jittered(doubled(FIRST_RETRY, failures, RECHECK * 20), fastrand::f64())).await;
+    };
+    loop {
+        let mut found = published.borrow().found.clone();
+        let (mut kept, mut is_complete) = (BTreeSet::new(), true);
+        for (id, reading) in suspects.iter().zip(targets.read(&store, &suspects).await) {
+            match reading {
+                Reading::Present(target) if !target.slots.is_empty() => {
+                    found.insert(id.clone(), target.slots);
+                    kept.insert(id.clone());
+                }
+                Reading::Failed(_) => {
+                    kept.insert(id.clone());
+                    is_complete = false;
+                }
+                _ => _ = found.remove(id),
+            }
+        }
+        targets.keep_only(&kept);
+        suspects = Vec::from_iter(kept);
+        let is_searching = published.borrow().is_searching && !is_complete;
+        published.send_replace(Undeclared { is_searching, found });
+        sleep(if is_searching { FIRST_RETRY * 2 } else { RECHECK }).await;
+    }
+}
+
+/// Lists only metadata, since the CRDs of a cluster can come to hundreds of megabytes.
+async fn search(client: &Client, declared: &BTreeSet<TargetId>) -> kube::Result<Vec<TargetId>> {
+    let mut suspects = Vec::new();
+    for kind in TargetKind::all() {
+        let all = Api::<DynamicObject>::all_with(client.clone(), &api::target_resource(kind));
+        let mut params = ListParams::default().limit(PAGE);
+        loop {
+            let page = api::within(PAGE_TIMEOUT, all.list_metadata(&params)).await?;
+            let listed = page.items.into_iter().map(|object| object.metadata);
+            let names = listed.filter(may_call_a_webhook).filter_map(|metadata| metadata.name);
+            suspects.extend(names.map(|name| TargetId { kind, name }));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    suspects.retain(|id| !declared.contains(id));
+    Ok(suspects)
+}
+
+fn may_call_a_webhook(metadata: &ObjectMeta) -> bool {
+    let owners = metadata.managed_fields.as_deref().unwrap_or_default();
+    owners.is_empty() || json!(owners).to_string().contains("\"f:clientConfig\"")
+}
