@@ -19,6 +19,10 @@ pub struct Report {
     pub ready: bool,
     /// The calls that it has handlers for.
     pub knows: CallSet,
+    /// The calls that its targets register. A release with fewer targets would not see them all.
+    pub registered: CallSet,
+    /// Those of them that it has seen fail.
+    pub gaps: CallSet,
     /// Whether `knows` leaves out the calls that it has seen fail. In the first release it did not.
     pub checked: bool,
     /// Chosen at random at its start, so that it knows itself under any name.

@@ -8,7 +8,6 @@ use std::time::Duration;
 use evenkeel_core::install::container::{HEALTH_LISTEN, LISTEN};
 use evenkeel_core::registration::TargetId;
 use evenkeel_core::spec::Spec;
-use evenkeel_core::trust::Undeclared;
 use kube::Client;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -33,6 +32,7 @@ use crate::tls::Presented;
 use crate::trust::keeper::{Channels, Keeper};
 use crate::trust::targets::Targets;
 use crate::trust::undeclared;
+use crate::trust::undeclared::Findings;
 use crate::{api, tls};
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
@@ -134,7 +134,7 @@ impl Replica {
         let peers = census_taker.spawn(&mut tasks);
         let known = Targets::new(&namespace, spec.services(), capabilities.clone());
         let is_searching = spec.may_lack_targets();
-        let (found, undeclared) = watch::channel(Undeclared { is_searching, ..Default::default() });
+        let (found, undeclared) = watch::channel(Findings { is_searching, ..Default::default() });
         if is_searching {
             tasks.spawn(undeclared::follow(
                 client.clone(),

@@ -40,6 +40,9 @@ pub struct Variant {
     /// Inject the outside issuer's CA.
     #[arg(long)]
     inject: bool,
+    /// Leave out the only validating webhook, and with it the configuration.
+    #[arg(long)]
+    no_validation: bool,
     /// Leave out the CRD guard.
     #[arg(long)]
     no_guard: bool,
@@ -68,8 +71,10 @@ impl Variant {
         let mut webhooks = Webhooks::new("widget-operator")
             .certificates(if self.inject { certificates.inject_bundles() } else { certificates })
             .convert(conversion)
-            .mutate(defaults, set_defaults)
-            .validate(checks, check_replicas);
+            .mutate(defaults, set_defaults);
+        if !self.no_validation {
+            webhooks = webhooks.validate(checks, check_replicas);
+        }
         if self.next_release {
             webhooks = webhooks.validate(NEXT_WEBHOOK, next_release::check_color);
         }

@@ -11,7 +11,7 @@ use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_testkit::{Pod, Template, until};
 use serde_json::json;
 
-use crate::{add_endpoint, assert_lossless, event_from, installed};
+use crate::{add_endpoint, assert_lossless, event_from, installed, serving};
 
 const CHECKS: &str = "/readyz?verbose";
 const ALL: [&str; 3] =
@@ -69,6 +69,19 @@ async fn a_rollback_past_a_webhook_or_a_stored_version_stalls_until_those_are_re
         pod.ready().await
     };
     assert_lossless(during(&[&stage], steady(), rollback).await);
+}
+
+#[tokio::test]
+async fn a_rollback_past_the_first_webhook_of_a_kind_stalls_until_its_configuration_goes() {
+    let stage = serving().await;
+    let pod = start(&stage, &stage.variant(&["--no-validation"])).await;
+    let held = async {
+        assert_held(&stage, &pod, "the path /validate/validate.widgets.example.com").await;
+        Ok(())
+    };
+    assert_lossless(during(&[&stage], steady(), held).await);
+    stage.send("DELETE", VALIDATING, &json!({})).await.unwrap();
+    pod.ready().await.unwrap();
 }
 
 #[tokio::test]

@@ -24,8 +24,8 @@ pub(super) struct Undo<'a> {
     kubectl_flags: &'a [String],
     entries: Vec<Entry>,
     journal: &'a Journal,
-    /// Whether a step could not be taken.
-    has_failed: bool,
+    /// Those whose step could not be taken, which stay in the journal.
+    failed: Vec<Entry>,
 }
 
 /// A patch of one object. A JSON patch fills a field, if that is still empty.
@@ -44,7 +44,7 @@ struct Entry {
 
 impl<'a> Undo<'a> {
     pub fn new(subject: &'a Subject, kubectl_flags: &'a [String], journal: &'a Journal) -> Self {
-        Self { subject, kubectl_flags, entries: Vec::new(), journal, has_failed: false }
+        Self { subject, kubectl_flags, entries: Vec::new(), journal, failed: Vec::new() }
     }
 
     /// Takes on what a drill that was killed has left, and returns the commands that put it back.
@@ -93,12 +93,12 @@ impl<'a> Undo<'a> {
 
     /// A step that cannot be taken is printed as a command, and fails this call and all later ones.
     pub async fn take_back_last(&mut self) -> Result<()> {
-        if let Some(Entry { step, .. }) = self.entries.last() {
+        if let Some(entry @ Entry { step, .. }) = self.entries.last() {
             let reference = step.address.reference();
             if let Err(error) = self.apply(step).await {
                 output::aside(format!("cannot restore {reference}: {error}. Run:"));
                 output::aside_whole(self.command(step));
-                self.has_failed = true;
+                self.failed.insert(0, entry.clone());
             }
             if let Err(error) = self.disown(&step.address).await {
                 output::aside(format!(
@@ -111,7 +111,7 @@ impl<'a> Undo<'a> {
             self.record();
         }
         ensure!(
-            !self.has_failed,
+            self.failed.is_empty(),
             "the drill could not put everything back: run the commands above"
         );
         Ok(())
@@ -126,7 +126,7 @@ impl<'a> Undo<'a> {
 
     /// A read-only home is no reason to refuse a drill, since each step is printed too.
     fn record(&self) {
-        if let Err(error) = self.journal.write(&self.entries) {
+        if let Err(error) = self.journal.write(&[&self.entries[..], &self.failed].concat()) {
             output::aside(format!("{error:#}: if this drill is killed, undo it by hand"));
         }
     }

@@ -20,6 +20,8 @@ pub(super) enum Effect<'a> {
     Fail(String),
     /// Holds it back while a peer meets the need.
     Hold(String, Need<'a>),
+    /// Passes, once the peers have had their chance to say otherwise.
+    AskPeers,
     /// Is only reported.
     Note(String),
 }
@@ -86,7 +88,9 @@ fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<
         return Effect::Fail("the application has yet to be sent a review".into());
     }
     if gaps.is_empty() {
-        return Effect::Pass;
+        // A release from before the first webhook of a kind does not watch its configuration.
+        let may_lack_some = !was_ready && facts.registered.served.is_some();
+        return if may_lack_some { Effect::AskPeers } else { Effect::Pass };
     }
     let named = gaps.iter().take(NAMED_GAPS).map(|(call, gap)| format!("{call} ({})", gap.cause));
     let more = gaps.len().saturating_sub(NAMED_GAPS);

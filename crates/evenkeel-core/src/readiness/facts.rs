@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::canary::Canary;
-use crate::peers::Census;
+use crate::peers::{Answer, Census};
 use crate::registration::{CallId, CallSet, Registered};
 use crate::trust::Status;
 
@@ -65,18 +65,38 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    /// The registered calls that this replica cannot answer at `uptime`.
-    pub(super) fn gaps(&self, uptime: Duration) -> Gaps {
+    /// The registered calls that this replica cannot answer at `uptime`, among ours and those that
+    /// the peers see `elsewhere`.
+    pub(super) fn gaps(&self, elsewhere: &CallSet, uptime: Duration) -> Gaps {
         let gap = |cause: &str, hangs| Gap { cause: cause.into(), hangs, canary: None };
         let mut gaps = self.conditions.gaps.clone();
-        for call in self.registered.unserved.iter() {
-            gaps.insert(call, gap("this release has no handler for it", false));
-        }
         for (path, _) in self.hanging.iter().filter(|(_, until)| uptime < **until) {
             gaps.insert(CallId::Path(path.clone()), gap("its calls time out", true));
         }
         gaps.retain(|call, _| self.registered.calls.contains(call));
+        if let Some(served) = &self.registered.served {
+            let calls = self.registered.calls.iter().chain(elsewhere.iter());
+            for call in calls.filter(|call| !served.contains(call)) {
+                gaps.insert(call, gap("this release has no handler for it", false));
+            }
+        }
         gaps
+    }
+
+    /// The calls that the peers see registered. While one is silent, what was seen `earlier` stands.
+    pub(super) fn registered_elsewhere(&self, earlier: &CallSet) -> CallSet {
+        let Some(Ok(peers)) = self.census.map(|census| &census.peers) else {
+            return earlier.clone();
+        };
+        let mut calls = Vec::new();
+        for peer in peers.iter().filter(|peer| peer.serving) {
+            match &peer.answer {
+                Answer::Replica(_, report) => calls.extend(report.registered.iter()),
+                Answer::Silent(_) => calls.extend(earlier.iter()),
+                Answer::Stranger(_) => {}
+            }
+        }
+        CallSet::from_iter(calls)
     }
 
     /// The registered calls that an application has yet to be tried with.

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use self::checks::{CALLS, Effect, Judged, judge_each};
 pub use self::facts::{ApplicationHealth, Conditions, Facts, Gap, Gaps, Hanging};
-use self::reliance::{Holder, Reliance, relief};
+use self::reliance::{Holder, Need, Reliance, relief};
 use crate::peers::Census;
 use crate::registration::CallSet;
 
@@ -54,8 +54,10 @@ pub struct Verdict {
     /// Whether it is not Ready because a peer is better: its rollout has stalled, or it has stepped
     /// back.
     pub yields: bool,
-    /// The registered calls that it is not known to answer.
-    pub lacks: CallSet,
+    /// The registered calls that it cannot answer.
+    pub gaps: CallSet,
+    /// Those that its application has yet to be tried with.
+    pub untried: CallSet,
 }
 
 /// Judges readiness. Once Ready, a replica stays so: whatever fails one replica after that, such
@@ -66,19 +68,25 @@ pub struct Readiness {
     ready: bool,
     /// By the name of the check.
     reliance: BTreeMap<String, Reliance>,
-    /// What the last verdict lacked, and since when.
-    lacks: CallSet,
-    lacks_since: Duration,
+    /// What the peers see registered, until this replica is Ready.
+    elsewhere: CallSet,
+    /// The gaps of the last verdict, and since when they have stood.
+    gaps: CallSet,
+    gaps_since: Duration,
     has_stepped_back: bool,
 }
 
 impl Readiness {
     /// The verdict at `uptime`. Publish it before the next census begins.
     pub fn judge(&mut self, facts: Facts<'_>, uptime: Duration) -> Verdict {
-        let gaps = facts.gaps(uptime);
-        let lacks = CallSet::from_iter(gaps.keys().cloned().chain(facts.untried().iter()));
-        if lacks != self.lacks {
-            (self.lacks, self.lacks_since) = (lacks.clone(), uptime);
+        self.elsewhere = match self.ready {
+            true => CallSet::default(),
+            false => facts.registered_elsewhere(&self.elsewhere),
+        };
+        let gaps = facts.gaps(&self.elsewhere, uptime);
+        let calls = CallSet::from_iter(gaps.keys().cloned());
+        if calls != self.gaps {
+            (self.gaps, self.gaps_since) = (calls, uptime);
         }
         let judged = judge_each(facts, &gaps, self.ready);
         let down = judged.iter().any(|it| matches!(it.effect, Effect::Down(_)));
@@ -98,7 +106,8 @@ impl Readiness {
             wants_census: hangs || !holders.is_empty(),
             yields: holders.values().any(|holder| holder.is_better),
             checks: judged.into_iter().map(|it| self.check(it, &holders)).collect(),
-            lacks,
+            gaps: self.gaps.clone(),
+            untried: facts.untried(),
         }
     }
 
@@ -110,9 +119,16 @@ impl Readiness {
     ) -> BTreeMap<String, Holder> {
         let mut holders = BTreeMap::new();
         for Judged { name, effect } in judged {
-            let Effect::Hold(_, need) = effect else { continue };
+            let need = match effect {
+                Effect::Hold(_, need) => *need,
+                Effect::AskPeers => Need::Reports,
+                _ => continue,
+            };
+            // What the peers said before we found a gap may be from before it was registered.
+            let is_about_gaps = matches!(need, Need::OneOf(_));
+            let census = census.filter(|census| !is_about_gaps || census.begun > self.gaps_since);
             let holder =
-                self.reliance.entry(name.clone()).or_default().holder(census, *need, uptime);
+                self.reliance.entry(name.clone()).or_default().holder(census, need, uptime);
             holders.extend(holder.map(|holder| (name.clone(), holder)));
         }
         holders
@@ -121,9 +137,13 @@ impl Readiness {
     /// A replica tells of its own fault before it looks at its peers. So of two that meet a fault
     /// at once, at least one sees the other's, and stays.
     fn relief(&self, facts: Facts<'_>, gaps: &Gaps) -> Option<Holder> {
-        let census = facts.census.filter(|it| self.has_stepped_back || it.begun > self.lacks_since);
-        let peer = relief(census?, gaps, &facts.registered.calls.without(&self.lacks))?;
-        Some(Holder { says: format!("replica {} serves meanwhile", peer.name), is_better: true })
+        let census = facts.census.filter(|it| self.has_stepped_back || it.begun > self.gaps_since);
+        let peer = relief(
+            census?,
+            gaps,
+            &facts.registered.calls.without(&self.gaps).without(&facts.untried()),
+        )?;
+        Some(Holder::peer(&peer.name, true))
     }
 
     fn check(
@@ -132,7 +152,11 @@ impl Readiness {
         holders: &BTreeMap<String, Holder>,
     ) -> Check {
         let (state, detail) = match (effect, holders.get(&name)) {
-            (Effect::Pass, _) => (State::Passing, String::new()),
+            (Effect::AskPeers, Some(holder)) => (
+                State::Blocking,
+                format!("not every peer has said what is registered; {}", holder.says),
+            ),
+            (Effect::Pass | Effect::AskPeers, _) => (State::Passing, String::new()),
             (Effect::Down(why), _) => (State::Blocking, why),
             (Effect::Note(why), _) => (State::Waived, why),
             (Effect::Hold(why, _), Some(holder)) => {

@@ -1,6 +1,6 @@
 //! Whether a replica can afford to stay out of the Service, because a peer is in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::facts::{Gap, Gaps};
@@ -19,6 +19,8 @@ const UNKNOWN_PEER_COUNTS: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy)]
 pub(super) enum Need<'a> {
     Any,
+    /// Nothing will do, but each is given time to report.
+    Reports,
     AllOf(&'a CallSet),
     OneOf(&'a Gaps),
     TrustedBy(&'a [Slot]),
@@ -38,6 +40,15 @@ pub(super) struct Reliance {
     terminating_since: BTreeMap<String, Duration>,
     /// Since when the peers could not even be listed.
     unlisted_since: Option<Duration>,
+    /// The peers that have shown that they are better. Only evidence takes one off this list, since a
+    /// rollout can stall for days, and an API server will restart in that time.
+    better: BTreeSet<String>,
+}
+
+impl Holder {
+    pub fn peer(name: &str, is_better: bool) -> Self {
+        Self { says: format!("replica {name} serves meanwhile"), is_better }
+    }
 }
 
 impl Reliance {
@@ -51,6 +62,9 @@ impl Reliance {
         let peers = match census.map(|census| &census.peers) {
             Some(Ok(peers)) => peers,
             unknown => {
+                if let Some(name) = self.better.first() {
+                    return Some(Holder::peer(name, true));
+                }
                 let since = *self.unlisted_since.get_or_insert(now);
                 let cause = unknown.and_then(|listed| listed.as_ref().err());
                 let says =
@@ -62,10 +76,14 @@ impl Reliance {
         self.unlisted_since = None;
         // Every peer is looked at, so that the doubts about them run at the same time.
         let able = Vec::from_iter(peers.iter().filter(|peer| self.counts_on(peer, need, now)));
-        let is_better = |peer: &&&Peer| need.is_a_defect() && need.is_met_by(peer) == Some(true);
-        let better = able.iter().find(is_better);
-        let says = format!("replica {} serves meanwhile", better.or(able.first())?.name);
-        Some(Holder { says, is_better: better.is_some() })
+        let is_better = |peer: &&&Peer| {
+            need.is_a_defect() && need.is_met_by(peer).unwrap_or(self.better.contains(&peer.name))
+        };
+        self.better = able.iter().filter(is_better).map(|peer| peer.name.clone()).collect();
+        match self.better.first() {
+            Some(name) => Some(Holder::peer(name, true)),
+            None => Some(Holder::peer(&able.first()?.name, false)),
+        }
     }
 
     fn counts_on(&mut self, peer: &Peer, need: Need<'_>, now: Duration) -> bool {
@@ -77,7 +95,10 @@ impl Reliance {
                 self.unknown_since.remove(&peer.name);
                 able
             }
-            None => doubted_for(&mut self.unknown_since, peer, now) < UNKNOWN_PEER_COUNTS,
+            None => {
+                self.better.contains(&peer.name)
+                    || doubted_for(&mut self.unknown_since, peer, now) < UNKNOWN_PEER_COUNTS
+            }
         };
         // A good pod that is evicted from a stalled rollout needs time to come back.
         able && (!peer.terminating
@@ -96,6 +117,7 @@ impl Need<'_> {
     fn is_met_by(self, peer: &Peer) -> Option<bool> {
         match (self, &peer.answer) {
             (_, Answer::Silent(_)) | (Self::Any | Self::AllOf(_), Answer::Stranger(_)) => None,
+            (Self::Reports, _) => Some(false),
             (_, Answer::Replica(_, report)) if !report.ready => Some(false),
             (Self::Any, _) => Some(true),
             (Self::AllOf(calls), Answer::Replica(_, report)) => Some(report.knows.covers(calls)),
@@ -114,8 +136,11 @@ impl Need<'_> {
 
 fn answers(peer: &Peer, call: &CallId, gap: &Gap) -> Option<bool> {
     match &peer.answer {
-        Answer::Replica(_, report) if report.checked || gap.canary.is_none() => {
-            Some(report.knows.contains(call))
+        Answer::Replica(_, report) if gap.canary.is_none() => Some(report.knows.contains(call)),
+        // It may not have heard of the call yet, or still be trying it.
+        Answer::Replica(_, report) if report.checked => {
+            let knows = report.knows.contains(call);
+            (knows || report.gaps.contains(call)).then_some(knows)
         }
         _ if gap.canary.is_some() => peer.canaries.get(call).copied(),
         // The registration was written for the tool that we are replacing.

@@ -13,8 +13,8 @@ use crate::text::one_line;
 pub struct Registered {
     /// The calls that the API server may make. An entry with no rules gets none.
     pub calls: CallSet,
-    /// Those of them that the backend says it cannot answer.
-    pub unserved: CallSet,
+    /// The calls that the backend can answer, unless it takes any.
+    pub served: Option<CallSet>,
     /// The entries that can be sent a made-up review.
     pub harmless: Vec<Harmless>,
     /// Where those differ from what the backend can answer.
@@ -105,9 +105,7 @@ impl Registered {
             }
         }
         this.harmless.retain(|entry| !has_side_effects.contains(&&entry.path));
-        if !capabilities.takes_any_path {
-            this.unserved = this.calls.without(&known);
-        }
+        this.served = (!capabilities.takes_any_path).then_some(known);
         for served @ Served { name, path, needs_rules, .. } in &capabilities.webhooks {
             if *needs_rules && is_ruled_out(targets, served) {
                 this.mismatches.push(format!("no rule sends anything to {name} at {path}"));

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::keyring::Held;
+use super::keyring::{Held, Origin};
 use super::policy::{Authority, Policy};
 use super::record::Record;
+use super::rollback::Timeline;
 use crate::peers::{Answer, Census};
 use crate::pki;
 use crate::pki::{BACKDATE, Bundle, Certificate, Fingerprint};
@@ -15,6 +16,7 @@ pub(super) struct BundleRules<'a> {
     pub policy: &'a Policy,
     /// The record, if it was read in this pass. A remembered one may list a root since revoked.
     pub record: Option<&'a Record>,
+    pub timeline: &'a Timeline<'a>,
     pub served: &'a Held,
     /// The newest chain of another tool.
     pub outside: Option<&'a Held>,
@@ -112,7 +114,7 @@ impl BundleRules<'_> {
         {
             roots.extend(record.trusted_roots());
         }
-        let served = Some(self.served).filter(|_| urgent);
+        let served = Some(self.served).filter(|_| urgent && !self.serves_a_dropped_root());
         let outside = self.outside.filter(|_| urgent || self.follows_issuer());
         for held in served.into_iter().chain(outside) {
             let trusted_by = |roots| held.is_trusted_by(roots, &slot.host, self.now);
@@ -122,6 +124,12 @@ impl BundleRules<'_> {
         }
         roots.retain(|root| root.not_after() >= self.now);
         roots
+    }
+
+    /// As a replica can that read a restored backup before it read the targets.
+    fn serves_a_dropped_root(&self) -> bool {
+        matches!(self.served.origin, Origin::Own(_))
+            && self.served.anchors.iter().any(|root| self.timeline.has_dropped(root))
     }
 
     /// Whether `root` is one of ours that the record no longer wants. The record lists what is

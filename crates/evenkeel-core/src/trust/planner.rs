@@ -72,7 +72,7 @@ impl Planner {
         let failure = renewed.and(written).err();
         (plan.warnings).extend(failure.map(|error| Reason::Failed(error.to_string())));
         self.choose_chain(observed, now, &mut plan);
-        self.plan_bundles(observed, record, now, &mut plan);
+        self.plan_bundles(observed, record, &timeline, now, &mut plan);
         self.schedule(now, &mut plan);
         plan
     }
@@ -177,6 +177,7 @@ impl Planner {
         &mut self,
         observed: &Observed,
         record: Option<&Record>,
+        timeline: &Timeline<'_>,
         now: Now,
         plan: &mut Plan,
     ) {
@@ -189,6 +190,7 @@ impl Planner {
         let rules = BundleRules {
             policy: &self.policy,
             record,
+            timeline,
             served,
             outside: self.keyring.outside.first(),
             census: observed.census.as_ref().filter(is_recent),

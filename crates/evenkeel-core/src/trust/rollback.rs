@@ -43,6 +43,12 @@ impl<'a> Timeline<'a> {
         remembered.is_some_and(was_left) || self.dated(remembered).any(is_later)
     }
 
+    /// Whether the bundles have let go of `root` for a later one.
+    pub fn has_dropped(&self, root: &Certificate) -> bool {
+        !self.in_bundles.contains(&root)
+            && self.dated(None).any(|other| other.not_before() > root.not_before())
+    }
+
     /// The time to make a root at, so that it is later than these records' and the bundles'.
     pub fn next_date<'r>(&'r self, records: impl IntoIterator<Item = &'r Record>) -> Timestamp {
         let step = BACKDATE + Duration::from_secs(1);

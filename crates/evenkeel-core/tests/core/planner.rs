@@ -203,6 +203,22 @@ fn a_deleted_secret_revokes_and_an_emptied_or_rolled_back_one_is_restored() {
 }
 
 #[test]
+fn a_backup_that_is_read_before_the_targets_does_not_get_back_into_them() {
+    let mut bench = Bench::installed();
+    let (backup, revoked) = (bench.secret().record.clone(), bench.root());
+    bench.observed.secret = Reading::Absent;
+    bench.run(60 * SECOND);
+    bench.secret().record = backup;
+    bench.planner = Planner::new(policy());
+    let targets = bench.observed.targets.clone();
+    bench.observed.targets.values_mut().for_each(|it| *it = Reading::Failed("timeout".into()));
+    assert_eq!(bench.plan().status.root, Some(revoked.clone()));
+    bench.observed.targets = targets;
+    assert_eq!(bench.run(SECOND), ["RootRevoked", "BundleRepaired"]);
+    assert!(!bench.bundle().contains(&revoked));
+}
+
+#[test]
 fn an_uninstall_does_not_bring_the_secret_back() {
     let mut draining = Bench::installed();
     (draining.observed.secret, draining.observed.draining) = (Reading::Absent, true);

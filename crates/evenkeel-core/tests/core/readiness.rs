@@ -188,9 +188,22 @@ fn a_release_that_lacks_a_call_is_held_for_as_long_as_a_peer_answers_it() {
     assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v2"])), None);
     assert_eq!(with_peer(|peer| peer.terminating = true), None);
     assert_eq!(with_peer(|peer| peer.answer = Answer::Stranger(Vec::new())), None);
-    assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v1"])), Some(0));
-    assert_eq!(with_peer(|peer| peer.serving = false), Some(0));
-    assert_eq!(with_peer(|peer| peer.answer = Answer::Silent("timed out".into())), Some(10));
+    // The census of second 0 may be from before the call was registered.
+    assert_eq!(with_peer(|peer| peer.answer = reporting(true, &["v1"])), Some(1));
+    assert_eq!(with_peer(|peer| peer.serving = false), Some(1));
+    assert_eq!(with_peer(|peer| peer.answer = Answer::Silent("timed out".into())), Some(11));
+}
+
+#[test]
+fn a_stalled_release_stays_so_through_an_outage_and_a_silence_of_any_length() {
+    let mut case = lacking_v2(None);
+    assert!(!case.at(0).ready && case.at(1).yields);
+    case.can_list = false;
+    assert!((2..100).all(|second| !case.at(second).ready));
+    (case.can_list, case.peers[0].answer) = (true, Answer::Silent("timed out".into()));
+    assert!((100..200).all(|second| !case.at(second).ready));
+    case.peers[0].serving = false;
+    assert!(case.at(200).ready);
 }
 
 #[test]
@@ -204,7 +217,7 @@ fn a_peer_that_has_not_checked_itself_is_judged_by_the_same_canary() {
     };
     let first_release = Report { ready: true, knows: knowing(&["v1", "v2"]), ..Report::default() };
     for answer in [Answer::Stranger(Vec::new()), Answer::Replica(Vec::new(), first_release)] {
-        for (answers, ready_at) in [(Some(true), None), (Some(false), Some(0)), (None, Some(10))] {
+        for (answers, ready_at) in [(Some(true), None), (Some(false), Some(1)), (None, Some(11))] {
             let mut case = lacking_v2(Some(Canary::of_path(&entry, &Default::default())));
             case.peers[0].answer = answer.clone();
             case.peers[0].canaries.extend(answers.map(|it| (CallId::Version("v2".into()), it)));

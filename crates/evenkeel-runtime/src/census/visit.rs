@@ -43,7 +43,8 @@ pub(super) async fn ask(address: SocketAddr, tls: &TlsConnector) -> Result<Answe
     }
 }
 
-/// Whether the peer answers `canary`.
+/// Whether the peer answers `canary`. It may drop the call for dislike of the object, and a replica
+/// then gives the retry reply.
 pub(super) async fn try_with(
     address: SocketAddr,
     tls: &TlsConnector,
@@ -51,8 +52,12 @@ pub(super) async fn try_with(
 ) -> Result<bool, Failure> {
     let request = Request::post(&canary.path).header(CONTENT_TYPE, "application/json");
     let request = request.body(canary.review.to_string().into())?;
-    let reply = visit(address, tls, request).await?.reply;
-    Ok(canary.flaw_in(reply.status().as_u16(), reply.body()).is_none())
+    let reply = match visit(address, tls, request).await {
+        Err(error) if error.is::<hyper::Error>() => return Ok(true),
+        visited => visited?.reply,
+    };
+    Ok(reply.headers().contains_key(RETRY_AFTER)
+        || canary.flaw_in(reply.status().as_u16(), reply.body()).is_none())
 }
 
 async fn visit(

@@ -16,10 +16,11 @@ use crate::view::TrustView;
 /// A census older than this says nothing about who can serve now.
 const CENSUS_LIFE: Duration = Duration::from_secs(5);
 
-/// A start that takes longer than this is worth an Event. A stalled rollout can last for days, so
-/// the peers are also asked less often from then on.
+/// A start that takes longer than this is worth an Event. A stalled rollout can last for days, and so
+/// can a hang that all share, so the peers are also asked less often from then on.
 const LONG_WAIT: Duration = Duration::from_secs(30);
-const SLOW_POLL: Duration = Duration::from_secs(2);
+const POLL_WHILE_OUT: Duration = Duration::from_secs(2);
+const POLL_WHILE_READY: Duration = Duration::from_secs(15);
 
 /// The task, and what it hears from the others.
 pub struct Judge {
@@ -35,6 +36,7 @@ impl Judge {
     /// Never ends.
     pub async fn run(mut self, published: watch::Sender<Verdict>) {
         let (mut readiness, mut asked) = (Readiness::default(), None);
+        let mut waiting_since = self.started;
         loop {
             let verdict = self.judge(&mut readiness);
             let before = published.send_replace(verdict.clone());
@@ -43,7 +45,14 @@ impl Judge {
             if verdict.yields || is_overdue {
                 self.reporter.record(&why_not_ready(&verdict), Timestamp::now());
             }
-            let pause = if is_overdue || !verdict.wants_census { SLOW_POLL } else { POLL };
+            if !before.wants_census || before.gaps != verdict.gaps {
+                waiting_since = Instant::now();
+            }
+            let pause = match (waiting_since.elapsed() < LONG_WAIT, verdict.ready) {
+                (true, _) => POLL,
+                (false, false) => POLL_WHILE_OUT,
+                (false, true) => POLL_WHILE_READY,
+            };
             if verdict.wants_census && asked.is_none_or(|at: Instant| at.elapsed() >= pause) {
                 asked = Some(Instant::now());
                 self.ask_peers(&verdict);

@@ -69,7 +69,7 @@ impl Probes {
     }
 
     pub fn report(&self) -> Reply {
-        let Verdict { ready, lacks, .. } = self.verdict.borrow().clone();
+        let Verdict { ready, gaps, untried, .. } = self.verdict.borrow().clone();
         let trust = self.trust.borrow();
         let root = trust.status.root.as_ref().map(|root| root.id().to_string());
         let knows = match self.capabilities.takes_any_path {
@@ -79,7 +79,9 @@ impl Probes {
         let report = serde_json::json!(Report {
             root,
             ready,
-            knows: knows.without(&lacks),
+            knows: knows.without(&gaps).without(&untried),
+            registered: trust.registered.calls.clone(),
+            gaps,
             checked: true,
             instance: Some(self.instance.clone()),
             follows_issuer: self.follows_issuer,

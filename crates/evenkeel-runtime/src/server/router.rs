@@ -140,7 +140,7 @@ impl Router {
     /// Failing the probe does not stop the calls on pooled connections.
     fn has_stepped_back_from(&self, path: &str) -> bool {
         let verdict = self.probes.verdict.borrow();
-        verdict.was_ready && verdict.yields && verdict.lacks.paths.contains(path)
+        verdict.was_ready && verdict.yields && verdict.gaps.paths.contains(path)
     }
 
     fn note_end(&self, path: String, lane: &Lane, timed_out: bool) {

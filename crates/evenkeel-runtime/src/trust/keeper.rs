@@ -8,7 +8,7 @@ use evenkeel_core::pki::{BACKDATE, Chain};
 use evenkeel_core::registration::{Registered, Registration, TargetId, service_host};
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
-    Action, Driver, Now, Plan, Policy, Reason, Status, Step, TargetTrust, Undeclared, Wait, Write,
+    Action, Driver, Now, Plan, Policy, Reason, Status, Step, TargetTrust, Wait, Write,
 };
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
@@ -20,6 +20,7 @@ use super::outside::Follower;
 use super::root_secret;
 use super::store::{Store, WriteError};
 use super::targets::Targets;
+use super::undeclared::Findings;
 use super::watches::Watches;
 use crate::api::Address;
 use crate::census::Peers;
@@ -39,7 +40,7 @@ const FOLDER_POLL: Duration = Duration::from_secs(1);
 /// What the keeper hears from the other tasks, and where it tells them.
 pub struct Channels {
     pub targets: watch::Receiver<BTreeSet<TargetId>>,
-    pub undeclared: watch::Receiver<Undeclared>,
+    pub undeclared: watch::Receiver<Findings>,
     pub peers: Peers,
     pub drain: DrainProgress,
     pub presented: Arc<Presented>,
@@ -126,7 +127,11 @@ impl Keeper {
                 _ => self.driver.wake(),
             }
         }
-        self.driver.set_undeclared(&self.channels.undeclared.borrow_and_update());
+        let findings = self.channels.undeclared.borrow_and_update();
+        self.driver.set_undeclared(&findings.for_planner());
+        if findings.has_changed() {
+            self.driver.wake();
+        }
         let census = self.channels.peers.census.borrow_and_update();
         if let Some(census) = census.as_ref().filter(|_| census.has_changed()) {
             self.driver.set_census(census.clone());
@@ -188,7 +193,8 @@ impl Keeper {
             *trust != TargetTrust::Elsewhere || !self.targets.capabilities.needs_no_entry(id)
         });
         self.report_lost_targets(&status);
-        let registered = Arc::new(self.targets.registered());
+        let registered =
+            Arc::new(self.targets.registered(&self.channels.undeclared.borrow().registrations));
         (self.channels.registered)
             .send_if_modified(|old| std::mem::replace(old, registered.clone()) != *old);
         let view = TrustView { status, problems: Vec::from_iter(problems), registered };

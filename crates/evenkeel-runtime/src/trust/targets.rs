@@ -63,8 +63,15 @@ impl Targets {
         self.known.retain(|id, _| targets.contains(id));
     }
 
-    pub(super) fn registered(&self) -> Registered {
-        Registered::new(&self.known, &self.capabilities)
+    pub(super) fn known(&self) -> &BTreeMap<TargetId, Registration> {
+        &self.known
+    }
+
+    /// What these and the `undeclared` ones register.
+    pub(super) fn registered(&self, undeclared: &BTreeMap<TargetId, Registration>) -> Registered {
+        let mut all = undeclared.clone();
+        all.extend(self.known.clone());
+        Registered::new(&all, &self.capabilities)
     }
 
     /// Takes in the revision that a watch saw, if any, and says whether that is news.

@@ -3,11 +3,11 @@
 //! A Helm post-renderer never sees `crds/`, so a replica may not be told of a CRD that needs it.
 //! These are only read. They decide which chain is served, and are named until they are declared.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use evenkeel_core::backoff::{doubled, jittered};
-use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::registration::{Registration, TargetId, TargetKind};
 use evenkeel_core::trust::{Reading, Undeclared};
 use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client};
@@ -26,12 +26,26 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// How often those that were found are read again, and a search that keeps failing is repeated.
 const RECHECK: Duration = Duration::from_secs(30);
 
+/// What the search has come to.
+#[derive(Clone, Default)]
+pub struct Findings {
+    pub is_searching: bool,
+    pub registrations: BTreeMap<TargetId, Registration>,
+}
+
+impl Findings {
+    pub(super) fn for_planner(&self) -> Undeclared {
+        let slots = self.registrations.iter().map(|(id, it)| (id.clone(), it.target.slots.clone()));
+        Undeclared { is_searching: self.is_searching, found: slots.collect() }
+    }
+}
+
 /// Searches once, and follows what it found. Never ends.
 pub async fn follow(
     client: Client,
     declared: BTreeSet<TargetId>,
     mut targets: Targets,
-    published: watch::Sender<Undeclared>,
+    published: watch::Sender<Findings>,
 ) {
     let (store, mut failures) = (Store::new(client.clone()), 0_u32);
     let mut suspects = loop {
@@ -40,7 +54,7 @@ pub async fn follow(
             // The RBAC of an earlier release does not allow it.
             Err(error) if api::is_refusal(&error) => {
                 tracing::warn!("cannot look for undeclared targets: {}", api::describe(&error));
-                published.send_replace(Undeclared::default());
+                published.send_replace(Findings::default());
             }
             Err(error) => tracing::info!(
                 "the search for undeclared targets failed: {}",
@@ -51,25 +65,23 @@ pub async fn follow(
         sleep(jittered(doubled(FIRST_RETRY, failures, RECHECK * 20), fastrand::f64())).await;
     };
     loop {
-        let mut found = published.borrow().found.clone();
         let (mut kept, mut is_complete) = (BTreeSet::new(), true);
         for (id, reading) in suspects.iter().zip(targets.read(&store, &suspects).await) {
             match reading {
                 Reading::Present(target) if !target.slots.is_empty() => {
-                    found.insert(id.clone(), target.slots);
                     kept.insert(id.clone());
                 }
                 Reading::Failed(_) => {
                     kept.insert(id.clone());
                     is_complete = false;
                 }
-                _ => _ = found.remove(id),
+                _ => {}
             }
         }
         targets.keep_only(&kept);
         suspects = Vec::from_iter(kept);
         let is_searching = published.borrow().is_searching && !is_complete;
-        published.send_replace(Undeclared { is_searching, found });
+        published.send_replace(Findings { is_searching, registrations: targets.known().clone() });
         sleep(if is_searching { FIRST_RETRY * 2 } else { RECHECK }).await;
     }
 }
