@@ -2,8 +2,10 @@
 
 use std::process::Stdio;
 
+use evenkeel_core::trust::secret;
+use evenkeel_core::trust::secret::ROTATE_ANNOTATION;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
-use evenkeel_e2e::stage::{MUTATING, NAMESPACE, VALIDATING};
+use evenkeel_e2e::stage::{MUTATING, NAMESPACE, SECRET, VALIDATING};
 use evenkeel_e2e::traffic::widget;
 use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::Node;
@@ -66,6 +68,21 @@ async fn kill_a_cold_start(node: &Node) {
     drill.start_kill().unwrap();
     let said = String::from_utf8(drill.wait_with_output().await.unwrap().stderr).unwrap();
     assert!(said.contains("to undo: kubectl patch") && said.contains(r#""replicas":2"#), "{said}");
+}
+
+/// No replica uses the root Secret, so the drill must take its request back and try another way.
+async fn rotate_beside_a_root_that_was_left_behind(node: &Node) {
+    let unused = secret::data(&node.get(SECRET).await.unwrap()).remove("ca.crt").unwrap();
+    let served = stage::bundles_in(&node.get(VALIDATING).await.unwrap()).unwrap().remove(0);
+    let both = served.to_pem() + &String::from_utf8(unused).unwrap();
+    for target in [MUTATING, VALIDATING] {
+        stage::set_bundles(node, target, &both, "test").await.unwrap();
+    }
+    let (_, report, said) = drill(node, &samples(), "--yes --scenario rotate").await;
+    let told = format!("{report:#}{said}");
+    assert!(told.contains(ROTATE_ANNOTATION) && told.contains("rotate it by hand"), "{told}");
+    let annotations = node.get(SECRET).await.unwrap()["metadata"]["annotations"].take();
+    assert!(annotations[ROTATE_ANNOTATION].is_null(), "{annotations}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -146,6 +163,8 @@ async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
     traffic::await_serving(&node).await.unwrap();
     let (code, report, said) = drill(&node, &samples(), "--yes --scenario rollout").await;
     assert!(code == 1 && causes(&report).contains("tls"), "{report:#}{said}");
+
+    rotate_beside_a_root_that_was_left_behind(&node).await;
 
     // Nothing repairs its bundles, so only the drill can have put them back.
     let bundles = async || stage::bundles_in(&node.get(VALIDATING).await.unwrap()).unwrap();

@@ -3,6 +3,7 @@
 
 mod diagnosis;
 mod drill;
+mod peers;
 mod released;
 mod routing;
 mod sidecar;
