@@ -37,3 +37,9 @@ fn the_soak_runs() {
 fn the_overload_runs() {
     assert_eq!(bench(&["overload", "--quick"]).lines().count(), 5);
 }
+
+#[test]
+#[ignore = "takes half a minute"]
+fn the_footprint_runs() {
+    assert_eq!(bench(&["footprint", "--crds=2", "--time=1s"]).lines().count(), 5);
+}

@@ -64,9 +64,9 @@ pub(crate) fn command(program: impl AsRef<Path>, flags: &str) -> Vec<OsString> {
 }
 
 /// As [`command`], for one of Kubernetes' programs. A test cluster is short of CPU and not of memory,
-/// so they collect their garbage less often.
+/// so they collect their garbage less often, up to a limit that only very large CRDs reach.
 pub(crate) async fn tool_command(tool: Tool, flags: &str) -> Result<Vec<OsString>> {
-    Ok([command("env", "GOGC=400"), command(tool.path().await?, flags)].concat())
+    Ok([command("env", "GOGC=400 GOMEMLIMIT=8GiB"), command(tool.path().await?, flags)].concat())
 }
 
 pub(crate) async fn etcd(clients: SocketAddr) -> Result<Vec<OsString>> {
