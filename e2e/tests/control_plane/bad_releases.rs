@@ -213,10 +213,14 @@ async fn a_release_whose_handlers_hang_stalls() {
     let [sound, hanging] = [Behaviour::Sound, Behaviour::Hanging].map(Application::plain);
     let (sound, hanging) = (sound.await.unwrap(), hanging.await.unwrap());
     stage.pods.start_ready(&sidecar(&stage, &sound), 1).await.unwrap();
-    let pod = start(&stage, &sidecar(&stage, &hanging)).await;
-    assert_held(&stage, &pod, "a review gets no reply in time").await;
-    hanging.behaviour.send_replace(Behaviour::Sound);
-    pod.ready().await.unwrap();
+    await_serving(&stage).await;
+    let release = async {
+        let pod = start(&stage, &sidecar(&stage, &hanging)).await;
+        assert_held(&stage, &pod, "a review gets no reply in time").await;
+        hanging.behaviour.send_replace(Behaviour::Sound);
+        pod.ready().await
+    };
+    assert_lossless(under_load(&stage, release).await);
 }
 
 #[tokio::test]
