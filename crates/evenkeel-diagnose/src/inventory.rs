@@ -105,14 +105,18 @@ impl Inventory {
             .pop()
     }
 
-    /// The EndpointSlices of a Service, but for those of its second IP family, which the API server
-    /// does not dial.
+    /// The EndpointSlices of a Service, but for those outside its primary IP family, which the API
+    /// server does not dial.
     pub fn slices_of(&self, service: &ServiceRef) -> Vec<&Object> {
         let object = self.all("Service", &service.namespace).find(|it| it.name() == service.name);
-        let second_family = object.and_then(|object| object.at("/spec/ipFamilies/1").as_str());
+        let other_family = match object.map(|object| object.text("/spec/ipFamilies/0")) {
+            Some("IPv4") => Some("IPv6"),
+            Some("IPv6") => Some("IPv4"),
+            _ => None,
+        };
         let ours = |slice: &&Object| {
             slice.at("/metadata/labels")["kubernetes.io/service-name"] == *service.name
-                && second_family != Some(slice.text("/addressType"))
+                && other_family != Some(slice.text("/addressType"))
         };
         self.all("EndpointSlice", &service.namespace).filter(ours).collect()
     }

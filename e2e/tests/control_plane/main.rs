@@ -21,6 +21,7 @@ mod restore;
 mod rotation;
 mod seam;
 mod sidecar;
+mod signals;
 mod testkit;
 mod upgrade;
 mod verdicts;

@@ -19,8 +19,11 @@ use tokio::sync::watch;
 const CONFIGURATIONS: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
+/// The name at whose path a [`Refuser`] panics.
+pub const PANICKING: &str = "panicking";
+
 /// Denies every call, and says at which path.
-struct Refuser;
+pub struct Refuser;
 
 impl Backend for Refuser {
     fn capabilities(&self) -> Capabilities {
@@ -33,6 +36,7 @@ impl Backend for Refuser {
 
     fn answer(&self, mut call: Call) -> BoxFuture<'_, Result<Reply, Unhandled>> {
         Box::pin(async move {
+            assert!(!call.head.uri.path().ends_with(PANICKING), "a fault in a backend");
             let (request, _) = Request::parse::<Value>(&call.take_text()?).unwrap();
             let denial = Denial::forbidden(format!("refused at {}", call.head.uri.path()));
             Ok(reply::review(request.reply(&Err(denial), &Default::default())))
@@ -41,7 +45,7 @@ impl Backend for Refuser {
 }
 
 /// A Service, a configuration and a label that are all called `name`.
-async fn register(cluster: &Cluster, name: &str, port: u16) {
+pub async fn register(cluster: &Cluster, name: &str, port: u16) {
     let spec = json!({"type": "ExternalName", "externalName": "localhost"});
     let service = json!({"metadata": {"name": name}, "spec": spec});
     cluster.send("POST", "/api/v1/namespaces/default/services", &service).await.unwrap();
@@ -59,12 +63,21 @@ async fn register(cluster: &Cluster, name: &str, port: u16) {
     cluster.send("POST", CONFIGURATIONS, &configuration).await.unwrap();
 }
 
-async fn await_refusal(cluster: &Cluster, name: &str) {
+pub fn target(name: &str) -> TargetId {
+    TargetId { kind: TargetKind::Validating, name: name.into() }
+}
+
+/// Makes a write that the webhook `name` must judge, and returns what came of it.
+pub async fn ask(cluster: &Cluster, name: &str) -> String {
     let object = json!({"metadata": {"name": "sample", "labels": {"via": name}}});
+    let configmaps = "/api/v1/namespaces/default/configmaps?dryRun=All";
+    format!("{:?}", cluster.send("POST", configmaps, &object).await)
+}
+
+pub async fn await_refusal(cluster: &Cluster, name: &str) {
     let refused = || async {
-        let answer =
-            cluster.send("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", &object).await;
-        ensure!(format!("{answer:?}").contains(&format!("refused at /{name}")), "{answer:?}");
+        let answer = ask(cluster, name).await;
+        ensure!(answer.contains(&format!("refused at /{name}")), "{answer}");
         Ok(())
     };
     until(&format!("calls get through service {name}"), refused).await.unwrap();
@@ -75,7 +88,6 @@ async fn one_replica_serves_two_services_and_takes_on_a_target_as_it_runs() {
     let cluster = ControlPlane::start().await.unwrap();
     let takes_digits = cluster.get("/version").await.unwrap()["minor"].as_str() >= Some("36");
     let [first, second] = ["first", if takes_digits { "2nd" } else { "second" }];
-    let target = |name: &str| TargetId { kind: TargetKind::Validating, name: name.into() };
     let services = vec![first.into(), second.into()];
     let spec = Spec::new(
         "both".into(),

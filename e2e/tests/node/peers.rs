@@ -8,7 +8,7 @@ use crate::{PROGRAM, install};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn an_endpoint_outside_the_services_first_ip_family_blocks_no_revocation() {
+async fn an_endpoint_outside_the_services_first_ip_family_blocks_no_revocation_and_is_not_probed() {
     let node = install(1).await;
     let slice = json!({
         "metadata": {"name": "other-family", "labels": {"kubernetes.io/service-name": NAME}},
@@ -19,4 +19,6 @@ async fn an_endpoint_outside_the_services_first_ip_family_blocks_no_revocation()
     let slices = "/apis/discovery.k8s.io/v1/namespaces/widgets/endpointslices";
     node.send("POST", slices, &slice).await.unwrap();
     stage::rotate(&node, PROGRAM.as_ref(), &["--revoke", "--timeout=90s"]).await.unwrap();
+    let probe = node.command(PROGRAM).args(["evenkeel", "probe"]).output().await.unwrap();
+    assert!(probe.status.success(), "{}", String::from_utf8_lossy(&probe.stdout));
 }
