@@ -1,6 +1,7 @@
 //! Who counts as another replica.
 
-use evenkeel_testkit::Template;
+use anyhow::ensure;
+use evenkeel_testkit::{Template, until};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -30,6 +31,12 @@ async fn a_replica_that_does_not_know_its_name_is_not_its_own_successor() {
     let pod = stage.pods.start_ready(&nameless, 1).await.unwrap().remove(0);
     // As when the kubelet restarts a container: the endpoint is not marked as terminating.
     assert!(Command::new("kill").arg(pod.pid().to_string()).status().await.unwrap().success());
-    pod.gone().await.unwrap();
-    assert!(pod.log().contains(ALONE) && !pod.log().contains("[-]drain"), "{}", pod.log());
+    let has_left = || async {
+        let checks = pod.get("/readyz?verbose").await.unwrap_or_default();
+        assert!(!checks.ends_with("not ready\n"), "it stepped back for itself:\n{checks}");
+        ensure!(!pod.is_running(), "it still drains");
+        Ok(())
+    };
+    until("the pod has left", has_left).await.unwrap();
+    assert!(pod.log().contains(ALONE), "{}", pod.log());
 }
