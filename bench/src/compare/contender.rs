@@ -75,7 +75,11 @@ impl Field {
         let sidecar = Template::new(&self.evenkeel, NAME)
             .args(["sidecar", "--service", NAME, &upstream])
             .args(targets.map(|target| format!("--target={target}")));
-        let pod = self.aside.start_ready(&sidecar, 1).await?.remove(0);
+        // It is never Ready in front of the floor, whose fixed reply is no answer to its reviews.
+        let pod = self.aside.start(&sidecar, 1).await?.remove(0);
+        for check in ["[+]certificate ok", "[+]application ok"] {
+            pod.shows("/readyz?verbose", check).await?;
+        }
         Server::new(application.side, pod, &self.ours.bundle().await?)
     }
 
