@@ -16,6 +16,7 @@ mod outside;
 mod peers;
 mod probe;
 mod readiness;
+mod refuser;
 mod repair;
 mod restore;
 mod rotation;

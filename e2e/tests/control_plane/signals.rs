@@ -1,14 +1,12 @@
 //! What a replica says of itself is true: its metrics, its liveness, and that it is overloaded.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_core::spec::Spec;
 use evenkeel_e2e::stage::CRD;
-use evenkeel_runtime::{Error, Replica, Settings};
-use evenkeel_testkit::{Cluster, ControlPlane, PATIENCE, until};
+use evenkeel_runtime::Error;
+use evenkeel_testkit::{ControlPlane, PATIENCE, until};
 use http::Request;
 use kube::client::Body;
 use kube::{Client, Config};
@@ -18,23 +16,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::installed;
-use crate::seam::{PANICKING, Refuser, ask, await_refusal, register, target};
-
-/// A replica in this process, which the API server calls through the Service `name`.
-async fn bind(cluster: &Cluster, client: Client, name: &str) -> Replica {
-    let targets = [target(name)].into();
-    let spec =
-        Spec::new(name.into(), vec![name.into()], "root".into(), Default::default(), targets);
-    let any_port = ([127, 0, 0, 1], 0).into();
-    let settings = Settings { listen: any_port, health_listen: any_port, ..Settings::default() };
-    let replica = Replica::bind(spec.unwrap(), settings, client).unwrap();
-    register(cluster, name, replica.address().port()).await;
-    replica
-}
-
-fn spawn(replica: Replica) -> JoinHandle<Result<(), Error>> {
-    tokio::spawn(replica.run(Arc::new(Refuser), std::future::pending(), async {}))
-}
+use crate::refuser::{PANICKING, ask, await_refusal, bind, spawn, target};
 
 async fn get(health: SocketAddr, path: &str) -> Result<String> {
     let client = Client::try_from(Config::new(format!("http://{health}").parse()?))?;
@@ -51,7 +33,7 @@ async fn assert_stops(running: JoinHandle<Result<(), Error>>, health: SocketAddr
 #[tokio::test]
 async fn the_check_of_a_target_that_is_dropped_leaves_the_metrics() {
     let cluster = ControlPlane::start().await.unwrap();
-    let replica = bind(&cluster, cluster.client(), "kept").await;
+    let replica = bind(&cluster, cluster.client(), &["kept"]).await;
     let (targets, health) = (replica.targets().clone(), replica.health_address());
     spawn(replica);
     let shows = async |series: &str, is_expected: bool| {
@@ -106,7 +88,7 @@ async fn a_replica_whose_watch_dies_fails_its_liveness_probe() {
             client.send(request).await
         }
     });
-    let replica = bind(&cluster, Client::new(faulty, "default"), "sound").await;
+    let replica = bind(&cluster, Client::new(faulty, "default"), &["sound"]).await;
     let (targets, health) = (replica.targets().clone(), replica.health_address());
     let running = spawn(replica);
     await_refusal(&cluster, "sound").await;
@@ -131,7 +113,7 @@ async fn a_replica_whose_listener_dies_fails_its_liveness_probe() {
     let _logger =
         tracing::subscriber::set_default(tracing_subscriber::registry().with(FaultyLogger));
     let cluster = ControlPlane::start().await.unwrap();
-    let replica = bind(&cluster, cluster.client(), PANICKING).await;
+    let replica = bind(&cluster, cluster.client(), &[PANICKING]).await;
     let health = replica.health_address();
     let running = spawn(replica);
     until("it is Ready", || get(health, "/readyz")).await.unwrap();
@@ -148,7 +130,7 @@ async fn a_replica_whose_listener_dies_fails_its_liveness_probe() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_busy_controller_beside_an_idle_webhook_causes_no_retry_reply() {
     let cluster = ControlPlane::start().await.unwrap();
-    let replica = bind(&cluster, cluster.client(), "idle").await;
+    let replica = bind(&cluster, cluster.client(), &["idle"]).await;
     let health = replica.health_address();
     spawn(replica);
     await_refusal(&cluster, "idle").await;
