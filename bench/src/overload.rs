@@ -46,11 +46,14 @@ impl Overload {
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
         let [program] = crate::build::programs(["bench-ours"])?;
         let stage = Stage::new(&program, stage::manifests(&peer::AS_VARIANT)?).await?;
+        // The caller stands for another machine, and needs most of a core for its own handshakes.
+        // With an equal share it falls behind, and then looks like a client that stalls.
+        let replica = Template::new("/usr/bin/nice", NAME).args([&program]);
         let shrink = if self.quick { 20 } else { 1 };
         println!("| Overload | Answered | Told to retry | Slowest probe | Peak memory |");
         println!("|---|--:|--:|--:|--:|");
         for kind in 0..3 {
-            let pod = stage.pods.start_ready(&Template::new(&program, NAME), 1).await?.remove(0);
+            let pod = stage.pods.start_ready(&replica, 1).await?.remove(0);
             let server = Server::new(Side::Ours, pod, &stage.bundles().await?[0])?;
             let (caller, slowest) = (Caller::new(&server), Cell::new(Duration::ZERO));
             let overload = async {
