@@ -34,6 +34,9 @@ pub struct Footprint {
     /// How long to let it settle before a rate is taken, and how long to take it for.
     #[arg(long, default_value = "1m", value_parser = parse_duration)]
     time: Duration,
+    /// Start only when the API server has established every CRD, and not while it is still at it.
+    #[arg(long)]
+    established: bool,
 }
 
 impl Footprint {
@@ -50,7 +53,12 @@ impl Footprint {
                     &crd(index),
                 )
                 .await?;
-            flags.push(format!("--target=crd/kind{index}s.large.example.com"));
+            flags.push(format!("--target={}", target(index)));
+        }
+        if self.established {
+            for name in (0..self.crds).map(target) {
+                stage.kubectl(&["wait", "--for=condition=established", &name]).await?;
+            }
         }
         println!("{} CRDs of {} KB", self.crds, crd(0).to_string().len() / 1000);
         let grant = format!(
@@ -107,6 +115,10 @@ async fn start(stage: &Stage, sidecar: &Template, what: &str) -> Result<Pod> {
     }
     println!("{what}: Ready in {:.1?}, {:.0} MiB at the peak", begun.elapsed(), peak_rss(&pod)?);
     Ok(pod)
+}
+
+fn target(index: usize) -> String {
+    format!("crd/kind{index}s.large.example.com")
 }
 
 fn crd(index: usize) -> Value {

@@ -41,5 +41,6 @@ fn the_overload_runs() {
 #[test]
 #[ignore = "takes half a minute"]
 fn the_footprint_runs() {
-    assert_eq!(bench(&["footprint", "--crds=2", "--time=1s"]).lines().count(), 5);
+    let printed = bench(&["footprint", "--crds=2", "--time=1s", "--established"]);
+    assert_eq!(printed.lines().count(), 5);
 }
