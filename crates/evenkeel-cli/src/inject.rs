@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_core::install::container::Ports;
-use evenkeel_diagnose::inject::{Injection, Options, PORTS, Refusals};
+use evenkeel_diagnose::inject::{Injection, Mode, NamedSecret, NamedService, Options, Refusals};
 use evenkeel_diagnose::manifest::Editor;
 use evenkeel_diagnose::{Inventory, Source, inject};
 
@@ -19,6 +18,16 @@ pub(crate) struct Inject {
     /// The image whose entrypoint is this binary.
     #[arg(long)]
     image: String,
+    /// How to protect each workload that has no evenkeel.dev/mode annotation.
+    #[arg(long, value_enum, default_value_t)]
+    mode: Mode,
+    /// The Service of webhooks that are registered at run time, where that is not plain to see.
+    /// Repeat it.
+    #[arg(long = "service", value_name = "NAME[:PORT]")]
+    services: Vec<NamedService>,
+    /// Follow the certificate or CA that the application keeps in this Secret. Repeat it.
+    #[arg(long = "secret", value_name = "[SERVICE=]NAME", conflicts_with_all = ["plain_http", "keep_issuer"])]
+    secrets: Vec<NamedSecret>,
     /// The application speaks HTTP on the Service's target port, and not HTTPS.
     #[arg(long)]
     plain_http: bool,
@@ -31,36 +40,57 @@ pub(crate) struct Inject {
     /// Nothing in the input writes a caBundle any more, although its RBAC allows that.
     #[arg(long)]
     rotation_off: bool,
-    /// The sidecar's port for webhooks.
-    #[arg(long, default_value_t = PORTS.webhook, value_parser = clap::value_parser!(u16).range(1024..))]
-    port: u16,
-    /// The sidecar's port for metrics and probes.
-    #[arg(long, default_value_t = PORTS.health, value_name = "PORT")]
-    #[arg(value_parser = clap::value_parser!(u16).range(1024..))]
-    health_port: u16,
+    /// The sidecar's port for webhooks, in place of one that reaches as far as the application's.
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// The sidecar's port for metrics and probes, in place of the first free one from 18081.
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
+    health_port: Option<u16>,
     /// Set no user id on the sidecar, for OpenShift.
     #[arg(long)]
     openshift: bool,
 }
 
 impl Inject {
-    pub fn execute(self) -> Result<Health> {
+    pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
         let is_reference = |c: char| c.is_ascii_graphic();
         ensure!(
             (1..=4096).contains(&self.image.len()) && self.image.chars().all(is_reference),
             "{:?} is no image reference: give one such as example.com/evenkeel:1",
             self.image
         );
-        ensure!(self.port != self.health_port, "--port and --health-port are the same: change one");
+        ensure!(
+            self.port.is_none() || self.port != self.health_port,
+            "--port and --health-port are the same: change one"
+        );
+        if self.mode == Mode::Follow {
+            ensure!(
+                !self.plain_http,
+                "an application that speaks HTTP has no certificate to follow: leave out --mode"
+            );
+            ensure!(
+                !self.keep_issuer,
+                "--keep-issuer is for mode own, and follow always keeps it: leave it out"
+            );
+        }
+        ensure!(
+            self.secrets.is_empty() || self.mode != Mode::Own,
+            "--secret is for mode follow: leave out one of them"
+        );
         let editor = Editor::open(&files::name(&self.file), &files::read(&self.file)?)?;
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
         let options = Options {
             image: self.image,
+            mode: self.mode,
+            namespace: namespace.map(str::to_owned),
+            services: self.services,
+            secrets: self.secrets,
             plain_http: self.plain_http,
             cert_volume: self.cert_volume,
             keep_issuer: self.keep_issuer,
             rotation_off: self.rotation_off,
-            ports: Ports { webhook: self.port, health: self.health_port },
+            port: self.port,
+            health_port: self.health_port,
             openshift: self.openshift,
         };
         let planned = inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
@@ -73,8 +103,8 @@ impl Inject {
             }
         };
         output::verbatim(&editor.render(&edits))?;
-        if edits.changed.is_empty() {
-            output::aside("nothing to change: the sidecar is there already");
+        if edits.changed.is_empty() && edits.before.is_empty() {
+            output::aside("nothing to change");
         }
         notes.iter().for_each(output::aside);
         Ok(Health::Well)

@@ -35,6 +35,9 @@ use crate::health::Health;
 pub struct Cli {
     #[command(flatten)]
     connection: connection::Connection,
+    /// A dynamic loader's arguments, which a static build gets when it stands in for one in a hook.
+    #[arg(long, hide = true, num_args = 2)]
+    library_path: Vec<std::path::PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -56,7 +59,7 @@ enum Command {
     /// Add the sidecar to rendered manifests, and print them.
     Inject(inject::Inject),
     /// Serve in front of a webhook in the same pod, with evenkeel's trust, readiness and drain.
-    Sidecar(sidecar::Sidecar),
+    Sidecar(Box<sidecar::Sidecar>),
     /// Print the script that completes these commands in a shell.
     Completions {
         /// The shell.
@@ -65,6 +68,9 @@ enum Command {
     /// The sidecar's preStop hook.
     #[command(hide = true)]
     SidecarDrain(sidecar::Drain),
+    /// The preStop hook of an application that has a command of its own to run after the drain.
+    #[command(hide = true)]
+    SidecarHold(sidecar::Hold),
 }
 
 impl Cli {
@@ -72,7 +78,9 @@ impl Cli {
     pub fn run(self) -> ExitCode {
         // A sidecar mostly waits, and a thread for each of a node's cores would cost it memory.
         let mut runtime = match self.command {
-            Command::Sidecar(_) | Command::SidecarDrain(_) => Builder::new_current_thread(),
+            Command::Sidecar(_) | Command::SidecarDrain(_) | Command::SidecarHold(_) => {
+                Builder::new_current_thread()
+            }
             _ => Builder::new_multi_thread(),
         };
         let found = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
@@ -100,7 +108,7 @@ impl Cli {
             Command::Monitor(monitor) => monitor.execute(connection).await,
             Command::Drill(drill) => drill.execute(connection).await,
             Command::Rotate(rotate) => rotate.execute(connection).await,
-            Command::Inject(inject) => inject.execute(),
+            Command::Inject(inject) => inject.execute(connection.namespace()),
             Command::Sidecar(sidecar) => sidecar.execute(connection).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
@@ -109,6 +117,7 @@ impl Cli {
                 Ok(Health::Well)
             }
             Command::SidecarDrain(drain) => drain.execute().await,
+            Command::SidecarHold(hold) => hold.execute().await,
         }
     }
 }

@@ -1,7 +1,9 @@
 //! `evenkeel sidecar`, and the `preStop` hook that starts its drain.
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use evenkeel_sidecar::{Config, serve};
@@ -24,6 +26,16 @@ pub(crate) struct Drain {
     control_dir: PathBuf,
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct Hold {
+    /// The sidecar's health port.
+    #[arg(long)]
+    port: u16,
+    /// The application's own hook.
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
 impl Sidecar {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
@@ -39,5 +51,16 @@ impl Drain {
         let asked = serve::request_drain(&self.control_dir).await;
         asked.with_context(|| format!("no sidecar listens in {}", self.control_dir.display()))?;
         Ok(Health::Well)
+    }
+}
+
+impl Hold {
+    pub async fn execute(self) -> Result<Health> {
+        // A sidecar that is down has nothing to drain, and the application still needs its hook.
+        _ = serve::await_hold(self.port).await;
+        let (program, args) = self.command.split_first().context("there is no command")?;
+        let ended = Command::new(program).args(args).status();
+        let status = ended.with_context(|| format!("cannot run {}", program.display()))?;
+        Ok(if status.success() { Health::Well } else { Health::Faulty })
     }
 }

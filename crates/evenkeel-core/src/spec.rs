@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::registration::TargetId;
+use crate::registration::{ServiceRef, TargetId};
 use crate::text::{is_dns_label, is_dns_subdomain};
 use crate::trust::Authority;
 
@@ -12,6 +12,7 @@ use crate::trust::Authority;
 pub struct Spec {
     name: String,
     services: Vec<String>,
+    service_ports: Vec<u16>,
     secret: String,
     certificates: CertificateSource,
     targets: BTreeSet<TargetId>,
@@ -32,6 +33,8 @@ pub struct CertificateSource {
 pub enum Outside {
     /// In the replica's namespace.
     Secret(String),
+    /// In one of these, which the application's handshake picks out.
+    Candidates(Vec<String>),
     /// Among the files there.
     Folder(PathBuf),
 }
@@ -69,16 +72,35 @@ impl Spec {
         if services.is_empty() {
             return Err(InvalidSpec::NoService);
         }
-        let secrets = [secret.as_str()].into_iter().chain(certificates.outside_secret());
-        for name in targets.iter().map(|target| target.name.as_str()).chain(secrets) {
+        let secrets = [&secret].into_iter().chain(certificates.outside_secrets());
+        for name in targets.iter().map(|target| &target.name).chain(secrets) {
             if !is_dns_subdomain(name) {
                 return Err(InvalidSpec::Name(name.into()));
             }
         }
-        if certificates.has_own_root() && certificates.outside_secret() == Some(&secret) {
+        if certificates.has_own_root() && certificates.outside_secrets().contains(&secret) {
             return Err(InvalidSpec::SharedSecret(secret));
         }
-        Ok(Self { name, services, secret, certificates, targets, may_lack_targets: false })
+        let (service_ports, may_lack_targets) = (Vec::new(), false);
+        Ok(Self { name, services, service_ports, secret, certificates, targets, may_lack_targets })
+    }
+
+    /// Says that only these ports of its Services lead to the replica. With none, all do.
+    #[must_use]
+    pub fn behind_ports(self, service_ports: Vec<u16>) -> Self {
+        Self { service_ports, ..self }
+    }
+
+    /// Whether calls to `service` come to the replica, which is in `namespace`.
+    pub fn is_behind(&self, service: &ServiceRef, namespace: &str) -> bool {
+        service.namespace == namespace
+            && self.services.contains(&service.name)
+            && (self.service_ports.is_empty() || self.service_ports.contains(&service.port()))
+    }
+
+    /// Whether it writes nothing, not even Events, and its targets are whatever points at its Services.
+    pub fn follows_application(&self) -> bool {
+        self.certificates.authority == Authority::Application
     }
 
     /// Says that whoever listed the targets may not have seen them all, so that the replica looks
@@ -130,16 +152,22 @@ impl CertificateSource {
         Self { authority: Authority::External { inject }, outside: Some(outside) }
     }
 
-    /// Whether there is a root Secret.
-    pub fn has_own_root(&self) -> bool {
-        !matches!(self.authority, Authority::External { .. })
+    /// The application's own certificate, which is in one of `secrets`.
+    pub fn of_application(secrets: Vec<String>) -> Self {
+        Self { authority: Authority::Application, outside: Some(Outside::Candidates(secrets)) }
     }
 
-    /// The other tool's Secret.
-    pub fn outside_secret(&self) -> Option<&str> {
+    /// Whether there is a root Secret.
+    pub fn has_own_root(&self) -> bool {
+        self.authority.has_own_root()
+    }
+
+    /// The other tool's Secrets.
+    pub fn outside_secrets(&self) -> &[String] {
         match &self.outside {
-            Some(Outside::Secret(name)) => Some(name),
-            _ => None,
+            Some(Outside::Secret(name)) => std::slice::from_ref(name),
+            Some(Outside::Candidates(names)) => names,
+            _ => &[],
         }
     }
 }

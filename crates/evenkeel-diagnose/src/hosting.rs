@@ -1,7 +1,7 @@
 //! What stands behind a webhook: its Service, and the workloads that the Service selects.
 
 use evenkeel_core::registration::{Labels, Selector, ServiceRef};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::inventory::{Inventory, nearest};
 use crate::object::{Object, items};
@@ -18,6 +18,7 @@ pub struct Hosting<'a> {
 }
 
 /// A Deployment, StatefulSet or DaemonSet.
+#[derive(Clone)]
 pub struct Workload<'a> {
     /// The object.
     pub object: &'a Object,
@@ -29,26 +30,14 @@ impl<'a> Hosting<'a> {
     /// What stands behind `webhook`, if it has a Service that is in `inventory`.
     pub fn of(webhook: &'a Webhook, inventory: &'a Inventory) -> Option<Self> {
         let (reference, service) = (webhook.service()?, inventory.service_of(webhook)?);
-        let selector = service.labels("/spec/selector");
-        let pod_labels = |object: &Object| object.labels("/spec/template/metadata/labels");
-        let selected = |object: &&Object| {
-            let labels = pod_labels(object);
-            !selector.is_empty()
-                && selector.iter().all(|(key, value)| labels.get(key) == Some(value))
-        };
-        let kinds = ["Deployment", "StatefulSet", "DaemonSet"].into_iter();
-        let objects =
-            kinds.flat_map(|kind| inventory.all(kind, &reference.namespace)).filter(selected);
-        let workloads = nearest(objects, webhook)
-            .into_iter()
-            .map(|object| Workload { object, labels: pod_labels(object) });
+        let behind = Workload::behind(service, &reference.namespace, inventory);
+        let workloads = nearest(behind.map(|it| it.object), webhook).into_iter().map(Workload::new);
         Some(Self { reference, service, workloads: workloads.collect() })
     }
 
     /// The port on the pods, by number or name, that the webhook's port leads to.
     pub fn target_port(&self) -> Option<&'a Value> {
-        let port = self.service.service_port(self.reference.port())?;
-        Some(port.get("targetPort").unwrap_or(&port["port"]))
+        self.service.service_port(self.reference.port()).map(target_port)
     }
 }
 
@@ -62,6 +51,32 @@ impl Object {
 }
 
 impl<'a> Workload<'a> {
+    /// Those in `namespace`.
+    pub fn all(inventory: &'a Inventory, namespace: &str) -> Vec<Self> {
+        let kinds = ["Deployment", "StatefulSet", "DaemonSet"].into_iter();
+        kinds.flat_map(|kind| inventory.all(kind, namespace)).map(Self::new).collect()
+    }
+
+    /// Those that `service`, which is in `namespace`, selects.
+    pub fn behind(
+        service: &Object,
+        namespace: &str,
+        inventory: &'a Inventory,
+    ) -> impl Iterator<Item = Self> {
+        Self::all(inventory, namespace).into_iter().filter(|workload| workload.is_behind(service))
+    }
+
+    fn new(object: &'a Object) -> Self {
+        Self { object, labels: object.labels("/spec/template/metadata/labels") }
+    }
+
+    /// Whether `service` selects its pods.
+    pub fn is_behind(&self, service: &Object) -> bool {
+        let selector = service.labels("/spec/selector");
+        !selector.is_empty()
+            && selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+    }
+
     /// Its pods' spec.
     pub fn pod(&self) -> &'a Value {
         self.object.at("/spec/template/spec")
@@ -121,6 +136,39 @@ impl<'a> Workload<'a> {
             scaler.map_or(object.at("/spec/replicas"), |scaler| scaler.at("/spec/minReplicas"));
         (object.kind() != "DaemonSet").then(|| count.as_u64().unwrap_or(1))
     }
+
+    /// Why a rollout of that many replicas has a time with no pod to call, if it has.
+    pub fn rollout_gap(&self, replicas: u64) -> Option<&'static str> {
+        let object = self.object;
+        // In hundredths of a pod. Kubernetes rounds the surge up and the unavailable pods down.
+        let share = |field: &str| match &object.at("/spec/strategy/rollingUpdate")[field] {
+            Value::Number(count) => count.as_u64().unwrap_or(0).saturating_mul(100),
+            percent => percent
+                .as_str()
+                .and_then(|p| p.trim_end_matches('%').parse().ok())
+                .unwrap_or(25_u64)
+                .saturating_mul(replicas),
+        };
+        // With no surge, a rollout could not move unless one pod may go.
+        let unavailable = (share("maxUnavailable") / 100).max((share("maxSurge") == 0).into());
+        match (object.kind(), object.text("/spec/strategy/type")) {
+            ("Deployment", "Recreate") => Some("its strategy is Recreate"),
+            ("Deployment", _) if replicas > 0 && unavailable >= replicas => {
+                Some("its maxUnavailable covers every replica")
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A Deployment's strategy under which an old pod goes only once a new one is Ready.
+pub(crate) fn safe_strategy() -> Value {
+    json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}})
+}
+
+/// The port on the pods, by number or name, that an entry of a Service leads to.
+pub(crate) fn target_port(entry: &Value) -> &Value {
+    entry.get("targetPort").unwrap_or(&entry["port"])
 }
 
 /// The ServiceAccount of a pod's spec.

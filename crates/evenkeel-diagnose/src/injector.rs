@@ -1,6 +1,6 @@
 //! Who is asked, or allowed, to write a `caBundle`.
 
-use evenkeel_core::registration::Selector;
+use evenkeel_core::registration::{Selector, TargetKind};
 use serde_json::Value;
 
 use crate::inventory::Inventory;
@@ -25,6 +25,15 @@ pub fn injector_annotation(target: &Object) -> Option<&'static str> {
 impl Inventory {
     /// Whether a ServiceAccount of this name is meant to write `target`.
     pub fn may_write(&self, account: &str, target: &Object) -> bool {
+        self.has_cluster_rule(account, |rule| allows_writing(rule, target))
+    }
+
+    /// Whether a ServiceAccount of this name is meant to make webhook configurations.
+    pub fn may_register(&self, account: &str) -> bool {
+        self.has_cluster_rule(account, allows_registering)
+    }
+
+    fn has_cluster_rule(&self, account: &str, is_sought: impl Fn(&Value) -> bool) -> bool {
         let is_it = |s: &Value| s["kind"] == "ServiceAccount" && s["name"] == account;
         let binds = |binding: &&Object| binding.items("/subjects").iter().any(is_it);
         self.everywhere("ClusterRoleBinding").filter(binds).any(|binding| {
@@ -36,15 +45,24 @@ impl Inventory {
                 selectors.any(|it| Selector::in_json_selects(it, &role.labels("/metadata/labels")))
             };
             let roles = self.everywhere("ClusterRole").filter(is_gathered).chain(bound.clone());
-            roles.flat_map(|role| role.items("/rules")).any(|rule| allows_writing(rule, target))
+            roles.flat_map(|role| role.items("/rules")).any(&is_sought)
         })
     }
 }
 
 /// A wildcard is no sign of intent, so only a rule that names the resource counts.
 fn allows_writing(rule: &Value, target: &Object) -> bool {
-    let lists = |field: &str, word: &str| items(&rule[field]).iter().any(|listed| listed == word);
-    lists("resources", &format!("{}s", target.kind().to_lowercase()))
-        && ["update", "patch", "*"].iter().any(|verb| lists("verbs", verb))
-        && (items(&rule["resourceNames"]).is_empty() || lists("resourceNames", target.name()))
+    lists(rule, "resources", &[&format!("{}s", target.kind().to_lowercase())])
+        && lists(rule, "verbs", &["update", "patch", "*"])
+        && (items(&rule["resourceNames"]).is_empty()
+            || lists(rule, "resourceNames", &[target.name()]))
+}
+
+fn allows_registering(rule: &Value) -> bool {
+    let resources = [TargetKind::Mutating, TargetKind::Validating].map(|kind| kind.row().resource);
+    lists(rule, "resources", &resources) && lists(rule, "verbs", &["create", "*"])
+}
+
+fn lists(rule: &Value, field: &str, any: &[&str]) -> bool {
+    items(&rule[field]).iter().filter_map(Value::as_str).any(|listed| any.contains(&listed))
 }

@@ -37,6 +37,11 @@ impl Object {
         Self { value, ..Self::default() }
     }
 
+    /// Whether `other` is this very object, and not just one like it.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+
     /// Its kind.
     pub fn kind(&self) -> &str {
         self.text("/kind")

@@ -28,8 +28,8 @@ pub trait Backend: Send + Sync + 'static {
         false
     }
 
-    /// Its answer to a GET of `path` on the health port, if it has a route there.
-    fn health_route(&self, _path: &str) -> Option<BoxFuture<'_, Reply>> {
+    /// Its answer to a GET on the health port, if it has a route there.
+    fn health_route(&self, _head: &http::request::Parts) -> Option<BoxFuture<'_, Reply>> {
         None
     }
 

@@ -28,11 +28,11 @@ use crate::server::router::Router;
 use crate::server::service::Port;
 use crate::server::shedding::Heartbeat;
 use crate::settings::Settings;
-use crate::tls::Presented;
+use crate::tls::{Acceptor, Presented};
+use crate::trust::findings::Findings;
 use crate::trust::keeper::{Channels, Keeper};
 use crate::trust::targets::Targets;
-use crate::trust::undeclared;
-use crate::trust::undeclared::Findings;
+use crate::trust::{discovered, undeclared};
 use crate::{api, tls};
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
@@ -110,7 +110,9 @@ impl Replica {
         let (capabilities, presented) =
             (Arc::new(backend.capabilities()), Arc::<Presented>::default());
         let cannot_start = |error: rustls::Error| Error::Start(error.to_string());
-        let acceptor = tls::acceptor(presented.clone()).map_err(cannot_start)?;
+        let acceptor =
+            Acceptor::new(presented.clone(), settings.is_tls13_only, backend.conditions());
+        let acceptor = acceptor.map_err(cannot_start)?;
         let connector = Arc::new(tls::unverified_client().map_err(cannot_start)?).into();
         tracing::info!(webhooks = %webhook.address, health = %health.address, "listening");
 
@@ -132,10 +134,12 @@ impl Replica {
             started,
         };
         let peers = census_taker.spawn(&mut tasks);
-        let known = Targets::new(&namespace, spec.services(), capabilities.clone());
-        let is_searching = spec.may_lack_targets();
-        let (found, undeclared) = watch::channel(Findings { is_searching, ..Default::default() });
-        if is_searching {
+        let known = Targets::new(&namespace, &spec, capabilities.clone());
+        let is_searching = spec.may_lack_targets() || spec.follows_application();
+        let (found, findings) = watch::channel(Findings { is_searching, ..Default::default() });
+        if spec.follows_application() {
+            tasks.spawn(discovered::follow(client.clone(), known.clone(), found));
+        } else if is_searching {
             tasks.spawn(undeclared::follow(
                 client.clone(),
                 spec.targets().clone(),
@@ -146,7 +150,8 @@ impl Replica {
         let registered = watch::Sender::default();
         tasks.spawn(backend.clone().maintain(registered.subscribe()));
         let channels = Channels {
-            undeclared,
+            findings,
+            conditions: backend.conditions(),
             registered,
             targets: targets.subscribe(),
             peers: peers.clone(),

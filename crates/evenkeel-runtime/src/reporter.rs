@@ -28,6 +28,7 @@ const PUBLISH_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Reporter {
     client: Client,
     metrics: Arc<Metrics>,
+    makes_events: bool,
     operator: String,
     source: EventSource,
     /// An Event about a cluster-scoped target would have to go in another namespace, and need RBAC
@@ -53,6 +54,7 @@ impl Reporter {
         Self {
             client,
             metrics,
+            makes_events: !spec.follows_application(),
             operator: spec.name().into(),
             source: EventSource {
                 component: Some(FIELD_MANAGER.into()),
@@ -82,7 +84,7 @@ impl Reporter {
         }
         self.metrics.count_reason(reason);
         while recent.pending.try_join_next().is_some() {}
-        if recent.pending.len() < MAX_PENDING {
+        if self.makes_events && recent.pending.len() < MAX_PENDING {
             let notice = Notice {
                 about: self.about.clone(),
                 uid: recent.uid.clone(),

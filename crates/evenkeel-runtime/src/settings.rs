@@ -7,7 +7,9 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use evenkeel_core::drain::Timing;
-use evenkeel_core::install::container::{BODY_LIMIT, HEALTH_LISTEN, LISTEN, POD_NAME, Ports};
+use evenkeel_core::install::container::{
+    BODY_LIMIT, HEALTH_LISTEN, LISTEN, POD_NAME, Ports, TLS_MIN_VERSION,
+};
 use evenkeel_core::text::{is_dns_label, parse_duration};
 use evenkeel_core::trust::Lifetimes;
 use kube::Client;
@@ -27,6 +29,7 @@ pub struct Settings {
     pub body_limit: usize,
     pub call_limit: usize,
     pub connection_age: Duration,
+    pub is_tls13_only: bool,
     pub drain: Timing,
     pub lifetimes: Lifetimes,
 }
@@ -41,6 +44,7 @@ impl Default for Settings {
             body_limit: 16 << 20,
             call_limit: 256,
             connection_age: Duration::from_secs(300),
+            is_tls13_only: false,
             drain: Timing::default(),
             lifetimes: Lifetimes::default(),
         }
@@ -61,6 +65,11 @@ impl Settings {
         settings.read_pod_name()?;
         read(BODY_LIMIT, &mut settings.body_limit, number)?;
         read("EVENKEEL_CALL_LIMIT", &mut settings.call_limit, number)?;
+        read(TLS_MIN_VERSION, &mut settings.is_tls13_only, |version| match version {
+            "1.2" => Ok(false),
+            "1.3" => Ok(true),
+            _ => Err("expected 1.2 or 1.3"),
+        })?;
         for (variable, duration) in [
             ("EVENKEEL_CONNECTION_AGE", &mut settings.connection_age),
             ("EVENKEEL_DRAIN_MINIMUM", &mut settings.drain.minimum),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use evenkeel_core::pki::Chain;
+use evenkeel_core::readiness::Conditions;
 use parking_lot::RwLock;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{
@@ -11,8 +12,16 @@ use rustls::crypto::{
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::{ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme};
-use tokio_rustls::TlsAcceptor;
+use rustls::version::{TLS12, TLS13};
+use rustls::{
+    ClientConfig, DEFAULT_VERSIONS, DigitallySignedStruct, Error, ServerConfig, SignatureScheme,
+    SupportedProtocolVersion,
+};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio_rustls::{Accept, TlsAcceptor};
+
+type Versions<'a> = &'a [&'static SupportedProtocolVersion];
 
 /// The chain that the next handshake gets.
 #[derive(Debug, Default)]
@@ -33,11 +42,36 @@ impl ResolvesServerCert for Presented {
     }
 }
 
-/// The server side.
-pub(crate) fn acceptor(presented: Arc<Presented>) -> Result<TlsAcceptor, Error> {
+/// The server side, which is no weaker than an application behind it.
+pub(crate) struct Acceptor {
+    as_set: TlsAcceptor,
+    tls13_only: TlsAcceptor,
+    conditions: watch::Receiver<Conditions>,
+}
+
+impl Acceptor {
+    pub fn new(
+        presented: Arc<Presented>,
+        is_tls13_only: bool,
+        conditions: watch::Receiver<Conditions>,
+    ) -> Result<Self, Error> {
+        let versions = if is_tls13_only { &[&TLS13] } else { DEFAULT_VERSIONS };
+        let as_set = server(presented.clone(), versions)?;
+        Ok(Self { as_set, tls13_only: server(presented, &[&TLS13])?, conditions })
+    }
+
+    pub fn accept(&self, stream: TcpStream) -> Accept<TcpStream> {
+        match self.conditions.borrow().handshake.as_ref().is_some_and(|it| it.is_tls13_only) {
+            true => self.tls13_only.accept(stream),
+            false => self.as_set.accept(stream),
+        }
+    }
+}
+
+fn server(presented: Arc<Presented>, versions: Versions<'_>) -> Result<TlsAcceptor, Error> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let mut server = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
+        .with_protocol_versions(versions)?
         .with_no_client_auth()
         .with_cert_resolver(presented);
     // The API server speaks HTTP/1.1 to a Service and never resumes a session. A resumed handshake
@@ -50,10 +84,19 @@ pub(crate) fn acceptor(presented: Arc<Presented>) -> Result<TlsAcceptor, Error> 
 
 /// A client that takes any chain, for a peer or for a server in our own pod.
 pub fn unverified_client() -> Result<ClientConfig, Error> {
+    unverified(DEFAULT_VERSIONS)
+}
+
+/// As [`unverified_client`], for finding out whether a server takes TLS 1.2.
+pub fn unverified_tls12_client() -> Result<ClientConfig, Error> {
+    unverified(&[&TLS12])
+}
+
+fn unverified(versions: Versions<'_>) -> Result<ClientConfig, Error> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let verifier = AnyChain(provider.signature_verification_algorithms);
     let mut client = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
+        .with_protocol_versions(versions)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();

@@ -13,23 +13,31 @@ pub const FILES: [&str; 3] = ["ca.crt", "tls.key", "tls.crt"];
 
 /// Where the health port holds the application's `preStop` hook.
 pub const HOLD_PATH: &str = "/evenkeel/hold";
+/// Its query for a hold that also lasts a number of seconds, up to 65,535.
+pub const HOLD_AT_LEAST: &str = "at-least=";
 
 /// A link to the running binary in the control folder. A hook does not go through the image's
 /// entrypoint, and nothing else says where the binary is.
 pub const SELF_LINK: &str = "evenkeel";
 
+/// What starts the copy of this program in the hook's folder, where it is called [`SELF_LINK`] too.
+pub const LOADER: &str = "loader";
+
 /// The flags of `evenkeel sidecar`.
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Config {
-    /// The Service that the webhooks are called through.
-    #[arg(long, value_name = "NAME")]
-    pub service: String,
+    /// A Service that the webhooks are called through. Repeat it.
+    #[arg(long = "service", required = true, value_name = "NAME")]
+    pub services: Vec<String>,
+    /// The Service's port, if another of its ports has other webhooks. Repeat it.
+    #[arg(long = "service-port", value_name = "PORT")]
+    pub service_ports: Vec<u16>,
     /// Where the application listens, on loopback: http://127.0.0.1:8080, or https.
     #[arg(long, value_name = "URL")]
     pub upstream: http::Uri,
     /// A configuration or CRD that points at the Service, such as validating/NAME. Repeat it.
-    #[arg(long = "target", required = true, value_name = "KIND/NAME")]
+    #[arg(long = "target", required_unless_present = "tls_secrets", value_name = "KIND/NAME")]
     pub targets: Vec<TargetId>,
     /// The root Secret, in place of the Service's name with -root.
     #[arg(long, value_name = "NAME")]
@@ -40,6 +48,11 @@ pub struct Config {
     /// Make no root: serve the certificate in this Secret, and add its CA to the bundles.
     #[arg(long, value_name = "SECRET", conflicts_with_all = ["adopt", "secret"])]
     pub follow: Option<String>,
+    /// Write nothing: serve the application's own certificate, which is in this Secret, to whatever
+    /// points at the Service. Repeat it if it may be in another.
+    #[arg(long = "tls-secret", value_name = "SECRET")]
+    #[arg(conflicts_with_all = ["targets", "secret", "adopt", "follow", "crd_guard", "cert_dir"])]
+    pub tls_secrets: Vec<String>,
     /// The mutating configuration that holds the CRD guard.
     #[arg(long, value_name = "NAME")]
     pub crd_guard: Option<String>,
@@ -52,6 +65,13 @@ pub struct Config {
     /// A folder of the sidecar's own, through which its preStop hook starts the drain.
     #[arg(long, value_name = "DIR")]
     pub control_dir: Option<PathBuf>,
+    /// Copy this program into this folder, for a preStop hook in the application's container.
+    #[arg(long, value_name = "DIR")]
+    pub hook_dir: Option<PathBuf>,
+    /// After the drain, redirect the application's preStop hook to this scheme, port and path on the
+    /// pod, as in http://localhost:8080/quit.
+    #[arg(long, value_name = "URL")]
+    pub after_hold: Option<http::Uri>,
 }
 
 /// Another name for one of the [`FILES`].
@@ -80,7 +100,9 @@ pub enum BadAlias {
 impl Config {
     /// The flags that say the same.
     pub fn to_flags(&self) -> Vec<String> {
-        let mut flags = vec![format!("--service={}", self.service)];
+        let mut flags = Vec::from_iter(self.services.iter().map(|it| format!("--service={it}")));
+        flags.extend(self.service_ports.iter().map(|port| format!("--service-port={port}")));
+        flags.extend(self.tls_secrets.iter().map(|secret| format!("--tls-secret={secret}")));
         flags.extend(self.targets.iter().map(Self::target_flag));
         let mut add = |flag: &str, value: Option<String>| {
             flags.extend(value.map(|value| format!("--{flag}={value}")));
@@ -93,6 +115,8 @@ impl Config {
         add("upstream", Some(self.upstream.to_string().trim_end_matches('/').into()));
         add("control-dir", self.control_dir.as_ref().map(shown));
         add("cert-dir", self.cert_dir.as_ref().map(shown));
+        add("hook-dir", self.hook_dir.as_ref().map(shown));
+        add("after-hold", self.after_hold.as_ref().map(ToString::to_string));
         for Alias { name, file } in &self.aliases {
             add("alias", Some(format!("{name}={file}")));
         }
@@ -107,6 +131,9 @@ impl Config {
     /// What its replica looks after.
     pub fn spec(&self) -> Result<Spec, InvalidSpec> {
         let certificates = match (self.follow.clone(), self.adopt.clone()) {
+            _ if self.follows_application() => {
+                CertificateSource::of_application(self.tls_secrets.clone())
+            }
             (Some(secret), _) => CertificateSource::external(Outside::Secret(secret), true),
             (None, Some(secret)) => CertificateSource::adopting(secret),
             (None, None) => CertificateSource::default(),
@@ -115,9 +142,15 @@ impl Config {
         if let Some(name) = self.crd_guard.clone().filter(|_| self.guard().is_some()) {
             targets.insert(TargetId { kind: TargetKind::Mutating, name });
         }
-        let secret = self.secret.clone().unwrap_or_else(|| root_secret_of(&self.service));
-        Spec::new(self.service.clone(), vec![self.service.clone()], secret, certificates, targets)
-            .map(Spec::perhaps_incomplete)
+        let name = self.services.first().ok_or(InvalidSpec::NoService)?;
+        let secret = self.secret.clone().unwrap_or_else(|| root_secret_of(name));
+        let spec = Spec::new(name.clone(), self.services.clone(), secret, certificates, targets)?;
+        Ok(spec.behind_ports(self.service_ports.clone()).perhaps_incomplete())
+    }
+
+    /// Whether trust stays the application's.
+    pub fn follows_application(&self) -> bool {
+        !self.tls_secrets.is_empty()
     }
 
     /// The CRD guard, if it has one and a CRD to guard.
@@ -159,7 +192,11 @@ mod tests {
     #[test]
     fn what_is_written_as_flags_is_read_back_the_same() {
         let adopting = Config {
-            service: "3hook".into(),
+            services: vec!["3hook".into(), "other".into()],
+            service_ports: vec![443],
+            tls_secrets: Vec::new(),
+            hook_dir: Some("/hook".into()),
+            after_hold: "http://localhost:80/quit?now".parse().ok(),
             upstream: "https://127.0.0.1:9443".parse().unwrap(),
             targets: TargetKind::all().map(|kind| TargetId { kind, name: "a.b".into() }).collect(),
             secret: Some("root".into()),
@@ -172,11 +209,18 @@ mod tests {
         };
         let following =
             Config { secret: None, adopt: None, follow: Some("theirs".into()), ..adopting.clone() };
-        for config in [adopting, following] {
+        let of_application = Config {
+            services: adopting.services.clone(),
+            upstream: adopting.upstream.clone(),
+            tls_secrets: vec!["one".into(), "two".into()],
+            ..Config::default()
+        };
+        let all = TargetKind::all().len() + 1;
+        for (config, targets) in [(adopting, all), (following, all), (of_application, 0)] {
             let command = Config::augment_args(Command::new("sidecar").no_binary_name(true));
             let read = Config::from_arg_matches(&command.get_matches_from(config.to_flags()));
             assert_eq!(read.unwrap(), config);
-            assert_eq!(config.spec().unwrap().targets().len(), TargetKind::all().len() + 1);
+            assert_eq!(config.spec().unwrap().targets().len(), targets);
         }
     }
 }

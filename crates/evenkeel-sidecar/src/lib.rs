@@ -7,4 +7,6 @@ mod config;
 #[cfg(all(unix, feature = "serve"))]
 pub mod serve;
 
-pub use config::{Alias, BadAlias, Config, FILES, HOLD_PATH, SELF_LINK, is_file_name};
+pub use config::{
+    Alias, BadAlias, Config, FILES, HOLD_AT_LEAST, HOLD_PATH, LOADER, SELF_LINK, is_file_name,
+};

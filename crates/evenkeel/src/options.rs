@@ -58,6 +58,11 @@ impl Options {
         Self(Settings { connection_age, ..self.0 })
     }
 
+    /// Whether to refuse TLS 1.2: `EVENKEEL_TLS_MIN_VERSION=1.3`. The default is to take it.
+    pub fn tls13_only(self, is_tls13_only: bool) -> Self {
+        Self(Settings { is_tls13_only, ..self.0 })
+    }
+
     /// How long a draining replica serves on once another is ready: `EVENKEEL_DRAIN_MINIMUM`, 10 s.
     pub fn drain_minimum(mut self, minimum: Duration) -> Self {
         self.0.drain.minimum = minimum;

@@ -2,44 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{Ran, evenkeel, lint, objects};
-
-const INSTALL: &str = include_str!("kubebuilder.yaml");
-const ANNOTATION: &str = "cert-manager.io/inject-ca-from: shop/serving-cert";
-const FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
-const ARGS: &str = "args: [--leader-elect]";
-
-fn run(input: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
-    evenkeel(&[&["inject", "-", "--image=example.com/evenkeel:1"], flags].concat(), input)
-}
-
-fn inject(input: &str, flags: &[&str]) -> Ran {
-    let ran = run(input, flags);
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
-    assert_eq!(run(&ran.stdout, flags).stdout, ran.stdout, "a second run changed more");
-    ran
-}
-
-fn edited(old: &str, new: &str) -> String {
-    assert!(INSTALL.contains(old), "{old}");
-    INSTALL.replace(old, new)
-}
-
-fn with(object: Value) -> String {
-    format!("{INSTALL}---\n{object}\n")
-}
-
-fn find(ran: &Ran, kind: &str) -> Value {
-    objects(&ran.stdout).into_iter().rfind(|object| object["kind"] == kind).unwrap()
-}
-
-fn pod(ran: &Ran) -> Value {
-    find(ran, "Deployment")["spec"]["template"]["spec"].take()
-}
-
-fn sidecar_has(ran: &Ran, arg: &str) -> bool {
-    pod(ran)["initContainers"][0]["args"].as_array().unwrap().contains(&arg.into())
-}
+use crate::injecting::*;
+use crate::{evenkeel, lint, objects};
 
 #[test]
 fn the_port_name_and_the_mount_move_to_the_sidecar() {
@@ -48,7 +12,7 @@ fn the_port_name_and_the_mount_move_to_the_sidecar() {
     let application = &pod["containers"][0];
     assert_eq!(service["spec"]["ports"][0]["targetPort"], "webhook-server");
     let ports =
-        json!([{"containerPort": 9443}, {"containerPort": 19443, "name": "webhook-server"}]);
+        json!([{"containerPort": 9443}, {"containerPort": 10250, "name": "webhook-server"}]);
     assert_eq!(application["ports"], ports);
     assert_eq!(application["livenessProbe"]["tcpSocket"]["port"], 9443);
     let mounted = [0, 1].map(|at| &application["volumeMounts"][at]["name"]);
@@ -144,7 +108,7 @@ fn a_network_policy_admits_the_new_port() {
         "spec": {"ingress": [{"ports": [{"port": 9443}]}]},
     });
     let policy = find(&inject(&with(policy), &[]), "NetworkPolicy");
-    assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 19443);
+    assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 10250);
 }
 
 #[test]
@@ -165,7 +129,6 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
     let empty =
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "webhook-server-cert"}});
     let rotating = with(empty).replace(ANNOTATION, "a: b");
-    let hook = |command| format!("lifecycle: {{preStop: {{exec: {{command: {command}}}}}}}");
     let api = json!({
         "apiVersion": "apiregistration.k8s.io/v1",
         "kind": "APIService",
@@ -182,9 +145,8 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
         (INSTALL.into(), &["--port=9443"], "deployment/hook: it uses the port 9443: give"),
         (edited("- name: manager", "- name: evenkeel"), &[], "needs the name evenkeel"),
         (rotating.clone(), &[], "deployment/hook: it seems to rotate its own certificate"),
-        (edited(ARGS, &hook("[/stop]")), &[], "a preStop hook of its own"),
-        (edited("k8s-webhook-server", "k8s").replace("webhook-", "other-"), &[], "--cert-volume"),
-        (edited(ARGS, &hook("[sh, -c, sleep 5;/bin/flush]")), &[], "a preStop hook of its own"),
+        (edited("metrics", "spare").replace("webhook-", "other-"), &[], "--cert-volume"),
+        (edited(ARGS, "lifecycle: {preStop: {tcpSocket: {port: 1}}}"), &[], "is no command"),
         (reading("client-ca.pem"), &[], "it may read \"client-ca.pem\""),
         (reading("keycloak.crt"), &[], "it may read \"keycloak.crt\""),
         (
@@ -197,12 +159,9 @@ fn what_is_not_safe_is_refused_with_a_way_forward_and_no_output() {
         (with(taken), &[], "role/hook-evenkeel: the sidecar needs this name"),
         (edited("  name: shop\n", "  name: $(HOME)\n"), &[], "give it a valid name"),
     ] {
-        let ran = run(&input, flags);
-        assert_eq!((ran.code, &*ran.stdout), (2, ""), "{says}");
-        assert!(ran.stderr.contains(says), "{}", ran.stderr);
+        assert_refused(&input, &[flags, &["--mode=own"]].concat(), says);
     }
-    inject(&rotating, &["--rotation-off"]);
-    inject(&edited(ARGS, &hook("[/bin/sh, -c, sleep 5]")), &[]);
+    assert_says(&inject(&rotating, &["--rotation-off"]), "mode own");
 }
 
 #[test]

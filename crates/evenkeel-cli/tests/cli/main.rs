@@ -2,6 +2,9 @@
 
 mod forms;
 mod inject;
+mod injecting;
+mod modes;
+mod pods;
 mod rules;
 mod surface;
 

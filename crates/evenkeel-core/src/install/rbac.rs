@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::registration::TargetKind;
 use crate::spec::Spec;
-use crate::trust::Authority;
 
 const READ: &[&str] = &["get", "list", "watch"];
 const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
@@ -16,9 +15,8 @@ pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
         // `create` with a name allows only a server-side apply of that name.
         rules.push(named("", "secrets", &[spec.secret()], &[READ_AND_PATCH, &["create"]].concat()));
     }
-    rules.extend(
-        spec.certificates().outside_secret().map(|secret| named("", "secrets", &[secret], READ)),
-    );
+    let outside = spec.certificates().outside_secrets().iter();
+    rules.extend(outside.map(|secret| named("", "secrets", &[secret], READ)));
     // Only a Service says which of two IP families the API server dials.
     let services = Vec::from_iter(spec.services().iter().map(String::as_str));
     rules.push(named("", "services", &services, &["get"]));
@@ -28,7 +26,9 @@ pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
         "resources": ["endpointslices"],
         "verbs": ["list"],
     }));
-    rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
+    if !spec.follows_application() {
+        rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
+    }
     rules
 }
 
@@ -40,8 +40,7 @@ pub fn cluster_role_name(namespace: &str, name: &str) -> String {
 
 /// The rules of a replica's ClusterRole.
 pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
-    let writes = spec.certificates().authority != Authority::External { inject: false };
-    let verbs = if writes { READ_AND_PATCH } else { READ };
+    let verbs = if spec.certificates().authority.writes_bundles() { READ_AND_PATCH } else { READ };
     let mut rules = Vec::new();
     for kind in TargetKind::all() {
         let of_kind = spec.targets().iter().filter(|target| target.kind == kind);
@@ -50,11 +49,10 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
         if !names.is_empty() {
             rules.push(named(kind.row().group, kind.row().resource, &names, verbs));
         }
-        if spec.may_lack_targets() {
+        if spec.may_lack_targets() || spec.follows_application() {
             let (group, resource) = (kind.row().group, kind.row().resource);
-            rules.push(
-                json!({"apiGroups": [group], "resources": [resource], "verbs": ["get", "list"]}),
-            );
+            let verbs = if spec.follows_application() { READ } else { &["get", "list"] };
+            rules.push(json!({"apiGroups": [group], "resources": [resource], "verbs": verbs}));
         }
     }
     rules

@@ -46,7 +46,13 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     for (target, trust) in &trust.targets {
         let effect = match trust {
             TargetTrust::Trusting => Effect::Pass,
-            TargetTrust::Distrusting(error) => Effect::Fail(format!("does not trust us: {error}")),
+            TargetTrust::Distrusting(error) => {
+                let why = format!("does not trust us: {error}");
+                match facts.trust.awaited.get(target) {
+                    Some(slots) => Effect::Hold(why, Need::TrustedBy(slots)),
+                    None => Effect::Fail(why),
+                }
+            }
             TargetTrust::Unreadable(cause) => Effect::Fail(cause.clone()),
             TargetTrust::Absent => wait("does not exist: apply it"),
             TargetTrust::Elsewhere => wait("no entry points at our Service or URL"),

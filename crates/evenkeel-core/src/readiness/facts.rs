@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::canary::Canary;
 use crate::peers::{Answer, Census};
+use crate::pki::Certificate;
 use crate::registration::{CallId, CallSet, Registered};
 use crate::trust::Status;
 
@@ -21,10 +22,21 @@ pub struct Conditions {
     pub gates: BTreeMap<String, bool>,
     /// The application that it passes calls to, if there is one.
     pub application: Option<ApplicationHealth>,
+    /// What that application's TLS has shown, once it has been up.
+    pub handshake: Option<Handshake>,
     /// The calls that it has tried that application with.
     pub tried: CallSet,
     /// Those of them that failed.
     pub gaps: Gaps,
+}
+
+/// What an application's TLS is like.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Handshake {
+    /// Its certificate, if that can be read.
+    pub leaf: Option<Certificate>,
+    /// Whether it refuses TLS 1.2.
+    pub is_tls13_only: bool,
 }
 
 /// Whether an application answers.

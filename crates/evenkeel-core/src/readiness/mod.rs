@@ -13,7 +13,7 @@ use std::fmt;
 use std::time::Duration;
 
 use self::checks::{CALLS, Effect, Judged, judge_each};
-pub use self::facts::{ApplicationHealth, Conditions, Facts, Gap, Gaps, Hanging};
+pub use self::facts::{ApplicationHealth, Conditions, Facts, Gap, Gaps, Handshake, Hanging};
 use self::reliance::{Holder, Need, Reliance, relief};
 use crate::peers::Census;
 use crate::registration::CallSet;

@@ -23,6 +23,7 @@ pub(super) enum Need<'a> {
     Reports,
     AllOf(&'a CallSet),
     OneOf(&'a Gaps),
+    /// By one of these, none of which trusts this replica.
     TrustedBy(&'a [Slot]),
 }
 
@@ -128,7 +129,7 @@ impl Need<'_> {
             }
             (Self::TrustedBy(slots), Answer::Replica(chain, _) | Answer::Stranger(chain)) => {
                 let trusts = |slot: &Slot| pki::trusted_until(chain, &slot.bundle, &slot.host);
-                Some(slots.iter().all(|slot| trusts(slot).is_some()))
+                Some(slots.iter().any(|slot| trusts(slot).is_some()))
             }
         }
     }

@@ -60,7 +60,7 @@ impl BundleRules<'_> {
             urgent: !self.served.is_trusted_by(&slot.bundle, &slot.host, self.now),
             ..Assessment::default()
         };
-        if self.policy.authority == (Authority::External { inject: false }) {
+        if !self.policy.authority.writes_bundles() {
             return assessment;
         }
         if self.is_theirs(slot) && !self.strangers_are_gone() {
@@ -157,7 +157,7 @@ impl BundleRules<'_> {
     }
 
     fn follows_issuer(&self) -> bool {
-        matches!(self.policy.authority, Authority::External { .. })
+        !self.policy.authority.has_own_root()
     }
 
     /// Checks that every replica's chain verifies under `bundle`. Silence is no evidence.

@@ -36,6 +36,15 @@ pub enum IssuedError {
 impl Issued {
     /// Finds the certificates and keys among `data`'s values.
     pub fn read(data: &Data) -> Result<Self, IssuedError> {
+        Self::read_preferring(data, None)
+    }
+
+    /// As [`read`](Self::read), but of several leaves it takes the one under the key `preferred`.
+    pub(super) fn read_preferring(
+        data: &Data,
+        preferred: Option<&str>,
+    ) -> Result<Self, IssuedError> {
+        let preferred = preferred.and_then(|key| data.get(key)).map(|pem| Bundle::from_pem(pem));
         let files: Vec<Bundle> = data.values().map(|pem| Bundle::from_pem(pem)).collect();
         let keys: Vec<_> = (data.values().flat_map(|pem| PrivateKey::from_pem(pem))).collect();
         if files.iter().all(|file| file.is_empty()) {
@@ -51,8 +60,11 @@ impl Issued {
             })
             .collect();
         // Some tools flag the leaf as a CA, and some give the CA the leaf's names.
-        let leaf = (pairs.iter().filter(|(leaf, ..)| leaf.has_names()))
-            .min_by_key(|(leaf, _, file)| (leaf.is_signed_by(leaf), std::cmp::Reverse(file.len())));
+        let leaf =
+            (pairs.iter().filter(|(leaf, ..)| leaf.has_names())).min_by_key(|(leaf, _, file)| {
+                let is_passed_over = preferred.as_ref().is_some_and(|it| it.first() != Some(leaf));
+                (is_passed_over, leaf.is_signed_by(leaf), std::cmp::Reverse(file.len()))
+            });
         let chain = leaf.and_then(|&(leaf, key, file)| {
             let chain = Chain::new(leaf.clone(), key.clone()).ok()?;
             Some(chain.followed_by(file.iter().skip(1).cloned()))

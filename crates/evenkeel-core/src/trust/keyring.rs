@@ -100,7 +100,9 @@ impl Keyring {
                 if self.outside.first().is_some_and(|held| held.origin == origin) {
                     return Ok(());
                 }
-                Held::signed(origin, signer, Vec::new(), order)?
+                // A bundle may hold only the root above an intermediate CA.
+                let above = Some(signer.certificate().clone()).filter(|ca| !ca.is_self_issued());
+                Held::signed(origin, signer, Vec::from_iter(above), order)?
             }
             (None, None) => return Ok(()),
         };

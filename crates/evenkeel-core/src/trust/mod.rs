@@ -21,6 +21,7 @@ mod rollback;
 pub mod secret;
 mod selection;
 mod succession;
+mod whereabouts;
 
 pub use driver::{Driver, Step, Wait, Write};
 pub use issued::{Issued, IssuedError};
@@ -30,3 +31,4 @@ pub use planner::Planner;
 pub use policy::{Authority, Lifetimes, LifetimesError, Policy};
 pub use reason::Reason;
 pub use record::{Ancestor, Record};
+pub use whereabouts::{Found, Whereabouts};

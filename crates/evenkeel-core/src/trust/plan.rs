@@ -7,7 +7,7 @@ use super::observed::Undeclared;
 use super::reason::Reason;
 use super::record::Record;
 use crate::pki::{Bundle, Certificate, Chain, VerifyError};
-use crate::registration::TargetId;
+use crate::registration::{Slot, TargetId};
 
 /// What a replica should do now.
 #[derive(Debug, Clone)]
@@ -66,8 +66,10 @@ pub struct Status {
     pub safe: bool,
     /// What each target makes of the served chain.
     pub targets: BTreeMap<TargetId, TargetTrust>,
-    /// The undeclared registrations that do not trust the served chain.
+    /// The entries of undeclared registrations that do not trust the served chain.
     pub distrusting: Undeclared,
+    /// Where the application has the bundles: each target's entries that have yet to trust the chain.
+    pub awaited: BTreeMap<TargetId, Vec<Slot>>,
     /// How far a change of root has come.
     pub phase: Phase,
 }

@@ -116,7 +116,7 @@ impl Planner {
         now: Now,
         plan: &mut Plan,
     ) -> Result<(), pki::Error> {
-        if let Authority::External { .. } = self.policy.authority {
+        if !self.policy.authority.has_own_root() {
             return Ok(());
         }
         let succession = Succession {
@@ -155,6 +155,14 @@ impl Planner {
             .map(|(id, reading)| (id.clone(), trust_of(reading, served, now)))
             .collect();
         note_undeclared(observed, served, now, plan);
+        if self.policy.authority == Authority::Application {
+            // A bundle that stays empty would never make a chain safe, and is not ours to fill.
+            plan.status.safe |= served.is_some() && self.history.next_change().is_none();
+            for (id, reading) in &observed.targets {
+                let slots = reading.present().map_or(&[][..], |target| &target.slots);
+                plan.status.awaited.insert(id.clone(), distrusting(slots, served, now));
+            }
+        }
         self.served = served.map(|held| held.origin);
         self.keyring.prune(self.served);
     }
@@ -284,13 +292,20 @@ fn note_obstacles(
 }
 
 fn note_undeclared(observed: &Observed, served: Option<&Held>, now: Now, plan: &mut Plan) {
+    plan.status.distrusting = observed.undeclared.clone();
+    plan.status.distrusting.found.retain(|_, slots| {
+        *slots = distrusting(slots, served, now);
+        !slots.is_empty()
+    });
+    let found = observed.undeclared.found.keys().cloned();
+    plan.warnings.extend(found.map(|target| Reason::UndeclaredTarget { target }));
+}
+
+fn distrusting(slots: &[Slot], served: Option<&Held>, now: Now) -> Vec<Slot> {
     let trusts = |slot: &Slot| {
         served.is_some_and(|held| held.is_trusted_by(&slot.bundle, &slot.host, now.wall))
     };
-    plan.status.distrusting = observed.undeclared.clone();
-    plan.status.distrusting.found.retain(|_, slots| !slots.iter().all(trusts));
-    let found = observed.undeclared.found.keys().cloned();
-    plan.warnings.extend(found.map(|target| Reason::UndeclaredTarget { target }));
+    slots.iter().filter(|slot| !trusts(slot)).cloned().collect()
 }
 
 fn trust_of(reading: &Reading<Target>, served: Option<&Held>, now: Now) -> TargetTrust {

@@ -32,6 +32,21 @@ pub enum Authority {
         /// Whether to add the issuer's CA to bundles that lack it.
         inject: bool,
     },
+    /// The application behind a sidecar, or a tool that came with it. That may write the bundles
+    /// only once the pod is Ready.
+    Application,
+}
+
+impl Authority {
+    /// Whether there is a root Secret.
+    pub fn has_own_root(self) -> bool {
+        matches!(self, Self::Own | Self::Adopting)
+    }
+
+    /// Whether the replica writes bundles.
+    pub fn writes_bundles(self) -> bool {
+        self.has_own_root() || self == Self::External { inject: true }
+    }
 }
 
 /// How long certificates last, and how long API servers may lag.

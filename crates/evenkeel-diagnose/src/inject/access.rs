@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use evenkeel_core::guard;
 use evenkeel_core::install::rbac;
 use evenkeel_core::registration::{ServiceRef, TargetKind};
+use evenkeel_core::spec::Spec;
 use evenkeel_sidecar::Config;
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Refusals, map, push, refusal, remove, set};
+use super::group::Group;
+use super::sidecar::Sidecar;
 use super::site::{POD, Site};
 use crate::hosting::account_of;
 use crate::object::Object;
@@ -16,39 +19,53 @@ use crate::object::Object;
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) fn grant(
-    site: &Site<'_>,
-    sidecar: &Config,
+    group: &Group<'_>,
+    sidecars: &[Sidecar],
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusals> {
-    let (namespace, service) = (site.namespace(), &site.reference.name);
-    let spec = sidecar.spec().map_err(|error| refusal(site.service, "", error))?;
-    let (namespace_rules, cluster_rules) =
-        (rbac::namespace_rules(&spec), rbac::cluster_rules(&spec));
-    let (name, mut objects) = (format!("{service}-evenkeel"), Vec::new());
-
-    let mut accounts = BTreeSet::new();
-    for application in &site.applications {
-        let account = account_of(application.workload.pod());
-        if account == "default" {
-            leave_default(site, application.object(), &name, draft);
-        }
-        if accounts.insert(if account == "default" { &name } else { account })
-            && account == "default"
-        {
-            let mut account = default_account(site).unwrap_or_else(|| json!({}));
-            let metadata = map(&mut account, "metadata");
-            (metadata["name"], metadata["namespace"]) = (name.clone().into(), namespace.into());
-            objects.push(object("v1", "ServiceAccount", account));
-        }
+    let first = &group.sites[0];
+    let (own_account, mut objects) = (format!("{}-evenkeel", first.name), Vec::new());
+    let mut on_default = group.workloads();
+    on_default.retain(|workload| account_of(workload.pod()) == "default");
+    for workload in &on_default {
+        leave_default(first, workload.object, &own_account, draft);
     }
+    if !on_default.is_empty() {
+        let mut account = default_account(first).unwrap_or_else(|| json!({}));
+        let metadata = map(&mut account, "metadata");
+        (metadata["name"], metadata["namespace"]) =
+            (own_account.clone().into(), first.namespace().into());
+        objects.push(object("v1", "ServiceAccount", account));
+    }
+    for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
+        let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
+        objects.extend(roles(site, &spec, &own_account));
+        objects.extend(crd_guard(site, config));
+    }
+    let ahead_of = first.applications[0].object();
+    Refusals::unless_empty(
+        objects.into_iter().filter_map(|o| draft.add(ahead_of, o).err()).collect(),
+    )
+}
+
+/// The roles of one site's sidecars and their bindings. `own_account` replaces the default one.
+fn roles(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
+    let namespace = site.namespace();
+    let accounts = site.applications.iter().map(|it| account_of(it.workload.pod()));
+    let accounts =
+        BTreeSet::from_iter(accounts.map(|it| if it == "default" { own_account } else { it }));
     let subjects = Vec::from_iter(accounts.into_iter().map(|account| subject(account, namespace)));
-    let version = format!("{RBAC}/v1");
+    let (version, mut objects) = (format!("{RBAC}/v1"), Vec::new());
     for (kind, metadata, rules) in [
-        ("Role", json!({"name": name, "namespace": namespace}), namespace_rules),
+        (
+            "Role",
+            json!({"name": format!("{}-evenkeel", site.name), "namespace": namespace}),
+            rbac::namespace_rules(spec),
+        ),
         (
             "ClusterRole",
-            json!({"name": rbac::cluster_role_name(namespace, service)}),
-            cluster_rules,
+            json!({"name": rbac::cluster_role_name(namespace, &site.name)}),
+            rbac::cluster_rules(spec),
         ),
     ] {
         let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
@@ -56,18 +73,19 @@ pub(super) fn grant(
         objects.push(object(&version, kind, json!({"metadata": metadata, "rules": rules})));
         objects.push(object(&version, &format!("{kind}Binding"), binding));
     }
-    if let Some(mut entry) = sidecar.guard() {
-        entry.client_config.service =
-            Some(ServiceRef::new(namespace, service, site.reference.port(), guard::PATH));
-        let body = json!({"metadata": {"name": sidecar.crd_guard}, "webhooks": [entry]});
-        let kind = TargetKind::Mutating;
-        objects.push(object(&kind.api_version(), kind.row().name, body));
-    }
-    let first = site.applications[0].object();
-    Refusals::unless_empty(objects.into_iter().filter_map(|o| draft.add(first, o).err()).collect())
+    objects
 }
 
-/// Every pod in the namespace can have the default account, so it must not get the root's key.
+fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {
+    let (mut entry, route) = (config.guard()?, &site.routes[0].reference);
+    entry.client_config.service =
+        Some(ServiceRef::new(&route.namespace, &route.name, route.port(), guard::PATH));
+    let body = json!({"metadata": {"name": config.crd_guard}, "webhooks": [entry]});
+    let kind = TargetKind::Mutating;
+    Some(object(&kind.api_version(), kind.row().name, body))
+}
+
+/// Every pod in the namespace can have the default account, so it must not get to read a key.
 fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut Draft<'_>) {
     let value = draft.change(workload, format!("runs as serviceaccount/{account}"));
     remove(value, POD, "serviceAccount");

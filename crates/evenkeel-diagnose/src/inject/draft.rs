@@ -14,6 +14,7 @@ pub(super) struct Draft<'a> {
     pub objects: &'a [Arc<Object>],
     indexes: HashMap<*const Object, usize>,
     edits: Edits,
+    explanations: Vec<String>,
     changes: Vec<String>,
     warnings: Vec<String>,
 }
@@ -23,14 +24,18 @@ pub(super) struct Draft<'a> {
 pub struct Injection {
     /// The changes.
     pub edits: Edits,
-    /// A line about each, and then the warnings.
+    /// What was decided, a line about each change, and then the warnings.
     pub notes: Vec<String>,
 }
 
 /// One reason why the input cannot be injected. It names an object and the way forward.
 #[derive(Debug, Clone, Default, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub(super) String);
+#[error("{place}{cause}")]
+pub struct Refusal {
+    /// The file and line, with what parts them from the cause.
+    place: String,
+    cause: String,
+}
 
 /// Every such reason.
 #[derive(Debug)]
@@ -43,6 +48,7 @@ impl<'a> Draft<'a> {
             objects,
             indexes: indexes.collect(),
             edits: Edits::default(),
+            explanations: Vec::new(),
             changes: Vec::new(),
             warnings: Vec::new(),
         }
@@ -69,12 +75,26 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Says what was decided about an object.
+    pub fn explain(&mut self, object: &Object, what: impl Display) {
+        note(&mut self.explanations, format!("{}: {what}", object.reference()));
+    }
+
+    /// What is at `pointer` in an object of the input, after the changes so far.
+    pub fn current<'o>(&'o self, object: &'o Object, pointer: &str) -> &'o Value {
+        let value = self.edits.changed.get(&self.index(object)).unwrap_or(&object.value);
+        value.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
     pub fn warn(&mut self, warning: impl Display) {
         note(&mut self.warnings, format!("warning: {warning}"));
     }
 
     pub fn finish(self) -> Injection {
-        Injection { edits: self.edits, notes: [self.changes, self.warnings].concat() }
+        Injection {
+            edits: self.edits,
+            notes: [self.explanations, self.changes, self.warnings].concat(),
+        }
     }
 
     fn index(&self, object: &Object) -> usize {
@@ -82,7 +102,35 @@ impl<'a> Draft<'a> {
     }
 }
 
+impl Refusal {
+    /// One that is about no single object.
+    pub(super) fn of_input(cause: String) -> Self {
+        Self { place: String::new(), cause }
+    }
+}
+
 impl Refusals {
+    /// The successes among `results`. The others are added to `refusals`.
+    pub(super) fn sift<T>(
+        results: impl IntoIterator<Item = Result<T, Refusal>>,
+        refusals: &mut Vec<Refusal>,
+    ) -> Vec<T> {
+        results
+            .into_iter()
+            .filter_map(|it| it.map_err(|refusal| refusals.push(refusal)).ok())
+            .collect()
+    }
+
+    pub(super) fn first_cause(&self) -> &str {
+        self.0.first().map_or("", |refusal| &refusal.cause)
+    }
+
+    /// The first cause, without the way forward that ends it.
+    pub(super) fn first_obstacle(&self) -> &str {
+        let cause = self.first_cause();
+        cause.rsplit_once(": ").map_or(cause, |(obstacle, _)| obstacle)
+    }
+
     pub(super) fn unless_empty(refusals: Vec<Refusal>) -> Result<(), Self> {
         let mut distinct = Vec::new();
         refusals.into_iter().for_each(|refusal| note(&mut distinct, refusal));
@@ -98,7 +146,8 @@ impl From<Refusal> for Refusals {
 
 /// A refusal over the field at `pointer`, with its file and line.
 pub(super) fn refusal(object: &Object, pointer: &str, cause: impl Display) -> Refusal {
-    Refusal(object.refuse(pointer, format!("{}: {cause}", object.reference())).to_string())
+    let place = object.refuse(pointer, "").to_string();
+    Refusal { place, cause: format!("{}: {cause}", object.reference()) }
 }
 
 /// The member `key`, which is made a map if it is anything else.

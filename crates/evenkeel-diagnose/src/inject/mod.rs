@@ -1,16 +1,34 @@
-//! Plans `evenkeel inject`: the edits that put the sidecar into an install, or why there are none.
+//! Plans `evenkeel inject`: the edits that protect an install's webhooks, or why there are none.
+//!
+//! A *route* is a Service's port that the API server calls. A *site* is one port on some pods, with
+//! every route to it, and gets one sidecar. A *group* is the sites that share a workload, and gets
+//! one mode.
 
 mod access;
+mod arguments;
+mod choice;
+mod dependents;
 mod draft;
+mod group;
 mod hazards;
+mod hook;
+mod mesh;
 mod mount;
+mod obstacles;
 mod options;
 mod plan;
-mod pod;
+mod ports;
+mod rerun;
+mod route;
 mod routing;
+mod secrets;
+mod self_registering;
+mod sidecar;
 mod site;
 mod targets;
+mod template;
+mod without_sidecar;
 
 pub use draft::{Injection, Refusal, Refusals};
-pub use options::{Options, PORTS};
+pub use options::{BadName, Mode, NamedSecret, NamedService, Options};
 pub use plan::plan;

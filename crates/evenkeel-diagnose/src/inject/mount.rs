@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use evenkeel_sidecar::{FILES, is_file_name};
 use serde_json::Value;
 
-use super::draft::{Refusal, refusal};
+use super::draft::Refusal;
 use super::site::{Application, Site};
 use crate::object::items;
 
 /// Where controller-runtime looks.
-const USUAL_FOLDER: &str = "k8s-webhook-server/serving-certs";
+pub(super) const USUAL_FOLDER: &str = "k8s-webhook-server/serving-certs";
+
+/// Words for a certificate that is not the webhook's.
+pub(super) const OTHER_USES: [&str; 2] = ["metrics", "client"];
 
 /// The volume that the sidecar's own takes the place of.
 #[derive(Debug)]
@@ -18,6 +21,8 @@ pub(super) struct Mount {
     pub volume: String,
     /// The Secret that it showed.
     pub secret: Option<String>,
+    /// Whether the application's one mount shows a folder inside it.
+    pub is_subfolder: bool,
     /// The other names that the application knows the [`FILES`] by.
     pub aliases: BTreeMap<String, &'static str>,
 }
@@ -27,13 +32,15 @@ pub(super) fn find(
     application: &Application<'_>,
     named: Option<&str>,
 ) -> Result<Mount, Refusal> {
-    let refuse = |cause: String| refusal(application.object(), &application.pointer(), cause);
+    let refuse = |cause: String| application.refuse(cause);
     let mounts_of = |volume: &Value| {
         let mounts = items(&application.container()["volumeMounts"]).iter();
         Vec::from_iter(mounts.filter(|mount| mount["name"] == volume["name"]))
     };
     let mut volumes = Vec::from_iter(items(&application.workload.pod()["volumes"]));
     volumes.retain(|volume| !mounts_of(volume).is_empty());
+    // The flag may be meant for another workload of the input.
+    let named = named.filter(|name| volumes.iter().any(|volume| volume["name"] == *name));
     volumes.retain(|volume| named.is_none_or(|name| volume["name"] == name));
     let says = |volume: &Value, words: &[&str]| {
         let paths = mounts_of(volume).into_iter().map(|mount| &mount["mountPath"]);
@@ -46,7 +53,7 @@ pub(super) fn find(
         &|volume| named.is_some() || says(volume, &[USUAL_FOLDER]),
         &|volume| is_issued_for(site, text_of(&volume["secret"]["secretName"])),
         &|volume| is_a_secret(volume, &["webhook", "admission"]) && says(volume, &["cert", "tls"]),
-        &|volume| is_a_secret(volume, &["cert", "tls", "ssl"]),
+        &|volume| is_a_secret(volume, &["cert", "tls", "ssl"]) && !says(volume, &OTHER_USES),
     ];
     let having = |sign: &&dyn Fn(&Value) -> bool| {
         Vec::from_iter(volumes.iter().copied().filter(|volume| sign(volume)))
@@ -61,13 +68,10 @@ pub(super) fn find(
             )));
         }
         None => {
-            return Err(refuse(match named {
-                Some(name) => format!("it mounts no volume called {name}: check --cert-volume"),
-                None => "it mounts no Secret that looks like a certificate: name the volume that \
-                         it reads one from with --cert-volume, or if it speaks HTTP, say \
-                         --plain-http"
-                    .into(),
-            }));
+            return Err(application.refuse(
+                "it mounts no Secret that looks like a certificate: name the volume that it reads \
+                 one from with --cert-volume, or if it speaks HTTP, say --plain-http",
+            ));
         }
     };
     let name = text_of(&volume["name"]);
@@ -77,8 +81,10 @@ pub(super) fn find(
              mount the Secret as a volume of its own"
         )));
     }
-    let (files, mut aliases) =
-        (file_names(site, application, volume, &mounts_of(volume)), BTreeMap::new());
+    let (mounts, mut aliases) = (mounts_of(volume), BTreeMap::new());
+    let subfolder = subfolder(volume, &mounts);
+    let mut files = file_names(site, application, volume, &mounts);
+    files.retain(|file, _| Some(*file) != subfolder);
     for (&file, origin) in files.iter().filter(|(file, _)| !FILES.contains(file)) {
         let is_paired = |stem: &str| {
             ["crt", "key"].iter().all(|end| files.contains_key(&*format!("{stem}.{end}")))
@@ -94,20 +100,29 @@ pub(super) fn find(
         aliases.insert(file.to_owned(), stands_for);
     }
     let secret = volume["secret"]["secretName"].as_str().map(str::to_owned);
-    Ok(Mount { volume: name.into(), secret, aliases })
+    Ok(Mount { volume: name.into(), secret, is_subfolder: subfolder.is_some(), aliases })
 }
 
-/// Whether cert-manager or service-ca is asked to fill `secret` for the Service.
+/// The `subPath` of a volume's only mount, if that is a folder. A Secret's keys are all files.
+fn subfolder<'a>(volume: &Value, mounts: &[&'a Value]) -> Option<&'a str> {
+    let [mount] = mounts else { return None };
+    let is_a_folder = |path: &&str| !path.contains('.') && stands_for(path, |_| false).is_none();
+    mount["subPath"].as_str().filter(|_| !volume["secret"].is_object()).filter(is_a_folder)
+}
+
+/// Whether cert-manager or service-ca is asked to fill `secret` for one of the site's Services.
 pub(super) fn is_issued_for(site: &Site<'_>, secret: &str) -> bool {
-    let host = site.reference.host();
-    let mut certificates = site.inventory.all("Certificate", site.namespace());
-    let mut asked = site.service.labels("/metadata/annotations").into_iter();
-    asked
-        .any(|(key, name)| key.ends_with("openshift.io/serving-cert-secret-name") && name == secret)
-        || certificates.any(|certificate| {
+    site.routes.iter().any(|route| {
+        let host = Value::from(route.reference.host());
+        let mut certificates = site.inventory.all("Certificate", site.namespace());
+        let mut asked = route.service.labels("/metadata/annotations").into_iter();
+        asked.any(|(key, name)| {
+            key.ends_with("openshift.io/serving-cert-secret-name") && name == secret
+        }) || certificates.any(|certificate| {
             certificate.text("/spec/secretName") == secret
-                && certificate.items("/spec/dnsNames").contains(&host.as_str().into())
+                && certificate.items("/spec/dnsNames").contains(&host)
         })
+    })
 }
 
 /// Each name under which the application may look for a file, with the Secret's key for it.

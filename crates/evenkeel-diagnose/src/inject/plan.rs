@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::choice::{Choice, choose};
 use super::draft::{Draft, Injection, Refusals};
-use super::options::Options;
+use super::group::Group;
+use super::options::{Mode, Options};
+use super::sidecar::Sidecar;
 use super::site::Site;
-use super::{access, hazards, mount, pod, routing, targets};
+use super::{access, mesh, ports, rerun, routing, secrets, targets, template, without_sidecar};
 use crate::finding::Code;
+use crate::injector::injector_annotation;
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::rules::lint;
+use crate::webhook::Webhook;
 
 /// Plans the injection into `objects`, of which `inventory` was made.
 pub fn plan(
@@ -21,51 +26,115 @@ pub fn plan(
     now: Timestamp,
 ) -> Result<Injection, Refusals> {
     let mut draft = Draft::new(objects);
+    let groups = Group::all(options, inventory, &mut draft)?;
+    Refusals::unless_empty(secrets::check_flags(options, &groups))?;
     let mut refusals = Vec::new();
-    for site in &Site::all(inventory, &mut draft)? {
-        if let Err(Refusals(more)) = inject(options, site, &mut draft) {
+    for (group, choice) in groups.iter().zip(choose(options, objects, inventory, &groups)?) {
+        if let Err(Refusals(more)) = protect(options, group, &choice, &mut draft) {
             refusals.extend(more);
         }
     }
     Refusals::unless_empty(refusals)?;
-    // What the sidecar cannot make up for.
-    let lossy = [Code::UnsafeRollout, Code::PublishesUnready];
-    for finding in lint(inventory, now).findings.iter().filter(|it| lossy.contains(&it.code)) {
+    // No mode can make up for this.
+    for finding in
+        lint(inventory, now).findings.iter().filter(|it| it.code == Code::PublishesUnready)
+    {
         draft.warn(format!("{}: {}: {}", finding.object, finding.message, finding.fix.advice));
     }
     Ok(draft.finish())
 }
 
-fn inject(options: &Options, site: &Site<'_>, draft: &mut Draft<'_>) -> Result<(), Refusals> {
-    if site.applications.iter().any(|application| application.sidecar().is_some()) {
-        targets::clear(site, draft);
-        return pod::refresh(options, site, draft);
+fn protect(
+    options: &Options,
+    group: &Group<'_>,
+    choice: &Choice,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusals> {
+    let Choice { mode, reason, sidecars } = choice;
+    for workload in group.workloads() {
+        let reason = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        draft.explain(workload.object, format!("mode {mode}{reason}"));
     }
-    let mounts = site.applications.iter().map(|application| match options.plain_http {
-        true => Ok(None),
-        false => mount::find(site, application, options.cert_volume.as_deref()).map(Some),
-    });
-    let mounts = mounts.collect::<Result<Vec<_>, _>>();
-    let secret = mounts.iter().flatten().flatten().find_map(|mount| mount.secret.clone());
-    let mut refusals = hazards::check(options, site, secret.as_deref());
-    // An application that makes its own certificate has no mount yet, and that is no news.
-    if refusals.is_empty() {
-        refusals.extend(mounts.as_ref().err().cloned());
+    if *mode == Mode::Pod {
+        return Ok(without_sidecar::protect(group, draft)?);
     }
-    Refusals::unless_empty(refusals)?;
+    warn_of_gaps(group, draft);
+    if *mode == Mode::Own {
+        group.sites.iter().for_each(|site| targets::clear(site, draft));
+    }
+    if sidecars.is_empty() {
+        return Ok(rerun::refresh(options, group, *mode, draft)?);
+    }
+    let each = || group.sites.iter().zip(sidecars);
+    Refusals::unless_empty(each().flat_map(|(site, it)| template::clashes(site, it)).collect())?;
+    for (site, sidecar) in each() {
+        add_sidecar(options, site, sidecar, draft);
+    }
+    for (site, sidecar) in each() {
+        for application in &site.applications {
+            template::hold_the_rest(&application.workload, sidecar.ports.health, draft);
+        }
+    }
+    for workload in group.workloads() {
+        template::lengthen_grace(workload, template::DRAIN_SECONDS, draft);
+    }
+    access::grant(group, sidecars, draft)
+}
 
-    if secret.is_none() && site.may_be_live(options) {
+fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mut Draft<'_>) {
+    let config = &sidecar.config;
+    let may_be_live =
+        !options.plain_http || config.follows_application() || site.webhooks().any(has_an_issuer);
+    if may_be_live
+        && !config.follows_application()
+        && config.adopt.is_none()
+        && config.follow.is_none()
+    {
         draft.warn(format!(
-            "there is no Secret to adopt for service {}, so over a live install its old pods \
-                 are trusted only while their CA stays in the caBundle",
-            site.reference
+            "there is no Secret to adopt for service {}, so over a live install its old pods are \
+             trusted only while their CA stays in the caBundle",
+            site.routes[0].reference
         ));
     }
-    let sidecar = site.sidecar(secret, options.keep_issuer);
-    targets::clear(site, draft);
-    routing::point_at_sidecar(options, site, draft);
-    for (application, mount) in site.applications.iter().zip(mounts.unwrap_or_default()) {
-        pod::add_sidecar(options, site, application, mount.as_ref(), &sidecar, draft);
+    routing::point_at_sidecar(site, sidecar, may_be_live, draft);
+    for (at, application) in site.applications.iter().enumerate() {
+        if config.follows_application() {
+            let secrets = config.tls_secrets.join(" or secret/");
+            draft.explain(
+                application.object(),
+                format!("the key for port {} is taken to be in secret/{secrets}", application.port),
+            );
+        }
+        ports::explain(site, application, sidecar.ports.webhook, draft);
+        template::add_sidecar(options, site, application, sidecar, sidecar.mounts.get(at), draft);
+        mesh::exempt(site, application, sidecar, draft);
     }
-    access::grant(site, &sidecar, draft)
+}
+
+/// The API server speaks only TLS, so an application without it ran only behind something that had one.
+fn has_an_issuer(webhook: &Webhook) -> bool {
+    webhook.bundle().is_some() || injector_annotation(&webhook.object).is_some()
+}
+
+/// A drain needs a successor to hand over to.
+fn warn_of_gaps(group: &Group<'_>, draft: &mut Draft<'_>) {
+    let site = &group.sites[0];
+    for workload in group.workloads() {
+        let (name, replicas) =
+            (workload.object.reference(), workload.replicas(site.inventory, site.namespace()));
+        if let Some(gap) = replicas.and_then(|replicas| workload.rollout_gap(replicas)) {
+            draft.warn(format!(
+                "{name}: {gap}, so every rollout has a time with no pod to call: use RollingUpdate \
+                 with maxUnavailable: 0"
+            ));
+        } else if workload.object.text("/spec/updateStrategy/type") == "OnDelete" {
+            draft.warn(format!(
+                "{name}: no rollout replaces its pods: after each apply, delete them one at a time"
+            ));
+        } else if workload.object.kind() == "StatefulSet" && replicas == Some(1) {
+            draft.warn(format!(
+                "{name}: its only pod is replaced after it has gone: run at least two"
+            ));
+        }
+    }
 }

@@ -6,34 +6,47 @@
 use serde_json::{Value, json};
 
 use super::draft::{Draft, maps, push};
-use super::options::Options;
-use super::site::{Application, SIDECAR, Site};
+use super::sidecar::Sidecar;
+use super::site::{Application, Site};
 use crate::fix::Command;
-use crate::hosting::Workload;
+use crate::hosting::{Workload, target_port};
 use crate::object::Object;
 
-/// The name that the Service's port leads to.
-pub(super) fn port_name<'a>(site: &Site<'a>) -> &'a str {
-    shared_name(site).unwrap_or(SIDECAR)
+/// The name that the site's routes lead to.
+pub(super) fn port_name(site: &Site<'_>, sidecar: &Sidecar) -> String {
+    shared_name(site).map_or_else(|| sidecar.ordinal.name(), str::to_owned)
 }
 
-pub(super) fn point_at_sidecar(options: &Options, site: &Site<'_>, draft: &mut Draft<'_>) {
-    let (name, ours) = (port_name(site), site.service.service_port(site.reference.port()));
-    if *site.target_port != name {
-        let service = draft.change(site.service, format!("its target port is now {name}"));
-        maps(service, "/spec/ports")
-            .filter(|port| Some(&**port) == ours)
-            .for_each(|port| port["targetPort"] = name.into());
+pub(super) fn point_at_sidecar(
+    site: &Site<'_>,
+    sidecar: &Sidecar,
+    may_be_live: bool,
+    draft: &mut Draft<'_>,
+) {
+    let name = port_name(site, sidecar);
+    for route in site.routes.iter().filter(|route| *target_port(route.entry) != name) {
+        let service = draft.change(route.service, format!("its target port is now {name}"));
+        retarget(service, route.entry, name.as_str().into());
     }
     for application in &site.applications {
-        if shared_name(site).is_none() && site.may_be_live(options) {
+        if shared_name(site).is_none() && may_be_live {
             draft.warn(two_steps(site, application));
         }
-        keep_other_ports(options, site, application, ours, draft);
+        keep_other_ports(site, application, !sidecar.mounts.is_empty(), draft);
         let selects = |policy: &&Object| application.workload.is_isolated_by(policy);
         for policy in site.inventory.all("NetworkPolicy", site.namespace()).filter(selects) {
-            open_policy(options, application, policy, draft);
+            open_policy(application, sidecar.ports.webhook, policy, draft);
+            if !site.other_ways_to(application).is_empty() {
+                keep_open(application, policy, draft);
+            }
         }
+        warn_of_other_policies(site, application.port, sidecar.ports.webhook, draft);
+    }
+}
+
+fn retarget(service: &mut Value, entry: &Value, target: Value) {
+    if let Some(entry) = maps(service, "/spec/ports").find(|each| **each == *entry) {
+        entry["targetPort"] = target;
     }
 }
 
@@ -46,71 +59,99 @@ fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
 fn two_steps(site: &Site<'_>, application: &Application<'_>) -> String {
     let workload = application.object().reference();
     let status = Command::kubectl(["rollout", "status", "-n", site.namespace(), &workload]);
+    let naming = match site.applications.iter().any(|it| it.port_name.is_some()) {
+        true => "give the port one name in every workload behind the Service,".into(),
+        false => format!(
+            "apply the output of --mode pod, which names the port, or in the original {workload} \
+             declare {{name: webhook, containerPort: {}}}",
+            application.port
+        ),
+    };
     format!(
         "over a live install, this apply fails calls until the first sidecar is Ready, because \
          the Service can reach old and new pods together only by a port's name. To lose none: \
-         (1) in the original {workload}, declare {{name: webhook, containerPort: {}}}, and apply \
-         that; (2) wait with `{status}`; (3) inject that manifest, and apply the result",
-        application.port
+         (1) {naming} and apply that; (2) wait with `{status}`; (3) inject the original again, and \
+         apply the result"
     )
 }
 
 /// Whatever else leads to the application's port goes on leading there.
 fn keep_other_ports(
-    options: &Options,
     site: &Site<'_>,
     application: &Application<'_>,
-    ours: Option<&Value>,
+    loses_certificate: bool,
     draft: &mut Draft<'_>,
 ) {
-    let selects = |service: &&Object| {
-        let selector = service.at("/spec/selector");
-        selector.as_object().is_some_and(|labels| !labels.is_empty())
-            && application.workload.is_selected_by(&json!({"matchLabels": selector}))
-    };
-    for service in site.inventory.all("Service", site.namespace()).filter(selects) {
-        let others = service.items("/spec/ports").iter();
-        for port in others.filter(|port| !ours.is_some_and(|ours| std::ptr::eq(ours, *port))) {
-            let target = port.get("targetPort").unwrap_or(&port["port"]);
-            let by_name = target.is_string() && target.as_str() == application.port_name;
-            if by_name {
-                let what = format!("its port {} now leads to {}", port["port"], application.port);
-                maps(draft.change(service, what), "/spec/ports")
-                    .filter(|each| **each == *port)
-                    .for_each(|each| each["targetPort"] = application.port.into());
-            }
-            if (by_name || *target == application.port) && !options.plain_http {
-                draft.warn(format!(
-                    "port {} of {} leads to the application itself, whose new certificate no \
-                     client trusts",
-                    port["port"],
-                    service.reference()
-                ));
-            }
+    for (service, entry) in site.other_ways_to(application) {
+        if target_port(entry).is_string() {
+            let what = format!("its port {} now leads to {}", entry["port"], application.port);
+            retarget(draft.change(service, what), entry, application.port.into());
+        }
+        if loses_certificate {
+            draft.warn(format!(
+                "port {} of {} leads to the application itself, whose new certificate no client trusts",
+                entry["port"],
+                service.reference()
+            ));
         }
     }
 }
 
-fn open_policy(
-    options: &Options,
-    application: &Application<'_>,
-    policy: &Object,
-    draft: &mut Draft<'_>,
-) {
+fn open_policy(application: &Application<'_>, port: u16, policy: &Object, draft: &mut Draft<'_>) {
     let lacks = |rule: &Value| {
         // A rule that goes by the name follows the name to the sidecar.
-        Workload::admits(rule, Some(application.port), None)
-            && !Workload::admits(rule, Some(options.ports.webhook.into()), None)
+        Workload::admits(rule, Some(application.port.into()), None)
+            && !Workload::admits(rule, Some(port.into()), None)
     };
     if policy.items("/spec/ingress").iter().any(lacks) {
-        let value = draft.change(policy, format!("admits the port {} too", options.ports.webhook));
-        maps(value, "/spec/ingress").filter(|rule| lacks(rule)).for_each(|rule| {
-            push(rule, "ports", json!({"port": options.ports.webhook, "protocol": "TCP"}))
-        });
+        let value = draft.change(policy, format!("admits the port {port} too"));
+        maps(value, "/spec/ingress")
+            .filter(|rule| lacks(rule))
+            .for_each(|rule| push(rule, "ports", json!({"port": port, "protocol": "TCP"})));
     }
     draft.warn(format!(
-        "{} covers the pods: see that it lets them reach the API server, and each other on port {}",
-        policy.reference(),
-        options.ports.webhook
+        "{} covers the pods: see that it lets them reach the API server, and each other on port {port}",
+        policy.reference()
     ));
+}
+
+/// A rule that goes by the name would no longer admit what still leads to the application.
+fn keep_open(application: &Application<'_>, policy: &Object, draft: &mut Draft<'_>) {
+    let port = application.port;
+    let lacks = |rule: &Value| {
+        Workload::admits(rule, None, application.port_name)
+            && !Workload::admits(rule, Some(port.into()), None)
+    };
+    if policy.items("/spec/ingress").iter().any(lacks) {
+        let value = draft.change(policy, format!("admits the port {port} by its number"));
+        maps(value, "/spec/ingress")
+            .filter(|rule| lacks(rule))
+            .for_each(|rule| push(rule, "ports", json!({"port": port, "protocol": "TCP"})));
+    }
+}
+
+/// Network plugins and meshes have policies of their own, each in its own shape.
+fn warn_of_other_policies(site: &Site<'_>, old: u16, new: u16, draft: &mut Draft<'_>) {
+    for policy in draft.objects {
+        if policy.kind().ends_with("Policy")
+            && (policy.group(), policy.kind()) != ("networking.k8s.io", "NetworkPolicy")
+            && ["", site.namespace()].contains(&policy.namespace())
+            && names_port(policy.at("/spec"), old)
+        {
+            draft.warn(format!(
+                "{} names port {old}, and stays as it is: if it covers the webhook's pods, add port \
+                 {new} first",
+                policy.reference()
+            ));
+        }
+    }
+}
+
+fn names_port(value: &Value, port: u16) -> bool {
+    match value {
+        Value::Object(members) => members.values().any(|member| names_port(member, port)),
+        Value::Array(items) => items.iter().any(|item| names_port(item, port)),
+        Value::String(text) => text.parse() == Ok(port),
+        other => *other == port,
+    }
 }

@@ -7,7 +7,7 @@ use crate::injector::INJECTOR_ANNOTATIONS;
 const ANNOTATIONS: &str = "/metadata/annotations";
 
 pub(super) fn clear(site: &Site<'_>, draft: &mut Draft<'_>) {
-    for webhook in &site.webhooks {
+    for webhook in site.webhooks() {
         let (target, config) = (&*webhook.object, format!("{}/clientConfig", webhook.pointer));
         for key in INJECTOR_ANNOTATIONS {
             if target.at(ANNOTATIONS).get(key).is_some() {

@@ -1,12 +1,12 @@
 //! Whether the pods stay available through rollouts and node drains.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::hosting::Workload;
+use crate::hosting::{Workload, safe_strategy};
 use crate::object::items;
 
 pub(super) fn check(case: &mut Case<'_>) {
@@ -60,30 +60,11 @@ pub(super) fn check(case: &mut Case<'_>) {
 
 fn check_rollout(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64) {
     let object = workload.object;
-    // In hundredths of a pod. Kubernetes rounds the surge up and the unavailable pods down.
-    let share = |field: &str| match &object.at("/spec/strategy/rollingUpdate")[field] {
-        Value::Number(count) => count.as_u64().unwrap_or(0).saturating_mul(100),
-        percent => percent
-            .as_str()
-            .and_then(|p| p.trim_end_matches('%').parse().ok())
-            .unwrap_or(25_u64)
-            .saturating_mul(replicas),
-    };
-    // With no surge, a rollout could not move unless one pod may go.
-    let unavailable = (share("maxUnavailable") / 100).max((share("maxSurge") == 0).into());
-    let problem = match (object.kind(), object.text("/spec/strategy/type")) {
-        ("Deployment", "Recreate") => "its strategy is Recreate",
-        ("Deployment", _) if replicas > 0 && unavailable >= replicas => {
-            "its maxUnavailable covers every replica"
-        }
-        _ => return,
-    };
-    let strategy =
-        json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
+    let Some(problem) = workload.rollout_gap(replicas) else { return };
     let fix = Fix::advice("use RollingUpdate with maxUnavailable: 0").setting(
         object,
         "/spec/strategy",
-        strategy,
+        safe_strategy(),
     );
     let severity = if case.webhook.fails_closed { Error } else { Warning };
     let message = format!("{problem}, so every rollout has a time with no pod to call");

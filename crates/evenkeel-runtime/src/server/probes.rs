@@ -109,18 +109,19 @@ impl HealthPort {
 impl Service for HealthPort {
     fn answer(&self, request: http::Request<Incoming>) -> BoxFuture<'_, Reply> {
         Box::pin(async move {
-            let reply = if let Some(reply) = self.probes.answer(request.uri()) {
+            let (head, _body) = request.into_parts();
+            let reply = if let Some(reply) = self.probes.answer(&head.uri) {
                 reply
-            } else if request.uri().path() == "/metrics" {
+            } else if head.uri.path() == "/metrics" {
                 self.metrics()
-            } else if let Some(route) = self.backend.health_route(request.uri().path()) {
+            } else if let Some(route) = self.backend.health_route(&head) {
                 route.await
             } else {
                 let cause =
                     "this port serves /livez, /readyz and /metrics; webhooks are on the TLS port";
                 return reply::refusal(StatusCode::NOT_FOUND, cause);
             };
-            read_only(request.method(), reply)
+            read_only(&head.method, reply)
         })
     }
 }

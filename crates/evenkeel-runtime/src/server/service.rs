@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use hyper::body::Incoming;
-use tokio_rustls::TlsAcceptor;
 
 use crate::progress::DrainProgress;
 use crate::reply::Reply;
+use crate::tls::Acceptor;
 
 /// Answers every request on one port.
 pub trait Service: Send + Sync {
@@ -18,7 +18,7 @@ pub trait Service: Send + Sync {
 /// A service, and how its connections are made and ended.
 pub struct Port {
     pub service: Arc<dyn Service>,
-    pub tls: Option<TlsAcceptor>,
+    pub tls: Option<Acceptor>,
     pub connection_age: Duration,
     pub drain: DrainProgress,
 }

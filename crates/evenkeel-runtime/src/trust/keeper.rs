@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::pki::{BACKDATE, Chain};
+use evenkeel_core::readiness::Conditions;
 use evenkeel_core::registration::{Registered, Registration, TargetId, service_host};
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
@@ -16,11 +17,11 @@ use kube::Client;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::findings::Findings;
 use super::outside::Follower;
 use super::root_secret;
 use super::store::{Store, WriteError};
 use super::targets::Targets;
-use super::undeclared::Findings;
 use super::watches::Watches;
 use crate::api::Address;
 use crate::census::Peers;
@@ -40,7 +41,8 @@ const FOLDER_POLL: Duration = Duration::from_secs(1);
 /// What the keeper hears from the other tasks, and where it tells them.
 pub struct Channels {
     pub targets: watch::Receiver<BTreeSet<TargetId>>,
-    pub undeclared: watch::Receiver<Findings>,
+    pub findings: watch::Receiver<Findings>,
+    pub conditions: watch::Receiver<Conditions>,
     pub peers: Peers,
     pub drain: DrainProgress,
     pub presented: Arc<Presented>,
@@ -107,16 +109,23 @@ impl Keeper {
     }
 
     fn follow_targets(&mut self) {
-        let targets = self.channels.targets.borrow_and_update().clone();
+        // Together, so that a search is never over before its targets are known.
+        let findings = self.channels.findings.borrow_and_update();
+        self.driver.set_undeclared(&findings.for_planner());
+        let targets = &*self.channels.targets.borrow_and_update() | &findings.discovered;
         self.driver.set_targets(&targets);
         self.targets.keep_only(&targets);
-        let secrets = self.root.iter().chain(self.outside.secret()).cloned();
+        let secrets = self.root.iter().chain(&self.outside.secrets).cloned();
         self.watches.follow(targets.iter().map(Address::of_target).chain(secrets).collect());
     }
 
     fn pass_on_news(&mut self) {
-        if self.channels.targets.has_changed().unwrap_or(false) {
+        let Channels { targets, findings, .. } = &self.channels;
+        if targets.has_changed().unwrap_or(false) || findings.has_changed().unwrap_or(false) {
             self.follow_targets();
+        }
+        if self.outside.hear(&self.channels.conditions.borrow_and_update().handshake) {
+            self.driver.wake();
         }
         for (address, revision) in self.watches.take_changed() {
             match address.target() {
@@ -126,11 +135,6 @@ impl Keeper {
                 // Whether a watch is down is news too.
                 _ => self.driver.wake(),
             }
-        }
-        let findings = self.channels.undeclared.borrow_and_update();
-        self.driver.set_undeclared(&findings.for_planner());
-        if findings.has_changed() {
-            self.driver.wake();
         }
         let census = self.channels.peers.census.borrow_and_update();
         if let Some(census) = census.as_ref().filter(|_| census.has_changed()) {
@@ -188,13 +192,14 @@ impl Keeper {
         let mut problems: BTreeSet<String> = warnings.iter().map(Reason::to_string).collect();
         problems.extend(self.watches.problems());
         problems.extend(self.outside.problem.clone());
+        problems.extend(self.channels.findings.borrow().problems.clone());
         problems.extend(self.driver.observed().secret.failure().map(str::to_owned));
         status.targets.retain(|id, trust| {
             *trust != TargetTrust::Elsewhere || !self.targets.capabilities.needs_no_entry(id)
         });
         self.report_lost_targets(&status);
         let registered =
-            Arc::new(self.targets.registered(&self.channels.undeclared.borrow().registrations));
+            Arc::new(self.targets.registered(&self.channels.findings.borrow().undeclared));
         (self.channels.registered)
             .send_if_modified(|old| std::mem::replace(old, registered.clone()) != *old);
         let view = TrustView { status, problems: Vec::from_iter(problems), registered };
@@ -248,7 +253,8 @@ impl Keeper {
     async fn wait(&mut self, wait: Wait, started: Instant) {
         // Clones, so that what they see is still news afterwards.
         let (mut targets, mut peers) = (self.channels.targets.clone(), self.channels.peers.clone());
-        let mut undeclared = self.channels.undeclared.clone();
+        let mut findings = self.channels.findings.clone();
+        let mut conditions = self.channels.conditions.clone();
         if wait.wants_census {
             peers.ask();
         }
@@ -257,7 +263,8 @@ impl Keeper {
                 () = self.watches.await_change() => return,
                 () = sleep_until(started + wait.until) => return,
                 Ok(()) = targets.changed() => return,
-                Ok(()) = undeclared.changed() => return,
+                Ok(()) = findings.changed() => return,
+                Ok(()) = conditions.changed() => return,
                 Ok(()) = peers.census.changed(), if wait.wants_census => return,
                 () = sleep(FOLDER_POLL) => {}
             }

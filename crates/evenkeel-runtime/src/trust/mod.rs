@@ -1,5 +1,7 @@
 //! Carries out the trust driver's steps against the API.
 
+pub mod discovered;
+pub mod findings;
 pub mod keeper;
 mod outside;
 mod root_secret;

@@ -1,12 +1,14 @@
 //! Follows a certificate that another tool keeps, in a Secret or a folder.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use evenkeel_core::readiness::Handshake;
 use evenkeel_core::spec::{CertificateSource, Outside};
 use evenkeel_core::text::one_line;
 use evenkeel_core::trust::secret::{Data, data};
-use evenkeel_core::trust::{Authority, Issued, Reading};
+use evenkeel_core::trust::{Authority, Found, Issued, Reading, Whereabouts};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::store::Store;
@@ -21,42 +23,54 @@ const MAX_FILES: usize = 64;
 pub(super) struct Follower {
     pub issued: Option<Issued>,
     pub problem: Option<String>,
-    last_read: Option<Data>,
-    secret: Option<Address>,
-    /// An adopted Secret is deleted when the move is over.
-    may_be_absent: bool,
+    pub secrets: Vec<Address>,
+    authority: Authority,
     folder: Option<PathBuf>,
+    /// By the name of the Secret or folder.
+    last_read: BTreeMap<String, Data>,
+    handshake: Option<Handshake>,
+    whereabouts: Whereabouts,
 }
 
 impl Follower {
     pub fn new(source: &CertificateSource, namespace: &str) -> Self {
-        let mut this =
-            Self { may_be_absent: source.authority == Authority::Adopting, ..Self::default() };
-        match &source.outside {
-            Some(Outside::Secret(name)) => {
-                this.secret = Some(Address::of::<Secret>(namespace, name))
-            }
-            Some(Outside::Folder(folder)) => this.folder = Some(folder.clone()),
-            None => {}
-        }
-        this
+        let secrets = source.outside_secrets().iter();
+        let secrets = secrets.map(|name| Address::of::<Secret>(namespace, name)).collect();
+        let folder = match &source.outside {
+            Some(Outside::Folder(folder)) => Some(folder.clone()),
+            _ => None,
+        };
+        Self { secrets, authority: source.authority, folder, ..Self::default() }
     }
 
-    pub fn secret(&self) -> Option<&Address> {
-        self.secret.as_ref()
+    /// Takes in an application's handshake, and says whether that calls for another look.
+    pub fn hear(&mut self, handshake: &Option<Handshake>) -> bool {
+        let is_news = self.authority == Authority::Application && self.handshake != *handshake;
+        if is_news {
+            self.handshake.clone_from(handshake);
+            self.last_read.clear();
+        }
+        is_news
     }
 
     pub async fn read(&mut self, store: &Store) {
-        self.read_folder().await;
-        let Some(address) = self.secret.clone() else { return };
-        match store.get(&address).await {
-            Reading::Present(secret) => self.accept(&address, data(&secret)),
-            Reading::Absent if self.may_be_absent => {
-                (self.issued, self.problem, self.last_read) = (None, None, None)
-            }
-            Reading::Absent => self.fail(format!("{address} does not exist: check its issuer")),
-            Reading::Failed(cause) => self.fail(cause),
+        if self.secrets.is_empty() {
+            self.read_folder().await;
+            return;
         }
+        let (mut present, mut lacking) = (BTreeMap::new(), Vec::new());
+        for address in &self.secrets {
+            match store.get(address).await {
+                Reading::Present(secret) => _ = present.insert(address.to_string(), data(&secret)),
+                // An adopted Secret is deleted when the move is over.
+                Reading::Absent if self.authority == Authority::Adopting => self.issued = None,
+                Reading::Absent => {
+                    lacking.push(format!("{address} does not exist: check its issuer"))
+                }
+                Reading::Failed(cause) => lacking.push(cause),
+            }
+        }
+        self.accept(present, (!lacking.is_empty()).then(|| lacking.join("; ")));
     }
 
     /// Says whether there is a folder, and anything in it has changed.
@@ -65,25 +79,32 @@ impl Follower {
         let name = format!("folder {}", one_line(&folder.to_string_lossy(), 300));
         let before = (self.last_read.clone(), self.problem.clone());
         match files(folder).await {
-            Ok(data) => self.accept(&name, data),
-            Err(error) => self.fail(format!("cannot read {name}: {error}")),
+            Ok(data) => self.accept([(name, data)].into(), None),
+            Err(error) => self.accept([].into(), Some(format!("cannot read {name}: {error}"))),
         }
         (&before.0, &before.1) != (&self.last_read, &self.problem)
     }
 
-    fn accept(&mut self, source: &impl std::fmt::Display, data: Data) {
-        if self.last_read.as_ref() == Some(&data) {
+    /// `lacking` says why any source is not among those `present`.
+    fn accept(&mut self, present: BTreeMap<String, Data>, lacking: Option<String>) {
+        if !present.is_empty() && self.last_read == present {
             return;
         }
-        match Issued::read(&data) {
-            Ok(issued) => (self.issued, self.problem) = (Some(issued), None),
-            Err(error) => self.problem = Some(format!("cannot serve from {source}: {error}")),
+        // Until then, there is no telling which certificate is the application's.
+        if self.authority == Authority::Application && self.handshake.is_none() {
+            return self.problem = lacking;
         }
-        self.last_read = Some(data);
-    }
-
-    fn fail(&mut self, problem: String) {
-        (self.problem, self.last_read) = (Some(problem), None);
+        let presented = self.handshake.as_ref().and_then(|handshake| handshake.leaf.as_ref());
+        match self.whereabouts.find(&present, presented) {
+            Some(Found { issued: Ok(issued), .. }) => {
+                (self.issued, self.problem) = (Some(issued), None)
+            }
+            Some(Found { secret, issued: Err(error) }) => {
+                self.problem = Some(format!("cannot serve from {secret}: {error}"));
+            }
+            None => self.problem = lacking,
+        }
+        self.last_read = present;
     }
 }
 

@@ -7,6 +7,7 @@ use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::{
     BadEntry, Capabilities, Registered, Registration, ServiceRef, Target, TargetId,
 };
+use evenkeel_core::spec;
 use evenkeel_core::trust::Reading;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use crate::api::Address;
 #[derive(Clone)]
 pub struct Targets {
     namespace: String,
-    services: Vec<String>,
+    spec: Arc<spec::Spec>,
     pub(super) capabilities: Arc<Capabilities>,
     /// Those that exist.
     known: BTreeMap<TargetId, Registration>,
@@ -49,10 +50,10 @@ struct Version {
 }
 
 impl Targets {
-    pub fn new(namespace: &str, services: &[String], capabilities: Arc<Capabilities>) -> Self {
+    pub fn new(namespace: &str, spec: &spec::Spec, capabilities: Arc<Capabilities>) -> Self {
         Self {
             namespace: namespace.into(),
-            services: services.to_vec(),
+            spec: Arc::new(spec.clone()),
             capabilities,
             known: BTreeMap::new(),
             just_written: BTreeSet::new(),
@@ -146,9 +147,7 @@ impl Targets {
         id: &TargetId,
         object: &WithoutSchemas,
     ) -> Result<Registration, BadEntry> {
-        let is_ours = |service: &ServiceRef| {
-            service.namespace == self.namespace && self.services.contains(&service.name)
-        };
+        let is_ours = |service: &ServiceRef| self.spec.is_behind(service, &self.namespace);
         Registration::read(id.kind, &json!(object), is_ours, &self.capabilities)
     }
 }

@@ -3,18 +3,18 @@
 //! A Helm post-renderer never sees `crds/`, so a replica may not be told of a CRD that needs it.
 //! These are only read. They decide which chain is served, and are named until they are declared.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_core::backoff::{doubled, jittered};
-use evenkeel_core::registration::{Registration, TargetId, TargetKind};
-use evenkeel_core::trust::{Reading, Undeclared};
-use kube::api::{DynamicObject, ListParams, ObjectMeta};
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::trust::Reading;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
-use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::findings::{Findings, may_call_a_webhook};
 use super::store::Store;
 use super::targets::Targets;
 use crate::api;
@@ -25,20 +25,6 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 
 /// How often those that were found are read again, and a search that keeps failing is repeated.
 const RECHECK: Duration = Duration::from_secs(30);
-
-/// What the search has come to.
-#[derive(Clone, Default)]
-pub struct Findings {
-    pub is_searching: bool,
-    pub registrations: BTreeMap<TargetId, Registration>,
-}
-
-impl Findings {
-    pub(super) fn for_planner(&self) -> Undeclared {
-        let slots = self.registrations.iter().map(|(id, it)| (id.clone(), it.target.slots.clone()));
-        Undeclared { is_searching: self.is_searching, found: slots.collect() }
-    }
-}
 
 /// Searches once, and follows what it found. Never ends.
 pub async fn follow(
@@ -81,7 +67,8 @@ pub async fn follow(
         targets.keep_only(&kept);
         suspects = Vec::from_iter(kept);
         let is_searching = published.borrow().is_searching && !is_complete;
-        published.send_replace(Findings { is_searching, registrations: targets.known().clone() });
+        let undeclared = targets.known().clone();
+        published.send_replace(Findings { is_searching, undeclared, ..Findings::default() });
         sleep(if is_searching { FIRST_RETRY * 2 } else { RECHECK }).await;
     }
 }
@@ -105,9 +92,4 @@ async fn search(client: &Client, declared: &BTreeSet<TargetId>) -> kube::Result<
     }
     suspects.retain(|id| !declared.contains(id));
     Ok(suspects)
-}
-
-fn may_call_a_webhook(metadata: &ObjectMeta) -> bool {
-    let owners = metadata.managed_fields.as_deref().unwrap_or_default();
-    owners.is_empty() || json!(owners).to_string().contains("\"f:clientConfig\"")
 }

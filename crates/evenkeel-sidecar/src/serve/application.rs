@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::handshake;
 use super::pool::{Failure, Forwarded, Pool};
 
 /// How long the application may be silent before it is asked for a sign of life.
@@ -94,7 +95,11 @@ impl Application {
 
     async fn judge_health(&self) {
         loop {
-            let health = self.probe().await;
+            let mut health = self.probe().await;
+            let was_well = self.conditions.borrow().application == Some(ApplicationHealth::Well);
+            if health == ApplicationHealth::Well && !was_well && self.scheme == Scheme::HTTPS {
+                health = self.examine_tls().await;
+            }
             self.conditions.send_if_modified(|all| {
                 all.application.replace(health.clone()).as_ref() != Some(&health)
             });
@@ -102,6 +107,17 @@ impl Application {
             if health == ApplicationHealth::Well {
                 _ = timeout(SILENCE, self.call_failed.notified()).await;
             }
+        }
+    }
+
+    async fn examine_tls(&self) -> ApplicationHealth {
+        match timeout(PROBE_TIMEOUT, handshake::examine(&self.pool)).await {
+            Ok(Ok(handshake)) => {
+                self.conditions.send_modify(|all| all.handshake = Some(handshake));
+                ApplicationHealth::Well
+            }
+            Ok(Err(error)) => self.down(&error.to_string()),
+            Err(_) => self.down("no handshake in time"),
         }
     }
 
@@ -118,6 +134,10 @@ impl Application {
             Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
             Err(_) => "no reply in time".into(),
         };
+        self.down(&cause)
+    }
+
+    fn down(&self, cause: &str) -> ApplicationHealth {
         ApplicationHealth::Down(format!(
             "{}://{} does not answer: {cause}",
             self.scheme, self.authority

@@ -6,16 +6,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use evenkeel_core::guard;
 use evenkeel_core::readiness::Conditions;
-use evenkeel_core::registration::{
-    Capabilities, Entry, Registered, RegisteredPath, Served, TargetKind,
-};
+use evenkeel_core::registration::{Capabilities, Registered, RegisteredPath, Served, TargetKind};
 use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
 use evenkeel_runtime::{Backend, Call, DrainProgress, Replica, reply};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{HeaderMap, HeaderName};
-use http::{Response, StatusCode, Version, header};
+use http::request::Parts;
+use http::{Response, StatusCode, Uri, Version, header};
 use http_body_util::Full;
 use kube::Client;
 use parking_lot::Mutex;
@@ -25,9 +24,10 @@ use tokio::time::timeout_at;
 
 use super::application::Application;
 use super::canaries;
-use super::hold::hold;
+use super::failure_log::FailureLog;
+use super::hold::{Ending, hold};
 use super::pool::{Failure, Forwarded};
-use crate::config::HOLD_PATH;
+use crate::config::{Config, HOLD_PATH};
 
 /// These describe one connection, and not the message.
 static HOP_BY_HOP: [HeaderName; 7] = [
@@ -65,6 +65,8 @@ pub(super) struct Forwarder {
     /// The one webhook that it answers itself.
     guard: Option<Guard>,
     drain: DrainProgress,
+    after_hold: Option<Uri>,
+    failures: FailureLog,
     metrics: Arc<Metrics>,
     /// The series that calls have needed so far.
     meters: Mutex<BTreeMap<Series, Meter>>,
@@ -105,11 +107,9 @@ impl Backend for Forwarder {
         })
     }
 
-    fn health_route(&self, path: &str) -> Option<BoxFuture<'_, Reply>> {
-        (path == HOLD_PATH).then(|| {
-            let stop = |()| reply::new(StatusCode::OK, reply::TEXT, "the application may stop\n");
-            hold(&self.drain).map(stop).boxed()
-        })
+    fn health_route(&self, head: &Parts) -> Option<BoxFuture<'_, Reply>> {
+        (head.uri.path() == HOLD_PATH)
+            .then(|| hold(&self.drain, Ending::of(head, self.after_hold.as_ref())).boxed())
     }
 
     fn maintain(
@@ -126,19 +126,22 @@ impl Backend for Forwarder {
 impl Forwarder {
     pub fn new(
         application: Application,
-        guard: Option<Entry>,
+        config: &Config,
         replica: &Replica,
         client: Client,
     ) -> Self {
         let metrics = replica.metrics().clone();
-        let served =
-            guard.map(|entry| Served::admission(&entry, TargetKind::Mutating, guard::PATH));
+        let served = config
+            .guard()
+            .map(|entry| Served::admission(&entry, TargetKind::Mutating, guard::PATH));
         let guard = served.map(|served| Guard { meter: metrics.meter_for(&served), served });
         Self {
             application,
             client,
             guard,
             drain: replica.drain().clone(),
+            after_hold: config.after_hold.clone(),
+            failures: FailureLog::default(),
             metrics,
             meters: Mutex::default(),
         }
@@ -146,15 +149,20 @@ impl Forwarder {
 
     async fn forward(&self, Call { head, body, time, registered }: Call) -> Reply {
         let route = registered.paths.get(head.uri.path()).cloned();
+        let uri = head.uri.clone();
+        let log = |status: StatusCode, cause: &str| {
+            self.failures.record(uri.path(), route.is_some(), status.as_u16(), cause);
+        };
         let mut request = Forwarded::from_parts(head, Full::new(body.into()));
         let repeatable = route.as_ref().is_some_and(|route| route.repeatable);
         strip_hop_by_hop(request.headers_mut());
         *request.version_mut() = Version::HTTP_11;
-        let retry = async |cause: &(dyn std::fmt::Display + Sync)| {
+        let retry = async |cause: &str| {
+            log(StatusCode::SERVICE_UNAVAILABLE, cause);
             (reply::paced_retry(time.timeout, cause).await, Outcome::Retried)
         };
-        let fail = |status, cause: &dyn std::fmt::Display| {
-            tracing::error!(%cause, "a call failed");
+        let fail = |status, cause: &str| {
+            log(status, cause);
             (reply::refusal(status, cause), Outcome::Failed)
         };
         let call = self.application.call(request);
@@ -163,15 +171,24 @@ impl Forwarder {
             Ok(Ok(reply))
                 if reply.status() == StatusCode::NOT_FOUND && repeatable && time.stated =>
             {
-                retry(&"the application has no handler at this path").await
+                retry("the application has no handler at this path").await
             }
-            Ok(Ok(reply)) => relay(reply),
-            Ok(Err(failure @ Failure::Undelivered(_))) => retry(&failure).await,
-            Ok(Err(failure @ Failure::Unanswered(_))) if repeatable => retry(&failure).await,
-            Ok(Err(failure)) => fail(StatusCode::BAD_GATEWAY, &failure),
+            Ok(Ok(reply)) => {
+                if reply.status().is_server_error() {
+                    let body =
+                        String::from_utf8_lossy(&reply.body()[..reply.body().len().min(300)]);
+                    log(reply.status(), &format!("the application answered: {}", body.trim()));
+                }
+                relay(reply)
+            }
+            Ok(Err(failure @ Failure::Undelivered(_))) => retry(&failure.to_string()).await,
+            Ok(Err(failure @ Failure::Unanswered(_))) if repeatable => {
+                retry(&failure.to_string()).await
+            }
+            Ok(Err(failure)) => fail(StatusCode::BAD_GATEWAY, &failure.to_string()),
             Err(_) => fail(
                 StatusCode::GATEWAY_TIMEOUT,
-                &"the application did not answer within the call's timeout",
+                "the application did not answer within the call's timeout",
             ),
         };
         if route.is_some() && matches!(outcome, Outcome::Failed | Outcome::Retried) {

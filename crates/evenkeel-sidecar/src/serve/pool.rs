@@ -24,6 +24,9 @@ use tokio::net::TcpStream;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::pod_address;
 
 /// Below any server's own limit. A call that meets a connection as the application closes it may
 /// have been delivered, and a webhook with side effects could not retry it.
@@ -124,11 +127,21 @@ impl Pool {
     }
 
     async fn connect(&self) -> io::Result<Connection> {
-        let stream = TcpStream::connect((&*self.host, self.port)).await?;
-        stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return Connection::over(stream).await };
+        match &self.tls {
+            Some(tls) => Connection::over(self.dial_over(tls).await?).await,
+            None => Connection::over(self.dial().await?).await,
+        }
+    }
+
+    /// A new connection, which is not pooled.
+    pub async fn dial_over(&self, tls: &TlsConnector) -> io::Result<TlsStream<TcpStream>> {
         let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
-        Connection::over(tls.connect(name, stream).await?).await
+        tls.connect(name, self.dial().await?).await
+    }
+
+    async fn dial(&self) -> io::Result<TcpStream> {
+        let stream = pod_address::connect(&self.host, self.port).await?;
+        stream.set_nodelay(true).map(|()| stream)
     }
 }
 

@@ -9,7 +9,7 @@ use kube::Client;
 
 use super::application::Application;
 use super::forward::Forwarder;
-use super::{certificate, control};
+use super::{certificate, control, hook};
 use crate::config::Config;
 
 /// How long a drained sidecar waits for the kubelet's SIGTERM, which follows the application's
@@ -20,14 +20,17 @@ const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
 pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     let (settings, signals) = (Settings::from_env()?, Signals::listen()?);
     let spec = config.spec().map_err(|error| Error::Setting(error.to_string()))?;
-    // Before the ports open, since the application starts once the health port answers.
+    // Before the control folder is filled, since the application starts once that is.
     if let Some(folder) = &config.cert_dir {
-        let host = service_host(settings.namespace_for(&client), &config.service);
+        let host = service_host(settings.namespace_for(&client), spec.name());
         certificate::provide(folder, host, &config.aliases)?;
+    }
+    if let Some(folder) = &config.hook_dir {
+        hook::provide(folder)?;
     }
     let application = Application::new(&config.upstream, settings.body_limit)?;
     let replica = Replica::bind(spec, settings, client.clone())?;
-    let forwarder = Arc::new(Forwarder::new(application, config.guard(), &replica, client));
+    let forwarder = Arc::new(Forwarder::new(application, &config, &replica, client));
     let asked = control::listen(config.control_dir.as_deref())?;
 
     let signalled = signals.stop();

@@ -1,0 +1,94 @@
+//! A run over what an earlier one printed. Only the image can change, since what that replaced is gone.
+
+use evenkeel_sidecar::Config;
+use serde_json::Value;
+
+use super::draft::{Draft, Refusal, refusal, set};
+use super::group::Group;
+use super::options::{Mode, Options};
+use super::secrets;
+use super::site::{Application, POD, Site};
+use crate::object::items;
+
+/// The mode of the sidecars that `group` has already, if it has any.
+pub(super) fn mode_so_far(group: &Group<'_>) -> Option<Mode> {
+    let (_, sidecar) = group.applications().flat_map(sidecars).next()?;
+    let follows = args(sidecar).iter().any(|arg| arg.starts_with("--tls-secret="));
+    Some(if follows { Mode::Follow } else { Mode::Own })
+}
+
+pub(super) fn refresh(
+    options: &Options,
+    group: &Group<'_>,
+    mode: Mode,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusal> {
+    for (at, site) in group.sites.iter().enumerate() {
+        for application in &site.applications {
+            let object = application.object();
+            let is_in_front =
+                |(_, it): &(usize, &Value)| port_of(it, "readinessProbe") == application.port;
+            let found = sidecars(application).find(is_in_front).filter(|(_, sidecar)| {
+                [Mode::Auto, mode].contains(&group.asked)
+                    && is_as_asked(options, site, mode, sidecar)
+                    && (at > 0 || has_ports_as_asked(options, sidecar))
+            });
+            let Some((index, sidecar)) = found else {
+                let cause = "its Service was injected for other webhooks, workloads or flags: run \
+                             inject on the original manifests";
+                return Err(refusal(object, &format!("{POD}/initContainers"), cause));
+            };
+            if sidecar["image"] != options.image {
+                let value = draft.change(object, "changed the sidecar's image");
+                set(
+                    value,
+                    &format!("{POD}/initContainers/{index}"),
+                    "image",
+                    options.image.clone(),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A flag that is left out asks for nothing.
+fn is_as_asked(options: &Options, site: &Site<'_>, mode: Mode, sidecar: &Value) -> bool {
+    let args = args(sidecar);
+    let has = |flag: String| args.contains(&flag.as_str());
+    let has_any = |start: &str| args.iter().any(|arg| arg.starts_with(start));
+    let knows =
+        |target| has(Config::target_flag(target)) || has(format!("--crd-guard={}", target.name));
+    let has_trust = match mode {
+        Mode::Own => site.targets().iter().all(knows),
+        _ => secrets::named(options, site).iter().all(|name| has(format!("--tls-secret={name}"))),
+    };
+    has_trust
+        && site.routes.iter().all(|route| has(format!("--service={}", route.reference.name)))
+        && (!options.keep_issuer || has_any("--follow=") || mode == Mode::Follow)
+        && (!options.plain_http || has_any("--upstream=http:") || mode == Mode::Follow)
+}
+
+fn has_ports_as_asked(options: &Options, sidecar: &Value) -> bool {
+    options.port.is_none_or(|port| port_of(sidecar, "readinessProbe") == port)
+        && options.health_port.is_none_or(|port| port_of(sidecar, "livenessProbe") == port)
+}
+
+/// Those in the application's pod, with their places among its init containers.
+fn sidecars<'a>(
+    application: &Application<'a>,
+) -> impl Iterator<Item = (usize, &'a Value)> + use<'a> {
+    let all = items(&application.workload.pod()["initContainers"]).iter().enumerate();
+    all.filter(|(_, it)| {
+        it["name"].as_str().is_some_and(|name| name.starts_with("evenkeel"))
+            && it["args"][0] == "sidecar"
+    })
+}
+
+fn args(sidecar: &Value) -> Vec<&str> {
+    items(&sidecar["args"]).iter().filter_map(Value::as_str).collect()
+}
+
+fn port_of<'a>(sidecar: &'a Value, probe: &str) -> &'a Value {
+    &sidecar[probe]["httpGet"]["port"]
+}
