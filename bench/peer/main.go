@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
@@ -22,26 +23,56 @@ import (
 
 const name = "widget-operator"
 
+var (
+	namespace = flag.String("namespace", "", "the namespace of the Service and the Secret")
+	rotated   = flag.String("secret", "", "the Secret that cert-controller fills; with none, it does not run")
+	caSecret  = flag.String("ca-secret", "", "keep a CA in this Secret, and the certificate in memory")
+	jobSecret = flag.String("job", "", "put a certificate into this Secret, and exit")
+	certDir   = flag.String("cert-dir", "/tmp/k8s-webhook-server/serving-certs", "where the certificate is mounted")
+	certName  = flag.String("cert-name", "tls.crt", "the certificate's file")
+	keyName   = flag.String("key-name", "tls.key", "the key's file")
+	quitOn    = flag.String("quit-on", "", "an address on which a GET ends the process, for a preStop hook")
+)
+
 func main() {
-	namespace := flag.String("namespace", "", "the namespace of the Service and the Secret")
-	secret := flag.String("secret", "", "the Secret that cert-controller fills; with none, it does not run")
-	certDir := flag.String("cert-dir", "/tmp/k8s-webhook-server/serving-certs", "where that Secret is mounted")
 	flag.Parse()
 	ctrl.SetLogger(zap.New())
-	if err := run(types.NamespacedName{Namespace: *namespace, Name: *secret}, *certDir); err != nil {
+	var err error
+	if *jobSecret != "" {
+		err = runJob(secretCalled(*jobSecret))
+	} else {
+		err = serve()
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(secret types.NamespacedName, certDir string) error {
+func secretCalled(name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: *namespace, Name: name}
+}
+
+func hostIn(namespace string) string {
+	return fmt.Sprintf("%s.%s.svc", name, namespace)
+}
+
+func serve() error {
 	scheme := runtime.NewScheme()
 	if err := clientscheme.AddToScheme(scheme); err != nil {
 		return err
 	}
 	addWidgets(scheme)
 	host := os.Getenv("POD_IP")
-	server := webhook.NewServer(webhook.Options{Host: host, CertDir: certDir})
+	options := webhook.Options{Host: host, CertDir: *certDir, CertName: *certName, KeyName: *keyName}
+	if *caSecret != "" {
+		certify, err := certifyInMemory(secretCalled(*caSecret))
+		if err != nil {
+			return err
+		}
+		options.TLSOpts = append(options.TLSOpts, certify)
+	}
+	server := webhook.NewServer(options)
 	manager, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
 		Scheme:                 scheme,
 		WebhookServer:          server,
@@ -52,16 +83,16 @@ func run(secret types.NamespacedName, certDir string) error {
 		return err
 	}
 	certified := make(chan struct{})
-	if secret.Name == "" {
+	if *rotated == "" {
 		close(certified)
-	} else if err := addRotator(manager, secret, certDir, certified); err != nil {
+	} else if err := addRotator(manager, secretCalled(*rotated), certified); err != nil {
 		return err
 	}
 	if err := manager.AddReadyzCheck("webhook", server.StartedChecker()); err != nil {
 		return err
 	}
 	// The server cannot start without its files, so the webhooks are added once those exist.
-	stopped := make(chan error, 2)
+	stopped := make(chan error, 3)
 	go func() {
 		<-certified
 		widgets := ctrl.NewWebhookManagedBy(manager, &widget{}).WithDefaulter(rules{}).WithValidator(rules{})
@@ -70,17 +101,25 @@ func run(secret types.NamespacedName, certDir string) error {
 			stopped <- err
 		}
 	}()
+	if *quitOn != "" {
+		go func() { stopped <- http.ListenAndServe(*quitOn, http.HandlerFunc(quit)) }()
+	}
 	go func() { stopped <- manager.Start(ctrl.SetupSignalHandler()) }()
 	return <-stopped
 }
 
-func addRotator(manager ctrl.Manager, secret types.NamespacedName, certDir string, certified chan struct{}) error {
+func quit(_ http.ResponseWriter, request *http.Request) {
+	fmt.Println("asked to quit at", request.URL)
+	os.Exit(0)
+}
+
+func addRotator(manager ctrl.Manager, secret types.NamespacedName, certified chan struct{}) error {
 	return rotator.AddRotator(manager, &rotator.CertRotator{
 		SecretKey:      secret,
-		CertDir:        certDir,
+		CertDir:        *certDir,
 		CAName:         name + "-ca",
 		CAOrganization: name,
-		DNSName:        fmt.Sprintf("%s.%s.svc", name, secret.Namespace),
+		DNSName:        hostIn(secret.Namespace),
 		IsReady:        certified,
 		Webhooks: []rotator.WebhookInfo{
 			{Name: name, Type: rotator.Mutating},

@@ -20,8 +20,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use crate::issuer::Layout;
-use crate::programs::naive::acceptor;
+use crate::issuer::{Issue, Layout};
+use crate::programs::naive::{acceptor, acceptor_of};
 use crate::traffic::{widget, widgets};
 
 const DENIAL: &str = "the application saw it";
@@ -74,6 +74,16 @@ impl Application {
     pub async fn secure(behaviour: Behaviour) -> Result<Self> {
         let (chain, key) = Layout::CertManager.issue()?.served;
         Self::start(behaviour, Some(acceptor((chain + &key).as_bytes())?)).await
+    }
+
+    /// A sound one that serves what `issue` has for it, for good, over these versions of TLS.
+    pub async fn presenting(
+        issue: &Issue,
+        versions: &[&'static rustls::SupportedProtocolVersion],
+    ) -> Result<Self> {
+        let (chain, key) = &issue.served;
+        let tls = acceptor_of(versions, format!("{chain}{key}").as_bytes())?;
+        Self::start(Behaviour::Sound, Some(tls)).await
     }
 
     /// The sidecar's flag for reaching it over plain HTTP.

@@ -7,6 +7,7 @@ pub mod application;
 pub mod demo;
 pub mod direct;
 pub mod issuer;
+pub mod kopf;
 pub mod measure;
 mod names;
 pub mod on_node;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use evenkeel_testkit::{Cluster, Node, until};
+use serde_json::json;
 
 use crate::stage::{IMAGE, NAME, NAMESPACE, create_namespace};
 use crate::traffic;
@@ -58,6 +59,21 @@ pub async fn kill_and_await_restart(node: &Node, pod: &str, container: &str) -> 
     let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
     kubectl(node, &format!("wait pod/{pod} {restarted} --timeout=90s")).await?;
     kubectl(node, &format!("wait pod/{pod} --for=condition=Ready --timeout=90s")).await.map(drop)
+}
+
+/// Evicts a pod as a node drain does, and waits until it is gone and has been replaced.
+pub async fn evict(node: &Node, pod: &str) -> Result<()> {
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+    let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}/eviction");
+    node.send("POST", &path, &eviction).await?;
+    kubectl(node, &format!("wait pod/{pod} --for=delete --timeout=90s")).await?;
+    await_rollout(node).await
+}
+
+/// What a container has logged by the time that it exits.
+pub async fn last_words(node: &Node, pod: &str, container: &str) -> Result<String> {
+    kubectl(node, &format!("logs --follow {pod} -c {container}")).await
 }
 
 /// The names of the operator's pods.

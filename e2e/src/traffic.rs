@@ -39,9 +39,19 @@ pub fn samples() -> Vec<Sample> {
     ]
 }
 
+/// Those of them that need no conversion.
+pub fn admission_samples() -> Vec<Sample> {
+    samples().into_iter().step_by(2).collect()
+}
+
 /// Sends each sample once, and returns what went wrong.
 pub async fn faults(cluster: &Cluster) -> Vec<Fault> {
-    let (client, samples) = (cluster.client(), samples());
+    faults_of(cluster, &samples()).await
+}
+
+/// As [`faults`], with other samples.
+pub async fn faults_of(cluster: &Cluster, samples: &[Sample]) -> Vec<Fault> {
+    let client = cluster.client();
     let results =
         futures::future::join_all(samples.iter().map(|sample| sample.send(&client))).await;
     results.into_iter().filter_map(Result::err).collect()
@@ -50,9 +60,14 @@ pub async fn faults(cluster: &Cluster) -> Vec<Fault> {
 /// Waits until every sample passes, promptly. Just after a CRD is established the API server holds
 /// each create for 2 s, and fails it if the CRD is written meanwhile, whatever the webhook does.
 pub async fn await_serving(cluster: &Cluster) -> Result<()> {
+    await_passing(cluster, &samples()).await
+}
+
+/// As [`await_serving`], with other samples.
+pub async fn await_passing(cluster: &Cluster, samples: &[Sample]) -> Result<()> {
     let serving = || async {
         let begun = Instant::now();
-        let faults = faults(cluster).await;
+        let faults = faults_of(cluster, samples).await;
         ensure!(faults.is_empty(), "{faults:?}");
         ensure!(begun.elapsed() < Duration::from_secs(2), "creates are still held");
         Ok(())

@@ -45,7 +45,6 @@ pub async fn drill_both(quick: bool) -> Result<Vec<Row>> {
     let ours = drill_all(node, "widget-operator", &evenkeel, &scenarios).await?;
 
     let node = on_node::start(peer::IMAGE, &peer::build(&program).await?, &[]).await?;
-    peer::allow_rotation(&node, "manager").await?;
     node.apply(peer::manifests(Issuer::CertController)?).await?;
     if quick {
         // The first pods wait a minute or more for the kubelet to show them the filled Secret.

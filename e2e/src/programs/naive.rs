@@ -111,11 +111,19 @@ impl Naive {
 
 /// Presents the chain in `pem` as it is, however odd.
 pub fn acceptor(pem: &[u8]) -> Result<TlsAcceptor> {
+    acceptor_of(rustls::DEFAULT_VERSIONS, pem)
+}
+
+/// As [`acceptor`], with only these versions of TLS.
+pub fn acceptor_of(
+    versions: &[&'static rustls::SupportedProtocolVersion],
+    pem: &[u8],
+) -> Result<TlsAcceptor> {
     let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>()?;
     let key = aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(pem)?)?;
     let resolver = SingleCertAndKey::from(CertifiedKey::new(chain, key));
     let config = rustls::ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+    let config = config.with_protocol_versions(versions)?.with_no_client_auth();
     Ok(Arc::new(config.with_cert_resolver(Arc::new(resolver))).into())
 }
 

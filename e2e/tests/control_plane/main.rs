@@ -6,6 +6,7 @@ mod adoption;
 mod bad_releases;
 mod doctor;
 mod examples;
+mod follow;
 mod footprint;
 mod founding;
 mod install;

@@ -129,6 +129,10 @@ async fn calls_pass_unchanged_and_are_retried_only_where_that_is_safe() {
     }
     let deliveries = application.calls.lock().unwrap().iter().filter(|body| *body == "die").count();
     assert_eq!(deliveries, 3, "the sidecar itself repeats nothing");
+    let log = pod.log();
+    let of_mutations = |line: &&str| line.contains("no verdict") && line.contains("path=/mutate/");
+    let first = log.lines().find(of_mutations).unwrap();
+    assert!(first.contains("status=503") && first.contains("cause="), "{log}");
 
     application.serving.shutdown().await;
     pod.shows("/readyz", "not ready").await.unwrap();

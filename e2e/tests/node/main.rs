@@ -3,6 +3,8 @@
 
 mod diagnosis;
 mod drill;
+mod follow;
+mod injected;
 mod peers;
 mod released;
 mod routing;
@@ -12,9 +14,9 @@ mod timeline;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use evenkeel_cli::load::{Bursts, Cause, Pace, Tally};
+use evenkeel_cli::load::{Bursts, Cause, Pace, Sample, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl, restart};
-use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{on_node, stage, traffic};
 use evenkeel_testkit::{Node, until};
 use k8s_openapi::api::core::v1::Pod;
@@ -35,12 +37,21 @@ async fn install(replicas: usize) -> Node {
     on_node::install(PROGRAM.as_ref(), replicas).await.unwrap()
 }
 
-/// The API server's own count of the calls that failed is a second witness.
 async fn assert_lossless(node: &Node, pace: Pace, event: impl Future<Output = anyhow::Result<()>>) {
+    assert_lossless_with(node, &traffic::samples(), pace, event).await;
+}
+
+/// The API server's own count of the calls that failed is a second witness.
+async fn assert_lossless_with(
+    node: &Node,
+    samples: &[Sample],
+    pace: Pace,
+    event: impl Future<Output = anyhow::Result<()>>,
+) {
     let failures =
         || node.metric("apiserver_admission_webhook_rejection_count", "calling_webhook_error");
     let before = failures().await.unwrap();
-    let tally: Tally = during(&[node], pace, event).await.unwrap();
+    let tally: Tally = during_with(&[node], samples.into(), pace, event).await.unwrap();
     println!("{tally}");
     let (after, unrouted) = (failures().await.unwrap(), node.unrouted_dials().await.unwrap());
     assert_eq!((tally.failed(), after), (0, before), "{tally}\nunrouted dials: {unrouted:#?}");

@@ -10,7 +10,7 @@ use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::Node;
 
-use crate::sidecar::inject_with;
+use crate::injected::inject_with;
 use crate::{PROGRAM, assert_lossless};
 
 /// The programs of one release, and the image that is made from one of them.

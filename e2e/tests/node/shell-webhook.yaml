@@ -1,4 +1,5 @@
-# A webhook in the shell, over plain HTTP, under the default ServiceAccount, with no probe.
+# A webhook in the shell, over plain HTTP, under the default ServiceAccount, with no probe. Its
+# preStop hook ends the server, so calls are lost if that runs before the drain.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -48,7 +49,11 @@ spec:
       containers:
         - name: webhook
           image: evenkeel.invalid/busybox:1
-          args: [sh, -c, "trap exit TERM; /busybox httpd -f -p 127.0.0.1:8080 -h /www & wait"]
+          args: [sh, -c, "trap exit TERM; /busybox httpd -f -p 127.0.0.1:8080 -h /www & wait; /busybox sleep 90 & wait"]
+          lifecycle:
+            preStop:
+              exec:
+                command: [/busybox, sh, -c, "echo its own hook ran >/proc/1/fd/1; kill $(/busybox pgrep -P 1)"]
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -1,45 +1,20 @@
 //! Webhooks in other languages, through `evenkeel inject`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Result, ensure};
-use evenkeel_cli::load::{Cause, Expectation, Pace, Sample};
+use anyhow::Result;
+use evenkeel_cli::load::{Expectation, Pace, Sample};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_out};
 use evenkeel_e2e::peer::Issuer;
-use evenkeel_e2e::stage::{NAMESPACE, TARGETS};
+use evenkeel_e2e::stage::TARGETS;
 use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::{Node, until};
 use serde_json::json;
 
+use crate::injected::{IMAGE, await_metric, evenkeel, inject, move_in};
 use crate::{PROGRAM, assert_lossless, repeats};
-
-const IMAGE: &str = "evenkeel.invalid/evenkeel:1";
-
-/// The binary as it ships, which `cargo test --workspace` builds beside this crate's.
-fn evenkeel() -> PathBuf {
-    Path::new(PROGRAM).with_file_name("evenkeel")
-}
-
-async fn inject(node: &Node, manifests: &str, flags: &[&str]) -> String {
-    inject_with(node, &evenkeel(), IMAGE, manifests, flags).await
-}
-
-pub async fn inject_with(
-    node: &Node,
-    program: &Path,
-    image: &str,
-    manifests: &str,
-    flags: &[&str],
-) -> String {
-    let file = node.write_file("original.yaml", manifests).unwrap();
-    let mut inject = node.command(program);
-    let output = inject.args(["inject", "--image", image]).arg(file).args(flags).output();
-    let output = output.await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
 
 /// Rollouts, with the root revoked or rotated in four of ten.
 async fn rollouts_and_rotations(node: &Node) -> Result<()> {
@@ -54,28 +29,6 @@ async fn rollouts_and_rotations(node: &Node) -> Result<()> {
         tokio::try_join!(restart(node), rotation)?;
     }
     await_count(node, 2).await
-}
-
-/// The sum of a metric over the sidecars.
-async fn sidecar_metric(node: &Node, series: &str) -> Result<f64> {
-    let mut sum = 0.0;
-    for pod in on_node::pods(node).await? {
-        let path = format!("/api/v1/namespaces/{NAMESPACE}/pods/{pod}:18081/proxy/metrics");
-        let text = node.kubectl(&["get", "--raw", &path]).await.unwrap_or_default();
-        let lines =
-            text.lines().filter(|line| line.starts_with("evenkeel_") && line.contains(series));
-        sum += lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>();
-    }
-    Ok(sum)
-}
-
-async fn await_metric(node: &Node, series: &str, least: f64) -> Result<()> {
-    let reached = || async {
-        let sum = sidecar_metric(node, series).await?;
-        ensure!(sum >= least, "it is {sum}");
-        Ok(())
-    };
-    until(&format!("{series} is {least}"), reached).await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -108,34 +61,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
     println!("without the sidecar, 3 rollouts: {control}");
     assert!(control.failed() > 0, "{control}");
 
-    // The rollout is held with old and new pods side by side, so that a failure of TLS or routing
-    // cannot pass for one of the calls that the old pods drop as they stop.
-    let hold = |seconds| {
-        format!(r#"patch deployment/widget-operator -p {{"spec":{{"minReadySeconds":{seconds}}}}}"#)
-    };
-    kubectl(&node, &hold(500)).await.unwrap();
-    let injected = inject(&node, &original, &[]).await;
-    let overlap = async {
-        node.apply(&injected).await?;
-        await_metric(&node, "evenkeel_ready", 1.0).await?;
-        // The API server opens a connection only when its pool is empty.
-        let burst = || async {
-            let faults = futures::future::join_all((0..16).map(|_| traffic::faults(&node))).await;
-            assert_eq!(faults.concat(), []);
-            ensure!(sidecar_metric(&node, "evenkeel_calls_total").await? > 0.0, "none yet");
-            Ok(())
-        };
-        until("the sidecar takes calls", burst).await
-    };
-    assert_lossless(&node, steady(), overlap).await;
-    let leave = async {
-        kubectl(&node, &hold(0)).await?;
-        await_rollout(&node).await?;
-        await_count(&node, 2).await
-    };
-    let dropped = during(&[&node], steady(), leave).await.unwrap();
-    println!("as the old pods shut down: {dropped}");
-    assert_eq!(dropped.failed(), dropped.count(Cause::Connection), "{dropped}");
+    move_in(&node, &traffic::samples(), &inject(&node, &original, &[]).await).await;
 
     let life = async {
         await_metric(&node, r#"expiry_timestamp_seconds{certificate="root"}"#, 1.0).await?;
@@ -198,7 +124,13 @@ async fn a_shell_webhook_over_plain_http_loses_no_call() {
             return Ok(());
         }
         // With no other replica to retry on, only an application that is held up can answer.
-        kubectl(&node, "delete pods --all").await.map(drop)
+        let pod = on_node::pods(&node).await?.remove(0);
+        let (log, _) = tokio::try_join!(
+            on_node::last_words(&node, &pod, "webhook"),
+            kubectl(&node, "delete pods --all")
+        )?;
+        assert_eq!(log, "its own hook ran\n");
+        Ok(())
     };
     let tally = during_with(&[&node], samples, steady(), life).await.unwrap();
     println!("{tally}");

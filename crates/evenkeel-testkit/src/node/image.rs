@@ -1,27 +1,36 @@
 //! A container image made from one program, with no registry and no builder.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::json;
 use tokio::process::Command;
+use walkdir::{DirEntry, WalkDir};
 
-/// An archive in the form of `docker save`, with `program` and its shared libraries in one layer,
-/// as the project's Containerfile has them.
-pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<Vec<u8>> {
+/// An archive in the form of `docker save`, with `program`, `folders` and their shared libraries in
+/// one layer, as the project's Containerfile has them.
+pub(super) async fn build(
+    name: &str,
+    program: &Path,
+    args: &[&str],
+    folders: &[(&Path, &str)],
+) -> Result<Vec<u8>> {
     let file_name =
         program.file_name().and_then(|name| name.to_str()).context("the program has no name")?;
     let mut layer = tar::Builder::new(Vec::new());
     // A linker leaves holes in its output, and containerd cannot read a sparse entry.
     layer.sparse(false);
     layer.append_path_with_name(program, file_name)?;
-    // ldd fails on a static program, which needs no libraries.
-    let linked = Command::new("ldd").arg(program).output().await.context("cannot run ldd")?.stdout;
-    for library in
-        String::from_utf8(linked)?.split_whitespace().filter(|word| word.starts_with('/'))
-    {
-        layer.append_path_with_name(library, &library[1..])?;
+    let mut linked = vec![program.to_owned()];
+    for (folder, place) in folders {
+        layer.append_dir_all(place.trim_start_matches('/'), folder)?;
+        let files = WalkDir::new(folder).into_iter().flatten().map(DirEntry::into_path);
+        linked.extend(files.filter(|file| file.extension().is_some_and(|it| it == "so")));
+    }
+    for library in libraries_of(&linked).await? {
+        layer.append_path_with_name(&library, &library[1..])?;
     }
     let layer = layer.into_inner()?;
 
@@ -47,4 +56,13 @@ pub(super) async fn build(name: &str, program: &Path, args: &[&str]) -> Result<V
         archive.append_data(&mut header, path, &contents[..])?;
     }
     Ok(archive.into_inner()?)
+}
+
+async fn libraries_of(files: &[PathBuf]) -> Result<BTreeSet<String>> {
+    // ldd fails on a static program, which needs no libraries.
+    let listed = Command::new("ldd").args(files).output().await.context("cannot run ldd")?.stdout;
+    let listed = String::from_utf8(listed)?;
+    let paths = listed.split_whitespace().filter(|word| word.starts_with('/'));
+    // With several files, each one's list has its name for a heading.
+    Ok(paths.filter(|path| !path.ends_with(':')).map(str::to_owned).collect())
 }

@@ -79,7 +79,18 @@ impl Node {
 
     /// Makes an image called `name` whose entrypoint is `program` with `args`.
     pub async fn load_image(&self, name: &str, program: &Path, args: &[&str]) -> Result<()> {
-        let archive = image::build(name, program, args).await?;
+        self.load_image_with(name, program, args, &[]).await
+    }
+
+    /// As [`load_image`](Self::load_image), with a copy of each folder at the path beside it.
+    pub async fn load_image_with(
+        &self,
+        name: &str,
+        program: &Path,
+        args: &[&str],
+        folders: &[(&Path, &str)],
+    ) -> Result<()> {
+        let archive = image::build(name, program, args, folders).await?;
         self.namespaces
             .run(&command("ctr", "--namespace=k8s.io images import -"), &archive)
             .await

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_testkit::{Cluster, SecretVolume, Template};
+use evenkeel_testkit::{SecretVolume, Template};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -17,6 +17,24 @@ pub const SECRET: &str = "theirs";
 /// The flags of the variant that has its paths.
 pub const AS_VARIANT: [&str; 2] = ["--kubebuilder-paths", "--no-guard"];
 
+/// cert-controller's empty Secret, and its RBAC.
+const ROTATION: &str = include_str!("rotation.yaml");
+/// The end of the Deployment.
+const VOLUME: &str = "        volumeMounts:
+        - mountPath: /tmp/k8s-webhook-server/serving-certs
+          name: webhook-certs
+          readOnly: true
+      volumes:
+      - name: webhook-certs
+        secret:
+          secretName: theirs
+";
+/// What takes its place.
+const IN_MEMORY: &str =
+    "        env: [{name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
+        lifecycle: {preStop: {httpGet: {port: 8082, path: /quit}}}
+";
+
 /// Who makes its certificate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Issuer {
@@ -24,6 +42,11 @@ pub enum Issuer {
     CertController,
     /// Whoever plays cert-manager's part.
     CertManager,
+    /// A Job, which leaves the bundles to the test. Its pods have no right to anything.
+    Job,
+    /// Its own pods, which keep only a CA in the Secret, and leave the bundles to the test. They listen
+    /// on the pod's address alone, and have a `preStop` hook that ends them at once.
+    InMemory,
 }
 
 /// Builds it into the folder of `neighbour`.
@@ -38,7 +61,7 @@ pub async fn build(neighbour: &Path) -> Result<PathBuf> {
 
 /// Its manifests, in the shape that kubebuilder scaffolds, with two replicas.
 pub fn manifests(issuer: Issuer) -> Result<String> {
-    let mut yaml = include_str!("peer.yaml").to_owned();
+    let mut yaml = include_str!("install.yaml").to_owned();
     for object in stage::manifests(&AS_VARIANT)?.objects() {
         let mut object = json!(object);
         let kind = object["kind"].as_str().unwrap_or_default();
@@ -51,27 +74,29 @@ pub fn manifests(issuer: Issuer) -> Result<String> {
         }
         yaml += &format!("---\n{object}\n");
     }
-    Ok(match issuer {
-        Issuer::CertManager => yaml,
+    let mut flags = vec![format!("-namespace={NAMESPACE}")];
+    match issuer {
+        Issuer::CertManager => return Ok(yaml),
         Issuer::CertController => {
-            let args = format!("args: [-namespace={NAMESPACE}, -secret={SECRET}]");
-            yaml.replace("args: []", &args)
+            flags.push(format!("-secret={SECRET}"));
+            yaml += ROTATION;
         }
-    })
-}
-
-/// Gives cert-controller its empty Secret, and the run of the cluster.
-pub async fn allow_rotation(cluster: &Cluster, account: &str) -> Result<()> {
-    stage::put_secret(cluster, SECRET, &[]).await?;
-    let account = format!("--serviceaccount={NAMESPACE}:{account}");
-    let grant = ["create", "clusterrolebinding", "peer", "--clusterrole=cluster-admin", &account];
-    cluster.kubectl(&grant).await.map(drop)
+        Issuer::Job => {
+            flags.extend(["-cert-name=cert".into(), "-key-name=key".into()]);
+            yaml += include_str!("job.yaml");
+        }
+        Issuer::InMemory => {
+            flags.extend([format!("-ca-secret={SECRET}"), "-quit-on=:8082".into()]);
+            yaml = yaml.replace(VOLUME, IN_MEMORY) + include_str!("ca.yaml");
+        }
+    }
+    Ok(yaml.replace("args: []", &format!("args: {}", json!(flags))))
 }
 
 /// Its pods on `stage`, with cert-controller. They need the volume for as long as they run.
 pub async fn template(stage: &Stage, program: &Path) -> Result<(Template, SecretVolume)> {
     stage.kubectl(&["create", "serviceaccount", "-n", NAMESPACE, "peer"]).await?;
-    allow_rotation(stage, "peer").await?;
+    stage.apply(ROTATION.replace("name: manager", "name: peer")).await?;
     let volume = SecretVolume::mount(stage, NAMESPACE, SECRET)?;
     let args = ["-namespace", NAMESPACE, "-secret", SECRET, "-cert-dir"];
     Ok((Template::new(program, "peer").args(args).args([volume.path()]), volume))
