@@ -27,7 +27,8 @@ pub fn plan(
 ) -> Result<Injection, Refusals> {
     let mut draft = Draft::new(objects);
     let groups = Group::all(options, inventory, &mut draft)?;
-    Refusals::unless_empty(secrets::check_flags(options, &groups))?;
+    let is_a_rerun = groups.iter().any(|group| rerun::mode_so_far(group).is_some());
+    Refusals::unless_empty(secrets::check_flags(options, &groups, is_a_rerun))?;
     let mut refusals = Vec::new();
     for (group, choice) in groups.iter().zip(choose(options, objects, inventory, &groups)?) {
         if let Err(Refusals(more)) = protect(options, group, &choice, &mut draft) {

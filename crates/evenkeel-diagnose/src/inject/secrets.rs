@@ -10,7 +10,6 @@ use super::draft::{Refusal, refusal};
 use super::group::{Group, annotation};
 use super::mount::{OTHER_USES, USUAL_FOLDER, is_issued_for};
 use super::options::{NamedSecret, Options};
-use super::rerun;
 use super::site::{Application, Site};
 use crate::object::{Object, items};
 
@@ -67,7 +66,11 @@ pub(super) fn named(options: &Options, site: &Site<'_>) -> Vec<String> {
 }
 
 /// Refuses a `--secret` or `--cert-volume` that fits nothing, or that could be meant for several sites.
-pub(super) fn check_flags(options: &Options, groups: &[Group<'_>]) -> Vec<Refusal> {
+pub(super) fn check_flags(
+    options: &Options,
+    groups: &[Group<'_>],
+    is_a_rerun: bool,
+) -> Vec<Refusal> {
     let sites = Vec::from_iter(groups.iter().flat_map(|group| &group.sites));
     let services = sites.iter().flat_map(|site| &site.routes).map(|route| &*route.reference.name);
     let services = Vec::from_iter(services).join(", ");
@@ -85,7 +88,7 @@ pub(super) fn check_flags(options: &Options, groups: &[Group<'_>]) -> Vec<Refusa
     }
     // An earlier run has replaced the volume.
     if let (Some(name), Some(site)) = (&options.cert_volume, sites.first())
-        && groups.iter().all(|group| rerun::mode_so_far(group).is_none())
+        && !is_a_rerun
         && !groups.iter().flat_map(Group::applications).any(|it| !mount_paths(it, name).is_empty())
     {
         let cause = format!("it mounts no volume called {name}: check --cert-volume");
