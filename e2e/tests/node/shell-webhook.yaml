@@ -49,11 +49,11 @@ spec:
       containers:
         - name: webhook
           image: evenkeel.invalid/busybox:1
-          args: [sh, -c, "trap exit TERM; /busybox httpd -f -p 127.0.0.1:8080 -h /www & wait; /busybox sleep 90 & wait"]
+          args: [sh, -c, "trap exit TERM; /busybox httpd -f -p 127.0.0.1:8080 -h /www & echo $! >/dev/shm/pid; wait; /busybox sleep 90 & wait"]
           lifecycle:
             preStop:
               exec:
-                command: [/busybox, sh, -c, "echo its own hook ran >/proc/1/fd/1; kill $(/busybox pgrep -P 1)"]
+                command: [/busybox, sh, -c, "echo its own hook ran >/proc/1/fd/1; kill $(/busybox cat /dev/shm/pid)"]
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
