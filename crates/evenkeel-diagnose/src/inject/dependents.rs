@@ -16,12 +16,11 @@ const WAY_OUT: &str = "say --mode follow, or --keep-issuer";
 
 /// `secret` holds that certificate, and `objects` are the whole input.
 pub(super) fn check(site: &Site<'_>, secret: &str, objects: &[Arc<Object>]) -> Vec<Refusal> {
-    let is_near = |other: &Object| ["", site.namespace()].contains(&other.namespace());
     let mut refusals = Vec::new();
     let of_kind = |kind| objects.iter().map(Arc::as_ref).filter(move |it| it.kind() == kind);
     let bare_pods = of_kind("Pod").map(|pod| (pod, pod.at("/spec")));
     for (runner, pod) in runners(site.inventory).into_iter().chain(bare_pods) {
-        if is_near(runner) && !site.runs_in(runner) && uses(pod, secret) {
+        if site.is_near(runner) && !site.runs_in(runner) && uses(pod, secret) {
             let cause = format!(
                 "it relies on secret/{secret}, which the sidecar would no longer serve: {WAY_OUT}"
             );
@@ -35,7 +34,7 @@ pub(super) fn check(site: &Site<'_>, secret: &str, objects: &[Arc<Object>]) -> V
         refusals.push(refusal(api, "", cause));
     }
     let looks_here = |monitor: &Object| {
-        is_near(monitor)
+        site.is_near(monitor)
             || *monitor.at("/spec/namespaceSelector/any") == true
             || monitor
                 .items("/spec/namespaceSelector/matchNames")

@@ -9,7 +9,7 @@ use super::draft::{Draft, set};
 use super::routing::port_name;
 use super::sidecar::Sidecar;
 use super::site::{Application, POD, Site};
-use crate::object::{Object, items};
+use crate::object::items;
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 
@@ -30,8 +30,7 @@ pub(super) fn exempt(
             *text = format!("{},{},{}", text.as_str().unwrap_or_default(), new[0], new[1]).into();
         }
     }
-    let is_near = |object: &&Object| ["", site.namespace()].contains(&object.namespace());
-    for policy in draft.objects.iter().map(|object| &**object).filter(is_near) {
+    for policy in draft.objects.iter().filter(|object| site.is_near(object)) {
         let selects = |at: &str| application.workload.is_selected_by(policy.at(at));
         let of_port = policy.at(&format!("/spec/portLevelMtls/{old}"));
         if policy.kind() == "PeerAuthentication" && !of_port.is_null() && selects("/spec/selector")

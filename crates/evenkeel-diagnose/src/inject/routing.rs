@@ -103,12 +103,7 @@ fn open_policy(application: &Application<'_>, port: u16, policy: &Object, draft:
         Workload::admits(rule, Some(application.port.into()), None)
             && !Workload::admits(rule, Some(port.into()), None)
     };
-    if policy.items("/spec/ingress").iter().any(lacks) {
-        let value = draft.change(policy, format!("admits the port {port} too"));
-        maps(value, "/spec/ingress")
-            .filter(|rule| lacks(rule))
-            .for_each(|rule| push(rule, "ports", json!({"port": port, "protocol": "TCP"})));
-    }
+    admit(port, lacks, policy, &format!("admits the port {port} too"), draft);
     draft.warn(format!(
         "{} covers the pods: see that it lets them reach the API server, and each other on port {port}",
         policy.reference()
@@ -122,9 +117,19 @@ fn keep_open(application: &Application<'_>, policy: &Object, draft: &mut Draft<'
         Workload::admits(rule, None, application.port_name)
             && !Workload::admits(rule, Some(port.into()), None)
     };
-    if policy.items("/spec/ingress").iter().any(lacks) {
-        let value = draft.change(policy, format!("admits the port {port} by its number"));
-        maps(value, "/spec/ingress")
+    admit(port, lacks, policy, &format!("admits the port {port} by its number"), draft);
+}
+
+/// Adds `port` to each ingress rule of `policy` that `lacks` it.
+fn admit(
+    port: u16,
+    lacks: impl Fn(&Value) -> bool,
+    policy: &Object,
+    what: &str,
+    draft: &mut Draft<'_>,
+) {
+    if policy.items("/spec/ingress").iter().any(&lacks) {
+        maps(draft.change(policy, what), "/spec/ingress")
             .filter(|rule| lacks(rule))
             .for_each(|rule| push(rule, "ports", json!({"port": port, "protocol": "TCP"})));
     }
@@ -135,7 +140,7 @@ fn warn_of_other_policies(site: &Site<'_>, old: u16, new: u16, draft: &mut Draft
     for policy in draft.objects {
         if policy.kind().ends_with("Policy")
             && (policy.group(), policy.kind()) != ("networking.k8s.io", "NetworkPolicy")
-            && ["", site.namespace()].contains(&policy.namespace())
+            && site.is_near(policy)
             && names_port(policy.at("/spec"), old)
         {
             draft.warn(format!(

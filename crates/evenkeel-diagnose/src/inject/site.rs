@@ -48,6 +48,11 @@ impl<'a> Site<'a> {
         &self.routes[0].reference.namespace
     }
 
+    /// Whether `object` is in its namespace, or names none and so may be applied there.
+    pub fn is_near(&self, object: &Object) -> bool {
+        ["", self.namespace()].contains(&object.namespace())
+    }
+
     pub fn webhooks(&self) -> impl Iterator<Item = &'a Webhook> {
         self.routes.iter().flat_map(|route| &route.webhooks).copied()
     }
