@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use evenkeel_diagnose::manifest;
 use evenkeel_testkit::{Cluster, Node, until};
 use serde_json::json;
 
@@ -36,8 +37,28 @@ pub async fn kubectl(cluster: &Cluster, command: &str) -> Result<String> {
 
 /// Applies `manifests`, and waits for the rollout.
 pub async fn roll_out(node: &Node, manifests: &str) -> Result<()> {
+    check_requests(manifests)?;
     node.apply(manifests).await?;
     await_rollout(node).await
+}
+
+/// The pods of all the nodes on a machine share its cores by their requests. A container with none
+/// gets a fiftieth of what a busy one with 100m does, so that its probes time out on every pod at
+/// once, and its Service is left with no endpoint.
+fn check_requests(manifests: &str) -> Result<()> {
+    for object in manifest::read("the manifests", manifests.as_bytes())? {
+        for container in object.items("/spec/template/spec/containers") {
+            let request = &container["resources"]["requests"]["cpu"];
+            ensure!(!request.is_null(), "{} would starve: request CPU for it", object.reference());
+        }
+    }
+    Ok(())
+}
+
+/// The probes of the operator's pods that have timed out, which shows that they were starved.
+pub async fn late_probes(cluster: &Cluster) -> Result<Vec<String>> {
+    let events = kubectl(cluster, "get events --field-selector=reason=Unhealthy").await?;
+    Ok(events.lines().filter(|event| event.contains("Timeout")).map(str::to_owned).collect())
 }
 
 /// One rollout.

@@ -1,6 +1,7 @@
 //! What one cluster has to itself: a folder, and a block of loopback addresses.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -95,7 +96,8 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.logs());
+            // Past the test's capture, so that its report at the end holds just why it failed.
+            _ = writeln!(std::io::stderr(), "{}", self.logs());
         }
         // `wait` closes the pipe first.
         _ = self.sweeper.wait();

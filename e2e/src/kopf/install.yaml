@@ -54,7 +54,8 @@ spec:
         - {name: PYTHONPATH, value: /packages}
         - {name: POD_ID, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         ports: [{name: https, containerPort: 9443}]
-        readinessProbe: {tcpSocket: {port: https}, periodSeconds: 2}
+        readinessProbe: {tcpSocket: {port: https}, periodSeconds: 2, timeoutSeconds: 5}
+        resources: {requests: {cpu: 50m}}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}

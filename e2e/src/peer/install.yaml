@@ -50,6 +50,10 @@ spec:
             path: /readyz
             port: 8081
           periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 50m
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:

@@ -36,6 +36,7 @@ spec:
       - name: certify
         image: evenkeel.invalid/peer:1
         args: [-namespace=widgets, -job=theirs]
+        resources: {requests: {cpu: 50m}}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities: {drop: [ALL]}

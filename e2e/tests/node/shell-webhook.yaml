@@ -54,6 +54,7 @@ spec:
             preStop:
               exec:
                 command: [/busybox, sh, -c, "echo its own hook ran >/proc/1/fd/1; kill $(/busybox cat /dev/shm/pid)"]
+          resources: {requests: {cpu: 50m}}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
