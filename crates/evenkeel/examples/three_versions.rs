@@ -70,7 +70,7 @@ fn install(namespace: &str, image: &str) -> serde_json::Result<Install> {
             "apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": metadata, "spec": spec,
         }))
     };
-    // Under a lasting CA, a renewal leaves the bundle alone. A self-signed leaf would swap it.
+    // Under a lasting CA, a renewal leaves the bundle alone. A self-signed leaf would add to it.
     let authority = json!({
         "isCA": true, "commonName": NAME, "duration": "87600h",
         "secretName": "ca", "issuerRef": {"name": "self-signed"},

@@ -37,6 +37,10 @@ pub enum Error {
     #[error("the webhook server has stopped: {0}")]
     #[non_exhaustive]
     Stopped(String),
+    /// The Job that a [`Chart`](crate::Chart) runs before an uninstall could not finish.
+    #[error("{0}; mend that, and uninstall again")]
+    #[non_exhaustive]
+    Uninstall(String),
 }
 
 impl Error {

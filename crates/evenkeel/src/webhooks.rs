@@ -10,7 +10,7 @@ use crate::certificates::Certificates;
 use crate::declaration::Declaration;
 use crate::error::Error;
 use crate::handlers::{Admission, Conversion, Hook, Request};
-use crate::manifests::{Install, Manifests};
+use crate::manifests::{Chart, Install, Manifests};
 use crate::options::Options;
 use crate::server::Server;
 
@@ -143,7 +143,26 @@ impl Webhooks {
 
     /// The manifests that install these webhooks.
     pub fn manifests(&self, install: Install) -> Result<Manifests, Error> {
-        Manifests::new(&self.0.clone().complete()?, install)
+        Manifests::new(&self.0.clone().complete()?, &install)
+    }
+
+    /// A Helm chart with this `version` that installs these webhooks. `install` is given what stands
+    /// for the release's namespace, and its choices become the defaults of the chart's values.
+    ///
+    /// ```no_run
+    /// # use evenkeel::{Install, Webhooks};
+    /// # fn example(webhooks: Webhooks) -> Result<(), Box<dyn std::error::Error>> {
+    /// let install = |namespace: &str| Install::in_cluster(namespace, "example.com/pod-policy:1");
+    /// webhooks.chart("1.0.0", install)?.write_to("charts/pod-policy")?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn chart(
+        &self,
+        version: &str,
+        install: impl FnOnce(&str) -> Install,
+    ) -> Result<Chart, Error> {
+        Chart::new(&self.0.clone().complete()?, version, install)
     }
 
     /// Opens the ports, with [`Options::from_env`]. Nothing is served or written until the

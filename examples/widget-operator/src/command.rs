@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use evenkeel::Install;
@@ -31,22 +32,62 @@ pub enum Command {
         /// Register a process outside the cluster, which the API server reaches at this URL.
         #[arg(long, conflicts_with_all = ["image", "replicas", "openshift"])]
         url: Option<String>,
+        /// Print only this stage, for Flux.
+        #[arg(long)]
+        stage: Option<Stage>,
+    },
+    /// Write a Helm chart that installs the operator.
+    Chart {
+        /// The chart's folder.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The image whose entrypoint is this binary.
+        #[arg(long)]
+        image: String,
+        /// The chart's version.
+        #[arg(long, value_name = "VERSION", default_value = env!("CARGO_PKG_VERSION"))]
+        chart_version: String,
+        /// Set no user id on the pod, for OpenShift.
+        #[arg(long)]
+        openshift: bool,
     },
     /// Serve the webhooks and run the controller. EVENKEEL_* variables configure the server.
     Run,
+}
+
+/// A part of the manifests.
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum Stage {
+    /// The RBAC, the Service and the webhook configurations, which go first.
+    Registration,
+    /// The CRD and the pods.
+    Operator,
 }
 
 impl Command {
     /// Does what the command line asks.
     pub async fn execute(self) -> anyhow::Result<()> {
         match self {
-            Self::Manifests { namespace, image, replicas, openshift, url } => {
+            Self::Manifests { namespace, image, replicas, openshift, url, stage } => {
                 let install = match url {
                     Some(url) => Install::at_url(namespace, url),
                     None => install(&namespace, &image.unwrap_or_default()).replicas(replicas),
                 };
                 let install = if openshift { install.without_user_id() } else { install };
-                Ok(write!(std::io::stdout(), "{}", webhooks().manifests(install)?)?)
+                let all = webhooks().manifests(install)?;
+                let manifests = match stage {
+                    Some(Stage::Registration) => all.stage(evenkeel::Stage::Registration),
+                    Some(Stage::Operator) => all.stage(evenkeel::Stage::Operator),
+                    None => all,
+                };
+                Ok(write!(std::io::stdout(), "{manifests}")?)
+            }
+            Self::Chart { folder, image, chart_version, openshift } => {
+                let chart = webhooks().chart(&chart_version, |namespace| {
+                    let install = install(namespace, &image);
+                    if openshift { install.without_user_id() } else { install }
+                })?;
+                Ok(chart.write_to(folder)?)
             }
             Self::Run => run().await,
         }

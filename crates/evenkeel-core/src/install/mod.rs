@@ -1,4 +1,8 @@
 //! What every replica needs from its install, whoever writes the manifests.
 
+pub mod barrier;
 pub mod container;
 pub mod rbac;
+
+/// The annotation by which Argo CD orders a sync.
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";

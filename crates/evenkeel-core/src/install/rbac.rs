@@ -58,6 +58,7 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
     rules
 }
 
-fn named(group: &str, resource: &str, names: &[&str], verbs: &[&str]) -> Value {
+/// A rule for just the objects with these names.
+pub fn named(group: &str, resource: &str, names: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": verbs})
 }

@@ -70,6 +70,9 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     // It passes by itself, so it cannot deadlock, whatever the peer knows.
     let unsettled = Effect::Hold("an API server may not have the bundle yet".into(), Need::Any);
     add("settled".into(), unless(trust.safe, unsettled));
+    if let Some(why) = &facts.conditions.unfinished_install {
+        add("install".into(), Effect::Fail(why.clone()));
+    }
     if let Some(health) = &facts.conditions.application {
         let effect = match health {
             ApplicationHealth::Well => Effect::Pass,

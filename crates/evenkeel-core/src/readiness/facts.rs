@@ -20,6 +20,8 @@ pub type Hanging = BTreeMap<String, Duration>;
 pub struct Conditions {
     /// The user's gates, and whether each is open.
     pub gates: BTreeMap<String, bool>,
+    /// What its install still waits for, if anything.
+    pub unfinished_install: Option<String>,
     /// The application that it passes calls to, if there is one.
     pub application: Option<ApplicationHealth>,
     /// What that application's TLS has shown, once it has been up.

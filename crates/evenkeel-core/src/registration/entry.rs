@@ -211,6 +211,22 @@ impl Rule {
             scope: Some("*".into()),
         }
     }
+
+    /// Whether it covers `operation` on `resource`, in some version and scope. A subresource follows
+    /// a slash.
+    pub fn lists(&self, operation: &str, group: &str, resource: &str) -> bool {
+        let fits = |pattern: &str, value: &str| pattern == "*" || pattern == value;
+        let (resource, subresource) = split(resource);
+        // So `*` covers no subresource, and `pods/*` covers `pods` itself.
+        let is_covered = |(first, second)| fits(first, resource) && fits(second, subresource);
+        self.operations.iter().any(|pattern| fits(pattern, operation))
+            && self.api_groups.iter().any(|pattern| fits(pattern, group))
+            && self.resources.iter().map(|pattern| split(pattern)).any(is_covered)
+    }
+}
+
+fn split(resource: &str) -> (&str, &str) {
+    resource.split_once('/').unwrap_or((resource, ""))
 }
 
 /// The name that the API server checks a Service's certificate for.

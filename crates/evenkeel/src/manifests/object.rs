@@ -27,6 +27,11 @@ pub(super) fn labels(operator: &Operator) -> Value {
     json!({"app.kubernetes.io/name": operator.spec.name()})
 }
 
+/// `object` as one document of a YAML stream.
+pub(super) fn document(object: &Value) -> Result<String, Error> {
+    Ok(format!("---\n{}", serde_saphyr::to_string(object).map_err(unprintable)?))
+}
+
 pub(super) fn unprintable(error: impl fmt::Display) -> Error {
     Error::Declaration(format!("cannot print the manifests: {error}"))
 }

@@ -12,12 +12,7 @@ use crate::declaration::Operator;
 pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
     let (name, namespace) = (operator.spec.name(), Some(install.namespace.as_str()));
     let cluster_role = cluster_role_name(&install.namespace, name);
-    let binding = |kind: &str, role: &str| {
-        json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
-            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
-        })
-    };
+    let binding = |kind: &str, role: &str| binding(operator, &install.namespace, kind, role);
     let rules = |mut own: Vec<Value>, more: &[PolicyRule]| {
         own.extend(more.iter().map(|rule| json!(rule)));
         json!({"rules": own})
@@ -44,4 +39,12 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             binding("ClusterRole", &cluster_role),
         ),
     ]
+}
+
+/// The body of a binding that gives the operator's account the `role` of this `kind`.
+pub(super) fn binding(operator: &Operator, namespace: &str, kind: &str, role: &str) -> Value {
+    json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": role},
+        "subjects": [{"kind": "ServiceAccount", "name": operator.spec.name(), "namespace": namespace}],
+    })
 }

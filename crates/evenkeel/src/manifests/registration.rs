@@ -31,6 +31,10 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 9] = [
     "storage.k8s.io",
 ];
 
+/// Without it AKS adds to each `namespaceSelector` and so owns it, and the next server-side apply
+/// conflicts. What AKS would add is to skip `kube-system`, which ours does where it matters.
+const AKS_OPT_OUT: &str = "admissions.enforcer/disabled";
+
 pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
@@ -56,6 +60,9 @@ pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<V
         if entries.iter().any(|entry| entry.rules.is_empty()) {
             // A dormant webhook has no rules on purpose, and lint and the replicas are told so.
             configuration["metadata"]["annotations"][WAIVE_ANNOTATION] = "empty-rules".into();
+        }
+        if entries.iter().any(|entry| !entry.namespace_selector.is_empty()) {
+            configuration["metadata"]["annotations"][AKS_OPT_OUT] = "true".into();
         }
         objects.push(configuration);
     }

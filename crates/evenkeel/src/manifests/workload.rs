@@ -79,6 +79,8 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
                 "maxSkew": 1,
                 "whenUnsatisfiable": "ScheduleAnyway",
                 "labelSelector": {"matchLabels": labels(operator)},
+                // Otherwise the old pods count too, and a rollout can end with all on one node.
+                "matchLabelKeys": ["pod-template-hash"],
             }],
             "containers": [container],
         },

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use evenkeel::{Certificates, Hook, Install, Webhooks};
+use evenkeel::{Certificates, Hook, Install, Stage, Webhooks};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ fn with_hook(hook: impl Into<Hook>) -> Webhooks {
     Webhooks::new("test").validate(hook, async |_: Pod, _| Ok(()))
 }
 
-fn webhooks() -> Webhooks {
+pub fn webhooks() -> Webhooks {
     with_hook("pods.example.com").convert(hub())
 }
 
@@ -167,4 +167,31 @@ fn a_name_may_start_with_a_digit() {
         find(&webhooks().service("3scale"), install(), "Service")["metadata"]["name"],
         "3scale"
     );
+}
+
+/// An object of the kind that the CRD of [`webhooks`] defines.
+pub fn custom_resource() -> Value {
+    let spec = &find(&webhooks(), install(), "CustomResourceDefinition")["spec"];
+    let version = format!("{}/v1", spec["group"].as_str().unwrap());
+    json!({"apiVersion": version, "kind": spec["names"]["kind"], "metadata": {"name": "own"}})
+}
+
+#[test]
+fn the_stages_are_the_manifests_in_parts_and_each_has_its_sync_wave() {
+    let own = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "own"}});
+    let all = webhooks().manifests(install().object(custom_resource()).object(own)).unwrap();
+    let mut joined = String::new();
+    for (stage, count, wave) in [
+        (Stage::Registration, 8, json!("-1")),
+        (Stage::Operator, 4, Value::Null),
+        (Stage::CustomResources, 1, json!("1")),
+    ] {
+        let part = all.stage(stage);
+        let waves = part.objects().iter().map(|object| {
+            json!(object.metadata.annotations)["argocd.argoproj.io/sync-wave"].take()
+        });
+        assert_eq!(Vec::from_iter(waves), vec![wave; count]);
+        joined += &part.to_string();
+    }
+    assert_eq!(joined, all.to_string());
 }

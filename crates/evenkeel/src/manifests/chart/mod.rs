@@ -1,0 +1,8 @@
+//! A Helm chart, from the same objects as the manifests.
+
+mod files;
+mod hooks;
+mod template;
+mod values;
+
+pub use self::files::Chart;

@@ -1,0 +1,109 @@
+//! The chart's values: their defaults, and the places that they fill.
+
+use serde_json::{Value, json};
+
+use super::template::{Slots, take};
+use crate::error::Error;
+
+/// The fields of the pod's spec that are values of the same name, and whether each is a list.
+const POD_FIELDS: [(&str, bool); 5] = [
+    ("affinity", false),
+    ("imagePullSecrets", true),
+    ("nodeSelector", false),
+    ("tolerations", true),
+    ("topologySpreadConstraints", true),
+];
+
+/// What Helm checks the values against, so that a misspelt one is refused and not ignored.
+pub(super) const SCHEMA: &str = include_str!("values.schema.json");
+
+/// The defaults: what `deployment` has.
+pub(super) fn defaults(deployment: &mut Value) -> Result<Value, Error> {
+    let mut values = json!({
+        "replicaCount": deployment["spec"]["replicas"],
+        "commonLabels": {},
+        "commonAnnotations": {},
+        "podLabels": {},
+        "podAnnotations": {},
+    });
+    let name = deployment["metadata"]["name"].clone();
+    let pod = &mut deployment["spec"]["template"]["spec"];
+    for (field, is_list) in POD_FIELDS {
+        let empty = if is_list { json!([]) } else { json!({}) };
+        values[field] = pod.get(field).cloned().unwrap_or(empty);
+    }
+    values["priorityClassName"] = pod["priorityClassName"].as_str().unwrap_or_default().into();
+    let container = container(pod, &name)?;
+    let (repository, tag) = split_image(container["image"].as_str().unwrap_or_default());
+    let pull_policy = container["imagePullPolicy"].as_str().unwrap_or_default();
+    values["image"] = json!({"repository": repository, "tag": tag, "pullPolicy": pull_policy});
+    values["resources"] = container.get("resources").cloned().unwrap_or(json!({}));
+    Ok(values)
+}
+
+/// Has the values fill in the labels and annotations of `object`.
+pub(super) fn fill_metadata(slots: &mut Slots, object: &mut Value) {
+    let metadata = &mut object["metadata"];
+    if metadata["labels"].is_object() || metadata["labels"].is_null() {
+        metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+    }
+    slots.members(&mut metadata["labels"], &map("commonLabels"));
+    slots.members(&mut metadata["annotations"], &map("commonAnnotations"));
+}
+
+/// Has the values fill in the pod template of a `workload`, whose container is called `name`.
+pub(super) fn fill_pod(slots: &mut Slots, workload: &mut Value, name: &str) -> Result<(), Error> {
+    let is_job = workload["kind"] == "Job";
+    let template = &mut workload["spec"]["template"];
+    let metadata = &mut template["metadata"];
+    let labels = format!("(merge dict {} {})", map("podLabels"), map("commonLabels"));
+    slots.members(&mut metadata["labels"], &labels);
+    slots.members(&mut metadata["annotations"], &map("podAnnotations"));
+    let pod = &mut template["spec"];
+    for (field, _) in POD_FIELDS {
+        // What keeps the replicas apart could leave a Job no node to run on.
+        match field {
+            "affinity" if is_job => {
+                slots.nested(pod, field, &format!(r#"pick {} "nodeAffinity""#, map(field)))
+            }
+            "topologySpreadConstraints" if is_job => drop(take(pod, field)),
+            _ => slots.nested(pod, field, &format!(".Values.{field}")),
+        }
+    }
+    slots.nested(pod, "priorityClassName", ".Values.priorityClassName");
+    let container = container(pod, &name.into())?;
+    let image = r#"print .Values.image.repository ":" .Values.image.tag | quote"#;
+    slots.scalar(container, "image", image);
+    slots.nested(container, "imagePullPolicy", ".Values.image.pullPolicy");
+    slots.nested(container, "resources", ".Values.resources");
+    Ok(())
+}
+
+/// The operator's container in the spec of its `pod`.
+pub(super) fn container<'a>(pod: &'a mut Value, name: &Value) -> Result<&'a mut Value, Error> {
+    let mut containers = pod["containers"].as_array_mut().into_iter().flatten();
+    containers.find(|container| container["name"] == *name).ok_or_else(|| {
+        Error::Declaration(format!("a chart needs the container {name}: keep it in edit_pod"))
+    })
+}
+
+/// A value that is a map, also when the user has left it blank.
+fn map(value: &str) -> String {
+    format!("(default dict .Values.{value})")
+}
+
+/// A digest stays with the tag, so that a new tag never runs the old image.
+fn split_image(image: &str) -> (&str, &str) {
+    let name = image.rfind('/').unwrap_or(0);
+    match image[name..].find(':') {
+        Some(colon) => (&image[..name + colon], &image[name + colon + 1..]),
+        None => (image, "latest"),
+    }
+}
+
+#[test]
+fn an_image_is_split_at_its_tag_and_not_at_its_registrys_port() {
+    assert_eq!(split_image("host:5000/a/b:1.10"), ("host:5000/a/b", "1.10"));
+    assert_eq!(split_image("host:5000/b"), ("host:5000/b", "latest"));
+    assert_eq!(split_image("b:1@sha256:00"), ("b", "1@sha256:00"));
+}
