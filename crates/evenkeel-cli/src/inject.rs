@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_diagnose::inject::{Injection, Mode, NamedSecret, NamedService, Options, Refusals};
-use evenkeel_diagnose::manifest::Editor;
+use evenkeel_core::text::is_dns_subdomain;
+use evenkeel_diagnose::inject::{
+    Consumer, Injection, Mode, NamedSecret, NamedService, Options, Refusals,
+};
+use evenkeel_diagnose::manifest::{Editor, component};
 use evenkeel_diagnose::{Inventory, Source, inject};
 
 use crate::health::Health;
@@ -12,7 +15,7 @@ use crate::{files, output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Inject {
-    /// Rendered manifests, or - for stdin.
+    /// Rendered manifests, or - for stdin. A kustomize function's ResourceList will do.
     #[arg(value_name = "FILE|-")]
     file: PathBuf,
     /// The image whose entrypoint is this binary.
@@ -49,6 +52,24 @@ pub(crate) struct Inject {
     /// Set no user id on the sidecar, for OpenShift.
     #[arg(long)]
     openshift: bool,
+    /// What to print.
+    #[arg(long, value_enum, default_value = "manifests")]
+    emit: Emit,
+    /// With --emit patches: hand them to the Flux HelmRelease of this name.
+    #[arg(long, value_name = "NAME")]
+    helm_release: Option<String>,
+    /// The input is what Helm gives a post-renderer: prefer mode follow, and pass on a chart with no
+    /// webhook.
+    #[arg(long, conflicts_with_all = ["emit", "helm_release"])]
+    post_render: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Emit {
+    /// The input, with the changes.
+    Manifests,
+    /// Only the changes, as a kustomize component.
+    Patches,
 }
 
 impl Inject {
@@ -77,8 +98,27 @@ impl Inject {
             self.secrets.is_empty() || self.mode != Mode::Own,
             "--secret is for mode follow: leave out one of them"
         );
+        if let Some(name) = &self.helm_release {
+            ensure!(self.emit == Emit::Patches, "--helm-release needs --emit patches: add that");
+            ensure!(
+                is_dns_subdomain(name),
+                "a HelmRelease cannot be called {name:?}: give its name alone"
+            );
+        }
         let editor = Editor::open(&files::name(&self.file), &files::read(&self.file)?)?;
+        // Most likely the command before us in a pipe has failed. A chart may well render nothing.
+        ensure!(
+            self.helm_release.is_none() || !editor.objects.is_empty(),
+            "the input holds no Kubernetes object: check what renders it"
+        );
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
+        let consumer = if self.post_render || self.helm_release.is_some() {
+            Consumer::Helm
+        } else if self.emit == Emit::Patches || editor.is_for_a_function() {
+            Consumer::Kustomize
+        } else {
+            Consumer::Kubectl
+        };
         let options = Options {
             image: self.image,
             mode: self.mode,
@@ -92,6 +132,7 @@ impl Inject {
             port: self.port,
             health_port: self.health_port,
             openshift: self.openshift,
+            consumer,
         };
         let planned = inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
         let Injection { edits, notes } = match planned {
@@ -102,7 +143,10 @@ impl Inject {
                 bail!("{last}");
             }
         };
-        output::verbatim(&editor.render(&edits))?;
+        output::verbatim(&match self.emit {
+            Emit::Manifests => editor.render(&edits),
+            Emit::Patches => component(&editor.objects, &edits, self.helm_release.as_deref())?,
+        })?;
         if edits.changed.is_empty() && edits.before.is_empty() {
             output::aside("nothing to change");
         }

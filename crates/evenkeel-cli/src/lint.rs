@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::{Inventory, Source};
+use evenkeel_diagnose::{Installer, Inventory, Source};
 use serde_json::json;
 
 use crate::health::Health;
@@ -28,6 +28,9 @@ pub(crate) struct Lint {
     /// Files, folders, or - for stdin. They are checked together, as one install.
     #[arg(required = true, value_name = "FILE|DIR|-")]
     paths: Vec<PathBuf>,
+    /// What applies them. An unsafe order is then an error, and otherwise a warning.
+    #[arg(long, value_enum)]
+    installer: Option<Installer>,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -51,8 +54,10 @@ impl Lint {
                 metadata.insert("namespace".into(), namespace.into());
             }
         }
-        let inventory = Inventory::new(objects.into_iter().map(Arc::new), Source::Files)?;
+        let objects = Vec::from_iter(objects.into_iter().map(Arc::new));
+        let inventory = Inventory::new(objects.iter().cloned(), Source::Files)?;
         let mut report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
+        report.check_order(&objects, &inventory, self.installer);
         report.waive(&self.reporting.waive);
         match self.reporting.output {
             Output::Text => report::print(&report, inventory.webhooks.len())?,

@@ -38,19 +38,22 @@ impl Fix {
     /// Adds the commands that set the field at `pointer` to `value`, and put it back. They are for
     /// a cluster: a file is fixed in an editor.
     pub(crate) fn setting(self, object: &Object, pointer: &str, value: Value) -> Self {
-        self.patching(object, None, pointer, value)
+        self.patching(object, None, pointer, Some(value))
     }
 
     /// As [`setting`](Self::setting), for a field of a webhook. The commands fail if the entry has
     /// moved since, and so never change another.
     pub(crate) fn setting_on(self, webhook: &Webhook, field: &str, value: Value) -> Self {
-        let name = format!("{}/name", webhook.pointer);
-        let guard = webhook
-            .object
-            .value
-            .pointer(&name)
-            .map(|value| json!({"op": "test", "path": name, "value": value}));
-        self.patching(&webhook.object, guard, &format!("{}{field}", webhook.pointer), value)
+        let guard = test_of(&webhook.object, &format!("{}/name", webhook.pointer));
+        self.patching(&webhook.object, guard, &format!("{}{field}", webhook.pointer), Some(value))
+    }
+
+    /// Adds the commands that remove the list item at `pointer`, and put it back. The first fails if
+    /// the item there has another `key` by then.
+    pub(crate) fn removing(self, object: &Object, pointer: &str, key: &str) -> Self {
+        let guard = test_of(object, &format!("{pointer}/{key}"));
+        let undo = self.clone().patching(object, None, pointer, None).undo;
+        Self { undo, ..self.patching(object, guard, pointer, None) }
     }
 
     /// Makes the commands act on the cluster that was examined, by adding kubectl's `flags`.
@@ -60,7 +63,13 @@ impl Fix {
         }
     }
 
-    fn patching(self, object: &Object, guard: Option<Value>, pointer: &str, value: Value) -> Self {
+    fn patching(
+        self,
+        object: &Object,
+        guard: Option<Value>,
+        pointer: &str,
+        value: Option<Value>,
+    ) -> Self {
         if object.file.is_some() {
             return self;
         }
@@ -82,11 +91,19 @@ impl Fix {
             Some(Command(words))
         };
         Self {
-            command: command(Some(&value)),
+            command: command(value.as_ref()),
             undo: command(object.value.pointer(pointer)),
             ..self
         }
     }
+}
+
+/// The operation that fails a patch unless the field at `pointer` is as it is now.
+fn test_of(object: &Object, pointer: &str) -> Option<Value> {
+    object
+        .value
+        .pointer(pointer)
+        .map(|value| json!({"op": "test", "path": pointer, "value": value}))
 }
 
 impl fmt::Display for Command {

@@ -16,9 +16,7 @@ pub const INJECTOR_ANNOTATIONS: [&str; 4] = [
 
 /// The annotation with which `target` asks for an injector.
 pub fn injector_annotation(target: &Object) -> Option<&'static str> {
-    let asks = |key: &&str| {
-        target.at("/metadata/annotations")[key].as_str().is_some_and(|value| value != "false")
-    };
+    let asks = |key: &&str| target.annotation(key).is_some_and(|value| value != "false");
     INJECTOR_ANNOTATIONS.into_iter().find(asks)
 }
 

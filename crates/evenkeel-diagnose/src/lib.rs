@@ -5,6 +5,7 @@
 
 mod finding;
 mod fix;
+mod helm;
 mod hosting;
 pub mod inject;
 mod injector;
@@ -13,6 +14,7 @@ pub mod manifest;
 mod matching;
 mod object;
 mod probed;
+mod replicas;
 mod rules;
 mod steadiness;
 mod webhook;
@@ -25,6 +27,6 @@ pub use inventory::{Inventory, Source, Unseen};
 pub use matching::{ApiRequest, Match};
 pub use object::{BadInput, Object, items};
 pub use probed::{Broken, Layer, Probed, Route};
-pub use rules::{BundleWrite, Evidence, diagnose, lint};
+pub use rules::{BundleWrite, Evidence, Installer, diagnose, lint};
 pub use steadiness::Steadiness;
 pub use webhook::{Destination, InvalidDestination, Webhook, check_url};

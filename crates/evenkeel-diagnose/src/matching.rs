@@ -88,24 +88,15 @@ impl Webhook {
 }
 
 fn covers(rule: &Rule, call: &ApiRequest<'_>) -> bool {
-    let fits = |pattern: &str, value: &str| pattern == "*" || pattern == value;
-    let lists = |patterns: &[String], value| patterns.iter().any(|pattern| fits(pattern, value));
-    let (resource, subresource) = split(call.resource);
-    // So `*` covers no subresource, and `pods/*` covers `pods` itself.
-    let is_covered = |(first, second)| fits(first, resource) && fits(second, subresource);
-    let namespaced = !call.namespace.is_empty() && (call.group, resource) != ("", "namespaces");
+    let is_namespace =
+        call.group.is_empty() && call.resource.split('/').next() == Some("namespaces");
+    let namespaced = !call.namespace.is_empty() && !is_namespace;
     let in_scope = match rule.scope.as_deref() {
         Some("Namespaced") => namespaced,
         Some("Cluster") => !namespaced,
         _ => true,
     };
     in_scope
-        && lists(&rule.operations, call.operation)
-        && lists(&rule.api_groups, call.group)
-        && lists(&rule.api_versions, call.version)
-        && rule.resources.iter().map(|pattern| split(pattern)).any(is_covered)
-}
-
-fn split(resource: &str) -> (&str, &str) {
-    resource.split_once('/').unwrap_or((resource, ""))
+        && rule.lists(call.operation, call.group, call.resource)
+        && rule.api_versions.iter().any(|version| version == "*" || version == call.version)
 }

@@ -77,6 +77,11 @@ impl Object {
         items(self.at(pointer))
     }
 
+    /// The annotation with this key, if it is a string.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.at("/metadata/annotations")[key].as_str()
+    }
+
     /// The string map at a JSON pointer.
     pub fn labels(&self, pointer: &str) -> Labels {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

@@ -1,9 +1,11 @@
 //! The command as its users run it, with no cluster. One binary, with a file for each topic.
 
 mod forms;
+mod helm;
 mod inject;
 mod injecting;
 mod modes;
+mod order;
 mod pods;
 mod rules;
 mod surface;

@@ -7,6 +7,7 @@ use evenkeel_core::pki::Root;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::injecting::{INSTALL, inject};
 use crate::{HEALTHY, evenkeel, lint};
 
 const SKIPPED: &str = "[kube-node-lease, kube-system, policy]";
@@ -268,4 +269,14 @@ fn text_from_a_file_cannot_drive_the_terminal() {
         assert!(printed.contains("forged") && !printed.contains("\nerror forged"), "{printed}");
         assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}']), "{printed:?}");
     }
+}
+
+#[test]
+fn a_sidecar_whose_binding_no_longer_reaches_its_pods() {
+    let injected = inject(INSTALL, &[]).stdout;
+    let is_found = |yaml: &str| lint(yaml)["findings"].to_string().contains("renamed-objects");
+    assert!(!is_found(&injected));
+    assert!(is_found(
+        &injected.replace("serviceAccountName: manager", "serviceAccountName: other")
+    ));
 }

@@ -15,6 +15,7 @@ use super::sidecar::Sidecar;
 use super::site::{POD, Site};
 use crate::hosting::account_of;
 use crate::object::Object;
+use crate::replicas::added_name;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -24,7 +25,7 @@ pub(super) fn grant(
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusals> {
     let first = &group.sites[0];
-    let (own_account, mut objects) = (format!("{}-evenkeel", first.name), Vec::new());
+    let (own_account, mut objects) = (added_name(&first.name), Vec::new());
     let mut on_default = group.workloads();
     on_default.retain(|workload| account_of(workload.pod()) == "default");
     for workload in &on_default {
@@ -59,7 +60,7 @@ fn roles(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
     for (kind, metadata, rules) in [
         (
             "Role",
-            json!({"name": format!("{}-evenkeel", site.name), "namespace": namespace}),
+            json!({"name": added_name(&site.name), "namespace": namespace}),
             rbac::namespace_rules(spec),
         ),
         (

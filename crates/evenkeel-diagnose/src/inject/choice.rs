@@ -10,7 +10,7 @@ use super::draft::{Refusal, Refusals};
 use super::group::Group;
 use super::hook::Hook;
 use super::mount::Mount;
-use super::options::{Mode, Options};
+use super::options::{Consumer, Mode, Options};
 use super::sidecar::{Ordinal, Sidecar};
 use super::site::Site;
 use super::{dependents, hazards, mount, obstacles, ports, rerun, secrets, sidecar};
@@ -26,6 +26,13 @@ pub(super) struct Choice {
     pub reason: Option<String>,
     /// One for each site. There are none in mode `pod`, or if they are there already.
     pub sidecars: Vec<Sidecar>,
+}
+
+impl Choice {
+    fn no_sidecar(unfit: &Refusals) -> Self {
+        let reason = Some(format!("no sidecar fits {}", unfit.first_cause()));
+        Self { mode: Mode::Pod, reason, sidecars: Vec::new() }
+    }
 }
 
 struct Chooser<'a> {
@@ -84,6 +91,7 @@ impl Chooser<'_> {
             asked => asked,
         };
         let choice = match asked {
+            Mode::Auto if options.consumer == Consumer::Helm => self.best_without_crds(group),
             Mode::Auto => self.best(group),
             Mode::Own | Mode::Follow => {
                 Choice { mode: asked, reason: None, sidecars: self.plan(group, asked)? }
@@ -111,9 +119,18 @@ impl Chooser<'_> {
                 &format!("own does not fit {}", unfit.first_obstacle()),
                 sidecars,
             ),
-            (Err(_), Err(unfit), _) => {
-                choice(Mode::Pod, &format!("no sidecar fits {}", unfit.first_cause()), Vec::new())
+            (Err(_), Err(unfit), _) => Choice::no_sidecar(&unfit),
+        }
+    }
+
+    /// Mode `own` would leave a CRD that it has not seen with the old CA.
+    fn best_without_crds(&self, group: &Group<'_>) -> Choice {
+        match self.plan(group, Mode::Follow) {
+            Ok(sidecars) => {
+                let reason = Some("Helm lets nothing change a chart's crds/".into());
+                Choice { mode: Mode::Follow, reason, sidecars }
             }
+            Err(unfit) => Choice::no_sidecar(&unfit),
         }
     }
 

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::draft::{Draft, Refusal, Refusals, refusal};
-use super::options::{Mode, Options};
+use super::options::{Consumer, Mode, Options};
 use super::route::Route;
 use super::self_registering;
 use super::site::{Application, Site};
@@ -32,16 +32,24 @@ impl<'a> Group<'a> {
         draft: &mut Draft<'_>,
     ) -> Result<Vec<Self>, Refusals> {
         let mut refusals = Vec::new();
-        let mut routes = Refusals::sift(Route::all_declared(inventory, draft), &mut refusals);
+        let mut routes =
+            Refusals::sift(Route::all_declared(options, inventory, draft), &mut refusals);
         let more = self_registering::routes(options, inventory, &routes);
         routes.extend(Refusals::sift(more, &mut refusals));
-        if routes.is_empty() && refusals.is_empty() {
+        if routes.is_empty() && refusals.is_empty() && options.consumer != Consumer::Helm {
             refusals.push(self_registering::none_found(inventory));
         }
         let is_left_out = |it: &Workload<'_>| asked_of(options, it.object) == Ok(Mode::None);
         for route in routes.extract_if(.., |route| route.workloads.iter().all(is_left_out)) {
             for workload in route.workloads {
                 draft.explain(workload.object, "left as it is, since its mode is none");
+            }
+        }
+        for route in
+            routes.extract_if(.., |route| route.workloads.iter().all(Workload::runs_the_library))
+        {
+            for workload in route.workloads {
+                draft.explain(workload.object, "left as it is, since it runs evenkeel's library");
             }
         }
         let sites = routes.into_iter().map(|route| Site::new(inventory, route));

@@ -6,6 +6,7 @@
 
 mod access;
 mod arguments;
+mod chart;
 mod choice;
 mod dependents;
 mod draft;
@@ -30,5 +31,5 @@ mod template;
 mod without_sidecar;
 
 pub use draft::{Injection, Refusal, Refusals};
-pub use options::{BadName, Mode, NamedSecret, NamedService, Options};
+pub use options::{BadName, Consumer, Mode, NamedSecret, NamedService, Options};
 pub use plan::plan;

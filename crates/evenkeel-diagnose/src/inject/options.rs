@@ -22,6 +22,19 @@ pub struct Options {
     pub port: Option<u16>,
     pub health_port: Option<u16>,
     pub openshift: bool,
+    pub consumer: Consumer,
+}
+
+/// What takes the result.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Consumer {
+    /// It applies every document.
+    #[default]
+    Kubectl,
+    /// It keeps `crds/` out of reach, and brings charts with no webhook.
+    Helm,
+    /// It builds with the result, for whatever applies that.
+    Kustomize,
 }
 
 /// How a workload is protected.

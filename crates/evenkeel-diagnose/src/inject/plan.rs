@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use super::choice::{Choice, choose};
 use super::draft::{Draft, Injection, Refusals};
 use super::group::Group;
-use super::options::{Mode, Options};
+use super::options::{Consumer, Mode, Options};
 use super::sidecar::Sidecar;
 use super::site::Site;
-use super::{access, mesh, ports, rerun, routing, secrets, targets, template, without_sidecar};
+use super::{
+    access, chart, mesh, ports, rerun, routing, secrets, targets, template, without_sidecar,
+};
 use crate::finding::Code;
 use crate::injector::injector_annotation;
 use crate::inventory::Inventory;
@@ -42,6 +44,12 @@ pub fn plan(
     {
         draft.warn(format!("{}: {}: {}", finding.object, finding.message, finding.fix.advice));
     }
+    if options.consumer != Consumer::Helm {
+        chart::warn_of_hooks(&mut draft);
+    }
+    if options.consumer == Consumer::Kubectl {
+        chart::warn_of_a_release(&groups, &mut draft);
+    }
     Ok(draft.finish())
 }
 
@@ -54,7 +62,11 @@ fn protect(
     let Choice { mode, reason, sidecars } = choice;
     for workload in group.workloads() {
         let reason = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
-        draft.explain(workload.object, format!("mode {mode}{reason}"));
+        // Under Helm, a warning is all that the user sees.
+        match options.consumer == Consumer::Helm && *mode == Mode::Pod && group.asked != Mode::Pod {
+            true => draft.warn(format!("{}: mode {mode}{reason}", workload.object.reference())),
+            false => draft.explain(workload.object, format!("mode {mode}{reason}")),
+        }
     }
     if *mode == Mode::Pod {
         return Ok(without_sidecar::protect(group, draft)?);
@@ -68,6 +80,9 @@ fn protect(
     }
     let each = || group.sites.iter().zip(sidecars);
     Refusals::unless_empty(each().flat_map(|(site, it)| template::clashes(site, it)).collect())?;
+    Refusals::unless_empty(
+        each().filter_map(|(site, it)| secrets::hashed_later(site, &it.config)).collect(),
+    )?;
     for (site, sidecar) in each() {
         add_sidecar(options, site, sidecar, draft);
     }

@@ -7,12 +7,12 @@ use super::draft::{Draft, Refusal, refusal, set};
 use super::group::Group;
 use super::options::{Mode, Options};
 use super::secrets;
-use super::site::{Application, POD, Site};
-use crate::object::items;
+use super::site::{POD, Site};
+use crate::replicas::{args, port_of};
 
 /// The mode of the sidecars that `group` has already, if it has any.
 pub(super) fn mode_so_far(group: &Group<'_>) -> Option<Mode> {
-    let (_, sidecar) = group.applications().flat_map(sidecars).next()?;
+    let (_, sidecar) = group.applications().flat_map(|it| it.workload.sidecars()).next()?;
     let follows = args(sidecar).iter().any(|arg| arg.starts_with("--tls-secret="));
     Some(if follows { Mode::Follow } else { Mode::Own })
 }
@@ -28,7 +28,7 @@ pub(super) fn refresh(
             let object = application.object();
             let is_in_front =
                 |(_, it): &(usize, &Value)| port_of(it, "readinessProbe") == application.port;
-            let found = sidecars(application).find(is_in_front).filter(|(_, sidecar)| {
+            let found = application.workload.sidecars().find(is_in_front).filter(|(_, sidecar)| {
                 [Mode::Auto, mode].contains(&group.asked)
                     && is_as_asked(options, site, mode, sidecar)
                     && (at > 0 || has_ports_as_asked(options, sidecar))
@@ -72,23 +72,4 @@ fn is_as_asked(options: &Options, site: &Site<'_>, mode: Mode, sidecar: &Value) 
 fn has_ports_as_asked(options: &Options, sidecar: &Value) -> bool {
     options.port.is_none_or(|port| port_of(sidecar, "readinessProbe") == port)
         && options.health_port.is_none_or(|port| port_of(sidecar, "livenessProbe") == port)
-}
-
-/// Those in the application's pod, with their places among its init containers.
-fn sidecars<'a>(
-    application: &Application<'a>,
-) -> impl Iterator<Item = (usize, &'a Value)> + use<'a> {
-    let all = items(&application.workload.pod()["initContainers"]).iter().enumerate();
-    all.filter(|(_, it)| {
-        it["name"].as_str().is_some_and(|name| name.starts_with("evenkeel"))
-            && it["args"][0] == "sidecar"
-    })
-}
-
-fn args(sidecar: &Value) -> Vec<&str> {
-    items(&sidecar["args"]).iter().filter_map(Value::as_str).collect()
-}
-
-fn port_of<'a>(sidecar: &'a Value, probe: &str) -> &'a Value {
-    &sidecar[probe]["httpGet"]["port"]
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use evenkeel_core::install::barrier;
 use evenkeel_core::registration::ServiceRef;
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
 use serde_json::Value;
 
 use super::draft::{Draft, Refusal, refusal};
+use super::options::{Consumer, Options};
 use crate::hosting::{Workload, target_port};
 use crate::inventory::Inventory;
 use crate::object::Object;
@@ -26,12 +28,19 @@ pub(super) struct Route<'a> {
 impl<'a> Route<'a> {
     /// Those that the input's webhooks name.
     pub fn all_declared(
+        options: &Options,
         inventory: &'a Inventory,
         draft: &mut Draft<'_>,
     ) -> Vec<Result<Self, Refusal>> {
         let mut by_port: BTreeMap<_, (&ServiceRef, Vec<&Webhook>)> = BTreeMap::new();
         for webhook in &inventory.webhooks {
             match webhook.service() {
+                Some(service)
+                    if options.consumer == Consumer::Helm
+                        && inventory.service_of(webhook).is_none() =>
+                {
+                    pass_over(webhook, service, inventory, draft);
+                }
                 Some(service) => {
                     let key = (service.to_string(), service.port());
                     by_port.entry(key).or_insert((service, Vec::new())).1.push(webhook);
@@ -93,5 +102,20 @@ impl<'a> Route<'a> {
             return Err(refuse(first, "give its Service a valid namespace".into()));
         }
         Ok(Self { webhooks, ..Self::new(inventory, reference.clone(), service)? })
+    }
+}
+
+/// Charts often ship their CRDs or their configurations apart from their pods. Beside other
+/// Services, though, a missing one may be a typo.
+fn pass_over(
+    webhook: &Webhook,
+    service: &ServiceRef,
+    inventory: &Inventory,
+    draft: &mut Draft<'_>,
+) {
+    let why = format!("left as it is, since service {service} is not in this chart");
+    match inventory.everywhere("Service").next().is_some() && webhook.name != barrier::WEBHOOK {
+        true => draft.warn(format!("{}: {why}", webhook.object.reference())),
+        false => draft.explain(&webhook.object, why),
     }
 }

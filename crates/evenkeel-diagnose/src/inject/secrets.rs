@@ -3,6 +3,7 @@
 //! It need not be sure: the sidecar compares them with the application's handshake.
 
 use evenkeel_core::text::is_dns_subdomain;
+use evenkeel_sidecar::Config;
 use serde_json::Value;
 
 use super::arguments::{Setting, Words, settings};
@@ -110,6 +111,20 @@ pub(super) fn in_variables(container: &Value) -> impl Iterator<Item = (&str, &st
     items(&container["env"]).iter().filter_map(|variable| {
         Some((variable["valueFrom"]["secretKeyRef"]["name"].as_str()?, variable["name"].as_str()?))
     })
+}
+
+/// A Secret that the sidecar is to read, and whose name kustomize will change after its functions
+/// have run.
+pub(super) fn hashed_later(site: &Site<'_>, config: &Config) -> Option<Refusal> {
+    let names =
+        Vec::from_iter(config.tls_secrets.iter().chain(&config.adopt).chain(&config.follow));
+    let secret = site.inventory.all("Secret", site.namespace()).find(|secret| {
+        secret.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")
+            && names.iter().any(|name| *name == secret.name())
+    })?;
+    let cause = "kustomize adds a hash to its name only after this function, so the sidecar would \
+                 look for it in vain: give its generator disableNameSuffixHash";
+    Some(refusal(secret, "", cause))
 }
 
 fn mounted<'a>(options: &Options, site: &Site<'_>, application: &Application<'a>) -> Vec<&'a str> {

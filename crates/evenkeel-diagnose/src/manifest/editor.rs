@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::function;
 use super::read::{decode, documents, json_parts, read, unpack};
 use super::splice;
 use super::splice::{BOM, is_start};
@@ -50,7 +51,7 @@ pub struct Edits {
 impl Editor {
     /// Reads a file as [`read`] does.
     pub fn open(file: &str, bytes: &[u8]) -> Result<Self, BadInput> {
-        let objects: Vec<_> = read(file, bytes)?.into_iter().map(Arc::new).collect();
+        let mut objects: Vec<_> = read(file, bytes)?.into_iter().map(Arc::new).collect();
         let refuse = |problem: Problem| problem.in_file(file);
         let text = &*decode(bytes).map_err(refuse)?;
         let json = json_parts(text);
@@ -70,12 +71,20 @@ impl Editor {
             }
             parts.push(part);
         }
+        if parts.iter().any(Part::is_for_a_function) {
+            objects = function::with_references_resolved(&objects);
+        }
         Ok(Self {
             objects,
             parts,
             is_json,
             has_bom: encoding_rs::Encoding::for_bom(bytes).is_some(),
         })
+    }
+
+    /// Whether it is what kustomize gives a function.
+    pub fn is_for_a_function(&self) -> bool {
+        self.parts.iter().any(Part::is_for_a_function)
     }
 
     /// The file with `edits`, as UTF-8.
@@ -89,7 +98,8 @@ impl Editor {
                 false => text,
             };
             let added = edits.before.range(own.clone()).flat_map(|(_, objects)| objects);
-            let mut added: String = added.map(|object| self.print(object)).collect();
+            let (within, ahead): (Vec<_>, Vec<_>) = added.partition(|_| part.is_for_a_function());
+            let mut added: String = ahead.into_iter().map(|object| self.print(object)).collect();
             if !added.is_empty() && !self.is_json && !part.text.lines().any(is_start) {
                 added += "---\n";
             } else if !added.is_empty() && part.text.starts_with('%') {
@@ -103,6 +113,13 @@ impl Editor {
                 if let Some(old) = values[*document].pointer_mut(pointer) {
                     old.clone_from(object);
                 }
+            }
+            for object in within {
+                let values = values.get_or_insert_with(|| part.values.clone());
+                values[0]["items"]
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|it| it.push(object.clone()));
             }
             match values {
                 Some(values) => output += &same_endings(self.rewrite(part, &values)),
@@ -124,13 +141,22 @@ impl Editor {
     }
 
     fn print(&self, value: &Value) -> String {
-        if self.is_json {
-            return format!("\n{value:#}\n");
-        }
-        // JSON is YAML too, and quotes everything.
-        let yaml = serde_saphyr::to_string(value).ok().filter(|text| says(text, value));
-        format!("---\n{}", yaml.unwrap_or_else(|| format!("{value:#}\n")))
+        if self.is_json { format!("\n{value:#}\n") } else { format!("---\n{}", to_yaml(value)) }
     }
+}
+
+impl Part {
+    /// A function must answer with one such list.
+    fn is_for_a_function(&self) -> bool {
+        matches!(&self.values[..], [only] if only["kind"] == "ResourceList")
+    }
+}
+
+/// `value` as YAML that kubectl reads the same.
+pub(super) fn to_yaml(value: &Value) -> String {
+    // JSON is YAML too, and quotes everything.
+    let yaml = serde_saphyr::to_string(value).ok().filter(|text| says(text, value));
+    yaml.unwrap_or_else(|| format!("{value:#}\n"))
 }
 
 /// Whether kubectl reads `text` as `value`.

@@ -1,10 +1,14 @@
 //! Reads manifests as people have them.
 
+mod component;
 mod editor;
+mod function;
+mod guarded;
 mod read;
 mod splice;
 mod yaml;
 
+pub use component::component;
 pub use editor::{Editor, Edits};
 pub(crate) use read::TEMPLATE;
 pub use read::{MAX_BYTES, read};

@@ -4,7 +4,7 @@ use evenkeel_core::registration::TargetKind;
 use jiff::Timestamp;
 
 use super::case::Case;
-use super::{bundle, cycle, deadlock, reach, workload};
+use super::{bundle, cycle, deadlock, reach, renamed, workload};
 use crate::finding::{Code, Report, Severity};
 use crate::fix::Fix;
 use crate::hosting::Hosting;
@@ -48,6 +48,7 @@ pub(super) fn examine(
         reach::check(&mut case);
         bundle::check(&mut case);
         deadlock::check(&mut case, &cycles);
+        renamed::check(&mut case);
         workload::check(&mut case);
         more(&mut case);
         report.findings.append(&mut case.report.findings);

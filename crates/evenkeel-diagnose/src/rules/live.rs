@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::case::Case;
 use super::examine::examine;
+use super::owners;
 use crate::finding::Severity::{Error, Warning};
 use crate::finding::{Code, Finding, Report, waives};
 use crate::fix::Fix;
@@ -40,6 +41,7 @@ pub struct BundleWrite {
 /// Every finding on a cluster. `evidence` has one item for each of the inventory's webhooks.
 pub fn diagnose(inventory: &Inventory, evidence: &[Evidence], now: Timestamp) -> Report {
     let mut report = examine(inventory, now, |case| {
+        owners::check(case);
         let Some(evidence) = evidence.get(case.index) else { return };
         check_links(case, &evidence.probes);
         check_certificates(case, &evidence.probes);
