@@ -4,6 +4,7 @@
 //! image serve them all.
 
 pub mod application;
+pub mod charts;
 pub mod demo;
 pub mod direct;
 pub mod issuer;
@@ -16,6 +17,11 @@ pub mod programs;
 pub mod stage;
 pub mod surface;
 pub mod traffic;
+
+/// How often to repeat an event: `few` times, or `many` if `EVENKEEL_THOROUGH` is set.
+pub fn repeats(few: usize, many: usize) -> usize {
+    if std::env::var_os("EVENKEEL_THOROUGH").is_some() { many } else { few }
+}
 
 /// Compiles the README's Rust.
 #[cfg(doctest)]

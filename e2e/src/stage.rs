@@ -109,18 +109,23 @@ impl Stage {
         Ok(bundles)
     }
 
-    /// A pod that runs `evenkeel-e2e` with `args`.
-    ///
-    /// The stand-in's proxy lags by 100 ms and one API server hardly at all, so the waits that
-    /// guard against those can be shorter than in production. The node tests use the defaults.
+    /// A [pod](template) that runs `evenkeel-e2e` with `args`.
     pub fn template(&self, args: &[&str]) -> Template {
-        Template::new(&self.program, NAME)
-            .args(args)
-            .env("EVENKEEL_SETTLING_TIME", "1s")
-            .env("EVENKEEL_DRAIN_MINIMUM", "1s")
-            .env("EVENKEEL_DRAIN_QUIET", "300ms")
-            .env("EVENKEEL_DRAIN_DEADLINE", "6s")
+        template(&self.program, args)
     }
+}
+
+/// A pod that runs `program` with `args`.
+///
+/// The stand-in's proxy lags by 100 ms and one API server hardly at all, so the waits that guard
+/// against those can be shorter than in production. The node tests use the defaults.
+pub fn template(program: &Path, args: &[&str]) -> Template {
+    Template::new(program, NAME)
+        .args(args)
+        .env("EVENKEEL_SETTLING_TIME", "1s")
+        .env("EVENKEEL_DRAIN_MINIMUM", "1s")
+        .env("EVENKEEL_DRAIN_QUIET", "300ms")
+        .env("EVENKEEL_DRAIN_DEADLINE", "6s")
 }
 
 impl std::ops::Deref for Stage {

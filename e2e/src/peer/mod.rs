@@ -16,6 +16,8 @@ pub const IMAGE: &str = "evenkeel.invalid/peer:1";
 pub const SECRET: &str = "theirs";
 /// The flags of the variant that has its paths.
 pub const AS_VARIANT: [&str; 2] = ["--kubebuilder-paths", "--no-guard"];
+/// A Job that makes its certificate, with the Job's RBAC.
+pub const JOB: &str = include_str!("job.yaml");
 
 /// cert-controller's empty Secret, and its RBAC.
 const ROTATION: &str = include_str!("rotation.yaml");
@@ -51,11 +53,19 @@ pub enum Issuer {
 
 /// Builds it into the folder of `neighbour`.
 pub async fn build(neighbour: &Path) -> Result<PathBuf> {
-    let program = neighbour.with_file_name("peer");
+    build_package(".", neighbour.with_file_name("peer")).await
+}
+
+/// Builds the program that applies its stdin with Flux's engine, which is in the same Go module.
+pub async fn build_flux(neighbour: &Path) -> Result<PathBuf> {
+    build_package("./flux", neighbour.with_file_name("flux-apply")).await
+}
+
+async fn build_package(package: &str, program: PathBuf) -> Result<PathBuf> {
     let mut go = Command::new("go");
     go.args(["build", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/../bench/peer"), "-o"]);
-    let status = go.arg(&program).status().await.context("install Go")?;
-    ensure!(status.success(), "cannot build the Go peer");
+    let status = go.arg(&program).arg(package).status().await.context("install Go")?;
+    ensure!(status.success(), "cannot build {}", program.display());
     Ok(program)
 }
 
@@ -83,7 +93,7 @@ pub fn manifests(issuer: Issuer) -> Result<String> {
         }
         Issuer::Job => {
             flags.extend(["-cert-name=cert".into(), "-key-name=key".into()]);
-            yaml += include_str!("job.yaml");
+            yaml += JOB;
         }
         Issuer::InMemory => {
             flags.extend([format!("-ca-secret={SECRET}"), "-quit-on=:8082".into()]);

@@ -4,6 +4,8 @@
 mod admission;
 mod adoption;
 mod bad_releases;
+mod chart;
+mod closed;
 mod doctor;
 mod examples;
 mod follow;
@@ -11,10 +13,13 @@ mod footprint;
 mod founding;
 mod install;
 mod installers;
+mod kustomize;
 mod matching;
 mod monitor;
 mod outside;
 mod peers;
+mod platforms;
+mod post_render;
 mod probe;
 mod readiness;
 mod refuser;
@@ -25,6 +30,7 @@ mod seam;
 mod sidecar;
 mod signals;
 mod testkit;
+mod uninstall;
 mod upgrade;
 mod verdicts;
 
@@ -33,10 +39,30 @@ use std::path::Path;
 use evenkeel_cli::load::Tally;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{SECRET, Stage, TARGETS};
-use evenkeel_testkit::{Cluster, Pod, until};
+use evenkeel_testkit::{Cluster, Pod, Template, until};
 use serde_json::{Value, json};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
+
+/// The example's pod, as its chart runs it.
+fn chart_replica() -> Template {
+    stage::template(Path::new(PROGRAM), &["widget-operator", "run"])
+        .env("EVENKEEL_CHART_ROLE", "replica")
+}
+
+fn objects(yaml: &str) -> Vec<Value> {
+    let read = evenkeel_diagnose::manifest::read("test", yaml.as_bytes()).unwrap();
+    read.into_iter().map(|object| object.value).collect()
+}
+
+/// The block of `docs/gitops.md` that holds `text`.
+fn recipe(text: &str) -> &'static str {
+    let blocks = include_str!("../../../docs/gitops.md").split("```").skip(1).step_by(2);
+    blocks
+        .filter_map(|block| block.strip_prefix("yaml\n"))
+        .find(|block| block.contains(text))
+        .unwrap()
+}
 
 /// The variant with these flags, installed but with no pod yet.
 async fn installed(flags: &[&str]) -> Stage {

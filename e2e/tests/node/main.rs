@@ -4,6 +4,7 @@
 mod diagnosis;
 mod drill;
 mod follow;
+mod helm;
 mod injected;
 mod peers;
 mod released;
@@ -17,7 +18,7 @@ use anyhow::{Context, ensure};
 use evenkeel_cli::load::{Bursts, Cause, Pace, Sample, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl, restart};
 use evenkeel_e2e::traffic::{during, during_with, steady};
-use evenkeel_e2e::{on_node, stage, traffic};
+use evenkeel_e2e::{on_node, repeats, stage, traffic};
 use evenkeel_testkit::{Node, until};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
@@ -27,11 +28,6 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_evenkeel-e2e");
 
 /// Old pods must be gone this long after their successor is Ready.
 const GONE_WITHIN: Duration = Duration::from_secs(20);
-
-/// How often to repeat an event: `few` times, or `many` if `EVENKEEL_THOROUGH` is set.
-fn repeats(few: usize, many: usize) -> usize {
-    if std::env::var_os("EVENKEEL_THOROUGH").is_some() { many } else { few }
-}
 
 async fn install(replicas: usize) -> Node {
     on_node::install(PROGRAM.as_ref(), replicas).await.unwrap()
@@ -54,7 +50,9 @@ async fn assert_lossless_with(
     let tally: Tally = during_with(&[node], samples.into(), pace, event).await.unwrap();
     println!("{tally}");
     let (after, unrouted) = (failures().await.unwrap(), node.unrouted_dials().await.unwrap());
-    assert_eq!((tally.failed(), after), (0, before), "{tally}\nunrouted dials: {unrouted:#?}");
+    let late = on_node::late_probes(node).await.unwrap();
+    let clues = format!("unrouted dials: {unrouted:#?}\nlate probes: {late:#?}");
+    assert_eq!((tally.failed(), after), (0, before), "{tally}\n{clues}");
 }
 
 async fn rollouts(pace: Pace) {

@@ -66,6 +66,14 @@ pub(super) const HELM: Package = Package {
     file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 };
+pub(super) const HELM_3: Package = Package {
+    file: "kubernetes-helm-3.19.0-h519d9b9_0.conda",
+    sha256: "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+};
+pub(super) const KUSTOMIZE: Package = Package {
+    file: "kustomize-5.8.1-ha8f183a_0.conda",
+    sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+};
 
 /// The folder with the package's programs.
 pub(super) fn fetch(Package { file, sha256 }: Package) -> Result<PathBuf> {

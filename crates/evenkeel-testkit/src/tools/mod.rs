@@ -23,6 +23,8 @@ pub enum Tool {
     KubeProxy,
     Kubectl,
     Helm,
+    Helm3,
+    Kustomize,
 }
 
 impl Tool {
@@ -38,9 +40,12 @@ impl Tool {
             Some(_) => bail!("EVENKEEL_KUBERNETES must be 1.30, 1.34 or 1.37"),
         };
         let (name, package) = self.source(release);
-        let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
+        // The Helm that is there cannot be of both versions.
+        let assets =
+            env::var_os("KUBEBUILDER_ASSETS").filter(|_| self != Self::Helm3).map(PathBuf::from);
         // The clients that people have installed are often of another age than the test server.
-        let path = env::var_os("PATH").filter(|_| ![Self::Kubectl, Self::Helm].contains(&self));
+        let is_client = [Self::Kubectl, Self::Helm, Self::Helm3, Self::Kustomize].contains(&self);
+        let path = env::var_os("PATH").filter(|_| !is_client);
         let folders = assets.into_iter().chain(path.iter().flat_map(env::split_paths));
         let folders = folders.filter(|_| version.is_none());
         if let Some(found) = folders.map(|folder| folder.join(name)).find(|file| file.is_file()) {
@@ -67,6 +72,8 @@ impl Tool {
             Self::KubeProxy => ("kube-proxy", node),
             Self::Kubectl => ("kubectl", client),
             Self::Helm => ("helm", conda::HELM),
+            Self::Helm3 => ("helm", conda::HELM_3),
+            Self::Kustomize => ("kustomize", conda::KUSTOMIZE),
         }
     }
 }

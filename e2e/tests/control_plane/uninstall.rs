@@ -1,0 +1,78 @@
+//! The Job that a chart runs before an uninstall, as a process. Real pods run it with its own RBAC.
+
+use evenkeel_e2e::charts::{Helm, Printed, finish};
+use evenkeel_e2e::stage::{CRD, IMAGE, NAME, NAMESPACE, VALIDATING, create_namespace};
+use evenkeel_e2e::traffic::{widget, widgets};
+use evenkeel_e2e::{stage, traffic};
+use evenkeel_testkit::{Cluster, ControlPlane, StandIn, Tool, until};
+use serde_json::json;
+
+use crate::readiness::with_objects_stored_in_the_old_version;
+use crate::{PROGRAM, chart_replica};
+
+async fn run_job(cluster: &Cluster) -> anyhow::Result<Printed> {
+    let mut job = cluster.command(PROGRAM);
+    job.args(["widget-operator", "run"]).env("EVENKEEL_CHART_ROLE", "uninstall");
+    finish(job.env("EVENKEEL_LISTEN", "127.0.0.1:0").env("EVENKEEL_HEALTH_LISTEN", "127.0.0.1:0"))
+        .await
+}
+
+#[tokio::test]
+async fn with_no_pod_to_convert_them_old_objects_are_stuck_and_the_job_says_so() {
+    let stage = with_objects_stored_in_the_old_version().await;
+    let failure = run_job(&stage).await.unwrap_err().to_string();
+    assert!(
+        failure.contains("Error: cannot list widgets") && failure.contains("uninstall again"),
+        "{failure}"
+    );
+    assert_eq!(stage.get(CRD).await.unwrap()["spec"]["conversion"]["strategy"], "Webhook");
+    stage.get(VALIDATING).await.expect("the webhooks are still registered");
+    let stuck = stage.send("PATCH", &format!("{}/old-1", widgets("v1")), &json!({})).await;
+    assert!(stuck.unwrap_err().to_string().contains("conversion webhook"));
+}
+
+#[tokio::test]
+async fn old_objects_outlive_the_operator_whole_and_a_new_install_converts_again() {
+    for tool in [Tool::Helm, Tool::Helm3] {
+        let plane = ControlPlane::start().await.unwrap();
+        create_namespace(&plane).await.unwrap();
+        let helm = Helm::on(&plane, tool).unwrap();
+        let lenient = |namespace: &str| {
+            widget_operator::install(namespace, IMAGE).dormant("validate.widgets.example.com")
+        };
+        let old = stage::variant(&["--stored-as=v1alpha1"]).unwrap().webhooks();
+        old.chart("1.0.0", lenient).unwrap().write_to(helm.path("old")).unwrap();
+        helm.generate("chart", &[]).unwrap();
+        helm.run("install widgets old").await.unwrap();
+        let pods = StandIn::new(&plane, NAMESPACE, NAME).await.unwrap();
+        pods.start_ready(&chart_replica(), 1).await.unwrap();
+        traffic::await_passing(&plane, &traffic::samples()[..2]).await.unwrap();
+        // They fill more than a page, and the next release would deny most of them.
+        for size in 1..=110 {
+            let old = widget("v1alpha1", &format!("old-{size:03}"), json!({"size": size}));
+            plane.send("POST", &widgets("v1alpha1"), &old).await.unwrap();
+        }
+        helm.run("upgrade widgets chart").await.unwrap();
+        traffic::await_serving(&plane).await.unwrap();
+
+        run_job(&plane).await.unwrap();
+        run_job(&plane).await.expect("it can run twice");
+        helm.run("uninstall widgets --no-hooks").await.unwrap();
+        drop(pods);
+        assert!(plane.get(VALIDATING).await.is_err());
+        let last = format!("{}/old-110", widgets("v1"));
+        let patch = json!({"metadata": {"labels": {"a": "b"}}});
+        let changed =
+            until("it can be changed", || plane.send("PATCH", &last, &patch)).await.unwrap();
+        assert_eq!(changed["spec"], json!({"replicas": 110, "color": "blue"}));
+        assert!(plane.get(&widgets("v1alpha1")).await.is_err(), "it shows the wrong schema");
+
+        helm.run("install widgets chart").await.unwrap();
+        let pods = StandIn::new(&plane, NAMESPACE, NAME).await.unwrap();
+        pods.start_ready(&chart_replica(), 1).await.unwrap();
+        traffic::await_serving(&plane).await.unwrap();
+        let old = plane.get(&widgets("v1alpha1")).await.unwrap();
+        let sizes = old["items"].as_array().unwrap().iter().map(|it| it["spec"]["size"].as_u64());
+        assert!(sizes.eq((1..=110).map(Some)), "{tool:?}: {old}");
+    }
+}
