@@ -7,13 +7,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel::Stage;
+use evenkeel::{Install, Stage, Webhooks};
 use evenkeel_core::registration::{Entry, FailurePolicy, Rule};
 use evenkeel_e2e::charts::{Helm, finish};
-use evenkeel_e2e::stage::{NAME, NAMESPACE, create_namespace};
+use evenkeel_e2e::stage::{IMAGE, NAME, NAMESPACE, create_namespace};
 use evenkeel_e2e::traffic::{widget, widgets};
 use evenkeel_e2e::{peer, repeats, stage, traffic};
 use evenkeel_testkit::{Cluster, ControlPlane, StandIn, Template, Tool, until};
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::{PROGRAM, chart_replica, objects, recipe};
@@ -274,4 +275,29 @@ async fn a_barrier_stays_up_and_holds_readiness_until_the_webhooks_are_registere
     traffic::await_serving(&plane).await.unwrap();
     let hooks = helm.run("get hooks widgets").await.unwrap().stdout;
     assert!(hooks.contains("pre-delete") && !hooks.contains("pre-upgrade"), "{hooks}");
+}
+
+#[tokio::test]
+async fn an_upgrade_that_adds_a_crd_gets_a_barrier_which_says_why_it_refuses() {
+    let plane = ControlPlane::start().await.unwrap();
+    let helm = Helm::on(&plane, Tool::Helm).unwrap();
+    let earlier = Webhooks::new(NAME).validate("pods.example.com", async |_: Pod, _| Ok(()));
+    let earlier = earlier.chart("1.0.0", |namespace| Install::in_cluster(namespace, IMAGE));
+    earlier.unwrap().write_to(helm.path("earlier")).unwrap();
+    helm.run("install widgets earlier --create-namespace").await.unwrap();
+    helm.generate("chart", &[]).unwrap();
+    let shown = helm.run("upgrade widgets chart --dry-run=server").await.unwrap().stdout;
+    assert!(shown.contains("pre-upgrade") && shown.contains("pre-delete"), "{shown}");
+    helm.run("upgrade widgets chart").await.unwrap();
+
+    // That leaves the barrier alone to answer.
+    let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+    plane.kubectl(&["delete", kinds, NAME]).await.unwrap();
+    let says_why = || async {
+        let answer = plane.send("POST", &widgets("v1"), &bad_widget("a")).await;
+        let refusal = answer.expect_err("it got in").to_string();
+        ensure!(refusal.contains("service \"install-in-progress\" not found"), "{refusal}");
+        Ok(())
+    };
+    until("the barrier refuses a Widget", says_why).await.unwrap();
 }
