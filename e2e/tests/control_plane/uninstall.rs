@@ -71,7 +71,8 @@ async fn old_objects_outlive_the_operator_whole_and_a_new_install_converts_again
         let pods = StandIn::new(&plane, NAMESPACE, NAME).await.unwrap();
         pods.start_ready(&chart_replica(), 1).await.unwrap();
         traffic::await_serving(&plane).await.unwrap();
-        let old = plane.get(&widgets("v1alpha1")).await.unwrap();
+        // As kubectl lists. With no limit, 1.37 answers 429 until this version's cache has refilled.
+        let old = plane.get(&format!("{}?limit=500", widgets("v1alpha1"))).await.unwrap();
         let sizes = old["items"].as_array().unwrap().iter().map(|it| it["spec"]["size"].as_u64());
         assert!(sizes.eq((1..=110).map(Some)), "{tool:?}: {old}");
     }
