@@ -49,8 +49,7 @@ impl Declaration {
 
     /// Adds what the declaration implies, and refuses what the API server would.
     pub fn complete(mut self) -> Result<Operator, Error> {
-        // A CRD with one version needs no webhook.
-        let converted = self.conversions.iter().filter(|conversion| conversion.versions.len() > 1);
+        let converted = self.conversions.iter().filter(|conversion| conversion.needs_webhook());
         let crds = Vec::from_iter(converted.map(|conversion| conversion.crd_name.as_str()));
         if self.guards_crds && !crds.is_empty() {
             self.admissions.push(Admission::guard(&crds));

@@ -39,19 +39,9 @@ impl<'a> Group<'a> {
         if routes.is_empty() && refusals.is_empty() && options.consumer != Consumer::Helm {
             refusals.push(self_registering::none_found(inventory));
         }
-        let is_left_out = |it: &Workload<'_>| asked_of(options, it.object) == Ok(Mode::None);
-        for route in routes.extract_if(.., |route| route.workloads.iter().all(is_left_out)) {
-            for workload in route.workloads {
-                draft.explain(workload.object, "left as it is, since its mode is none");
-            }
-        }
-        for route in
-            routes.extract_if(.., |route| route.workloads.iter().all(Workload::runs_the_library))
-        {
-            for workload in route.workloads {
-                draft.explain(workload.object, "left as it is, since it runs evenkeel's library");
-            }
-        }
+        let has_mode_none = |it: &Workload<'_>| asked_of(options, it.object) == Ok(Mode::None);
+        leave_out(&mut routes, has_mode_none, "its mode is none", draft);
+        leave_out(&mut routes, Workload::runs_the_library, "it runs evenkeel's library", draft);
         let sites = routes.into_iter().map(|route| Site::new(inventory, route));
         let sites = clusters(Refusals::sift(sites, &mut refusals), Site::overlaps);
         let mut sites = Vec::from_iter(sites.into_iter().filter_map(merged));
@@ -109,6 +99,20 @@ impl<'a> Group<'a> {
         }
         this.asked = mode;
         Ok(this)
+    }
+}
+
+/// Drops the routes whose workloads all meet `applies`, and says `why`.
+fn leave_out<'a>(
+    routes: &mut Vec<Route<'a>>,
+    applies: impl Fn(&Workload<'a>) -> bool,
+    why: &str,
+    draft: &mut Draft<'_>,
+) {
+    for route in routes.extract_if(.., |route| route.workloads.iter().all(&applies)) {
+        for workload in route.workloads {
+            draft.explain(workload.object, format!("left as it is, since {why}"));
+        }
     }
 }
 

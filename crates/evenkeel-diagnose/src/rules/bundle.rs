@@ -52,8 +52,8 @@ pub(super) fn check(case: &mut Case<'_>) {
 
 /// Whether the bundle is in the manifest. In a cluster, kubectl keeps a copy of what was applied.
 fn is_rendered(case: &Case<'_>) -> bool {
-    let applied = &case.webhook.object.at("/metadata/annotations")[LAST_APPLIED];
-    let applied = applied.as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let applied = case.webhook.object.annotation(LAST_APPLIED);
+    let applied = applied.and_then(|json| serde_json::from_str::<Value>(json).ok());
     let field = format!("{}{FIELD}", case.webhook.pointer);
     !case.is_live()
         || applied.is_some_and(|applied| applied.pointer(&field).is_some_and(|bundle| bundle != ""))

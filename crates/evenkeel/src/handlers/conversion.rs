@@ -93,6 +93,11 @@ impl Conversion {
         }
     }
 
+    /// A CRD with one version needs none.
+    pub(crate) fn needs_webhook(&self) -> bool {
+        self.versions.len() > 1
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let (name, versions) = (&self.crd_name, &self.versions);
         require(BTreeSet::from_iter(versions).len() == versions.len(), || {

@@ -74,7 +74,7 @@ pub(super) fn crds(operator: &Operator, install: &Install) -> Vec<Value> {
         let mut crd = json!(*conversion.crd);
         crd["metadata"]["name"] = conversion.crd_name.clone().into();
         crd["metadata"]["labels"]["app.kubernetes.io/name"] = operator.spec.name().into();
-        if conversion.versions.len() == 1 {
+        if !conversion.needs_webhook() {
             return crd;
         }
         let config = client_config(&conversion.path, operator, install);

@@ -49,7 +49,7 @@ pub(super) fn set_role(container: &mut Value, role: Role) {
 /// The Job that frees the CRDs of their conversion webhook, after its RBAC. It has the pod and the
 /// account of `deployment`, so that whatever the program does before it serves still works.
 pub(super) fn uninstall(operator: &Operator, deployment: &Value) -> Result<Vec<Value>, Error> {
-    let converted = operator.conversions.iter().filter(|conversion| conversion.versions.len() > 1);
+    let converted = operator.conversions.iter().filter(|conversion| conversion.needs_webhook());
     let crds = Vec::from_iter(converted.map(|conversion| conversion.crd_name.as_str()));
     if crds.is_empty() {
         return Ok(Vec::new());
