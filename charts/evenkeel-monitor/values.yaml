@@ -9,6 +9,10 @@ interval: 10s
 threshold: 3
 # Also send a dry-run review to each webhook that declares no side effects.
 review: false
+# RBAC rules for dry runs, which test the API server's route even while nothing else calls a webhook.
+# RBAC cannot tell a dry run from a real write, so grant only what is harmless. For example:
+#   - {apiGroups: [example.com], resources: [widgets], verbs: [create, get, list]}
+dryRunRules: []
 
 # Set to null on OpenShift, which assigns a user.
 runAsUser: 65532

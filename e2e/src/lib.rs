@@ -4,6 +4,7 @@
 //! image serve them all.
 
 pub mod application;
+pub mod cases;
 pub mod charts;
 pub mod demo;
 pub mod direct;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use evenkeel_e2e::programs::{naive, variant};
+use evenkeel_e2e::programs::{mock, naive, variant};
 use evenkeel_e2e::{demo, measure};
 
 #[derive(Parser)]
@@ -22,6 +22,8 @@ enum Program {
     Variant(variant::Variant),
     /// The example's webhooks, written the way that goes wrong.
     Naive(naive::Naive),
+    /// A webhook server whose paths each have a fault, or none.
+    Mock(mock::Mock),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -32,6 +34,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Evenkeel(cli) => Ok(cli.run()),
         Program::Variant(variant) => run(variant.run()),
         Program::Naive(naive) => run(naive.run()),
+        Program::Mock(mock) => run(mock.run()),
     }
 }
 

@@ -16,11 +16,16 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [list, watch]
   - apiGroups: [""]
-    resources: [services]
+    resources: [namespaces, services]
     verbs: [list]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  {{- range .Values.dryRunRules }}
+  - {{ toJson . }}
+  {{- end }}
 ---
 # Events about cluster-scoped objects go in the default namespace.
 apiVersion: rbac.authorization.k8s.io/v1

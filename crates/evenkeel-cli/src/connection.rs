@@ -1,5 +1,6 @@
 //! Finds the cluster as kubectl does.
 
+use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,12 +9,18 @@ use evenkeel_core::text::is_dns_label;
 use evenkeel_runtime::api;
 use evenkeel_runtime::api::Address;
 use kube::api::DynamicObject;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::client::ClientBuilder;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use serde_json::{Value, json};
+use tower::BoxError;
+use tower::util::MapErrLayer;
 
 /// Above the 30 s that the API server gives a webhook, so that its own error arrives first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
+
+/// Below that, so that the error is one which names the server.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Connection {
@@ -42,8 +49,7 @@ impl Connection {
 
     /// The context in use, for showing.
     pub fn context_name(&self) -> String {
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let current = file.ok().and_then(|file| file.current_context);
+        let current = self.kubeconfig().ok().flatten().and_then(|file| file.current_context);
         self.context.clone().or(current).unwrap_or("(none)".into())
     }
 
@@ -53,31 +59,80 @@ impl Connection {
 
     /// Its default namespace is the one asked for.
     pub async fn config(&self) -> Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let config = match (&self.kubeconfig, &self.context) {
-            (Some(file), _) => match Kubeconfig::read_from(file) {
-                Ok(kubeconfig) => Config::from_custom_kubeconfig(kubeconfig, &options).await,
-                Err(error) => Err(error),
-            }
-            .map_err(plain),
-            (None, Some(_)) => Config::from_kubeconfig(&options).await.map_err(plain),
-            (None, None) => Config::infer().await.map_err(plain),
-        };
-        let mut config =
-            config.context("cannot find a cluster, so check --kubeconfig and --context")?;
+        let mut config = self.find().await?;
+        if has_oidc_refresh(&config) {
+            self.have_kubectl_refresh().await;
+            config = self.find().await?;
+        }
         if let Some(namespace) = &self.namespace {
             ensure!(is_dns_label(namespace), "a namespace cannot be called {namespace:?}");
             config.default_namespace.clone_from(namespace);
         }
-        config.connect_timeout = Some(REQUEST_TIMEOUT);
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A retry would hide the very failures that these commands look for.
         config.default_retry = false;
         Ok(config)
     }
+
+    async fn find(&self) -> Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = match self.kubeconfig() {
+            Ok(Some(file)) if file.current_context.is_some() || self.context.is_some() => {
+                Config::from_custom_kubeconfig(file, &options).await.map_err(plain)
+            }
+            Ok(_) if self.kubeconfig.is_some() => Err(anyhow!("the file has no current context")),
+            Ok(_) if self.context.is_some() => {
+                Config::from_kubeconfig(&options).await.map_err(plain)
+            }
+            Ok(_) => Config::infer().await.map_err(plain),
+            Err(error) => Err(plain(error)),
+        };
+        config.context("cannot find a cluster, so check --kubeconfig and --context")
+    }
+
+    /// The file that was named, or else those in `$KUBECONFIG` that exist, or else the usual one.
+    fn kubeconfig(&self) -> Result<Option<Kubeconfig>, KubeconfigError> {
+        if let Some(file) = &self.kubeconfig {
+            return Kubeconfig::read_from(file).map(Some);
+        }
+        let Some(list) = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
+            return Ok(Kubeconfig::read().ok());
+        };
+        let mut files = std::env::split_paths(&list).filter(|file| file.exists());
+        files
+            .try_fold(Kubeconfig::default(), |all, file| all.merge(Kubeconfig::read_from(file)?))
+            .map(Some)
+    }
+
+    /// A provider may take each refresh token only once. kubectl saves the next, and kube does not,
+    /// which would leave the user logged out. So kube refreshes only where kubectl is missing.
+    async fn have_kubectl_refresh(&self) {
+        let mut kubectl = tokio::process::Command::new("kubectl");
+        kubectl.args(self.kubectl_flags()).args(["get", "--raw=/version"]).kill_on_drop(true);
+        _ = tokio::time::timeout(CONNECT_TIMEOUT, kubectl.output()).await;
+    }
 }
 
+fn has_oidc_refresh(config: &Config) -> bool {
+    let mut provider = config.auth_info.auth_provider.iter();
+    provider.any(|it| it.name == "oidc" && it.config.contains_key("refresh-token"))
+}
+
+/// A client whose errors in reaching the server name it.
 pub(crate) fn client(config: Config) -> Result<Client> {
-    Client::try_from(config).map_err(api_error)
+    let shown = |url: &http::Uri| {
+        let host =
+            url.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default();
+        format!("{}://{host}", url.scheme_str().unwrap_or("https"))
+    };
+    let proxy = config.proxy_url.iter().map(|proxy| format!(" through {}", shown(proxy)));
+    let server = shown(&config.cluster_url) + &String::from_iter(proxy);
+    let naming = MapErrLayer::new(move |error: BoxError| {
+        let causes = std::iter::successors(Some(&*error as &dyn Error), |it| (*it).source());
+        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+        BoxError::from(format!("cannot reach {server}: {cause}"))
+    });
+    Ok(ClientBuilder::try_from(config).map_err(api_error)?.with_layer(&naming).build())
 }
 
 /// Gives one request its time limit.

@@ -1,11 +1,11 @@
 //! `evenkeel doctor`.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use evenkeel_core::registration::{TargetKind, bundle_writer};
-use evenkeel_diagnose::{BundleWrite, Evidence, Inventory, Webhook};
+use anyhow::{Context, Result, bail};
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Inventory, Object, Plan, Request};
 use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
@@ -13,13 +13,16 @@ use kube::api::{DynamicObject, WatchEvent, WatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::cluster::{Snapshot, kinds_for_rules};
+use crate::cluster::{Snapshot, queries};
 use crate::connection::{Connection, api_error};
 use crate::health::Health;
 use crate::output::Output;
-use crate::probe::{Prober, Reach, Samples};
+use crate::probe::{Counter, Prober, Reach, Reviews, Samples, Survey};
 use crate::report::Reporting;
-use crate::{cluster, output, report};
+use crate::{cluster, output, probe, report};
+
+/// How many changes to one kind of target are kept, which is far more than it takes to show a fight.
+const MOST_REVISIONS: usize = 2000;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Doctor {
@@ -27,117 +30,121 @@ pub(crate) struct Doctor {
     reach: Reach,
     #[command(flatten)]
     samples: Samples,
-    /// Also send a dry-run review to each webhook that declares no side effects.
+    /// Count it as a fault if a handler fails on a made-up object, even where no call of the API
+    /// server's shows that.
     #[arg(long)]
     review: bool,
-    /// How long to watch for writers that contest a caBundle.
+    /// How long to watch for failed calls, and for writers that fight over a field.
     #[arg(long, default_value = "2s", value_parser = crate::flags::duration, value_name = "DURATION")]
     observe: Duration,
     #[command(flatten)]
     reporting: Reporting,
+    /// How to print the result.
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
 }
 
 impl Doctor {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
         let (client, samples) = (connection.client().await?, self.samples.read()?);
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
-        snapshot.add_backends(&client, &kinds_for_rules()).await?;
-        snapshot.add_namespaces(&client).await;
+        let mut counter = Counter::start(connection.client().await?).await;
+        snapshot.add(&client, queries::for_rules).await?;
+        snapshot.add(&client, queries::for_doctor).await?;
+        snapshot.add_catalog(&client).await;
         let inventory = snapshot.inventory()?;
 
-        let prober = Prober::new(Some(client.clone()), &self.reach, self.review);
-        let watches = snapshot
-            .revisions
-            .iter()
-            .map(|(kind, since)| self.watch(&client, &inventory, *kind, since));
-        let (probes, watched) =
-            tokio::join!(prober.by_every_route(&inventory, &samples), join_all(watches));
-        let mut evidence: Vec<_> =
-            probes?.into_iter().map(|probes| Evidence { probes, writes: Vec::new() }).collect();
-        for writes in watched {
-            match writes {
-                Ok(writes) => {
-                    writes.into_iter().for_each(|(index, write)| evidence[index].writes.push(write))
-                }
-                Err(error) => snapshot
-                    .blind_spots
-                    .push(format!("cannot watch for contested bundles: {error}")),
-            }
-        }
-        let results: Vec<_> = evidence.iter().flat_map(|evidence| &evidence.probes).collect();
-        for skipped in results.iter().filter(|result| result.was_skipped()) {
-            snapshot.blind_spots.extend(skipped.cause.clone());
-        }
-        snapshot.blind_spots.sort();
-        snapshot.blind_spots.dedup();
+        let samples = probe::requests(&samples, &inventory, &client)?;
+        let mut survey = self.survey(&client, &mut snapshot, &inventory, &samples).await;
+        let uncounted = counter.add_to(&mut survey, &inventory).await.err();
+        let uncounted = uncounted.map(|error| format!("{error:#}"));
+        let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
 
-        let mut report = evenkeel_diagnose::diagnose(&inventory, &evidence, jiff::Timestamp::now());
+        let mut report =
+            evenkeel_diagnose::diagnose(&inventory, &survey.evidence, jiff::Timestamp::now());
         report.waive(&self.reporting.waive);
         report.findings.iter_mut().for_each(|finding| finding.fix.aim(&connection.kubectl_flags()));
-        match self.reporting.output {
-            Output::Text => {
-                snapshot
-                    .blind_spots
-                    .iter()
-                    .try_for_each(|spot| output::line(format_args!("not seen: {spot}")))?;
-                report::print(&report, inventory.webhooks.len())?;
+        survey
+            .idle_samples
+            .iter()
+            .for_each(|idle| report.leave_untested(format!("a sample: {idle}"), None));
+        match self.output {
+            Output::Text => report::print(&report, inventory.webhooks.len(), &not_seen)?,
+            Output::Json => {
+                let mut json = report::json(&report, &inventory);
+                json["earlierFailures"] = json!(report.earlier_failures);
+                json["notSeen"] = json!(not_seen);
+                json["results"] = json!(Vec::from_iter(survey.results()));
+                output::json(&json)?;
             }
-            Output::Json => output::json(&json!({
-                "webhooks": inventory.webhooks,
-                "findings": report.findings,
-                "undecided": report.undecided,
-                "notSeen": snapshot.blind_spots,
-                "results": results,
-            }))?,
         }
-        Ok(self.reporting.health(&report))
+        match (self.reporting.health(&report), survey.idle_samples.first()) {
+            (Health::Well, Some(idle)) => bail!("{idle}"),
+            (health, _) => Ok(health),
+        }
     }
 
-    /// The changes to bundles in targets of `kind`, by the webhook's index in the inventory.
+    /// Probes, and meanwhile watches the targets.
+    async fn survey(
+        &self,
+        client: &Client,
+        snapshot: &mut Snapshot,
+        inventory: &Inventory,
+        samples: &[Request],
+    ) -> Survey {
+        let prober = Prober::new(Some(client.clone()), &self.reach, Reviews::Whole);
+        let plans = Plan::all(inventory);
+        let watches =
+            snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
+        let (mut survey, watched) = tokio::join!(
+            Survey::make(&prober, client, inventory, &plans, samples),
+            join_all(watches)
+        );
+        let mut revisions = Vec::new();
+        for changes in watched {
+            match changes.context("cannot watch for contested fields") {
+                Ok(changes) => revisions.extend(changes),
+                Err(error) => snapshot.blind_spots.push(format!("{error:#}")),
+            }
+        }
+        for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+            let is_its =
+                |it: &&Arc<Object>| it.at("/metadata/uid") == webhook.object.at("/metadata/uid");
+            evidence.revisions = revisions.iter().filter(is_its).cloned().collect();
+            evidence.is_strict = self.review;
+        }
+        survey
+    }
+
+    /// The targets of `kind` after each change.
     async fn watch(
         &self,
         client: &Client,
-        inventory: &Inventory,
         kind: TargetKind,
         since: &str,
-    ) -> Result<Vec<(usize, BundleWrite)>> {
-        let key = |webhook: &Webhook| (webhook.object.reference(), webhook.name.clone());
-        let known = inventory.webhooks.iter().enumerate();
-        let mut bundles: BTreeMap<_, _> =
-            known.map(|(index, w)| (key(w), (index, w.bundle().unwrap_or_default()))).collect();
-        let (resource, mut writes) = (target_resource(kind), Vec::new());
+    ) -> Result<Vec<Arc<Object>>> {
+        let (resource, mut revisions) = (target_resource(kind), Vec::new());
         let watching = async {
             let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
             let mut events =
                 api.watch(&WatchParams::default(), since).await.map_err(api_error)?.boxed();
             while let Some(event) = events.try_next().await.map_err(api_error)? {
-                let object = match event {
-                    WatchEvent::Modified(object) => cluster::slim(json!(object), &resource),
-                    WatchEvent::Error(status) => anyhow::bail!("{}", status.message),
-                    _ => continue,
-                };
-                for webhook in Webhook::all_in(&object)? {
-                    let new = webhook.bundle().unwrap_or_default();
-                    let Some((index, old)) =
-                        bundles.get_mut(&key(&webhook)).filter(|(_, old)| *old != new)
-                    else {
-                        continue;
-                    };
-                    let writer = bundle_writer(&object.value, "")
-                        .unwrap_or("a writer that removes it".into());
-                    writes.push((
-                        *index,
-                        BundleWrite {
-                            writer,
-                            displaces: old.iter().any(|root| !new.contains(root)),
-                        },
-                    ));
-                    *old = new;
+                match event {
+                    WatchEvent::Modified(object) if revisions.len() < MOST_REVISIONS => {
+                        revisions.push(cluster::slim(json!(object), &resource));
+                    }
+                    WatchEvent::Error(status) => bail!("{}", status.message),
+                    _ => {}
                 }
             }
             Ok(())
         };
-        tokio::time::timeout(self.observe, watching).await.unwrap_or(Ok(()))?;
-        Ok(writes)
+        // The counts are watched for as long, whatever becomes of this.
+        let (watched, ()) = tokio::join!(
+            tokio::time::timeout(self.observe, watching),
+            tokio::time::sleep(self.observe)
+        );
+        watched.unwrap_or(Ok(()))?;
+        Ok(revisions)
     }
 }

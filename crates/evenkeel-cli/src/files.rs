@@ -15,16 +15,21 @@ const MAX_TOTAL_BYTES: usize = 512 << 20;
 
 /// The objects in `paths`. `-` is stdin, and a folder is searched for YAML and JSON.
 pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
+    read_objects(&expand(paths)?, |object| object)
+}
+
+/// What `reduce` leaves of each object in `files`.
+pub(crate) fn read_objects(files: &[PathBuf], reduce: fn(Object) -> Object) -> Result<Vec<Object>> {
     let (mut objects, mut total) = (Vec::new(), 0);
-    for file in expand(paths)? {
-        let bytes = read(&file)?;
+    for file in files {
+        let bytes = read(file)?;
         total += bytes.len();
         ensure!(
             total <= MAX_TOTAL_BYTES,
             "the input is over the limit of {} MiB: name fewer files",
             MAX_TOTAL_BYTES >> 20
         );
-        objects.extend(manifest::read(&name(&file), &bytes)?);
+        objects.extend(manifest::read_with(&name(file), &bytes, reduce)?);
     }
     Ok(objects)
 }
@@ -47,7 +52,13 @@ pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+/// Whether `file` has one of the names that kustomize looks for.
+pub(crate) fn is_kustomization(file: &Path) -> bool {
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter().any(|it| file.ends_with(it))
+}
+
+/// The files that `paths` stand for.
+pub(crate) fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if !path.is_dir() {
@@ -64,7 +75,9 @@ fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             let named = |extension: &&str| {
                 file.extension().is_some_and(|e| e.eq_ignore_ascii_case(extension))
             };
-            if ["yaml", "yml", "json"].iter().any(named) && file.is_file() {
+            if (["yaml", "yml", "json"].iter().any(named) || is_kustomization(&file))
+                && file.is_file()
+            {
                 files.push(file);
             }
             ensure!(

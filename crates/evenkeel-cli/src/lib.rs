@@ -4,6 +4,7 @@
 
 mod cluster;
 mod connection;
+mod counts;
 mod doctor;
 mod drill;
 mod files;
@@ -14,10 +15,10 @@ mod lint;
 pub mod load;
 mod monitor;
 mod output;
-mod place;
 mod probe;
 mod report;
 mod rotate;
+mod sarif;
 mod sidecar;
 
 use std::process::ExitCode;

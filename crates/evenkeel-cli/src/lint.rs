@@ -1,23 +1,23 @@
 //! `evenkeel lint`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use evenkeel_diagnose::{Installer, Inventory, Source};
-use serde_json::json;
+use anyhow::{Result, bail, ensure};
+use evenkeel_diagnose::{Installer, Inventory, Object, Source, manifest};
 
 use crate::health::Health;
-use crate::output::Output;
 use crate::report::Reporting;
-use crate::{files, output, report};
+use crate::{files, output, report, sarif};
 
 /// The namespaced kinds that the rules look at.
-const NAMESPACED: [&str; 7] = [
+const NAMESPACED: [&str; 9] = [
     "Service",
     "Deployment",
     "StatefulSet",
     "DaemonSet",
+    "Job",
+    "Secret",
     "HorizontalPodAutoscaler",
     "NetworkPolicy",
     "PodDisruptionBudget",
@@ -33,12 +33,24 @@ pub(crate) struct Lint {
     installer: Option<Installer>,
     #[command(flatten)]
     reporting: Reporting,
+    /// How to print the result.
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
 }
 
 impl Lint {
     /// `namespace` is for the objects that name none, as with `kubectl apply`.
     pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
-        let mut objects = files::read_manifests(&self.paths)?;
+        let files = files::expand(&self.paths)?;
+        files.iter().try_for_each(|file| check_rendered(file))?;
+        let mut objects = files::read_objects(&files, Object::for_lint)?;
         // Most likely the command before us in a pipe has failed, and CI must not pass on that.
         ensure!(
             !objects.is_empty(),
@@ -59,16 +71,26 @@ impl Lint {
         let mut report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
         report.check_order(&objects, &inventory, self.installer);
         report.waive(&self.reporting.waive);
-        match self.reporting.output {
-            Output::Text => report::print(&report, inventory.webhooks.len())?,
-            Output::Json => {
-                output::json(&json!({
-                    "webhooks": inventory.webhooks,
-                    "findings": report.findings,
-                    "undecided": report.undecided,
-                }))?;
-            }
+        match self.output {
+            Format::Text => report::print(&report, inventory.webhooks.len(), &[])?,
+            Format::Json => output::json(&report::json(&report, &inventory))?,
+            Format::Sarif => output::json(&sarif::log(&report))?,
         }
         Ok(self.reporting.health(&report))
     }
+}
+
+/// kustomize's sources are not what is applied: their names are yet to change, and a patch looks like
+/// an object with most of its fields missing.
+fn check_rendered(file: &Path) -> Result<()> {
+    if files::is_kustomization(file)
+        && let Some(field) = manifest::transformer_in(&files::read(file)?)
+    {
+        bail!(
+            "{} has {field}, so these files are not what is applied. Render them first: kustomize \
+             build FOLDER | evenkeel lint -",
+            file.display()
+        );
+    }
+    Ok(())
 }

@@ -2,11 +2,16 @@
 
 use std::io;
 
-use evenkeel_diagnose::{Code, Finding, Report, Severity};
+use evenkeel_core::text::listed;
+use evenkeel_diagnose::{Code, Command, Finding, Fix, Inventory, Report, Severity};
+use serde_json::{Value, json};
 
 use crate::health::Health;
 use crate::output;
-use crate::output::{Output, Tone, counted};
+use crate::output::{Tone, counted};
+
+/// How many of a list a line names.
+const NAMED: usize = 3;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reporting {
@@ -16,9 +21,6 @@ pub(crate) struct Reporting {
     /// Do not report this code. The annotation evenkeel.dev/waive does that for one object.
     #[arg(long, value_delimiter = ',', value_name = "CODE")]
     pub waive: Vec<Code>,
-    /// How to print the result.
-    #[arg(long, short, value_enum, default_value = "text")]
-    pub output: Output,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -39,8 +41,33 @@ impl Reporting {
     }
 }
 
-pub(crate) fn print(report: &Report, webhooks: usize) -> io::Result<()> {
-    report.findings.iter().try_for_each(print_finding)?;
+/// What `lint` and `doctor` both give for `-o json`.
+pub(crate) fn json(report: &Report, inventory: &Inventory) -> Value {
+    json!({
+        "webhooks": inventory.webhooks,
+        "findings": report.findings,
+        "undecided": report.undecided,
+        "notTested": report.not_tested,
+    })
+}
+
+pub(crate) fn print(report: &Report, webhooks: usize, not_seen: &[String]) -> io::Result<()> {
+    // In an outage, what can wait must not push its cause off the screen.
+    let is_outage = report.findings.iter().any(|finding| finding.blocks.is_some());
+    let can_wait = |finding: &&Finding| {
+        is_outage && finding.severity == Severity::Warning && finding.code != Code::StillFailingOpen
+    };
+    let (mut brief, whole): (Vec<_>, Vec<_>) = report.findings.iter().partition(can_wait);
+    brief.sort_by_key(|finding| finding.code);
+    whole.into_iter().try_for_each(print_finding)?;
+    for same in brief.chunk_by(|one, next| one.code == next.code) {
+        let objects = listed(same.iter().map(|finding| &finding.object), NAMED);
+        output::headline(
+            Tone::Doubtful,
+            Severity::Warning,
+            format_args!("{} {objects}", same[0].code),
+        )?;
+    }
     for open in &report.undecided {
         let place = place(&open.file, open.line);
         output::line(format_args!(
@@ -51,12 +78,33 @@ pub(crate) fn print(report: &Report, webhooks: usize) -> io::Result<()> {
     let count =
         |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
     output::line(format_args!(
-        "{}: {}, {}, {} undecided",
+        "{}: {}, {}{}, {} undecided",
         counted(webhooks, "webhook"),
         counted(count(Severity::Error), "error"),
         counted(count(Severity::Warning), "warning"),
+        if brief.is_empty() { "" } else { " (in full with -o json)" },
         report.undecided.len(),
-    ))
+    ))?;
+    print_limits(report, not_seen)
+}
+
+/// What the findings do not cover.
+fn print_limits(report: &Report, not_seen: &[String]) -> io::Result<()> {
+    if !report.earlier_failures.is_empty() {
+        let each =
+            report.earlier_failures.iter().map(|it| format!("{} to {}", it.calls, it.webhook));
+        let calls = listed(each, NAMED);
+        output::line(format_args!(
+            "earlier: calls failed before this run, and none in it: {calls}"
+        ))?;
+    }
+    not_seen.iter().try_for_each(|spot| output::line(format_args!("not seen: {spot}")))?;
+    report.not_tested.iter().try_for_each(|untested| match &untested.webhooks[..] {
+        [] => output::line(format_args!("not tested: {}", untested.what)),
+        some => {
+            output::line(format_args!("not tested for {}: {}", listed(some, NAMED), untested.what))
+        }
+    })
 }
 
 fn print_finding(finding: &Finding) -> io::Result<()> {
@@ -69,24 +117,31 @@ fn print_finding(finding: &Finding) -> io::Result<()> {
         finding.severity,
         format_args!("{code} {}{object}{namespace}", place(&finding.file, finding.line)),
     )?;
-    let mut webhooks = finding.webhooks.iter().take(3).cloned().collect::<Vec<_>>().join(", ");
-    if finding.webhooks.len() > 3 {
-        webhooks += &format!(" and {} more", finding.webhooks.len() - 3);
+    if finding.registrations.contains(object) {
+        row("also", &listed(finding.registrations.iter().filter(|other| *other != object), NAMED))?;
     }
-    let rows = [
-        ("webhook", Some(webhooks).filter(|names| !names.is_empty())),
-        ("problem", Some(finding.message.clone())),
-        ("now", finding.blocks.clone()),
-        ("fix", Some(fix.advice.clone())),
-        ("run", fix.command.as_ref().map(ToString::to_string)),
-        ("undo", fix.undo.as_ref().map(ToString::to_string)),
-    ];
-    for (label, text) in rows {
-        text.iter().try_for_each(|text| {
-            output::line(format_args!("  {:<9}{text}", format!("{label}:")))
-        })?;
-    }
+    row("webhook", &listed(&finding.webhooks, NAMED))?;
+    row("problem", &finding.message)?;
+    row("now", finding.blocks.as_deref().unwrap_or_default())?;
+    row("stuck", &listed(&finding.stuck, NAMED))?;
+    print_fix("fix", fix)?;
+    fix.last_resort.iter().try_for_each(|last| print_fix("or else", last))?;
     output::line("")
+}
+
+fn print_fix(label: &str, fix: &Fix) -> io::Result<()> {
+    row(label, &fix.advice)?;
+    let commands = [("look", &fix.look), ("run", &fix.command), ("undo", &fix.undo)];
+    commands.into_iter().try_for_each(|(label, command)| {
+        row(label, &command.as_ref().map(Command::to_string).unwrap_or_default())
+    })
+}
+
+fn row(label: &str, text: &str) -> io::Result<()> {
+    match text {
+        "" => Ok(()),
+        _ => output::line(format_args!("  {:<9}{text}", format!("{label}:"))),
+    }
 }
 
 fn place(file: &Option<String>, line: Option<usize>) -> String {

@@ -14,6 +14,16 @@ pub fn one_line(text: &str, limit: usize) -> String {
     kept.map(visible).chain(['…']).collect()
 }
 
+/// The first `most` of `items`, and how many are left out: "a, b and 3 more".
+pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let named = Vec::from_iter(items.by_ref().take(most).map(|item| item.as_ref().to_owned()));
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 /// Makes `text` safe as the value of a Prometheus label.
 pub fn label_value(text: &str) -> String {
     text.replace(|c: char| c == '"' || c == '\\' || c.is_control(), "_")

@@ -1,6 +1,6 @@
 //! What the commands report.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use crate::fix::Fix;
 use crate::object::Object;
-use crate::webhook::Webhook;
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,34 +26,52 @@ pub enum Severity {
 #[expect(missing_docs, reason = "docs/findings.md describes each")]
 pub enum Code {
     InvalidUrl,
+    BadMatchCondition,
     NoService,
     HeadlessService,
     PortMismatch,
     RenamedObjects,
     ConversionDeadlock,
     NoEndpoints,
+    SelectsStrangers,
     NetworkPolicyBlocks,
     Unreachable,
+    NoCaBundle,
     PlaceholderCaBundle,
     ExpiredCaBundle,
     UntrustedCertificate,
     BadReply,
+    TimeoutsAddUp,
+    UnavailableApiService,
     EmptyRules,
+    RuleMatchesNothing,
+    StillFailingOpen,
     UnsafeOrder,
     BlocksOwnPods,
     BlocksSystem,
     AdmissionCycle,
+    BlocksCriticalPods,
     ContestedCaBundle,
+    ContestedField,
     RenderedCaBundle,
+    GeneratedCa,
+    HelmHook,
     LeftoverOwner,
+    TakenField,
+    DropsFields,
     ChainsDiffer,
     CertificateExpiring,
     UnservedStoredVersion,
+    OldStoredVersion,
     UnsafeRollout,
     SingleReplica,
     NoReadinessProbe,
     PublishesUnready,
     NoDisruptionBudget,
+    NoDrain,
+    ExemptRule,
+    MutatesPodUpdates,
+    EphemeralContainers,
 }
 
 /// One fault.
@@ -71,6 +88,8 @@ pub struct Finding {
     pub namespace: Option<String>,
     /// The webhooks that it concerns, by name.
     pub webhooks: Vec<String>,
+    /// Their configurations and CRDs, as `kind/name`.
+    pub registrations: Vec<String>,
     /// The object's file.
     pub file: Option<String>,
     /// The line in that file.
@@ -79,34 +98,29 @@ pub struct Finding {
     pub message: String,
     /// What is failing now, when this is a webhook's first broken link.
     pub blocks: Option<String>,
+    /// What cannot finish because of it.
+    pub stuck: Vec<String>,
     /// What to do.
     pub fix: Fix,
+    /// The parts of `blocks`.
+    #[serde(skip)]
+    pub(crate) stakes: BTreeSet<String>,
+    /// Findings that have the same are one.
+    #[serde(skip)]
+    pub(crate) cause: Option<String>,
+    #[serde(skip)]
+    pub(crate) rank: Rank,
 }
 
-/// A question that the input cannot answer.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Undecided {
-    /// The finding that may or may not hold.
-    pub code: Code,
-    /// The configuration or CRD, as `kind/name`.
-    pub object: String,
-    /// The webhook's name.
-    pub webhook: String,
-    /// The object's file.
-    pub file: Option<String>,
-    /// The line in that file.
-    pub line: Option<usize>,
-    /// What it turns on.
-    pub reason: String,
-}
-
-/// The findings on an inventory.
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Report {
-    /// The faults.
-    pub findings: Vec<Finding>,
-    /// What could not be decided.
-    pub undecided: Vec<Undecided>,
+/// Where a finding stands among those that make the same requests fail.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    /// It is why a link is broken.
+    Cause,
+    #[default]
+    Link,
+    /// Another webhook has broken it.
+    Consequence,
 }
 
 impl Finding {
@@ -125,57 +139,30 @@ impl Finding {
             object: object.reference(),
             namespace: Some(object.namespace()).filter(|name| !name.is_empty()).map(Into::into),
             webhooks: Vec::new(),
+            registrations: Vec::new(),
             file: object.file.as_deref().map(Into::into),
             line: object.line_of(pointer),
             message,
             blocks: None,
+            stuck: Vec::new(),
             fix,
+            stakes: BTreeSet::new(),
+            cause: None,
+            rank: Rank::Link,
         }
     }
 
-    fn place(&self) -> impl Ord + '_ {
-        (&self.file, self.line, &self.namespace, &self.object, self.code, &self.message, &self.fix)
-    }
-}
-
-impl Report {
-    /// Drops the findings with these codes.
-    pub fn waive(&mut self, codes: &[Code]) {
-        self.findings.retain(|finding| !codes.contains(&finding.code));
-        self.undecided.retain(|undecided| !codes.contains(&undecided.code));
-    }
-
-    /// Joins the findings that several webhooks share, and puts the worst first.
-    pub(crate) fn tidy(&mut self) {
-        self.findings.sort_by(|a, b| a.place().cmp(&b.place()));
-        self.findings.dedup_by(|later, first| {
-            let same = later.place() == first.place();
-            if same {
-                first.severity = first.severity.max(later.severity);
-                first.blocks = first.blocks.take().or(later.blocks.take());
-                first.webhooks.append(&mut later.webhooks);
-            }
-            same
-        });
-        for finding in &mut self.findings {
-            finding.webhooks.sort();
-            finding.webhooks.dedup();
-        }
-        // Of the links that are broken now, an earlier one may be the cause of a later.
-        let link = |finding: &Finding| finding.blocks.as_ref().map(|_| Reverse(finding.code));
-        self.findings.sort_by_key(|finding| Reverse((finding.severity, link(finding))));
-    }
-
-    pub(crate) fn leave_open(&mut self, webhook: &Webhook, code: Code, reason: String) {
-        if !waives(&webhook.object, code) {
-            self.undecided.push(Undecided {
-                code,
-                object: webhook.object.reference(),
-                webhook: webhook.name.clone(),
-                file: webhook.object.file.as_deref().map(Into::into),
-                line: webhook.object.line_of(&webhook.pointer),
-                reason,
-            });
+    /// Takes in a finding with the same cause.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        self.severity = self.severity.max(other.severity);
+        self.rank = self.rank.min(other.rank);
+        self.cause = self.cause.take().or(other.cause);
+        self.webhooks.append(&mut other.webhooks);
+        self.registrations.append(&mut other.registrations);
+        self.stakes.append(&mut other.stakes);
+        self.stuck.append(&mut other.stuck);
+        if self.code == other.code {
+            self.fix.absorb(other.fix);
         }
     }
 }

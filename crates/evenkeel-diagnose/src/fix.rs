@@ -1,100 +1,129 @@
-//! What to do about a finding, as words and as commands that are safe to paste.
-
-use std::fmt;
+//! What to do about a finding, as words and as commands.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::command::{Command, Step};
 use crate::object::Object;
 use crate::webhook::Webhook;
 
-/// The way out of a finding.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// The way out of a finding. Its commands are for a cluster: a file is fixed in an editor.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Fix {
     /// In words.
     pub advice: String,
-    /// A command that does it, for an object in a cluster.
+    /// A command that does it.
     pub command: Option<Command>,
     /// The command that takes that back.
     pub undo: Option<Command>,
-}
-
-/// A kubectl command. `Display` quotes it for a POSIX shell.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Command(Vec<String>);
-
-impl Command {
-    /// kubectl with these arguments.
-    pub fn kubectl<'a>(args: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(["kubectl"].into_iter().chain(args).map(str::to_owned).collect())
-    }
+    /// A command that shows more, and changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub look: Option<Command>,
+    /// What lets requests through, at a price, and cures nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_resort: Option<Box<Fix>>,
 }
 
 impl Fix {
     pub(crate) fn advice(advice: impl Into<String>) -> Self {
-        Self { advice: advice.into(), command: None, undo: None }
+        Self { advice: advice.into(), ..Self::default() }
     }
 
-    /// Adds the commands that set the field at `pointer` to `value`, and put it back. They are for
-    /// a cluster: a file is fixed in an editor.
+    /// Adds the commands that set the field at `pointer` to `value`, and put it back.
     pub(crate) fn setting(self, object: &Object, pointer: &str, value: Value) -> Self {
-        self.patching(object, None, pointer, Some(value))
+        self.setting_if(object, &[], pointer, value)
     }
 
     /// As [`setting`](Self::setting), for a field of a webhook. The commands fail if the entry has
     /// moved since, and so never change another.
     pub(crate) fn setting_on(self, webhook: &Webhook, field: &str, value: Value) -> Self {
-        let guard = test_of(&webhook.object, &format!("{}/name", webhook.pointer));
-        self.patching(&webhook.object, guard, &format!("{}{field}", webhook.pointer), Some(value))
+        let guard = Vec::from_iter(test_of(&webhook.object, &format!("{}/name", webhook.pointer)));
+        let (object, pointer) = (&webhook.object, format!("{}{field}", webhook.pointer));
+        let undo = patch(object, &guard, &pointer, object.value.pointer(&pointer));
+        self.adding(object, patch(object, &guard, &pointer, Some(&value)), undo)
+    }
+
+    /// As [`setting`](Self::setting), but it fails if a field at one of `unchanged` has changed.
+    pub(crate) fn setting_if(
+        self,
+        object: &Object,
+        unchanged: &[String],
+        pointer: &str,
+        value: Value,
+    ) -> Self {
+        let guards = Vec::from_iter(unchanged.iter().filter_map(|it| test_of(object, it)));
+        let undo = patch(object, &[], pointer, object.value.pointer(pointer));
+        self.adding(object, patch(object, &guards, pointer, Some(&value)), undo)
     }
 
     /// Adds the commands that remove the list item at `pointer`, and put it back. The first fails if
     /// the item there has another `key` by then.
     pub(crate) fn removing(self, object: &Object, pointer: &str, key: &str) -> Self {
-        let guard = test_of(object, &format!("{pointer}/{key}"));
-        let undo = self.clone().patching(object, None, pointer, None).undo;
-        Self { undo, ..self.patching(object, guard, pointer, None) }
+        let guard = Vec::from_iter(test_of(object, &format!("{pointer}/{key}")));
+        let undo = patch(object, &[], pointer, object.value.pointer(pointer));
+        self.adding(object, patch(object, &guard, pointer, None), undo)
+    }
+
+    /// Adds the commands that delete a configuration or an APIService, and make it again. A CRD would
+    /// take its objects with it, so it gets none.
+    pub(crate) fn deleting(self, object: &Object) -> Self {
+        if object.kind() == "CustomResourceDefinition" {
+            return self;
+        }
+        let step = Step::Delete(vec![object.reference()]);
+        self.adding(object, step, Step::Create(object.as_new()))
+    }
+
+    /// Adds a call of kubectl that shows more of `object`.
+    pub(crate) fn looking(self, verb: &[&str], object: &Object, flags: &[&str]) -> Self {
+        let (name, namespace) = (object.reference(), format!("--namespace={}", object.namespace()));
+        let place = (!object.namespace().is_empty()).then_some(namespace.as_str());
+        let args = verb.iter().copied().chain([name.as_str()]).chain(place).chain(flags.to_vec());
+        Self { look: object.file.is_none().then(|| Command::kubectl(args)), ..self }
+    }
+
+    /// Takes in the commands of a finding with the same cause.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        // A command must not come without the words that say what it costs.
+        if other.command.is_some() && !self.advice.contains(&other.advice) {
+            self.advice += &format!(". Also: {}", other.advice);
+        }
+        for (own, theirs) in [(&mut self.command, other.command), (&mut self.undo, other.undo)] {
+            theirs.into_iter().for_each(|theirs| own.get_or_insert_default().append(theirs));
+        }
+        match (&mut self.last_resort, other.last_resort) {
+            (Some(own), Some(theirs)) => own.absorb(*theirs),
+            (own @ None, theirs) => *own = theirs,
+            (Some(_), None) => {}
+        }
     }
 
     /// Makes the commands act on the cluster that was examined, by adding kubectl's `flags`.
     pub fn aim(&mut self, flags: &[String]) {
-        for Command(words) in [&mut self.command, &mut self.undo].into_iter().flatten() {
-            words.splice(1..1, flags.iter().cloned());
-        }
+        let commands = [&mut self.command, &mut self.undo, &mut self.look];
+        commands.into_iter().flatten().for_each(|command| command.aim(flags));
+        self.last_resort.iter_mut().for_each(|fix| fix.aim(flags));
     }
 
-    fn patching(
-        self,
-        object: &Object,
-        guard: Option<Value>,
-        pointer: &str,
-        value: Option<Value>,
-    ) -> Self {
-        if object.file.is_some() {
-            return self;
+    fn adding(mut self, object: &Object, step: Step, undo: Step) -> Self {
+        if object.file.is_none() {
+            self.command.get_or_insert_default().append(step.into());
+            self.undo.get_or_insert_default().append(undo.into());
         }
-        let command = |value: Option<&Value>| {
-            let change = match value {
-                Some(value) => json!({"op": "add", "path": pointer, "value": value}),
-                None => json!({"op": "remove", "path": pointer}),
-            };
-            let patch = Value::from_iter(guard.clone().into_iter().chain([change]));
-            let mut words = vec!["kubectl".into(), "patch".into(), object.reference()];
-            words.extend(
-                (!object.namespace().is_empty())
-                    .then(|| format!("--namespace={}", object.namespace())),
-            );
-            // With no quote left in it, the patch is one plain word to any shell.
-            let patch =
-                evenkeel_core::text::ascii_json(&patch.to_string()).replace('\'', r"\u0027");
-            words.extend(["--type=json".into(), "--patch".into(), patch]);
-            Some(Command(words))
-        };
-        Self {
-            command: command(value.as_ref()),
-            undo: command(object.value.pointer(pointer)),
-            ..self
-        }
+        self
+    }
+}
+
+fn patch(object: &Object, guards: &[Value], pointer: &str, value: Option<&Value>) -> Step {
+    let change = match value {
+        Some(value) => json!({"op": "add", "path": pointer, "value": value}),
+        None => json!({"op": "remove", "path": pointer}),
+    };
+    Step::Patch {
+        objects: vec![object.reference()],
+        namespace: object.namespace().into(),
+        operations: [guards, &[change]].concat(),
     }
 }
 
@@ -104,26 +133,4 @@ fn test_of(object: &Object, pointer: &str) -> Option<Value> {
         .value
         .pointer(pointer)
         .map(|value| json!({"op": "test", "path": pointer, "value": value}))
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bare = |c: char| c.is_ascii_alphanumeric() || "-_./=:@".contains(c);
-        let quote = |word: &String| match word.chars().all(bare) && !word.is_empty() {
-            true => word.clone(),
-            false => {
-                format!(
-                    "'{}'",
-                    evenkeel_core::text::one_line(word, usize::MAX).replace('\'', r"'\''")
-                )
-            }
-        };
-        f.write_str(&self.0.iter().map(quote).collect::<Vec<_>>().join(" "))
-    }
-}
-
-impl Serialize for Command {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }

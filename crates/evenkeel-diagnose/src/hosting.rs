@@ -17,7 +17,7 @@ pub struct Hosting<'a> {
     pub workloads: Vec<Workload<'a>>,
 }
 
-/// A Deployment, StatefulSet or DaemonSet.
+/// A Deployment, StatefulSet or DaemonSet. A few rules take a Job or a Pod for one.
 #[derive(Clone)]
 pub struct Workload<'a> {
     /// The object.
@@ -38,6 +38,31 @@ impl<'a> Hosting<'a> {
     /// The port on the pods, by number or name, that the webhook's port leads to.
     pub fn target_port(&self) -> Option<&'a Value> {
         self.service.service_port(self.reference.port()).map(target_port)
+    }
+
+    /// Where that is in the Service, as a JSON pointer.
+    pub(crate) fn target_port_pointer(&self) -> Option<String> {
+        let entry = self.service.service_port(self.reference.port())?;
+        let index = self.service.items("/spec/ports").iter().position(|other| other == entry)?;
+        Some(format!("/spec/ports/{index}/targetPort"))
+    }
+
+    /// The workloads that declare that port, or all if none does.
+    pub(crate) fn servers(&self) -> Vec<&Workload<'a>> {
+        let declares =
+            |it: &&Workload<'_>| self.target_port().is_some_and(|port| it.port(port).is_some());
+        let (declaring, others): (Vec<_>, Vec<_>) = self.workloads.iter().partition(declares);
+        if declaring.is_empty() { others } else { declaring }
+    }
+
+    /// The pods that the Service selects, and that have not ended and are not leaving.
+    pub(crate) fn pods(&self, inventory: &'a Inventory) -> Vec<Workload<'a>> {
+        let is_current = |pod: &&Object| {
+            pod.at("/metadata/deletionTimestamp").is_null()
+                && !["Succeeded", "Failed"].contains(&pod.text("/status/phase"))
+        };
+        let pods = inventory.all("Pod", &self.reference.namespace).filter(is_current);
+        pods.map(Workload::new).filter(|pod| pod.is_behind(self.service)).collect()
     }
 }
 
@@ -66,8 +91,12 @@ impl<'a> Workload<'a> {
         Self::all(inventory, namespace).into_iter().filter(|workload| workload.is_behind(service))
     }
 
-    fn new(object: &'a Object) -> Self {
-        Self { object, labels: object.labels("/spec/template/metadata/labels") }
+    pub(crate) fn new(object: &'a Object) -> Self {
+        let labels = match object.kind() {
+            "Pod" => "/metadata/labels",
+            _ => "/spec/template/metadata/labels",
+        };
+        Self { object, labels: object.labels(labels) }
     }
 
     /// Whether `service` selects its pods.
@@ -79,7 +108,24 @@ impl<'a> Workload<'a> {
 
     /// Its pods' spec.
     pub fn pod(&self) -> &'a Value {
-        self.object.at("/spec/template/spec")
+        self.object.at(if self.object.kind() == "Pod" { "/spec" } else { "/spec/template/spec" })
+    }
+
+    /// How many seconds its pods have to shut down.
+    pub(crate) fn grace(&self) -> u64 {
+        self.pod()["terminationGracePeriodSeconds"].as_u64().unwrap_or(30)
+    }
+
+    pub(crate) fn has_host_network(&self) -> bool {
+        self.pod()["hostNetwork"] == true
+    }
+
+    /// Whether a pod holds what a second may not get: a port of its node, or a volume.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        let has_claim = |volume: &Value| !volume["persistentVolumeClaim"].is_null();
+        self.has_host_network()
+            || self.ports().any(|port| !port["hostPort"].is_null())
+            || items(&self.pod()["volumes"]).iter().any(has_claim)
     }
 
     /// Its containers, with the init containers that keep running.

@@ -14,6 +14,8 @@ pub const INJECTOR_ANNOTATIONS: [&str; 4] = [
     "service.beta.openshift.io/inject-cabundle",
 ];
 
+const WRITING: [&str; 3] = ["update", "patch", "*"];
+
 /// The annotation with which `target` asks for an injector.
 pub fn injector_annotation(target: &Object) -> Option<&'static str> {
     let asks = |key: &&str| target.annotation(key).is_some_and(|value| value != "false");
@@ -21,18 +23,41 @@ pub fn injector_annotation(target: &Object) -> Option<&'static str> {
 }
 
 impl Inventory {
-    /// Whether a ServiceAccount of this name is meant to write `target`.
-    pub fn may_write(&self, account: &str, target: &Object) -> bool {
-        self.has_cluster_rule(account, |rule| allows_writing(rule, target))
+    /// Whether a ServiceAccount of this name, in `namespace` or else in any, is meant to write
+    /// `target`.
+    pub fn may_write(&self, account: &str, namespace: Option<&str>, target: &Object) -> bool {
+        self.has_cluster_rule(account, namespace, |rule| allows_writing(rule, target))
+    }
+
+    /// Whether anything here is allowed to write `target`, or may be by a role that is not here.
+    pub(crate) fn has_writer_of(&self, target: &Object) -> bool {
+        let allows = |rule: &Value| {
+            allows_writing(rule, target)
+                || (lists(rule, "resources", &["*"])
+                    && lists(rule, "apiGroups", &["*", target.group()])
+                    && lists(rule, "verbs", &WRITING))
+        };
+        let is_admin = |binding: &Object| binding.text("/roleRef/name") == "cluster-admin";
+        self.everywhere("ClusterRole").flat_map(|role| role.items("/rules")).any(allows)
+            || self.everywhere("ClusterRoleBinding").any(is_admin)
     }
 
     /// Whether a ServiceAccount of this name is meant to make webhook configurations.
     pub fn may_register(&self, account: &str) -> bool {
-        self.has_cluster_rule(account, allows_registering)
+        self.has_cluster_rule(account, None, allows_registering)
     }
 
-    fn has_cluster_rule(&self, account: &str, is_sought: impl Fn(&Value) -> bool) -> bool {
-        let is_it = |s: &Value| s["kind"] == "ServiceAccount" && s["name"] == account;
+    fn has_cluster_rule(
+        &self,
+        account: &str,
+        namespace: Option<&str>,
+        is_sought: impl Fn(&Value) -> bool,
+    ) -> bool {
+        let is_it = |subject: &Value| {
+            subject["kind"] == "ServiceAccount"
+                && subject["name"] == account
+                && namespace.is_none_or(|namespace| subject["namespace"] == namespace)
+        };
         let binds = |binding: &&Object| binding.items("/subjects").iter().any(is_it);
         self.everywhere("ClusterRoleBinding").filter(binds).any(|binding| {
             let is_bound = |role: &&Object| role.name() == binding.text("/roleRef/name");
@@ -51,7 +76,7 @@ impl Inventory {
 /// A wildcard is no sign of intent, so only a rule that names the resource counts.
 fn allows_writing(rule: &Value, target: &Object) -> bool {
     lists(rule, "resources", &[&format!("{}s", target.kind().to_lowercase())])
-        && lists(rule, "verbs", &["update", "patch", "*"])
+        && lists(rule, "verbs", &WRITING)
         && (items(&rule["resourceNames"]).is_empty()
             || lists(rule, "resourceNames", &[target.name()]))
 }

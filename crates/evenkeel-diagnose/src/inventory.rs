@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use evenkeel_core::registration::{Labels, ServiceRef};
 
+use crate::catalog::Catalog;
 use crate::object::{BadInput, Object};
 use crate::webhook::Webhook;
 
@@ -48,8 +49,12 @@ pub struct Unseen {
 pub struct Inventory {
     /// Every webhook, in the order given.
     pub webhooks: Vec<Webhook>,
+    /// Whether no other webhook is registered.
+    pub has_all_webhooks: bool,
     /// Every CRD.
     pub crds: Vec<Arc<Object>>,
+    /// The resources that rules can name.
+    pub catalog: Catalog,
     /// Where they came from.
     pub source: Source,
     /// By kind, then namespace.
@@ -62,8 +67,14 @@ impl Inventory {
         objects: impl IntoIterator<Item = Arc<Object>>,
         source: Source,
     ) -> Result<Self, BadInput> {
-        let mut this =
-            Self { webhooks: Vec::new(), crds: Vec::new(), source, others: BTreeMap::new() };
+        let mut this = Self {
+            webhooks: Vec::new(),
+            has_all_webhooks: false,
+            crds: Vec::new(),
+            catalog: Catalog::default(),
+            source,
+            others: BTreeMap::new(),
+        };
         for object in objects {
             this.webhooks.extend(Webhook::all_in(&object)?);
             if object.kind() == "CustomResourceDefinition" {
@@ -73,6 +84,7 @@ impl Inventory {
                 of_kind.entry(object.namespace().into()).or_default().push(object);
             }
         }
+        this.catalog = Catalog::of(&this.crds);
         Ok(this)
     }
 

@@ -3,6 +3,12 @@
 //!
 //! The command line is the stable interface. This crate is not.
 
+mod catalog;
+mod command;
+mod counts;
+mod dropped;
+mod dry_run;
+mod explain;
 mod finding;
 mod fix;
 mod helm;
@@ -13,20 +19,34 @@ mod inventory;
 pub mod manifest;
 mod matching;
 mod object;
+mod ownership;
 mod probed;
 mod replicas;
+mod report;
 mod rules;
+mod slim;
+mod specimen;
 mod steadiness;
+mod trial;
+mod verdict;
 mod webhook;
 
-pub use finding::{Code, Finding, Report, Severity, Undecided, UnknownCode};
-pub use fix::{Command, Fix};
+pub use catalog::{Catalog, Resource};
+pub use command::Command;
+pub use counts::{Calls, Counts};
+pub use dropped::dropped_fields;
+pub use dry_run::{Answer, DryRun, Learnt};
+pub use finding::{Code, Finding, Severity, UnknownCode};
+pub use fix::Fix;
 pub use hosting::{Hosting, Workload, account_of};
 pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use inventory::{Inventory, Source, Unseen};
 pub use matching::{ApiRequest, Match};
 pub use object::{BadInput, Object, items};
-pub use probed::{Broken, Layer, Probed, Route};
-pub use rules::{BundleWrite, Evidence, Installer, diagnose, lint};
+pub use probed::{Broken, Layer, Probed, Route, Symptom};
+pub use report::{EarlierFailures, NotTested, Report, Undecided};
+pub use rules::{Installer, diagnose, is_critical, lint};
 pub use steadiness::Steadiness;
+pub use trial::{Plan, Request, Trial, reviews_for};
+pub use verdict::{Evidence, Verdict};
 pub use webhook::{Destination, InvalidDestination, Webhook, check_url};

@@ -37,6 +37,12 @@ impl Object {
         Self { value, ..Self::default() }
     }
 
+    /// The same object, in a file where `count` lines come before its text.
+    pub(crate) fn after_lines(mut self, count: usize) -> Self {
+        self.lines.values_mut().for_each(|line| *line += count);
+        self
+    }
+
     /// Whether `other` is this very object, and not just one like it.
     pub(crate) fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -89,6 +95,28 @@ impl Object {
         members.map(|(key, value)| (key.clone(), text(value))).collect()
     }
 
+    /// What would make it again: itself, without what the API server has added.
+    pub(crate) fn as_new(&self) -> Value {
+        let kept = ["name", "namespace", "labels", "annotations"]
+            .into_iter()
+            .filter_map(|key| Some((key, self.at("/metadata").get(key)?.clone())));
+        let mut members = self.value.as_object().cloned().unwrap_or_default();
+        members.remove("status");
+        members.insert("metadata".into(), kept.collect());
+        members.into()
+    }
+
+    /// For a CRD, the version in which it stores objects.
+    pub fn storage_version(&self) -> Option<&str> {
+        self.items("/spec/versions").iter().find(|it| it["storage"] == true)?["name"].as_str()
+    }
+
+    /// Its condition of this type, or null.
+    pub(crate) fn condition(&self, kind: &str) -> &Value {
+        let mut conditions = self.items("/status/conditions").iter();
+        conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
     /// As kubectl takes it: `kind/name`.
     pub fn reference(&self) -> String {
         format!("{}/{}", self.kind().to_lowercase(), self.name())
@@ -114,4 +142,9 @@ impl Object {
 /// The items of a list. Anything else has none.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The text of a string. Anything else has none.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

@@ -73,6 +73,43 @@ pub struct Probed {
     /// Whether the pod is one that gets no calls, because it is not ready.
     #[serde(skip)]
     pub unready: bool,
+    /// How it failed.
+    #[serde(skip)]
+    pub symptom: Symptom,
+    /// Whether it would have passed as well if the call had failed, or had not been made.
+    #[serde(skip)]
+    pub is_inconclusive: bool,
+    /// The fields of the reviewed object that the reply's patch takes away.
+    #[serde(skip)]
+    pub dropped: Vec<String>,
+}
+
+/// What tells apart the failures that have different cures.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Symptom {
+    /// The layer says it all.
+    #[default]
+    Plain,
+    /// The API server counted a failure, and that is all that is known.
+    Counted,
+    /// Time ran out.
+    NoAnswer,
+    /// An HTTP proxy stood in the way.
+    Proxy,
+    /// The chain does not verify.
+    Distrusted,
+    /// The server may want a client certificate.
+    WantsClient,
+    /// A review got 404.
+    WrongPath,
+    /// A replica was reached, and asked for the call to be made again.
+    TurnedAway,
+    /// The handler failed, perhaps only on this object.
+    Handler,
+    /// The patch does not apply, perhaps only to this object.
+    BadPatch,
+    /// A match condition ended in an error.
+    Condition,
 }
 
 /// The first link that failed, and why.
@@ -80,6 +117,8 @@ pub struct Probed {
 pub struct Broken {
     /// The link.
     pub layer: Layer,
+    /// How it failed.
+    pub symptom: Symptom,
     /// What went wrong there.
     pub cause: String,
 }
@@ -87,7 +126,12 @@ pub struct Broken {
 impl Broken {
     /// A failure at `layer`.
     pub fn at(layer: Layer, cause: String) -> Self {
-        Self { layer, cause }
+        Self { layer, symptom: Symptom::Plain, cause }
+    }
+
+    /// The same, with this symptom.
+    pub fn showing(self, symptom: Symptom) -> Self {
+        Self { symptom, ..self }
     }
 }
 
@@ -111,8 +155,8 @@ impl Probed {
     pub fn ended(self, result: Result<Option<String>, Broken>) -> Self {
         match result {
             Ok(note) => Self { ok: true, note, ..self },
-            Err(Broken { layer, cause }) => {
-                Self { failed_layer: Some(layer), cause: Some(cause), ..self }
+            Err(Broken { layer, symptom, cause }) => {
+                Self { failed_layer: Some(layer), symptom, cause: Some(cause), ..self }
             }
         }
     }
@@ -120,13 +164,6 @@ impl Probed {
     /// Records why there is no verdict.
     pub fn skipped(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
-    }
-
-    /// The result that failed at the earliest link.
-    pub fn first_failure(results: &[Self]) -> Option<&Self> {
-        let failures =
-            results.iter().filter(|result| result.failed_layer.is_some() && !result.unready);
-        failures.min_by_key(|result| result.failed_layer)
     }
 }
 
@@ -152,55 +189,6 @@ impl Layer {
             }
             _ => Ok(None),
         }
-    }
-
-    /// The link at which the API server's own call failed, from its `message`, and what that means.
-    pub fn explain(message: &str) -> Broken {
-        let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
-        let (layer, meaning) =
-            if has(&["unable to load root certificates", "could not get REST client"]) {
-                (Self::Config, "cannot use the caBundle")
-            } else if has(&[
-                "no endpoints available",
-                "\" not found",
-                "no service port",
-                "cannot route to service",
-            ]) {
-                (Self::Endpoints, "finds no pod behind the Service")
-            } else if has(&["no such host", "lookup "]) {
-                (Self::Dns, "cannot look up the host, and does not use the cluster's DNS")
-            } else if has(&["x509:", "tls:", "HTTP response to HTTPS client"]) {
-                (Self::Tls, "does not trust what is served")
-            } else if has(&[
-                "connection refused",
-                "no route",
-                "unreachable",
-                "connection reset",
-                ": EOF",
-            ]) {
-                (Self::Tcp, "has its connection refused or dropped")
-            } else if has(&[
-                "deadline exceeded",
-                "timeout awaiting",
-                "i/o timeout",
-                "Timeout",
-                "canceled",
-            ]) {
-                (
-                    Self::Tcp,
-                    "gets no answer; if other routes work, look at firewalls and NetworkPolicies",
-                )
-            } else if has(&[
-                "invalid webhook response",
-                "couldn't get version/kind",
-                "json:",
-                "returned",
-            ]) {
-                (Self::Review, "cannot use the reply")
-            } else {
-                (Self::Http, "gets an error")
-            };
-        Broken::at(layer, format!("the API server {meaning}: {message}"))
     }
 }
 

@@ -104,20 +104,35 @@ impl Webhook {
         &self.entry
     }
 
-    /// The requests that fail while it does, in words.
-    pub fn at_stake(&self) -> String {
-        if self.kind == TargetKind::Crd {
-            return format!("reads and writes of {} that need conversion fail", self.name);
+    /// Whether it could keep a pod from starting. Most are on custom kinds, and cannot.
+    pub fn may_gate_pods(&self) -> bool {
+        self.fails_closed
+            && self.entry.groups().any(|group| ["*", "", "discovery.k8s.io"].contains(&group))
+    }
+
+    /// For a conversion, the version in which its CRD stores objects.
+    pub fn storage_version(&self) -> Option<&str> {
+        self.object.storage_version()
+    }
+
+    /// Whether an error of the API server's says that it came from here.
+    pub(crate) fn is_named_in(&self, message: &str) -> bool {
+        let (group, kind) = (self.object.text("/spec/group"), self.object.text("/spec/names/kind"));
+        match self.kind {
+            TargetKind::Crd => {
+                message.contains(&format!("conversion webhook for {group}/"))
+                    && message.contains(&format!("Kind={kind} "))
+            }
+            _ => message.contains(&format!("webhook \"{}\"", self.name)),
         }
-        let rules =
-            self.entry.rules.iter().map(|rule| {
-                format!("{} of {}", rule.operations.join("/"), rule.resources.join(", "))
-            });
-        let requests = evenkeel_core::text::one_line(&rules.collect::<Vec<_>>().join("; "), 200);
-        match (requests.is_empty(), self.fails_closed) {
-            (true, _) => "nothing is sent to it yet".into(),
-            (false, true) => format!("these are refused: {requests}"),
-            (false, false) => format!("these are admitted unchecked: {requests}"),
+    }
+
+    /// Its Service, or the host of its URL, which is what fails for several webhooks at once.
+    pub(crate) fn server(&self) -> String {
+        match self.destination() {
+            Ok(Destination::Service(service)) => format!("service {service}"),
+            Ok(Destination::Url(url)) => url.authority().into(),
+            Err(_) => format!("{} {}", self.object.reference(), self.name),
         }
     }
 

@@ -42,12 +42,13 @@ fn a_network_policy_explains_a_failure_only_on_a_route_that_it_is_on() {
     for (route, code) in
         [(Route::PortForward, Code::Unreachable), (Route::ApiServer, Code::NetworkPolicyBlocks)]
     {
-        let probes = vec![
-            Probed { route, ..Probed::default() }.ended(Err(Broken::at(Layer::Tcp, "no".into()))),
-        ];
+        let refused = |route| {
+            Probed { route, ..Probed::default() }.ended(Err(Broken::at(Layer::Tcp, "no".into())))
+        };
+        let probes = vec![refused(route), refused(Route::ApiServer)];
         let first = diagnose(
             &inventory,
-            &[Evidence { probes, writes: Vec::new() }],
+            &[Evidence { probes, ..Evidence::default() }],
             jiff::Timestamp::UNIX_EPOCH,
         )
         .findings

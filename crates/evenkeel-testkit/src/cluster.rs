@@ -55,6 +55,11 @@ impl Cluster {
         self.config.clone()
     }
 
+    /// The API server's address.
+    pub fn address(&self) -> SocketAddr {
+        self.server
+    }
+
     /// The admin's kubeconfig file.
     pub fn kubeconfig(&self) -> PathBuf {
         self.kubeconfig.clone()
@@ -62,8 +67,18 @@ impl Cluster {
 
     /// A kubeconfig file for a ServiceAccount, as its pods would have.
     pub async fn kubeconfig_of(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        self.kubeconfig_at(self.server, namespace, account).await
+    }
+
+    /// As [`kubeconfig_of`](Self::kubeconfig_of), for another address of the API server.
+    pub async fn kubeconfig_at(
+        &self,
+        server: SocketAddr,
+        namespace: &str,
+        account: &str,
+    ) -> Result<PathBuf> {
         let token = self.kubectl(&["create", "token", "-n", namespace, account]).await?;
-        let text = self.credentials.kubeconfig(self.server, namespace, token.trim());
+        let text = self.credentials.kubeconfig(server, namespace, token.trim());
         self.sandbox.write(&format!("{account}-{:x}.conf", fastrand::u64(..)), text)
     }
 

@@ -39,11 +39,16 @@ struct ApiServer {
 impl ControlPlane {
     /// Starts etcd and one API server.
     pub async fn start() -> Result<Self> {
+        Self::start_with(&[]).await
+    }
+
+    /// As [`start`](Self::start), with these variables in that API server's environment.
+    pub async fn start_with(env: &[(&str, &str)]) -> Result<Self> {
         let sandbox = Arc::new(Sandbox::new()?);
         let credentials = Arc::new(Credentials::create(&sandbox, &[])?);
         let etcd_address = SocketAddr::from((sandbox.address(), ETCD_PORT));
         let etcd = sandbox.spawn("etcd", &servers::etcd(etcd_address).await?, &[])?;
-        let first = ApiServer::start(&sandbox, &credentials, &etcd, etcd_address).await?;
+        let first = ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, env).await?;
         Ok(Self { first, others: Vec::new(), etcd, etcd_address, credentials, sandbox })
     }
 
@@ -52,7 +57,8 @@ impl ControlPlane {
         let relay =
             EtcdRelay::start((self.sandbox.address(), ETCD_PORT).into(), self.etcd_address).await?;
         let server =
-            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address).await?;
+            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address, &[])
+                .await?;
         let cluster = server.cluster.clone();
         self.others.push((server, relay));
         Ok(cluster)
@@ -86,6 +92,7 @@ impl ApiServer {
         credentials: &Arc<Credentials>,
         etcd: &Process,
         etcd_address: SocketAddr,
+        env: &[(&str, &str)],
     ) -> Result<Self> {
         let address = SocketAddr::from((sandbox.address(), API_PORT));
         // No controller makes each namespace's default ServiceAccount, which that plugin wants.
@@ -94,7 +101,9 @@ impl ApiServer {
              --disable-admission-plugins=ServiceAccount",
             sandbox.service_range()
         );
-        let command = servers::api_server(address, etcd_address, &flags).await?;
+        let mut command = servers::api_server(address, etcd_address, &flags).await?;
+        // It starts with `env`.
+        command.splice(1..1, env.iter().map(|(name, value)| format!("{name}={value}").into()));
         let process = sandbox.spawn(&format!("api-{}", address.ip()), &command, &[])?;
         let cluster = Cluster::new(sandbox.clone(), credentials.clone(), address).await?;
         cluster.await_ready(&[etcd, &process]).await?;

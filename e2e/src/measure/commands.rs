@@ -1,9 +1,11 @@
-//! How long the commands take, from start to exit.
+//! What the commands take in time and memory, from start to exit.
 
 use std::path::Path;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use evenkeel_diagnose::{items, manifest};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;
@@ -11,6 +13,8 @@ use tokio::process::Command;
 use super::median::median;
 use crate::stage;
 use crate::stage::{Stage, VALIDATING};
+
+const LIST_BYTES: usize = 50_100_000;
 
 pub(super) async fn lint(program: &Path, file: &Path) -> Result<()> {
     let (once, tenfold) = (std::fs::read(file)?, tempfile::NamedTempFile::new()?);
@@ -37,6 +41,47 @@ pub(super) async fn lint(program: &Path, file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The most memory that `lint` takes on lists of several shapes.
+pub(super) async fn lint_memory(program: &Path) -> Result<()> {
+    let install = manifest::read("the example", stage::manifests(&[])?.to_string().as_bytes())?;
+    let of_kind =
+        |kind: &str| Vec::from_iter(install.iter().filter(|it| it.kind().ends_with(kind)));
+    let file = tempfile::NamedTempFile::new()?;
+    for (shape, objects) in [
+        ("installs", of_kind("")),
+        ("Deployments", of_kind("Deployment")),
+        ("CRDs", of_kind("Definition")),
+        ("configurations", of_kind("Configuration")),
+    ] {
+        let one = Vec::from_iter(objects.iter().map(|object| object.value.to_string())).join(",");
+        let copies = (0..LIST_BYTES / one.len())
+            .map(|index| one.replace("widgets", &format!("w{index:06}")));
+        let list = format!(r#"{{"kind":"List","items":[{}]}}"#, Vec::from_iter(copies).join(","));
+        std::fs::write(&file, &list)?;
+        let (begun, mut lint) = (Instant::now(), Command::new(program));
+        lint.args(["evenkeel", "lint", "--fail-on=never"]).arg(file.path()).stdout(Stdio::piped());
+        let mut lint = lint.spawn()?;
+        let status = format!("/proc/{}/status", lint.id().context("it has ended")?);
+        let (mut output, mut peak) = (lint.stdout.take().context("it has no output")?, 0);
+        let mut sink = tokio::io::sink();
+        let mut reading = std::pin::pin!(tokio::io::copy(&mut output, &mut sink));
+        // The kernel keeps the mark, so only the last moments can be missed.
+        while tokio::time::timeout(Duration::from_millis(2), &mut reading).await.is_err() {
+            let status = std::fs::read_to_string(&status).unwrap_or_default();
+            let mark = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+            peak = peak.max(mark.and_then(|kib| kib.parse::<usize>().ok()).unwrap_or(0) * 1024);
+        }
+        ensure!(lint.wait().await?.success(), "lint failed on {shape}");
+        let (size, times) = (list.len() / 1_000_000, peak as f64 / list.len() as f64);
+        println!(
+            "{size} MB of {shape}: {} MB, or {times:.1} times that, in {:.1?}",
+            peak / 1_000_000,
+            begun.elapsed()
+        );
+    }
+    Ok(())
+}
+
 pub(super) async fn doctor(program: &Path) -> Result<()> {
     let stage = Stage::new(program, stage::manifests(&[])?).await?;
     stage.serve(&stage.example(), 2).await?;
@@ -50,13 +95,15 @@ pub(super) async fn doctor(program: &Path) -> Result<()> {
             entry["clientConfig"] =
                 json!({"url": format!("https://{}/{index}", hanging.local_addr()?)});
         }
+        entry["name"] = format!("more-{index}.example.com").into();
         let configuration =
             json!({"metadata": {"name": format!("more-{index}")}, "webhooks": [entry]});
         stage.send("POST", VALIDATING.trim_end_matches("/widget-operator"), &configuration).await?;
     }
     let (many, report) = time_doctor(&stage).await?;
-    let count = |list: &str| report[list].as_array().map_or(0, Vec::len);
-    ensure!((count("webhooks"), count("findings")) == (200, 20), "{:#}", report["findings"]);
+    let (findings, named) = (&report["findings"], &report["findings"][0]["webhooks"]);
+    let counts = [&report["webhooks"], findings, named].map(|list| items(list).len());
+    ensure!(counts == [200, 1, 20], "{findings:#}");
     let ratio = many.as_secs_f64() / few.as_secs_f64();
     println!(
         "4 healthy webhooks: {few:.1?}; 200, of which 20 hang: {many:.1?}, or {ratio:.1} times as \

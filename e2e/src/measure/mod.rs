@@ -21,6 +21,8 @@ pub enum Measure {
         /// A large install manifest.
         file: PathBuf,
     },
+    /// The most memory that lint takes on JSON lists of 50 MB.
+    LintMemory,
     /// How long the doctor takes on 200 webhooks, 20 of which hang.
     Doctor,
 }
@@ -32,6 +34,7 @@ impl Measure {
             Self::Gaps => gaps::run(program).await,
             Self::Silence => silence::run(program).await,
             Self::Lint { file } => commands::lint(program, &file).await,
+            Self::LintMemory => commands::lint_memory(program).await,
             Self::Doctor => commands::doctor(program).await,
         }
     }

@@ -33,10 +33,12 @@ async fn found(stage: &Stage, code: &str) -> Vec<Value> {
     found
 }
 
-/// Pastes the `which` line of each finding that has one.
+/// Pastes the `which` line of each finding that has one, in its fix or else its last resort.
 async fn paste(stage: &Stage, findings: &[Value], which: &str) {
-    let lines: Vec<_> =
-        findings.iter().filter_map(|finding| finding["fix"][which].as_str()).collect();
+    let fixes = findings.iter().map(|finding| &finding["fix"]);
+    let lines = Vec::from_iter(
+        fixes.filter_map(|it| it[which].as_str().or(it["lastResort"][which].as_str())),
+    );
     assert!(!lines.is_empty(), "{findings:?}");
     for line in lines {
         stage.paste(line).await.unwrap_or_else(|error| panic!("{line}: {error}"));
@@ -342,6 +344,11 @@ async fn text_from_the_cluster_reaches_neither_the_terminal_nor_the_shell() {
     for command in printed.lines().filter_map(|line| line.strip_prefix("  run:")) {
         stage.paste(command).await.unwrap();
     }
-    let patched = stage.get(&VALIDATING.replace("widget-operator", "hostile")).await.unwrap();
-    assert!(patched["webhooks"][0]["failurePolicy"] == "Ignore" && !canary.exists());
+    let path = VALIDATING.replace("widget-operator", "hostile");
+    assert!(stage.get(&path).await.is_err());
+    for command in printed.lines().filter_map(|line| line.strip_prefix("  undo:")) {
+        stage.paste(command).await.unwrap();
+    }
+    let restored = stage.get(&path).await.unwrap()["webhooks"][0]["clientConfig"].take();
+    assert!(restored["service"]["name"] == hostile && !canary.exists());
 }

@@ -22,6 +22,10 @@ pub struct Monitor {
 
 impl Monitor {
     pub async fn start(cluster: &Cluster, kubeconfig: PathBuf) -> Self {
+        Self::of(cluster, kubeconfig, &[]).await
+    }
+
+    pub async fn of(cluster: &Cluster, kubeconfig: PathBuf, targets: &[&str]) -> Self {
         let mut command = cluster.command(PROGRAM);
         command
             .args([
@@ -31,7 +35,8 @@ impl Monitor {
                 "--interval=200ms",
                 "--kubeconfig",
             ])
-            .arg(kubeconfig);
+            .arg(kubeconfig)
+            .args(targets);
         let mut process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let first_line = BufReader::new(process.stderr.as_mut().unwrap())
             .lines()

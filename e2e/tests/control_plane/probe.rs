@@ -81,7 +81,8 @@ impl Gateway {
             .apply(configuration(
                 name,
                 json!({"url": self.url, "caBundle": BASE64_STANDARD.encode(&self.ca)}),
-                "limitranges",
+                // It answers no review, and there is no made-up object of this kind.
+                "podtemplates",
             ))
             .await
             .unwrap();
@@ -254,7 +255,7 @@ async fn one_bad_replica_shows_and_each_result_names_its_route() {
     let on = |route: &str| {
         results.iter().filter(|result| result["route"] == route && result["ok"] == true).count()
     };
-    assert_eq!((code, on("direct"), on("api-server")), (0, 8, 3), "{healthy:#}");
+    assert_eq!((code, on("direct"), on("api-server")), (0, 8, 4), "{healthy:#}");
 
     let (chain, key) = Layout::Olm.issue().unwrap().served;
     let odd_one = stage

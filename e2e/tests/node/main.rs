@@ -1,6 +1,9 @@
 //! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
 //! `cargo test --workspace --tests -- --ignored --skip released::`.
 
+mod breaks;
+mod cases;
+mod clinic;
 mod diagnosis;
 mod drill;
 mod follow;

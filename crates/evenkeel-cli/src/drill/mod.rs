@@ -5,6 +5,7 @@ mod certificate;
 mod fail_open;
 mod journal;
 mod outcome;
+mod place;
 mod rehearsal;
 mod scenario;
 mod subject;

@@ -1,6 +1,6 @@
 //! Shows that the samples reach the webhooks, and learns what a healthy answer looks like.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -14,11 +14,12 @@ use kube::api::DynamicObject;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fail_open::{Metrics, Witness};
+use super::fail_open::Witness;
+use super::place::Place;
 use super::subject::Subject;
 use crate::cluster::escape;
+use crate::counts;
 use crate::load::{Expectation, Refused, Sample};
-use crate::place::Place;
 
 const MAX_SAMPLES: usize = 100;
 
@@ -59,19 +60,18 @@ impl Rehearsal {
             "the samples hold {} Kubernetes objects: give from 1 to {MAX_SAMPLES}",
             objects.len()
         );
-        let (discovery, before) = (Discovery::default(), Metrics::read(subject).await);
+        let (discovery, before) = (Discovery::default(), counts::read(&subject.client).await.ok());
         let trials = objects.iter().map(async |object| {
             let trial = Trial::hold(subject, &discovery, object).await;
             trial.with_context(|| format!("cannot drill with {}", object.reference()))
         });
         let trials = try_join_all(trials).await?;
-        let metrics = Metrics::read(subject).await.zip(before);
-        let failed_open = |webhook: &Webhook| {
-            metrics.as_ref().and_then(|(now, before)| now.failed_open_since(before, &webhook.name))
-        };
+        let readings = counts::read(&subject.client).await.ok().zip(before);
+        let rise = readings.and_then(|(now, before)| now.since(&before));
+        let failed_open = |webhook: &Webhook| rise.as_ref().map(|it| it.of(webhook).failed_open);
 
         let (mut samples, mut summaries) = (Vec::new(), Vec::new());
-        let (mut watched, mut unseen, mut can_fail) = (BTreeSet::new(), BTreeSet::new(), false);
+        let (mut watched, mut unseen, mut can_fail) = (BTreeMap::new(), BTreeSet::new(), false);
         for Trial { object, sample, denied_by, matched } in trials {
             let denies = |webhook| denied_by.is_some_and(|it| std::ptr::eq(it, webhook));
             let mut reached = Vec::new();
@@ -92,7 +92,10 @@ impl Rehearsal {
             for &webhook in &reached {
                 match failed_open(webhook) {
                     _ if webhook.fails_closed || denies(webhook) => can_fail = true,
-                    Some(0) => can_fail |= watched.insert(webhook.name.clone()),
+                    Some(0) => {
+                        watched.insert(&webhook.name, webhook.clone());
+                        can_fail = true;
+                    }
                     Some(_) => bail!("{} fails open already: run evenkeel doctor", webhook.name),
                     None => _ = unseen.insert(&webhook.name),
                 }
@@ -112,8 +115,13 @@ impl Rehearsal {
         let blind_spot = |name| format!("{name} failing open, unless that changes an answer");
         let mut blind_spots = Vec::from_iter(unseen.into_iter().map(blind_spot));
         blind_spots
-            .extend(watched.iter().map(|name| blind_spot(name) + ", on all API servers but one"));
-        Ok(Self { samples, summaries, witness: Witness(Vec::from_iter(watched)), blind_spots })
+            .extend(watched.keys().map(|name| blind_spot(name) + ", on all API servers but one"));
+        Ok(Self {
+            samples,
+            summaries,
+            witness: Witness(watched.into_values().collect()),
+            blind_spots,
+        })
     }
 }
 
@@ -186,14 +194,15 @@ impl<'a> Trial<'a> {
 /// Whether the API server counts a burst of `sample` as calls to `webhook`, beyond what other
 /// clients cause in as long. Only that can show what a match condition makes of it.
 async fn raises_count(subject: &Subject, sample: &Sample, webhook: &Webhook) -> Option<bool> {
-    let (before, begun) = (Metrics::read(subject).await?, Instant::now());
+    let read = async || counts::read(&subject.client).await.ok();
+    let (before, begun) = (read().await?, Instant::now());
     for _ in 0..BURST {
         _ = sample.ask(&subject.client).await;
     }
-    let (took, after) = (begun.elapsed(), Metrics::read(subject).await?);
+    let (took, after) = (begun.elapsed(), read().await?);
     tokio::time::sleep(took).await;
-    let others = Metrics::read(subject).await?.calls_since(&after, &webhook.name)?;
-    let calls = after.calls_since(&before, &webhook.name)?;
+    let others = read().await?.since(&after)?.of(webhook).made;
+    let calls = after.since(&before)?.of(webhook).made;
     Some(calls >= BURST && calls >= others + BURST / 2)
 }
 

@@ -16,7 +16,7 @@ use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Snapshot, kinds_for_rules};
+use crate::cluster::{Snapshot, queries};
 use crate::connection::{api_error, get, in_time};
 
 pub(super) const POLL: Duration = Duration::from_millis(250);
@@ -54,8 +54,7 @@ impl Subject {
         let selector = Selector::try_from(selector)?;
 
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
-        snapshot.add_backends(&client, &kinds_for_rules()).await?;
-        snapshot.add_namespaces(&client).await;
+        snapshot.add(&client, queries::for_rules).await?;
         let inventory = snapshot.inventory()?;
         let is_it = |other: &Object| other.at("/metadata/uid") == deployment.at("/metadata/uid");
         let is_served = |webhook: &&Webhook| {

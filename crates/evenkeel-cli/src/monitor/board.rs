@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use evenkeel_core::text::label_value;
-use evenkeel_diagnose::{Inventory, Layer, Object, Probed, Steadiness};
+use evenkeel_diagnose::{Evidence, Inventory, Layer, Object, Probed, Route, Steadiness, Verdict};
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -26,6 +26,7 @@ struct Row {
     layer: Option<Layer>,
     seconds: Option<f64>,
     expires: Option<Timestamp>,
+    route_tested: bool,
 }
 
 /// A webhook that has gone down or come back.
@@ -40,21 +41,27 @@ impl Board {
     pub fn record(
         &mut self,
         inventory: &Inventory,
-        results: &[Vec<Probed>],
+        evidence: &[Evidence],
         threshold: u32,
         blind_spots: usize,
     ) -> Vec<Change> {
         let (mut before, mut changes) = (std::mem::take(&mut self.rows), Vec::new());
-        for (webhook, results) in inventory.webhooks.iter().zip(results) {
+        let verdicts = Verdict::all(inventory, evidence);
+        for ((webhook, evidence), verdict) in inventory.webhooks.iter().zip(evidence).zip(&verdicts)
+        {
+            let results = &evidence.probes;
             let key = [
                 webhook.object.reference(),
                 webhook.name.clone(),
                 webhook.kind.row().webhook_type.into(),
             ];
             let mut row = before.remove(&key).unwrap_or_default();
-            let failure = Probed::first_failure(results);
+            let failure = verdict.failure.as_ref();
+            row.route_tested = verdict.api_server_passes
+                || evidence.calls.is_some_and(|calls| calls.failures() > 0)
+                || failure.is_some_and(|failure| failure.route == Route::ApiServer);
             // A round in which we could not look says nothing about the webhook.
-            if failure.is_some() || results.iter().any(|result| result.ok) {
+            if failure.is_some() || verdict.api_server_passes || verdict.some_replica_passes {
                 row.layer = failure.map_or(row.layer, |failure| failure.failed_layer);
                 row.seconds = results.iter().map(|result| result.seconds).reduce(f64::max);
                 row.expires = results.iter().filter_map(|result| result.expires).min();
@@ -97,7 +104,10 @@ impl Board {
             registry.register(name, help, family.clone());
             family
         };
-        let up = family("webhook_up", "1 when every replica of the webhook answers");
+        let up = family(
+            "webhook_up",
+            "1 when every replica answers, and no call of the API server's fails",
+        );
         let failed =
             family("webhook_failed_layer", "1 for the layer at which a webhook that is down fails");
         let latency = family(
@@ -108,6 +118,10 @@ impl Board {
             "webhook_certificate_expiry_timestamp_seconds",
             "When the first replica stops being trusted",
         );
+        let tested = family(
+            "webhook_route_tested",
+            "1 when the last round saw a call of the API server's own to the webhook",
+        );
         for ([target, webhook, kind], row) in &self.rows {
             let labels = vec![
                 ("target", label_value(target)),
@@ -116,9 +130,12 @@ impl Board {
             ];
             let is_up = row.steadiness.is_up();
             let expires = row.expires.map(|at| at.as_second() as f64);
-            for (family, value) in
-                [(&up, is_up.map(f64::from)), (&latency, row.seconds), (&expiry, expires)]
-            {
+            for (family, value) in [
+                (&up, is_up.map(f64::from)),
+                (&latency, row.seconds),
+                (&expiry, expires),
+                (&tested, Some(row.route_tested.into())),
+            ] {
                 value.into_iter().for_each(|value| _ = family.get_or_create(&labels).set(value));
             }
             for layer in Layer::ALL {
@@ -136,7 +153,7 @@ impl Board {
             ),
             (
                 "monitor_blind_spots",
-                "Lists and probes that the monitor could not make in that round",
+                "What the monitor could not read, probe or find in that round",
                 self.blind_spots as i64,
             ),
         ] {

@@ -1,4 +1,4 @@
-//! Keeps the webhook configurations and converting CRDs current, from watches.
+//! Keeps the webhook configurations and the CRDs current, from watches.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::cluster;
-use crate::cluster::Named;
 
 const RELIST_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -54,16 +53,8 @@ impl Targets {
         self.change.notified().await;
     }
 
-    /// Those that are `named`, or with none named, all.
-    pub fn current(&self, named: &[Named]) -> Vec<Arc<Object>> {
-        let kinds = self.kinds.lock();
-        let all = kinds.iter().flat_map(|(&kind, followed)| {
-            followed.objects.values().map(move |object| (kind, object))
-        });
-        let wanted = all.filter(|(kind, object)| {
-            named.is_empty() || named.iter().any(|n| n.matches(*kind, object.name()))
-        });
-        wanted.map(|(_, object)| object.clone()).collect()
+    pub fn current(&self) -> Vec<Arc<Object>> {
+        self.kinds.lock().values().flat_map(|followed| followed.objects.values().cloned()).collect()
     }
 
     pub fn problems(&self) -> Vec<String> {
@@ -76,7 +67,7 @@ impl Targets {
         let mut listing = Objects::new();
         let keep = |objects: &mut Objects, object: DynamicObject| {
             let object = cluster::slim(serde_json::json!(object), &resource);
-            match Webhook::all_in(&object).is_ok_and(|webhooks| !webhooks.is_empty()) {
+            match Webhook::all_in(&object).is_ok() {
                 true => objects.insert(object.name().into(), object),
                 false => objects.remove(object.name()),
             };

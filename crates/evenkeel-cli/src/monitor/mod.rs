@@ -3,6 +3,7 @@
 mod board;
 mod events;
 mod follow;
+mod memory;
 mod serve;
 
 use std::net::SocketAddr;
@@ -10,6 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use evenkeel_diagnose::{Inventory, Plan};
+use futures::future::join_all;
 use kube::Client;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -18,11 +21,12 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use self::board::Board;
 use self::follow::Targets;
-use crate::cluster::{Named, Snapshot, kinds_for_probes};
+use self::memory::Memory;
+use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;
 use crate::health::Health;
 use crate::output;
-use crate::probe::{Prober, Reach};
+use crate::probe::{Counter, Prober, Reach, Reviews, Survey};
 
 /// The least time between rounds, however fast the configurations change.
 const BREATHER: Duration = Duration::from_secs(1);
@@ -52,7 +56,7 @@ pub(crate) struct Monitor {
 
 impl Monitor {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
-        let client = connection.client().await?;
+        let (client, own_client) = (connection.client().await?, connection.client().await?);
         let listener = TcpListener::bind(self.listen).await;
         let listener = listener.with_context(|| {
             format!("cannot listen on {}, so choose another with --listen", self.listen)
@@ -63,47 +67,64 @@ impl Monitor {
         tokio::select! {
             () = serve::serve(listener, board.clone()) => {}
             () = targets.follow(&client) => {}
-            failed = self.rounds(&client, &targets, &board) => failed?,
+            failed = self.rounds((&client, own_client), &targets, &board) => failed?,
             _ = terminate.recv() => {}
             _ = tokio::signal::ctrl_c() => {}
         }
         Ok(Health::Well)
     }
 
-    async fn rounds(&self, client: &Client, targets: &Targets, board: &Mutex<Board>) -> Result<()> {
-        let mut complaints = Vec::new();
+    async fn rounds(
+        &self,
+        (client, own_client): (&Client, Client),
+        targets: &Targets,
+        board: &Mutex<Board>,
+    ) -> Result<()> {
+        let (mut complaints, mut memory) = (Vec::new(), Memory::default());
+        let mut counter = Counter::start(own_client).await;
         targets.listed().await;
         loop {
             let next = Instant::now() + self.interval;
-            let mut snapshot = Snapshot::default();
-            snapshot.objects = targets.current(&self.targets);
-            snapshot.add_backends(client, &kinds_for_probes()).await?;
-            let inventory = snapshot.inventory()?;
-            let results = Prober::new(Some(client.clone()), &self.reach, self.review)
-                .directly(&inventory)
-                .await;
-
-            let skipped = results.iter().flatten().filter(|result| result.was_skipped());
-            snapshot.blind_spots.extend(
-                skipped.filter_map(|result| result.cause.clone()).chain(targets.problems()),
-            );
-            snapshot.blind_spots.sort();
-            snapshot.blind_spots.dedup();
+            let mut snapshot =
+                Snapshot::of_known(targets.current(), &self.targets, targets.problems());
             snapshot
-                .blind_spots
-                .iter()
-                .filter(|spot| !complaints.contains(*spot))
-                .for_each(output::aside);
-            complaints = snapshot.blind_spots;
+                .add(client, |it| [queries::for_probes(it), queries::namespaces()].concat())
+                .await?;
+            let inventory = snapshot.inventory()?;
+            let prober =
+                Prober::new(Some(client.clone()), &self.reach, Reviews::blank_if(self.review));
+            let plans = memory.allowed(Plan::all(&inventory), Instant::now());
+            let mut survey = Survey::make(&prober, client, &inventory, &plans, &[]).await;
+            let uncounted = counter.add_to(&mut survey, &inventory).await.err();
+            memory.note_forbidden(&survey.forbidden, Instant::now());
+            for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+                memory.complete(webhook, evidence, Instant::now());
+                evidence.is_strict = true;
+            }
 
+            let others = survey.blind_spots().chain(uncounted.map(|error| format!("{error:#}")));
+            let blind_spots = snapshot.all_blind_spots(others.chain(self.unwatched(&inventory)));
+            blind_spots.iter().filter(|spot| !complaints.contains(*spot)).for_each(output::aside);
+            complaints = blind_spots;
             let changes =
-                board.lock().record(&inventory, &results, self.threshold, complaints.len());
-            futures::future::join_all(
-                changes.iter().map(|change| events::announce(client, change)),
-            )
-            .await;
+                board.lock().record(&inventory, &survey.evidence, self.threshold, complaints.len());
+            join_all(changes.iter().map(|change| events::announce(client, change))).await;
             sleep(BREATHER.min(self.interval)).await;
             _ = timeout_at(next, targets.changed()).await;
         }
+    }
+
+    /// What was to be watched, and is not there.
+    fn unwatched(&self, inventory: &Inventory) -> Vec<String> {
+        if self.targets.is_empty() && inventory.webhooks.is_empty() {
+            return vec!["nothing is watched, since the cluster has no webhook".into()];
+        }
+        let is_missing = |named: &&Named| {
+            !inventory.webhooks.iter().any(|it| named.matches(it.kind, it.object.name()))
+        };
+        let missing = self.targets.iter().filter(is_missing);
+        missing
+            .map(|name| format!("{name} is not watched, since no configuration or CRD of that name has a webhook"))
+            .collect()
     }
 }

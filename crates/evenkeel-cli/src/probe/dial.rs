@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use bytes::Bytes;
-use evenkeel_diagnose::Layer;
+use evenkeel_diagnose::{Layer, Symptom};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
@@ -30,16 +30,21 @@ pub(super) enum Way {
 pub(super) struct Stop {
     /// `None` if the probe failed, and not the webhook.
     pub layer: Option<Layer>,
+    pub symptom: Symptom,
     pub cause: String,
 }
 
 impl Stop {
     pub fn at(layer: Layer, cause: String) -> Self {
-        Self { layer: Some(layer), cause }
+        Self { layer: Some(layer), symptom: Symptom::Plain, cause }
+    }
+
+    pub fn showing(self, symptom: Symptom) -> Self {
+        Self { symptom, ..self }
     }
 
     pub fn on_our_side(cause: String) -> Self {
-        Self { layer: None, cause }
+        Self { layer: None, symptom: Symptom::Plain, cause }
     }
 }
 
@@ -125,9 +130,11 @@ pub(super) async fn within<T>(
             } else {
                 format!("{error:#}")
             };
-            Stop::at(layer, format!("{what} failed: {cause}"))
+            // A handler that panics takes its connection with it.
+            let symptom = if layer >= Layer::Http { Symptom::Handler } else { Symptom::Plain };
+            Stop::at(layer, format!("{what} failed: {cause}")).showing(symptom)
         }),
-        Err(_) => Err(Stop::at(layer, format!("{what} timed out"))),
+        Err(_) => Err(Stop::at(layer, format!("{what} timed out")).showing(Symptom::NoAnswer)),
     }
 }
 

@@ -8,11 +8,12 @@ use evenkeel_core::pki;
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up;
+use evenkeel_core::review::made_up::BadReply;
 use evenkeel_core::text::one_line;
-use evenkeel_diagnose::{Broken, Layer, Probed};
+use evenkeel_diagnose::{Broken, Layer, Probed, Symptom, dropped_fields};
 use futures::FutureExt;
 use http::Method;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
@@ -41,7 +42,7 @@ pub(super) struct Exchange<'a> {
     pub roots: &'a Bundle,
     /// Whether the roots are a `caBundle`, and not the system's.
     pub has_bundle: bool,
-    pub review: Option<&'a Review>,
+    pub reviews: &'a [Review],
     pub timeout: Duration,
 }
 
@@ -51,18 +52,46 @@ pub(super) struct Review {
     pub body: Value,
 }
 
+impl Review {
+    /// The object as the reply's patch leaves it, if the API server would take the reply.
+    fn judge(&self, reply: &http::Response<Bytes>) -> Result<Option<Value>, Stop> {
+        let status = reply.status().as_u16();
+        let (layer, symptom) = match status {
+            200..=206 => {
+                return made_up::check(self.kind, &self.body, reply.body()).map_err(|bad| {
+                    Stop::at(Layer::Review, bad.to_string()).showing(match bad {
+                        BadReply::Malformed(_) => Symptom::Plain,
+                        BadReply::NotConverted(_) => Symptom::Handler,
+                        BadReply::Misfit(_) => Symptom::BadPatch,
+                    })
+                });
+            }
+            429 | 500.. if reply.headers().contains_key(RETRY_AFTER) => {
+                (Layer::Http, Symptom::TurnedAway)
+            }
+            502..=504 => (Layer::Http, Symptom::Plain),
+            404 => (Layer::Review, Symptom::WrongPath),
+            401 | 403 => (Layer::Review, Symptom::WantsClient),
+            400 | 422 | 500 => (Layer::Review, Symptom::Handler),
+            _ => (Layer::Review, Symptom::Plain),
+        };
+        let said = one_line(String::from_utf8_lossy(reply.body()).trim(), 300);
+        Err(Stop::at(layer, format!("a review got {status}: {said}")).showing(symptom))
+    }
+}
+
 impl Exchange<'_> {
     pub async fn run(&self, client: Option<&Client>, mut probed: Probed) -> Probed {
         let (begun, host) = (Instant::now(), &self.endpoint.host);
-        let ended = self.steps(client, begun + self.timeout, &mut probed.chain).await;
+        let ended = self.steps(client, begun + self.timeout, &mut probed).await;
         probed.seconds = begun.elapsed().as_secs_f64();
         probed.expires = pki::trusted_until(&probed.chain, self.roots, host);
         match ended {
             Ok(note) => probed.ended(Ok(note)),
-            Err(Stop { layer: Some(layer), cause }) => {
-                probed.ended(Err(Broken::at(layer, one_line(&cause, 2000))))
+            Err(Stop { layer: Some(layer), symptom, cause }) => {
+                probed.ended(Err(Broken { layer, symptom, cause: one_line(&cause, 2000) }))
             }
-            Err(Stop { layer: None, cause }) => probed.skipped(cause),
+            Err(Stop { layer: None, cause, .. }) => probed.skipped(cause),
         }
     }
 
@@ -70,34 +99,22 @@ impl Exchange<'_> {
         &self,
         client: Option<&Client>,
         deadline: Instant,
-        chain: &mut Vec<Certificate>,
+        probed: &mut Probed,
     ) -> Result<Option<String>, Stop> {
-        let stream = self.connect(client, deadline, chain).await?;
-        let (status, _) =
-            within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
-        let note =
-            Layer::judge_get(status).map_err(|broken| Stop::at(broken.layer, broken.cause))?;
-        let Some(Review { kind, body: review }) = self.review else { return Ok(note) };
-
-        // On a connection of its own, since a server may close the one on which it refused a GET.
-        let stream = self.connect(client, deadline, chain).await?;
-        match within(deadline, Layer::Review, "a review", self.request(stream, Some(review)))
-            .await?
-        {
-            (200..=206, body) => made_up::check(*kind, review, &body)
-                .map(|()| None)
-                .map_err(|cause| Stop::at(Layer::Review, cause.to_string())),
-            (status, body) => {
-                let layer = if (502..=504).contains(&status) { Layer::Http } else { Layer::Review };
-                Err(Stop::at(
-                    layer,
-                    format!(
-                        "a review got {status}: {}",
-                        one_line(String::from_utf8_lossy(&body).trim(), 300)
-                    ),
-                ))
+        let stream = self.connect(client, deadline, &mut probed.chain).await?;
+        let reply = within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
+        let note = Layer::judge_get(reply.status().as_u16())
+            .map_err(|broken| Stop::at(broken.layer, broken.cause))?;
+        for review in self.reviews {
+            // On a connection of its own, since a server may close the one on which it refused a GET.
+            let stream = self.connect(client, deadline, &mut probed.chain).await?;
+            let asked = self.request(stream, Some(&review.body));
+            let reply = within(deadline, Layer::Review, "a review", asked).await?;
+            if let Some(patched) = review.judge(&reply)? {
+                probed.dropped.extend(dropped_fields(&review.body["request"]["object"], &patched));
             }
         }
+        Ok(note.filter(|_| self.reviews.is_empty()))
     }
 
     async fn connect(
@@ -133,15 +150,15 @@ impl Exchange<'_> {
             shaken = handshake => shaken,
             Some(cause) = &mut refusal => return Err(refused(cause)),
         };
+        let distrusted = |cause| Stop::at(Layer::Tls, cause).showing(Symptom::Distrusted);
         let distrust;
         Seen { chain: *chain, distrust } = std::mem::take(&mut *judge.seen.lock());
         match (shaken, distrust) {
             (Ok(stream), _) => Ok(stream),
-            (_, Some(cause)) if self.has_bundle => Err(Stop::at(Layer::Tls, cause)),
-            (_, Some(cause)) => Err(Stop::at(
-                Layer::Tls,
-                format!("with no caBundle, the system's roots apply, and {cause}"),
-            )),
+            (_, Some(cause)) if self.has_bundle => Err(distrusted(cause)),
+            (_, Some(cause)) => {
+                Err(distrusted(format!("with no caBundle, the system's roots apply, and {cause}")))
+            }
             // The API server takes some old keys and ciphers that rustls doesn't.
             (Err(Stop { cause, .. }), None)
                 if !chain.is_empty() && cause.contains("invalid peer certificate") =>
@@ -150,13 +167,16 @@ impl Exchange<'_> {
                     "its chain is trusted, but this probe cannot use its key: {cause}"
                 )))
             }
-            (Err(Stop { layer, cause }), None) if cause.contains("HandshakeFailure") => Err(Stop {
-                layer,
-                cause: format!(
-                    "{cause}; it may want a client certificate, or a CBC cipher, which this probe \
+            (Err(Stop { layer, cause, .. }), None) if cause.contains("HandshakeFailure") => {
+                Err(Stop {
+                    layer,
+                    symptom: Symptom::WantsClient,
+                    cause: format!(
+                        "{cause}; it may want a client certificate, or a CBC cipher, which this probe \
                      lacks"
-                ),
-            }),
+                    ),
+                })
+            }
             (Err(stop), None) if futures::future::FusedFuture::is_terminated(&refusal) => Err(stop),
             (Err(stop), None) => {
                 Err(timeout(LAST_WORD, refusal).await.ok().flatten().map_or(stop, refused))
@@ -164,12 +184,12 @@ impl Exchange<'_> {
         }
     }
 
-    /// The status, and for a review the body. The body of a GET may never end, and is not read.
+    /// The reply, with its body for a review. The body of a GET may never end, and is not read.
     async fn request(
         &self,
         stream: impl Stream + 'static,
         review: Option<&Value>,
-    ) -> anyhow::Result<(u16, Bytes)> {
+    ) -> anyhow::Result<http::Response<Bytes>> {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let Endpoint { path, authority, .. } = self.endpoint;
@@ -194,7 +214,7 @@ impl Exchange<'_> {
                     .to_bytes(),
                 None => Bytes::new(),
             };
-            Ok((head.status.as_u16(), body))
+            Ok(http::Response::from_parts(head, body))
         };
         tokio::select! {
             answer = answer => answer,

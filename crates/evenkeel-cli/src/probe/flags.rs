@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use evenkeel_diagnose::Object;
+use anyhow::{Context, Result, ensure};
+use evenkeel_diagnose::{Inventory, Object, Request};
+use kube::Client;
 
 use crate::files;
 
@@ -37,4 +38,21 @@ impl Samples {
         );
         Ok(objects)
     }
+}
+
+/// The creation of each of `samples`. One that names no namespace goes into the client's.
+pub(crate) fn requests(
+    samples: &[Object],
+    inventory: &Inventory,
+    client: &Client,
+) -> Result<Vec<Request>> {
+    let request = |sample: &Object| {
+        let (api_version, name) = (sample.text("/apiVersion"), sample.reference());
+        let resource = inventory.catalog.find(api_version, sample.kind()).with_context(|| {
+            format!("the cluster does not serve the sample {name} in {api_version}")
+        })?;
+        ensure!(sample.at("/metadata").is_object(), "the sample {name} has no metadata");
+        Ok(Request::create(resource, &sample.value, client.default_namespace()))
+    };
+    samples.iter().map(request).collect()
 }

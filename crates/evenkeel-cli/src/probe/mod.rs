@@ -5,6 +5,7 @@ mod endpoints;
 mod exchange;
 mod flags;
 mod prober;
+mod survey;
 mod through_api;
 
 use std::io::IsTerminal;
@@ -13,13 +14,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::pki::Bundle;
-use evenkeel_diagnose::{Object, Probed, Route};
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Evidence, Object, Plan, Probed, Route, Verdict, Webhook};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use self::flags::{Reach, Samples};
-pub(crate) use self::prober::Prober;
-use crate::cluster::{Named, Snapshot, kinds_for_probes};
+pub(crate) use self::flags::{Reach, Samples, requests};
+pub(crate) use self::prober::{Prober, Reviews};
+pub(crate) use self::survey::{Counter, Survey};
+use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;
 use crate::health::Health;
 use crate::output::{Output, Tone, counted};
@@ -60,9 +63,9 @@ impl Probe {
         let client = if self.url.is_none() { Some(connection.client().await?) } else { None };
         let deadline = Instant::now() + self.wait.unwrap_or_default();
         let results = loop {
-            let prober = Prober::new(client.clone(), &self.reach, self.review);
+            let prober = Prober::new(client.clone(), &self.reach, Reviews::blank_if(self.review));
             let round = match (&self.url, &client) {
-                (None, Some(client)) => self.round(&prober, client, &samples).await,
+                (None, Some(client)) => self.round(&prober, connection, client, &samples).await,
                 (url, _) => {
                     Ok(vec![prober.url(url.as_deref().unwrap_or_default(), roots.clone()).await])
                 }
@@ -96,6 +99,7 @@ impl Probe {
     async fn round(
         &self,
         prober: &Prober,
+        connection: &Connection,
         client: &kube::Client,
         samples: &[Object],
     ) -> Result<Vec<Probed>> {
@@ -103,17 +107,32 @@ impl Probe {
         let unlisted = std::mem::take(&mut snapshot.blind_spots).into_iter();
         let unlisted = unlisted
             .map(|cause| Probed { target: "cluster".into(), ..Probed::default() }.skipped(cause));
-        snapshot.add_backends(client, &kinds_for_probes()).await?;
+        snapshot.add(client, queries::for_probes).await?;
+        let mut counter = None;
         if !samples.is_empty() {
-            snapshot.add_namespaces(client).await;
+            snapshot.add(client, |_| queries::namespaces()).await?;
+            snapshot.add_catalog(client).await;
+            counter = Some(Counter::start(connection.client().await?).await);
         }
         let inventory = snapshot.inventory()?;
         ensure!(
             self.targets.is_empty() || !inventory.webhooks.is_empty(),
             "what was named has no webhook"
         );
-        let results = prober.by_every_route(&inventory, samples).await?.into_iter().flatten();
-        Ok(results.filter(|result| !result.unready).chain(unlisted).collect())
+        let (plans, samples) = (Plan::reads(&inventory), requests(samples, &inventory, client)?);
+        let mut survey = Survey::make(prober, client, &inventory, &plans, &samples).await;
+        if let Some(counter) = &mut counter {
+            // Without them, a result says that it proves nothing.
+            _ = counter.add_to(&mut survey, &inventory).await;
+        }
+        let verdicts = Verdict::all(&inventory, &survey.evidence);
+        let each = inventory.webhooks.iter().zip(survey.evidence).zip(verdicts);
+        let results =
+            Vec::from_iter(each.flat_map(|((it, seen), verdict)| results(it, seen, verdict)));
+        if let Some(idle) = survey.idle_samples.first() {
+            bail!("{idle}");
+        }
+        Ok(results.into_iter().chain(unlisted).collect())
     }
 
     fn roots(&self) -> Result<Option<Bundle>> {
@@ -126,6 +145,31 @@ impl Probe {
         );
         Ok(Some(bundle))
     }
+}
+
+/// The probes of one webhook, each as the verdict has it.
+fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict) -> Vec<Probed> {
+    let Evidence { probes: mut results, misses, .. } = evidence;
+    results.retain(|result| !result.unready);
+    let counted = verdict.failure.filter(|it| it.route == Route::ApiServer);
+    for result in &mut results {
+        let is_its =
+            |other: &Probed| other.endpoint == result.endpoint && other.route == result.route;
+        let is_outranked = verdict.api_server_passes && verdict.set_aside.iter().any(is_its);
+        if let Some(failure) = counted.as_ref().filter(|_| result.is_inconclusive) {
+            *result = Probed { endpoint: result.endpoint.take(), ..failure.clone() };
+        } else if is_outranked {
+            let cause = result.cause.take().unwrap_or_default();
+            result.note = Some(format!("the API server gets through, although here {cause}"));
+            (result.ok, result.failed_layer) = (true, None);
+        }
+    }
+    if webhook.kind == TargetKind::Crd && results.iter().all(|it| it.route != Route::ApiServer) {
+        let unread =
+            misses.first().map(|miss| Probed::blank(webhook, Route::ApiServer).skipped(miss));
+        results.extend(unread);
+    }
+    results
 }
 
 fn print(results: &[Probed]) -> std::io::Result<()> {

@@ -3,45 +3,61 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::Result;
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{Subject, admission_review, conversion_review};
 use evenkeel_diagnose::{
-    Broken, Destination, Inventory, Layer, Object, Probed, Route, Webhook, check_url,
+    Broken, Destination, Inventory, Layer, Probed, Request, Route, Webhook, check_url, reviews_for,
 };
 use evenkeel_runtime::api::Discovery;
 use futures::future::join_all;
 use kube::Client;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::dial::Way;
+use super::endpoints;
 use super::endpoints::Endpoint;
 use super::exchange::{Exchange, Review};
 use super::flags::Reach;
-use super::{endpoints, through_api};
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.
 const AT_ONCE: usize = 128;
 
+/// What is sent to each replica of a webhook that declares no side effects.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reviews {
+    None,
+    /// A review of a nearly empty object, or a conversion of none.
+    Blank,
+    /// Reviews of whole objects.
+    Whole,
+}
+
+impl Reviews {
+    pub fn blank_if(asked: bool) -> Self {
+        if asked { Self::Blank } else { Self::None }
+    }
+}
+
 pub(crate) struct Prober {
     client: Option<Client>,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     direct: bool,
-    review: bool,
+    reviews: Reviews,
     turns: Semaphore,
     discovery: Discovery,
     system_roots: OnceLock<Bundle>,
 }
 
 impl Prober {
-    pub fn new(client: Option<Client>, reach: &Reach, review: bool) -> Self {
+    pub fn new(client: Option<Client>, reach: &Reach, reviews: Reviews) -> Self {
         Self {
             client,
             timeout: reach.timeout,
             direct: reach.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
-            review,
+            reviews,
             turns: Semaphore::new(AT_ONCE),
             discovery: Discovery::default(),
             system_roots: OnceLock::new(),
@@ -59,7 +75,7 @@ impl Prober {
                     .ended(Err(Broken::at(Layer::Config, problem.to_string())));
             }
         };
-        let review = self.review.then(|| Review {
+        let review = (self.reviews != Reviews::None).then(|| Review {
             kind: TargetKind::Mutating,
             body: admission_review("v1", &Subject::default()),
         });
@@ -67,40 +83,26 @@ impl Prober {
             Probed { target: text.into(), ..Probed::default() },
             Endpoint::at(&url),
             roots.as_ref(),
-            review.as_ref(),
+            review.as_slice(),
         )
         .await
     }
 
     /// For each webhook, the results from here, pod by pod.
-    pub async fn directly(&self, inventory: &Inventory) -> Vec<Vec<Probed>> {
-        join_all(inventory.webhooks.iter().map(|webhook| self.webhook(webhook, inventory))).await
-    }
-
-    /// As [`directly`](Self::directly), and through the API server where a harmless call exists.
-    pub async fn by_every_route(
+    pub(super) async fn directly(
         &self,
         inventory: &Inventory,
-        samples: &[Object],
-    ) -> Result<Vec<Vec<Probed>>> {
-        let Some(client) = &self.client else { return Ok(self.directly(inventory).await) };
-        let reads = inventory
-            .webhooks
-            .iter()
-            .map(|webhook| through_api::convert(client, webhook, self.timeout));
-        let writes = samples
-            .iter()
-            .map(|sample| through_api::create(client, &self.discovery, inventory, sample));
-        let (mut results, reads, writes) =
-            tokio::join!(self.directly(inventory), join_all(reads), join_all(writes));
-        results.iter_mut().zip(reads).for_each(|(results, read)| results.extend(read));
-        for write in writes {
-            write?.into_iter().for_each(|(index, result)| results[index].push(result));
-        }
-        Ok(results)
+        samples: &[Request],
+    ) -> Vec<Vec<Probed>> {
+        join_all(inventory.webhooks.iter().map(|it| self.webhook(it, inventory, samples))).await
     }
 
-    async fn webhook(&self, webhook: &Webhook, inventory: &Inventory) -> Vec<Probed> {
+    async fn webhook(
+        &self,
+        webhook: &Webhook,
+        inventory: &Inventory,
+        samples: &[Request],
+    ) -> Vec<Probed> {
         let (blank, bundle) = (Probed::blank(webhook, Route::Direct), webhook.bundle());
         let (mut results, endpoints) = match webhook.destination() {
             Err(problem) => {
@@ -119,14 +121,20 @@ impl Prober {
                 (Vec::from_iter(verdict), endpoints)
             }
         };
-        let review = self.review_for(webhook).await;
+        let bodies = match self.reviews {
+            _ if !webhook.takes_dry_runs() => Vec::new(),
+            Reviews::None => Vec::new(),
+            Reviews::Blank => Vec::from_iter(self.blank_review(webhook).await),
+            Reviews::Whole => reviews_for(webhook, inventory, samples),
+        };
+        let reviews =
+            Vec::from_iter(bodies.into_iter().map(|body| Review { kind: webhook.kind, body }));
         let calls = endpoints
             .into_iter()
-            .map(|endpoint| self.call(blank.clone(), endpoint, bundle.as_ref(), review.as_ref()));
+            .map(|endpoint| self.call(blank.clone(), endpoint, bundle.as_ref(), &reviews));
         results.extend(join_all(calls).await);
-        for result in
-            results.iter_mut().filter(|result| result.ok && self.review && review.is_none())
-        {
+        let was_spared = self.reviews != Reviews::None && reviews.is_empty();
+        for result in results.iter_mut().filter(|result| result.ok && was_spared) {
             result.note = Some(
                 "no review was sent, because it does not declare that it has no side effects"
                     .into(),
@@ -140,7 +148,7 @@ impl Prober {
         blank: Probed,
         endpoint: Endpoint,
         bundle: Option<&Bundle>,
-        review: Option<&Review>,
+        reviews: &[Review],
     ) -> Probed {
         let _turn = self.turns.acquire().await;
         let roots = bundle.unwrap_or_else(|| self.system_roots.get_or_init(system_roots));
@@ -159,18 +167,15 @@ impl Prober {
             endpoint: &endpoint,
             roots,
             has_bundle: bundle.is_some(),
-            review,
+            reviews,
             timeout: self.timeout,
         };
         exchange.run(self.client.as_ref(), probed).await
     }
 
-    async fn review_for(&self, webhook: &Webhook) -> Option<Review> {
-        if !self.review || !webhook.takes_dry_runs() {
-            return None;
-        }
+    async fn blank_review(&self, webhook: &Webhook) -> Option<Value> {
         let (crd, version) = (&webhook.object, webhook.entry().review_version());
-        let review = match webhook.kind {
+        Some(match webhook.kind {
             TargetKind::Crd => conversion_review(
                 version,
                 &format!("{}/{}", crd.text("/spec/group"), crd.text("/spec/versions/0/name")),
@@ -181,8 +186,7 @@ impl Prober {
                 let subject = self.discovery.subject_for(self.client.as_ref()?, &rule).await;
                 admission_review(version, &subject.unwrap_or_default())
             }
-        };
-        Some(Review { kind: webhook.kind, body: review })
+        })
     }
 }
 

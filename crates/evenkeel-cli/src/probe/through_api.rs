@@ -3,139 +3,224 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Inventory, Layer, Match, Object, Probed, Route, Webhook};
-use evenkeel_runtime::api::Address;
-use evenkeel_runtime::api::Discovery;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use evenkeel_diagnose::{
+    Answer, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request, Resource,
+    Route, Trial, Webhook,
+};
+use http::Method;
+use http::header::CONTENT_TYPE;
+use kube::Client;
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use crate::connection::{api_error, get, in_time};
-use crate::place::Place;
+use crate::cluster::escape;
+use crate::connection::{api_error, in_time};
 
-/// Reads one object of a CRD in every served version. There is no result if it has no objects, or
-/// too few versions for a read to need conversion.
-pub(super) async fn convert(
-    client: &Client,
-    webhook: &Webhook,
-    patience: Duration,
-) -> Option<Probed> {
-    let crd = &webhook.object;
-    let served = crd.items("/spec/versions").iter().filter(|version| version["served"] == true);
-    let resources = Vec::from_iter(served.map(|version| {
-        let version = version["name"].as_str().unwrap_or_default();
-        let kind =
-            GroupVersionKind::gvk(crd.text("/spec/group"), version, crd.text("/spec/names/kind"));
-        ApiResource::from_gvk_with_plural(&kind, crd.text("/spec/names/plural"))
-    }));
-    if webhook.kind != TargetKind::Crd || resources.len() < 2 {
-        return None;
+/// How many objects are listed to find one that a webhook is sent.
+const CANDIDATES: u32 = 20;
+
+/// No further trial of a plan is begun after this long.
+const TRYING_TIME: Duration = Duration::from_secs(3);
+
+/// For the API server's own word that time ran out, which it has counted by then.
+const LAST_WORD: Duration = Duration::from_secs(1);
+
+/// Makes the API server call webhooks.
+pub(super) struct Caller<'a> {
+    pub client: &'a Client,
+    pub inventory: &'a Inventory,
+    /// How long each call may take.
+    pub patience: Duration,
+}
+
+/// What came of some trials.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// By the webhook's index in the inventory.
+    pub learnt: Vec<(usize, Learnt)>,
+    /// The requests that were admitted, each with a webhook of which that proves nothing.
+    pub unproven: Vec<(usize, Request)>,
+    /// The trials that RBAC refused.
+    pub forbidden: Vec<Trial>,
+}
+
+/// Why a read showed nothing.
+enum Miss {
+    NoObject,
+    Forbidden(String),
+    Failed(String),
+}
+
+impl Caller<'_> {
+    /// Makes the plan's trials in turn, until one has got to all its webhooks.
+    pub async fn carry_out(&self, plan: &Plan) -> Outcome {
+        let (mut outcome, begun) = (Outcome::default(), Instant::now());
+        for trial in &plan.trials {
+            if let Err(miss) = self.attempt(plan, trial, &mut outcome).await {
+                outcome.forbidden.extend(matches!(miss, Miss::Forbidden(_)).then(|| trial.clone()));
+                if let Miss::Forbidden(cause) | Miss::Failed(cause) = miss {
+                    outcome.learnt.extend(plan.webhooks.iter().map(|&at| (at, Err(cause.clone()))));
+                }
+            }
+            let was_reached = |index: &usize| {
+                let is_certain =
+                    self.inventory.webhooks[*index].entry().match_conditions.is_empty();
+                let mut own = outcome.learnt.iter().filter(|(at, _)| at == index);
+                own.any(|(_, it)| it.as_ref().is_ok_and(|it| is_certain || !it.is_inconclusive))
+            };
+            if plan.webhooks.iter().all(was_reached) || begun.elapsed() > TRYING_TIME {
+                break;
+            }
+        }
+        outcome
     }
-    let reads = async {
-        let all = Api::<DynamicObject>::all_with(client.clone(), &resources[0]);
-        let listed = in_time(all.list(&ListParams::default().limit(1))).await?;
-        let Some(first) = listed.items.first() else { return Ok(false) };
-        // A list may come from the cache. A get by name is read from etcd, and converted afresh.
-        for resource in resources {
-            get(
-                client,
-                &Address { resource, namespace: first.namespace(), name: first.name_any() },
-            )
-            .await?;
+
+    /// Makes `request` as a dry run, and notes what that shows.
+    pub async fn dry_run(&self, request: Request, outcome: &mut Outcome) -> Answer {
+        let begun = Instant::now();
+        let answer = self.send(&request).await;
+        let run = DryRun { request, answer, seconds: begun.elapsed().as_secs_f64() };
+        for (index, learnt) in run.results(self.inventory) {
+            if learnt.as_ref().is_ok_and(|probe| probe.is_inconclusive) {
+                outcome.unproven.push((index, run.request.clone()));
+            }
+            outcome.learnt.push((index, learnt));
         }
-        Ok(true)
-    };
-    let begun = Instant::now();
-    let read = timeout(patience, reads).await;
-    let probed = Probed {
-        seconds: begun.elapsed().as_secs_f64(),
-        ..Probed::blank(webhook, Route::ApiServer)
-    };
-    match read {
-        Ok(Ok(found)) => found.then(|| probed.ended(Ok(None))),
-        Ok(Err(kube::Error::Api(status))) if status.message.contains("conversion webhook") => {
-            Some(probed.ended(Err(Layer::explain(&status.message))))
+        run.answer
+    }
+
+    async fn attempt(&self, plan: &Plan, trial: &Trial, outcome: &mut Outcome) -> Result<(), Miss> {
+        let webhook = &self.inventory.webhooks[plan.webhooks[0]];
+        let request = match trial {
+            Trial::Read(versions) => {
+                outcome.learnt.push((plan.webhooks[0], Ok(self.convert(webhook, versions).await?)));
+                return Ok(());
+            }
+            Trial::MadeUp(resource, object) => Request::create(resource, object, ""),
+            Trial::Existing(resource, operation) => {
+                self.existing(webhook, resource, operation).await?
+            }
+        };
+        if !request.is_harmless(self.inventory) {
+            return Err(Miss::Failed("a webhook with side effects gets the same requests".into()));
         }
-        // The object went away between the list and the get.
-        Ok(Err(kube::Error::Api(status))) if status.code == 404 => None,
-        Ok(Err(error)) => Some(probed.skipped(format!(
-            "cannot read {} through the API server: {}",
-            webhook.name,
-            api_error(error)
-        ))),
-        Err(_) => Some(probed.ended(Err(Layer::explain(
-            "a read that needs conversion was canceled after the probe's timeout",
-        )))),
+        if self.dry_run(request, outcome).await == Answer::Forbidden {
+            outcome.forbidden.push(trial.clone());
+        }
+        Ok(())
+    }
+
+    async fn existing(
+        &self,
+        webhook: &Webhook,
+        resource: &Resource,
+        operation: &'static str,
+    ) -> Result<Request, Miss> {
+        let selector = escape(&webhook.entry().object_selector.to_string());
+        let path =
+            format!("{}?limit={CANDIDATES}&labelSelector={selector}", path_of(resource, "", None));
+        let listed = timeout(TRYING_TIME, self.get(&path)).await.map_err(|_| Miss::NoObject)?;
+        let mut list = listed.map_err(|error| miss(resource, error))?;
+        let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        let objects = items.into_iter().filter(Value::is_object).map(|mut item| {
+            item["apiVersion"] = resource.api_version().into();
+            item["kind"] = resource.kind.clone().into();
+            Object::live(item)
+        });
+        let mut requests = objects.map(|object| Request::again(resource, operation, &object));
+        requests.find(|it| it.reaches(webhook, self.inventory) != Match::No).ok_or(Miss::NoObject)
+    }
+
+    /// Reads one object of a CRD in each of its `versions`.
+    async fn convert(&self, webhook: &Webhook, versions: &[Resource]) -> Result<Probed, Miss> {
+        let reads = async {
+            let listed = self.get(&format!("{}?limit=1", path_of(&versions[0], "", None))).await?;
+            let first = Object::live(listed["items"][0].clone());
+            // A list may come from the cache. A get by name is read from etcd, and converted afresh.
+            for version in versions.iter().filter(|_| !first.name().is_empty()) {
+                self.get(&path_of(version, first.namespace(), Some(first.name()))).await?;
+            }
+            Ok(!first.name().is_empty())
+        };
+        let begun = Instant::now();
+        let ended = match timeout(self.patience, reads).await {
+            Ok(Ok(true)) => Ok(None),
+            Ok(Err(kube::Error::Api(status))) if status.message.contains("conversion webhook") => {
+                Err(Layer::explain(&status.message))
+            }
+            Err(_) => Err(Layer::explain("a read that needs conversion was canceled at last")),
+            // The object went away between the list and the get.
+            Ok(Err(kube::Error::Api(status))) if status.code == 404 => return Err(Miss::NoObject),
+            Ok(Ok(false)) => return Err(Miss::NoObject),
+            Ok(Err(error)) => return Err(miss(&versions[0], error)),
+        };
+        let seconds = begun.elapsed().as_secs_f64();
+        Ok(Probed { seconds, ..Probed::blank(webhook, Route::ApiServer) }.ended(ended))
+    }
+
+    async fn get(&self, path: &str) -> kube::Result<Value> {
+        let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+        in_time(self.client.request(request)).await
+    }
+
+    async fn send(&self, Request { resource, operation, object }: &Request) -> Answer {
+        let (method, name, media, body) = match *operation {
+            "CREATE" => (Method::POST, None, "application/json", object.value.to_string()),
+            _ => (Method::PATCH, Some(object.name()), "application/merge-patch+json", "{}".into()),
+        };
+        let path = path_of(resource, object.namespace(), name);
+        let uri = format!("{path}?dryRun=All&timeout={}ms", self.patience.as_millis());
+        let request = http::Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media);
+        let sent = async {
+            self.client
+                .request_text(request.body(body.into()).map_err(kube::Error::HttpError)?)
+                .await
+        };
+        match timeout(self.patience + LAST_WORD, sent).await {
+            Err(_) => Answer::CutOff,
+            Ok(Ok(_)) => Answer::Admitted,
+            Ok(Err(kube::Error::Api(status))) => match status.code {
+                // A webhook can deny with any code.
+                _ if status.message.contains("denied the request") => {
+                    Answer::Refused(status.message)
+                }
+                // Admission comes before the check that the name is free.
+                409 if status.reason == "AlreadyExists" => Answer::Admitted,
+                403 if is_forbidden(&status.message) => Answer::Forbidden,
+                504 => Answer::CutOff,
+                _ => Answer::Refused(status.message),
+            },
+            Ok(Err(error)) => Answer::Refused(api_error(error).to_string()),
+        }
     }
 }
 
-/// Creates `sample` as a dry run. Returns a result for each webhook of which that says something,
-/// by its index in the inventory.
-pub(super) async fn create(
-    client: &Client,
-    discovery: &Discovery,
-    inventory: &Inventory,
-    sample: &Object,
-) -> Result<Vec<(usize, Probed)>> {
-    let (place, name) =
-        (Place::of(discovery, client, inventory, sample).await?, sample.reference());
-    let plural = &place.address.resource.plural;
-    let labels = sample.labels("/metadata/labels");
-    let verdicts =
-        inventory.webhooks.iter().map(|webhook| place.matches(webhook, "CREATE", &labels));
-    let matched: Vec<_> =
-        verdicts.enumerate().filter(|(_, verdict)| *verdict != Match::No).collect();
-    if matched.is_empty() {
-        bail!(
-            "the sample {name} matches no webhook that is being probed, so it would show nothing"
-        );
+/// Of the collection, or of one object with any subresource. No `namespace` means every one.
+fn path_of(resource: &Resource, namespace: &str, name: Option<&str>) -> String {
+    let mut steps = match resource.group.as_str() {
+        "" => vec!["api", &resource.version],
+        group => vec!["apis", group, &resource.version],
+    };
+    if resource.namespaced && !namespace.is_empty() {
+        steps.extend(["namespaces", namespace]);
     }
+    steps.push(resource.plural());
+    if let Some(name) = name {
+        steps.extend([name].into_iter().chain(resource.name.split('/').skip(1)));
+    }
+    steps.into_iter().map(|step| format!("/{}", escape(step))).collect()
+}
 
-    let object = serde_json::from_value::<DynamicObject>(sample.value.clone());
-    let object = object.with_context(|| format!("cannot read the sample {name}"))?;
-    let (begun, dry_run) = (Instant::now(), PostParams { dry_run: true, ..PostParams::default() });
-    let refusal = match in_time(place.address.api(client).create(&dry_run, &object)).await {
-        // Admission comes before the check that the name is free.
-        Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => None,
-        answer => answer.err().map(|error| api_error(error).to_string()),
-    };
-    let probed = |index: usize| Probed {
-        endpoint: Some(name.clone()),
-        seconds: begun.elapsed().as_secs_f64(),
-        ..Probed::blank(&inventory.webhooks[index], Route::ApiServer)
-    };
-    let Some(message) = refusal else {
-        let passed = |(index, verdict): (usize, Match)| {
-            let note = match verdict {
-                Match::Depends(reason) => Some(format!("whether it was called turns on {reason}")),
-                _ if !inventory.webhooks[index].fails_closed => {
-                    Some("it fails open, so a failed call would look the same".into())
-                }
-                _ => None,
-            };
-            (index, probed(index).ended(Ok(note)))
-        };
-        return Ok(matched.into_iter().map(passed).collect());
-    };
-    // The first webhook to refuse ends the request, and is the only one of which we learn anything.
-    let is_named = |webhook: &Webhook| match webhook.kind {
-        TargetKind::Crd => {
-            message.contains("conversion webhook")
-                && webhook.name == format!("{plural}.{}", sample.group())
+/// Whether it is RBAC that refuses, and not admission.
+fn is_forbidden(message: &str) -> bool {
+    message.contains("is forbidden: User ") && message.contains(" cannot ")
+}
+
+fn miss(resource: &Resource, error: kube::Error) -> Miss {
+    match api_error(error).to_string() {
+        message if is_forbidden(&message) => {
+            Miss::Forbidden(format!("this user may not read {}", resource.plural()))
         }
-        _ => message.contains(&format!("webhook \"{}\"", webhook.name)),
-    };
-    let candidates = matched.iter().map(|&(index, _)| index).chain(0..inventory.webhooks.len());
-    Ok(match candidates.into_iter().find(|&index| is_named(&inventory.webhooks[index])) {
-        Some(index) if message.contains("denied the request") => {
-            vec![(index, probed(index).ended(Ok(Some(message))))]
-        }
-        Some(index) => vec![(index, probed(index).ended(Err(Layer::explain(&message))))],
-        None => vec![(
-            matched[0].0,
-            probed(matched[0].0).skipped(format!("the sample {name} was refused: {message}")),
-        )],
-    })
+        message => Miss::Failed(format!("{} cannot be read: {message}", resource.plural())),
+    }
 }

@@ -33,7 +33,7 @@ impl Survey {
     pub async fn begin(client: Client, secret: &str, record: Record) -> Result<Self> {
         let mut survey = Self { client, secret: secret.into(), record, targets: Vec::new() };
         for kind in TargetKind::all() {
-            let listed = cluster::list(&survey.client, &target_resource(kind), None).await;
+            let listed = cluster::Query::new(target_resource(kind)).list(&survey.client).await;
             let listed =
                 listed.context("cannot look for the targets, so run this without --wait")?;
             survey

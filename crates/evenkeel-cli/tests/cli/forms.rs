@@ -92,8 +92,9 @@ fn lines_are_right_in_yaml_and_inside_a_list() {
 #[test]
 fn a_folder_is_one_install() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text) in
-        ["a.yaml", "deep/b.YML", "deep/c.yml", "d.json"].into_iter().zip(faulty().split("---\n"))
+    for (name, text) in ["a.yaml", "deep/b.YML", "deep/c.yml", "d.json"]
+        .into_iter()
+        .zip(faulty().splitn(4, "---\n"))
     {
         let file = folder.path().join(name);
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -118,7 +119,7 @@ fn bad_input_gets_its_file_line_and_cause() {
         ),
         (
             HEALTHY.replace("replicas: 2", "replicas: {{ .Values.replicas }}").into(),
-            "stdin:38: this is an unrendered template",
+            "stdin:39: this is an unrendered template",
         ),
         (
             format!("{{{{- if .Values.on }}}}\n{HEALTHY}").into(),
@@ -156,4 +157,50 @@ fn bad_input_gets_its_file_line_and_cause() {
         );
     }
     assert!(evenkeel(&["lint", "missing.yaml"], "").stderr.contains("cannot read missing.yaml"));
+}
+
+#[test]
+fn kustomize_sources_are_to_be_rendered_first_unless_nothing_changes_them() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("all.yaml"), HEALTHY).unwrap();
+    for (name, more, code) in [
+        ("kustomization.yaml", "", 0),
+        ("kustomization.yaml", "namePrefix: a-", 2),
+        ("Kustomization", "patches: [{path: a.yaml}]", 2),
+    ] {
+        let file = folder.path().join(name);
+        std::fs::write(&file, format!("resources: [all.yaml]\n{more}")).unwrap();
+        let ran = evenkeel(&["lint", folder.path().to_str().unwrap()], "");
+        assert_eq!((ran.code, ran.stderr.contains("kustomize build")), (code, code == 2), "{more}");
+        std::fs::remove_file(file).unwrap();
+    }
+}
+
+#[test]
+fn it_ends_with_what_it_did_not_test() {
+    let last =
+        |input: &str| evenkeel(&["lint", "-"], input).stdout.lines().last().unwrap().to_owned();
+    assert!(last(HEALTHY).starts_with("not tested: what only a cluster shows"));
+    assert!(
+        last("kind: A").starts_with("not tested: anything, since the input registers no webhook")
+    );
+}
+
+#[test]
+fn sarif_gives_each_finding_its_rule_level_file_and_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a b#.yaml");
+    std::fs::write(&file, faulty()).unwrap();
+    let ran = evenkeel(&["lint", file.to_str().unwrap(), "-o", "sarif"], "");
+    let log: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let results = log["runs"][0]["results"].as_array().unwrap();
+    assert_eq!((ran.code, results.len()), (1, 2));
+    for (result, finding) in results.iter().zip(lint(faulty())["findings"].as_array().unwrap()) {
+        let place = &result["locations"][0]["physicalLocation"];
+        assert_eq!(
+            [&result["ruleId"], &result["level"], &place["region"]["startLine"]],
+            [&finding["code"], &finding["severity"], &finding["line"]]
+        );
+        assert!(place["artifactLocation"]["uri"].as_str().unwrap().ends_with("/a%20b%23.yaml"));
+    }
 }

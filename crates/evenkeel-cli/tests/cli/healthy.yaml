@@ -18,6 +18,7 @@ webhooks:
         apiVersions: [v1]
         operations: [CREATE]
         resources: [pods]
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
 ---
 apiVersion: v1
 kind: Service
@@ -47,6 +48,7 @@ spec:
           image: example.com/hook:1
           ports:
             - {name: https, containerPort: 9443}
+          lifecycle: {preStop: {sleep: {seconds: 10}}}
           readinessProbe:
             tcpSocket: {port: https}
 ---
@@ -59,3 +61,10 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: {app: hook}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: issuer
+rules:
+  - {apiGroups: ['*'], resources: [validatingwebhookconfigurations], verbs: [patch]}

@@ -11,9 +11,9 @@ use crate::injecting::{INSTALL, inject};
 use crate::{HEALTHY, evenkeel, lint};
 
 const SKIPPED: &str = "[kube-node-lease, kube-system, policy]";
-const SERVICE: &str = "service: {namespace: policy, name: hook, port: 443, path: /validate}";
+pub const SERVICE: &str = "service: {namespace: policy, name: hook, port: 443, path: /validate}";
 
-fn changed(changes: &[(&str, &str)]) -> String {
+pub fn changed(changes: &[(&str, &str)]) -> String {
     changes.iter().fold(HEALTHY.to_owned(), |yaml, (old, new)| {
         assert!(yaml.contains(old), "{old}");
         yaml.replace(old, new)
@@ -22,7 +22,7 @@ fn changed(changes: &[(&str, &str)]) -> String {
 
 /// The findings as `severity code`, then the undecided as `? code`.
 #[track_caller]
-fn assert_finds(yaml: &str, expected: &[&str]) {
+pub fn assert_finds(yaml: &str, expected: &[&str]) {
     let report = lint(yaml);
     let describe = |item: &Value| {
         format!("{} {}", item["severity"].as_str().unwrap_or("?"), item["code"].as_str().unwrap())
@@ -106,6 +106,14 @@ fn faults_in_the_bundle() {
         "  name: policy\n  annotations: {cert-manager.io/inject-ca-from: a/b}\n",
     );
     assert_finds(&injected, &["warning rendered-ca-bundle"]);
+
+    let root = Root::generate("test", Timestamp::now(), Duration::from_secs(3600)).unwrap();
+    let chain = root.issue(&["hook.policy.svc".into()], Timestamp::now(), Duration::from_secs(60));
+    let [ca, leaf] = [root.certificate(), &chain.unwrap().certificates()[0].clone()]
+        .map(|it| BASE64_STANDARD.encode(it.to_pem()));
+    let secret = format!("---\n{{apiVersion: v1, kind: Secret, data: {{tls.crt: {leaf}}}}}");
+    assert_finds(&(with_bundle(&ca) + &secret), &["warning generated-ca"]);
+    assert_finds(&(rendered + &secret), &[]);
 }
 
 #[test]
@@ -116,7 +124,10 @@ fn webhooks_that_block_what_they_need() {
     assert_finds(&changed(&[own, ignore]), &[]);
     assert_finds(&changed(&[system]), &["error blocks-system"]);
     assert_finds(
-        &changed(&[own, ("sideEffects: None", "matchConditions: [{name: a, expression: b}]")]),
+        &changed(&[
+            own,
+            ("sideEffects: None", "matchConditions: [{name: a, expression: object.b}]"),
+        ]),
         &["? blocks-own-pods"],
     );
     assert_finds(
@@ -163,7 +174,7 @@ fn webhooks_that_block_what_they_need() {
         .replace("policy]", "other]");
     assert_finds(&format!("{HEALTHY}---\n{second}"), &["error admission-cycle"; 2]);
     let conditional =
-        second.replace("sideEffects: None", "matchConditions: [{name: a, expression: b}]");
+        second.replace("sideEffects: None", "matchConditions: [{name: a, expression: object.b}]");
     assert_finds(&format!("{HEALTHY}---\n{conditional}"), &["? admission-cycle"; 2]);
     assert_finds(&format!("{HEALTHY}---\n{}", second.replace("other]", "other, policy]")), &[]);
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::certificate::{Certificate, Name};
+use super::certificate::{Certificate, Fingerprint, Name};
 
 /// Go gives up after this many signature checks, which also bounds the work on a hostile chain.
 const MAX_SIGNATURE_CHECKS: usize = 100;
@@ -23,12 +23,24 @@ pub enum VerifyError {
     NoRoots,
     #[error("the certificate is for [{}], not for {wanted}", offered.join(", "))]
     WrongName { wanted: String, offered: Vec<String> },
-    #[error("{subject} is valid from {not_before} to {not_after}")]
+    #[error(
+        "the certificate {subject} has no subjectAltName, and its Common Name does not count: it \
+         needs {wanted} there"
+    )]
+    NoNames { subject: String, wanted: String },
+    #[error("{subject} expired at {not_after}")]
     Expired { subject: String, not_before: Timestamp, not_after: Timestamp },
+    #[error("{subject} is not valid yet: it starts at {not_before}, so a clock may be wrong")]
+    NotYetValid { subject: String, not_before: Timestamp },
     #[error("{subject} {flaw}")]
     Unfit { subject: String, flaw: String },
     #[error("the issuer {issuer} is not among the roots [{}]", roots.join("; "))]
     UnknownIssuer { issuer: String, roots: Vec<String> },
+    #[error(
+        "the bundle's CA has the name of the issuer, {issuer}, but another key, as when a CA is made \
+         afresh (SHA-256: the bundle's {in_bundle}, the last one served {served})"
+    )]
+    OtherKey { issuer: String, in_bundle: Fingerprint, served: Fingerprint },
 }
 
 /// Checks `chain`, leaf first, for `host` under `roots`.
@@ -43,6 +55,9 @@ pub fn verify(
         return Err(VerifyError::NoRoots);
     }
     check_usable(leaf, now)?;
+    if !leaf.has_names() {
+        return Err(VerifyError::NoNames { subject: leaf.subject().into(), wanted: host.into() });
+    }
     if !leaf.0.names.iter().any(|name| covers(name, host)) {
         return Err(VerifyError::WrongName {
             wanted: host.to_owned(),
@@ -60,10 +75,27 @@ pub fn verify(
     if roots.contains(leaf) || search.reaches_a_root_from(leaf) {
         return Ok(());
     }
-    Err(search.near_miss.unwrap_or_else(|| {
-        let subjects = roots.iter().take(8).map(|root| root.subject().to_owned());
-        VerifyError::UnknownIssuer { issuer: leaf.issuer().to_owned(), roots: subjects.collect() }
-    }))
+    Err(search.near_miss.unwrap_or_else(|| no_issuer(leaf, intermediates, roots)))
+}
+
+fn no_issuer(
+    leaf: &Certificate,
+    intermediates: &[Certificate],
+    roots: &[Certificate],
+) -> VerifyError {
+    let last = intermediates.last().unwrap_or(leaf);
+    let namesake = |root: &&Certificate| last.names_as_issuer(root) && !last.is_signed_by(root);
+    match roots.iter().find(namesake) {
+        Some(root) => VerifyError::OtherKey {
+            issuer: last.issuer().to_owned(),
+            in_bundle: root.id(),
+            served: last.id(),
+        },
+        None => VerifyError::UnknownIssuer {
+            issuer: leaf.issuer().to_owned(),
+            roots: roots.iter().take(8).map(|root| root.subject().to_owned()).collect(),
+        },
+    }
 }
 
 /// The last instant at which `chain` passes [`verify`], by its longest-lived path.
@@ -118,6 +150,12 @@ impl<'a> Search<'a> {
 }
 
 fn check_usable(certificate: &Certificate, now: Timestamp) -> Result<(), VerifyError> {
+    if now < certificate.not_before() {
+        return Err(VerifyError::NotYetValid {
+            subject: certificate.subject().to_owned(),
+            not_before: certificate.not_before(),
+        });
+    }
     if !certificate.is_valid_at(now) {
         return Err(VerifyError::Expired {
             subject: certificate.subject().to_owned(),

@@ -2,6 +2,7 @@
 
 use super::facts::{ApplicationHealth, Facts, Gaps};
 use super::reliance::Need;
+use crate::text::listed;
 use crate::trust::TargetTrust;
 
 /// How many of the calls that cannot be answered are named.
@@ -101,12 +102,11 @@ fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<
         let may_lack_some = !was_ready && facts.registered.served.is_some();
         return if may_lack_some { Effect::AskPeers } else { Effect::Pass };
     }
-    let named = gaps.iter().take(NAMED_GAPS).map(|(call, gap)| format!("{call} ({})", gap.cause));
-    let more = gaps.len().saturating_sub(NAMED_GAPS);
-    let named = Vec::from_iter(named.chain((more > 0).then(|| format!("{more} more"))));
+    let named =
+        listed(gaps.iter().map(|(call, gap)| format!("{call} ({})", gap.cause)), NAMED_GAPS);
     let way_out = match gaps.values().all(|gap| gap.hangs) {
         true => "see the webhook's log",
         false => "run a release that can, or take it out of the registration",
     };
-    Effect::Hold(format!("cannot answer {}: {way_out}", named.join(", ")), Need::OneOf(gaps))
+    Effect::Hold(format!("cannot answer {named}: {way_out}"), Need::OneOf(gaps))
 }

@@ -1,6 +1,7 @@
 //! Label selectors.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,6 +60,24 @@ impl Selector {
         self.terms(labels).all(|(_, holds)| holds)
     }
 
+    /// The fewest labels that it selects, unless its terms contradict each other.
+    pub fn example(&self) -> Labels {
+        let mut labels = self.match_labels.clone();
+        for term in self.match_expressions.iter().filter(|it| matches!(it.operator, Operator::In)) {
+            let fits = |value: &&String| {
+                let alone = Labels::from([(term.key.clone(), (*value).clone())]);
+                self.terms(&alone).all(|(key, holds)| holds || key != term.key)
+            };
+            labels.extend(term.values.iter().find(fits).map(|it| (term.key.clone(), it.clone())));
+        }
+        for term in &self.match_expressions {
+            if matches!(term.operator, Operator::Exists) {
+                labels.entry(term.key.clone()).or_insert("true".into());
+            }
+        }
+        labels
+    }
+
     /// Each term's key, and whether it holds.
     pub fn terms<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = (&'a str, bool)> {
         let equal = self
@@ -76,5 +95,28 @@ impl Selector {
             };
             (term.key.as_str(), holds)
         }))
+    }
+}
+
+/// As kubectl takes it after `--selector`.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equal = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let others =
+            self.match_expressions.iter().map(
+                |Requirement { key, operator, values }| match operator {
+                    Operator::In => format!("{key} in ({})", values.join(",")),
+                    Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                    Operator::Exists => key.clone(),
+                    Operator::DoesNotExist => format!("!{key}"),
+                },
+            );
+        f.write_str(&Vec::from_iter(equal.chain(others)).join(","))
+    }
+}
+
+impl From<Labels> for Selector {
+    fn from(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
     }
 }

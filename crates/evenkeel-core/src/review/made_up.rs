@@ -29,9 +29,7 @@ impl Default for Subject {
 
 /// A dry-run `AdmissionReview` of a nearly empty object. A denial is as good a reply as any.
 pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
-    let Subject { group, version, kind, operation, .. } = subject;
-    let (resource, subresource) =
-        subject.resource.split_once('/').unwrap_or((&subject.resource, ""));
+    let Subject { group, version, kind, .. } = subject;
     let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
     let metadata =
         json!({"name": "evenkeel-probe", "namespace": "default", "labels": {}, "annotations": {}});
@@ -51,6 +49,15 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
     };
     let object =
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
+    admission_review_of(review_version, subject, &object)
+}
+
+/// A dry-run `AdmissionReview` of `object`.
+pub fn admission_review_of(review_version: &str, subject: &Subject, object: &Value) -> Value {
+    let (Subject { group, version, kind, operation, .. }, metadata) =
+        (subject, &object["metadata"]);
+    let (resource, subresource) =
+        subject.resource.split_once('/').unwrap_or((&subject.resource, ""));
     let kind = json!({"group": group, "version": version, "kind": kind});
     let resource = json!({"group": group, "version": version, "resource": resource});
     let request = json!({
@@ -60,12 +67,12 @@ pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
         "resource": resource,
         "requestResource": resource,
         "subResource": subresource,
-        "name": metadata["name"],
-        "namespace": metadata["namespace"],
+        "name": metadata["name"].as_str().unwrap_or_default(),
+        "namespace": metadata["namespace"].as_str().unwrap_or_default(),
         "operation": operation,
         "userInfo": {"username": "evenkeel-probe"},
-        "object": (operation != "DELETE").then_some(&object),
-        "oldObject": matches!(operation.as_str(), "UPDATE" | "DELETE").then_some(&object),
+        "object": (operation != "DELETE").then_some(object),
+        "oldObject": matches!(operation.as_str(), "UPDATE" | "DELETE").then_some(object),
         "dryRun": true,
     });
     json!({
@@ -86,20 +93,30 @@ pub fn conversion_review(review_version: &str, desired: &str, objects: &[Value])
 }
 
 /// Why the API server would not take a reply.
-#[derive(Debug, Default, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct BadReply(String);
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadReply {
+    /// It would be refused whatever had been asked.
+    #[error("{0}")]
+    Malformed(String),
+    /// The webhook says that it could not convert these objects.
+    #[error("the conversion did not succeed: {0}")]
+    NotConverted(Value),
+    /// The patch counts on what this object lacks.
+    #[error("the patch does not apply to the object that was sent: {0}")]
+    Misfit(String),
+}
 
 impl From<&str> for BadReply {
     fn from(cause: &str) -> Self {
-        Self(cause.into())
+        Self::Malformed(cause.into())
     }
 }
 
-/// Checks `body` as the API server checks the reply of a webhook of `kind` to `review`.
-pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<(), BadReply> {
+/// Checks `body` as the API server checks the reply of a webhook of `kind` to `review`. Returns the
+/// object as the reply's patch leaves it, if there is a patch.
+pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<Option<Value>, BadReply> {
     let reply: Value = serde_json::from_slice(body)
-        .map_err(|error| BadReply(format!("the reply is not JSON: {error}")))?;
+        .map_err(|error| BadReply::Malformed(format!("the reply is not JSON: {error}")))?;
     let response =
         reply.get("response").filter(|r| r.is_object()).ok_or("the reply has no response")?;
     let strict = review["apiVersion"].as_str().is_some_and(|version| version.ends_with("/v1"));
@@ -110,17 +127,17 @@ pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<(), BadRep
     ];
     for (field, got, sent) in echoes.into_iter().filter(|_| strict) {
         if got[field] != sent[field] {
-            return Err(BadReply(format!(
+            return Err(BadReply::Malformed(format!(
                 "the reply's {field} is {}, and must be {}",
                 got[field], sent[field]
             )));
         }
     }
     if kind == TargetKind::Crd {
-        let result = &response["result"];
-        return (result["status"] == "Success")
-            .then_some(())
-            .ok_or(BadReply(format!("the conversion did not succeed: {result}")));
+        return match &response["result"] {
+            result if result["status"] == "Success" => Ok(None),
+            result => Err(BadReply::NotConverted(result.clone())),
+        };
     }
     if !(response["allowed"].is_boolean() || response["allowed"].is_null()) {
         return Err("the reply's allowed is not true or false".into());
@@ -136,26 +153,26 @@ pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<(), BadRep
         }
         (TargetKind::Mutating, false, _) if response["allowed"] == true => {
             if strict && patch_type != "JSONPatch" {
-                return Err(BadReply(format!(
+                return Err(BadReply::Malformed(format!(
                     "the reply's patchType is {patch_type}, and must be JSONPatch"
                 )));
             }
-            // Go writes an empty list as null.
-            let patch: Option<json_patch::Patch> = serde_json::from_slice(&patch)
-                .map_err(|e| BadReply(format!("the patch cannot be read: {e}")))?;
-            let object = &review["request"]["object"];
-            let applied = json_patch::patch(&mut object.clone(), &patch.unwrap_or_default());
-            // Of other kinds we can't make a whole object, and a mutator may count on what is
-            // missing.
-            match applied.err().filter(|_| object["kind"] == "Pod" || object["kind"] == "ConfigMap")
-            {
-                Some(error) => Err(BadReply(format!(
-                    "the patch does not apply to the object that was sent: {error}"
-                ))),
-                None => Ok(()),
-            }
+            apply(&patch, review["request"]["object"].clone())
         }
-        _ => Ok(()),
+        _ => Ok(None),
+    }
+}
+
+fn apply(patch: &[u8], mut object: Value) -> Result<Option<Value>, BadReply> {
+    // Go writes an empty list as null.
+    let patch: Option<json_patch::Patch> = serde_json::from_slice(patch)
+        .map_err(|error| BadReply::Malformed(format!("the patch cannot be read: {error}")))?;
+    // Of other kinds we can't make a whole object, and a mutator may count on what is missing.
+    let is_whole = object["kind"] == "Pod" || object["kind"] == "ConfigMap";
+    match json_patch::patch(&mut object, &patch.unwrap_or_default()) {
+        Ok(()) => Ok(Some(object)),
+        Err(error) if is_whole => Err(BadReply::Misfit(error.to_string())),
+        Err(_) => Ok(None),
     }
 }
 

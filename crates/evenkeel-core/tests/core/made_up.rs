@@ -33,8 +33,8 @@ fn a_reply_is_checked_as_the_api_server_checks_it() {
         json_patch::merge(&mut reply["response"], &change);
         let problem = check(kind, &review, reply.to_string().as_bytes())
             .err()
-            .unwrap_or_default()
-            .to_string();
+            .map(|bad| bad.to_string())
+            .unwrap_or_default();
         assert!(
             problem.contains(says) && problem.is_empty() == says.is_empty(),
             "{change}: {problem}"
@@ -42,7 +42,7 @@ fn a_reply_is_checked_as_the_api_server_checks_it() {
     }
     let bare = br#"{"response": {"allowed": true}}"#;
     assert!(check(Mutating, &review, bare).unwrap_err().to_string().contains("apiVersion"));
-    assert_eq!(check(Mutating, &admission_review("v1beta1", &Subject::default()), bare), Ok(()));
+    assert_eq!(check(Mutating, &admission_review("v1beta1", &Subject::default()), bare), Ok(None));
 }
 
 #[test]
@@ -51,7 +51,8 @@ fn a_sidecar_injector_passes() {
     let patch =
         BASE64_STANDARD.encode(r#"[{"op": "add", "path": "/spec/containers/-", "value": {}}]"#);
     let reply = json!({"response": {"allowed": true, "patch": patch}});
-    assert_eq!(check(Mutating, &review, reply.to_string().as_bytes()), Ok(()));
+    let patched = check(Mutating, &review, reply.to_string().as_bytes()).unwrap().unwrap();
+    assert_eq!(patched["spec"]["containers"][1], json!({}));
 }
 
 fn entry(kind: TargetKind, reviews: Reviews) -> Harmless {

@@ -98,3 +98,34 @@ fn a_key_must_belong_to_its_certificate() {
     assert!(matches!(mismatch, Err(Error::KeyMismatch(_))));
     assert_eq!(PrivateKey::from_pem(b"placeholder").unwrap_err(), Error::Key);
 }
+
+#[test]
+fn a_refusal_names_its_cause_in_plain_words() {
+    let ca = |name: &str| {
+        let mut params = rcgen::CertificateParams::default();
+        params.distinguished_name.push(rcgen::DnType::CommonName, name);
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap()
+    };
+    let (signer, twin, other) = (ca("CA"), ca("CA"), ca("other"));
+    let read = |der: &[u8]| Certificate::from_der(der).unwrap();
+    let says = |names: &[&str], years: [i32; 2], root: &[u8]| {
+        let names = Vec::from_iter(names.iter().map(|name| name.to_string()));
+        let mut params = rcgen::CertificateParams::new(names).unwrap();
+        [params.not_before, params.not_after] = years.map(|year| rcgen::date_time_ymd(year, 1, 1));
+        let leaf = params.signed_by(&rcgen::KeyPair::generate().unwrap(), &signer).unwrap();
+        let now = "2030-06-01T00:00:00Z".parse().unwrap();
+        verify(&[read(leaf.der())], &[read(root)], HOST, now).unwrap_err().to_string()
+    };
+    let fingerprint = read(twin.der()).id().to_string();
+    for (said, words) in [
+        (says(&[HOST], [2031, 2032], signer.der()), "is not valid yet: it starts at 2031"),
+        (says(&[HOST], [2028, 2029], signer.der()), "expired at 2029"),
+        (says(&[], [2030, 2031], signer.der()), "no subjectAltName, and its Common Name does not"),
+        (says(&[HOST], [2030, 2031], twin.der()), "CN=CA, but another key"),
+        (says(&[HOST], [2030, 2031], twin.der()), &fingerprint),
+        (says(&[HOST], [2030, 2031], other.der()), "CN=CA is not among the roots [CN=other]"),
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+}

@@ -98,7 +98,7 @@ impl Chooser<'_> {
             }
             Mode::Pod | Mode::None => Choice { mode: asked, reason: None, sidecars: Vec::new() },
         };
-        if group.workloads().into_iter().any(ports::has_host_network) {
+        if group.workloads().into_iter().any(Workload::has_host_network) {
             let chosen = choice.sidecars.iter().map(|sidecar| sidecar.ports);
             self.on_nodes.extend(chosen.flat_map(|Ports { webhook, health }| [webhook, health]));
         }
@@ -192,5 +192,5 @@ fn ports_on_nodes(inventory: &Inventory, groups: &[Group<'_>]) -> BTreeSet<u16> 
     let namespaces = BTreeSet::from_iter(groups.iter().map(|group| group.sites[0].namespace()));
     let workloads =
         namespaces.into_iter().flat_map(|namespace| Workload::all(inventory, namespace));
-    workloads.filter(ports::has_host_network).flat_map(|it| ports::declared_by(&it)).collect()
+    workloads.filter(Workload::has_host_network).flat_map(|it| ports::declared_by(&it)).collect()
 }

@@ -86,7 +86,7 @@ fn rivals(site: &Site<'_>, secret: Option<&str>) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for (runner, pod) in runners.into_iter().filter(|(_, pod)| !has_rotation_off(pod)) {
         let serves = site.runs_in(runner);
-        let may_write = |target: &&Object| inventory.may_write(account_of(pod), target);
+        let may_write = |target: &&Object| inventory.may_write(account_of(pod), None, target);
         let written = site.webhooks().map(|webhook| &*webhook.object).find(may_write);
         let written = written.filter(|_| is_job(runner) || !of_jobs.contains(&account_of(pod)));
         let sign = match (written, unfilled.filter(|_| serves)) {

@@ -13,7 +13,7 @@ use super::draft::{Draft, Refusal};
 use super::group::Group;
 use super::options::{Mode, Options};
 use super::site::{Application, Site};
-use crate::fix::Command;
+use crate::command::Command;
 use crate::hosting::{Workload, target_port};
 
 /// What a private GKE control plane reaches, the better first: 443 takes a sysctl.
@@ -33,7 +33,7 @@ pub(super) fn choose(
     mode: Mode,
     on_nodes: &BTreeSet<u16>,
 ) -> Result<Vec<Ports>, Refusal> {
-    let is_on_node = group.workloads().into_iter().any(has_host_network);
+    let is_on_node = group.workloads().into_iter().any(Workload::has_host_network);
     let mut taken = BTreeSet::from_iter(options.port.into_iter().chain(options.health_port));
     for site in &group.sites {
         for Application { workload, .. } in &site.applications {
@@ -88,10 +88,6 @@ pub(super) fn explain(
             application.object().reference()
         ));
     }
-}
-
-pub(super) fn has_host_network(workload: &Workload<'_>) -> bool {
-    workload.pod()["hostNetwork"] == true
 }
 
 /// The ports that a workload surely listens on.

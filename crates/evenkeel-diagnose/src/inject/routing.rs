@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::draft::{Draft, maps, push};
 use super::sidecar::Sidecar;
 use super::site::{Application, Site};
-use crate::fix::Command;
+use crate::command::Command;
 use crate::hosting::{Workload, target_port};
 use crate::object::Object;
 

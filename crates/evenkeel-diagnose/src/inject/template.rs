@@ -12,7 +12,7 @@ use super::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
 use super::hook::{Hook, hold_at_least};
 use super::mount::Mount;
 use super::options::Options;
-use super::ports::{has_host_network, used_by};
+use super::ports::used_by;
 use super::routing::port_name;
 use super::sidecar::Sidecar;
 use super::site::{Application, POD, Site};
@@ -48,7 +48,7 @@ pub(super) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
             if used_by(site, workload).contains(&port) {
                 causes
                     .push(format!("it uses the port {port}: give the sidecar another with {flag}"));
-            } else if port < 1024 && has_host_network(workload) {
+            } else if port < 1024 && workload.has_host_network() {
                 causes
                     .push(format!("on a node's network the port {port} needs root: change {flag}"));
             }
@@ -162,17 +162,13 @@ pub(super) fn hold_the_rest(workload: &Workload<'_>, health_port: u16, draft: &m
 
 /// Makes the grace period `seconds` longer than it is in the input.
 pub(super) fn lengthen_grace(workload: &Workload<'_>, seconds: u64, draft: &mut Draft<'_>) {
-    let grace = grace_of(workload).saturating_add(seconds);
+    let grace = workload.grace().saturating_add(seconds);
     set(
         draft.change(workload.object, format!("its grace period is now {grace} s")),
         POD,
         GRACE,
         grace,
     );
-}
-
-pub(super) fn grace_of(workload: &Workload<'_>) -> u64 {
-    workload.pod()[GRACE].as_u64().unwrap_or(30)
 }
 
 fn config(

@@ -1,14 +1,13 @@
 //! Mode `pod`: what can be done for a webhook that no sidecar can serve.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::draft::{Draft, Refusal, map, maps, push};
 use super::group::Group;
 use super::hook::Hook;
-use super::ports::has_host_network;
 use super::sidecar::Ordinal;
 use super::site::{Application, POD, Site};
-use super::template::{grace_of, lengthen_grace};
+use super::template::lengthen_grace;
 use crate::hosting::{Workload, safe_strategy};
 use crate::object::{Object, items};
 
@@ -57,7 +56,7 @@ fn delay_shutdown(workload: &Workload<'_>, draft: &mut Draft<'_>) {
             )),
         }
     }
-    if grace_of(workload) < longest.into() {
+    if workload.grace() < longest.into() {
         lengthen_grace(workload, longest.into(), draft);
     } else if has_added {
         lengthen_grace(workload, DELAY_SECONDS.into(), draft);
@@ -83,11 +82,7 @@ fn name_port(application: &Application<'_>, ordinal: Ordinal, draft: &mut Draft<
 fn keep_a_pod_in_rollouts(site: &Site<'_>, workload: &Workload<'_>, draft: &mut Draft<'_>) {
     let replicas = workload.replicas(site.inventory, site.namespace());
     let Some(gap) = replicas.and_then(|replicas| workload.rollout_gap(replicas)) else { return };
-    let has_claim = |volume: &Value| !volume["persistentVolumeClaim"].is_null();
-    if has_host_network(workload)
-        || workload.ports().any(|port| !port["hostPort"].is_null())
-        || workload.object.items(&format!("{POD}/volumes")).iter().any(has_claim)
-    {
+    if workload.is_exclusive() {
         return draft.warn(format!(
             "{}: {gap}, and that stays, since a second pod may not get its node's port or its volume",
             workload.object.reference()

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::function;
-use super::read::{decode, documents, json_parts, read, unpack};
-use super::splice;
-use super::splice::{BOM, is_start};
-use super::yaml::Problem;
+use super::json;
+use super::read::{decode, documents, read, unpack};
+use super::yaml::{BOM, Problem, is_start};
+use super::{function, splice, yaml};
 use crate::object::{BadInput, Object};
 
 /// A file of manifests, open for editing.
@@ -54,10 +53,10 @@ impl Editor {
         let mut objects: Vec<_> = read(file, bytes)?.into_iter().map(Arc::new).collect();
         let refuse = |problem: Problem| problem.in_file(file);
         let text = &*decode(bytes).map_err(refuse)?;
-        let json = json_parts(text);
+        let json = json::parts(text);
         let is_json = json.is_some();
         let mut parts = Vec::new();
-        for text in json.unwrap_or_else(|| yaml_parts(text)) {
+        for text in json.unwrap_or_else(|| yaml::parts(text)) {
             let mut part = Part { text: text.to_owned(), values: Vec::new(), places: Vec::new() };
             for (index, document) in documents(text).map_err(refuse)?.into_iter().enumerate() {
                 part.values.push(document.value.clone());
@@ -163,22 +162,4 @@ pub(super) fn to_yaml(value: &Value) -> String {
 fn says(text: &str, value: &Value) -> bool {
     let expected = evenkeel_core::patch::without_nulls(value);
     documents(text).is_ok_and(|read| matches!(&read[..], [only] if only.value == expected))
-}
-
-/// A marker at the start of a line is always one, even in a block of text.
-fn yaml_parts(text: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
-    // Directives belong to the marker that follows them.
-    let mut in_directives = false;
-    for line in text.split_inclusive('\n') {
-        let is_directive = line.starts_with("%YAML") || line.starts_with("%TAG");
-        if (is_start(line) || is_directive) && !in_directives {
-            parts.push(&text[start..at]);
-            start = at;
-        }
-        in_directives = is_directive || (in_directives && !is_start(line));
-        at += line.len();
-    }
-    parts.push(&text[start..]);
-    parts
 }

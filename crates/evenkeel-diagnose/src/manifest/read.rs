@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::yaml;
-use super::yaml::Problem;
+use super::yaml::{BOM, Problem};
+use super::{json, yaml};
 use crate::object::{BadInput, Object};
 
 /// The largest file. The largest install manifests are a few megabytes.
@@ -19,26 +18,88 @@ pub(crate) const TEMPLATE: &str =
 /// The objects in a file of YAML or JSON, in UTF-8 or UTF-16. Lists are unpacked, and documents
 /// that are no Kubernetes objects are skipped.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, BadInput> {
+    read_with(file, bytes, |object| object)
+}
+
+/// As [`read`], but keeps only what `reduce` leaves of each object. An object in memory is many times
+/// the size of its text, so only one document, or one item of a JSON list, is held whole at a time.
+pub fn read_with(
+    file: &str,
+    bytes: &[u8],
+    reduce: fn(Object) -> Object,
+) -> Result<Vec<Object>, BadInput> {
     if bytes.len() > MAX_BYTES {
         let cause = format!("it is over the limit of {} MiB: split it", MAX_BYTES >> 20);
         return Err(BadInput { place: file.to_owned(), line: None, cause });
     }
     let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
-    let documents = documents(&text).map_err(|problem| problem.in_file(file))?;
-    let (file, mut objects) = (Arc::<str>::from(file), Vec::new());
-    for document in documents {
-        unpack(Object { file: Some(file.clone()), ..document }, &mut objects)?;
+    let text = plain_lines(&text);
+    let (name, mut objects) = (Arc::<str>::from(file), Vec::new());
+    let mut keep = |document: Object| {
+        let mut within = Vec::new();
+        unpack(Object { file: Some(name.clone()), ..document }, &mut within)?;
+        objects.extend(within.into_iter().map(reduce));
+        Ok::<_, BadInput>(())
+    };
+    if let Some(parts) = json::parts(&text) {
+        for document in json::objects(&text, parts) {
+            keep(document.map_err(|problem| problem.in_file(file))?)?;
+        }
+        return Ok(objects);
+    }
+    let (mut lines_before, mut size) = (0, 0);
+    for part in yaml::parts(&text) {
+        let refuse =
+            |Problem { line, cause }| Problem { line: lines_before + line, cause }.in_file(file);
+        for document in yaml_documents(part).map_err(refuse)? {
+            size += size_of(&document.value);
+            if size > yaml::MAX_TEXT {
+                return Err(refuse(Problem { line: 1, cause: yaml::TOO_MANY_ALIASES.into() }));
+            }
+            keep(document.after_lines(lines_before))?;
+        }
+        lines_before += part.matches('\n').count();
     }
     Ok(objects)
 }
 
+/// A field by which a kustomization changes or adds to the resources that it lists.
+pub fn transformer_in(kustomization: &[u8]) -> Option<String> {
+    let documents = documents(&decode(kustomization).ok()?).ok()?;
+    let mut fields = documents.first()?.value.as_object()?.keys();
+    fields
+        .find(|key| !["apiVersion", "kind", "metadata", "resources"].contains(&key.as_str()))
+        .cloned()
+}
+
+/// The documents in `text`, with their lists still packed.
 pub(super) fn documents(text: &str) -> Result<Vec<Object>, Problem> {
     let text = plain_lines(text);
-    let documents = json_stream(&text).map_or_else(|| yaml::parse(&text), Ok);
-    documents.map_err(|problem| match template_near(&text, problem.line) {
+    match json::parts(&text) {
+        Some(parts) => {
+            parts.into_iter().filter(|part| !part.trim().is_empty()).map(json::parse).collect()
+        }
+        None => yaml_documents(&text),
+    }
+}
+
+fn yaml_documents(text: &str) -> Result<Vec<Object>, Problem> {
+    yaml::parse(text).map_err(|problem| match template_near(text, problem.line) {
         Some(line) => Problem { line, cause: TEMPLATE.into() },
         None => problem,
     })
+}
+
+/// About how long `value` is as text.
+fn size_of(value: &Value) -> usize {
+    match value {
+        Value::String(text) => 1 + text.len(),
+        Value::Array(items) => 1 + items.iter().map(size_of).sum::<usize>(),
+        Value::Object(members) => {
+            1 + members.iter().map(|(key, value)| key.len() + size_of(value)).sum::<usize>()
+        }
+        _ => 1,
+    }
 }
 
 /// UTF-8, unless a byte-order mark says UTF-16. The mark is left out.
@@ -54,50 +115,14 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     }
 }
 
-/// Files that were joined have a byte-order mark at the start of each.
+/// Files that were joined have a byte-order mark at the start of each. The parser wants a space
+/// between a marker and its comment, and kubectl does not.
 fn plain_lines(text: &str) -> Cow<'_, str> {
-    match text.contains(['\r', '\u{feff}']) {
-        true => {
-            let text =
-                text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-            text.replace("\n\u{feff}", "\n").into()
-        }
-        false => text.into(),
+    if !text.contains(['\r', BOM]) && !text.contains("---#") {
+        return text.into();
     }
-}
-
-/// JSON values one after another, as kubectl prints them. That is not YAML.
-fn json_stream(text: &str) -> Option<Vec<Object>> {
-    let (mut documents, mut lines_before) = (Vec::new(), 0);
-    for source in json_parts(text)?.into_iter().filter(|part| !part.trim().is_empty()) {
-        // The YAML parser knows lines, but refuses a few things that JSON allows.
-        let mut document = match yaml::parse(source).ok().and_then(|mut parsed| parsed.pop()) {
-            Some(document) => document,
-            None => {
-                let value =
-                    evenkeel_core::patch::without_nulls(&serde_json::from_str(source).ok()?);
-                Object { value, lines: [(String::new(), 1)].into(), ..Object::default() }
-            }
-        };
-        document.lines.values_mut().for_each(|line| *line += lines_before);
-        documents.push(document);
-        lines_before += source.matches('\n').count();
-    }
-    Some(documents)
-}
-
-/// The text of each value in such a stream, and then what follows the last.
-pub(super) fn json_parts(text: &str) -> Option<Vec<&str>> {
-    text.trim_start().starts_with(['{', '[']).then_some(())?;
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut parts, mut start) = (Vec::new(), 0);
-    while let Some(value) = stream.next() {
-        value.ok()?;
-        parts.push(&text[start..stream.byte_offset()]);
-        start = stream.byte_offset();
-    }
-    parts.push(&text[start..]);
-    Some(parts)
+    let text = format!("\n{text}").replace("\r\n", "\n").replace('\r', "\n");
+    text.replace("\n\u{feff}", "\n").replace("\n---#", "\n--- #").split_off(1).into()
 }
 
 /// A parser trips over a template action on its line, or soon after it.
@@ -122,16 +147,12 @@ pub(super) fn unpack(mut document: Object, objects: &mut Vec<Object>) -> Result<
             return Ok(());
         }
     };
-    let item_kind = document.kind().strip_suffix("List").unwrap_or_default().to_owned();
+    let (kind, api_version) = (document.kind().to_owned(), document.at("/apiVersion").clone());
     let Some(Value::Array(items)) = document.value.pointer_mut(list).map(Value::take) else {
         return Ok(());
     };
     for (index, mut value) in items.into_iter().enumerate().filter(|(_, item)| item.is_object()) {
-        // The items of a typed list leave out what the list has already said.
-        if value["kind"].is_null() && !item_kind.is_empty() {
-            (value["kind"], value["apiVersion"]) =
-                (item_kind.clone().into(), document.at("/apiVersion").clone());
-        }
+        json::inherit(&mut value, &kind, &api_version);
         let place = format!("{list}/{index}");
         let within = document.lines.range(place.clone()..format!("{place}0"));
         let lines = within.map(|(pointer, &line)| (pointer[place.len()..].to_owned(), line));

@@ -6,7 +6,7 @@
 use evenkeel_core::patch::origins;
 use serde_json::{Map, Value, json};
 
-pub(super) const BOM: char = '\u{feff}';
+use super::yaml::is_start;
 
 type Lines = Vec<String>;
 
@@ -120,9 +120,4 @@ fn is_content(line: &str) -> bool {
 
 fn is_item(line: &str) -> bool {
     line.trim() == "-" || line.trim_start().starts_with("- ")
-}
-
-pub(super) fn is_start(line: &str) -> bool {
-    let rest = line.trim_start_matches(BOM).strip_prefix("---");
-    rest.is_some_and(|rest| rest.chars().next().is_none_or(|next| next.is_ascii_whitespace()))
 }

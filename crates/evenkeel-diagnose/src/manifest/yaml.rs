@@ -7,8 +7,8 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error, Location, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned,
-    UserMessageFormatter,
+    DuplicateKeyPolicy, Error, Location, MergeKeyPolicy, MessageFormatter, NonFiniteFloatPolicy,
+    Options, Spanned, UserMessageFormatter,
 };
 
 use crate::object::{BadInput, Object};
@@ -17,10 +17,15 @@ use crate::object::{BadInput, Object};
 const MAX_DEPTH: usize = 200;
 
 /// How much text one file may come to, once its aliases are expanded.
-const MAX_TEXT: usize = 192 << 20;
+pub(super) const MAX_TEXT: usize = 192 << 20;
+
+pub(super) const TOO_MANY_ALIASES: &str =
+    "its aliases expand past the limit: write out what they stand for";
 
 /// Lines are kept this deep: enough for a webhook's `caBundle` inside a `List`.
 const LINE_DEPTH: usize = 7;
+
+pub(super) const BOM: char = '\u{feff}';
 
 /// A line, and what is wrong there.
 pub(super) struct Problem {
@@ -35,6 +40,11 @@ impl Problem {
 }
 
 pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
+    if let Some(line) = unmarked_document(text) {
+        let cause = "kubectl reads nothing from here to the next ---, since ... does not start a \
+                     document: put --- before this line";
+        return Err(Problem { line, cause: cause.into() });
+    }
     let documents: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(text, options())
         .map_err(|error| explain(&error))?;
     let object = |document: Spanned<Node>| {
@@ -46,12 +56,61 @@ pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
     Ok(documents.into_iter().map(object).collect())
 }
 
+/// Splits a file into its documents. A marker at the start of a line is always one, even in a block
+/// of text.
+pub(super) fn parts(text: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    // Directives belong to the marker that follows them.
+    let mut in_directives = false;
+    for line in text.split_inclusive('\n') {
+        if (is_start(line) || is_directive(line)) && !in_directives {
+            parts.push(&text[start..at]);
+            start = at;
+        }
+        in_directives = is_directive(line) || (in_directives && !is_start(line));
+        at += line.len();
+    }
+    parts.push(&text[start..]);
+    parts
+}
+
+/// Whether `line` starts a document. kubectl needs no space before a comment there.
+pub(super) fn is_start(line: &str) -> bool {
+    is_marker(line.trim_start_matches(BOM), "---")
+}
+
+fn is_marker(line: &str, marker: &str) -> bool {
+    let ends_it = |next: char| next.is_ascii_whitespace() || next == '#';
+    line.strip_prefix(marker).is_some_and(|rest| rest.chars().next().is_none_or(ends_it))
+}
+
+fn is_directive(line: &str) -> bool {
+    line.starts_with("%YAML") || line.starts_with("%TAG")
+}
+
+/// The first line of a document that only `...` sets apart from the one before.
+fn unmarked_document(text: &str) -> Option<usize> {
+    let mut has_ended = false;
+    for (number, line) in (1..).zip(text.lines()) {
+        if is_start(line) || is_marker(line, "...") {
+            has_ended = !is_start(line);
+        } else if has_ended && !is_directive(line) {
+            let line = line.trim_start();
+            if !line.is_empty() && !line.starts_with('#') {
+                return Some(number);
+            }
+        }
+    }
+    None
+}
+
 /// kubectl follows YAML 1.1, where `no` is false and `0644` is octal, and lets the last of two equal
 /// keys win. The file's size already bounds what is written out, so the limits are on what is not.
 fn options() -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         ignore_binary_tag_for_string: true,
         with_snippet: false,
@@ -81,9 +140,7 @@ fn cause_of(error: &Error) -> String {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
             format!("this nests deeper than the limit of {MAX_DEPTH} levels")
         }
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
-            "its aliases expand past the limit: write out what they stand for".into()
-        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => TOO_MANY_ALIASES.into(),
         Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
             "this alias has no finished anchor before it".into()
         }
@@ -101,7 +158,33 @@ enum Node {
     /// A number that JSON cannot hold, such as the commit `5e81234`. kubectl takes it as text.
     TooLarge,
     List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<String>, Spanned<Node>)>),
+    Map(Vec<Member>),
+}
+
+type Member = (Spanned<String>, Spanned<Node>);
+
+/// Puts what `<<` merges in its place. So it overrides the keys before it, as in kubectl and against
+/// the YAML standard. Of a list of maps, the first wins.
+fn merged(members: Vec<Member>, text: &str) -> Vec<Member> {
+    let mut all = Vec::with_capacity(members.len());
+    for (key, child) in members {
+        let merges = key.value == "<<" && written_at(text, key.defined) == "<<";
+        let is_map = |node: &Spanned<Node>| matches!(node.value, Node::Map(_));
+        let sources = match child.value {
+            Node::Map(_) if merges => vec![child],
+            Node::List(maps) if merges && maps.iter().all(is_map) => maps,
+            _ => {
+                all.push((key, child));
+                continue;
+            }
+        };
+        for source in sources.into_iter().rev() {
+            if let Node::Map(members) = source.value {
+                all.extend(merged(members, text));
+            }
+        }
+    }
+    all
 }
 
 struct Reader<'a> {
@@ -131,7 +214,7 @@ impl Reader<'_> {
                 .collect(),
             Node::Map(entries) => {
                 let mut members = Map::new();
-                for (key, child) in entries {
+                for (key, child) in merged(entries, text) {
                     let value = descend(&key.value, line_of(&key), child);
                     members.insert(key.value, value);
                 }

@@ -1,13 +1,13 @@
 //! What each rule is given, and how it reports.
 
-use evenkeel_core::registration::TargetKind;
 use jiff::Timestamp;
 
-use crate::finding::{Code, Finding, Report, Severity, waives};
+use crate::finding::{Code, Finding, Severity, waives};
 use crate::fix::Fix;
 use crate::hosting::Hosting;
 use crate::inventory::Inventory;
 use crate::object::Object;
+use crate::report::Report;
 use crate::webhook::Webhook;
 
 /// One webhook under examination, and what has been found on it.
@@ -51,9 +51,11 @@ impl Case<'_> {
     ) {
         if !waives(object, code) && !waives(&self.webhook.object, code) {
             let finding = Finding::at(object, pointer, severity, code, message.into(), fix);
-            self.report
-                .findings
-                .push(Finding { webhooks: vec![self.webhook.name.clone()], ..finding });
+            self.report.findings.push(Finding {
+                webhooks: vec![self.webhook.name.clone()],
+                registrations: vec![self.webhook.object.reference()],
+                ..finding
+            });
         }
     }
 
@@ -65,16 +67,21 @@ impl Case<'_> {
         self.webhook.object.file.is_none()
     }
 
-    /// `advice`, with a command that lets requests through until it has been followed.
-    pub fn or_fail_open(&self, advice: &str) -> Fix {
-        let can_open =
-            self.webhook.fails_closed && self.webhook.kind != TargetKind::Crd && self.is_live();
-        match can_open {
-            true => {
-                Fix::advice(format!("{advice}. Until then, this command admits requests unchecked"))
-                    .setting_on(self.webhook, "/failurePolicy", "Ignore".into())
-            }
-            false => Fix::advice(advice),
+    /// The finding with this code, if there is one.
+    pub fn found(&mut self, code: Code) -> Option<&mut Finding> {
+        self.report.findings.iter_mut().rfind(|finding| finding.code == code)
+    }
+
+    /// Makes the last finding with this code one with all others that have this `cause`.
+    pub fn blame(&mut self, code: Code, cause: String) {
+        self.found(code).into_iter().for_each(|finding| finding.cause = Some(cause.clone()));
+    }
+
+    /// Says of the last finding with this code that these requests suffer now.
+    pub fn put_at_stake(&mut self, code: Code, stake: String) {
+        if let Some(finding) = self.found(code) {
+            finding.severity = Severity::Error;
+            finding.stakes.insert(stake);
         }
     }
 }

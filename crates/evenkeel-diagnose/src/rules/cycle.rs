@@ -12,7 +12,6 @@ use crate::hosting::Hosting;
 use crate::inventory::Inventory;
 use crate::matching::Match;
 use crate::object::Object;
-use crate::webhook::Webhook;
 
 /// The webhooks that are in a ring, by their index in the inventory.
 pub(super) struct Cycles {
@@ -50,7 +49,7 @@ impl Cycles {
         for (index, (webhook, hosting)) in inventory.webhooks.iter().zip(hostings).enumerate() {
             let own = hosting
                 .iter()
-                .filter(|_| may_gate_pods(webhook))
+                .filter(|_| webhook.may_gate_pods())
                 .flat_map(|hosting| &hosting.workloads);
             for from in own.map(|workload| ids[&std::ptr::from_ref(workload.object)]) {
                 let others = workloads.iter().enumerate().filter(|(to, _)| *to != from);
@@ -112,10 +111,4 @@ impl Cycles {
             skip: vec![namespace.clone()],
         })
     }
-}
-
-/// Most webhooks are on custom kinds, and need not be held against every other.
-fn may_gate_pods(webhook: &Webhook) -> bool {
-    webhook.fails_closed
-        && webhook.entry.groups().any(|group| ["*", "", "discovery.k8s.io"].contains(&group))
 }

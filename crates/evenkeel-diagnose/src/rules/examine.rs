@@ -1,18 +1,31 @@
 //! Takes each webhook through the rules.
 
-use evenkeel_core::registration::TargetKind;
 use jiff::Timestamp;
 
 use super::case::Case;
-use super::{bundle, cycle, deadlock, reach, renamed, workload};
-use crate::finding::{Code, Report, Severity};
-use crate::fix::Fix;
+use super::{
+    bundle, conditions, coverage, cycle, deadlock, pod_rules, reach, renamed, strangers, timeouts,
+    workload,
+};
 use crate::hosting::Hosting;
 use crate::inventory::Inventory;
+use crate::report::Report;
 
 /// The findings that need nothing but the objects.
 pub fn lint(inventory: &Inventory, now: Timestamp) -> Report {
-    examine(inventory, now, |_| {})
+    let mut report = examine(inventory, now, |_| {});
+    let untested = match inventory.webhooks.is_empty() {
+        true => {
+            "anything, since the input registers no webhook. If its program does that at run \
+                 time, run evenkeel doctor on a cluster"
+        }
+        false => {
+            "what only a cluster shows, such as certificates, routes and replies. evenkeel \
+                  doctor tests those"
+        }
+    };
+    report.leave_untested(untested, None);
+    report
 }
 
 /// Runs every static rule on each webhook, and then `more`.
@@ -34,18 +47,12 @@ pub(super) fn examine(
             now,
             report: Report::default(),
         };
-        if webhook.kind != TargetKind::Crd && webhook.entry.rules.is_empty() {
-            let message = "it has no rules, so whatever is applied before something fills them in \
-                           is admitted unchecked";
-            case.flag(
-                Severity::Error,
-                Code::EmptyRules,
-                "",
-                message,
-                Fix::advice("write the rules in the manifest"),
-            );
-        }
+        coverage::check(&mut case);
+        conditions::check(&mut case);
+        pod_rules::check(&mut case);
         reach::check(&mut case);
+        strangers::check(&mut case);
+        timeouts::check(&mut case);
         bundle::check(&mut case);
         deadlock::check(&mut case, &cycles);
         renamed::check(&mut case);
@@ -53,6 +60,9 @@ pub(super) fn examine(
         more(&mut case);
         report.findings.append(&mut case.report.findings);
         report.undecided.append(&mut case.report.undecided);
+        for untested in case.report.not_tested {
+            report.leave_untested(untested.what, Some(webhook));
+        }
     }
     report.tidy();
     report

@@ -1,18 +1,24 @@
-//! The rules that turn an inventory into findings.
+//! The rules that turn an inventory into findings. Those in `live` need a cluster.
 
 mod bundle;
 mod case;
+mod conditions;
+mod coverage;
 mod cycle;
 mod deadlock;
 mod examine;
 mod live;
 mod needs;
 mod order;
-mod owners;
+mod pod_rules;
 mod reach;
 mod renamed;
+mod stakes;
+mod strangers;
+mod timeouts;
 mod workload;
 
+pub use deadlock::is_critical;
 pub use examine::lint;
-pub use live::{BundleWrite, Evidence, diagnose};
+pub use live::diagnose;
 pub use order::Installer;

@@ -43,6 +43,7 @@ pub(super) const TO_START_A_POD: [Need; 5] = [
     need("UPDATE", "", "pods/status", AsThePod),
     need("UPDATE", "discovery.k8s.io", "endpointslices", AsTheService),
 ];
+pub(super) const TO_MAKE_A_SERVICE: [Need; 1] = [need("CREATE", "", "services", AsTheService)];
 pub(super) const TO_RENEW_A_LEASE: [Need; 1] =
     [need("UPDATE", "coordination.k8s.io", "leases", Not)];
 pub(super) const TO_RUN_A_NODE: [Need; 3] = [
@@ -80,11 +81,11 @@ impl Scope {
     pub fn of(inventory: &Inventory, hosting: &Hosting<'_>, workload: &Workload<'_>) -> Self {
         let mut slice = hosting.service.labels("/metadata/labels");
         slice.insert("kubernetes.io/service-name".into(), hosting.reference.name.clone());
-        Self {
-            pod: workload.labels.clone(),
-            slice,
-            ..Self::bare(inventory, &hosting.reference.namespace)
-        }
+        Self { slice, ..Self::of_pods(inventory, &hosting.reference.namespace, workload) }
+    }
+
+    pub fn of_pods(inventory: &Inventory, namespace: &str, workload: &Workload<'_>) -> Self {
+        Self { pod: workload.labels.clone(), ..Self::bare(inventory, namespace) }
     }
 
     /// Whether starting a pod here goes through `webhook`, and by which request.

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use evenkeel_core::install::{SYNC_WAVE, barrier};
 use evenkeel_core::registration::TargetKind;
+use evenkeel_core::text::listed;
 
-use crate::finding::{Code, Finding, Report, Severity, waives};
+use crate::finding::{Code, Finding, Severity, waives};
 use crate::fix::Fix;
 use crate::helm;
 use crate::inventory::Inventory;
 use crate::object::Object;
+use crate::report::Report;
 use crate::webhook::Webhook;
 
 /// How many of the CRDs a finding names.
@@ -81,6 +83,7 @@ impl Report {
             let (message, fix) = (installer.message(&early), Fix::advice(installer.advice()));
             self.findings.push(Finding {
                 webhooks: concerned.map(|webhook| webhook.name.clone()).collect(),
+                registrations: vec![configuration.reference()],
                 ..Finding::at(configuration, "", severity, Code::UnsafeOrder, message, fix)
             });
         }
@@ -116,8 +119,6 @@ impl Installer {
     }
 
     fn message(self, crds: &[&Object]) -> String {
-        let mut names = Vec::from_iter(crds.iter().take(NAMED).map(|crd| crd.name().to_owned()));
-        names.extend((crds.len() > NAMED).then(|| format!("{} more", crds.len() - NAMED)));
         let name = match self {
             Self::Kubectl => "kubectl",
             Self::Helm => "Helm",
@@ -127,7 +128,7 @@ impl Installer {
         format!(
             "{name} creates it after the CRD of {}, so in an install such objects are admitted \
              unchecked",
-            names.join(", ")
+            listed(crds.iter().map(|crd| crd.name()), NAMED)
         )
     }
 

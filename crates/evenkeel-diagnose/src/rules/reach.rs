@@ -8,7 +8,7 @@ use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
 use crate::hosting::{Hosting, Workload};
-use crate::object::{Object, items};
+use crate::object::{Object, items, text};
 use crate::webhook::Destination;
 
 pub(super) fn check(case: &mut Case<'_>) {
@@ -72,10 +72,7 @@ fn missing_service(case: &mut Case<'_>, service: &ServiceRef) {
             format!("service {service} is not in the input, so nothing behind it was checked"),
         );
     };
-    let fix = case.or_fail_open(
-        "create the Service or correct its name, or delete this registration if its operator is \
-         gone",
-    );
+    let fix = Fix::advice("create the Service, or correct its name");
     case.flag(
         severity,
         Code::NoService,
@@ -111,19 +108,14 @@ fn check_ports(case: &mut Case<'_>, hosting: &Hosting<'_>) {
             ),
         );
     }
-    for workload in &hosting.workloads {
+    for workload in hosting.servers() {
         let (declared, name) = (workload.port(target), workload.object.reference());
-        let fix =
-            || Fix::advice("make the Service's targetPort the port on which the container serves");
+        let fix = || retargeting(hosting, workload);
         let place = (hosting.service, "/spec/ports");
         if declared.is_none() && target.is_string() {
-            // Kubernetes leaves such pods out of the endpoints, which is harmless if others remain.
-            if !hosting.workloads.iter().any(|other| other.port(target).is_some()) {
-                let message = format!(
-                    "its targetPort {target} names no port of {name}, so it has no endpoints"
-                );
-                case.flag_at(place, Error, Code::PortMismatch, message, fix());
-            }
+            let message =
+                format!("its targetPort {target} names no port of {name}, so it has no endpoints");
+            case.flag_at(place, Error, Code::PortMismatch, message, fix());
             continue;
         }
         if declared.is_none() && workload.ports().next().is_some() && !case.is_live() {
@@ -142,6 +134,21 @@ fn check_ports(case: &mut Case<'_>, hosting: &Hosting<'_>) {
     }
 }
 
+/// Leads the Service to the port that `workload` most likely serves on.
+pub(super) fn retargeting(hosting: &Hosting<'_>, workload: &Workload<'_>) -> Fix {
+    let fix = Fix::advice("make the Service's targetPort the port on which the container serves");
+    let ports = Vec::from_iter(workload.ports());
+    let is_likely = |port: &&&Value| {
+        ports.len() == 1 || ["webhook", "https"].iter().any(|it| text(&port["name"]).contains(it))
+    };
+    match (&Vec::from_iter(ports.iter().filter(is_likely))[..], hosting.target_port_pointer()) {
+        ([only], Some(pointer)) => {
+            fix.setting(hosting.service, &pointer, only["containerPort"].clone())
+        }
+        _ => fix,
+    }
+}
+
 fn check_policies(
     case: &mut Case<'_>,
     hosting: &Hosting<'_>,
@@ -153,7 +160,7 @@ fn check_policies(
         .all("NetworkPolicy", &hosting.reference.namespace)
         .filter(|policy| workload.is_isolated_by(policy))
         .collect();
-    let Some(&first) = policies.first().filter(|_| workload.pod()["hostNetwork"] != true) else {
+    let Some(&first) = policies.first().filter(|_| !workload.has_host_network()) else {
         return;
     };
     let rules = policies.iter().flat_map(|policy| policy.items("/spec/ingress"));

@@ -20,11 +20,8 @@ pub(super) fn check(case: &mut Case<'_>) {
         case.flag_at((service, field), Warning, Code::PublishesUnready, message, fix);
     }
     let target = hosting.target_port().filter(|port| port.is_string());
-    for workload in hosting
-        .workloads
-        .iter()
-        .filter(|workload| target.is_none_or(|name| workload.port(name).is_some()))
-    {
+    let is_called = |it: &&Workload<'_>| target.is_none_or(|name| it.port(name).is_some());
+    for workload in hosting.servers().into_iter().filter(is_called) {
         let port = hosting.target_port().and_then(|target| workload.port(target));
         let mut serving = workload
             .containers()
@@ -51,6 +48,7 @@ pub(super) fn check(case: &mut Case<'_>) {
                 fix,
             );
         }
+        check_drain(case, workload);
         if let Some(replicas) = workload.replicas(case.inventory, &hosting.reference.namespace) {
             check_rollout(case, workload, replicas);
             check_disruption(case, workload, replicas, &hosting.reference.namespace);
@@ -58,14 +56,46 @@ pub(super) fn check(case: &mut Case<'_>) {
     }
 }
 
+fn check_drain(case: &mut Case<'_>, workload: &Workload<'_>) {
+    let has_evenkeel = workload.runs_the_library() || workload.sidecars().next().is_some();
+    let has_hook = workload.containers().any(|it| !it["lifecycle"]["preStop"].is_null());
+    let (message, advice) = if workload.grace() == 0 {
+        (
+            "its grace period is 0, so a pod that goes is killed with the calls that it holds",
+            "take terminationGracePeriodSeconds out, and give it a drain with evenkeel inject",
+        )
+    } else if !has_evenkeel && !has_hook {
+        (
+            "nothing holds its pods while calls still come, so unless the program does that itself, \
+             each rollout and eviction loses calls",
+            "pipe the manifests through evenkeel inject, which adds a drain",
+        )
+    } else {
+        return;
+    };
+    let place = (workload.object, "/spec/template/spec/terminationGracePeriodSeconds");
+    case.flag_at(place, Warning, Code::NoDrain, message, Fix::advice(advice));
+}
+
+/// A command that starts a second pod, unless that could not start or would share a volume.
+fn with_second_pod(advice: &str, workload: &Workload<'_>, pointer: &str, value: Value) -> Fix {
+    match workload.is_exclusive() {
+        true => Fix::advice(format!(
+            "{advice}, once a pod needs no port of its node and no volume claim"
+        )),
+        false => Fix::advice(format!("{advice}, if two of the program can run at once")).setting(
+            workload.object,
+            pointer,
+            value,
+        ),
+    }
+}
+
 fn check_rollout(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64) {
     let object = workload.object;
     let Some(problem) = workload.rollout_gap(replicas) else { return };
-    let fix = Fix::advice("use RollingUpdate with maxUnavailable: 0").setting(
-        object,
-        "/spec/strategy",
-        safe_strategy(),
-    );
+    let advice = "use RollingUpdate with maxUnavailable: 0";
+    let fix = with_second_pod(advice, workload, "/spec/strategy", safe_strategy());
     let severity = if case.webhook.fails_closed { Error } else { Warning };
     let message = format!("{problem}, so every rollout has a time with no pod to call");
     case.flag_at((object, "/spec/strategy"), severity, Code::UnsafeRollout, message, fix);
@@ -79,10 +109,12 @@ fn check_disruption(case: &mut Case<'_>, workload: &Workload<'_>, replicas: u64,
     {
         let message =
             "it may run fewer than two replicas, so a node drain or a crash leaves no pod to call";
-        let fix = Fix::advice("run at least two replicas");
-        // An autoscaler would take the change back.
-        let scaled = inventory.all("HorizontalPodAutoscaler", namespace).next().is_some();
-        let fix = if scaled { fix } else { fix.setting(object, "/spec/replicas", 2.into()) };
+        let advice = "run at least two replicas";
+        let fix = match inventory.all("HorizontalPodAutoscaler", namespace).next() {
+            // It would take the change back.
+            Some(_) => Fix::advice(advice),
+            None => with_second_pod(advice, workload, "/spec/replicas", 2.into()),
+        };
         case.flag_at((object, "/spec/replicas"), Warning, Code::SingleReplica, message, fix);
     } else if replicas > 1
         && can_tell("PodDisruptionBudget")

@@ -5,12 +5,14 @@ mod image;
 mod namespaces;
 mod routing;
 
-use std::net::SocketAddr;
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
 
 use self::config::{NODE_IP, PAUSE_IMAGE};
 use self::namespaces::Namespaces;
@@ -20,6 +22,8 @@ use crate::sandbox::Sandbox;
 use crate::servers;
 use crate::servers::{Credentials, command};
 use crate::wait::until;
+
+const API_PORT: u16 = 6443;
 
 const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins \
     iproute2 iptables runc util-linux";
@@ -44,7 +48,7 @@ impl Node {
         let sandbox = Arc::new(Sandbox::new()?);
         let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
         let (api, etcd) =
-            (SocketAddr::from((NODE_IP, 6443)), SocketAddr::from(([127, 0, 0, 1], 2379)));
+            (SocketAddr::from((NODE_IP, API_PORT)), SocketAddr::from(([127, 0, 0, 1], 2379)));
         sandbox.write("inside.conf", credentials.kubeconfig(api, "default", &credentials.token))?;
         config::write(&sandbox)?;
 
@@ -121,6 +125,23 @@ impl Node {
         self.run("nsenter", &format!("--target={pid} --net ip link set eth0 down")).await.map(drop)
     }
 
+    /// The node's address, which only what runs [inside](Self::inside) can reach.
+    pub const ADDRESS: Ipv4Addr = NODE_IP;
+
+    /// A command for `program` that runs in the node's network, as the cluster's admin.
+    pub fn inside(&self, program: impl Into<OsString>) -> Command {
+        let wrapped = self.namespaces.wrap(&[program.into()]);
+        let mut command = self.command(&wrapped[0]);
+        command.args(&wrapped[1..]).env("PATH", system_path());
+        command.env("KUBECONFIG", self.cluster.sandbox.path("inside.conf"));
+        command
+    }
+
+    /// As [`Cluster::kubeconfig_of`], for a program that runs [inside](Self::inside).
+    pub async fn kubeconfig_inside(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        self.cluster.kubeconfig_at((NODE_IP, API_PORT).into(), namespace, account).await
+    }
+
     /// An address on this machine's loopback that leads to one inside.
     pub fn expose(&mut self, inside: SocketAddr) -> Result<SocketAddr> {
         self.namespaces.expose(inside, (self.cluster.sandbox.address(), inside.port()).into())
@@ -151,7 +172,7 @@ impl Node {
         Ok(id.with_context(|| format!("no container called {name} runs"))?.to_owned())
     }
 
-    fn launch(&mut self, name: &str, command: Vec<std::ffi::OsString>) -> Result<()> {
+    fn launch(&mut self, name: &str, command: Vec<OsString>) -> Result<()> {
         self.programs.push(self.cluster.sandbox.spawn(
             name,
             &self.namespaces.wrap(&command),
@@ -183,7 +204,7 @@ fn number_after(text: &str, first: &str) -> Result<u64> {
     words.nth(1).and_then(|word| word.parse().ok()).context("it does not run")
 }
 
-fn installed(program: &str) -> Result<std::path::PathBuf> {
+fn installed(program: &str) -> Result<PathBuf> {
     let found = std::env::split_paths(&system_path())
         .map(|dir| dir.join(program))
         .find(|file| file.is_file());

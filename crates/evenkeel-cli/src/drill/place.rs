@@ -11,7 +11,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 use crate::cluster::escape;
 
 /// Where an object of the user's would be written.
-pub(crate) struct Place<'a> {
+pub(super) struct Place<'a> {
     pub address: Address,
     object: &'a Object,
     /// As admission sees it: for a Namespace, its own name.

@@ -1,0 +1,155 @@
+//! Reads webhooks, and what stands behind them, from a cluster. It never reads a Secret.
+
+mod named;
+pub(crate) mod queries;
+mod read;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Inventory, Object, Source, Unseen};
+use evenkeel_runtime::api::target_resource;
+use futures::StreamExt;
+use http::header::ACCEPT;
+use kube::Client;
+use serde_json::Value;
+
+pub(crate) use self::named::Named;
+pub(crate) use self::read::{Query, escape, get_target, slim};
+use crate::connection::{api_error, in_time};
+
+const LISTS_AT_ONCE: usize = 16;
+
+/// Every group in one answer, even while an aggregated API is down.
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+/// What has been read so far, and what could not be.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    objects: Vec<Arc<Object>>,
+    /// The targets whose webhooks count. With none, all do.
+    named: Vec<Named>,
+    /// The revision at which each kind of target was listed.
+    pub revisions: BTreeMap<TargetKind, String>,
+    /// In words.
+    pub blind_spots: Vec<String>,
+    unseen: BTreeSet<Unseen>,
+    lacks_targets: bool,
+    discovery: Vec<Value>,
+    minor: Option<u32>,
+}
+
+impl Snapshot {
+    /// Reads the `named` targets, or with none named, all that may be read.
+    pub async fn of_targets(client: &Client, named: &[Named]) -> Result<Self> {
+        let mut this = Self::default();
+        for name in named {
+            let before = this.objects.len();
+            for target in name.targets() {
+                this.objects.extend(get_target(client, &target).await?);
+            }
+            ensure!(
+                this.objects.len() > before,
+                "there is no webhook configuration or CRD called {name}"
+            );
+        }
+        let list = async |kind| (kind, Query::new(target_resource(kind)).list(client).await);
+        let kinds = TargetKind::all().filter(|_| named.is_empty());
+        for (kind, listed) in futures::future::join_all(kinds.map(list)).await {
+            match listed {
+                Ok(listed) => {
+                    this.objects.extend(listed.objects);
+                    this.revisions.insert(kind, listed.revision);
+                }
+                Err(error) => this.blind_spots.push(format!("{error:#}")),
+            }
+        }
+        if this.blind_spots.len() == TargetKind::all().len() {
+            bail!("{}", this.blind_spots[0]);
+        }
+        this.lacks_targets = this.revisions.len() < TargetKind::all().len();
+        Ok(this)
+    }
+
+    /// Of `targets` that are known already, with the `problems` in reading them.
+    pub fn of_known(targets: Vec<Arc<Object>>, named: &[Named], problems: Vec<String>) -> Self {
+        Self {
+            objects: targets,
+            named: named.to_vec(),
+            lacks_targets: !named.is_empty() || !problems.is_empty(),
+            blind_spots: problems,
+            ..Self::default()
+        }
+    }
+
+    /// Reads what `wanted` asks for, given what is known so far.
+    pub async fn add(
+        &mut self,
+        client: &Client,
+        wanted: impl FnOnce(&Inventory) -> Vec<Query>,
+    ) -> Result<()> {
+        let uid = |object: &Object| object.text("/metadata/uid").to_owned();
+        let mut known = BTreeSet::from_iter(self.objects.iter().map(|object| uid(object)));
+        let lists = wanted(&self.inventory()?).into_iter().map(async |query| {
+            let listed = query.list(client).await;
+            (query, listed)
+        });
+        let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
+        while let Some((Query { resource, namespace, .. }, listed)) = lists.next().await {
+            match listed {
+                Ok(listed) => {
+                    self.objects
+                        .extend(listed.objects.into_iter().filter(|it| known.insert(uid(it))));
+                }
+                Err(error) => {
+                    let namespace = namespace.unwrap_or_default();
+                    self.unseen.insert(Unseen { kind: resource.kind, namespace });
+                    self.blind_spots.push(format!("{error:#}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads which resources are served, and by which version of Kubernetes.
+    pub async fn add_catalog(&mut self, client: &Client) {
+        let get = async |path: &str, media: &str| {
+            let request = http::Request::get(path).header(ACCEPT, media).body(Vec::new());
+            in_time(client.request::<Value>(request.map_err(kube::Error::HttpError)?)).await
+        };
+        let version = get("/version", "application/json");
+        match tokio::try_join!(get("/api", DISCOVERY), get("/apis", DISCOVERY), version) {
+            Ok((core, groups, version)) => {
+                self.discovery = vec![core, groups];
+                let minor = version["minor"].as_str().unwrap_or_default();
+                self.minor = minor.trim_end_matches('+').parse().ok();
+            }
+            Err(error) => {
+                self.blind_spots
+                    .push(format!("cannot discover what is served: {}", api_error(error)));
+            }
+        }
+    }
+
+    pub fn inventory(&self) -> Result<Inventory> {
+        let source = Source::Cluster { unseen: self.unseen.clone() };
+        let mut inventory = Inventory::new(self.objects.iter().cloned(), source)?;
+        if !self.named.is_empty() {
+            let is_named = |kind, name: &str| self.named.iter().any(|it| it.matches(kind, name));
+            inventory.webhooks.retain(|webhook| is_named(webhook.kind, webhook.object.name()));
+        }
+        inventory.has_all_webhooks = !self.lacks_targets;
+        inventory.catalog.minor = self.minor;
+        if !self.discovery.is_empty() {
+            inventory.catalog.add_discovery(&self.discovery);
+        }
+        Ok(inventory)
+    }
+
+    /// Each blind spot once, with these `others`.
+    pub fn all_blind_spots(self, others: impl IntoIterator<Item = String>) -> Vec<String> {
+        Vec::from_iter(BTreeSet::from_iter(self.blind_spots.into_iter().chain(others)))
+    }
+}

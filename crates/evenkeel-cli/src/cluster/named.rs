@@ -1,0 +1,46 @@
+//! Configurations and CRDs as the command line names them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+use evenkeel_core::registration::{TargetId, TargetKind};
+
+/// A configuration or CRD named on the command line.
+#[derive(Debug, Clone)]
+pub(crate) struct Named {
+    kind: Option<TargetKind>,
+    name: String,
+}
+
+impl Named {
+    pub fn matches(&self, kind: TargetKind, name: &str) -> bool {
+        self.name == name && self.kind.is_none_or(|named| named == kind)
+    }
+
+    /// What it may stand for.
+    pub fn targets(&self) -> impl Iterator<Item = TargetId> {
+        let kinds = TargetKind::all().filter(|&kind| self.matches(kind, &self.name));
+        kinds.map(|kind| TargetId { kind, name: self.name.clone() })
+    }
+}
+
+impl FromStr for Named {
+    type Err = anyhow::Error;
+
+    /// Takes what `kubectl get -o name` prints, and shorter forms.
+    fn from_str(text: &str) -> Result<Self> {
+        let Some((word, _)) = text.split_once('/') else {
+            return Ok(Self { kind: None, name: text.into() });
+        };
+        ensure!(!word.ends_with(':'), "give a URL with --url");
+        let TargetId { kind, name } = text.parse()?;
+        Ok(Self { kind: Some(kind), name })
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

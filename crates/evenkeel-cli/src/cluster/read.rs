@@ -1,0 +1,97 @@
+//! Gets and lists objects.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use evenkeel_core::registration::TargetId;
+use evenkeel_diagnose::Object;
+use evenkeel_runtime::api::{Address, collection};
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::{Api, Client, Resource};
+use serde_json::{Value, json};
+use url::form_urlencoded::byte_serialize;
+
+use crate::connection::{api_error, get, in_time};
+
+/// CRDs are large, and a cluster can have thousands.
+const PAGE: u32 = 200;
+
+/// What to list.
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub resource: ApiResource,
+    /// `None` is for every namespace.
+    pub namespace: Option<String>,
+    pub params: ListParams,
+    /// Which to keep, where the API server cannot select them.
+    pub keep: fn(&Object) -> bool,
+}
+
+/// The objects of one kind, as of one revision.
+pub(crate) struct Listed {
+    pub objects: Vec<Arc<Object>>,
+    pub revision: String,
+}
+
+impl Query {
+    pub fn new(resource: ApiResource) -> Self {
+        Self { resource, namespace: None, params: ListParams::default(), keep: |_| true }
+    }
+
+    pub fn of<K: Resource<DynamicType = ()>>() -> Self {
+        Self::new(ApiResource::erase::<K>(&()))
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    pub fn labelled(self, selector: &str) -> Self {
+        Self { params: self.params.labels(selector), ..self }
+    }
+
+    pub fn with_fields(self, selector: &str) -> Self {
+        Self { params: self.params.fields(selector), ..self }
+    }
+
+    pub async fn list(&self, client: &Client) -> Result<Listed> {
+        let Self { resource, namespace, .. } = self;
+        let api: Api<DynamicObject> = collection(client, resource, namespace.as_deref());
+        let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        let (mut objects, mut params) = (Vec::new(), self.params.clone().limit(PAGE));
+        loop {
+            let page = in_time(api.list(&params)).await.map_err(api_error);
+            let page = page.with_context(|| format!("cannot list {}{place}", resource.plural))?;
+            let items = page.items.into_iter().map(|item| slim(json!(item), resource));
+            objects.extend(items.filter(|object| (self.keep)(object)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                let revision = page.metadata.resource_version.unwrap_or_default();
+                return Ok(Listed { objects, revision });
+            }
+        }
+    }
+}
+
+pub(crate) async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc<Object>>> {
+    let address @ Address { resource, name, .. } = &Address::of_target(target);
+    match get(client, address).await {
+        Ok(value) => Ok(Some(slim(value, resource))),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(error) => Err(api_error(error).context(format!("cannot get {} {name}", resource.kind))),
+    }
+}
+
+/// Says what the object is, which a list's items don't, and drops a CRD's schemas.
+pub(crate) fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
+    if let Some(members) = value.as_object_mut() {
+        members.insert("apiVersion".into(), resource.api_version.clone().into());
+        members.insert("kind".into(), resource.kind.clone().into());
+    }
+    Arc::new(Object::live(value).without_schemas())
+}
+
+/// Makes `text` one segment of a path, or one value in a query.
+pub(crate) fn escape(text: &str) -> String {
+    byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}

@@ -1,0 +1,142 @@
+//! All the findings on an inventory, and what was left open.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use serde::Serialize;
+
+use crate::finding::{Code, Finding, waives};
+use crate::webhook::Webhook;
+
+/// How many kinds of request a finding names as failing.
+const NAMED_STAKES: usize = 3;
+
+/// The findings on an inventory.
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    /// The faults.
+    pub findings: Vec<Finding>,
+    /// What could not be decided.
+    pub undecided: Vec<Undecided>,
+    /// What was not tested.
+    pub not_tested: Vec<NotTested>,
+    /// The webhooks whose only failed calls are old.
+    pub earlier_failures: Vec<EarlierFailures>,
+}
+
+/// A question that the input cannot answer.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Undecided {
+    /// The finding that may or may not hold.
+    pub code: Code,
+    /// The configuration or CRD, as `kind/name`.
+    pub object: String,
+    /// The webhook's name.
+    pub webhook: String,
+    /// The object's file.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<usize>,
+    /// What it turns on.
+    pub reason: String,
+}
+
+/// What a clean report does not vouch for.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct NotTested {
+    /// What it is, and why.
+    pub what: String,
+    /// The webhooks that this holds for, or none if it holds for all.
+    pub webhooks: Vec<String>,
+}
+
+/// Calls that failed between the API server's start and ours.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct EarlierFailures {
+    /// The webhook's name.
+    pub webhook: String,
+    /// How many.
+    pub calls: u64,
+}
+
+impl Report {
+    /// Drops the findings with these codes.
+    pub fn waive(&mut self, codes: &[Code]) {
+        self.findings.retain(|finding| !codes.contains(&finding.code));
+        self.undecided.retain(|undecided| !codes.contains(&undecided.code));
+    }
+
+    /// Notes `what` as not tested, for one webhook or for all.
+    pub fn leave_untested(&mut self, what: impl Into<String>, webhook: Option<&Webhook>) {
+        let (what, name) = (what.into(), webhook.map(|webhook| webhook.name.clone()));
+        match self.not_tested.iter_mut().find(|known| known.what == what) {
+            Some(known) => known.webhooks.extend(name.filter(|it| !known.webhooks.contains(it))),
+            None => self.not_tested.push(NotTested { what, webhooks: Vec::from_iter(name) }),
+        }
+    }
+
+    /// Makes one finding of each cause, and puts the worst first.
+    pub(crate) fn tidy(&mut self) {
+        self.findings.sort_by(|a, b| place(a).cmp(&place(b)));
+        self.findings.dedup_by(|later, first| {
+            let is_same = place(later) == place(first);
+            if is_same {
+                first.absorb(later.clone());
+            }
+            is_same
+        });
+        self.join_causes();
+        for finding in &mut self.findings {
+            for list in [&mut finding.webhooks, &mut finding.registrations, &mut finding.stuck] {
+                list.sort();
+                list.dedup();
+            }
+            finding.blocks = blocks(finding);
+        }
+        // Of the links that are broken now, an earlier one may be the cause of a later.
+        let link = |it: &Finding| it.blocks.as_ref().map(|_| Reverse((it.rank, it.code)));
+        self.findings.sort_by_key(|finding| Reverse((finding.severity, link(finding))));
+    }
+
+    fn join_causes(&mut self) {
+        let (mut caused, others): (Vec<_>, Vec<_>) =
+            self.findings.drain(..).partition(|finding| finding.cause.is_some());
+        caused.sort_by_key(|finding| (finding.rank, finding.code));
+        let mut leaders = BTreeMap::<_, usize>::new();
+        for finding in caused {
+            match leaders.entry(finding.cause.clone()) {
+                Entry::Occupied(leader) => self.findings[*leader.get()].absorb(finding),
+                Entry::Vacant(leader) => {
+                    leader.insert(self.findings.len());
+                    self.findings.push(finding);
+                }
+            }
+        }
+        self.findings.extend(others);
+    }
+
+    pub(crate) fn leave_open(&mut self, webhook: &Webhook, code: Code, reason: String) {
+        if !waives(&webhook.object, code) {
+            self.undecided.push(Undecided {
+                code,
+                object: webhook.object.reference(),
+                webhook: webhook.name.clone(),
+                file: webhook.object.file.as_deref().map(Into::into),
+                line: webhook.object.line_of(&webhook.pointer),
+                reason,
+            });
+        }
+    }
+}
+
+fn place(it: &Finding) -> impl Ord + '_ {
+    (&it.file, it.line, &it.namespace, &it.object, it.code, &it.message)
+}
+
+fn blocks(finding: &Finding) -> Option<String> {
+    let mut named = Vec::from_iter(finding.stakes.iter().take(NAMED_STAKES).cloned());
+    let more = finding.stakes.len() - named.len();
+    named.extend((more > 0).then(|| format!("and {more} more like these")));
+    (!named.is_empty()).then(|| named.join("; "))
+}

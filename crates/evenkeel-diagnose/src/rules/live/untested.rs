@@ -1,0 +1,59 @@
+//! Says what a clean verdict on a webhook does not rest on.
+
+use evenkeel_core::registration::TargetKind;
+
+use crate::probed::Route;
+use crate::rules::case::Case;
+use crate::verdict::{Evidence, Verdict};
+
+/// What no run can test.
+pub(super) const ALWAYS: &str = "what the handlers decide, requests unlike the dry runs and the calls \
+    of these seconds, and any other API server of this cluster";
+
+pub(super) fn note(case: &mut Case<'_>, evidence: &Evidence, verdict: &Verdict) {
+    if verdict.failure.is_some() {
+        return;
+    }
+    if !verdict.api_server_passes {
+        let what = format!("the API server's own call, since {}", why_not(case, evidence));
+        case.report.leave_untested(what, None);
+    }
+    if let Some(failed) = verdict.set_aside.first() {
+        let layer = failed.failed_layer.map(|layer| layer.to_string()).unwrap_or_default();
+        let what = match failed.is_refused_forward() {
+            true => {
+                "each replica by itself, since a port-forward cannot tell a closed port from a \
+                     server that listens only on its pod's address. --direct can"
+                    .into()
+            }
+            false => format!(
+                "each replica by itself, since the {} route fails at {layer} where the API server's \
+                 need not. evenkeel probe --review shows how",
+                failed.route
+            ),
+        };
+        case.report.leave_untested(what, None);
+    }
+}
+
+fn why_not(case: &Case<'_>, evidence: &Evidence) -> String {
+    let webhook = case.webhook;
+    let selector = &webhook.entry.namespace_selector;
+    let mut namespaces = case.inventory.all("Namespace", "").peekable();
+    let takes_none = namespaces.peek().is_some()
+        && !namespaces.any(|namespace| selector.selects(&namespace.labels("/metadata/labels")));
+    let admitted = evidence.probes.iter().find(|it| it.route == Route::ApiServer && it.ok);
+    match (admitted.and_then(|probe| probe.note.as_ref()), evidence.calls, evidence.misses.last()) {
+        _ if !webhook.takes_dry_runs() => "it may have side effects".into(),
+        (Some(_), Some(calls), _) if calls.excluded > 0 => {
+            "its matchConditions pass over the dry run. --sample takes an object that they do not"
+                .into()
+        }
+        (Some(doubt), Some(_), _) => format!("{doubt}, and no call to it was counted"),
+        (Some(doubt), None, _) => format!("{doubt}, and the counts are not known"),
+        (None, _, Some(miss)) => miss.clone(),
+        _ if takes_none => "its namespaceSelector takes no namespace".into(),
+        _ if webhook.kind == TargetKind::Crd => "no read or write needs conversion".into(),
+        _ => "no harmless request reaches it. --sample takes an object that does".into(),
+    }
+}

@@ -1,0 +1,36 @@
+//! Versions in which a CRD may still have objects stored.
+
+use crate::finding::Severity::Warning;
+use crate::finding::{Code, Finding, waives};
+use crate::fix::Fix;
+use crate::object::Object;
+
+const MIGRATE: &str =
+    "rewrite every object, and only then take the version out of status.storedVersions";
+
+pub(super) fn check(crd: &Object) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (index, version) in crd.items("/spec/versions").iter().enumerate() {
+        let (name, field) = (&version["name"], format!("/spec/versions/{index}/served"));
+        if !crd.items("/status/storedVersions").contains(name) {
+            continue;
+        }
+        let (code, state, fix) = if version["served"] == false {
+            let advice = format!("{MIGRATE}. Until then, this command serves it again");
+            let fix = Fix::advice(advice).setting(crd, &field, true.into());
+            (Code::UnservedStoredVersion, "served", fix)
+        } else if version["storage"] != true {
+            (Code::OldStoredVersion, "the storage version", Fix::advice(MIGRATE))
+        } else {
+            continue;
+        };
+        let message = format!(
+            "objects may still be stored as {name}, which is no longer {state}, so an upgrade that \
+             drops it is refused or strands them"
+        );
+        if !waives(crd, code) {
+            findings.push(Finding::at(crd, &field, Warning, code, message, fix));
+        }
+    }
+    findings
+}

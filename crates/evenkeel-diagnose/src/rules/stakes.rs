@@ -1,0 +1,60 @@
+//! The requests that suffer while a webhook fails, in words.
+
+use evenkeel_core::registration::{Selector, TargetKind};
+use evenkeel_core::text::{listed, one_line};
+
+use crate::inventory::Inventory;
+use crate::object::Object;
+use crate::webhook::Webhook;
+
+const NAMED_NAMESPACES: usize = 5;
+
+/// The requests that its rules and selectors take, and whether they are refused or go unchecked.
+pub(super) fn of(webhook: &Webhook, inventory: &Inventory, are_refused: bool) -> String {
+    if webhook.kind == TargetKind::Crd {
+        return format!("reads and writes of {} that need conversion fail", webhook.name);
+    }
+    let rules = webhook.entry.rules.iter();
+    let rules =
+        rules.map(|it| format!("{} of {}", it.operations.join("/"), it.resources.join(", ")));
+    match one_line(&Vec::from_iter(rules).join("; "), 200) {
+        none if none.is_empty() => "nothing is sent to it yet".into(),
+        requests => of_requests(&requests, webhook, inventory, are_refused),
+    }
+}
+
+/// The same of `requests`, as far as its selectors take them.
+pub(super) fn of_requests(
+    requests: &str,
+    webhook: &Webhook,
+    inventory: &Inventory,
+    are_refused: bool,
+) -> String {
+    let entry = &webhook.entry;
+    let fate = if are_refused { "refused" } else { "admitted unchecked" };
+    let mut words = format!("these are {fate}: {requests}");
+    if !entry.namespace_selector.is_empty() {
+        words += &format!(", {}", namespaces(&entry.namespace_selector, inventory));
+    }
+    if !entry.object_selector.is_empty() {
+        words += &format!(", with the labels {}", entry.object_selector);
+    }
+    if !entry.match_conditions.is_empty() {
+        words += ", as far as its matchConditions take them";
+    }
+    words
+}
+
+fn namespaces(selector: &Selector, inventory: &Inventory) -> String {
+    let (taken, skipped): (Vec<_>, Vec<_>) = inventory
+        .all("Namespace", "")
+        .partition(|namespace| selector.selects(&namespace.labels("/metadata/labels")));
+    let names = |some: &[&Object]| listed(some.iter().map(|it| it.name()), NAMED_NAMESPACES);
+    match (taken.len(), skipped.len()) {
+        (0, 0) => format!("in namespaces with {selector}"),
+        (0, _) => format!("in namespaces with {selector}, of which there is none"),
+        (_, 0) => "in every namespace".into(),
+        (few, many) if few <= many => format!("in {}", names(&taken)),
+        _ => format!("in every namespace but {}", names(&skipped)),
+    }
+}

@@ -1,0 +1,343 @@
+//! What `doctor` and `monitor` learn from the API server itself, and what only a cluster shows.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, ensure};
+use evenkeel_diagnose::{Catalog, items};
+use evenkeel_e2e::cases::{Authority, Diagnosis};
+use evenkeel_e2e::programs::mock;
+use evenkeel_e2e::programs::naive::acceptor;
+use evenkeel_testkit::{Cluster, ControlPlane, until};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::PROGRAM;
+use crate::monitor::Monitor;
+use crate::probe::configuration;
+
+const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+
+/// The mock, in this process.
+struct Server {
+    ca: Authority,
+    address: SocketAddr,
+}
+
+impl Server {
+    async fn start() -> Self {
+        let ca = Authority::until(2100).unwrap();
+        Self { address: serve(&ca, "127.0.0.1:0").await, ca }
+    }
+
+    /// A webhook on the creation of a core resource, that calls this path.
+    fn webhook(&self, name: &str, path: &str, resource: &str, policy: &str) -> Value {
+        let url = format!("https://{}{path}", self.address);
+        let mut made =
+            configuration(name, json!({"url": url, "caBundle": self.ca.bundle()}), resource);
+        made["webhooks"][0]["failurePolicy"] = policy.into();
+        made
+    }
+}
+
+async fn serve(ca: &Authority, address: &str) -> SocketAddr {
+    let listener = TcpListener::bind(address).await.unwrap();
+    let (address, tls) = (listener.local_addr().unwrap(), acceptor(ca.sound().unwrap().as_bytes()));
+    tokio::spawn(mock::serve(listener, Some(tls.unwrap()), None));
+    address
+}
+
+async fn doctor(cluster: &Cluster, flags: &[&str]) -> Diagnosis {
+    Diagnosis::by(cluster.command(PROGRAM), &[&["doctor"], flags].concat()).await.unwrap()
+}
+
+async fn glance(cluster: &Cluster) -> Diagnosis {
+    doctor(cluster, &["--observe=1ms"]).await
+}
+
+async fn write(cluster: &Cluster) -> anyhow::Result<Value> {
+    let object = json!({"metadata": {"generateName": "a"}});
+    cluster.send("POST", "/api/v1/namespaces/default/configmaps", &object).await
+}
+
+/// Waits until the API server has called the webhook of this name.
+async fn await_call(cluster: &Cluster, name: &str) {
+    let called = || async {
+        _ = write(cluster).await;
+        ensure!(cluster.metric("apiserver_admission_webhook_request_total", name).await? > 0.0);
+        Ok(())
+    };
+    until("the webhook is called", called).await.unwrap();
+}
+
+/// The kubeconfig of a user who can read everything, and write only Events.
+async fn reader(cluster: &Cluster) -> String {
+    let lines = [
+        "create sa reader",
+        "create clusterrole reader --verb=get,list,watch '--resource=*.*'",
+        "create clusterrolebinding reader --clusterrole=reader --serviceaccount=default:reader",
+        "create clusterrole events --verb=create --resource=events",
+        "create clusterrolebinding events --clusterrole=events --serviceaccount=default:reader",
+        "create clusterrolebinding counts --clusterrole=system:monitoring --serviceaccount=default:reader",
+    ];
+    cluster.paste(&lines.map(|line| format!("kubectl {line}")).join(" && ")).await.unwrap();
+    cluster.kubeconfig_of("default", "reader").await.unwrap().display().to_string()
+}
+
+#[tokio::test]
+async fn a_proxy_in_the_api_servers_environment_is_named_and_the_advice_cures_it() {
+    let (server, proxy) = (Server::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("http://{}", proxy.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = proxy.accept().await {
+            let (mut client, mut head) = (BufReader::new(stream), String::new());
+            while client.read_line(&mut head).await.is_ok_and(|read| read > 2) {}
+            _ = client.write_all(b"HTTP/1.1 503 Service Unavailable\r\n\r\n").await;
+        }
+    });
+    // No root is needed for this port, and only a name can be on loopback in an EndpointSlice.
+    let case = server.ca.case("api-server-proxy").unwrap();
+    let case = (case.replace("port: 443", "port: 9443").replace("path:", "port: 9443, path:"))
+        .replace("IPv4", "FQDN")
+        .replace("NODE_IP", "127.0.0.1")
+        .replace("9001", &server.address.port().to_string());
+    for (no_proxy, works) in [("127.0.0.0/8,.svc.cluster.local", false), ("127.0.0.0/8,.svc", true)]
+    {
+        let plane = ControlPlane::start_with(&[("HTTPS_PROXY", &url), ("NO_PROXY", no_proxy)])
+            .await
+            .unwrap();
+        plane.paste("kubectl create ns hooks && kubectl create ns apps").await.unwrap();
+        plane.apply(case.replace("metadata.name: apps", "metadata.name: default")).await.unwrap();
+        let service = plane.get("/api/v1/namespaces/hooks/services/proxied").await.unwrap();
+        serve(&server.ca, &format!("{}:9443", service["spec"]["clusterIP"].as_str().unwrap()))
+            .await;
+        await_call(&plane, "proxied").await;
+        let diagnosis = glance(&plane).await;
+        assert_eq!(
+            (write(&plane).await.is_ok(), diagnosis.code == 0),
+            (works, works),
+            "{diagnosis}"
+        );
+        assert_eq!(diagnosis.find("error unreachable", &["add .svc", "NO_PROXY"]).is_err(), works);
+    }
+}
+
+#[tokio::test]
+async fn with_only_read_access_the_counts_tell_an_outage_from_an_old_one() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let reader = reader(&plane).await;
+    // A 500 to our own review alone may be the fault of the made-up object.
+    plane.apply(server.webhook("open", "/error", "configmaps", "Ignore")).await.unwrap();
+    await_call(&plane, "open").await;
+    let quiet = doctor(&plane, &["--observe=1ms", "--kubeconfig", &reader]).await;
+    assert!(quiet.code == 0 && quiet.to_string().contains("may not make the dry run"), "{quiet}");
+    assert_eq!(quiet.report["earlierFailures"][0]["webhook"], "open.example.com");
+
+    let writes = async {
+        for _ in 0..100_000 {
+            write(&plane).await.unwrap();
+        }
+    };
+    let flags = ["--kubeconfig", &reader];
+    let busy = tokio::select! {
+        () = writes => unreachable!(),
+        busy = doctor(&plane, &flags) => busy,
+    };
+    busy.find("error bad-reply", &["got 500", "admitted unchecked"]).unwrap();
+}
+
+#[tokio::test]
+async fn the_monitor_goes_by_the_counts_and_says_what_it_cannot_find() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let reader = reader(&plane).await;
+    plane.apply(server.webhook("open", "/typo", "configmaps", "Ignore")).await.unwrap();
+    let monitor = Monitor::of(&plane, reader.into(), &["validating/open", "typo"]).await;
+    let labels = r#"{target="validatingwebhookconfiguration/open",webhook="open.example.com",type="validating"}"#;
+    let metrics = monitor.shows(&format!("evenkeel_webhook_up{labels} 1")).await;
+    assert!(metrics.contains(&format!("evenkeel_webhook_route_tested{labels} 0")), "{metrics}");
+    assert!(metrics.contains("evenkeel_monitor_blind_spots 1"), "{metrics}");
+
+    // One call is all that it has to go by.
+    await_call(&plane, "open").await;
+    assert!(monitor.event("WebhookDown").await.contains("got a 404"));
+    plane.apply(server.webhook("open", "/allow", "configmaps", "Ignore")).await.unwrap();
+    let is_up = || async {
+        write(&plane).await?;
+        let events = plane.get("/api/v1/namespaces/default/events").await?;
+        events.to_string().contains("WebhookUp").then_some(()).context("it is down")
+    };
+    until("a call gets through", is_up).await.unwrap();
+
+    // With the right to make dry runs, it needs no one else's calls.
+    plane.apply(server.webhook("quiet", "/typo", "secrets", "Ignore")).await.unwrap();
+    Monitor::of(&plane, plane.kubeconfig(), &["quiet"]).await.shows("layer=\"review\"} 1").await;
+    plane.kubectl(&["delete", "validatingwebhookconfiguration", "open"]).await.unwrap();
+    monitor.shows("evenkeel_monitor_blind_spots 2").await;
+}
+
+#[tokio::test]
+async fn behind_a_load_balancer_a_webhook_that_fails_open_is_still_caught() {
+    let (mut plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let (first, other) = (plane.address(), plane.add_api_server().await.unwrap());
+    // Only the API server's own call shows this, since the server is sound.
+    let mut webhook = server.webhook("open", "/allow", "configmaps", "Ignore");
+    webhook["webhooks"][0]["matchConditions"] =
+        json!([{"name": "a", "expression": "object.absent == 1"}]);
+    plane.apply(webhook).await.unwrap();
+    for cluster in [&plane, &other] {
+        let has_failed = || async {
+            write(cluster).await?;
+            ensure!(
+                cluster
+                    .metric("apiserver_admission_match_condition_evaluation_errors_total", "")
+                    .await?
+                    > 0.0
+            );
+            Ok(())
+        };
+        until("each API server knows the webhook", has_failed).await.unwrap();
+    }
+
+    // The connection that reads the counts comes after the three that list the targets.
+    let balancer = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let kubeconfig = std::fs::read_to_string(plane.kubeconfig()).unwrap();
+    let kubeconfig =
+        kubeconfig.replace(&first.to_string(), &balancer.local_addr().unwrap().to_string());
+    tokio::spawn(async move {
+        for count in 1.. {
+            let (mut client, _) = balancer.accept().await.unwrap();
+            let mut server =
+                TcpStream::connect(if count == 4 { other.address() } else { first }).await.unwrap();
+            tokio::spawn(
+                async move { tokio::io::copy_bidirectional(&mut client, &mut server).await },
+            );
+        }
+    });
+    let kubeconfig = plane.write_file("balanced.conf", kubeconfig).unwrap();
+    let diagnosis =
+        doctor(&plane, &["--observe=1ms", "--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+    diagnosis.find("error bad-match-condition", &["admitted unchecked"]).unwrap();
+}
+
+#[tokio::test]
+async fn every_made_up_object_gets_to_a_validator_and_none_is_stored() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    plane
+        .paste("kubectl label ns default pod-security.kubernetes.io/enforce=restricted")
+        .await
+        .unwrap();
+    let mut webhook = server.webhook("each", "/allow", "configmaps", "Ignore");
+    let (entry, mut entries) = (webhook["webhooks"][0].take(), Vec::new());
+    let catalog = Catalog::of(&[]);
+    for resource in &catalog.resources {
+        let path = format!(
+            "/{}/{}",
+            if resource.group.is_empty() { "api" } else { "apis" },
+            resource.api_version()
+        );
+        let served = plane.get(&path).await.unwrap();
+        let is_it = |it: &Value| {
+            it["name"] == resource.name
+                && it["kind"] == resource.kind
+                && it["namespaced"] == resource.namespaced
+        };
+        assert!(items(&served["resources"]).iter().any(is_it), "{resource:?}");
+        let mut entry = entry.clone();
+        entry["name"] = format!("{}.{}.example.com", resource.name, resource.version).into();
+        entry["rules"] = json!([{"apiGroups": [resource.group], "apiVersions": [resource.version], "resources": [resource.name], "operations": ["CREATE"]}]);
+        entries.push(entry);
+    }
+    webhook["webhooks"] = entries.into();
+    plane.apply(webhook).await.unwrap();
+    await_call(&plane, "configmaps").await;
+
+    let diagnosis = glance(&plane).await;
+    let untested =
+        items(&diagnosis.report["notTested"]).iter().flat_map(|it| items(&it["webhooks"]));
+    let mut untested = Vec::from_iter(untested.filter_map(|name| name.as_str()?.split('.').next()));
+    untested.sort_unstable();
+    // There is no made-up object of these, and none in the cluster.
+    let rest = "bindings certificatesigningrequests controllerrevisions csidrivers csinodes \
+        customresourcedefinitions endpointslices events ingressclasses persistentvolumes podtemplates \
+        replicationcontrollers runtimeclasses storageclasses volumeattachments";
+    untested.retain(|name| !rest.split_whitespace().any(|known| known == *name));
+    assert_eq!((diagnosis.code, untested), (0, vec![]), "{diagnosis}");
+    let stored = plane
+        .kubectl(&["get", "all,cm,secrets,ns,nodes,pvc", "-A", "-l", "evenkeel.dev/probe"])
+        .await;
+    assert_eq!(stored.unwrap(), "");
+}
+
+#[tokio::test]
+async fn a_service_that_is_gone_is_one_finding_however_many_webhooks_call_it() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let service = json!({"service": {"namespace": "gone", "name": "gone"}});
+    let mut shared = configuration("shared", service.clone(), "limitranges");
+    let kept = server.webhook("kept", "/allow", "limitranges", "Fail")["webhooks"][0].take();
+    shared["webhooks"] = json!([shared["webhooks"][0], kept]);
+    plane.send("POST", VALIDATING, &shared).await.unwrap();
+    for index in 0..150 {
+        let one = configuration(&format!("n{index}"), service.clone(), "limitranges");
+        plane.send("POST", VALIDATING, &one).await.unwrap();
+    }
+    let diagnosis = glance(&plane).await;
+    assert_eq!(diagnosis.errors(), ["no-service"], "{diagnosis}");
+    let finding = &diagnosis.findings()[0];
+    assert_eq!(
+        [&finding["webhooks"], &finding["registrations"]].map(|all| items(all).len()),
+        [151; 2]
+    );
+    plane.paste(finding["fix"]["command"].as_str().unwrap()).await.unwrap();
+    let left = plane
+        .kubectl(&["get", "validatingwebhookconfigurations", "-o", "jsonpath={..webhooks[*].name}"])
+        .await;
+    assert_eq!(left.unwrap(), "kept.example.com");
+}
+
+#[tokio::test]
+async fn what_an_installer_rbac_and_other_namespaces_show_is_found_live() {
+    let (plane, ca) = (
+        ControlPlane::start().await.unwrap(),
+        evenkeel_core::pki::Root::generate(
+            "a",
+            jiff::Timestamp::now() + jiff::SignedDuration::from_hours(1),
+            std::time::Duration::from_secs(86_400),
+        )
+        .unwrap(),
+    );
+    let bundle =
+        base64::Engine::encode(&base64::prelude::BASE64_STANDARD, ca.certificate().to_pem());
+    let install = std::fs::read_to_string(evenkeel_e2e::cases::path("healthy")).unwrap();
+    let install = (install.replace("CA_BUNDLE", &bundle).replace("POLICY", "Fail"))
+        .replace("{name: check}", "{name: check, labels: {helm.sh/chart: a}}")
+        .replace("[configmaps]", "[pods]");
+    let network = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: cni, namespace: apps},
+        spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+        spec: {priorityClassName: system-node-critical, containers: [{name: a, image: a}]}}}}";
+    plane.paste("kubectl create ns hooks && kubectl create ns apps").await.unwrap();
+    let apply = ["apply", "--server-side", "--field-manager=helm", "-f", "-"];
+    plane.kubectl_with(&apply, &format!("{install}---\n{network}")).await.unwrap();
+    let grant = async |account: &str| {
+        let binding = format!(
+            "kubectl create clusterrolebinding {account} --clusterrole=writer --serviceaccount={account}:default"
+        );
+        plane.paste(&binding).await.unwrap();
+        glance(&plane).await
+    };
+    plane.paste("kubectl create clusterrole writer --verb=patch --resource=validatingwebhookconfigurations").await.unwrap();
+
+    let diagnosis = grant("apps").await;
+    diagnosis.find("warning generated-ca", &["configuration/check"]).unwrap();
+    assert!(!diagnosis.has("rendered-ca-bundle"), "that account is another namespace's");
+    let critical =
+        diagnosis.find("warning blocks-critical-pods", &["daemonset/cni in apps"]).unwrap();
+    plane.paste(critical["fix"]["command"].as_str().unwrap()).await.unwrap();
+
+    let diagnosis = grant("hooks").await;
+    diagnosis.find("warning rendered-ca-bundle", &["deployment/hook (by its RBAC)"]).unwrap();
+    assert!(
+        diagnosis
+            .find("warning blocks-critical-pods", &[critical["object"].as_str().unwrap()])
+            .is_err()
+    );
+}

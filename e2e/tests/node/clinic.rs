@@ -1,0 +1,98 @@
+//! A node that runs the mock webhook, and the doctor beside it.
+
+use anyhow::{Result, ensure};
+use evenkeel_diagnose::items;
+use evenkeel_e2e::cases::{Authority, Diagnosis};
+use evenkeel_testkit::{Node, until};
+use serde_json::{Value, json};
+
+use crate::PROGRAM;
+
+/// The pods ask for no CPU themselves, and would starve beside those of other tests.
+const NAMESPACES: &str = "
+{apiVersion: v1, kind: Namespace, metadata: {name: hooks}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: apps}}
+---
+{apiVersion: v1, kind: LimitRange, metadata: {name: cpu, namespace: hooks},
+ spec: {limits: [{type: Container, defaultRequest: {cpu: 50m}}]}}";
+
+/// Drops what comes to a pod's port by way of a Service, which a port-forward does not.
+const FIREWALL: &str =
+    "OUTPUT --protocol tcp --dport 9443 --match conntrack --ctorigdstport 443 --jump DROP";
+
+pub struct Clinic {
+    pub node: Node,
+    pub ca: Authority,
+}
+
+impl Clinic {
+    pub async fn open() -> Self {
+        let (node, ca) = (Node::start().await.unwrap(), Authority::until(2100).unwrap());
+        let certificates = tempfile::tempdir().unwrap();
+        for (name, pem) in [
+            ("sound", ca.sound()),
+            ("no-names", ca.issue(&[], 2000)),
+            ("other-name", ca.issue(&["other.example.com"], 2000)),
+            ("early", ca.issue(&["*.hooks.svc"], 2099)),
+            ("other-ca", Authority::until(2100).unwrap().sound()),
+        ] {
+            std::fs::write(certificates.path().join(format!("{name}.pem")), pem.unwrap()).unwrap();
+        }
+        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        std::fs::set_permissions(&certificates, readable).unwrap();
+        let folders = [(certificates.path(), "/certs")];
+        node.load_image_with("example.com/hook:1", PROGRAM.as_ref(), &["mock"], &folders)
+            .await
+            .unwrap();
+        node.apply(NAMESPACES).await.unwrap();
+        for namespace in ["apps", "hooks"] {
+            let account = format!("/api/v1/namespaces/{namespace}/serviceaccounts/default");
+            until("pods can be made", || node.get(&account)).await.unwrap();
+        }
+        Self { node, ca }
+    }
+
+    pub async fn doctor(&self, flags: &[&str]) -> Diagnosis {
+        Diagnosis::by(self.node.inside(PROGRAM), &[&["doctor"], flags].concat()).await.unwrap()
+    }
+
+    pub async fn kubectl(&self, command: &str) -> String {
+        self.node.paste(&format!("kubectl {command}")).await.unwrap()
+    }
+
+    /// Pastes the `which` line of a fix.
+    pub async fn paste(&self, fix: &Value, which: &str) {
+        let line = fix[which].as_str().unwrap_or_else(|| panic!("there is no {which} in {fix}"));
+        self.node.paste(line).await.unwrap_or_else(|error| panic!("{line}: {error}"));
+    }
+
+    pub async fn firewall(&self, is_on: bool) {
+        let mut iptables = self.node.inside("iptables");
+        iptables.args(["--wait", if is_on { "--insert" } else { "--delete" }]);
+        assert!(iptables.args(FIREWALL.split(' ')).status().await.unwrap().success());
+    }
+
+    /// A real write of a ConfigMap in `apps`.
+    pub async fn write(&self, prefix: &str) -> Result<Value> {
+        let object = json!({"metadata": {"name": format!("{prefix}-{:x}", fastrand::u64(..))}});
+        self.node.send("POST", "/api/v1/namespaces/apps/configmaps", &object).await
+    }
+
+    /// Waits until the Service has just `count` endpoints, all ready, and kube-proxy routes it.
+    pub async fn await_endpoints(&self, service: &str, count: usize) {
+        let slices = "/apis/discovery.k8s.io/v1/namespaces/hooks/endpointslices";
+        let path = format!("{slices}?labelSelector=kubernetes.io/service-name%3D{service}");
+        let ready = || async {
+            let slices = self.node.get(&path).await?;
+            // Pods that lack a named port are in a slice with none.
+            let all = items(&slices["items"]).iter().filter(|it| !items(&it["ports"]).is_empty());
+            let all = Vec::from_iter(all.flat_map(|slice| items(&slice["endpoints"])));
+            let are_ready = all.iter().all(|endpoint| endpoint["conditions"]["ready"] != false);
+            ensure!(all.len() == count && are_ready, "{all:?}");
+            Ok(())
+        };
+        until(&format!("service {service} has its endpoints"), ready).await.unwrap();
+        self.node.await_route("hooks", service).await.unwrap();
+    }
+}
