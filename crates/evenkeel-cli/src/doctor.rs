@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Inventory, Object, Plan, Request};
+use evenkeel_diagnose::{Inventory, Object, Plan, Request, Verdict};
 use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
@@ -56,7 +56,14 @@ impl Doctor {
 
         let samples = probe::requests(&samples, &inventory, &client)?;
         let mut survey = self.survey(&client, &mut snapshot, &inventory, &samples).await;
-        let uncounted = counter.add_to(&mut survey, &inventory).await.err();
+        let mut uncounted = counter.add_to(&mut survey, &inventory).await.err();
+        if let Some(wait) = time_for_old_calls(&inventory, &survey) {
+            output::aside(format_args!("waiting {wait:?}, to tell old failed calls from new ones"));
+            tokio::time::sleep(wait).await;
+            let mut counter = Counter::start(connection.client().await?).await;
+            survey = self.survey(&client, &mut snapshot, &inventory, &samples).await;
+            uncounted = counter.add_to(&mut survey, &inventory).await.err();
+        }
         let uncounted = uncounted.map(|error| format!("{error:#}"));
         let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
 
@@ -147,4 +154,12 @@ impl Doctor {
         watched.unwrap_or(Ok(()))?;
         Ok(revisions)
     }
+}
+
+/// How long calls that began before this run may go on failing, if that may be all that was seen.
+fn time_for_old_calls(inventory: &Inventory, survey: &Survey) -> Option<Duration> {
+    let verdicts = Verdict::all(inventory, &survey.evidence);
+    let each = inventory.webhooks.iter().zip(&survey.evidence).zip(&verdicts);
+    let doubtful = each.filter(|((_, evidence), verdict)| verdict.may_be_old(evidence));
+    doubtful.map(|((webhook, _), _)| Duration::from_secs(webhook.timeout_seconds.into())).max()
 }

@@ -19,7 +19,7 @@ pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
 }
 
 /// What `reduce` leaves of each object in `files`.
-pub(crate) fn read_objects(files: &[PathBuf], reduce: fn(Object) -> Object) -> Result<Vec<Object>> {
+pub(crate) fn read_objects<T>(files: &[PathBuf], reduce: fn(Object) -> T) -> Result<Vec<T>> {
     let (mut objects, mut total) = (Vec::new(), 0);
     for file in files {
         let bytes = read(file)?;

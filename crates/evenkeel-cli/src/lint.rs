@@ -4,24 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_diagnose::{Installer, Inventory, Object, Source, manifest};
+use evenkeel_diagnose::{Installer, Inventory, Packed, Source, manifest};
 
 use crate::health::Health;
 use crate::report::Reporting;
 use crate::{files, output, report, sarif};
-
-/// The namespaced kinds that the rules look at.
-const NAMESPACED: [&str; 9] = [
-    "Service",
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "Job",
-    "Secret",
-    "HorizontalPodAutoscaler",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Lint {
@@ -50,23 +37,13 @@ impl Lint {
     pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
         let files = files::expand(&self.paths)?;
         files.iter().try_for_each(|file| check_rendered(file))?;
-        let mut objects = files::read_objects(&files, Object::for_lint)?;
+        let objects = files::read_objects(&files, Packed::new)?;
         // Most likely the command before us in a pipe has failed, and CI must not pass on that.
         ensure!(
             !objects.is_empty(),
             "the input holds no Kubernetes object: check the path, or what renders it"
         );
-        for object in objects
-            .iter_mut()
-            .filter(|o| o.namespace().is_empty() && NAMESPACED.contains(&o.kind()))
-        {
-            if let Some((namespace, metadata)) =
-                namespace.zip(object.value["metadata"].as_object_mut())
-            {
-                metadata.insert("namespace".into(), namespace.into());
-            }
-        }
-        let objects = Vec::from_iter(objects.into_iter().map(Arc::new));
+        let objects = Vec::from_iter(Packed::unpack(objects, namespace).into_iter().map(Arc::new));
         let inventory = Inventory::new(objects.iter().cloned(), Source::Files)?;
         let mut report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
         report.check_order(&objects, &inventory, self.installer);

@@ -142,6 +142,7 @@ fn sample(line: &str) -> Option<(Metric, &str, f64)> {
         "admission_match_condition_evaluation_errors_total" => Metric::ConditionErrors,
         "admission_match_condition_exclusions_total" => Metric::Exclusions,
         "crd_conversion_webhook_duration_seconds_count" => Metric::Conversions,
+        "crd_conversion_webhook_duration_seconds_sum" => Metric::Seconds,
         _ => return None,
     };
     let (labels, value) = rest.rsplit_once("} ")?;

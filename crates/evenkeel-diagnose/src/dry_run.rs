@@ -154,6 +154,7 @@ impl DryRun {
         Probed {
             endpoint: Some(self.request.object.reference()),
             seconds: self.seconds,
+            operation: Some(self.request.operation.into()),
             ..Probed::blank(webhook, Route::ApiServer)
         }
     }

@@ -1,5 +1,6 @@
 //! What to do about a finding, as words and as commands.
 
+use evenkeel_core::registration::Rule;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -42,6 +43,16 @@ impl Fix {
         let (object, pointer) = (&webhook.object, format!("{}{field}", webhook.pointer));
         let undo = patch(object, &guard, &pointer, object.value.pointer(&pointer));
         self.adding(object, patch(object, &guard, &pointer, Some(&value)), undo)
+    }
+
+    /// Adds the commands that give a webhook one more rule, and take it away.
+    pub(crate) fn adding_rule(self, webhook: &Webhook, rule: &Rule) -> Self {
+        let (object, rules) = (&webhook.object, format!("{}/rules", webhook.pointer));
+        let guard = Vec::from_iter(test_of(object, &format!("{}/name", webhook.pointer)));
+        let (rule, last) = (json!(rule), format!("{rules}/{}", webhook.entry.rules.len()));
+        let is_it = json!({"op": "test", "path": last, "value": rule});
+        let undo = patch(object, &[&guard[..], &[is_it]].concat(), &last, None);
+        self.adding(object, patch(object, &guard, &format!("{rules}/-"), Some(&rule)), undo)
     }
 
     /// As [`setting`](Self::setting), but it fails if a field at one of `unchanged` has changed.

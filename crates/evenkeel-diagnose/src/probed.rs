@@ -76,6 +76,9 @@ pub struct Probed {
     /// How it failed.
     #[serde(skip)]
     pub symptom: Symptom,
+    /// The operation of the dry run, or of the review that failed.
+    #[serde(skip)]
+    pub operation: Option<String>,
     /// Whether it would have passed as well if the call had failed, or had not been made.
     #[serde(skip)]
     pub is_inconclusive: bool,

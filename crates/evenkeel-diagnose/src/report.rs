@@ -135,7 +135,12 @@ fn place(it: &Finding) -> impl Ord + '_ {
 }
 
 fn blocks(finding: &Finding) -> Option<String> {
-    let mut named = Vec::from_iter(finding.stakes.iter().take(NAMED_STAKES).cloned());
+    let (mut named, mut last_fate) = (Vec::new(), "");
+    for stake in finding.stakes.iter().take(NAMED_STAKES) {
+        let (fate, requests) = stake.split_once(": ").unwrap_or((stake, stake));
+        named.push(if fate == last_fate { requests } else { stake }.to_owned());
+        last_fate = fate;
+    }
     let more = finding.stakes.len() - named.len();
     named.extend((more > 0).then(|| format!("and {more} more like these")));
     (!named.is_empty()).then(|| named.join("; "))

@@ -43,20 +43,22 @@ pub enum Trial {
 pub struct Plan {
     /// By their indices in the inventory. They have the same selectors.
     pub webhooks: Vec<usize>,
-    /// It is empty where no harmless request exists.
+    /// They are all for one operation.
     pub trials: Vec<Trial>,
 }
 
 impl Plan {
-    /// The plans for every webhook.
+    /// A plan for each operation of each webhook, where a harmless request exists.
     pub fn all(inventory: &Inventory) -> Vec<Self> {
         let selectors = |index: usize| {
             let entry = &inventory.webhooks[index].entry;
             [&entry.namespace_selector, &entry.object_selector].map(ToString::to_string)
         };
         let mut plans = Vec::<Self>::new();
-        for (index, webhook) in inventory.webhooks.iter().enumerate() {
-            let trials = trials_for(webhook, inventory);
+        let each = inventory.webhooks.iter().enumerate().flat_map(|(index, webhook)| {
+            ["CREATE", "UPDATE"].map(|operation| (index, trials_for(webhook, operation, inventory)))
+        });
+        for (index, trials) in each.filter(|(_, trials)| !trials.is_empty()) {
             let is_same = |plan: &&mut Self| {
                 plan.trials == trials && selectors(plan.webhooks[0]) == selectors(index)
             };
@@ -109,7 +111,12 @@ impl Request {
         {
             return Match::No;
         }
-        let labels = object.labels("/metadata/labels");
+        // A Scale has none of its object's labels.
+        let labels = if resource.name.ends_with("/scale") {
+            Labels::new()
+        } else {
+            object.labels("/metadata/labels")
+        };
         let (namespace, namespace_labels) = match resource.kind.as_str() {
             _ if resource.namespaced => {
                 (object.namespace(), inventory.labels_of(object.namespace()))
@@ -136,25 +143,27 @@ impl Request {
     }
 }
 
-fn trials_for(webhook: &Webhook, inventory: &Inventory) -> Vec<Trial> {
+fn trials_for(webhook: &Webhook, operation: &'static str, inventory: &Inventory) -> Vec<Trial> {
+    let mut trials = Vec::new();
     if !webhook.takes_dry_runs() {
-        return Vec::new();
+        return trials;
     }
-    let made_up = made_up_request(webhook, "CREATE", inventory);
-    let mut trials = Vec::from_iter(read_of(webhook));
-    trials.extend(made_up.map(|it| Trial::MadeUp(it.resource, it.object.value)));
-    for operation in ["UPDATE", "CREATE"] {
-        let is_repeatable = |resource: &&Resource| {
-            let is_status = operation == "UPDATE" && resource.name.ends_with("/status");
-            // The commands never read a Secret, and a Binding cannot be listed.
-            resource.is_local
-                && (is_status || !resource.name.contains('/'))
-                && !["secrets", "bindings"].contains(&resource.plural())
-        };
-        let resources = covered(webhook, operation, inventory).filter(is_repeatable);
-        let resources = resources.take(RESOURCES_SEARCHED);
-        trials.extend(resources.map(|resource| Trial::Existing(resource.clone(), operation)));
+    if operation == "CREATE" {
+        trials.extend(read_of(webhook));
+        let made_up = made_up_request(webhook, operation, inventory);
+        trials.extend(made_up.map(|it| Trial::MadeUp(it.resource, it.object.value)));
     }
+    let is_repeatable = |resource: &&Resource| {
+        let is_part = ["/status", "/scale"].iter().any(|part| resource.name.ends_with(part));
+        // The commands never read a Secret, and a Binding cannot be listed.
+        resource.is_local
+            && (!resource.name.contains('/') || (is_part && operation == "UPDATE"))
+            && !["secrets", "bindings"].contains(&resource.plural())
+    };
+    let resources = covered(webhook, operation, inventory).filter(is_repeatable);
+    trials.extend(
+        resources.take(RESOURCES_SEARCHED).map(|it| Trial::Existing(it.clone(), operation)),
+    );
     trials
 }
 
@@ -242,8 +251,8 @@ fn namespace_for(webhook: &Webhook, inventory: &Inventory) -> Option<String> {
     best.map(|namespace| namespace.name().into())
 }
 
-/// The reviews to send straight to each replica: of the `samples` that it would get, or else of a
-/// made-up object. A conversion is asked for each version.
+/// The reviews to send straight to each replica: one of a made-up object for each operation, with the
+/// `samples` that it would get in place of that for CREATE. A conversion is asked for each version.
 pub fn reviews_for(webhook: &Webhook, inventory: &Inventory, samples: &[Request]) -> Vec<Value> {
     let version = webhook.entry.review_version();
     if webhook.kind == TargetKind::Crd {
@@ -251,10 +260,9 @@ pub fn reviews_for(webhook: &Webhook, inventory: &Inventory, samples: &[Request]
     }
     let reaching = samples.iter().filter(|it| it.reaches(webhook, inventory) != Match::No);
     let mut requests = Vec::from_iter(reaching.cloned());
-    if requests.is_empty() {
-        let mut operations = ["CREATE", "UPDATE", "DELETE"].into_iter();
-        requests.extend(operations.find_map(|it| made_up_request(webhook, it, inventory)));
-    }
+    let is_sampled = !requests.is_empty();
+    let operations = ["CREATE", "UPDATE", "DELETE"].into_iter().skip(is_sampled.into());
+    requests.extend(operations.filter_map(|it| made_up_request(webhook, it, inventory)));
     let review = |request: &Request| {
         let subject = request.resource.subject(request.operation);
         made_up::admission_review_of(version, &subject, &request.object.value)

@@ -61,6 +61,15 @@ impl Verdict {
         each().map(weigh).collect()
     }
 
+    /// Whether the only sign of a fault is that slow calls have failed while others succeeded. A call
+    /// is counted when it ends, so those may have begun in an outage that is over.
+    pub fn may_be_old(&self, evidence: &Evidence) -> bool {
+        let is_slow =
+            |calls: Calls| calls.answered > 0 && calls.milliseconds >= 1000 * calls.failures();
+        self.failure.as_ref().is_some_and(|failure| failure.symptom == Symptom::Counted)
+            && evidence.calls.is_some_and(is_slow)
+    }
+
     /// Whether the API server's calls fail although ours pass.
     pub(crate) fn only_api_server_fails(&self) -> bool {
         self.some_replica_passes && self.failure.iter().any(|it| it.route == Route::ApiServer)
@@ -88,7 +97,8 @@ impl Verdict {
         let stands = |probe: &&Probed| match &their_failure {
             _ if is_beyond_doubt(webhook, probe, some_pass) => true,
             Some(theirs) => explains(probe, theirs),
-            None => !api_server_passes && is_enough_alone(probe, evidence, some_pass),
+            None if api_server_passes && evidence.has_tried(probe) => false,
+            None => is_enough_alone(probe, evidence, some_pass),
         };
         let (standing, set_aside): (Vec<_>, Vec<_>) =
             ours.iter().copied().filter(|it| is_failure(it)).partition(stands);
@@ -102,7 +112,27 @@ impl Verdict {
     }
 }
 
+impl Evidence {
+    /// Whether a dry run was made with this operation.
+    pub(crate) fn has_dry_run(&self, operation: &str) -> bool {
+        let mut theirs = self.probes.iter().filter(|probe| probe.route == Route::ApiServer);
+        theirs.any(|probe| probe.operation.as_deref() == Some(operation))
+    }
+
+    /// Whether the API server's calls were like the one of ours that failed. A handler can fail on one
+    /// operation alone.
+    pub(crate) fn has_tried(&self, failure: &Probed) -> bool {
+        let operation = failure.operation.as_deref().filter(|_| failure.is_of_the_handler());
+        operation.is_none_or(|operation| self.has_dry_run(operation))
+    }
+}
+
 impl Probed {
+    /// Whether it may have failed only for the object that we made up.
+    pub(crate) fn is_of_the_handler(&self) -> bool {
+        [Symptom::Handler, Symptom::BadPatch].contains(&self.symptom)
+    }
+
     /// A port-forward dials the pod's loopback, where a server need not listen.
     pub(crate) fn is_refused_forward(&self) -> bool {
         self.route == Route::PortForward && self.failed_layer == Some(Layer::Tcp)
@@ -151,7 +181,9 @@ fn is_enough_alone(failure: &Probed, evidence: &Evidence, others_pass: bool) -> 
     let is_out_of_reach = failure.failed_layer == Some(Layer::Dns)
         || (failure.failed_layer == Some(Layer::Tcp) && failure.symptom == Symptom::NoAnswer);
     match failure.symptom {
-        Symptom::Handler | Symptom::BadPatch => evidence.is_strict,
+        Symptom::Handler | Symptom::BadPatch => {
+            evidence.is_strict || evidence.earlier.failures() > 0
+        }
         Symptom::TurnedAway => !others_pass,
         Symptom::WantsClient => false,
         _ => !(failure.is_refused_forward() || is_out_of_reach && has_never_failed),
@@ -182,7 +214,7 @@ fn counted_failure(webhook: &Webhook, calls: Calls) -> Option<Probed> {
         return None;
     };
     let cause = format!(
-        "the API server's count of {what} rose by {count} just now, and of those answered by {}",
+        "the API server's own counts show {what}: {count} just now, beside {} answered",
         calls.answered
     );
     Some(

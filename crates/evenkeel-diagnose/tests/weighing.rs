@@ -65,6 +65,7 @@ fn only_new_counts_are_a_failure() {
     };
     assert_eq!(with(passes(ApiServer), Some(lost), answered), Some(ApiServer));
     assert_eq!(with(passes(Direct), Some(Calls::default()), lost), None);
+    assert_eq!(with(fails(Direct, Review, Symptom::Handler), None, lost), Some(Direct));
     assert_eq!(with(fails(Direct, Dns, Symptom::Plain), None, answered), None);
     assert_eq!(with(fails(Direct, Dns, Symptom::Plain), None, lost), Some(Direct));
 }
@@ -92,5 +93,5 @@ fn no_plan_reads_a_secret_or_meets_a_side_effect() {
     let request = Request::create(resource, object, "");
     let risky = inventory(&WEBHOOK.replace("None", "Some"));
     assert!(request.is_harmless(&sound) && !request.is_harmless(&risky));
-    assert_eq!(Plan::all(&risky)[0].trials, []);
+    assert!(Plan::all(&risky).is_empty());
 }

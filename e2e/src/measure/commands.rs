@@ -48,7 +48,10 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
         |kind: &str| Vec::from_iter(install.iter().filter(|it| it.kind().ends_with(kind)));
     let file = tempfile::NamedTempFile::new()?;
     for (shape, objects) in [
-        ("installs", of_kind("")),
+        (
+            "namespaced objects",
+            Vec::from_iter(install.iter().filter(|it| !it.namespace().is_empty())),
+        ),
         ("Deployments", of_kind("Deployment")),
         ("CRDs", of_kind("Definition")),
         ("configurations", of_kind("Configuration")),
@@ -56,7 +59,8 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
         let one = Vec::from_iter(objects.iter().map(|object| object.value.to_string())).join(",");
         let copies = (0..LIST_BYTES / one.len())
             .map(|index| one.replace("widgets", &format!("w{index:06}")));
-        let list = format!(r#"{{"kind":"List","items":[{}]}}"#, Vec::from_iter(copies).join(","));
+        let all = install.iter().map(|object| object.value.to_string()).chain(copies);
+        let list = format!(r#"{{"kind":"List","items":[{}]}}"#, Vec::from_iter(all).join(","));
         std::fs::write(&file, &list)?;
         let (begun, mut lint) = (Instant::now(), Command::new(program));
         lint.args(["evenkeel", "lint", "--fail-on=never"]).arg(file.path()).stdout(Stdio::piped());

@@ -38,6 +38,25 @@ impl Server {
         made["webhooks"][0]["failurePolicy"] = policy.into();
         made
     }
+
+    /// Only the API server's own call shows this fault, and only in its counts.
+    fn with_faulty_condition(&self) -> Value {
+        let mut made = self.webhook("open", "/allow", "configmaps", "Ignore");
+        made["webhooks"][0]["matchConditions"] =
+            json!([{"name": "a", "expression": "object.absent == 1"}]);
+        made
+    }
+}
+
+async fn await_condition_error(cluster: &Cluster) {
+    let has_failed = || async {
+        write(cluster).await?;
+        let errors =
+            cluster.metric("apiserver_admission_match_condition_evaluation_errors_total", "");
+        ensure!(errors.await? > 0.0);
+        Ok(())
+    };
+    until("the API server knows the webhook", has_failed).await.unwrap();
 }
 
 async fn serve(ca: &Authority, address: &str) -> SocketAddr {
@@ -126,9 +145,8 @@ async fn a_proxy_in_the_api_servers_environment_is_named_and_the_advice_cures_it
 async fn with_only_read_access_the_counts_tell_an_outage_from_an_old_one() {
     let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
     let reader = reader(&plane).await;
-    // A 500 to our own review alone may be the fault of the made-up object.
-    plane.apply(server.webhook("open", "/error", "configmaps", "Ignore")).await.unwrap();
-    await_call(&plane, "open").await;
+    plane.apply(server.with_faulty_condition()).await.unwrap();
+    await_condition_error(&plane).await;
     let quiet = doctor(&plane, &["--observe=1ms", "--kubeconfig", &reader]).await;
     assert!(quiet.code == 0 && quiet.to_string().contains("may not make the dry run"), "{quiet}");
     assert_eq!(quiet.report["earlierFailures"][0]["webhook"], "open.example.com");
@@ -143,7 +161,36 @@ async fn with_only_read_access_the_counts_tell_an_outage_from_an_old_one() {
         () = writes => unreachable!(),
         busy = doctor(&plane, &flags) => busy,
     };
-    busy.find("error bad-reply", &["got 500", "admitted unchecked"]).unwrap();
+    busy.find("error bad-match-condition", &["admitted unchecked"]).unwrap();
+}
+
+#[tokio::test]
+async fn a_call_from_an_outage_that_is_over_is_no_fault_when_it_ends_in_the_run() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let (mut webhook, silent) = (
+        server.webhook("slow", "/allow", "configmaps", "Fail"),
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+    );
+    webhook["webhooks"][0]["timeoutSeconds"] = 4.into();
+    plane.apply(&webhook).await.unwrap();
+    await_call(&plane, "slow").await;
+    let broken = webhook
+        .to_string()
+        .replace(&server.address.to_string(), &silent.local_addr().unwrap().to_string());
+    plane.apply(broken).await.unwrap();
+    let old_call =
+        until("a call fails", || async { write(&plane).await.err().context("it passed") });
+    let mend = async {
+        let _held = silent.accept().await.unwrap();
+        plane.apply(&webhook).await.unwrap();
+        doctor(&plane, &["--observe=4s"]).await
+    };
+    let (_, diagnosis) = tokio::join!(old_call, mend);
+    assert_eq!(
+        (diagnosis.code, &diagnosis.report["earlierFailures"][0]["calls"]),
+        (0, &json!(1)),
+        "{diagnosis}"
+    );
 }
 
 #[tokio::test]
@@ -179,24 +226,9 @@ async fn the_monitor_goes_by_the_counts_and_says_what_it_cannot_find() {
 async fn behind_a_load_balancer_a_webhook_that_fails_open_is_still_caught() {
     let (mut plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
     let (first, other) = (plane.address(), plane.add_api_server().await.unwrap());
-    // Only the API server's own call shows this, since the server is sound.
-    let mut webhook = server.webhook("open", "/allow", "configmaps", "Ignore");
-    webhook["webhooks"][0]["matchConditions"] =
-        json!([{"name": "a", "expression": "object.absent == 1"}]);
-    plane.apply(webhook).await.unwrap();
-    for cluster in [&plane, &other] {
-        let has_failed = || async {
-            write(cluster).await?;
-            ensure!(
-                cluster
-                    .metric("apiserver_admission_match_condition_evaluation_errors_total", "")
-                    .await?
-                    > 0.0
-            );
-            Ok(())
-        };
-        until("each API server knows the webhook", has_failed).await.unwrap();
-    }
+    plane.apply(server.with_faulty_condition()).await.unwrap();
+    await_condition_error(&plane).await;
+    await_condition_error(&other).await;
 
     // The connection that reads the counts comes after the three that list the targets.
     let balancer = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -340,4 +372,64 @@ async fn what_an_installer_rbac_and_other_namespaces_show_is_found_live() {
             .find("warning blocks-critical-pods", &[critical["object"].as_str().unwrap()])
             .is_err()
     );
+}
+
+#[tokio::test]
+async fn operations_that_no_dry_run_covers_are_reviewed_and_their_conditions_read() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let on = |path: &str, operations: Value, conditions: Value| {
+        let mut made = server.webhook("late", path, "configmaps", "Fail");
+        made["webhooks"][0]["rules"][0]["operations"] = operations;
+        made["webhooks"][0]["matchConditions"] = conditions;
+        made["webhooks"][0]["timeoutSeconds"] = 3.into();
+        made
+    };
+    let name = write(&plane).await.unwrap()["metadata"]["name"].take();
+    let path = format!("/api/v1/namespaces/default/configmaps/{}", name.as_str().unwrap());
+    let await_refusal = async |words: &str| {
+        let refused = || async {
+            let answer =
+                format!("{:?}", plane.send("DELETE", &path, &json!({"dryRun": ["All"]})).await);
+            ensure!(answer.contains(words), "{answer}");
+            Ok(())
+        };
+        until("deletes fail", refused).await.unwrap();
+    };
+    plane.apply(on("/error", json!(["DELETE"]), json!([]))).await.unwrap();
+    glance(&plane)
+        .await
+        .find("warning bad-reply", &["on DELETE of a made-up object, a review got 500."])
+        .unwrap();
+    await_refusal("failed calling").await;
+    glance(&plane).await.find("error bad-reply", &["these are refused: DELETE"]).unwrap();
+
+    let unguarded = json!([{"name": "a", "expression": "object.metadata.name != 'a'"}]);
+    plane.apply(on("/allow", json!(["CREATE", "DELETE"]), unguarded)).await.unwrap();
+    await_refusal("resulted in error").await;
+    let diagnosis = glance(&plane).await;
+    diagnosis.find("error bad-match-condition", &["deletes are refused"]).unwrap();
+    assert!(diagnosis.to_string().contains("a dry run of DELETE"), "{diagnosis}");
+}
+
+#[tokio::test]
+async fn commands_keep_each_others_rules_and_leave_a_neighbour_alone() {
+    let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
+    let mut slips = server.webhook("slips", "/allow", "configmaps", "Fail");
+    slips["webhooks"][0]["rules"][0]["resources"] = json!(["configmaps", "deployments", "jobs"]);
+    plane.apply(slips).await.unwrap();
+    let orphan = json!({"service": {"namespace": "default", "name": "acme-policy"}});
+    plane.apply(configuration("orphan", orphan, "limitranges")).await.unwrap();
+    let others = "kubectl create service clusterip acme-policy --tcp=443:8443 && \
+                  kubectl create deployment acme-shop --image=a --port=8443";
+    plane.paste(others).await.unwrap();
+    let diagnosis = glance(&plane).await;
+    assert_eq!(
+        diagnosis.errors(),
+        ["no-endpoints", "rule-matches-nothing", "rule-matches-nothing"]
+    );
+    assert!(!diagnosis.report["findings"].to_string().contains("acme-shop"), "{diagnosis}");
+    for finding in &diagnosis.findings()[..3] {
+        plane.paste(finding["fix"]["command"].as_str().unwrap()).await.unwrap();
+    }
+    assert_eq!(glance(&plane).await.errors(), [""; 0]);
 }

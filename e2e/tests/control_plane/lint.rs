@@ -104,6 +104,8 @@ async fn a_match_condition_is_an_error_just_where_the_api_server_refuses_it() {
         "self.metadata.name == 'a'",
         "params.a == variables.b",
         "object.kind == Pod",
+        "request.userInfo.user == 'a'",
+        "has(request.userInfo.extra) && request.userInfo.uid in request.userInfo.groups",
     ];
     let of_request = fields.split_whitespace().map(|field| format!("has(request.{field})"));
     let mut refused = 0;

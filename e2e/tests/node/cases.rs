@@ -341,7 +341,8 @@ async fn faults_of_pods_routes_and_uninstalls_are_named_and_their_fixes_lose_not
 async fn a_webhook_that_gates_its_own_pods(clinic: &Clinic) {
     let case = clinic.case("self-block-first-fix");
     // The gate must be there before the pods.
-    clinic.node.apply(case.rsplit("---").next().unwrap()).await.unwrap();
+    let gate = case.rsplit("---").next().unwrap();
+    clinic.node.kubectl_with(&["apply", "--server-side", "-f", "-"], gate).await.unwrap();
     let test = async || {
         let (diagnosis, finding) =
             clinic.finding("error blocks-own-pods", &["That has happened"]).await;
@@ -441,6 +442,8 @@ async fn an_old_stored_version(clinic: &Clinic) {
         let words = ["stored as \\\"v1alpha1\\\"", "storedVersions"];
         let (diagnosis, _) = clinic.finding("warning old-stored-version", &words).await;
         assert_eq!(diagnosis.code, 0, "{diagnosis}");
+        // While its conversion still works.
+        clinic.kubectl("delete crd pallets.example.com").await;
     };
     clinic.with("stored-version-still-served", ("conv", 1), test).await;
 }

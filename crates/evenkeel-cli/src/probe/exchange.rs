@@ -50,6 +50,8 @@ pub(super) struct Exchange<'a> {
 pub(super) struct Review {
     pub kind: TargetKind,
     pub body: Value,
+    /// How long the reply may take, if not as long as is left of the probe's time.
+    pub patience: Option<Duration>,
 }
 
 impl Review {
@@ -76,7 +78,11 @@ impl Review {
             _ => (Layer::Review, Symptom::Plain),
         };
         let said = one_line(String::from_utf8_lossy(reply.body()).trim(), 300);
-        Err(Stop::at(layer, format!("a review got {status}: {said}")).showing(symptom))
+        Err(Stop::at(
+            layer,
+            format!("a review got {status}: {said}").trim_end_matches([':', ' ']).into(),
+        )
+        .showing(symptom))
     }
 }
 
@@ -107,7 +113,11 @@ impl Exchange<'_> {
             .map_err(|broken| Stop::at(broken.layer, broken.cause))?;
         for review in self.reviews {
             // On a connection of its own, since a server may close the one on which it refused a GET.
-            let stream = self.connect(client, deadline, &mut probed.chain).await?;
+            let afresh =
+                |time: Duration| review.patience.map_or(deadline, |_| Instant::now() + time);
+            let stream = self.connect(client, afresh(self.timeout), &mut probed.chain).await?;
+            probed.operation = review.body["request"]["operation"].as_str().map(Into::into);
+            let deadline = afresh(review.patience.unwrap_or_default());
             let asked = self.request(stream, Some(&review.body));
             let reply = within(deadline, Layer::Review, "a review", asked).await?;
             if let Some(patched) = review.judge(&reply)? {

@@ -25,6 +25,9 @@ use super::flags::Reach;
 /// 1,024 open files.
 const AT_ONCE: usize = 128;
 
+/// Just over the usual `timeoutSeconds`, so that the API server's own verdict comes first.
+const PATIENCE: Duration = Duration::from_secs(11);
+
 /// What is sent to each replica of a webhook that declares no side effects.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reviews {
@@ -43,7 +46,7 @@ impl Reviews {
 
 pub(crate) struct Prober {
     client: Option<Client>,
-    pub(super) timeout: Duration,
+    timeout: Duration,
     direct: bool,
     reviews: Reviews,
     turns: Semaphore,
@@ -64,6 +67,11 @@ impl Prober {
         }
     }
 
+    /// How long a handler is waited for.
+    pub(super) fn patience(&self) -> Duration {
+        PATIENCE.max(self.timeout)
+    }
+
     /// Probes a URL that no cluster registers.
     pub async fn url(&self, text: &str, roots: Option<Bundle>) -> Probed {
         let url = match check_url(text) {
@@ -78,6 +86,7 @@ impl Prober {
         let review = (self.reviews != Reviews::None).then(|| Review {
             kind: TargetKind::Mutating,
             body: admission_review("v1", &Subject::default()),
+            patience: None,
         });
         self.call(
             Probed { target: text.into(), ..Probed::default() },
@@ -127,8 +136,11 @@ impl Prober {
             Reviews::Blank => Vec::from_iter(self.blank_review(webhook).await),
             Reviews::Whole => reviews_for(webhook, inventory, samples),
         };
-        let reviews =
-            Vec::from_iter(bodies.into_iter().map(|body| Review { kind: webhook.kind, body }));
+        // As long as the API server waits, so that slow is a fault just where it is one there.
+        let own = Duration::from_secs(webhook.timeout_seconds.into());
+        let patience = (self.reviews == Reviews::Whole).then(|| own.min(self.patience()));
+        let review = |body| Review { kind: webhook.kind, body, patience };
+        let reviews = Vec::from_iter(bodies.into_iter().map(review));
         let calls = endpoints
             .into_iter()
             .map(|endpoint| self.call(blank.clone(), endpoint, bundle.as_ref(), &reviews));

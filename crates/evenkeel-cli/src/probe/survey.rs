@@ -13,9 +13,6 @@ use super::prober::Prober;
 use super::through_api::{Caller, Outcome};
 use crate::counts;
 
-/// Just over the usual `timeoutSeconds`, so that the API server's own verdict comes first.
-const PLAN_PATIENCE: Duration = Duration::from_secs(11);
-
 /// As long as any write may take.
 const SAMPLE_PATIENCE: Duration = Duration::from_secs(34);
 
@@ -51,7 +48,7 @@ impl Survey {
         plans: &[Plan],
         samples: &[Request],
     ) -> Self {
-        let planner = Caller { client, inventory, patience: PLAN_PATIENCE.max(prober.timeout) };
+        let planner = Caller { client, inventory, patience: prober.patience() };
         let sampler = Caller { patience: SAMPLE_PATIENCE, ..planner };
         let planned = futures::stream::iter(plans).map(|plan| planner.carry_out(plan));
         let sampled = samples.iter().map(async |sample| {
@@ -155,7 +152,7 @@ impl Counter {
             let is_new = !requests.iter().any(|it| it.object.value == request.object.value);
             requests.extend((calls.made + calls.excluded == 0 && is_new).then_some(request));
         }
-        let caller = Caller { client: &self.client, inventory, patience: PLAN_PATIENCE };
+        let caller = Caller { client: &self.client, inventory, patience: SAMPLE_PATIENCE };
         let repeats = async {
             for &request in &requests {
                 caller.dry_run(request.clone(), &mut Outcome::default()).await;

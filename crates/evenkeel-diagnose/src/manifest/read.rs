@@ -23,11 +23,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, BadInput> {
 
 /// As [`read`], but keeps only what `reduce` leaves of each object. An object in memory is many times
 /// the size of its text, so only one document, or one item of a JSON list, is held whole at a time.
-pub fn read_with(
-    file: &str,
-    bytes: &[u8],
-    reduce: fn(Object) -> Object,
-) -> Result<Vec<Object>, BadInput> {
+pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result<Vec<T>, BadInput> {
     if bytes.len() > MAX_BYTES {
         let cause = format!("it is over the limit of {} MiB: split it", MAX_BYTES >> 20);
         return Err(BadInput { place: file.to_owned(), line: None, cause });

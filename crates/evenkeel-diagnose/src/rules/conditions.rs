@@ -1,15 +1,16 @@
-//! Match conditions that the API server cannot compile. It refuses their whole configuration, so this
-//! is for files.
+//! Match conditions that cannot work. The API server refuses a configuration with one that does not
+//! compile, so that check is for files.
 //!
 //! Only syntax and names are checked. Functions and types are left to the API server.
 
 use cel::common::ast::{EntryExpr, Expr, IdedExpr};
 use cel::parser::PrattParser;
+use evenkeel_core::registration::MatchCondition;
 use evenkeel_core::text::one_line;
 
 use super::case::Case;
 use crate::finding::Code;
-use crate::finding::Severity::Error;
+use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
 
 /// In bytes. It bounds the depth of the syntax tree.
@@ -29,10 +30,12 @@ const BINDERS: &str = "all exists existsOne exists_one optFlatMap optMap sortBy 
 
 pub(super) fn check(case: &mut Case<'_>) {
     let webhook = case.webhook;
+    check_deletes(case);
     for (index, condition) in webhook.entry.match_conditions.iter().enumerate() {
         if case.is_live() {
             return;
         }
+        case.report.leave_untested("the functions and types in match conditions", None);
         if condition.expression.len() > LONGEST {
             let reason = format!("{} is over the limit of {LONGEST} bytes", condition.name);
             case.leave_open(Code::BadMatchCondition, reason);
@@ -48,6 +51,46 @@ pub(super) fn check(case: &mut Case<'_>) {
             case.flag(Error, Code::BadMatchCondition, &field, message, fix);
         }
     }
+}
+
+/// A DELETE has no `object`, and no dry run shows that, since the doctor never deletes.
+fn check_deletes(case: &mut Case<'_>) {
+    let entry = &case.webhook.entry;
+    let has = |words: &[&str]| {
+        entry
+            .match_conditions
+            .iter()
+            .any(|it| words.iter().any(|word| it.expression.contains(word)))
+    };
+    let reads_it = |condition: &&MatchCondition| {
+        let mut words =
+            condition.expression.split(|c: char| !c.is_alphanumeric() && !"._'\"".contains(c));
+        words.any(|word| word.starts_with("object."))
+    };
+    let is_sent =
+        entry.rules.iter().flat_map(|rule| &rule.operations).any(|it| it == "DELETE" || it == "*");
+    let is_guarded = has(&["operation", "null", "oldObject", "has(object", "object.?"]);
+    let Some(condition) =
+        entry.match_conditions.iter().find(reads_it).filter(|_| is_sent && !is_guarded)
+    else {
+        return;
+    };
+    // Another term may decide without it.
+    let is_sure = entry.match_conditions.len() == 1 && !has(&["||", "&&", "?"]);
+    let fate = if case.webhook.fails_closed { "refused" } else { "admitted unchecked" };
+    let message = format!(
+        "its match condition {} reads object, which a DELETE does not have, so deletes {} {fate}",
+        condition.name,
+        if is_sure { "are" } else { "may be" },
+    );
+    let fix = Fix::advice("read oldObject where request.operation is 'DELETE'");
+    case.flag(
+        if is_sure { Error } else { Warning },
+        Code::BadMatchCondition,
+        "/matchConditions",
+        message,
+        fix,
+    );
 }
 
 fn compile(source: &str) -> Result<(), String> {
@@ -71,6 +114,10 @@ fn check_names(tree: &IdedExpr) -> Result<(), String> {
                 if is_request && !bound.contains(&"request") && !has(REQUEST_FIELDS, &select.field)
                 {
                     return Err(format!("request has no field {}", select.field));
+                }
+                let is_user = matches!(&select.operand.expr, Expr::Select(it) if it.field == "userInfo" && variable(&it.operand) == Some("request"));
+                if is_user && !has("extra groups uid username", &select.field) {
+                    return Err(format!("request.userInfo has no field {}", select.field));
                 }
                 unread.push(&select.operand);
             }

@@ -132,18 +132,26 @@ fn check_matches(case: &mut Case<'_>, index: usize, rule: &Rule) {
     {
         return;
     }
-    let scope = if meant.namespaced { "namespaced" } else { "cluster-scoped" };
-    let served = format!("the {scope} {} in {}", meant.name, meant.api_version());
-    let own_scope = rule.scope.iter().filter(|it| *it != "*").map(|it| format!(" with scope {it}"));
+    let name = if rule.resources[0] == "*" { "*" } else { &meant.name };
+    let fitting = Rule {
+        operations: rule.operations.clone(),
+        ..Rule::for_resource(&meant.group, &meant.version, name)
+    };
+    let served = format!("{} in {}", name.replace('*', "all resources"), meant.api_version());
+    let (flaw, advice) = match takes(webhook, &Rule { scope: None, ..sought.clone() }, meant) {
+        true => (
+            format!(" with scope {}", rule.scope.as_deref().unwrap_or_default()),
+            "take the scope out".into(),
+        ),
+        false => (String::new(), format!("name {served}, once the handler can read those")),
+    };
     let message = format!(
-        "it names {named}{}, which matches nothing, so {served} are admitted unchecked",
-        String::from_iter(own_scope)
+        "it names {named}{flaw}, which matches nothing, so {served} are admitted unchecked"
     );
-    let fix = Fix::advice(format!("name {served}, once the handler can read those"));
-    let fix = fix.setting_on(webhook, "/rules", corrected(webhook, index, rule, meant));
+    let fix = correcting(Fix::advice(advice), webhook, index, &fitting);
     case.flag(Error, Code::RuleMatchesNothing, &field, message, fix);
     if case.is_live() {
-        let requests = format!("{} of {}", rule.operations.join("/"), meant.name);
+        let requests = format!("{} of {}", rule.operations.join("/"), served);
         let stake = stakes::of_requests(&requests, webhook, case.inventory, false);
         case.put_at_stake(Code::RuleMatchesNothing, stake);
     }
@@ -195,18 +203,13 @@ fn meant<'a>(rule: &Rule, catalog: &'a Catalog, is_complete: bool) -> Option<&'a
     .or_else(|| served().find(is_in_another_group))
 }
 
-/// The webhook's rules, with one for `meant` in place of that at `index`, or beside it if that has
-/// other resources too.
-fn corrected(webhook: &Webhook, index: usize, rule: &Rule, meant: &Resource) -> serde_json::Value {
-    let name = if rule.resources[0] == "*" { "*" } else { &meant.name };
-    let new = Rule {
-        operations: rule.operations.clone(),
-        ..Rule::for_resource(&meant.group, &meant.version, name)
-    };
-    let mut rules = webhook.entry.rules.clone();
-    match rules[index].resources.len() {
-        1 => rules[index] = new,
-        _ => rules.push(new),
+/// Puts `fitting` in place of the rule at `index`, or beside it if that has other resources too.
+fn correcting(fix: Fix, webhook: &Webhook, index: usize, fitting: &Rule) -> Fix {
+    if webhook.entry.rules[index].resources.len() > 1 {
+        return fix.adding_rule(webhook, fitting);
     }
-    json!(rules)
+    let fitting = json!(fitting);
+    ["apiGroups", "apiVersions", "resources", "scope"].into_iter().fold(fix, |fix, field| {
+        fix.setting_on(webhook, &format!("/rules/{index}/{field}"), fitting[field].clone())
+    })
 }

@@ -35,7 +35,7 @@ pub(super) fn check(case: &mut Case<'_>) {
         let more =
             Rule { operations: vec!["UPDATE".into()], ..Rule::for_resource("", "v1", EPHEMERAL) };
         let fix = Fix::advice(format!("if it looks at containers, add UPDATE of {EPHEMERAL}"))
-            .setting_on(webhook, "/rules", json!([&rules[..], &[more]].concat()));
+            .adding_rule(webhook, &more);
         case.flag(Warning, Code::EphemeralContainers, &format!("/rules/{index}"), message, fix);
     }
 }

@@ -1,22 +1,21 @@
 //! The requests that suffer while a webhook fails, in words.
 
-use evenkeel_core::registration::{Selector, TargetKind};
+use evenkeel_core::registration::{Rule, Selector, TargetKind};
 use evenkeel_core::text::{listed, one_line};
 
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::webhook::Webhook;
 
-const NAMED_NAMESPACES: usize = 5;
+/// How many namespaces or groups are named.
+const NAMED: usize = 5;
 
 /// The requests that its rules and selectors take, and whether they are refused or go unchecked.
 pub(super) fn of(webhook: &Webhook, inventory: &Inventory, are_refused: bool) -> String {
     if webhook.kind == TargetKind::Crd {
         return format!("reads and writes of {} that need conversion fail", webhook.name);
     }
-    let rules = webhook.entry.rules.iter();
-    let rules =
-        rules.map(|it| format!("{} of {}", it.operations.join("/"), it.resources.join(", ")));
+    let rules = webhook.entry.rules.iter().map(requests_of);
     match one_line(&Vec::from_iter(rules).join("; "), 200) {
         none if none.is_empty() => "nothing is sent to it yet".into(),
         requests => of_requests(&requests, webhook, inventory, are_refused),
@@ -45,11 +44,22 @@ pub(super) fn of_requests(
     words
 }
 
+fn requests_of(rule: &Rule) -> String {
+    let groups =
+        rule.api_groups.iter().map(|group| if group.is_empty() { "the core group" } else { group });
+    let resources = match rule.resources.iter().any(|resource| resource.starts_with('*')) {
+        true if rule.api_groups.iter().any(|group| group == "*") => "everything".into(),
+        true => format!("everything in {}", listed(groups, NAMED)),
+        false => rule.resources.join(", "),
+    };
+    format!("{} of {resources}", rule.operations.join("/"))
+}
+
 fn namespaces(selector: &Selector, inventory: &Inventory) -> String {
     let (taken, skipped): (Vec<_>, Vec<_>) = inventory
         .all("Namespace", "")
         .partition(|namespace| selector.selects(&namespace.labels("/metadata/labels")));
-    let names = |some: &[&Object]| listed(some.iter().map(|it| it.name()), NAMED_NAMESPACES);
+    let names = |some: &[&Object]| listed(some.iter().map(|it| it.name()), NAMED);
     match (taken.len(), skipped.len()) {
         (0, 0) => format!("in namespaces with {selector}"),
         (0, _) => format!("in namespaces with {selector}, of which there is none"),

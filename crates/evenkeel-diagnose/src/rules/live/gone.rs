@@ -1,5 +1,7 @@
 //! A Service that is missing or selects nothing: was it mistyped, or has it been uninstalled?
 
+use std::collections::BTreeSet;
+
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_core::text::listed;
 use serde_json::{Value, json};
@@ -70,7 +72,7 @@ pub(super) fn without_workload(case: &Case<'_>, hosting: &Hosting<'_>) -> Option
         listed(servers.iter().map(|it| it.object.reference()), 3)
     );
     let labels = server.object.at("/spec/selector/matchLabels");
-    let fix = Fix::advice("give the Service the labels of the webhook's pods as its selector");
+    let fix = Fix::advice("if the webhook runs there, select those pods. If not, install it again");
     let has_port = hosting.target_port().is_some_and(|port| server.port(port).is_some());
     match servers.len() == 1 && has_port && labels.is_object() {
         true => Some((message, fix.setting(hosting.service, "/spec/selector", labels.clone()))),
@@ -100,8 +102,12 @@ fn likely_servers<'a>(
     workloads
 }
 
+/// Whether one name only adds to the other, as `shop-webhook-service` does to `shop-controller-manager`.
+/// `acme-shop` and `acme-policy` are no kin.
 fn are_kin(name: &str, other: &str) -> bool {
-    name == other || words(name).any(|word| words(other).any(|theirs| theirs == word))
+    let (own, theirs) = (BTreeSet::from_iter(words(name)), BTreeSet::from_iter(words(other)));
+    name == other
+        || (!own.is_disjoint(&theirs) && (own.is_subset(&theirs) || theirs.is_subset(&own)))
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {

@@ -120,7 +120,12 @@ fn of_pod(pod: &Object, inventory: &Inventory) -> Trouble {
             false,
         )
     } else {
-        ("has not started", warning("FailedCreatePodSandBox"), "see to its node", true)
+        (
+            "has not started",
+            warning("FailedCreatePodSandBox"),
+            "read its Events: it may still be pulling its image, or wait for its network",
+            true,
+        )
     };
     let sign = String::from_iter(sign.map(|sign| format!(": {}", one_line(sign, 500))));
     Trouble {

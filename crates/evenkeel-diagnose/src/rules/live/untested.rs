@@ -17,8 +17,15 @@ pub(super) fn note(case: &mut Case<'_>, evidence: &Evidence, verdict: &Verdict) 
     if !verdict.api_server_passes {
         let what = format!("the API server's own call, since {}", why_not(case, evidence));
         case.report.leave_untested(what, None);
+    } else {
+        let operations = ["CREATE", "UPDATE", "DELETE", "CONNECT"].into_iter();
+        let left =
+            Vec::from_iter(operations.filter(|it| is_sent(case, it) && !evidence.has_dry_run(it)));
+        if !left.is_empty() {
+            case.report.leave_untested(format!("a dry run of {}", left.join(" or ")), None);
+        }
     }
-    if let Some(failed) = verdict.set_aside.first() {
+    if let Some(failed) = verdict.set_aside.iter().find(|it| !it.is_of_the_handler()) {
         let layer = failed.failed_layer.map(|layer| layer.to_string()).unwrap_or_default();
         let what = match failed.is_refused_forward() {
             true => {
@@ -54,6 +61,14 @@ fn why_not(case: &Case<'_>, evidence: &Evidence) -> String {
         (None, _, Some(miss)) => miss.clone(),
         _ if takes_none => "its namespaceSelector takes no namespace".into(),
         _ if webhook.kind == TargetKind::Crd => "no read or write needs conversion".into(),
-        _ => "no harmless request reaches it. --sample takes an object that does".into(),
+        _ if is_sent(case, "CREATE") => {
+            "no made-up object reaches it. --sample takes one of yours".into()
+        }
+        _ => "there is no harmless request that it is sent".into(),
     }
+}
+
+fn is_sent(case: &Case<'_>, operation: &str) -> bool {
+    let mut operations = case.webhook.entry.rules.iter().flat_map(|rule| &rule.operations);
+    operations.any(|named| named == operation || (named == "*" && operation != "CONNECT"))
 }
