@@ -36,6 +36,11 @@ impl Authority {
         Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
     }
 
+    /// Its certificate.
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
     /// As a `caBundle`.
     pub fn bundle(&self) -> String {
         BASE64_STANDARD.encode(self.0.pem())

@@ -8,6 +8,8 @@ pub mod cases;
 pub mod charts;
 pub mod demo;
 pub mod direct;
+pub mod gadgets;
+pub mod generated;
 pub mod issuer;
 pub mod kopf;
 pub mod measure;
@@ -24,7 +26,11 @@ pub fn repeats(few: usize, many: usize) -> usize {
     if std::env::var_os("EVENKEEL_THOROUGH").is_some() { many } else { few }
 }
 
-/// Compiles the README's Rust.
+/// Compiles the docs' Rust.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/versions.md")]
+struct Versions;

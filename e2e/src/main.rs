@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use evenkeel_e2e::programs::{mock, naive, variant};
+use evenkeel_e2e::programs::{gadget, mock, naive, variant};
 use evenkeel_e2e::{demo, measure};
 
 #[derive(Parser)]
@@ -24,6 +24,11 @@ enum Program {
     Naive(naive::Naive),
     /// A webhook server whose paths each have a fault, or none.
     Mock(mock::Mock),
+    /// An operator whose CRD changes its versions.
+    Gadget {
+        /// Which release of it.
+        release: gadget::Release,
+    },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -35,6 +40,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Variant(variant) => run(variant.run()),
         Program::Naive(naive) => run(naive.run()),
         Program::Mock(mock) => run(mock.run()),
+        Program::Gadget { release } => run(release.run()),
     }
 }
 

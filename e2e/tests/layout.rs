@@ -151,6 +151,7 @@ fn the_library_links_neither_the_sidecar_nor_the_linter_and_the_linter_does_no_i
     for (package, has, lacks) in [
         ("evenkeel", "evenkeel-runtime", ["evenkeel-sidecar", "evenkeel-diagnose"]),
         ("evenkeel-diagnose", "evenkeel-core", ["evenkeel-runtime", "tokio"]),
+        ("evenkeel-versions", "evenkeel-core", ["evenkeel-runtime", "tokio"]),
     ] {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["tree", "--offline", "--edges=normal", "--prefix=none", "--package", package]);

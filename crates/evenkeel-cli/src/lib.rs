@@ -20,6 +20,8 @@ mod report;
 mod rotate;
 mod sarif;
 mod sidecar;
+mod terminal;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -55,6 +57,10 @@ enum Command {
     Monitor(monitor::Monitor),
     /// Disturb a webhook's Deployment under load, and count the calls that fail.
     Drill(drill::Drill),
+    /// Send objects to every other version of a CRD and back, and show what is lost.
+    Roundtrip(versions::Roundtrip),
+    /// Rewrite a CRD's objects in its storage version, so that an old version can go.
+    Migrate(versions::Migrate),
     /// Ask the replicas to replace their root certificate.
     Rotate(rotate::Rotate),
     /// Add the sidecar to rendered manifests, and print them.
@@ -108,6 +114,8 @@ impl Cli {
             Command::Doctor(doctor) => doctor.execute(connection).await,
             Command::Monitor(monitor) => monitor.execute(connection).await,
             Command::Drill(drill) => drill.execute(connection).await,
+            Command::Roundtrip(roundtrip) => roundtrip.execute(connection).await,
+            Command::Migrate(migrate) => migrate.execute(connection).await,
             Command::Rotate(rotate) => rotate.execute(connection).await,
             Command::Inject(inject) => inject.execute(connection.namespace()),
             Command::Sidecar(sidecar) => sidecar.execute(connection).await,

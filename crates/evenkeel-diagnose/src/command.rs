@@ -20,6 +20,8 @@ pub struct Command {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Step {
     Run(Vec<String>),
+    /// Of evenkeel itself, which takes kubectl's flags.
+    Own(Vec<String>),
     /// A JSON patch of objects that are named as `kind/name`.
     Patch {
         objects: Vec<String>,
@@ -97,6 +99,7 @@ impl Step {
         let mut pipe = String::new();
         match self {
             Self::Run(args) => words.extend(args.clone()),
+            Self::Own(args) => words = [&["evenkeel".to_owned()], flags, args].concat(),
             Self::Patch { objects, namespace, operations } => {
                 words.push("patch".into());
                 words.extend(objects.clone());

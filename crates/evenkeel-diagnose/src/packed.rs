@@ -44,8 +44,10 @@ enum Relevance {
     /// A configuration or a CRD, with the namespace and the name of each Service that it calls.
     Target(Vec<[String; 2]>),
     Always,
-    /// Only beside a webhook's Service, or if it is named after one.
+    /// Only beside a webhook's Service.
     InNamespace(Box<str>),
+    /// Also if it is named after one, since it may be in the wrong namespace.
+    InNamespaceOrNamed(Box<str>),
     /// Only the first of this group and kind, which stands for all that Argo CD applies in wave 0.
     Custom(Box<str>),
     Never,
@@ -62,6 +64,8 @@ impl Packed {
             Relevance::Target(services_of(&object))
         } else if is_critical(&object) || marks.iter().any(|it| object.annotation(it).is_some()) {
             Relevance::Always
+        } else if ["RoleBinding", "Service"].contains(&object.kind()) {
+            Relevance::InNamespaceOrNamed(object.namespace().into())
         } else if is_examined {
             Relevance::InNamespace(object.namespace().into())
         } else if object.group().contains('.') && !object.group().ends_with(".k8s.io") {
@@ -91,12 +95,13 @@ impl Packed {
         // One is enough to show what installs them.
         let first_of_a_chart = all.iter().position(|packed| packed.is_from_a_chart);
         let mut kinds = BTreeSet::new();
+        let is_beside = |own: &str| own.is_empty() || namespaces.contains(own);
         let matters = |(index, packed): &(usize, Self)| match &packed.relevance {
             _ if Some(*index) == first_of_a_chart => true,
             Relevance::Target(_) | Relevance::Always => true,
-            Relevance::InNamespace(own) => {
-                let name = packed.name.trim_end_matches("-evenkeel");
-                own.is_empty() || namespaces.contains(&**own) || names.contains(name)
+            Relevance::InNamespace(own) => is_beside(own),
+            Relevance::InNamespaceOrNamed(own) => {
+                is_beside(own) || names.contains(packed.name.trim_end_matches("-evenkeel"))
             }
             Relevance::Custom(kind) => kinds.insert(kind.clone()),
             Relevance::Never => false,

@@ -1,9 +1,9 @@
 //! Drops a CRD's schemas, which are most of its size.
 
+use evenkeel_versions::{Definition, Generator};
 use serde_json::Value;
 
 use crate::object::Object;
-use crate::specimen;
 
 /// The member of a CRD's version that takes the place of its schema: an object that fits it.
 pub(crate) const EXAMPLE: &str = "example";
@@ -11,11 +11,16 @@ pub(crate) const EXAMPLE: &str = "example";
 impl Object {
     /// The object, with an example in place of each of a CRD's schemas.
     pub fn without_schemas(mut self) -> Self {
-        let versions = self.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
-        for version in versions.into_iter().flatten().filter_map(Value::as_object_mut) {
-            if let Some(schema) = version.remove("schema") {
-                version.insert(EXAMPLE.into(), specimen::of_schema(&schema["openAPIV3Schema"]));
-            }
+        let is_crd = self.kind() == "CustomResourceDefinition";
+        let Some(definition) = is_crd.then(|| Definition::read(&self.value).ok()).flatten() else {
+            return self;
+        };
+        let listed = self.value["spec"]["versions"].as_array_mut().into_iter().flatten();
+        for (listed, version) in listed.filter_map(Value::as_object_mut).zip(&definition.versions) {
+            listed.remove("schema");
+            listed.extend(
+                Generator::new(&definition, version, 0).smallest().map(|it| (EXAMPLE.into(), it)),
+            );
         }
         self
     }

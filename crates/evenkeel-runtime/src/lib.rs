@@ -11,6 +11,7 @@ mod census;
 mod error;
 mod lifecycle;
 pub mod metrics;
+pub mod migration;
 mod progress;
 mod replica;
 pub mod reply;

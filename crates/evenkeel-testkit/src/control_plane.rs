@@ -14,6 +14,7 @@ use crate::process::Process;
 use crate::sandbox::Sandbox;
 use crate::servers;
 use crate::servers::Credentials;
+use crate::tools::Tool;
 use crate::wait::until;
 
 /// Not the usual ports, which something else may hold on every address.
@@ -24,6 +25,7 @@ const API_PORT: u16 = 16_443;
 pub struct ControlPlane {
     first: ApiServer,
     others: Vec<(ApiServer, EtcdRelay)>,
+    controllers: Option<Process>,
     etcd: Process,
     etcd_address: SocketAddr,
     credentials: Arc<Credentials>,
@@ -49,7 +51,15 @@ impl ControlPlane {
         let etcd_address = SocketAddr::from((sandbox.address(), ETCD_PORT));
         let etcd = sandbox.spawn("etcd", &servers::etcd(etcd_address).await?, &[])?;
         let first = ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, env).await?;
-        Ok(Self { first, others: Vec::new(), etcd, etcd_address, credentials, sandbox })
+        Ok(Self {
+            first,
+            others: Vec::new(),
+            controllers: None,
+            etcd,
+            etcd_address,
+            credentials,
+            sandbox,
+        })
     }
 
     /// Starts another API server, which [`hold_updates`](Self::hold_updates) can make lag.
@@ -62,6 +72,16 @@ impl ControlPlane {
         let cluster = server.cluster.clone();
         self.others.push((server, relay));
         Ok(cluster)
+    }
+
+    /// Starts the controllers with these names, which run until the cluster ends.
+    pub async fn start_controllers(&mut self, names: &[&str]) -> Result<()> {
+        let flags =
+            format!("--leader-elect=false --secure-port=0 --controllers={}", names.join(","));
+        let mut command = servers::tool_command(Tool::ControllerManager, &flags).await?;
+        command.extend(["--kubeconfig".into(), self.kubeconfig().into()]);
+        self.controllers = Some(self.sandbox.spawn("controllers", &command, &[])?);
+        Ok(())
     }
 
     /// While `held`, every API server but the first hears of no change in etcd. They can still

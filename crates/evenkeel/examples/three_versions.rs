@@ -1,16 +1,13 @@
 //! Converts `backups.example.com` between three versions, with a certificate from cert-manager.
 
 use evenkeel::{Certificates, Hub, Install, Webhooks};
+use kube::CustomResource;
 use kube::api::DynamicObject;
-use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const NAME: &str = "backup-operator";
-
-/// Where v1alpha1 keeps what it has no field for, so that a trip through it loses nothing.
-const TARGET: &str = "example.com/target";
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "example.com", version = "v1alpha1", kind = "Backup", root = "Alpha", namespaced)]
@@ -33,17 +30,14 @@ struct BackupSpec {
 }
 
 impl From<Alpha> for Backup {
-    fn from(mut alpha: Alpha) -> Self {
-        let target = alpha.annotations_mut().remove(TARGET);
-        Self { metadata: alpha.metadata, spec: BackupSpec { schedule: alpha.spec.cron, target } }
+    fn from(Alpha { metadata, spec }: Alpha) -> Self {
+        Self { metadata, spec: BackupSpec { schedule: spec.cron, target: None } }
     }
 }
 
 impl From<Backup> for Alpha {
     fn from(Backup { metadata, spec }: Backup) -> Self {
-        let mut alpha = Self { metadata, spec: AlphaSpec { cron: spec.schedule } };
-        alpha.annotations_mut().extend(spec.target.map(|target| (TARGET.into(), target)));
-        alpha
+        Self { metadata, spec: AlphaSpec { cron: spec.schedule } }
     }
 }
 
@@ -59,8 +53,9 @@ impl From<Backup> for Beta {
     }
 }
 
+/// v1alpha1 has no field for the target, which is kept for it.
 fn versions() -> Hub<Backup> {
-    Hub::new().spoke::<Alpha>().spoke::<Beta>()
+    Hub::new().spoke::<Alpha>().spoke::<Beta>().keeping_fields()
 }
 
 fn install(namespace: &str, image: &str) -> serde_json::Result<Install> {

@@ -41,6 +41,10 @@ pub enum Error {
     #[error("{0}; mend that, and uninstall again")]
     #[non_exhaustive]
     Uninstall(String),
+    /// A [`Migration`](crate::Migration) could not finish.
+    #[error("{0}; mend that, and migrate again")]
+    #[non_exhaustive]
+    Migration(String),
 }
 
 impl Error {

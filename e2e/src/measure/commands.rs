@@ -1,16 +1,16 @@
 //! What the commands take in time and memory, from start to exit.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use evenkeel_diagnose::{items, manifest};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
 use super::median::median;
+use super::usage::{Usage, usage_of};
 use crate::stage;
 use crate::stage::{Stage, VALIDATING};
 
@@ -62,25 +62,13 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
         let all = install.iter().map(|object| object.value.to_string()).chain(copies);
         let list = format!(r#"{{"kind":"List","items":[{}]}}"#, Vec::from_iter(all).join(","));
         std::fs::write(&file, &list)?;
-        let (begun, mut lint) = (Instant::now(), Command::new(program));
-        lint.args(["evenkeel", "lint", "--fail-on=never"]).arg(file.path()).stdout(Stdio::piped());
-        let mut lint = lint.spawn()?;
-        let status = format!("/proc/{}/status", lint.id().context("it has ended")?);
-        let (mut output, mut peak) = (lint.stdout.take().context("it has no output")?, 0);
-        let mut sink = tokio::io::sink();
-        let mut reading = std::pin::pin!(tokio::io::copy(&mut output, &mut sink));
-        // The kernel keeps the mark, so only the last moments can be missed.
-        while tokio::time::timeout(Duration::from_millis(2), &mut reading).await.is_err() {
-            let status = std::fs::read_to_string(&status).unwrap_or_default();
-            let mark = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
-            peak = peak.max(mark.and_then(|kib| kib.parse::<usize>().ok()).unwrap_or(0) * 1024);
-        }
-        ensure!(lint.wait().await?.success(), "lint failed on {shape}");
+        let mut lint = Command::new(program);
+        lint.args(["evenkeel", "lint", "--fail-on=never"]).arg(file.path());
+        let Usage { time, peak } = usage_of(&mut lint).await?;
         let (size, times) = (list.len() / 1_000_000, peak as f64 / list.len() as f64);
         println!(
-            "{size} MB of {shape}: {} MB, or {times:.1} times that, in {:.1?}",
+            "{size} MB of {shape}: {} MB, or {times:.1} times that, in {time:.1?}",
             peak / 1_000_000,
-            begun.elapsed()
         );
     }
     Ok(())

@@ -4,6 +4,8 @@ mod commands;
 mod gaps;
 mod median;
 mod silence;
+mod usage;
+mod versions;
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +27,14 @@ pub enum Measure {
     LintMemory,
     /// How long the doctor takes on 200 webhooks, 20 of which hang.
     Doctor,
+    /// The time and the memory that migrate takes for 1,000 objects, and for 10,000.
+    Migrate,
+    /// How many of the objects that roundtrip generates a real API server accepts.
+    Generator {
+        /// Manifests with CRDs.
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
 }
 
 impl Measure {
@@ -36,6 +46,8 @@ impl Measure {
             Self::Lint { file } => commands::lint(program, &file).await,
             Self::LintMemory => commands::lint_memory(program).await,
             Self::Doctor => commands::doctor(program).await,
+            Self::Migrate => versions::migrate(program).await,
+            Self::Generator { files } => versions::generator(&files).await,
         }
     }
 }

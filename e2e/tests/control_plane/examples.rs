@@ -92,6 +92,15 @@ async fn three_versions_convert_under_an_issuers_certificate() {
     plane.send("PUT", &(backups("v1alpha1") + "/a"), &alpha).await.unwrap();
     let stored = plane.get(&(backups("v1") + "/a")).await.unwrap();
     assert_eq!(stored["spec"], json!({"schedule": "@daily", "target": "cold"}));
+
+    let roundtrip =
+        ["roundtrip", "crd/backups.example.com", "--direct", "--seed=1", "--count=3334"];
+    let (code, report) = crate::evenkeel(&plane, &roundtrip).await;
+    assert_eq!(
+        (code, &report["generated"], &report["real"]),
+        (0, &json!(10_002), &json!(1)),
+        "{report:#}"
+    );
 }
 
 #[tokio::test]

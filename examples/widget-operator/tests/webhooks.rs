@@ -2,9 +2,9 @@
 
 use std::process::Command;
 
-use evenkeel::testing::{Review, assert_round_trip};
+use evenkeel::testing::{Review, RoundTrips};
 use widget_operator::webhooks::{versions, webhooks};
-use widget_operator::widget::{v1, v1alpha1};
+use widget_operator::widget::v1;
 
 fn widget(replicas: u32, color: Option<&str>) -> v1::Widget {
     v1::Widget::new("test", v1::WidgetSpec { replicas, color: color.map(Into::into) })
@@ -30,10 +30,7 @@ async fn more_than_ten_replicas_are_denied() {
 
 #[tokio::test]
 async fn conversion_loses_nothing() {
-    assert_round_trip(versions(), &widget(3, Some("red"))).await;
-    assert_round_trip(versions(), &widget(3, None)).await;
-    assert_round_trip(versions(), &v1alpha1::Widget::new("test", v1alpha1::WidgetSpec { size: 3 }))
-        .await;
+    RoundTrips::of(versions()).assert().await;
 }
 
 #[test]

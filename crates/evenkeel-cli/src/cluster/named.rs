@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::text::is_dns_subdomain;
 
 /// A configuration or CRD named on the command line.
 #[derive(Debug, Clone)]
@@ -16,6 +17,13 @@ pub(crate) struct Named {
 impl Named {
     pub fn matches(&self, kind: TargetKind, name: &str) -> bool {
         self.name == name && self.kind.is_none_or(|named| named == kind)
+    }
+
+    /// The name, for a command that takes only a CRD.
+    pub fn of_crd(&self) -> Result<&str> {
+        ensure!(self.matches(TargetKind::Crd, &self.name), "name a CRD, as in crd/{}", self.name);
+        ensure!(is_dns_subdomain(&self.name), "a CRD cannot be called {:?}", self.name);
+        Ok(&self.name)
     }
 
     /// What it may stand for.

@@ -11,7 +11,6 @@ mod scenario;
 mod subject;
 mod undo;
 
-use std::io::{BufRead, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -33,6 +32,7 @@ use crate::connection::Connection;
 use crate::health::Health;
 use crate::load::{Load, Pace, Tally};
 use crate::output::Output;
+use crate::terminal::confirmed;
 use crate::{connection, files, output};
 
 /// They send in step, so that the API server keeps connections to several replicas.
@@ -211,13 +211,6 @@ async fn calm(progress: &mut watch::Receiver<Tally>) {
             return;
         }
     }
-}
-
-fn confirmed() -> Result<bool> {
-    eprint!("Go on? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().lock().take(100).read_line(&mut answer).context("cannot read the answer")?;
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 /// From here on a signal only cancels the token, so that nothing cuts the restoring short.

@@ -15,6 +15,7 @@ use futures::FutureExt;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use kube::Client;
@@ -36,6 +37,8 @@ const REPLY_LIMIT: usize = 16 << 20;
 
 /// How long after a broken handshake a port-forward is given to say why.
 const LAST_WORD: Duration = Duration::from_millis(500);
+
+pub(super) type Sender = http1::SendRequest<Full<Bytes>>;
 
 pub(super) struct Exchange<'a> {
     pub endpoint: &'a Endpoint,
@@ -107,18 +110,18 @@ impl Exchange<'_> {
         deadline: Instant,
         probed: &mut Probed,
     ) -> Result<Option<String>, Stop> {
-        let stream = self.connect(client, deadline, &mut probed.chain).await?;
-        let reply = within(deadline, Layer::Http, "a GET", self.request(stream, None)).await?;
+        let mut sender = self.open(client, deadline, &mut probed.chain).await?;
+        let reply = within(deadline, Layer::Http, "a GET", self.request(&mut sender, None)).await?;
         let note = Layer::judge_get(reply.status().as_u16())
             .map_err(|broken| Stop::at(broken.layer, broken.cause))?;
         for review in self.reviews {
             // On a connection of its own, since a server may close the one on which it refused a GET.
             let afresh =
                 |time: Duration| review.patience.map_or(deadline, |_| Instant::now() + time);
-            let stream = self.connect(client, afresh(self.timeout), &mut probed.chain).await?;
+            let mut sender = self.open(client, afresh(self.timeout), &mut probed.chain).await?;
             probed.operation = review.body["request"]["operation"].as_str().map(Into::into);
             let deadline = afresh(review.patience.unwrap_or_default());
-            let asked = self.request(stream, Some(&review.body));
+            let asked = self.request(&mut sender, Some(&review.body));
             let reply = within(deadline, Layer::Review, "a review", asked).await?;
             if let Some(patched) = review.judge(&reply)? {
                 probed.dropped.extend(dropped_fields(&review.body["request"]["object"], &patched));
@@ -194,14 +197,27 @@ impl Exchange<'_> {
         }
     }
 
-    /// The reply, with its body for a review. The body of a GET may never end, and is not read.
-    async fn request(
+    /// Makes a connection. It closes when what is returned is dropped.
+    pub async fn open(
         &self,
-        stream: impl Stream + 'static,
+        client: Option<&Client>,
+        deadline: Instant,
+        chain: &mut Vec<Certificate>,
+    ) -> Result<Sender, Stop> {
+        let stream = TokioIo::new(self.connect(client, deadline, chain).await?);
+        let handshake = async { Ok(http1::handshake(stream).await?) };
+        let (sender, connection) =
+            within(deadline, Layer::Http, "starting HTTP", handshake).await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+
+    /// The reply, with its body for a review. The body of a GET may never end, and is not read.
+    pub async fn request(
+        &self,
+        sender: &mut Sender,
         review: Option<&Value>,
     ) -> anyhow::Result<http::Response<Bytes>> {
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let Endpoint { path, authority, .. } = self.endpoint;
         let request =
             http::Request::builder().header(HOST, authority).header(USER_AGENT, "evenkeel-probe");
@@ -214,22 +230,17 @@ impl Exchange<'_> {
             .header(ACCEPT, "application/json, */*")
             .body(review.to_string().into())?,
         };
-        let answer = async move {
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            let body = match review {
-                Some(_) => Limited::new(body, REPLY_LIMIT)
-                    .collect()
-                    .await
-                    .map_err(anyhow::Error::from_boxed)?
-                    .to_bytes(),
-                None => Bytes::new(),
-            };
-            Ok(http::Response::from_parts(head, body))
+        sender.ready().await?;
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let body = match review {
+            Some(_) => Limited::new(body, REPLY_LIMIT)
+                .collect()
+                .await
+                .map_err(anyhow::Error::from_boxed)?
+                .to_bytes(),
+            None => Bytes::new(),
         };
-        tokio::select! {
-            answer = answer => answer,
-            never = connection.then(|_| std::future::pending()) => never,
-        }
+        Ok(http::Response::from_parts(head, body))
     }
 }
 
@@ -290,4 +301,12 @@ impl ServerCertVerifier for Judge {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+pub(super) fn system_roots() -> Bundle {
+    rustls_native_certs::load_native_certs()
+        .certs
+        .iter()
+        .flat_map(|der| Certificate::from_der(der))
+        .collect()
 }

@@ -1,9 +1,10 @@
 //! The flags that `probe`, `doctor` and `monitor` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use evenkeel_core::pki::Bundle;
 use evenkeel_diagnose::{Inventory, Object, Request};
 use kube::Client;
 
@@ -18,7 +19,24 @@ pub(crate) struct Reach {
     /// Dial pods at their addresses. That is the default inside a cluster, and port-forward
     /// outside.
     #[arg(long)]
-    pub(super) direct: bool,
+    direct: bool,
+}
+
+impl Reach {
+    pub(super) fn is_direct(&self) -> bool {
+        self.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+    }
+}
+
+/// The CAs in the file that `--ca-file` names.
+pub(crate) fn roots_in(file: &Path) -> Result<Bundle> {
+    let bundle = Bundle::from_pem(&files::read(file)?);
+    ensure!(
+        !bundle.is_empty(),
+        "{} holds no certificate in PEM form: decode it first if it is base64",
+        file.display()
+    );
+    Ok(bundle)
 }
 
 /// Objects with which to test the API server's own route.

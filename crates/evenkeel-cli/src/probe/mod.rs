@@ -5,6 +5,7 @@ mod endpoints;
 mod exchange;
 mod flags;
 mod prober;
+mod replicas;
 mod survey;
 mod through_api;
 
@@ -13,20 +14,20 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_diagnose::{Evidence, Object, Plan, Probed, Route, Verdict, Webhook};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
-pub(crate) use self::flags::{Reach, Samples, requests};
+pub(crate) use self::flags::{Reach, Samples, requests, roots_in};
 pub(crate) use self::prober::{Prober, Reviews};
+pub(crate) use self::replicas::Replicas;
 pub(crate) use self::survey::{Counter, Survey};
 use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;
 use crate::health::Health;
+use crate::output;
 use crate::output::{Output, Tone, counted};
-use crate::{files, output};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -59,7 +60,8 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
-        let (roots, samples) = (self.roots()?, self.samples.read()?);
+        let (roots, samples) =
+            (self.ca_file.as_deref().map(roots_in).transpose()?, self.samples.read()?);
         let client = if self.url.is_none() { Some(connection.client().await?) } else { None };
         let deadline = Instant::now() + self.wait.unwrap_or_default();
         let results = loop {
@@ -133,17 +135,6 @@ impl Probe {
             bail!("{idle}");
         }
         Ok(results.into_iter().chain(unlisted).collect())
-    }
-
-    fn roots(&self) -> Result<Option<Bundle>> {
-        let Some(file) = &self.ca_file else { return Ok(None) };
-        let bundle = Bundle::from_pem(&files::read(file)?);
-        ensure!(
-            !bundle.is_empty(),
-            "{} holds no certificate in PEM form: decode it first if it is base64",
-            file.display()
-        );
-        Ok(Some(bundle))
     }
 }
 

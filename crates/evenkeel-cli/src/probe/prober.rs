@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use evenkeel_core::pki::{Bundle, Certificate};
+use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{Subject, admission_review, conversion_review};
 use evenkeel_diagnose::{
@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use super::dial::Way;
 use super::endpoints;
 use super::endpoints::Endpoint;
-use super::exchange::{Exchange, Review};
+use super::exchange::{Exchange, Review, system_roots};
 use super::flags::Reach;
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
@@ -59,7 +59,7 @@ impl Prober {
         Self {
             client,
             timeout: reach.timeout,
-            direct: reach.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
+            direct: reach.is_direct(),
             reviews,
             turns: Semaphore::new(AT_ONCE),
             discovery: Discovery::default(),
@@ -200,12 +200,4 @@ impl Prober {
             }
         })
     }
-}
-
-fn system_roots() -> Bundle {
-    rustls_native_certs::load_native_certs()
-        .certs
-        .iter()
-        .flat_map(|der| Certificate::from_der(der))
-        .collect()
 }

@@ -1,4 +1,4 @@
-//! The newest API server and etcd, which conda-forge lacks, built from their Go modules.
+//! The newest API server, controller manager and etcd, which conda-forge lacks, built from their Go modules.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use super::cache;
 const GO_MOD: &str = include_str!("../../kubernetes-1.37/go.mod");
 const GO_SUM: &str = include_str!("../../kubernetes-1.37/go.sum");
 
-/// The folder with `kube-apiserver` and `etcd`. Building them takes about 15 minutes of CPU, once.
+/// The folder with them. Building them takes about 20 minutes of CPU, once.
 pub(super) fn build() -> Result<PathBuf> {
     let mut words = GO_MOD.split_whitespace().skip_while(|word| *word != "k8s.io/kubernetes");
     let version = words.nth(1).context("go.mod does not require Kubernetes")?;
@@ -28,6 +28,7 @@ pub(super) fn build() -> Result<PathBuf> {
         );
         for (program, package) in [
             ("kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver"),
+            ("kube-controller-manager", "k8s.io/kubernetes/cmd/kube-controller-manager"),
             ("etcd", "go.etcd.io/etcd/server/v3"),
         ] {
             let mut go = Command::new("go");

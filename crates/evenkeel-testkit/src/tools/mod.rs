@@ -35,8 +35,11 @@ impl Tool {
         let (release, is_built) = match version.as_deref() {
             Some("1.30") => (conda::V1_30, false),
             Some("1.34") | None => (conda::V1_34, false),
-            // Only the API server calls webhooks, so the other programs can lag.
-            Some("1.37") => (conda::V1_34, [Self::Etcd, Self::ApiServer].contains(&self)),
+            // The other programs can lag, as they do in a real upgrade.
+            Some("1.37") => (
+                conda::V1_34,
+                [Self::Etcd, Self::ApiServer, Self::ControllerManager].contains(&self),
+            ),
             Some(_) => bail!("EVENKEEL_KUBERNETES must be 1.30, 1.34 or 1.37"),
         };
         let (name, package) = self.source(release);

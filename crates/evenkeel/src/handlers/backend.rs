@@ -55,13 +55,17 @@ impl Handlers {
             client,
             metrics: metrics.clone(),
         };
-        for handler in admissions {
+        // A release that goes back to one version declares no guard, and an apply leaves the old one.
+        let guard = Admission::guard(&[]);
+        let is_spare = !conversions.is_empty() && admissions.iter().all(|it| it.path != guard.path);
+        for handler in admissions.into_iter().chain(is_spare.then_some(guard)) {
             let served = Served::admission(&handler.hook.entry, handler.kind, &handler.path);
             let meter = metrics.meter_for(&served);
             this.capabilities.webhooks.push(served);
             this.admissions.insert(handler.path.clone(), Metered { handler, meter });
         }
         for handler in conversions {
+            let handler = handler.in_cluster(&this.client);
             let served = Served {
                 name: handler.crd_name.clone(),
                 kind: TargetKind::Crd,

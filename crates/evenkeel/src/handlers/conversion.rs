@@ -9,6 +9,7 @@ use evenkeel_core::review::{conversion, decode};
 use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Client;
 use kube::api::{DynamicObject, TypeMeta};
 use kube::core::ObjectMeta;
 use serde::Serialize;
@@ -39,6 +40,11 @@ pub(super) trait Converter: Send + Sync {
         from: usize,
         to: usize,
     ) -> BoxFuture<'a, Converted>;
+
+    /// The same with a cluster to ask, if it has any use for one.
+    fn in_cluster(&self, _: &Client) -> Option<Arc<dyn Converter>> {
+        None
+    }
 }
 
 /// A CRD and the conversion between its versions. Most are made from a [`Hub`](crate::Hub).
@@ -91,6 +97,10 @@ impl Conversion {
             crd: Arc::new(crd),
             converter: Arc::new(converter),
         }
+    }
+
+    pub(super) fn in_cluster(self, client: &Client) -> Self {
+        Self { converter: self.converter.in_cluster(client).unwrap_or(self.converter), ..self }
     }
 
     /// A CRD with one version needs none.

@@ -4,26 +4,48 @@ use std::fmt;
 use std::future::ready;
 
 use evenkeel_core::review::decode;
+use evenkeel_versions::Definition;
 use futures::future::BoxFuture;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceDefinitionVersion,
+};
 use kube::{CustomResourceExt, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::conversion::{Conversion, Converted, Converter, Identity, Unconverted, encode};
+use super::lossless::Lossless;
 
 /// The versions of one CRD. Each spoke converts to and from the hub `H`, which is also the storage
 /// version unless you [choose another](Self::stored_as).
 ///
-/// A conversion must lose nothing: keep what a version has no field for in an annotation, and call
-/// [`assert_round_trip`](crate::testing::assert_round_trip) on an object of each version. Of the
-/// metadata, only labels and annotations can change.
+/// A conversion must lose nothing. [Keep](Self::keeping_fields) what a spoke has no field for, and test
+/// with [`RoundTrips`](crate::testing::RoundTrips). Of the metadata, only labels and annotations can
+/// change. Fields that a later release adds get through a replica of this one unharmed.
 #[must_use]
 pub struct Hub<H> {
+    /// With the hub's version first.
     crd: CustomResourceDefinition,
-    /// One for each of the CRD's versions, the hub's first.
+    /// One for each of the CRD's versions.
     codecs: Vec<Codec<H>>,
+    storage: Storage,
+    keeps_fields: bool,
+}
+
+enum Storage {
+    /// The one that the hub's `crd()` marks, which counts only if it turns out to be a spoke.
+    Marked(Option<String>),
+    Chosen(String),
+}
+
+/// The version of `K` in its CRD. A hand-written `crd()` may list the others too.
+fn own_version<K: CustomResourceExt>() -> CustomResourceDefinitionVersion {
+    let (mut versions, name) = (K::crd().spec.versions, K::api_resource().version);
+    match versions.iter().position(|version| version.name == name || versions.len() == 1) {
+        Some(index) => versions.swap_remove(index),
+        None => CustomResourceDefinitionVersion { name, served: true, ..Default::default() },
+    }
 }
 
 type Read<H> =
@@ -43,7 +65,10 @@ where
     /// A CRD with the hub as its only version.
     pub fn new() -> Self {
         let same = |hub: H| ready(Ok::<H, Unconverted>(hub));
-        Self { crd: H::crd(), codecs: vec![Codec::new(same, same)] }
+        let mut crd = H::crd();
+        let listed = std::mem::replace(&mut crd.spec.versions, vec![own_version::<H>()]);
+        let storage = Storage::Marked(listed.into_iter().find(|it| it.storage).map(|it| it.name));
+        Self { crd, codecs: vec![Codec::new(same, same)], storage, keeps_fields: false }
     }
 
     /// Adds the version `S`, which converts with `From` or `TryFrom` in both directions.
@@ -72,20 +97,24 @@ where
         D: Future<Output = Result<S, E>> + Send + 'static,
         E: fmt::Display,
     {
-        for mut version in S::crd().spec.versions.into_iter().take(1) {
-            version.storage = false;
-            self.crd.spec.versions.push(version);
-        }
+        self.crd.spec.versions.push(own_version::<S>());
         self.codecs.push(Codec::new(to_hub, from_hub));
         self
     }
 
-    /// Stores objects in `version`, which must already be the hub or a spoke.
-    pub fn stored_as(mut self, version: &str) -> Self {
-        for each in &mut self.crd.spec.versions {
-            each.storage = each.name == version;
-        }
-        self
+    /// Stores objects in `version`, which is the hub or any spoke.
+    pub fn stored_as(self, version: &str) -> Self {
+        Self { storage: Storage::Chosen(version.into()), ..self }
+    }
+
+    /// Keeps what a spoke cannot hold in the annotation `evenkeel.dev/kept`, and puts it back on the
+    /// way to the hub. An edit made in the spoke wins over what was kept, and what was kept of a list's
+    /// item follows that item.
+    ///
+    /// Each conversion to a spoke then also converts back, to see what is lost. It fails if that does
+    /// not fit in the 256 KiB that all of an object's annotations may have.
+    pub fn keeping_fields(self) -> Self {
+        Self { keeps_fields: true, ..self }
     }
 }
 
@@ -105,10 +134,23 @@ impl<H> fmt::Debug for Hub<H> {
 }
 
 impl<H: Send + 'static> From<Hub<H>> for Conversion {
-    fn from(mut hub: Hub<H>) -> Self {
-        // A hand-written `crd()` may list more versions than there are types for.
-        hub.crd.spec.versions.truncate(hub.codecs.len());
-        Self::new(hub.crd, hub.codecs)
+    fn from(Hub { mut crd, codecs, storage, keeps_fields }: Hub<H>) -> Self {
+        let versions = &mut crd.spec.versions;
+        let stored = match storage {
+            Storage::Chosen(name) => versions.iter().position(|version| version.name == name),
+            Storage::Marked(name) => {
+                versions.iter().position(|it| Some(&it.name) == name.as_ref()).or(Some(0))
+            }
+        };
+        versions
+            .iter_mut()
+            .enumerate()
+            .for_each(|(at, version)| version.storage = Some(at) == stored);
+        match Definition::read(&serde_json::json!(crd)) {
+            Ok(definition) => Self::new(crd, Lossless::new(codecs, definition, keeps_fields)),
+            // It has no storage version, which is reported once it is used.
+            Err(_) => Self::new(crd, codecs),
+        }
     }
 }
 

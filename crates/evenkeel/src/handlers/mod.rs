@@ -6,6 +6,9 @@ mod contain;
 mod conversion;
 mod hook;
 mod hub;
+mod in_process;
+mod live_crd;
+mod lossless;
 mod request;
 
 pub(crate) use admission::Admission;
@@ -13,4 +16,5 @@ pub(crate) use backend::Handlers;
 pub use conversion::Conversion;
 pub use hook::Hook;
 pub use hub::Hub;
+pub(crate) use in_process::InProcess;
 pub use request::Request;

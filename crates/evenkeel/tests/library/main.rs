@@ -5,6 +5,7 @@
 mod chart;
 mod conversion;
 mod handlers;
+mod lossless;
 mod manifests;
 mod overload;
 mod running;

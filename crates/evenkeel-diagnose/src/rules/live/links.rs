@@ -48,7 +48,7 @@ pub(super) fn check(case: &mut Case<'_>, evidence: &Evidence, verdicts: &[Verdic
     if let Some(cure) = cure {
         finding.fix = cure;
     }
-    if finding.fix.command.is_none() {
+    if finding.fix.command.is_none() && last_resort.is_some() {
         finding.fix.last_resort = last_resort.map(Box::new);
     }
     finding.cause = Some(format!("{}: {}", webhook.server(), cause(finding)));

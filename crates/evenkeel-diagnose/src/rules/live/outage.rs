@@ -33,13 +33,10 @@ pub(super) fn explain(case: &mut Case<'_>, failure: &Probed, probes: &[Probed]) 
         let (message, fix) = gone::without_workload(case, hosting).unwrap_or((cause, unknown));
         return plain(message, fix);
     }
-    // Pods that would answer, if only they were called.
-    if case.webhook.kind == TargetKind::Crd && probes.iter().any(|it| it.unready && it.ok) {
-        let advice = "its pods serve but are not Ready, as when readiness waits for a cache that \
-                      needs this conversion. This command sends calls to them anyway. Undo it once \
-                      they are Ready";
-        let field = "/spec/publishNotReadyAddresses";
-        let fix = Fix::advice(advice).setting(hosting.service, field, true.into());
+    let publishing = publishing(case, hosting, probes);
+    // That deadlock is likely only with objects in an old version, or where the pods tell nothing.
+    let has_old_objects = case.webhook.object.items("/status/storedVersions").len() > 1;
+    if let Some(fix) = publishing.clone().filter(|_| has_old_objects || pods.is_empty()) {
         return Remedy { code: Code::ConversionDeadlock, message: cause, fix, rank: Rank::Link };
     }
     let Some(Trouble { words, fix, is_waiting }) = trouble(hosting, &pods, inventory) else {
@@ -51,7 +48,17 @@ pub(super) fn explain(case: &mut Case<'_>, failure: &Probed, probes: &[Probed]) 
     }
     let message = format!("no pod behind service {} is ready: {words}", hosting.reference);
     let rank = if is_refused { Rank::Consequence } else { Rank::Link };
-    Remedy { rank, ..plain(message, fix) }
+    Remedy { rank, ..plain(message, Fix { last_resort: publishing.map(Box::new), ..fix }) }
+}
+
+/// For a conversion whose pods would answer, if only they were called.
+fn publishing(case: &Case<'_>, hosting: &Hosting<'_>, probes: &[Probed]) -> Option<Fix> {
+    let advice = "its pods serve but are not Ready, as when readiness waits for a cache that needs \
+                  this conversion. This command sends calls to them anyway. Undo it once they are Ready";
+    let fix =
+        Fix::advice(advice).setting(hosting.service, "/spec/publishNotReadyAddresses", true.into());
+    (case.webhook.kind == TargetKind::Crd && probes.iter().any(|it| it.unready && it.ok))
+        .then_some(fix)
 }
 
 /// The finding that a webhook gates these very pods, if there is one.

@@ -1,25 +1,4 @@
-//! Testing handlers with no cluster.
-//!
-//! ```
-//! use evenkeel::testing::Review;
-//! use evenkeel::{Denial, Request, Webhooks};
-//! use k8s_openapi::api::core::v1::Pod;
-//! use kube::ResourceExt;
-//!
-//! async fn label(mut pod: Pod, request: Request<Pod>) -> Result<Pod, Denial> {
-//!     pod.labels_mut().insert("owner".into(), request.user().username.clone());
-//!     Ok(pod)
-//! }
-//!
-//! # #[tokio::main] async fn main() {
-//! let webhooks = Webhooks::new("owners").mutate("owner.pods.example.com", label);
-//! let review = Review::create(&Pod::default()).user("admin", &[]);
-//! let reply = review.send(&webhooks, "owner.pods.example.com").await;
-//! assert_eq!(reply.object::<Pod>().labels()["owner"], "admin");
-//! # }
-//! ```
-//!
-//! Like `assert!`, the functions here panic when a test is wrong.
+//! Admission reviews, sent to a handler with no server between.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -33,8 +12,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::json::to_json;
 use crate::gate::Gates;
-use crate::handlers::Conversion;
 use crate::webhooks::Webhooks;
 
 /// An `AdmissionReview` to send to a handler.
@@ -198,51 +177,6 @@ impl Reply {
     }
 }
 
-/// `object`, of any version, converted to `version`, such as `v1`.
-///
-/// # Panics
-///
-/// If the conversion fails, a version is unknown, or the result does not fit `T`.
-pub async fn convert<T: DeserializeOwned>(
-    conversion: impl Into<Conversion>,
-    object: &impl Serialize,
-    version: &str,
-) -> T {
-    let (conversion, object) = (conversion.into(), to_json(object));
-    let index_of = |version: &str| {
-        let index = conversion.versions.iter().position(|known| known == version);
-        index.unwrap_or_else(|| panic!("{version:?} is not a version in {conversion:?}"))
-    };
-    let (from, to) = (index_of(version_of(&object)), index_of(version));
-    let raw = serde_json::value::to_raw_value(&object).expect("JSON encodes");
-    let converted = conversion.convert(&raw, from, to).await;
-    let converted = converted.unwrap_or_else(|error| panic!("{error}"));
-    serde_json::from_str(converted.get())
-        .unwrap_or_else(|error| panic!("the object does not fit: {error}"))
-}
-
-/// Asserts that `object`, of any version, comes back unchanged from every other version.
-///
-/// # Panics
-///
-/// If a conversion fails or changes the object, or its version is unknown.
-pub async fn assert_round_trip(conversion: impl Into<Conversion>, object: &impl Serialize) {
-    let (conversion, original) = (conversion.into(), to_json(object));
-    for version in &conversion.versions {
-        let away: Value = convert(conversion.clone(), &original, version).await;
-        let returned = convert(conversion.clone(), &away, version_of(&original)).await;
-        assert_eq!(
-            as_stored(returned),
-            as_stored(original.clone()),
-            "a trip through {version} changed the object"
-        );
-    }
-}
-
-fn version_of(object: &Value) -> &str {
-    object["apiVersion"].as_str().and_then(|both| both.rsplit('/').next()).unwrap_or_default()
-}
-
 fn no_cluster() -> Client {
     let refuse = |_| {
         let cause = "this test has no cluster: give one with Review::client";
@@ -251,16 +185,4 @@ fn no_cluster() -> Client {
         )))
     };
     Client::new(tower::service_fn(refuse), "default")
-}
-
-fn to_json(object: &impl Serialize) -> Value {
-    serde_json::to_value(object).unwrap_or_else(|error| panic!("cannot encode the object: {error}"))
-}
-
-/// The API server stores empty labels or annotations as none.
-fn as_stored(mut object: Value) -> Value {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|_, value| *value != json!({}));
-    }
-    object
 }

@@ -1,0 +1,220 @@
+//! `evenkeel roundtrip`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::text::listed;
+use evenkeel_runtime::api::Address;
+use evenkeel_runtime::migration::Objects;
+use evenkeel_versions::{Converter, Definition, Finding, Origin, RoundTrips, Unchanged};
+use kube::Client;
+use serde_json::{Value, json};
+
+use super::webhook::replicas_of;
+use crate::cluster::Named;
+use crate::connection::{Connection, api_error, get};
+use crate::health::Health;
+use crate::output::{Output, Tone, counted};
+use crate::probe::{Reach, Replicas, roots_in};
+use crate::terminal::Ticker;
+use crate::{files, output};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Roundtrip {
+    /// The CRD.
+    #[arg(value_name = "crd/NAME")]
+    crd: Named,
+    /// How many objects to generate for each version.
+    #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    count: u32,
+    /// The seed of those objects. The default is a new one.
+    #[arg(long)]
+    seed: Option<u64>,
+    /// How many of the cluster's own objects to send too.
+    #[arg(long, default_value_t = 10_000, value_name = "COUNT")]
+    real: usize,
+    /// Also send the objects in this file.
+    #[arg(long, value_name = "FILE")]
+    sample: Vec<PathBuf>,
+    /// Accept whatever happens to this field and those within it, as in spec.ports[*].name.
+    #[arg(long, value_delimiter = ',', value_name = "PATH")]
+    waive: Vec<String>,
+    /// Print the values of real objects too, and what the webhook says of them.
+    #[arg(long)]
+    show_values: bool,
+    /// Call this URL in place of the CRD's webhook, as for a build that is not deployed yet.
+    #[arg(long)]
+    url: Option<String>,
+    /// The CAs to trust for --url, in PEM, in place of the system's.
+    #[arg(long, requires = "url", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    reach: Reach,
+    /// How to print the result.
+    #[arg(long, short, value_enum, default_value = "text")]
+    output: Output,
+}
+
+impl Roundtrip {
+    pub async fn execute(self, connection: &Connection) -> Result<Health> {
+        let (name, client) = (self.crd.of_crd()?, connection.client().await?);
+        let crd = get(
+            &client,
+            &Address::of_target(&TargetId { kind: TargetKind::Crd, name: name.into() }),
+        )
+        .await;
+        let crd = crd.map_err(api_error).with_context(|| format!("cannot get the CRD {name}"))?;
+        let definition = Definition::read(&crd)?;
+        ensure!(
+            definition.in_use().count() > 1,
+            "{name} serves one version, so nothing is converted"
+        );
+        let converter = self.converter(&crd, &client).await?;
+        let mut trips = RoundTrips::new(&definition, &*converter);
+        (trips.waived, trips.shows_values) = (self.waive.clone(), self.show_values);
+
+        let (seed, ticker) =
+            (self.seed.unwrap_or_else(|| fastrand::u32(..).into()), Ticker::default());
+        let progress = |sent| ticker.show(format_args!("{sent} objects sent"));
+        trips.generate(seed, self.count as usize, &progress).await?;
+        let generated = trips.sent;
+        self.send_samples(&definition, &mut trips).await?;
+        let unread = self.send_real(&definition, &client, &mut trips, &progress).await?;
+        drop(ticker);
+
+        let (replicas, real) = (converter.replicas(), trips.sent - generated);
+        trips.findings.sort_by_key(|finding| (!finding.is_fault(), finding.kind));
+        let is_well = trips.faults().next().is_none();
+        match self.output {
+            Output::Json => output::json(&json!({
+                "crd": name,
+                "seed": seed,
+                "replicas": replicas,
+                "generated": generated,
+                "real": real,
+                "findings": trips.findings,
+                "notGenerated": trips.missed,
+                "notSeen": Vec::from_iter(&unread),
+                "ok": is_well,
+            }))?,
+            Output::Text => {
+                trips.findings.iter().try_for_each(print)?;
+                let (faults, replicas) =
+                    (counted(trips.faults().count(), "fault"), listed(replicas, 3));
+                output::line(format_args!(
+                    "{faults} in {generated} objects from the seed {seed} and {real} real ones, on {replicas}"
+                ))?;
+                for missed in &trips.missed {
+                    let what = if missed.is_left_out { "not generated" } else { "not checked" };
+                    let path =
+                        if missed.path.is_empty() { "the whole object" } else { &missed.path };
+                    output::line(format_args!(
+                        "{what}: {path} in {}: {}",
+                        missed.version, missed.cause
+                    ))?;
+                }
+                unread
+                    .iter()
+                    .try_for_each(|cause| output::line(format_args!("not seen: {cause}")))?;
+            }
+        }
+        ensure!(!is_well || trips.sent > 0, "no object was sent: give some with --sample");
+        Ok(if is_well { Health::Well } else { Health::Faulty })
+    }
+
+    async fn converter(&self, crd: &Value, client: &Client) -> Result<Box<dyn Converter>> {
+        let roots = self.ca_file.as_deref().map(roots_in).transpose()?;
+        Ok(match &self.url {
+            Some(url) => Box::new(Replicas::at(url, roots, client, &self.reach)?),
+            None if crd["spec"]["conversion"]["strategy"] != "Webhook" => Box::new(Unchanged),
+            None => Box::new(replicas_of(crd, client, &self.reach).await?),
+        })
+    }
+
+    async fn send_samples<'a>(
+        &self,
+        definition: &'a Definition,
+        trips: &mut RoundTrips<'a>,
+    ) -> Result<()> {
+        for sample in files::read_manifests(&self.sample)? {
+            let version = definition.version(sample.text("/apiVersion"));
+            let Some(version) =
+                version.filter(|_| sample.kind() == definition.kind && !sample.name().is_empty())
+            else {
+                bail!(
+                    "the sample {} is no named object of {}",
+                    sample.reference(),
+                    definition.name
+                );
+            };
+            let mut object = sample.value.clone();
+            version.schema.prune(&mut object);
+            version.schema.default_all(&mut object);
+            if let Some(flaw) = version.schema.violations(&object).first() {
+                bail!(
+                    "the sample {} could never be stored: {} {}",
+                    sample.reference(),
+                    flaw.path,
+                    flaw.cause
+                );
+            }
+            trips.send(version, &[object], Origin::Real).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns why not all were sent, if so.
+    async fn send_real<'a>(
+        &self,
+        definition: &'a Definition,
+        client: &Client,
+        trips: &mut RoundTrips<'a>,
+        progress: &impl Fn(usize),
+    ) -> Result<Option<String>> {
+        let mut served = definition.in_use().filter(|version| version.served);
+        let Some(version) = Some(definition.storage()).filter(|it| it.served).or(served.next())
+        else {
+            return Ok(None);
+        };
+        let (objects, mut left) = (Objects::new(client, definition, version, 1), self.real);
+        let mut pages = objects.pages();
+        while self.real > 0 {
+            let mut page = match pages.next().await {
+                Ok(Some(page)) => page,
+                Ok(None) => break,
+                Err(error) => return Ok(Some(error.to_string())),
+            };
+            let has_more = page.len() > left;
+            page.truncate(left);
+            left -= page.len();
+            trips.send(version, &page, Origin::Real).await?;
+            progress(trips.sent);
+            if has_more {
+                return Ok(Some(format!(
+                    "the real objects after the first {}: raise --real",
+                    self.real
+                )));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn print(finding: &Finding) -> std::io::Result<()> {
+    if !finding.is_fault() {
+        let word = if finding.waived { "waived" } else { "note" };
+        return output::headline(Tone::Doubtful, word, finding);
+    }
+    output::headline(Tone::Bad, finding.kind, finding)?;
+    finding
+        .object
+        .iter()
+        .try_for_each(|object| output::line(format_args!("  object: {object}")))?;
+    let seed = finding.seed.map(|seed| format!(", with --seed {seed}")).unwrap_or_default();
+    output::line(format_args!("  in:     {}{seed}", counted(finding.count, "object")))?;
+    if !finding.real_objects.is_empty() {
+        output::line(format_args!("  real:   {}", finding.real_objects.join(", ")))?;
+    }
+    output::line("")
+}

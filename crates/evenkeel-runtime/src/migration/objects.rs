@@ -1,0 +1,158 @@
+//! Reads and writes a CRD's objects, a page at a time and at a limited rate.
+
+use std::time::Duration;
+
+use evenkeel_core::text::one_line;
+use evenkeel_versions::{Definition, Version};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::report::MigrationError;
+use crate::api::{collection, describe, within};
+
+/// Each object of a page may need a call to the webhook.
+const PAGE: u32 = 100;
+
+/// How many writes are under way at once.
+pub(super) const AT_ONCE: usize = 8;
+
+const TIME_LIMIT: Duration = Duration::from_secs(70);
+
+/// How often a request is made while the API server answers 429, as it does after a CRD has changed.
+const ATTEMPTS: u32 = 10;
+
+const FIELD_MANAGER: &str = "evenkeel-migrate";
+
+/// The objects of a CRD, in one version.
+pub struct Objects {
+    client: Client,
+    resource: ApiResource,
+    pause: Duration,
+    next_turn: Mutex<Instant>,
+}
+
+/// One list, page by page.
+pub struct Pages<'a> {
+    objects: &'a Objects,
+    /// Nothing, once it has ended.
+    params: Option<ListParams>,
+}
+
+impl Objects {
+    /// At most `rate` writes are made in a second.
+    pub fn new(client: &Client, definition: &Definition, version: &Version, rate: u32) -> Self {
+        let kind = GroupVersionKind::gvk(&definition.group, &version.name, &definition.kind);
+        Self {
+            client: client.clone(),
+            resource: ApiResource::from_gvk_with_plural(&kind, &definition.plural),
+            pause: Duration::from_secs(1) / rate.max(1),
+            next_turn: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// A list of them all.
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { objects: self, params: Some(ListParams::default().limit(PAGE)) }
+    }
+
+    pub(super) async fn get(&self, object: &Value) -> kube::Result<Value> {
+        let api = self.api_of(object);
+        patiently(|| api.get(field(object, "name"))).await.map(|it| json!(it))
+    }
+
+    /// Sends a merge patch of the metadata, once it has its turn.
+    pub(super) async fn patch(
+        &self,
+        object: &Value,
+        metadata: Value,
+        dry_run: bool,
+    ) -> kube::Result<Value> {
+        let turn = {
+            let mut next = self.next_turn.lock();
+            let turn = Instant::now().max(*next);
+            *next = turn + self.pause;
+            turn
+        };
+        sleep_until(turn).await;
+        let (api, patch) = (self.api_of(object), Patch::Merge(json!({"metadata": metadata})));
+        let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER) };
+        patiently(|| api.patch(field(object, "name"), &params, &patch)).await.map(|it| json!(it))
+    }
+
+    fn api_of(&self, object: &Value) -> Api<DynamicObject> {
+        collection(&self.client, &self.resource, object["metadata"]["namespace"].as_str())
+    }
+}
+
+impl Pages<'_> {
+    /// The next page, if there is one.
+    pub async fn next(&mut self) -> Result<Option<Vec<Value>>, MigrationError> {
+        let Objects { client, resource, .. } = self.objects;
+        let Some(params) = self.params.take() else { return Ok(None) };
+        let api = collection::<DynamicObject>(client, resource, None);
+        let (items, rest) = match patiently(|| api.list(&params)).await {
+            Ok(page) => (page.items, page.metadata.continue_),
+            // The list has outlasted etcd's history, and goes on in the present. What it then misses
+            // has been written since it began, and so in the storage version.
+            Err(kube::Error::Api(status))
+                if status.code == 410
+                    && status.metadata.iter().any(|it| it.continue_.is_some()) =>
+            {
+                (Vec::new(), status.metadata.and_then(|it| it.continue_))
+            }
+            Err(error) => {
+                let (name, version) = (&resource.plural, &resource.version);
+                return Err(MigrationError(format!(
+                    "cannot list {name} in {version}: {}",
+                    describe(&error)
+                )));
+            }
+        };
+        self.params =
+            rest.filter(|token| !token.is_empty()).map(|token| params.continue_token(&token));
+        Ok(Some(items.into_iter().map(|item| json!(item)).collect()))
+    }
+}
+
+pub(super) async fn patiently<T, F>(request: impl Fn() -> F) -> kube::Result<T>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    for _ in 1..ATTEMPTS {
+        match within(TIME_LIMIT, request()).await {
+            Err(error) if code_of(&error) == 429 => sleep(Duration::from_secs(1)).await,
+            answer => return answer,
+        }
+    }
+    within(TIME_LIMIT, request()).await
+}
+
+/// The status, or 0 if the API server gave none.
+pub(super) fn code_of(error: &kube::Error) -> u16 {
+    if let kube::Error::Api(status) = error { status.code } else { 0 }
+}
+
+/// What the API server has against one object. An error that would meet every other ends the run.
+pub(super) fn objection(error: &kube::Error, object: &Value) -> Result<String, MigrationError> {
+    match error {
+        kube::Error::Api(status)
+            if status.code != 401 && !status.message.contains("is forbidden: User ") =>
+        {
+            Ok(one_line(&status.message, 500))
+        }
+        _ => Err(MigrationError(format!("cannot patch {}: {}", name_of(object), describe(error)))),
+    }
+}
+
+pub(super) fn field<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"][key].as_str().unwrap_or_default()
+}
+
+pub(super) fn name_of(object: &Value) -> String {
+    format!("{}/{}", field(object, "namespace"), field(object, "name"))
+        .trim_start_matches('/')
+        .into()
+}

@@ -1,0 +1,112 @@
+//! What a migration finds and does.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// How many objects and managers are named.
+const NAMED: usize = 100;
+
+/// Why a migration cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct MigrationError(pub(super) String);
+
+/// A pass over the objects.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Dry runs.
+    Checking,
+    /// The writes.
+    Rewriting,
+    /// The cluster's own controller makes the writes.
+    Waiting,
+    /// Looking for clients of the version that is dropped.
+    Confirming,
+}
+
+/// Is told how many objects a pass has been through.
+pub type Progress<'a> = &'a (dyn Fn(Phase, u64) + Sync);
+
+/// An object that stands in the way.
+#[derive(Debug, Clone, Serialize)]
+pub struct Blocked {
+    /// As `namespace/name`.
+    pub object: String,
+    /// Why.
+    pub cause: String,
+}
+
+/// Such objects.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Problems {
+    /// How many there are.
+    pub count: u64,
+    /// The first of them.
+    pub first: Vec<Blocked>,
+}
+
+/// What the dry runs showed.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checked {
+    /// How many objects there are.
+    pub objects: u64,
+    /// Those that a rewrite would damage, or that cannot be converted. With any, nothing is written.
+    pub losses: Problems,
+    /// Those whose rewrite would be refused. They are left as they are.
+    pub refused: Problems,
+    /// The old versions that are not served, in which nothing can be compared.
+    pub unchecked_versions: Vec<String>,
+    /// The field managers that have used the version to drop, each with its last change.
+    pub writers: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub(super) refused_uids: std::collections::BTreeSet<String>,
+}
+
+/// What was done.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    /// How many objects are now sure to be in the storage version.
+    pub rewritten: u64,
+    /// Whether a StorageVersionMigration did that.
+    pub by_the_cluster: bool,
+    /// How many had `managedFields` moved.
+    pub moved: u64,
+    /// The objects that could not be written.
+    pub blocked: Problems,
+    /// Why `storedVersions` is as it was, if it needed a trim.
+    pub not_trimmed: Option<String>,
+    /// The field managers that have written the version to drop since the check.
+    pub active_writers: Vec<String>,
+}
+
+impl Problems {
+    pub(super) fn add(&mut self, object: String, cause: String) {
+        self.count += 1;
+        self.first.extend((self.first.len() < NAMED).then_some(Blocked { object, cause }));
+    }
+}
+
+impl Outcome {
+    /// Whether no object is stored in an old version, and nothing keeps the one to drop from going.
+    pub fn is_complete(&self) -> bool {
+        self.blocked.count == 0 && self.not_trimmed.is_none() && self.active_writers.is_empty()
+    }
+}
+
+/// Notes who made these `managedFields` entries, and the last time for each.
+pub(super) fn note_writers<'a>(
+    writers: &mut BTreeMap<String, String>,
+    entries: impl Iterator<Item = &'a serde_json::Value>,
+) {
+    for entry in entries {
+        let [manager, time] =
+            ["manager", "time"].map(|key| entry[key].as_str().unwrap_or_default());
+        if writers.len() < NAMED || writers.contains_key(manager) {
+            let last = writers.entry(manager.into()).or_default();
+            *last = time.max(last).into();
+        }
+    }
+}

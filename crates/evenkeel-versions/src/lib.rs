@@ -1,0 +1,21 @@
+//! A CRD's versions: what their schemas allow, objects that fit them, and what a conversion between
+//! them loses. Nothing here does I/O or reads a clock.
+//!
+//! Programs should depend on the `evenkeel` crate. This one is shared between evenkeel's own crates,
+//! and is not a stable interface.
+
+mod converter;
+mod definition;
+mod diff;
+mod generate;
+pub mod kept;
+pub mod ownership;
+mod schema;
+mod trips;
+
+pub use converter::{Converter, Converting, Failure, Unchanged};
+pub use definition::{BadDefinition, Definition, Version};
+pub use diff::{Change, Difference, differences, is_waived};
+pub use generate::{Generator, Missed, placeholder};
+pub use schema::{Schema, Violation};
+pub use trips::{Finding, Kind, Origin, RoundTrips, Unreachable};

@@ -1,0 +1,163 @@
+//! Conversions, run with no server between.
+
+use evenkeel_versions::{Definition, Generator};
+use kube::CustomResourceExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::json::to_json;
+use crate::handlers::{Conversion, InProcess};
+
+/// What `evenkeel roundtrip` does, with no cluster: it makes objects from each version's schema, and
+/// sends each to every other version and back, with the API server's pruning and defaults between.
+///
+/// ```no_run
+/// # async fn example(versions: evenkeel::Conversion) {
+/// evenkeel::testing::RoundTrips::of(versions).waive("status.conditions").assert().await;
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RoundTrips {
+    conversion: Conversion,
+    seed: u64,
+    count: usize,
+    waived: Vec<String>,
+}
+
+impl RoundTrips {
+    /// With 200 objects of each version, from the seed 0.
+    pub fn of(conversion: impl Into<Conversion>) -> Self {
+        Self { conversion: conversion.into(), seed: 0, count: 200, waived: Vec::new() }
+    }
+
+    /// Makes other objects.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Makes this many objects of each version.
+    pub fn count(self, count: usize) -> Self {
+        Self { count, ..self }
+    }
+
+    /// Accepts whatever happens to the field at `path`, and to those within it.
+    pub fn waive(mut self, path: impl Into<String>) -> Self {
+        self.waived.push(path.into());
+        self
+    }
+
+    /// Asserts that nothing is lost, changed, refused or rejected.
+    ///
+    /// # Panics
+    ///
+    /// With each fault's path and the smallest object that shows it, or if no object fits a version.
+    pub async fn assert(self) {
+        let definition = definition_of(&*self.conversion.crd);
+        let converter = InProcess(self.conversion);
+        let mut trips = evenkeel_versions::RoundTrips::new(&definition, &converter);
+        trips.waived = self.waived;
+        let sent = trips.generate(self.seed, self.count, &|_| {}).await;
+        sent.unwrap_or_else(|error| panic!("{error}"));
+        let mut lines =
+            Vec::from_iter(trips.faults().map(|it| format!("{it}\n  on {}", json!(it.object))));
+        let barren =
+            trips.missed.iter().filter(|missed| missed.path.is_empty() && missed.is_left_out);
+        lines.extend(barren.map(|missed| {
+            format!("no object of {} could be made: {}", missed.version, missed.cause)
+        }));
+        assert!(
+            lines.is_empty(),
+            "round trips with the seed {} failed:\n{}",
+            self.seed,
+            lines.join("\n")
+        );
+    }
+}
+
+/// An object that the schema of `K` allows. The same `seed` gives the same one.
+///
+/// # Panics
+///
+/// If no object was found that fits, or it does not fit `K`.
+pub fn generate<K: CustomResourceExt + DeserializeOwned>(seed: u64) -> K {
+    let (mut crd, name) = (K::crd(), K::api_resource().version);
+    crd.spec.versions.iter_mut().for_each(|version| version.storage = version.name == name);
+    let definition = definition_of(&crd);
+    let mut generator = Generator::new(&definition, definition.storage(), seed);
+    let object =
+        generator.object().unwrap_or_else(|| panic!("no object fits: {:?}", generator.missed()));
+    K::deserialize(&object)
+        .unwrap_or_else(|error| panic!("{object} does not fit its type: {error}"))
+}
+
+/// `object`, of any version, converted to `version`, such as `v1`.
+///
+/// # Panics
+///
+/// If the conversion fails, a version is unknown, or the result does not fit `T`.
+pub async fn convert<T: DeserializeOwned>(
+    conversion: impl Into<Conversion>,
+    object: &impl Serialize,
+    version: &str,
+) -> T {
+    let (conversion, object) = (conversion.into(), to_json(object));
+    let index_of = |version: &str| {
+        let index = conversion.versions.iter().position(|known| known == version);
+        index.unwrap_or_else(|| panic!("{version:?} is not a version in {conversion:?}"))
+    };
+    let (from, to) = (index_of(version_of(&object)), index_of(version));
+    let raw = serde_json::value::to_raw_value(&object).expect("JSON encodes");
+    let converted = conversion.convert(&raw, from, to).await;
+    let converted = converted.unwrap_or_else(|error| panic!("{error}"));
+    serde_json::from_str(converted.get())
+        .unwrap_or_else(|error| panic!("the object does not fit: {error}"))
+}
+
+/// Asserts that `object`, of any version, comes back unchanged from every other version.
+///
+/// # Panics
+///
+/// If a conversion fails or changes the object, or its version is unknown.
+pub async fn assert_round_trip(conversion: impl Into<Conversion>, object: &impl Serialize) {
+    let (conversion, original) = (conversion.into(), to_json(object));
+    for version in &conversion.versions {
+        let away: Value = convert(conversion.clone(), &original, version).await;
+        let returned = convert(conversion.clone(), &away, version_of(&original)).await;
+        let (sent, returned) = (as_stored(original.clone()), as_stored(returned));
+        let patch = json_patch::diff(&sent, &returned);
+        let paths = patch.iter().map(|operation| {
+            let (pointer, show) = (operation.path().as_str(), |it: Option<&Value>| {
+                it.map_or("nothing".into(), Value::to_string)
+            });
+            format!(
+                "\n  {}: {} became {}",
+                pointer[1..].replace('/', "."),
+                show(sent.pointer(pointer)),
+                show(returned.pointer(pointer))
+            )
+        });
+        assert!(
+            patch.is_empty(),
+            "a trip through {version} changed the object:{}",
+            String::from_iter(paths)
+        );
+    }
+}
+
+fn definition_of(crd: &impl Serialize) -> Definition {
+    Definition::read(&to_json(crd)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn version_of(object: &Value) -> &str {
+    object["apiVersion"].as_str().and_then(|both| both.rsplit('/').next()).unwrap_or_default()
+}
+
+/// The API server stores empty labels or annotations as none.
+fn as_stored(mut object: Value) -> Value {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|_, value| *value != json!({}));
+    }
+    object
+}

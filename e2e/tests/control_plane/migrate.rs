@@ -1,0 +1,222 @@
+//! `evenkeel migrate`, and the library's `Migration`.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::ensure;
+use evenkeel_e2e::gadgets::{self, CRD, TARGET, apply, gadget, stored_versions};
+use evenkeel_e2e::programs::gadget::Release;
+use evenkeel_e2e::repeats;
+use evenkeel_e2e::stage::{IMAGE, NAME, NAMESPACE, Stage};
+use evenkeel_testkit::until;
+use kube::config::Kubeconfig;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Child;
+
+use crate::{PROGRAM, evenkeel};
+
+const MIGRATE: [&str; 4] = ["migrate", TARGET, "--direct", "--yes"];
+const DROP: [&str; 5] = ["migrate", TARGET, "--direct", "--yes", "--drop=v1alpha1"];
+const BOTH: [&str; 2] = ["v1alpha1", "v1"];
+
+async fn with_old_objects(count: usize) -> Stage {
+    gadgets::stored_in_the_old_version(Path::new(PROGRAM), count).await.unwrap()
+}
+
+async fn list(stage: &Stage) -> Vec<Value> {
+    let path = gadgets::path("v1") + "?limit=500";
+    serde_json::from_value(stage.get(&path).await.unwrap()["items"].take()).unwrap()
+}
+
+fn specs(objects: &[Value]) -> Vec<&Value> {
+    objects.iter().map(|object| &object["spec"]).collect()
+}
+
+/// With the old version gone, an object that is still stored in it can be neither read nor applied.
+async fn assert_the_old_version_can_go(stage: &Stage, before: &[Value]) {
+    stage.apply(gadgets::manifests(Release::Last).unwrap()).await.unwrap();
+    let is_gone = || async {
+        ensure!(stage.get(&(gadgets::path("v1alpha1") + "/g0")).await.is_err(), "it is served");
+        Ok(())
+    };
+    until("v1alpha1 has gone", is_gone).await.unwrap();
+    let after = list(stage).await;
+    assert_eq!(specs(&after), specs(before));
+    let owned = json!({"f:spec": {
+        "f:replicas": {},
+        "f:contact": {"f:team": {}},
+        "f:listeners": {r#"k:{"name":"web"}"#: {".": {}, "f:name": {}, "f:number": {}}},
+    }});
+    for object in &after {
+        let entries = object["metadata"]["managedFields"].as_array().unwrap();
+        let helm = entries.iter().find(|entry| entry["manager"] == "helm").unwrap();
+        assert_eq!((&helm["apiVersion"], &helm["fieldsV1"]), (&json!("example.com/v1"), &owned));
+    }
+    apply(stage, "painter", &gadget("v1", "g0", json!({"color": "red"}))).await.unwrap();
+}
+
+/// How many writes the operator has admitted, dry runs included.
+async fn admitted(stage: &Stage) -> anyhow::Result<usize> {
+    let metrics = stage.pods.pods()[0].get("/metrics").await?;
+    let series =
+        metrics.lines().find(|it| it.contains("validate.gadgets") && it.contains("allowed"));
+    Ok(series.and_then(|line| line.rsplit(' ').next()).unwrap_or("0").parse()?)
+}
+
+/// Starts a migration, and returns once it has made its check and asks whether to go on.
+async fn asking(stage: &Stage) -> Child {
+    let mut command = stage.command(PROGRAM);
+    command.args(["evenkeel", "migrate", TARGET]);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut said = Vec::new();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_until(b']', &mut said).await.unwrap();
+    let said = String::from_utf8(said).unwrap();
+    assert!(said.contains("take v1alpha1 out of storedVersions\nGo on? [y/N]"), "{said}");
+    child
+}
+
+async fn answer(mut child: Child, text: &str) -> (i32, String) {
+    child.stdin.take().unwrap().write_all(text.as_bytes()).await.unwrap();
+    let output = child.wait_with_output().await.unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+#[tokio::test]
+async fn killed_at_random_points_it_loses_nothing() {
+    const COUNT: usize = 120;
+    let (stage, mut rng) = (with_old_objects(COUNT).await, fastrand::Rng::with_seed(1));
+    let (before, mut left, mut kills_while_writing) = (list(&stage).await, COUNT, 0);
+    for _ in 0..repeats(4, 12) {
+        // Each run makes a dry run of every object, and then its writes.
+        let goal = admitted(&stage).await.unwrap() + rng.usize(COUNT * 3 / 4..COUNT * 3 / 2);
+        let mut command = stage.command(PROGRAM);
+        let mut run = command
+            .arg("evenkeel")
+            .args(DROP)
+            .arg("--rate=100")
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let is_there = || async {
+            ensure!(admitted(&stage).await? >= goal, "it is not");
+            Ok(())
+        };
+        until("it is far enough", is_there).await.unwrap();
+        run.kill().await.unwrap();
+        let now = list(&stage).await;
+        assert_eq!(specs(&now), specs(&before));
+        let was_left = left;
+        left = now
+            .iter()
+            .filter(|it| it["metadata"]["managedFields"].to_string().contains("v1alpha1"))
+            .count();
+        kills_while_writing += usize::from(0 < left && left < was_left);
+        assert_eq!(stored_versions(&stage).await.unwrap(), BOTH);
+    }
+    assert!(kills_while_writing > 0);
+    let (code, report) = evenkeel(&stage, &DROP).await;
+    assert_eq!((code, &report["outcome"]["moved"]), (0, &json!(left)), "{report:#}");
+    assert_the_old_version_can_go(&stage, &before).await;
+}
+
+#[tokio::test]
+async fn a_no_a_new_storage_version_and_a_denied_object_each_leave_stored_versions_alone() {
+    let stage = with_old_objects(3).await;
+    let before = list(&stage).await;
+    let (code, said) = answer(asking(&stage).await, "\n").await;
+    assert!(code == 2 && said.contains("nothing was changed"), "{said}");
+    assert_eq!(list(&stage).await, before);
+
+    // It is changed and changed back, and an object may have been stored in between.
+    let run = asking(&stage).await;
+    for release in [Release::Third, Release::Fourth] {
+        stage.apply(gadgets::manifests(release).unwrap()).await.unwrap();
+    }
+    let (code, said) = answer(run, "y\n").await;
+    assert!(code == 1 && said.contains("the CRD has changed meanwhile"), "{said}");
+    assert_eq!(stored_versions(&stage).await.unwrap(), BOTH);
+
+    let g1 = gadgets::path("v1") + "/g1";
+    let label = |value: Value| json!({"metadata": {"labels": {"obsolete": value}}});
+    stage.send("PATCH", &g1, &label("yes".into())).await.unwrap();
+    stage.pods.roll(&gadgets::template(&stage, Release::Fourth)).await.unwrap();
+    let (code, report) = evenkeel(&stage, &MIGRATE).await;
+    let (outcome, blocked) = (&report["outcome"], &report["outcome"]["blocked"]["first"][0]);
+    assert_eq!(
+        (code, &blocked["object"], &outcome["rewritten"]),
+        (1, &json!("default/g1"), &json!(2)),
+        "{report:#}"
+    );
+    assert!(blocked["cause"].to_string().contains("takes no obsolete gadget"), "{blocked}");
+    assert_eq!(stored_versions(&stage).await.unwrap(), BOTH);
+
+    stage.send("PATCH", &g1, &label(Value::Null)).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(evenkeel(&stage, &MIGRATE).await.0, 0);
+        assert_eq!(stored_versions(&stage).await.unwrap(), ["v1"]);
+    }
+    for (flag, says) in
+        [("--drop=v1", "is its storage version"), ("--drop=v1aplha1", "names a version v1aplha1")]
+    {
+        let (code, said) = evenkeel(&stage, &["migrate", TARGET, flag]).await;
+        assert!(code == 2 && said.to_string().contains(says), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn it_frees_objects_whose_managers_name_a_version_that_has_already_gone() {
+    let stage = with_old_objects(1).await;
+    assert_eq!(evenkeel(&stage, &MIGRATE).await.0, 0);
+    stage.apply(gadgets::manifests(Release::Last).unwrap()).await.unwrap();
+    stage.pods.roll(&gadgets::template(&stage, Release::Last)).await.unwrap();
+    let before = list(&stage).await;
+    let (code, report) = evenkeel(&stage, &DROP).await;
+    assert_eq!((code, &report["outcome"]["moved"]), (0, &json!(1)), "{report:#}");
+    assert_eq!(specs(&list(&stage).await), specs(&before));
+    apply(&stage, "helm", &gadget("v1", "g0", json!({"replicas": 9}))).await.unwrap();
+    apply(&stage, "painter", &gadget("v1", "g0", json!({"color": "red"}))).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_library_migrates_with_only_its_own_rules_and_the_clusters_controller_if_there_is_one()
+{
+    let mut stage = with_old_objects(5).await;
+    let before = list(&stage).await;
+    let has_controller = stage.get("/apis/storagemigration.k8s.io/v1").await.is_ok();
+    if has_controller {
+        let names = ["storage-version-migrator-controller", "garbage-collector-controller"];
+        stage.plane.start_controllers(&names).await.unwrap();
+    }
+    let migration = evenkeel::Migration::of(Release::Fourth.conversion()).dropping("v1alpha1");
+    let kubeconfig =
+        Kubeconfig::read_from(stage.kubeconfig_of(NAMESPACE, NAME).await.unwrap()).unwrap();
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await;
+    let client = kube::Client::try_from(config.unwrap()).unwrap();
+    let refusal = migration.run(client.clone()).await.unwrap_err().to_string();
+    assert!(refusal.contains("cannot list gadgets"), "{refusal}");
+
+    let install = evenkeel::Install::in_cluster(NAMESPACE, IMAGE);
+    let install = migration.rules().into_iter().fold(install, evenkeel::Install::cluster_rule);
+    stage.apply(Release::Fourth.webhooks().manifests(install).unwrap()).await.unwrap();
+    // As two replicas would.
+    let (one, other) = tokio::join!(migration.run(client.clone()), migration.run(client));
+    assert_eq!(
+        (one.map_err(|it| it.to_string()), other.map_err(|it| it.to_string())),
+        (Ok(()), Ok(()))
+    );
+    assert_eq!(stage.get(CRD).await.unwrap()["status"]["storedVersions"], json!(["v1"]));
+    let of_the_controller =
+        r#"resource="storageversionmigrations",scope="resource",subresource="status""#;
+    let reports = stage.metric("apiserver_request_total", of_the_controller).await.unwrap();
+    assert_eq!(reports > 0.0, has_controller);
+    assert_the_old_version_can_go(&stage, &before).await;
+}
