@@ -39,5 +39,8 @@ pub(crate) fn confirmed() -> Result<bool> {
     eprint!("Go on? [y/N] ");
     let mut answer = String::new();
     std::io::stdin().lock().take(100).read_line(&mut answer).context("cannot read the answer")?;
+    if !std::io::stdin().is_terminal() {
+        eprintln!();
+    }
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }

@@ -15,6 +15,7 @@ pub struct Definition {
     pub plural: String,
     pub namespaced: bool,
     pub versions: Vec<Version>,
+    pub stored_versions: Vec<String>,
     storage: usize,
 }
 
@@ -60,6 +61,8 @@ impl Definition {
             listed.and_then(|all| all.iter().position(|version| version["storage"] == true));
         Ok(Self {
             storage: storage.ok_or_else(|| bad("it has no storage version".into()))?,
+            stored_versions: Deserialize::deserialize(&crd["status"]["storedVersions"])
+                .unwrap_or_default(),
             kind: text(&spec["names"]["kind"]),
             namespaced: spec["scope"] != "Cluster",
             name,
@@ -79,9 +82,14 @@ impl Definition {
         self.versions.iter().find(|version| version.name == name || version.api_version == name)
     }
 
-    /// The versions that objects pass through: those that are served, and the storage version.
+    /// The versions that objects pass through: those that are served or stored.
     pub fn in_use(&self) -> impl Iterator<Item = &Version> {
-        self.versions.iter().filter(|version| version.served || version.name == self.storage().name)
+        self.versions.iter().filter(|version| version.served || self.is_stored(version))
+    }
+
+    /// Whether an object may be stored in `version`.
+    pub fn is_stored(&self, version: &Version) -> bool {
+        version.name == self.storage().name || self.stored_versions.contains(&version.name)
     }
 }
 

@@ -1,8 +1,11 @@
 //! How an object that has come back differs from the one that was sent.
 
-use evenkeel_core::patch::origins;
-use serde_json::Value;
+use std::collections::BTreeSet;
 
+use evenkeel_core::patch::origins;
+use serde_json::{Map, Value};
+
+use crate::kept::{KEPT, KEPT_UNKNOWN};
 use crate::schema::Schema;
 
 /// What happened to a field.
@@ -23,7 +26,7 @@ pub enum Change {
 pub struct Difference {
     /// How.
     pub change: Change,
-    /// As in `spec.ports[*].name`. It holds nothing of the object's own.
+    /// As in `spec.ports[*].name`. Of the object's own it holds only a label's or an annotation's key.
     pub path: String,
     /// What was sent, or null.
     pub before: Value,
@@ -31,17 +34,41 @@ pub struct Difference {
     pub after: Value,
 }
 
-/// The differences that a client could care about. Of the metadata, only labels and annotations can
-/// change, and a conversion may add annotations in order to keep something.
+/// What a trip has done that a client could care about. A conversion may add annotations in order to
+/// keep something, and writes those afresh on each trip.
 pub fn differences(schema: &Schema, before: &Value, after: &Value) -> Vec<Difference> {
-    let mut found = Vec::new();
+    let is_json = |text: &Value| {
+        text.as_str().and_then(|it| it.parse::<Value>().ok()).is_some_and(|it| it.is_object())
+    };
+    let is_bookkeeping = |it: &Difference| {
+        it.path.starts_with("metadata.annotations")
+            && (it.change == Change::Added || (is_json(&it.before) && is_json(&it.after)))
+    };
+    let mut before = before.clone();
+    if let Some(annotations) =
+        before.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
+    {
+        annotations.retain(|key, _| key != KEPT && key != KEPT_UNKNOWN);
+    }
+    all_differences(schema, &before, after).into_iter().filter(|it| !is_bookkeeping(it)).collect()
+}
+
+/// Of the metadata, only labels and annotations can differ.
+pub(crate) fn all_differences(schema: &Schema, before: &Value, after: &Value) -> Vec<Difference> {
+    let (open, mut found) = (Schema::open(), Vec::new());
     compare(schema, "", before, after, &mut found);
-    let open = Schema::open();
     for field in ["labels", "annotations"] {
         let [before, after] = [before, after].map(|object| &object["metadata"][field]);
-        compare(&open, &format!("metadata.{field}"), before, after, &mut found);
+        for key in keys_of(before, after) {
+            compare(
+                &open,
+                &format!("metadata.{field}.{key}"),
+                &before[key],
+                &after[key],
+                &mut found,
+            );
+        }
     }
-    found.retain(|it| !(it.change == Change::Added && it.path.starts_with("metadata.annotations")));
     found
 }
 
@@ -61,12 +88,21 @@ fn compare(
     found: &mut Vec<Difference>,
 ) {
     let (open, none) = (Schema::open(), Vec::new());
+    // No type leaves a zero out of a map.
+    let is_entry = path.ends_with('*') || path.starts_with("metadata.");
     let change = match (before, after) {
         _ if before == after => return,
+        // That `selfSigned: {}` or a selector is there is all that it means. A map is not so.
+        (Value::Object(members), Value::Null)
+            if members.is_empty()
+                && schema.kind == "object"
+                && schema.values.is_none()
+                && !path.starts_with("status") =>
+        {
+            Change::Lost
+        }
         (Value::Object(_), Value::Object(_) | Value::Null) | (Value::Null, Value::Object(_)) => {
-            let keys =
-                [before, after].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
-            for key in std::collections::BTreeSet::from_iter(keys) {
+            for key in keys_of(before, after) {
                 if !(path.is_empty() && key == "metadata") {
                     let member = schema.member(key).unwrap_or(&open);
                     compare(member, &schema.path_to(path, key), &before[key], &after[key], found);
@@ -79,11 +115,15 @@ fn compare(
             if old.len() == new.len() {
                 return compare_items(schema, path, old, new, found);
             }
-            if old.len() > new.len() { Change::Lost } else { Change::Added }
+            match old.len() {
+                0 => Change::Added,
+                sent if sent > new.len() => Change::Lost,
+                _ => Change::Changed,
+            }
         }
-        (Value::Null, _) if is_zero(after) => return,
+        (Value::Null, _) if is_zero(after) && !is_entry => return,
         (Value::Null, _) => Change::Added,
-        (_, Value::Null) if is_zero(before) => Change::Emptied,
+        (_, Value::Null) if is_zero(before) && !is_entry => Change::Emptied,
         (_, Value::Null) => Change::Lost,
         _ if means_the_same(schema, before, after) => return,
         _ => Change::Changed,
@@ -128,19 +168,25 @@ fn compare_items(
     }
 }
 
+fn keys_of<'a>(one: &'a Value, other: &'a Value) -> BTreeSet<&'a String> {
+    [one, other].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect()
+}
+
 fn is_zero(value: &Value) -> bool {
     *value == "" || *value == false || value.as_f64() == Some(0.0)
 }
 
-/// Types spell numbers, times and quantities in their own way.
+/// Types spell numbers, times, durations and quantities in their own way.
 fn means_the_same(schema: &Schema, before: &Value, after: &Value) -> bool {
     let time = |value: &Value| value.as_str()?.parse::<jiff::Timestamp>().ok();
+    let duration = |value: &Value| value.as_str()?.parse::<jiff::SignedDuration>().ok();
     if schema.is_quantity() {
         return quantity(before)
             .zip(quantity(after))
             .is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-12);
     }
     (schema.format == "date-time" && time(before).is_some() && time(before) == time(after))
+        || (duration(before).is_some() && duration(before) == duration(after))
         || (before.is_f64() != after.is_f64()
             && before.as_f64().is_some_and(|it| it.abs() < 1e15 && Some(it) == after.as_f64()))
 }
@@ -159,4 +205,69 @@ fn quantity(value: &Value) -> Option<f64> {
         },
     };
     Some(number.parse::<f64>().ok()? * factor)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn changes(schema: Value, before: Value, after: Value) -> Vec<Change> {
+        let schema = serde_json::from_value(json!({"properties": {"a": schema}})).unwrap();
+        let found = differences(&schema, &json!({"a": before}), &json!({"a": after}));
+        found.into_iter().map(|it| it.change).collect()
+    }
+
+    #[test]
+    fn another_spelling_is_no_change_and_another_value_is() {
+        let set = json!({"x-kubernetes-list-type": "set"});
+        let (time, quantity) = (json!({"format": "date-time"}), json!({"pattern": "[KMGTPE]i"}));
+        for (schema, value, same, other) in [
+            (
+                time,
+                json!("2020-01-01T01:00:00+01:00"),
+                json!("2020-01-01T00:00:00Z"),
+                json!("2020-01-01T01:00:00Z"),
+            ),
+            (quantity.clone(), json!("1024Mi"), json!("1Gi"), json!("1G")),
+            (quantity, json!("0.5"), json!("500m"), json!(5)),
+            (json!({}), json!("90m"), json!("1h30m0s"), json!("1h")),
+            (json!({}), json!(2), json!(2.0), json!(2.5)),
+            (set, json!([1, 2]), json!([2, 1]), json!([1, 3])),
+        ] {
+            assert_eq!(changes(schema.clone(), value.clone(), same), [], "{value}");
+            assert_eq!(changes(schema, value.clone(), other), [Change::Changed], "{value}");
+        }
+    }
+
+    #[test]
+    fn a_conversions_own_annotations_may_change_and_a_users_may_not() {
+        let changes = |before: Value, after: Value| {
+            let [before, after] =
+                [before, after].map(|it| json!({"metadata": {"annotations": it}}));
+            differences(&Schema::open(), &before, &after).len()
+        };
+        assert_eq!(changes(json!({KEPT_UNKNOWN: "{}"}), json!({KEPT: "{}"})), 0);
+        assert_eq!(changes(json!({"data": r#"{"a":1}"#}), json!({"data": r#"{"a":2}"#})), 0);
+        assert_eq!(changes(json!({"data": r#"{"a":1}"#}), json!({})), 1);
+        assert_eq!(changes(json!({"owner": "a"}), json!({"owner": "b"})), 1);
+    }
+
+    #[test]
+    fn what_is_empty_may_go_only_where_types_leave_it_out() {
+        let (fields, map) =
+            (json!({"type": "object"}), json!({"type": "object", "additionalProperties": true}));
+        assert_eq!(changes(fields, json!({}), Value::Null), [Change::Lost]);
+        assert_eq!(changes(map.clone(), json!({}), Value::Null), []);
+        assert_eq!(changes(map, json!({"gpu": ""}), json!({})), [Change::Lost]);
+        assert_eq!(changes(json!({}), json!(""), Value::Null), [Change::Emptied]);
+        assert_eq!(changes(json!({}), json!(["a b"]), json!(["a", "b"])), [Change::Changed]);
+    }
+
+    #[test]
+    fn a_waiver_covers_what_is_within_its_field_and_no_namesake() {
+        let waived = ["spec.ports".to_owned()];
+        assert!(is_waived("spec.ports[*].name", &waived) && !is_waived("spec.portsToo", &waived));
+    }
 }

@@ -6,6 +6,12 @@ use evenkeel_core::patch::origins;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+/// On a spoke: the hub's fields that it cannot hold.
+pub const KEPT: &str = "evenkeel.dev/kept";
+
+/// By version: the fields that a replica did not know when it converted from that version.
+pub const KEPT_UNKNOWN: &str = "evenkeel.dev/kept-unknown";
+
 /// The API server's limit on all of an object's annotations, in bytes.
 pub const ANNOTATIONS_LIMIT: usize = 256 << 10;
 

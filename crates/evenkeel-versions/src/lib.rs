@@ -7,6 +7,7 @@
 mod converter;
 mod definition;
 mod diff;
+mod fields;
 mod generate;
 pub mod kept;
 pub mod ownership;

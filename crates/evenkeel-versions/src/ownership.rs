@@ -11,11 +11,9 @@ use serde_json::{Value, json};
 
 use crate::converter::{Converter, Failure, convert};
 use crate::definition::Version;
+use crate::fields::{Path, paths, tree};
 use crate::generate::placeholder;
 use crate::schema::Schema;
-
-/// Steps as `fieldsV1` writes them, such as `f:spec` and `k:{"name":"a"}`.
-type Path = Vec<String>;
 
 /// Something that can be owned.
 struct Member<'a> {
@@ -24,6 +22,17 @@ struct Member<'a> {
     schema: Option<&'a Schema>,
     /// Whether it is owned whole, and not part by part.
     is_leaf: bool,
+    /// Whether it is a list's item or a map's entry, which is owned besides its parts.
+    is_entry: bool,
+}
+
+/// How a manager owns a field of the old version.
+#[derive(Clone, Copy)]
+struct Claim {
+    /// The field names its list item, so that a change to it moves the whole item.
+    is_key: bool,
+    /// It owns the items and entries around the field too, as one that has made them does.
+    with_entries: bool,
 }
 
 /// The entries of `object`'s `managedFields` that are in `version`.
@@ -48,21 +57,34 @@ pub async fn moved(
     let mut moved = Vec::<Value>::new();
     for mut entry in entries.and_then(|it| it.as_array().cloned()).unwrap_or_default() {
         if entry["apiVersion"] == from.api_version {
-            let mut owned = BTreeSet::new();
-            for path in paths(&entry["fieldsV1"]) {
-                let (theirs, ours) = (old_members.get(&path), new_members.get(&path));
-                match (theirs, ours) {
+            let (claimed, mut owned) = (paths(&entry["fieldsV1"]), BTreeSet::new());
+            for path in &claimed {
+                match (old_members.get(path), new_members.get(path)) {
+                    (Some(theirs), Some(_)) if !theirs.is_leaf => _ = owned.insert(path.clone()),
                     (Some(theirs), Some(ours))
-                        if !theirs.is_leaf
-                            || old.pointer(&theirs.pointer) == bare.pointer(&ours.pointer) =>
+                        if old.pointer(&theirs.pointer) == bare.pointer(&ours.pointer) =>
                     {
-                        owned.insert(path);
+                        // What was owned whole may now be owned part by part.
+                        let within = new_members
+                            .range(path.clone()..)
+                            .take_while(|(it, _)| it.starts_with(path));
+                        owned.extend(
+                            within
+                                .filter(|(_, it)| it.is_leaf || it.is_entry)
+                                .map(|(it, _)| it.clone()),
+                        );
                     }
                     (Some(theirs), _) if theirs.is_leaf => {
-                        owned.extend(translator.translate(theirs).await?)
+                        let claim = Claim {
+                            is_key: path.len() > 1
+                                && keys_of(&path[..path.len() - 1]).contains(path),
+                            with_entries: entries_around(path, &old_members)
+                                .all(|it| claimed.contains(it)),
+                        };
+                        owned.extend(translator.translate(theirs, claim).await?);
                     }
                     // The metadata is the same in every version.
-                    (None, _) if path[0] == "f:metadata" => _ = owned.insert(path),
+                    (None, _) if path[0] == "f:metadata" => _ = owned.insert(path.clone()),
                     _ => {}
                 }
             }
@@ -98,14 +120,14 @@ struct Translator<'a> {
 }
 
 impl Translator<'_> {
-    async fn translate(&mut self, field: &Member<'_>) -> Result<Vec<Path>, Failure> {
+    async fn translate(&mut self, field: &Member<'_>, claim: Claim) -> Result<Vec<Path>, Failure> {
         if self.unchanged.is_none() {
             self.unchanged = Some(self.convert(self.old).await?);
         }
         let (mut owned, mut failure, mut has_converted) = (Vec::new(), None, false);
         for other in other_values(self.old, field) {
             match self.convert(&other).await {
-                Ok(changed) => (owned, has_converted) = (self.changes_in(&changed), true),
+                Ok(changed) => (owned, has_converted) = (self.changes_in(&changed, claim), true),
                 Err(Failure::Refused(said)) => failure = Some(Failure::Refused(said)),
                 Err(other) => return Err(other),
             }
@@ -116,25 +138,49 @@ impl Translator<'_> {
         failure.filter(|_| !has_converted).map_or(Ok(owned), Err)
     }
 
-    /// The leaves that differ in `changed`, and the list items that hold them.
-    fn changes_in(&self, changed: &Value) -> Vec<Path> {
-        let before = self.unchanged.as_ref().unwrap_or(changed);
-        let differs = |member: &Member<'_>| {
-            before.pointer(&member.pointer) != changed.pointer(&member.pointer)
-        };
-        let leaves =
-            self.new_members.iter().filter(|(_, member)| member.is_leaf && differs(member));
-        let with_items = |path: &Path| {
-            let ends = (1..=path.len())
-                .filter(|&end| end == path.len() || path[end - 1].starts_with("k:"));
-            Vec::from_iter(ends.map(|end| path[..end].to_vec()))
-        };
-        leaves.flat_map(|(path, _)| with_items(path)).collect()
+    /// The leaves that differ in `changed`, and the entries that hold them.
+    fn changes_in(&self, changed: &Value, claim: Claim) -> Vec<Path> {
+        let (before, mut owned) = (self.unchanged.as_ref().unwrap_or(changed), Vec::new());
+        for (path, leaf) in self.new_members.iter().filter(|(_, member)| member.is_leaf) {
+            let now = changed.pointer(&leaf.pointer);
+            if before.pointer(&leaf.pointer) == now {
+                continue;
+            }
+            let mut entries = Vec::from_iter(entries_around(path, self.new_members));
+            let has_gone =
+                |entry: &&Path| changed.pointer(&self.new_members[*entry].pointer).is_none();
+            match entries.iter().position(has_gone).filter(|_| claim.is_key) {
+                // The key has become a map's. What is within that entry has its own owners.
+                Some(outermost) => entries.truncate(outermost + 1),
+                None => owned.push(path.clone()),
+            }
+            for entry in entries.into_iter().filter(|_| claim.with_entries) {
+                owned.push(entry.clone());
+                owned.extend(keys_of(entry));
+            }
+        }
+        owned
     }
 
     async fn convert(&self, object: &Value) -> Result<Value, Failure> {
         Ok(convert(self.converter, 0, std::slice::from_ref(object), self.to).await?.remove(0))
     }
+}
+
+/// The list items and map entries that hold `path`, the outermost first.
+fn entries_around<'a>(
+    path: &'a Path,
+    members: &'a BTreeMap<Path, Member<'_>>,
+) -> impl Iterator<Item = &'a Path> {
+    let around = (1..path.len()).filter_map(|end| members.get_key_value(&path[..end]));
+    around.filter(|(_, member)| member.is_entry).map(|(path, _)| path)
+}
+
+/// The fields that name the list item at `item`, if it is one.
+fn keys_of(item: &[String]) -> Vec<Path> {
+    let identity = item.last().and_then(|step| step.strip_prefix("k:")?.parse::<Value>().ok());
+    let keys = identity.iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+    keys.map(|key| [item, &[format!("f:{key}")]].concat()).collect()
 }
 
 /// Copies of `object` that differ only in `field`, the likeliest to convert first.
@@ -213,9 +259,16 @@ fn collect<'a>(
         }
         _ => {}
     }
+    let parent = path.split_last().and_then(|(step, rest)| Some((step, found.get(rest)?)));
+    let is_entry = parent.is_some_and(|(step, parent)| {
+        !parent
+            .schema
+            .zip(step.strip_prefix("f:"))
+            .is_some_and(|(it, key)| it.properties.contains_key(key))
+    });
     found.insert(
         path.clone(),
-        Member { pointer: pointer.clone(), schema, is_leaf: parts.is_empty() },
+        Member { pointer: pointer.clone(), schema, is_leaf: parts.is_empty(), is_entry },
     );
     for (step, token, schema, part) in parts {
         collect(schema, part, [&path[..], &[step]].concat(), format!("{pointer}/{token}"), found);
@@ -224,33 +277,6 @@ fn collect<'a>(
 
 fn escaped(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
-}
-
-/// The members of a `fieldsV1`. Go and serde write the JSON in a step differently.
-fn paths(fields: &Value) -> BTreeSet<Path> {
-    let mut found = BTreeSet::new();
-    for (step, within) in fields.as_object().into_iter().flatten().filter(|(step, _)| *step != ".")
-    {
-        let json = step.split_at_checked(2).filter(|(prefix, _)| *prefix != "f:");
-        let json = json
-            .and_then(|(prefix, json)| Some(format!("{prefix}{}", json.parse::<Value>().ok()?)));
-        let step = vec![json.unwrap_or(step.clone())];
-        found.extend(paths(within).into_iter().map(|rest| [step.clone(), rest].concat()));
-        if *within == json!({}) || within.get(".").is_some() {
-            found.insert(step);
-        }
-    }
-    found
-}
-
-fn tree(paths: &BTreeSet<Path>) -> Value {
-    let mut root = json!({});
-    // The longest first, so that a member which has parts is marked as such.
-    for path in paths.iter().rev() {
-        let node = path.iter().fold(&mut root, |node, step| &mut node[step]);
-        if node.is_null() { *node = json!({}) } else { node["."] = json!({}) }
-    }
-    root
 }
 
 /// A manager that has updated in both versions had an entry for each, and can have only one in each.

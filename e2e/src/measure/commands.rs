@@ -57,8 +57,10 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
         ("configurations", of_kind("Configuration")),
     ] {
         let one = Vec::from_iter(objects.iter().map(|object| object.value.to_string())).join(",");
-        let copies = (0..LIST_BYTES / one.len())
-            .map(|index| one.replace("widgets", &format!("w{index:06}")));
+        // Every rule examines these, and 5 MB of them are thousands already.
+        let bytes = if shape == "configurations" { LIST_BYTES / 10 } else { LIST_BYTES };
+        let copies =
+            (0..bytes / one.len()).map(|index| one.replace("widgets", &format!("w{index:06}")));
         let all = install.iter().map(|object| object.value.to_string()).chain(copies);
         let list = format!(r#"{{"kind":"List","items":[{}]}}"#, Vec::from_iter(all).join(","));
         std::fs::write(&file, &list)?;

@@ -22,6 +22,7 @@ mod matching;
 mod migrate;
 mod monitor;
 mod outside;
+mod ownership;
 mod peers;
 mod planted;
 mod platforms;

@@ -164,9 +164,11 @@ async fn a_no_a_new_storage_version_and_a_denied_object_each_leave_stored_versio
         assert_eq!(evenkeel(&stage, &MIGRATE).await.0, 0);
         assert_eq!(stored_versions(&stage).await.unwrap(), ["v1"]);
     }
-    for (flag, says) in
-        [("--drop=v1", "is its storage version"), ("--drop=v1aplha1", "names a version v1aplha1")]
-    {
+    for (flag, says) in [
+        ("--namespace=default", "of every namespace"),
+        ("--drop=v1", "is its storage version"),
+        ("--drop=v1aplha1", "names a version v1aplha1"),
+    ] {
         let (code, said) = evenkeel(&stage, &["migrate", TARGET, flag]).await;
         assert!(code == 2 && said.to_string().contains(says), "{said}");
     }

@@ -14,6 +14,8 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+type Convert = fn(&str, &mut Value);
+
 /// Each path, with the kind of finding and the field that must be named.
 pub const FAULTS: [(&str, &str, &str); 19] = [
     ("/drops-a-field", "lost", "spec.title"),
@@ -21,11 +23,11 @@ pub const FAULTS: [(&str, &str, &str); 19] = [
     ("/keeps-one-item", "lost", "spec.ports"),
     ("/drops-within-items", "lost", "spec.ports[*].number"),
     ("/drops-the-status", "lost", "status.phase"),
-    ("/drops-labels", "lost", "metadata.labels.*"),
+    ("/drops-labels", "lost", "metadata.labels.evenkeel.invalid/sample"),
     ("/uses-a-float", "changed", "spec.serial"),
     ("/folds-case", "changed", "spec.title"),
     ("/sorts", "changed", "spec.tags"),
-    ("/joins-and-splits", "added", "spec.tags"),
+    ("/joins-and-splits", "changed", "spec.tags"),
     ("/invents", "added", "spec.title"),
     ("/spells-a-choice-wrong", "rejected", "spec.color"),
     ("/omits-a-zero", "rejected", "spec.count"),
@@ -39,6 +41,11 @@ pub const FAULTS: [(&str, &str, &str); 19] = [
 
 /// Takes every call as one to the path `only`, where that is given.
 pub async fn start(pem: &str, only: Option<&'static str>) -> SocketAddr {
+    start_with(pem, only, convert).await
+}
+
+/// As [`start`], with another conversion, which is told the path.
+pub async fn start_with(pem: &str, only: Option<&'static str>, convert: Convert) -> SocketAddr {
     let (tls, listener) =
         (acceptor(pem.as_bytes()).unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let address = listener.local_addr().unwrap();
@@ -48,7 +55,7 @@ pub async fn start(pem: &str, only: Option<&'static str>) -> SocketAddr {
             let handshake = tls.accept(stream);
             tokio::spawn(async move {
                 let (stream, service) =
-                    (TokioIo::new(handshake.await?), service_fn(|it| answer(it, only)));
+                    (TokioIo::new(handshake.await?), service_fn(|it| answer(it, only, convert)));
                 anyhow::Ok(http1::Builder::new().serve_connection(stream, service).await?)
             });
         }
@@ -56,7 +63,11 @@ pub async fn start(pem: &str, only: Option<&'static str>) -> SocketAddr {
     address
 }
 
-async fn answer(request: Request<Incoming>, only: Option<&str>) -> Result<Response<Full<Bytes>>> {
+async fn answer(
+    request: Request<Incoming>,
+    only: Option<&str>,
+    convert: Convert,
+) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let mut review: Value = serde_json::from_slice(&body.collect().await?.to_bytes())?;
     let (fault, request) = (only.unwrap_or(head.uri.path()), review["request"].take());

@@ -51,6 +51,11 @@ impl Bench {
         self.plane.send("PATCH", CRD, &patch).await.unwrap();
     }
 
+    async fn set_version(&self, edits: &[(usize, &str, bool)]) {
+        let edit = |(at, field, value): &(usize, &str, bool)| json!({"op": "add", "path": format!("/spec/versions/{at}/{field}"), "value": value});
+        self.plane.send("PATCH", CRD, &edits.iter().map(edit).collect()).await.unwrap();
+    }
+
     async fn store(&self, name: &str, spec: Value) {
         let part = json!({"apiVersion": "example.com/v1", "kind": "Part", "metadata": {"name": name}, "spec": spec});
         let path = parts("v1");
@@ -163,10 +168,15 @@ async fn migrate_changes_nothing_while_a_real_object_would_be_damaged() {
     bench.store("plain", json!({"size": 1})).await;
     bench.store("titled", json!({"size": 2, "title": "Hush-Hush"})).await;
     bench.convert_at("/uses-a-pruned-field").await;
-    let stores = |at: usize, value: bool| json!({"op": "add", "path": format!("/spec/versions/{at}/storage"), "value": value});
-    bench.plane.send("PATCH", CRD, &json!([stores(0, false), stores(1, true)])).await.unwrap();
+    bench.set_version(&[(0, "storage", false), (1, "storage", true)]).await;
     let list = async || bench.plane.get(&(parts("v1") + "?limit=9")).await.unwrap()["items"].take();
     let before = list().await;
+
+    let (code, report) = bench.roundtrip(&["--count=0"]).await;
+    assert_eq!(
+        (code, &finding(&report, "lost", "spec.title")["realObjects"]),
+        (1, &json!(["default/titled"]))
+    );
 
     let (code, report) = evenkeel(&bench.plane, &["migrate", TARGET, "--yes"]).await;
     let loss =
@@ -209,4 +219,41 @@ async fn a_controller_runtime_webhook_is_sound_over_ten_thousand_objects() {
     let (peer, _volume) = peer::template(&stage, &program).await.unwrap();
     stage.serve(&peer, 1).await.unwrap();
     assert_sound(&stage, "crd/widgets.example.com", 5000).await;
+}
+
+/// Runs `migrate` until the API server has seen the last change to the CRD, and it says `words`.
+async fn migrate_says(bench: &Bench, code: i32, words: &str) {
+    let says = || async {
+        let (actual, said) = evenkeel(&bench.plane, &["migrate", TARGET]).await;
+        anyhow::ensure!(actual == code && said.to_string().contains(words), "{actual}: {said}");
+        Ok(())
+    };
+    until(words, says).await.unwrap();
+}
+
+#[tokio::test]
+async fn what_cannot_be_checked_or_converted_is_never_called_sound() {
+    let bench = Bench::start().await;
+    bench.store("real", json!({"size": 1, "color": "green", "tags": ["a,b"]})).await;
+    bench.set_version(&[(0, "storage", false), (1, "storage", true)]).await;
+    bench.convert_at("/invents").await;
+    migrate_says(&bench, 2, "In 1 object, spec.title will gain a value").await;
+    bench.convert_at("/joins-and-splits").await;
+    migrate_says(&bench, 1, "it would lose or change spec.tags").await;
+    bench.convert_at("/refuses-green").await;
+    migrate_says(&bench, 1, "no green").await;
+    let (code, report) = bench.roundtrip(&["--count=0", "--waive=spec.color"]).await;
+    assert_eq!((code, &finding(&report, "failed", "")["via"]), (1, &json!("v2")));
+    assert!(!report.to_string().contains("no green"), "{report:#}");
+
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    bench.convert_with(json!({"url": format!("https://{}", closed.local_addr().unwrap())})).await;
+    migrate_says(&bench, 2, "run evenkeel doctor").await;
+
+    bench.convert_at("/drops-a-field").await;
+    bench.set_version(&[(0, "served", false)]).await;
+    migrate_says(&bench, 2, "serve it again first").await;
+    finding(&bench.roundtrip(&["--count=20"]).await.1, "lost", "spec.title");
+    assert_eq!(evenkeel(&bench.plane, &["migrate", TARGET, "--unchecked", "--yes"]).await.0, 0);
 }

@@ -29,6 +29,9 @@ pub(crate) struct Migrate {
     /// Go on although this field of an old version is lost, as in spec.legacy.
     #[arg(long, value_delimiter = ',', value_name = "PATH")]
     waive: Vec<String>,
+    /// Go on although an old version is not served, so that nothing shows what its objects lose.
+    #[arg(long)]
+    unchecked: bool,
     /// Do not ask first.
     #[arg(long, short)]
     yes: bool,
@@ -45,11 +48,16 @@ impl Migrate {
             self.drop.as_deref().is_none_or(is_dns_label),
             "--drop takes a version, such as v1alpha1"
         );
+        ensure!(
+            connection.namespace().is_none(),
+            "a migration is of every namespace: leave out --namespace"
+        );
         let config = connection.config().await?;
         let client = connection::client(config.clone())?;
         let mut migration =
             Migration::of(&client, self.crd.of_crd()?, self.drop.as_deref()).await?;
         (migration.rate, migration.waived) = (self.rate, self.waive.clone());
+        migration.goes_unchecked = self.unchecked;
         if !migration.is_needed() {
             return self.report(&migration, &Checked::default(), Some(&Outcome::default()));
         }
@@ -94,6 +102,12 @@ impl Migrate {
             let names = listed(checked.refused.first.iter().map(|it| &it.object), 3);
             output::aside(format!("It cannot finish, since a dry run was refused for {names}."));
         }
+        for (path, count) in &checked.altered {
+            let objects = counted(*count as usize, "object");
+            output::aside(format!(
+                "In {objects}, {path} will gain a value or lose a zero. That is right if it is a default."
+            ));
+        }
         for version in &checked.unchecked_versions {
             output::aside(format!(
                 "{version} is not served, so what its objects would lose was not checked."
@@ -124,7 +138,7 @@ impl Migrate {
             (Output::Text, None) => {
                 print_problems("damaged", &checked.losses)?;
                 output::line(
-                    "Nothing was changed. Mend the conversion, with evenkeel roundtrip, or accept a loss with --waive.",
+                    "Nothing was changed. The cause is the conversion, which evenkeel roundtrip tests, or a mutating webhook. --waive accepts it.",
                 )?;
             }
         }

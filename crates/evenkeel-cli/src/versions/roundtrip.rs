@@ -7,7 +7,7 @@ use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::text::listed;
 use evenkeel_runtime::api::Address;
 use evenkeel_runtime::migration::Objects;
-use evenkeel_versions::{Converter, Definition, Finding, Origin, RoundTrips, Unchanged};
+use evenkeel_versions::{Converter, Definition, Finding, Origin, RoundTrips, Unchanged, Version};
 use kube::Client;
 use serde_json::{Value, json};
 
@@ -80,7 +80,14 @@ impl Roundtrip {
         trips.generate(seed, self.count as usize, &progress).await?;
         let generated = trips.sent;
         self.send_samples(&definition, &mut trips).await?;
-        let unread = self.send_real(&definition, &client, &mut trips, &progress).await?;
+        // An object shows what it would lose only in the version in which it is stored.
+        let mut unread = Vec::new();
+        for version in
+            definition.versions.iter().filter(|it| self.real > 0 && definition.is_stored(it))
+        {
+            let objects = Objects::new(&client, &definition, version, 1);
+            unread.extend(self.send_real(&objects, version, &mut trips, &progress).await?);
+        }
         drop(ticker);
 
         let (replicas, real) = (converter.replicas(), trips.sent - generated);
@@ -95,7 +102,7 @@ impl Roundtrip {
                 "real": real,
                 "findings": trips.findings,
                 "notGenerated": trips.missed,
-                "notSeen": Vec::from_iter(&unread),
+                "notSeen": unread,
                 "ok": is_well,
             }))?,
             Output::Text => {
@@ -103,7 +110,7 @@ impl Roundtrip {
                 let (faults, replicas) =
                     (counted(trips.faults().count(), "fault"), listed(replicas, 3));
                 output::line(format_args!(
-                    "{faults} in {generated} objects from the seed {seed} and {real} real ones, on {replicas}"
+                    "{faults} on {replicas}. Objects: {generated} from the seed {seed}, {real} real."
                 ))?;
                 for missed in &trips.missed {
                     let what = if missed.is_left_out { "not generated" } else { "not checked" };
@@ -167,22 +174,23 @@ impl Roundtrip {
     /// Returns why not all were sent, if so.
     async fn send_real<'a>(
         &self,
-        definition: &'a Definition,
-        client: &Client,
+        objects: &Objects,
+        version: &'a Version,
         trips: &mut RoundTrips<'a>,
         progress: &impl Fn(usize),
     ) -> Result<Option<String>> {
-        let mut served = definition.in_use().filter(|version| version.served);
-        let Some(version) = Some(definition.storage()).filter(|it| it.served).or(served.next())
-        else {
-            return Ok(None);
-        };
-        let (objects, mut left) = (Objects::new(client, definition, version, 1), self.real);
-        let mut pages = objects.pages();
-        while self.real > 0 {
+        if !version.served {
+            return Ok(Some(format!("the real objects in {}, which is not served", version.name)));
+        }
+        let (mut pages, mut left) = (objects.pages(), self.real);
+        loop {
             let mut page = match pages.next().await {
                 Ok(Some(page)) => page,
-                Ok(None) => break,
+                Ok(None) => return Ok(None),
+                Err(error) if error.is_of_conversion() => {
+                    trips.note_unreadable(version, &error.to_string());
+                    return Ok(None);
+                }
                 Err(error) => return Ok(Some(error.to_string())),
             };
             let has_more = page.len() > left;
@@ -197,7 +205,6 @@ impl Roundtrip {
                 )));
             }
         }
-        Ok(None)
     }
 }
 

@@ -21,11 +21,20 @@ pub(super) struct Pass<'a> {
     pub version: &'a Version,
     pub dropped: Option<&'a Version>,
     pub waived: &'a [String],
-    pub makes_dry_runs: bool,
+    pub method: Method,
+}
+
+/// How a pass judges an object.
+#[derive(Clone, Copy)]
+pub(super) enum Method {
+    DryRun,
+    /// By its fields' types. With a wrong one, a write makes the API server forget who owns what.
+    Types,
 }
 
 enum Forecast {
-    Sound,
+    /// With the fields that it would gain, or whose zero it would lose.
+    Sound(BTreeSet<String>),
     Damaged(String),
     Refused(String),
 }
@@ -50,7 +59,10 @@ impl Pass<'_> {
                     {
                         checked.refused.add(name_of(&object), cause);
                     }
-                    Forecast::Refused(_) | Forecast::Sound => {}
+                    Forecast::Refused(_) => {}
+                    Forecast::Sound(paths) => {
+                        paths.into_iter().for_each(|it| checked.note_alteration(it))
+                    }
                 }
                 let entries =
                     self.dropped.into_iter().flat_map(|version| entries_in(&object, version));
@@ -63,33 +75,49 @@ impl Pass<'_> {
     }
 
     async fn forecast(&self, object: &Value) -> Result<Forecast, MigrationError> {
-        if !self.makes_dry_runs {
-            return Ok(Forecast::Sound);
+        match self.method {
+            Method::DryRun => self.dry_run(object).await,
+            Method::Types => Ok(match self.version.schema.misfit(object, "") {
+                Some(path) => Forecast::Refused(format!(
+                    "its {path} has the wrong type for {}",
+                    self.version.name
+                )),
+                None => Forecast::Sound(BTreeSet::new()),
+            }),
         }
+    }
+
+    async fn dry_run(&self, object: &Value) -> Result<Forecast, MigrationError> {
         let unchanged = json!({"resourceVersion": field(object, "resourceVersion")});
         let back = match self.objects.patch(object, unchanged, true).await {
             Ok(back) => back,
             // It has been deleted, or written in the storage version, since it was listed.
             Err(error) if [404, 409].contains(&code_of(&error)) && !is_from_a_webhook(&error) => {
-                return Ok(Forecast::Sound);
+                return Ok(Forecast::Sound(BTreeSet::new()));
             }
             Err(error) => {
                 let cause = objection(&error, object)?;
-                let is_unconverted = cause.contains("conversion webhook");
-                return Ok(if is_unconverted {
-                    Forecast::Damaged(cause)
-                } else {
-                    Forecast::Refused(cause)
-                });
+                return match cause.split_once("conversion webhook") {
+                    // Go's HTTP client words a call that was not answered so.
+                    Some((_, rest)) if rest.contains("failed: Post \"") => {
+                        Err(MigrationError(format!("{cause}: run evenkeel doctor")))
+                    }
+                    Some(_) => Ok(Forecast::Damaged(cause)),
+                    None => Ok(Forecast::Refused(cause)),
+                };
             }
         };
-        let harmful = differences(&self.version.schema, object, &back).into_iter().filter(|it| {
-            [Change::Lost, Change::Changed].contains(&it.change)
-                && !is_waived(&it.path, self.waived)
-        });
-        let paths = BTreeSet::from_iter(harmful.map(|difference| difference.path));
+        let (mut paths, mut altered) = (BTreeSet::new(), BTreeSet::new());
+        for found in differences(&self.version.schema, object, &back) {
+            match found.change {
+                _ if is_waived(&found.path, self.waived) => false,
+                Change::Lost | Change::Changed => paths.insert(found.path),
+                // A default, of the schema or of a mutating webhook, cannot be told from a fault.
+                Change::Added | Change::Emptied => altered.insert(found.path),
+            };
+        }
         Ok(match paths.is_empty() {
-            true => Forecast::Sound,
+            true => Forecast::Sound(altered),
             false => Forecast::Damaged(format!(
                 "it would lose or change {} of {}",
                 listed(paths, 5),

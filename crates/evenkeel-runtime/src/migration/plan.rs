@@ -10,6 +10,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::check::Method;
 use super::objects::{Objects, code_of, patiently};
 use super::report::{Checked, MigrationError, Outcome, Progress};
 use super::rewrite::Moving;
@@ -36,6 +37,8 @@ pub struct Migration {
     pub rate: u32,
     /// Paths whose loss is known.
     pub waived: Vec<String>,
+    /// Whether to go on although an old version is not served, and so cannot be checked.
+    pub goes_unchecked: bool,
     dropped: Option<Version>,
 }
 
@@ -58,19 +61,19 @@ impl Migration {
         }
         if drop == Some(&storage.name) {
             return refuse(format!(
-                "{} is its storage version: make another that first",
+                "{} is its storage version: store another one first",
                 storage.name
             ));
         }
-        let stored = crd["status"]["storedVersions"].as_array().into_iter().flatten();
-        let old_versions = stored.filter_map(Value::as_str).filter(|it| *it != storage.name);
+        let old_versions = definition.stored_versions.iter().filter(|it| **it != storage.name);
         // managedFields can name a version that the CRD has already lost.
         let dropped = drop.map(|name| Version::new(&definition.group, name, Schema::open(), false));
         Ok(Self {
             client: client.clone(),
-            old_versions: old_versions.map(Into::into).collect(),
+            old_versions: old_versions.cloned().collect(),
             rate: 50,
             waived: Vec::new(),
+            goes_unchecked: false,
             crd,
             definition,
             dropped,
@@ -93,18 +96,32 @@ impl Migration {
     pub async fn check(&self, progress: Progress<'_>) -> Result<Checked, MigrationError> {
         let mut checked = Checked::default();
         let old = self.old_versions.iter().filter_map(|name| self.definition.version(name));
-        let (mut versions, unserved): (Vec<_>, Vec<_>) = old.partition(|version| version.served);
+        let (served, unserved): (Vec<_>, Vec<_>) = old.partition(|version| version.served);
         checked.unchecked_versions = unserved.iter().map(|version| version.name.clone()).collect();
-        versions.extend(versions.is_empty().then(|| self.definition.storage()));
-        for version in versions {
+        if let Some(version) = unserved.first().filter(|_| !self.goes_unchecked) {
+            return Err(MigrationError(format!(
+                "{} may have objects stored in {}, which is not served, so nothing shows what they would lose: serve it again first",
+                self.definition.name, version.name
+            )));
+        }
+        let mut passes =
+            Vec::from_iter(served.into_iter().map(|version| (version, Method::DryRun)));
+        let storage = self.definition.storage();
+        // It still finds the objects that a webhook denies.
+        passes.extend((!unserved.is_empty()).then_some((storage, Method::DryRun)));
+        passes.push((storage, Method::Types));
+        for (version, method) in passes {
             let pass = check::Pass {
                 objects: &self.objects(version),
                 version,
                 dropped: self.dropped(),
                 waived: &self.waived,
-                makes_dry_runs: !self.old_versions.is_empty(),
+                method,
             };
             pass.run(&mut checked, progress).await?;
+            if checked.losses.count > 0 {
+                return Ok(checked);
+            }
         }
         if let Some(unknown) =
             self.dropped().filter(|it| self.definition.version(&it.name).is_none())
@@ -112,7 +129,7 @@ impl Migration {
         {
             let (name, version) = (&self.definition.name, &unknown.name);
             return Err(MigrationError(format!(
-                "neither {name} nor any of its objects names a version {version}"
+                "there is nothing to drop: neither {name} nor any of its objects names a version {version}"
             )));
         }
         Ok(checked)

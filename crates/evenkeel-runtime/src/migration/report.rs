@@ -12,6 +12,13 @@ const NAMED: usize = 100;
 #[error("{0}")]
 pub struct MigrationError(pub(super) String);
 
+impl MigrationError {
+    /// Whether the API server could not have an object converted. The message may then quote it.
+    pub fn is_of_conversion(&self) -> bool {
+        self.0.contains("conversion webhook")
+    }
+}
+
 /// A pass over the objects.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -56,6 +63,8 @@ pub struct Checked {
     pub losses: Problems,
     /// Those whose rewrite would be refused. They are left as they are.
     pub refused: Problems,
+    /// The fields that objects would gain, or whose `0`, `false` or `""` would go, with how many.
+    pub altered: BTreeMap<String, u64>,
     /// The old versions that are not served, in which nothing can be compared.
     pub unchecked_versions: Vec<String>,
     /// The field managers that have used the version to drop, each with its last change.
@@ -86,6 +95,14 @@ impl Problems {
     pub(super) fn add(&mut self, object: String, cause: String) {
         self.count += 1;
         self.first.extend((self.first.len() < NAMED).then_some(Blocked { object, cause }));
+    }
+}
+
+impl Checked {
+    pub(super) fn note_alteration(&mut self, path: String) {
+        if self.altered.len() < NAMED || self.altered.contains_key(&path) {
+            *self.altered.entry(path).or_default() += 1;
+        }
     }
 }
 

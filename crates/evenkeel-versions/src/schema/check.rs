@@ -26,6 +26,21 @@ impl Schema {
         found
     }
 
+    /// The path of a field of `value` that has the wrong type.
+    pub fn misfit(&self, value: &Value, path: &str) -> Option<String> {
+        match value {
+            Value::Null => None,
+            _ if !self.has_type_of(value) => Some(path.into()),
+            Value::Object(members) => members
+                .iter()
+                .find_map(|(key, it)| self.member(key)?.misfit(it, &self.path_to(path, key))),
+            Value::Array(items) => {
+                items.iter().find_map(|it| self.items.as_ref()?.misfit(it, &format!("{path}[*]")))
+            }
+            _ => None,
+        }
+    }
+
     /// The first thing wrong with `value`, whose members and items are taken to be right.
     pub(crate) fn flaw(&self, value: &Value) -> Option<String> {
         let mut missing = self.missing(value);

@@ -6,6 +6,7 @@ mod trip;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use evenkeel_core::text::one_line;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -140,6 +141,24 @@ impl<'a> RoundTrips<'a> {
         }
         self.sent += objects.len();
         Ok(())
+    }
+
+    /// Notes that the API server cannot list the real objects in `version`, and what it `said`.
+    pub fn note_unreadable(&mut self, version: &Version, said: &str) {
+        let said =
+            if self.shows_values { one_line(said, 500) } else { "--show-values says why".into() };
+        self.findings.push(Finding {
+            kind: Kind::Failed,
+            from: "the cluster's storage".into(),
+            via: version.name.clone(),
+            path: String::new(),
+            message: format!("the API server cannot have it converted: {said}"),
+            object: None,
+            seed: None,
+            count: 1,
+            real_objects: Vec::new(),
+            waived: false,
+        });
     }
 
     /// The findings that count.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::converter::{Converter, Failure, convert};
 use crate::definition::Version;
-use crate::diff::{Change, Difference, differences};
+use crate::diff::{Change, Difference, all_differences, differences};
 
 const IN_A_BATCH: &str = "only with several objects in one call";
 
@@ -124,13 +124,7 @@ impl Trip<'_> {
         for (index, replica) in replicas.iter().enumerate().skip(1) {
             let theirs = convert(self.converter, index, objects, to).await?;
             for ((ours, theirs), faults) in first.iter().zip(&theirs).zip(&mut *faults) {
-                // Either may have an annotation that the other lacks.
-                let mut found = differences(&to.schema, ours, theirs);
-                found.extend(
-                    differences(&to.schema, theirs, ours)
-                        .into_iter()
-                        .filter(|it| it.path.starts_with("metadata")),
-                );
+                let found = all_differences(&to.schema, ours, theirs);
                 faults.extend(found.into_iter().filter(|it| it.change != Change::Emptied).map(
                     |it| Fault {
                         kind: Kind::ReplicasDisagree,

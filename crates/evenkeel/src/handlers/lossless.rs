@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use evenkeel_versions::kept::{ANNOTATIONS_LIMIT, Kept, keep_common, size_of_annotations};
+use evenkeel_versions::kept::{
+    ANNOTATIONS_LIMIT, KEPT, KEPT_UNKNOWN, Kept, keep_common, size_of_annotations,
+};
 use evenkeel_versions::{Definition, Schema, placeholder};
 use futures::future::BoxFuture;
 use kube::Client;
@@ -18,12 +20,6 @@ use serde_json::value::RawValue;
 
 use super::conversion::{Converted, Converter, Unconverted, encode};
 use super::live_crd::LiveCrd;
-
-/// On a spoke: the hub's fields that it cannot hold.
-const KEPT: &str = "evenkeel.dev/kept";
-
-/// By version: the fields that a replica did not know when it converted from that version.
-const UNKNOWN: &str = "evenkeel.dev/kept-unknown";
 
 const HUB: usize = 0;
 
@@ -88,7 +84,8 @@ impl Lossless {
         from: usize,
         to: usize,
     ) -> Result<Value, Unconverted> {
-        let mut noted: BTreeMap<String, Kept> = take(&mut object, UNKNOWN)?.unwrap_or_default();
+        let mut noted: BTreeMap<String, Kept> =
+            take(&mut object, KEPT_UNKNOWN)?.unwrap_or_default();
         let mut known = object.clone();
         self.schema(from).prune(&mut known);
         let mut converted = match self.with_kept_fields(known.clone(), from, to).await {
@@ -127,7 +124,7 @@ impl Lossless {
         noted.remove(source);
         noted.extend(Kept::between(&object, &known).map(|homeless| (source.clone(), homeless)));
         if !noted.is_empty() {
-            annotate(&mut converted, UNKNOWN, &noted)?;
+            annotate(&mut converted, KEPT_UNKNOWN, &noted)?;
         }
         Ok(converted)
     }
