@@ -160,6 +160,6 @@ impl Doctor {
 fn time_for_old_calls(inventory: &Inventory, survey: &Survey) -> Option<Duration> {
     let verdicts = Verdict::all(inventory, &survey.evidence);
     let each = inventory.webhooks.iter().zip(&survey.evidence).zip(&verdicts);
-    let doubtful = each.filter(|((_, evidence), verdict)| verdict.may_be_old(evidence));
-    doubtful.map(|((webhook, _), _)| Duration::from_secs(webhook.timeout_seconds.into())).max()
+    each.filter_map(|((webhook, evidence), verdict)| verdict.time_for_old_calls(webhook, evidence))
+        .max()
 }

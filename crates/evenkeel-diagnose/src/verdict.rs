@@ -6,12 +6,18 @@
 //! a replica that differs from the rest, and a certificate that the next handshake will refuse.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_core::registration::TargetKind;
 
 use crate::counts::Calls;
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::probed::{Broken, Layer, Probed, Route, Symptom};
 use crate::webhook::Webhook;
+
+/// After a CRD has been mended, its old watch cache goes on calling the old webhook for 5 s.
+const OLD_CACHE_LIFE: Duration = Duration::from_secs(6);
 
 /// What was seen of one webhook.
 #[derive(Debug, Clone, Default)]
@@ -61,13 +67,15 @@ impl Verdict {
         each().map(weigh).collect()
     }
 
-    /// Whether the only sign of a fault is that slow calls have failed while others succeeded. A call
-    /// is counted when it ends, so those may have begun in an outage that is over.
-    pub fn may_be_old(&self, evidence: &Evidence) -> bool {
-        let is_slow =
-            |calls: Calls| calls.answered > 0 && calls.milliseconds >= 1000 * calls.failures();
-        self.failure.as_ref().is_some_and(|failure| failure.symptom == Symptom::Counted)
-            && evidence.calls.is_some_and(is_slow)
+    /// How long an outage that is over may go on adding failed calls, if those are the only sign of a
+    /// fault and others have succeeded. A slow call is counted when it ends.
+    pub fn time_for_old_calls(&self, webhook: &Webhook, evidence: &Evidence) -> Option<Duration> {
+        self.failure.as_ref().filter(|failure| failure.symptom == Symptom::Counted)?;
+        let calls = evidence.calls.filter(|calls| calls.answered > 0)?;
+        match calls.milliseconds >= 1000 * calls.failures() {
+            true => Some(Duration::from_secs(webhook.timeout_seconds.into())),
+            false => (webhook.kind == TargetKind::Crd).then_some(OLD_CACHE_LIFE),
+        }
     }
 
     /// Whether the API server's calls fail although ours pass.

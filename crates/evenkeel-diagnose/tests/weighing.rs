@@ -95,3 +95,18 @@ fn no_plan_reads_a_secret_or_meets_a_side_effect() {
     assert!(request.is_harmless(&sound) && !request.is_harmless(&risky));
     assert!(Plan::all(&risky).is_empty());
 }
+
+#[test]
+fn failed_calls_beside_answered_ones_get_a_second_look_if_they_can_outlive_their_cause() {
+    let crd = "
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.b.c},
+ spec: {conversion: {strategy: Webhook, webhook: {clientConfig: {service: {namespace: a, name: b}}}}}}";
+    let wait = |yaml, answered, milliseconds| {
+        let calls = Some(Calls { failed: 1, answered, milliseconds, ..Calls::default() });
+        let (inventory, evidence) = (inventory(yaml), [Evidence { calls, ..Evidence::default() }]);
+        let verdict = Verdict::all(&inventory, &evidence).remove(0);
+        verdict.time_for_old_calls(&inventory.webhooks[0], &evidence[0]).map(|it| it.as_secs())
+    };
+    assert_eq!([wait(WEBHOOK, 4, 10_000), wait(WEBHOOK, 4, 20)], [Some(10), None]);
+    assert_eq!([wait(crd, 4, 20), wait(crd, 0, 20)], [Some(6), None]);
+}

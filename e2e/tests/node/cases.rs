@@ -440,8 +440,14 @@ async fn an_old_stored_version(clinic: &Clinic) {
         let read = || clinic.node.get("/apis/example.com/v1/namespaces/apps/pallets/a");
         until("it converts", read).await.unwrap();
         let words = ["stored as \\\"v1alpha1\\\"", "storedVersions"];
-        let (diagnosis, _) = clinic.finding("warning old-stored-version", &words).await;
+        let (diagnosis, found) = clinic.finding("warning old-stored-version", &words).await;
         assert_eq!(diagnosis.code, 0, "{diagnosis}");
+        let (before, mut cure) = (read().await.unwrap(), clinic.node.inside(crate::PROGRAM));
+        cure.args(found["fix"]["command"].as_str().unwrap().split(' ')).arg("--yes");
+        let output = cure.output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert!(!clinic.doctor(&[]).await.has("old-stored-version"));
+        assert_eq!(read().await.unwrap()["spec"], before["spec"]);
         // While its conversion still works.
         clinic.kubectl("delete crd pallets.example.com").await;
     };
