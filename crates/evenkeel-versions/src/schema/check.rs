@@ -7,7 +7,8 @@ use base64::prelude::*;
 use evenkeel_core::text::one_line;
 use serde_json::Value;
 
-use super::Schema;
+use super::node::Schema;
+use super::typed::typed;
 
 /// Where a value breaks its schema, and how. It quotes the schema, and never the value.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,8 +52,12 @@ impl Schema {
     pub(crate) fn open_question(&self, value: &Value) -> Option<&str> {
         let pattern =
             self.pattern.as_ref().filter(|it| it.matches("").is_none()).map(|it| &it.source);
-        let rule =
-            || self.rules.iter().find(|it| it.holds(self, value).is_none()).map(|it| &it.source);
+        let rule = || {
+            self.rules
+                .iter()
+                .find(|it| it.holds(typed(Some(self), value)).is_none())
+                .map(|it| &it.source)
+        };
         pattern.or_else(rule).map(String::as_str)
     }
 
@@ -106,7 +111,10 @@ impl Schema {
             _ => None,
         };
         flaw.or_else(|| self.flaw_of_alternatives(value)).or_else(|| {
-            let broken = self.rules.iter().find(|rule| rule.holds(self, value) == Some(false))?;
+            let broken = self
+                .rules
+                .iter()
+                .find(|rule| rule.holds(typed(Some(self), value)) == Some(false))?;
             Some(format!("must keep the rule {}", one_line(&broken.source, 200)))
         })
     }

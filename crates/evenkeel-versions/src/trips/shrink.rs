@@ -84,11 +84,9 @@ fn smaller(object: &Value, pointer: &str) -> Vec<Value> {
             _ = members.remove(&step.replace("~1", "/").replace("~0", "~"))
         }
         Some(Value::Array(items)) => {
-            step.parse()
-                .into_iter()
-                .filter(|at| *at < items.len())
-                .last()
-                .map(|at| items.remove(at));
+            if let Some(at) = step.parse().ok().filter(|at| *at < items.len()) {
+                items.remove(at);
+            }
         }
         _ => {}
     }

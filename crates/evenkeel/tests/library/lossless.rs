@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 #[derive(CustomResource, Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "demo.test", version = "v2", kind = "Team", root = "New")]
+#[kube(group = "demo.test", version = "v2", kind = "Team", root = "Current")]
 struct NewSpec {
     size: u8,
     motto: Option<String>,
@@ -31,7 +31,7 @@ struct OldSpec {
     room: Option<String>,
 }
 
-impl From<Old> for New {
+impl From<Old> for Current {
     fn from(Old { metadata, spec }: Old) -> Self {
         let members = spec.names.into_iter().map(|name| Member { name, role: None }).collect();
         let rooms = spec.room.into_iter().collect();
@@ -39,8 +39,8 @@ impl From<Old> for New {
     }
 }
 
-impl From<New> for Old {
-    fn from(New { metadata, spec }: New) -> Self {
+impl From<Current> for Old {
+    fn from(Current { metadata, spec }: Current) -> Self {
         let names = spec.members.into_iter().map(|member| member.name).collect();
         Self {
             metadata,
@@ -49,11 +49,11 @@ impl From<New> for Old {
     }
 }
 
-fn lossy() -> Hub<New> {
+fn lossy() -> Hub<Current> {
     Hub::new().spoke::<Old>()
 }
 
-fn keeping() -> Hub<New> {
+fn keeping() -> Hub<Current> {
     lossy().keeping_fields()
 }
 
@@ -65,7 +65,7 @@ fn team() -> Value {
 }
 
 /// The spec in v2, after `field` has been set in v1.
-async fn after_edit(hub: fn() -> Hub<New>, team: &Value, field: &str, value: Value) -> Value {
+async fn after_edit(hub: fn() -> Hub<Current>, team: &Value, field: &str, value: Value) -> Value {
     let mut old: Value = convert(hub(), team, "v1").await;
     old["spec"][field] = value;
     let new: Value = convert(hub(), &old, "v2").await;
@@ -96,7 +96,7 @@ async fn known_losses_can_be_waived() {
 
 #[test]
 fn a_seed_gives_one_object() {
-    let [one, same, other] = [1, 1, 2].map(|seed| json!(generate::<New>(seed)));
+    let [one, same, other] = [1, 1, 2].map(|seed| json!(generate::<Current>(seed)));
     assert!(one == same && one != other);
 }
 
@@ -197,7 +197,7 @@ impl<K: kube::Resource<DynamicType = ()>> kube::Resource for Listed<K> {
 
 impl<K: CustomResourceExt> CustomResourceExt for Listed<K> {
     fn crd() -> CustomResourceDefinition {
-        kube::core::crd::merge_crds(vec![Old::crd(), New::crd()], "v1").unwrap()
+        kube::core::crd::merge_crds(vec![Old::crd(), Current::crd()], "v1").unwrap()
     }
     fn crd_name() -> &'static str {
         K::crd_name()
@@ -222,9 +222,9 @@ fn versions_of(conversion: impl Into<Conversion>) -> Vec<(String, bool)> {
 #[tokio::test]
 async fn a_hand_written_crd_binds_each_type_to_its_own_version() {
     let hub = || {
-        Hub::<Listed<New>>::new().spoke_with(
-            async |old: Listed<Old>| Ok::<_, String>(Listed(New::from(old.0))),
-            async |new: Listed<New>| Ok(Listed(Old::from(new.0))),
+        Hub::<Listed<Current>>::new().spoke_with(
+            async |old: Listed<Old>| Ok::<_, String>(Listed(Current::from(old.0))),
+            async |new: Listed<Current>| Ok(Listed(Old::from(new.0))),
         )
     };
     assert_eq!(convert::<Old>(hub(), &team(), "v1").await.spec.count, 3);

@@ -1,0 +1,182 @@
+//! A node of a schema, and how the API server prunes and defaults by it.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use regex::Regex;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::rule::Rule;
+
+/// What every resource has, whatever its schema says.
+pub(crate) const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
+
+/// One node of a schema.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Schema {
+    #[serde(rename = "type")]
+    pub(crate) kind: String,
+    pub(crate) format: String,
+    pub(crate) nullable: bool,
+    pub(crate) default: Option<Value>,
+    #[serde(rename = "enum")]
+    pub(crate) choices: Vec<Value>,
+
+    pub(crate) minimum: Option<f64>,
+    pub(crate) maximum: Option<f64>,
+    pub(crate) exclusive_minimum: bool,
+    pub(crate) exclusive_maximum: bool,
+    pub(crate) multiple_of: Option<f64>,
+    /// Of characters, items or members, whichever it has.
+    #[serde(rename = "minLength", alias = "minItems", alias = "minProperties")]
+    pub(crate) fewest: usize,
+    #[serde(rename = "maxLength", alias = "maxItems", alias = "maxProperties")]
+    pub(crate) most: Option<usize>,
+    pub(crate) pattern: Option<Pattern>,
+
+    pub(crate) properties: BTreeMap<String, Schema>,
+    pub(crate) required: Vec<String>,
+    #[serde(rename = "additionalProperties", deserialize_with = "schema_or_bool")]
+    pub(crate) values: Option<Box<Schema>>,
+    pub(crate) items: Option<Box<Schema>>,
+
+    pub(crate) all_of: Vec<Schema>,
+    pub(crate) any_of: Vec<Schema>,
+    pub(crate) one_of: Vec<Schema>,
+    pub(crate) not: Option<Box<Schema>>,
+
+    #[serde(rename = "x-kubernetes-int-or-string")]
+    pub(crate) is_int_or_string: bool,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    pub(crate) is_open: bool,
+    #[serde(rename = "x-kubernetes-embedded-resource")]
+    pub(crate) is_resource: bool,
+    #[serde(rename = "x-kubernetes-list-type")]
+    pub(crate) list_type: String,
+    #[serde(rename = "x-kubernetes-list-map-keys")]
+    pub(crate) list_keys: Vec<String>,
+    #[serde(rename = "x-kubernetes-map-type")]
+    pub(crate) map_type: String,
+    #[serde(rename = "x-kubernetes-validations")]
+    pub(crate) rules: Vec<Rule>,
+}
+
+/// A regular expression, compiled when it is first needed.
+#[derive(Debug, Deserialize)]
+#[serde(from = "String")]
+pub(crate) struct Pattern {
+    pub source: String,
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl Schema {
+    /// One that takes anything, and prunes nothing.
+    pub fn open() -> Self {
+        Self { is_open: true, ..Self::default() }
+    }
+
+    /// Takes out of `value` the fields that it has no place for, and the nulls that it does not allow.
+    pub fn prune(&self, value: &mut Value) {
+        match value {
+            Value::Object(members) => members.retain(|key, member| match self.member(key) {
+                Some(schema) => {
+                    schema.prune(member);
+                    !member.is_null() || schema.nullable
+                }
+                None => self.leaves_alone(key),
+            }),
+            Value::Array(items) => {
+                self.items
+                    .iter()
+                    .for_each(|schema| items.iter_mut().for_each(|it| schema.prune(it)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Fills in the defaults.
+    pub fn default_all(&self, value: &mut Value) {
+        match value {
+            Value::Object(members) => {
+                self.add_defaults(members);
+                for (key, member) in members {
+                    self.member(key).into_iter().for_each(|schema| schema.default_all(member));
+                }
+            }
+            Value::Array(items) => {
+                self.items
+                    .iter()
+                    .for_each(|schema| items.iter_mut().for_each(|it| schema.default_all(it)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether [`prune`](Self::prune) would take out a field of `value`. It parses only what it must.
+    pub fn has_unknown_fields(&self, value: &RawValue) -> bool {
+        if let Some(schema) = &self.items {
+            let items = serde_json::from_str::<Vec<&RawValue>>(value.get()).unwrap_or_default();
+            return items.into_iter().any(|item| schema.has_unknown_fields(item));
+        }
+        let members = (self.kind == "object").then(|| serde_json::from_str(value.get()).ok());
+        let members: BTreeMap<String, &RawValue> = members.flatten().unwrap_or_default();
+        members.iter().any(|(key, member)| match self.member(key) {
+            Some(schema) => schema.has_unknown_fields(member),
+            None => !self.leaves_alone(key),
+        })
+    }
+
+    /// The schema of the member `key`. A resource's own fields have none.
+    pub(crate) fn member(&self, key: &str) -> Option<&Self> {
+        let is_own = self.is_resource && RESOURCE_FIELDS.contains(&key);
+        self.properties.get(key).or(self.values.as_deref()).filter(|_| !is_own)
+    }
+
+    /// The path of the member `key`. The keys of a map are data, so they are all `*`.
+    pub(crate) fn path_to(&self, parent: &str, key: &str) -> String {
+        let is_named = self.properties.contains_key(key)
+            || (self.is_resource && RESOURCE_FIELDS.contains(&key));
+        let step = if is_named { key } else { "*" };
+        if parent.is_empty() { step.into() } else { format!("{parent}.{step}") }
+    }
+
+    /// Whether it is a `resource.Quantity`, as controller-gen writes those.
+    pub(crate) fn is_quantity(&self) -> bool {
+        self.pattern.as_ref().is_some_and(|pattern| pattern.source.contains("[KMGTPE]i"))
+    }
+
+    fn leaves_alone(&self, key: &str) -> bool {
+        self.is_open || (self.is_resource && RESOURCE_FIELDS.contains(&key))
+    }
+
+    fn add_defaults(&self, members: &mut Map<String, Value>) {
+        for (key, schema) in &self.properties {
+            if let Some(default) = schema.default.as_ref().filter(|_| !members.contains_key(key)) {
+                members.insert(key.clone(), default.clone());
+            }
+        }
+    }
+}
+
+impl Pattern {
+    /// Nothing, if it is in a dialect that only Go reads.
+    pub fn matches(&self, text: &str) -> Option<bool> {
+        Some(self.compiled.get_or_init(|| Regex::new(&self.source).ok()).as_ref()?.is_match(text))
+    }
+}
+
+impl From<String> for Pattern {
+    fn from(source: String) -> Self {
+        Self { source, compiled: OnceLock::new() }
+    }
+}
+
+fn schema_or_bool<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<Schema>>, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Bool(allows) => Ok(allows.then(|| Box::new(Schema::open()))),
+        schema => Deserialize::deserialize(&schema).map_err(serde::de::Error::custom),
+    }
+}
