@@ -31,6 +31,7 @@ var (
 	certDir   = flag.String("cert-dir", "/tmp/k8s-webhook-server/serving-certs", "where the certificate is mounted")
 	certName  = flag.String("cert-name", "tls.crt", "the certificate's file")
 	keyName   = flag.String("key-name", "tls.key", "the key's file")
+	clientCA  = flag.String("client-ca-name", "", "the file with the CA that every caller needs a certificate from")
 	quitOn    = flag.String("quit-on", "", "an address on which a GET ends the process, for a preStop hook")
 )
 
@@ -64,7 +65,7 @@ func serve() error {
 	}
 	addWidgets(scheme)
 	host := os.Getenv("POD_IP")
-	options := webhook.Options{Host: host, CertDir: *certDir, CertName: *certName, KeyName: *keyName}
+	options := webhook.Options{Host: host, CertDir: *certDir, CertName: *certName, KeyName: *keyName, ClientCAName: *clientCA}
 	if *caSecret != "" {
 		certify, err := certifyInMemory(secretCalled(*caSecret))
 		if err != nil {

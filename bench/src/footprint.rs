@@ -11,7 +11,7 @@ use evenkeel_core::text::parse_duration;
 use evenkeel_e2e::application::{Application, Behaviour};
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{NAME, NAMESPACE, Stage};
-use evenkeel_testkit::{Pod, Template};
+use evenkeel_testkit::lab::{Pod, Template};
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use evenkeel_e2e::direct::Connection;
 use evenkeel_e2e::stage::{NAME, Stage};
 use evenkeel_e2e::{peer, stage};
-use evenkeel_testkit::Template;
+use evenkeel_testkit::lab::Template;
 use futures::future::try_join_all;
 use futures::stream;
 use futures::stream::{StreamExt, TryStreamExt};

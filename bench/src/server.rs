@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::direct::Dialer;
-use evenkeel_testkit::Pod;
+use evenkeel_testkit::lab::Pod;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {

@@ -1,6 +1,6 @@
-//! Holds the library's public API against earlier ones. `.ci/api` runs it.
+//! Holds a crate's public API against earlier ones. `.ci/api` runs it.
 //!
-//! The arguments are the folder with rustdoc's JSON, the released API, and the recorded one.
+//! The arguments are the crate's JSON from rustdoc, its recorded API, and any released one.
 
 use std::path::Path;
 use std::{env, fs};
@@ -9,17 +9,17 @@ use anyhow::{Result, bail, ensure};
 use evenkeel_e2e::surface;
 
 fn main() -> Result<()> {
-    let [_, folder, released, recorded] = &Vec::from_iter(env::args())[..] else {
-        bail!("name rustdoc's folder, the released API and the recorded one");
+    let [_, json, recorded, released @ ..] = &Vec::from_iter(env::args())[..] else {
+        bail!("name rustdoc's JSON, the recorded API and any released one");
     };
-    let mut api = items(&Path::new(folder).join("evenkeel.json"))?;
-    let of_core = items(&Path::new(folder).join("evenkeel_core.json"))?;
+    let mut api = items(Path::new(json))?;
+    let of_core = items(&Path::new(json).with_file_name("evenkeel_core.json"))?;
     let re_exported =
         api.iter().filter_map(|item| item.strip_prefix("pub use ")?.rsplit("::").next());
     let re_exported = Vec::from_iter(re_exported.map(str::to_owned));
     api.extend(of_core.into_iter().filter(|item| is_about(item, &re_exported)));
     let api = api.join("\n") + "\n";
-    for earlier in [released, recorded] {
+    for earlier in released.iter().chain([recorded]) {
         let breaks = surface::breaks(&fs::read_to_string(earlier)?, &api);
         ensure!(breaks.is_empty(), "the public API is broken:\n{}", breaks.join("\n"));
     }

@@ -2,17 +2,21 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
 use evenkeel_cli::load::{Expectation, Sample};
+use evenkeel_core::pki::Certificate;
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -84,6 +88,21 @@ impl Application {
         let (chain, key) = &issue.served;
         let tls = acceptor_of(versions, format!("{chain}{key}").as_bytes())?;
         Self::start(Behaviour::Sound, Some(tls)).await
+    }
+
+    /// A sound one that shakes hands only with a client whose certificate is from `ca`.
+    pub async fn demanding(ca: &Certificate) -> Result<Self> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add(ca.der().to_vec().into())?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let (chain, key) = Layout::CertManager.issue()?.served;
+        let certificate = acceptor((chain + &key).as_bytes())?.config().cert_resolver.clone();
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.build()?)
+            .with_cert_resolver(certificate);
+        Self::start(Behaviour::Sound, Some(Arc::new(config).into())).await
     }
 
     /// The sidecar's flag for reaching it over plain HTTP.

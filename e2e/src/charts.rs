@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use evenkeel_testkit::{Cluster, Tool};
+use evenkeel_testkit::lab::{Cluster, Tool};
 use tempfile::TempDir;
 use tokio::process::Command;
 

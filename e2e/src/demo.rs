@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use evenkeel_cli::load::{Cause, Fault, Load, Pace, Tally};
-use evenkeel_testkit::{Template, until};
+use evenkeel_testkit::lab::{Template, until};
 
 use crate::stage::Stage;
 use crate::{stage, traffic};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use evenkeel::Manifests;
-use evenkeel_testkit::{Cluster, Template, until};
+use evenkeel_testkit::lab::{Cluster, Template, until};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use evenkeel_core::text::one_line;
-use evenkeel_testkit::{Cluster, until};
+use evenkeel_testkit::lab::{Cluster, until};
 use evenkeel_versions::{Definition, Generator, Version, differences};
 use serde_json::{Value, json};
 

@@ -4,6 +4,7 @@
 //! image serve them all.
 
 pub mod application;
+pub mod caller;
 pub mod cases;
 pub mod charts;
 pub mod demo;
@@ -34,3 +35,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/versions.md")]
 struct Versions;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Library;

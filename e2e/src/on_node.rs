@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use evenkeel_diagnose::manifest;
-use evenkeel_testkit::{Cluster, Node, until};
+use evenkeel_testkit::lab::{Cluster, Node, until};
 use serde_json::json;
 
 use crate::stage::{IMAGE, NAME, NAMESPACE, create_namespace};

@@ -9,7 +9,7 @@ use clap::Parser;
 use evenkeel::Manifests;
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::trust::{Record, secret};
-use evenkeel_testkit::{Cluster, ControlPlane, Pod, StandIn, Template, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, Pod, StandIn, Template, until};
 use serde_json::{Value, json};
 
 pub use crate::names::*;
@@ -38,7 +38,11 @@ pub struct Stage {
 impl Stage {
     /// Starts a control plane and applies `manifests`. `program` is the `evenkeel-e2e` binary.
     pub async fn new(program: &Path, manifests: impl ToString) -> Result<Self> {
-        let plane = ControlPlane::start().await?;
+        Self::on(ControlPlane::start().await?, program, manifests).await
+    }
+
+    /// As [`new`](Self::new), on a control plane that runs.
+    pub async fn on(plane: ControlPlane, program: &Path, manifests: impl ToString) -> Result<Self> {
         create_namespace(&plane).await?;
         plane.apply(manifests).await?;
         let pods = StandIn::new(&plane, NAMESPACE, NAME).await?;

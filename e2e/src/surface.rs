@@ -55,7 +55,8 @@ fn public_path(path: &str) -> String {
     let item = Vec::from_iter(rest.split("::").skip_while(is_a_module)).join("::");
     match krate {
         // rustdoc gives the library's own items by their public paths.
-        "evenkeel" => path.into(),
+        // The method of a generic type follows a `>`, and so has no crate before it.
+        "evenkeel" | "evenkeel_testkit" | "" => path.into(),
         "evenkeel_core" => format!("evenkeel::{item}"),
         // Only the module tells `io::Error` from `fmt::Error`.
         "alloc" | "core" | "std" => {
@@ -81,6 +82,12 @@ fn completes_a_pattern(item: &str, old: &BTreeSet<String>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_renamed_method_of_a_generic_type_is_a_break() {
+        let method = |name| format!("pub fn evenkeel::Request<T>::{name}(&self) -> bool");
+        assert_eq!(breaks(&method("dry_run"), &method("is_dry_run")).len(), 1);
+    }
 
     const OLD: &str = "pub enum evenkeel::Closed
 #[non_exhaustive] pub enum evenkeel::Open

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use evenkeel_cli::load::{Expectation, Fault, Load, Pace, Sample, Tally};
-use evenkeel_testkit::{Cluster, PATIENCE, until};
+use evenkeel_testkit::lab::{Cluster, PATIENCE, until};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 

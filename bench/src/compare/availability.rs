@@ -9,7 +9,7 @@ use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::traffic::widget;
 use evenkeel_e2e::{on_node, peer, traffic};
-use evenkeel_testkit::Node;
+use evenkeel_testkit::lab::Node;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

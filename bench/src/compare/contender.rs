@@ -7,7 +7,7 @@ use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{NAME, Stage};
 use evenkeel_e2e::{peer, stage};
-use evenkeel_testkit::{SecretVolume, StandIn, Template};
+use evenkeel_testkit::lab::{SecretVolume, StandIn, Template};
 
 use crate::server::{Server, Side};
 use crate::workload::FLOOR_REPLY;

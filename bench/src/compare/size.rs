@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use evenkeel_e2e::traffic::{widget, widgets};
-use evenkeel_testkit::PATIENCE;
+use evenkeel_testkit::lab::PATIENCE;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::json;
 

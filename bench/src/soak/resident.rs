@@ -13,7 +13,7 @@ use evenkeel_e2e::on_node::kubectl;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{NAME, NAMESPACE, VALIDATING};
 use evenkeel_e2e::traffic::widget;
-use evenkeel_testkit::Node;
+use evenkeel_testkit::lab::Node;
 use serde_json::{Value, json};
 
 const POD: &str = "resident";

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use evenkeel_e2e::on_node::{await_rollout, kubectl};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, SECRET};
 use evenkeel_e2e::{on_node, stage};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 use serde_json::{Value, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

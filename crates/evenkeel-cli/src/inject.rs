@@ -43,6 +43,19 @@ pub(crate) struct Inject {
     /// Nothing in the input writes a caBundle any more, although its RBAC allows that.
     #[arg(long)]
     rotation_off: bool,
+    /// The application demands a client certificate of the API server: have the sidecar check that in
+    /// its place.
+    #[arg(long, conflicts_with = "plain_http")]
+    client_auth: bool,
+    /// A name that this certificate may have, where the application's flags give none. Repeat it.
+    #[arg(
+        long = "client-name",
+        value_name = "NAME",
+        value_delimiter = ',',
+        requires = "client_auth"
+    )]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    client_names: Vec<String>,
     /// The sidecar's port for webhooks, in place of one that reaches as far as the application's.
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
@@ -129,6 +142,8 @@ impl Inject {
             cert_volume: self.cert_volume,
             keep_issuer: self.keep_issuer,
             rotation_off: self.rotation_off,
+            client_auth: self.client_auth,
+            client_names: self.client_names,
             port: self.port,
             health_port: self.health_port,
             openshift: self.openshift,

@@ -6,6 +6,7 @@
 
 pub mod backoff;
 pub mod canary;
+pub mod ciphers;
 pub mod drain;
 pub mod guard;
 pub mod hang;

@@ -1,6 +1,6 @@
 //! What replicas know of each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,8 @@ pub struct Report {
     pub registered: CallSet,
     /// Those of them that it has seen fail.
     pub gaps: CallSet,
+    /// The user's recurring checks that fail in it.
+    pub failing: BTreeSet<String>,
     /// Whether `knows` leaves out the calls that it has seen fail. In the first release it did not.
     pub checked: bool,
     /// Chosen at random at its start, so that it knows itself under any name.
@@ -60,6 +62,7 @@ impl Peer {
 
 /// The result of asking a peer. The chain comes from the handshake, so it is proof and not a claim.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every answer is the large one")]
 pub enum Answer {
     /// It runs evenkeel.
     Replica(Vec<Certificate>, Report),

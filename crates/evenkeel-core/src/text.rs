@@ -14,6 +14,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     kept.map(visible).chain(['…']).collect()
 }
 
+/// The deepest cause of another crate's error, on one line.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    one_line(&causes.last().unwrap_or(error).to_string(), 300)
+}
+
 /// The first `most` of `items`, and how many are left out: "a, b and 3 more".
 pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> String {
     let mut items = items.into_iter();
@@ -22,6 +28,11 @@ pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>, most: usize) -> 
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),
     }
+}
+
+/// The items of a list that commas part, as flags and variables hold one.
+pub fn comma_separated(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
 /// Makes `text` safe as the value of a Prometheus label.
@@ -55,6 +66,20 @@ pub fn is_dns_label(name: &str) -> bool {
 /// Whether `name` is a lowercase RFC 1123 subdomain, as most objects' names must be.
 pub fn is_dns_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label_shaped)
+}
+
+/// Whether a label or an annotation can have this key.
+pub fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
+    is_dns_subdomain(prefix) && !name.is_empty() && is_label_value(name)
+}
+
+/// Whether a Kubernetes label can have this value.
+pub fn is_label_value(value: &str) -> bool {
+    const MARKS: [char; 3] = ['-', '_', '.'];
+    value.len() <= 63
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || MARKS.contains(&c))
+        && value.trim_matches(MARKS) == value
 }
 
 /// Text that is no duration.

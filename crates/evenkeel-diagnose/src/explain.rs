@@ -5,12 +5,18 @@ use http::StatusCode;
 use crate::probed::{Broken, Layer, Symptom};
 
 /// Words in a message, and what they mean. The first row that has one holds.
-const MEANINGS: [(&[&str], Layer, Symptom, &str); 13] = [
+const MEANINGS: [(&[&str], Layer, Symptom, &str); 14] = [
     (
         &["unable to load root certificates", "could not get REST client"],
         Layer::Config,
         Symptom::Plain,
         "cannot use the caBundle",
+    ),
+    (
+        &["needs a client certificate", "tls: certificate required"],
+        Layer::Tls,
+        Symptom::WantsClient,
+        "has no client certificate that the server accepts",
     ),
     // The text in these is the webhook's own, and may hold any of the words below.
     (&["an error on the server ("], Layer::Review, Symptom::Handler, "gets an error"),

@@ -162,8 +162,9 @@ fn is_beyond_doubt(webhook: &Webhook, failure: &Probed, others_pass: bool) -> bo
     let is_distrusted = failure.symptom == Symptom::Distrusted
         && webhook.service().is_some()
         && webhook.bundle().is_some();
-    // The API server takes a call that was turned away to another replica.
-    is_in_the_objects || is_distrusted || (others_pass && failure.symptom != Symptom::TurnedAway)
+    // The API server takes a call that was turned away to another replica, and has its own certificate.
+    let is_ours_alone = [Symptom::TurnedAway, Symptom::WantsClient].contains(&failure.symptom);
+    is_in_the_objects || is_distrusted || (others_pass && !is_ours_alone)
 }
 
 /// Whether a failure of ours is the one that the API server meets, which we then see in more detail.
@@ -172,6 +173,8 @@ fn explains(ours: &Probed, theirs: &Probed) -> bool {
     let is_in_the_reply = |failure: &Probed| failure.failed_layer >= Some(Layer::Http);
     match theirs.symptom {
         Symptom::Proxy | Symptom::Condition => false,
+        // Its own words say what is wrong with its certificate.
+        Symptom::WantsClient if ours.symptom == Symptom::WantsClient => false,
         _ if ours.symptom == Symptom::WantsClient => theirs.failed_layer == Some(Layer::Tls),
         Symptom::NoAnswer => [Symptom::NoAnswer, Symptom::TurnedAway].contains(&ours.symptom),
         Symptom::Counted => true,

@@ -2,8 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-
-use evenkeel_core::text::one_line;
+use std::path::PathBuf;
 
 /// A setting, a port or a task that does not work.
 #[derive(Debug, thiserror::Error)]
@@ -13,14 +12,10 @@ pub enum Error {
     Setting(String),
     #[error("cannot listen on {address}: {cause}; free the port, or set {variable} to another")]
     Listen { address: SocketAddr, variable: &'static str, cause: io::Error },
+    #[error("cannot use the client CA {}: {cause}", path.display())]
+    ClientCa { path: PathBuf, cause: io::Error },
     #[error("cannot start the webhook server: {0}")]
     Start(String),
     #[error("the webhook server has stopped: {0}")]
     Stopped(String),
-}
-
-/// The deepest cause of another crate's error, on one line.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    one_line(&causes.last().unwrap_or(error).to_string(), 300)
 }

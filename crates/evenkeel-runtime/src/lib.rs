@@ -9,6 +9,7 @@ pub mod api;
 mod backend;
 mod census;
 mod error;
+mod handle;
 mod lifecycle;
 pub mod metrics;
 pub mod migration;
@@ -27,9 +28,11 @@ mod view;
 
 pub use backend::{Backend, Call};
 pub use census::REPORT_PATH;
-pub use error::{Error, root_cause};
+pub use error::Error;
+pub use handle::Handle;
 pub use progress::DrainProgress;
 pub use replica::Replica;
+pub use server::mounted::Mounted;
 pub use settings::Settings;
 #[cfg(unix)]
 pub use signals::Signals;

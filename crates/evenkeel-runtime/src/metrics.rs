@@ -12,8 +12,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
 type Labels = Vec<(&'static str, String)>;
 
 /// How a call ended, for metrics.
@@ -24,7 +22,22 @@ pub enum Outcome {
     Denied,
     Converted,
     Failed,
+    FailedOpen,
     Retried,
+}
+
+impl Outcome {
+    /// Its name in metrics and logs.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Denied => "denied",
+            Self::Converted => "converted",
+            Self::Failed => "failed",
+            Self::FailedOpen => "failed_open",
+            Self::Retried => "retried",
+        }
+    }
 }
 
 /// One replica's metrics.
@@ -77,18 +90,20 @@ impl Metrics {
 
     /// The series for every outcome that a call to `served` can have.
     pub fn meter_for(&self, served: &Served) -> Meter {
-        let outcomes = match served.kind {
-            TargetKind::Crd => [Outcome::Converted, Outcome::Failed, Outcome::Retried],
-            _ => [Outcome::Allowed, Outcome::Denied, Outcome::Failed],
+        use Outcome::{Allowed, Converted, Denied, Failed, FailedOpen, Retried};
+        let outcomes: &[Outcome] = match served.kind {
+            TargetKind::Crd => &[Converted, Failed, Retried],
+            _ if served.fails_open => &[Allowed, Denied, Failed, FailedOpen],
+            _ => &[Allowed, Denied, Failed],
         };
-        self.meter(&served.name, served.kind.row().webhook_type, &outcomes)
+        self.meter(&served.name, served.kind.row().webhook_type, outcomes)
     }
 
     /// The series for these outcomes of one webhook, which show from now on.
     pub fn meter(&self, webhook: &str, kind: &str, outcomes: &[Outcome]) -> Meter {
         let labels = [label("webhook", webhook), label("type", kind)].concat();
         let counter = |&outcome: &Outcome| {
-            let labels = [labels.clone(), label("outcome", &format!("{outcome:?}").to_lowercase())];
+            let labels = [labels.clone(), label("outcome", outcome.name())];
             (outcome, self.calls.get_or_create_owned(&labels.concat()))
         };
         Meter {
@@ -174,9 +189,9 @@ mod tests {
 
     #[test]
     fn the_names_and_labels_are_as_they_were() {
-        use Outcome::{Allowed, Converted, Denied, Failed, Retried};
+        use Outcome::{Allowed, Converted, Denied, Failed, FailedOpen, Retried};
         let metrics = Metrics::new();
-        metrics.meter("NAME", "TYPE", &[Allowed, Converted, Denied, Failed, Retried]);
+        metrics.meter("NAME", "TYPE", &[Allowed, Converted, Denied, Failed, FailedOpen, Retried]);
         metrics.count_unhandled(http::StatusCode::NOT_FOUND);
         let target = TargetId { kind: TargetKind::Crd, name: "NAME".into() };
         metrics.count_reason(&Reason::BundleRepaired { target });

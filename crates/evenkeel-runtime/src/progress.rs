@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 /// A handle on one replica's drain.
 #[derive(Debug, Clone, Default)]
@@ -39,8 +39,18 @@ impl DrainProgress {
         self.0.over.cancel();
     }
 
-    pub(crate) fn has_begun(&self) -> bool {
+    /// Whether the replica has been told to stop.
+    pub fn has_begun(&self) -> bool {
         self.0.begun.is_cancelled()
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        self.0.over.is_cancelled()
+    }
+
+    /// Dropping these ends the drain, so that nobody is left waiting for it however a replica ends.
+    pub(crate) fn guards(&self) -> [DropGuard; 2] {
+        [&self.0.begun, &self.0.over].map(|token| token.clone().drop_guard())
     }
 
     /// Whether the readiness probe is to fail.

@@ -6,34 +6,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::install::container::{HEALTH_LISTEN, LISTEN};
+use evenkeel_core::readiness::Verdict;
 use evenkeel_core::registration::TargetId;
 use evenkeel_core::spec::Spec;
 use kube::Client;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::api;
 use crate::backend::Backend;
 use crate::census::CensusTaker;
 use crate::error::Error;
+use crate::handle::Handle;
 use crate::lifecycle::drain;
 use crate::lifecycle::readiness::Judge;
 use crate::metrics::Metrics;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
 use crate::server::listener::Listener;
+use crate::server::mounted::Mounted;
 use crate::server::probes::{HealthPort, Probes};
 use crate::server::router::Router;
 use crate::server::service::Port;
 use crate::server::shedding::Heartbeat;
 use crate::settings::Settings;
-use crate::tls::{Acceptor, Presented};
+use crate::tls::callers::ClientCa;
+use crate::tls::client::unverified_client;
+use crate::tls::server::{Acceptor, Presented};
 use crate::trust::findings::Findings;
 use crate::trust::keeper::{Channels, Keeper};
 use crate::trust::targets::Targets;
 use crate::trust::{discovered, undeclared};
-use crate::{api, tls};
+use crate::view::TrustView;
 
 /// How long past the drain's deadline the last calls may take. With the default deadline this ends
 /// inside the default grace period.
@@ -46,9 +52,14 @@ pub struct Replica {
     client: Client,
     webhook: Listener,
     health: Listener,
-    metrics: Arc<Metrics>,
-    drain: DrainProgress,
+    client_ca: Option<Arc<ClientCa>>,
+    handle: Handle,
+    view: watch::Sender<TrustView>,
+    judged: watch::Sender<Verdict>,
     targets: watch::Sender<BTreeSet<TargetId>>,
+    /// What it serves beside its backend.
+    pub mounted: Mounted,
+    alive: [DropGuard; 2],
 }
 
 impl Replica {
@@ -58,11 +69,20 @@ impl Replica {
         if settings.pod_name.is_empty() {
             settings.read_pod_name()?;
         }
+        let (view, trust) = watch::channel(TrustView::default());
+        let (judged, verdict) = watch::channel(Verdict::default());
+        let (metrics, drain) = (Arc::new(Metrics::new()), DrainProgress::default());
+        let client_ca = settings.client_ca.clone();
         Ok(Self {
             webhook: Listener::bind(settings.listen, LISTEN)?,
             health: Listener::bind(settings.health_listen, HEALTH_LISTEN)?,
-            metrics: Arc::new(Metrics::new()),
-            drain: DrainProgress::default(),
+            client_ca: client_ca
+                .map(|path| ClientCa::new(path, settings.client_names.clone()).into()),
+            alive: drain.guards(),
+            handle: Handle { verdict, trust, metrics, drain, stop: CancellationToken::new() },
+            view,
+            judged,
+            mounted: Mounted::default(),
             targets: watch::Sender::new(spec.targets().clone()),
             spec,
             settings,
@@ -82,12 +102,18 @@ impl Replica {
 
     /// Where a backend counts its calls.
     pub fn metrics(&self) -> &Arc<Metrics> {
-        &self.metrics
+        &self.handle.metrics
     }
 
-    /// Its drain, for a backend that must wait on that.
-    pub fn drain(&self) -> &DrainProgress {
-        &self.drain
+    /// Its readiness, drain and metrics.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Fails unless the client CA, if there is one, can be read now. Without this call, the replica
+    /// waits for that before it is Ready.
+    pub fn load_client_ca(&self) -> Result<(), Error> {
+        self.client_ca.as_ref().map_or(Ok(()), |ca| ca.load())
     }
 
     /// Its targets, which start as the spec's. A clone can change them while the replica runs.
@@ -103,28 +129,26 @@ impl Replica {
         shutdown: impl Future<Output = ()>,
         linger: impl Future<Output = ()>,
     ) -> Result<(), Error> {
-        let Self { spec, settings, client, webhook, health, metrics, drain: progress, targets } =
-            self;
+        let Self { spec, settings, client, webhook, health, client_ca, handle, .. } = self;
+        let Self { view, judged, targets, mounted, alive: _alive, .. } = self;
+        let Handle { verdict, trust, metrics, drain: progress, stop } = handle.clone();
         let client = api::patient(client);
         let (namespace, started) = (settings.namespace_for(&client).to_owned(), Instant::now());
         let (capabilities, presented) =
             (Arc::new(backend.capabilities()), Arc::<Presented>::default());
-        let cannot_start = |error: rustls::Error| Error::Start(error.to_string());
         let acceptor =
-            Acceptor::new(presented.clone(), settings.is_tls13_only, backend.conditions());
-        let acceptor = acceptor.map_err(cannot_start)?;
-        let connector = Arc::new(tls::unverified_client().map_err(cannot_start)?).into();
+            Acceptor::new(presented.clone(), &settings, client_ca.clone(), backend.conditions())?;
+        let connector = unverified_client(None).map_err(|error| Error::Start(error.to_string()))?;
         tracing::info!(webhooks = %webhook.address, health = %health.address, "listening");
 
         // Dropping the set ends these, also when the caller drops this future.
         let mut tasks = JoinSet::new();
         let follows_issuer = !spec.certificates().has_own_root();
-        let (view, trust) = watch::channel(Default::default());
         let instance = format!("{:032x}", fastrand::u128(..));
-        let reporter = Arc::new(Reporter::new(&spec, &settings, client.clone(), metrics.clone()));
+        let reporter = Arc::new(Reporter::new(&spec, &settings, client.clone(), metrics));
         let census_taker = CensusTaker {
             client: client.clone(),
-            tls: connector,
+            tls: Arc::new(connector).into(),
             namespace: namespace.clone(),
             services: spec.services().to_vec(),
             own_name: settings.pod_name.clone(),
@@ -161,32 +185,29 @@ impl Replica {
             reporter: reporter.clone(),
         };
         tasks.spawn(Keeper::new(spec, &settings, known, client, channels).run(started));
-        let (judged, verdict) = watch::channel(Default::default());
         let hanging = watch::Sender::default();
         let judge = Judge {
             trust: trust.clone(),
             conditions: backend.conditions(),
             hanging: hanging.subscribe(),
+            client_ca: client_ca.as_ref().map(|ca| ca.state.subscribe()),
             peers: peers.clone(),
             reporter,
             started,
         };
         tasks.spawn(judge.run(judged));
+        if let Some(client_ca) = client_ca {
+            tasks.spawn(client_ca.follow());
+        }
         let heartbeat = Arc::new(Heartbeat::new());
         tasks.spawn(heartbeat.clone().keep());
 
-        let probes = Probes {
-            capabilities,
-            follows_issuer,
-            instance,
-            trust: trust.clone(),
-            verdict: verdict.clone(),
-            drain: progress.clone(),
-        };
+        let probes = Probes { capabilities, follows_issuer, instance, replica: handle };
+        let Mounted { routes, health_routes, metrics } = mounted;
         let router = Router::new(
             backend.clone(),
             probes.clone(),
-            metrics.clone(),
+            routes,
             heartbeat,
             hanging,
             &settings,
@@ -198,13 +219,19 @@ impl Replica {
             connection_age: settings.connection_age,
             drain: progress.clone(),
         };
-        let health_port = port(Arc::new(HealthPort { probes, metrics, backend }), None);
-        tasks.spawn(health.serve(health_port, CancellationToken::new()));
         let (closing, mut serving) = (CancellationToken::new(), JoinSet::new());
+        let (has_routes, routes) = (health_routes.is_some(), health_routes);
+        let health_port = port(Arc::new(HealthPort { probes, backend, routes, metrics }), None);
+        // A probe that is cut off is no loss, but a request of the user's is seen to its end.
+        match has_routes {
+            true => serving.spawn(health.serve(health_port, closing.clone())),
+            false => tasks.spawn(health.serve(health_port, CancellationToken::new())),
+        };
         serving.spawn(webhook.serve(port(Arc::new(router), Some(acceptor)), closing.clone()));
 
         tokio::select! {
             () = shutdown => {}
+            () = stop.cancelled() => {}
             // None ends by itself. A replica that has lost one must not look healthy.
             Some(ended) = tasks.join_next() => return Err(stopped(ended)),
             Some(ended) = serving.join_next() => return Err(stopped(ended)),
@@ -212,7 +239,8 @@ impl Replica {
         let deadline = Instant::now() + settings.drain.deadline + LAST_CALLS;
         drain::drain(settings.drain, &progress, &verdict, &trust, &peers, started).await;
         closing.cancel();
-        if timeout_at(deadline, serving.join_next()).await.is_err() {
+        let parted = async { while serving.join_next().await.is_some() {} };
+        if timeout_at(deadline, parted).await.is_err() {
             tracing::warn!("some connections were still busy at the deadline");
         }
         progress.end();

@@ -4,13 +4,16 @@ use std::env;
 use std::env::VarError;
 use std::fmt::Display;
 use std::net::{Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use evenkeel_core::ciphers;
 use evenkeel_core::drain::Timing;
 use evenkeel_core::install::container::{
-    BODY_LIMIT, HEALTH_LISTEN, LISTEN, POD_NAME, Ports, TLS_MIN_VERSION,
+    BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, HEALTH_LISTEN, LISTEN, POD_NAME, Ports, TLS_CIPHERS,
+    TLS_MIN_VERSION,
 };
-use evenkeel_core::text::{is_dns_label, parse_duration};
+use evenkeel_core::text::{comma_separated, is_dns_label, parse_duration};
 use evenkeel_core::trust::Lifetimes;
 use kube::Client;
 
@@ -30,6 +33,9 @@ pub struct Settings {
     pub call_limit: usize,
     pub connection_age: Duration,
     pub is_tls13_only: bool,
+    pub ciphers: Vec<String>,
+    pub client_ca: Option<PathBuf>,
+    pub client_names: Vec<String>,
     pub drain: Timing,
     pub lifetimes: Lifetimes,
 }
@@ -45,6 +51,9 @@ impl Default for Settings {
             call_limit: 256,
             connection_age: Duration::from_secs(300),
             is_tls13_only: false,
+            ciphers: Vec::new(),
+            client_ca: None,
+            client_names: Vec::new(),
             drain: Timing::default(),
             lifetimes: Lifetimes::default(),
         }
@@ -70,6 +79,12 @@ impl Settings {
             "1.3" => Ok(true),
             _ => Err("expected 1.2 or 1.3"),
         })?;
+        let list = |text: &str| {
+            Some(comma_separated(text)).filter(|list| !list.is_empty()).ok_or("expected a list")
+        };
+        read(TLS_CIPHERS, &mut settings.ciphers, list)?;
+        read(CLIENT_CA, &mut settings.client_ca, |path| path.parse().map(Some))?;
+        read(CLIENT_NAMES, &mut settings.client_names, list)?;
         for (variable, duration) in [
             ("EVENKEEL_CONNECTION_AGE", &mut settings.connection_age),
             ("EVENKEEL_DRAIN_MINIMUM", &mut settings.drain.minimum),
@@ -94,9 +109,15 @@ impl Settings {
         self.namespace.as_deref().unwrap_or(client.default_namespace())
     }
 
+    pub(crate) fn cipher_suites(&self) -> Result<Vec<u16>, Error> {
+        ciphers::allowed(&self.ciphers)
+            .map_err(|bad| Error::Setting(format!("{TLS_CIPHERS}: {bad}")))
+    }
+
     /// Refuses settings that cannot work.
     pub fn check(&self) -> Result<(), Error> {
         self.lifetimes.check().map_err(|error| Error::Setting(error.to_string()))?;
+        self.cipher_suites()?;
         let Timing { minimum, deadline, .. } = self.drain;
         let problem = if self.body_limit == 0 || self.call_limit == 0 {
             "a body or call limit of 0 would refuse every review: raise it".to_owned()
@@ -106,6 +127,10 @@ impl Settings {
             format!(
                 "the drain minimum ({minimum:?}) is past its deadline ({deadline:?}): raise the \
                  deadline"
+            )
+        } else if self.client_ca.is_none() && !self.client_names.is_empty() {
+            format!(
+                "anyone can make a certificate with one of the client names: set {CLIENT_CA} too"
             )
         } else if let Some(name) = self.namespace.as_ref().filter(|name| !is_dns_label(name)) {
             format!("{name:?} is not a namespace's name: use lowercase letters, digits and '-'")

@@ -62,6 +62,10 @@ pub struct Config {
     /// Write one of those under another name too, as in key.pem=tls.key. Repeat it.
     #[arg(long = "alias", value_name = "NAME=FILE", requires = "cert_dir")]
     pub aliases: Vec<Alias>,
+    /// Write ca.crt into this folder, and call the application with a client certificate from that CA.
+    /// EVENKEEL_CLIENT_CA must be set, so that the sidecar checks the callers in its place.
+    #[arg(long, value_name = "DIR")]
+    pub client_dir: Option<PathBuf>,
     /// A folder of the sidecar's own, through which its preStop hook starts the drain.
     #[arg(long, value_name = "DIR")]
     pub control_dir: Option<PathBuf>,
@@ -115,6 +119,7 @@ impl Config {
         add("upstream", Some(self.upstream.to_string().trim_end_matches('/').into()));
         add("control-dir", self.control_dir.as_ref().map(shown));
         add("cert-dir", self.cert_dir.as_ref().map(shown));
+        add("client-dir", self.client_dir.as_ref().map(shown));
         add("hook-dir", self.hook_dir.as_ref().map(shown));
         add("after-hold", self.after_hold.as_ref().map(ToString::to_string));
         for Alias { name, file } in &self.aliases {
@@ -204,6 +209,7 @@ mod tests {
             follow: None,
             crd_guard: Some("guard".into()),
             cert_dir: Some("/certs".into()),
+            client_dir: Some("/client".into()),
             aliases: vec!["key.pem=tls.key".parse().unwrap()],
             control_dir: Some("/control".into()),
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::process;
@@ -77,8 +77,10 @@ impl Cluster {
         namespace: &str,
         account: &str,
     ) -> Result<PathBuf> {
-        let token = self.kubectl(&["create", "token", "-n", namespace, account]).await?;
-        let text = self.credentials.kubeconfig(server, namespace, token.trim());
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let issued = self.send("POST", &path, &json!({"spec": {}})).await?;
+        let token = issued["status"]["token"].as_str().unwrap_or_default();
+        let text = self.credentials.kubeconfig(server, namespace, token);
         self.sandbox.write(&format!("{account}-{:x}.conf", fastrand::u64(..)), text)
     }
 

@@ -46,11 +46,17 @@ impl ControlPlane {
 
     /// As [`start`](Self::start), with these variables in that API server's environment.
     pub async fn start_with(env: &[(&str, &str)]) -> Result<Self> {
+        Self::start_with_flags(env, &[]).await
+    }
+
+    /// As [`start_with`](Self::start_with), with more flags for that API server.
+    pub async fn start_with_flags(env: &[(&str, &str)], flags: &[&str]) -> Result<Self> {
         let sandbox = Arc::new(Sandbox::new()?);
         let credentials = Arc::new(Credentials::create(&sandbox, &[])?);
         let etcd_address = SocketAddr::from((sandbox.address(), ETCD_PORT));
         let etcd = sandbox.spawn("etcd", &servers::etcd(etcd_address).await?, &[])?;
-        let first = ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, env).await?;
+        let first =
+            ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, env, flags).await?;
         Ok(Self {
             first,
             others: Vec::new(),
@@ -67,7 +73,7 @@ impl ControlPlane {
         let relay =
             EtcdRelay::start((self.sandbox.address(), ETCD_PORT).into(), self.etcd_address).await?;
         let server =
-            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address, &[])
+            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address, &[], &[])
                 .await?;
         let cluster = server.cluster.clone();
         self.others.push((server, relay));
@@ -113,6 +119,7 @@ impl ApiServer {
         etcd: &Process,
         etcd_address: SocketAddr,
         env: &[(&str, &str)],
+        more_flags: &[&str],
     ) -> Result<Self> {
         let address = SocketAddr::from((sandbox.address(), API_PORT));
         // No controller makes each namespace's default ServiceAccount, which that plugin wants.
@@ -122,6 +129,7 @@ impl ApiServer {
             sandbox.service_range()
         );
         let mut command = servers::api_server(address, etcd_address, &flags).await?;
+        command.extend(more_flags.iter().map(OsString::from));
         // It starts with `env`.
         command.splice(1..1, env.iter().map(|(name, value)| format!("{name}={value}").into()));
         let process = sandbox.spawn(&format!("api-{}", address.ip()), &command, &[])?;

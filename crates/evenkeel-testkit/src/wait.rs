@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 /// How long any wait lasts before it fails. Only a broken run gets this far.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Calls `attempt` until it succeeds. After [`PATIENCE`], fails with its last error.
+/// Calls `attempt` until it succeeds. After 90 s, fails with `what` it waited for and its last error.
 pub async fn until<T, F>(what: &str, mut attempt: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,

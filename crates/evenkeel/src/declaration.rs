@@ -8,7 +8,7 @@ use evenkeel_core::text::is_service_path;
 use evenkeel_runtime::REPORT_PATH;
 
 use crate::error::{Error, require};
-use crate::handlers::{Admission, Conversion};
+use crate::handlers::{Admission, Conversion, State};
 
 /// Paths that no webhook can have.
 const RESERVED: [&str; 3] = ["/livez", "/readyz", REPORT_PATH];
@@ -24,6 +24,7 @@ pub(crate) struct Declaration {
     /// The targets that no conversion implies.
     pub named_targets: Vec<TargetId>,
     pub guards_crds: bool,
+    pub state: State,
 }
 
 /// A declaration that can work, with all that it implies.
@@ -31,6 +32,7 @@ pub(crate) struct Operator {
     pub spec: Spec,
     pub admissions: Vec<Admission>,
     pub conversions: Vec<Conversion>,
+    pub state: State,
 }
 
 impl Declaration {
@@ -44,6 +46,7 @@ impl Declaration {
             conversions: Vec::new(),
             named_targets: Vec::new(),
             guards_crds: true,
+            state: State::default(),
         }
     }
 
@@ -71,6 +74,7 @@ impl Declaration {
             spec,
             admissions: self.admissions,
             conversions: self.conversions,
+            state: self.state,
         })
     }
 

@@ -32,11 +32,15 @@
 //!
 //! The crate installs nothing process-wide: no crypto provider, no logger and no metrics registry.
 //! It listens for signals only in [`Server::run_until_signal`].
+//!
+//! With the feature `opentelemetry`, the `tracing` span of each call joins the API server's trace.
 
 mod certificates;
+mod check;
 mod declaration;
 mod error;
 mod gate;
+mod handle;
 mod handlers;
 mod manifests;
 mod migration;
@@ -51,9 +55,11 @@ pub use error::Error;
 pub use evenkeel_core::review::Denial;
 pub use evenkeel_core::review::admission::{Operation, User};
 pub use gate::Gate;
-pub use handlers::{Conversion, Hook, Hub, Request};
+pub use handle::Handle;
+pub use handlers::{Conversion, Hook, Hub, Request, Scope};
 pub use manifests::{Chart, Install, Manifests, Stage};
 pub use migration::Migration;
 pub use options::Options;
 pub use server::Server;
 pub use webhooks::Webhooks;
+pub use {k8s_openapi, kube};

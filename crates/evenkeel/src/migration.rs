@@ -87,10 +87,14 @@ impl Migration {
     /// # Errors
     ///
     /// [`Error::Migration`] names the objects that would be damaged, in which case nothing has been
-    /// written, or those that are denied, or the clients that still write the version to drop.
+    /// written, or those that are denied. [`Error::StillWritten`] names the clients of the version to
+    /// drop, and [`Error::Request`] a request that failed.
     pub async fn run(&self, client: Client) -> Result<(), Error> {
         let (name, converter) = (&self.conversion.crd_name, InProcess(self.conversion.clone()));
-        let fail = |error: migration::MigrationError| Error::Migration(error.to_string());
+        let fail = |error| match error {
+            migration::MigrationError::Unfit(problem) => Error::Migration(problem),
+            migration::MigrationError::Request(failed) => Error::of_request(failed, "migrate"),
+        };
         let mut plan =
             migration::Migration::of(&client, name, self.dropped.as_deref()).await.map_err(fail)?;
         (plan.rate, plan.waived) = (self.rate.unwrap_or(plan.rate), self.waived.clone());
@@ -109,10 +113,10 @@ impl Migration {
             _ if outcome.blocked.count > 0 => format!("cannot write {}", listed(blocked, 3)),
             Some(cause) => cause,
             None if outcome.active_writers.is_empty() => return Ok(()),
-            None => format!(
-                "the version to drop is still written by {}",
-                listed(outcome.active_writers, 10)
-            ),
+            None => {
+                let writers = outcome.active_writers.into_iter().collect();
+                return Err(Error::StillWritten { crd: name.clone(), writers });
+            }
         };
         Err(Error::Migration(format!("{name}: {problem}")))
     }

@@ -1,6 +1,7 @@
 //! The settings of one running replica.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use evenkeel_runtime::Settings;
@@ -63,6 +64,25 @@ impl Options {
         Self(Settings { is_tls13_only, ..self.0 })
     }
 
+    /// The cipher suites to allow, by their IANA names: `EVENKEEL_TLS_CIPHERS`, with commas between
+    /// them. The default is all that rustls has. A list with no suite of TLS 1.3 leaves those alone.
+    pub fn tls_ciphers(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(Settings { ciphers: names.into_iter().map(Into::into).collect(), ..self.0 })
+    }
+
+    /// Answers admission reviews and routes only for callers with a client certificate from a CA in this PEM file:
+    /// `EVENKEEL_CLIENT_CA`. Probes and peers need none, and nor do conversions, for which the
+    /// API server cannot present one. The file is read again each second.
+    pub fn client_ca(self, file: impl Into<PathBuf>) -> Self {
+        Self(Settings { client_ca: Some(file.into()), ..self.0 })
+    }
+
+    /// The Common Names or DNS names that such a certificate may have: `EVENKEEL_CLIENT_NAMES`, with
+    /// commas between them. The default is any.
+    pub fn client_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(Settings { client_names: names.into_iter().map(Into::into).collect(), ..self.0 })
+    }
+
     /// How long a draining replica serves on once another is ready: `EVENKEEL_DRAIN_MINIMUM`, 10 s.
     pub fn drain_minimum(mut self, minimum: Duration) -> Self {
         self.0.drain.minimum = minimum;
@@ -118,6 +138,8 @@ mod tests {
             (defaults().drain_deadline(Duration::MAX), "over a day"),
             (defaults().body_limit(0), "refuse every review"),
             (defaults().call_limit(0), "refuse every review"),
+            (defaults().client_names(["kube-apiserver"]), "set EVENKEEL_CLIENT_CA too"),
+            (defaults().tls_ciphers(["AES128"]), "is no cipher suite"),
             (defaults().namespace("../x"), "not a namespace"),
         ] {
             let error = options.0.check().unwrap_err().to_string();

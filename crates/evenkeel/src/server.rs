@@ -1,27 +1,34 @@
 //! The running server.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_core::text::one_line;
 use evenkeel_runtime::{Replica, Settings};
+use hyper::body::{Body, Bytes, Incoming};
 use kube::Client;
 use tokio::task::JoinSet;
+use tower::{BoxError, Service};
 
+use crate::check::Check;
 use crate::declaration::Operator;
 use crate::error::Error;
 use crate::gate::Gate;
+use crate::handle::Handle;
 use crate::handlers::Handlers;
 use crate::release::role::Role;
 use crate::release::{barriers, uninstall};
 
-/// A replica whose ports are open. Declare its [gates](Self::gate), then [run](Self::run) it.
+/// A replica whose ports are open. Add your gates, checks, metrics and routes, then [run](Self::run) it.
 #[must_use = "a server does nothing until it runs"]
 pub struct Server {
     replica: Replica,
     handlers: Handlers,
     client: Client,
+    checks: BTreeMap<String, Check>,
     /// What a chart runs it for, if one does.
     role: Option<Role>,
 }
@@ -32,16 +39,80 @@ impl Server {
         client: Client,
         settings: Settings,
     ) -> Result<Self, Error> {
-        let Operator { spec, admissions, conversions } = operator;
+        let Operator { spec, admissions, conversions, state } = operator;
         let replica = Replica::bind(spec, settings, client.clone()).map_err(Error::of_runtime)?;
-        let handlers = Handlers::new(admissions, conversions, client.clone(), replica.metrics());
-        Ok(Self { replica, handlers, client, role: Role::from_env()? })
+        replica.load_client_ca().map_err(Error::of_runtime)?;
+        let handlers =
+            Handlers::new(admissions, conversions, client.clone(), state, replica.metrics());
+        Ok(Self { replica, handlers, client, checks: BTreeMap::new(), role: Role::from_env()? })
     }
 
     /// The gate called `name`, which is closed until you open it. Running fails if a hook
     /// [needs](crate::Hook::needs) a gate that was never asked for here.
     pub fn gate(&self, name: impl AsRef<str>) -> Gate {
-        Gate::new(one_line(name.as_ref(), 200), &self.handlers.gates)
+        Gate::new(one_line(name.as_ref(), 200), &self.handlers.shared.gates)
+    }
+
+    /// A handle to its readiness, its drain and its metrics.
+    pub fn handle(&self) -> Handle {
+        Handle(self.replica.handle().clone())
+    }
+
+    /// Runs `check` again and again, with a `pause` between two runs and at most 10 s for each. It
+    /// shows as `check/NAME` in `/readyz?verbose` and in the metrics.
+    ///
+    /// While it fails, this replica gives way to any other in which it passes: a rollout is held, and
+    /// a Ready replica steps back. If it fails in all of them, they all stay, since a webhook with no
+    /// replica would refuse every write. A second check of one name replaces the first.
+    pub fn check<F, E>(
+        mut self,
+        name: impl AsRef<str>,
+        pause: Duration,
+        check: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.checks.insert(one_line(name.as_ref(), 200), Check::new(pause, check));
+        self
+    }
+
+    /// Adds what `render` returns to `/metrics`, at each scrape. That is the text of any metrics
+    /// library, in Prometheus' format or in OpenMetrics. Call it once for each registry.
+    pub fn metrics(mut self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        self.replica.mounted.metrics.push(Box::new(render));
+        self
+    }
+
+    /// Has a tower service, such as an axum `Router`, answer all on the TLS port that is no webhook's
+    /// and no probe. Its connections drain as the webhooks' do, and its callers need the same
+    /// [client certificate](crate::Options::client_ca). A second call replaces the first.
+    ///
+    /// The limits on bodies and calls do not apply to it, and a connection cannot be upgraded.
+    pub fn routes<S, B>(mut self, service: S) -> Self
+    where
+        S: Service<http::Request<Incoming>, Response = http::Response<B>> + Clone + Send + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        self.replica.mounted.route(true, service);
+        self
+    }
+
+    /// As [`routes`](Self::routes), on the port for probes and metrics, which has no TLS.
+    pub fn health_routes<S, B>(mut self, service: S) -> Self
+    where
+        S: Service<http::Request<Incoming>, Response = http::Response<B>> + Clone + Send + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data = Bytes> + Send + 'static,
+        B::Error: Into<BoxError>,
+    {
+        self.replica.mounted.route(false, service);
+        self
     }
 
     /// Where webhooks are served.
@@ -69,17 +140,20 @@ impl Server {
     /// Let the program end when this returns. In the Job that a [`Chart`](crate::Chart) runs before
     /// an uninstall, it serves nothing, and returns once the CRDs need no webhook.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { replica, handlers, client, role } = self;
+        let Self { replica, handlers, client, checks, role } = self;
         handlers.check_gates()?;
         let targets = Vec::from_iter(replica.targets().borrow().iter().cloned());
-        // Dropping the set ends its task.
-        let mut lifting = JoinSet::new();
+        // Dropping the set ends its tasks.
+        let (mut tasks, conditions) = (JoinSet::new(), &handlers.shared.gates);
         match role {
             Some(Role::Uninstall) => return uninstall::run(&client, &targets, shutdown).await,
             Some(Role::Replica) => {
-                lifting.spawn(barriers::lift(client, targets, handlers.gates.clone()));
+                tasks.spawn(barriers::lift(client, targets, conditions.clone()));
             }
             None => {}
+        }
+        for (name, check) in checks {
+            tasks.spawn(check.run(name, conditions.clone()));
         }
         replica.run(Arc::new(handlers), shutdown, async {}).await.map_err(Error::of_runtime)
     }

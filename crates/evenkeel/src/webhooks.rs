@@ -17,8 +17,8 @@ use crate::server::Server;
 /// An operator's webhooks.
 ///
 /// A handler is an async function of the object and the [`Request`]. The object is the new one, or
-/// in a deletion the old one. To give a handler state, use a closure that clones it. An
-/// `async` closure would borrow it, which `Fn` does not allow:
+/// in a deletion the old one. It finds its [state](Self::state) in the request. A closure that clones
+/// the state will do too, but an `async` closure would borrow it, which `Fn` does not allow:
 ///
 /// ```
 /// # use evenkeel::{Denial, Request, Webhooks};
@@ -105,6 +105,13 @@ impl Webhooks {
     /// Adds a CRD and the conversion between its versions, usually as a [`Hub`](crate::Hub).
     pub fn convert(mut self, conversion: impl Into<Conversion>) -> Self {
         self.0.conversions.push(conversion.into());
+        self
+    }
+
+    /// Gives the admission handlers a value, which they get from [`Request::state`] by its type. Add
+    /// it just before [`bind`](Self::bind), and printing the manifests will not need it.
+    pub fn state<S: Send + Sync + 'static>(mut self, state: S) -> Self {
+        self.0.state.insert(state);
         self
     }
 

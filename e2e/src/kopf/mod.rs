@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_testkit::Node;
+use evenkeel_testkit::lab::Node;
 use serde_json::json;
 use tokio::process::Command;
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use evenkeel_cli::load::Pace;
-use evenkeel_testkit::{PATIENCE, until};
+use evenkeel_testkit::lab::{PATIENCE, until};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use evenkeel_diagnose::manifest;
-use evenkeel_testkit::ControlPlane;
+use evenkeel_testkit::lab::ControlPlane;
 
 use super::usage::{Usage, usage_of};
 use crate::{gadgets, generated};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_testkit::{SecretVolume, Template};
+use evenkeel_testkit::lab::{SecretVolume, Template};
 use serde_json::json;
 use tokio::process::Command;
 

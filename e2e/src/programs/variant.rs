@@ -1,6 +1,8 @@
 //! The example, changed for one test.
 
+use std::future::ready;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use evenkeel::{Certificates, Conversion, Hook, Webhooks};
@@ -25,6 +27,9 @@ pub struct Variant {
     /// Add a gate that opens when this file exists.
     #[arg(long)]
     gate_file: Option<PathBuf>,
+    /// Add a check that fails while this folder has a file with the pod's name.
+    #[arg(long)]
+    unwell_in: Option<PathBuf>,
     /// Keep failing readiness until the cache has synced, even on a cold start.
     #[arg(long)]
     stubborn: bool,
@@ -90,7 +95,13 @@ impl Variant {
             options = options.health_listen(([127, 0, 0, 1], 0).into());
             tokio::spawn(super::naive::ready_once_widgets_list(client.clone()));
         }
-        let server = self.webhooks().bind_with(client.clone(), options).await?;
+        let mut server = self.webhooks().bind_with(client.clone(), options).await?;
+        if let Some(folder) = &self.unwell_in {
+            let file = folder.join(std::env::var("EVENKEEL_POD_NAME")?);
+            let check =
+                move || ready(if file.exists() { Err("it is told to fail") } else { Ok(()) });
+            server = server.check("file", Duration::ZERO, check);
+        }
         match self.next_release {
             true => tokio::spawn(next_release::watch(client, server.gate("widget cache"))),
             false => tokio::spawn(controller::run(client, server.gate("widget cache"))),

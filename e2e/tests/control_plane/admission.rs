@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evenkeel::{Denial, Hook, Hub, Install, Operation, Options, Request, Webhooks};
 use evenkeel_e2e::stage::{CRD, NAMESPACE, create_namespace};
-use evenkeel_testkit::{ControlPlane, until};
+use evenkeel_testkit::lab::{ControlPlane, until};
 use k8s_openapi::api::core::v1::{Container, Pod};
 use serde_json::{Value, json};
 use widget_operator::widget::v1;

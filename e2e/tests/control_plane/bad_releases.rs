@@ -8,7 +8,7 @@ use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{CRD, IMAGE, NAMESPACE, Stage, TARGETS, VALIDATING};
 use evenkeel_e2e::traffic::{during, during_with, steady};
-use evenkeel_testkit::{Pod, Template, until};
+use evenkeel_testkit::lab::{Pod, Template, until};
 use serde_json::json;
 
 use crate::{add_endpoint, assert_lossless, event_from, installed, serving};

@@ -4,7 +4,7 @@ use evenkeel::Install;
 use evenkeel_e2e::charts::{Helm, finish};
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::IMAGE;
-use evenkeel_testkit::Tool;
+use evenkeel_testkit::lab::Tool;
 use serde_json::{Value, json};
 use tokio::process::Command;
 

@@ -13,7 +13,7 @@ use evenkeel_e2e::charts::{Helm, finish};
 use evenkeel_e2e::stage::{IMAGE, NAME, NAMESPACE, create_namespace};
 use evenkeel_e2e::traffic::{widget, widgets};
 use evenkeel_e2e::{peer, repeats, stage, traffic};
-use evenkeel_testkit::{Cluster, ControlPlane, StandIn, Template, Tool, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Template, Tool, until};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 

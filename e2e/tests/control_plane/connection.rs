@@ -7,7 +7,7 @@ use anyhow::Result;
 use base64::prelude::*;
 use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::programs::naive::acceptor;
-use evenkeel_testkit::{Cluster, ControlPlane, Tool};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, Tool};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;

@@ -7,7 +7,7 @@ use evenkeel_diagnose::{Catalog, items};
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_e2e::programs::mock;
 use evenkeel_e2e::programs::naive::acceptor;
-use evenkeel_testkit::{Cluster, ControlPlane, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};

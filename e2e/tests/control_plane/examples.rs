@@ -7,7 +7,7 @@ use evenkeel_core::pki::Root;
 use evenkeel_diagnose::manifest;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::NAMESPACE;
-use evenkeel_testkit::{ControlPlane, StandIn, Template, Tool, until};
+use evenkeel_testkit::lab::{ControlPlane, StandIn, Template, Tool, until};
 use serde_json::{Value, json};
 
 use crate::PROGRAM;

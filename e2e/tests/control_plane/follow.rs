@@ -11,7 +11,7 @@ use evenkeel_e2e::stage::{NAME, NAMESPACE, SECRET, Stage, TARGETS, VALIDATING};
 use evenkeel_e2e::traffic::{await_passing, during_with};
 use evenkeel_e2e::{stage, traffic};
 use evenkeel_runtime::tls::{unverified_client, unverified_tls12_client};
-use evenkeel_testkit::{Template, until};
+use evenkeel_testkit::lab::{Template, until};
 use rustls::DEFAULT_VERSIONS;
 use serde_json::Value;
 use tokio::net::TcpStream;
@@ -48,8 +48,8 @@ async fn takes_tls12(address: SocketAddr) -> bool {
         let stream = TcpStream::connect(address).await.unwrap();
         TlsConnector::from(Arc::new(client)).connect(HOST.try_into().unwrap(), stream).await
     };
-    shake(unverified_client().unwrap()).await.unwrap();
-    shake(unverified_tls12_client().unwrap()).await.is_ok()
+    shake(unverified_client(None).unwrap()).await.unwrap();
+    shake(unverified_tls12_client(None).unwrap()).await.is_ok()
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -7,7 +7,7 @@ use evenkeel_cli::load::{Cause, Fault, Pace};
 use evenkeel_e2e::stage::{CRD, IMAGE, NAMESPACE, Stage};
 use evenkeel_e2e::traffic::{during, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{Pod, until};
+use evenkeel_testkit::lab::{Pod, until};
 use serde_json::json;
 
 use crate::installers::replace_crd;

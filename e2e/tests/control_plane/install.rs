@@ -8,7 +8,7 @@ use evenkeel_cli::load::{Bursts, Expectation, Pace, Sample};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{during, during_with, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{ControlPlane, until};
+use evenkeel_testkit::lab::{ControlPlane, until};
 use serde_json::{Value, json};
 
 use crate::probe::configuration;

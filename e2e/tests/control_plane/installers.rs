@@ -6,7 +6,7 @@ use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, Stage, VALIDATING, bundles_in, create_namespace};
 use evenkeel_e2e::traffic::{during, steady};
-use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
+use evenkeel_testkit::lab::{ControlPlane, StandIn, Template, until};
 use serde_json::{Value, json};
 
 use crate::{PROGRAM, assert_lossless, installed, serving};

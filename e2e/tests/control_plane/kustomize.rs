@@ -6,7 +6,7 @@ use anyhow::Result;
 use evenkeel_e2e::charts::finish;
 use evenkeel_e2e::peer::{self, Issuer};
 use evenkeel_e2e::{kopf, stage};
-use evenkeel_testkit::Tool;
+use evenkeel_testkit::lab::Tool;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;

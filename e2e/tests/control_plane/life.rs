@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use evenkeel_e2e::gadgets::{self, TARGET, apply, gadget};
 use evenkeel_e2e::programs::gadget::Release;
 use evenkeel_e2e::stage::Stage;
-use evenkeel_testkit::{Cluster, PATIENCE, until};
+use evenkeel_testkit::lab::{Cluster, PATIENCE, until};
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;

@@ -3,7 +3,7 @@
 use evenkeel_diagnose::manifest;
 use evenkeel_e2e::cases;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
-use evenkeel_testkit::ControlPlane;
+use evenkeel_testkit::lab::ControlPlane;
 use serde_json::{Value, json};
 
 use crate::PROGRAM;

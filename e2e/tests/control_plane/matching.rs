@@ -8,7 +8,7 @@ use evenkeel::{Hook, Request, Webhooks};
 use evenkeel_core::registration::Labels;
 use evenkeel_diagnose::{ApiRequest, Match, Object, Webhook};
 use evenkeel_e2e::stage::create_namespace;
-use evenkeel_testkit::{ControlPlane, until};
+use evenkeel_testkit::lab::{ControlPlane, until};
 use fastrand::Rng;
 use serde_json::{Value, json};
 

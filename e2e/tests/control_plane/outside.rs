@@ -7,7 +7,7 @@ use evenkeel_e2e::issuer::{Issue, Layout};
 use evenkeel_e2e::stage::{CRD, NAMESPACE, SECRET, Stage, TARGETS};
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{Pod, SecretVolume, until};
+use evenkeel_testkit::lab::{Pod, SecretVolume, until};
 
 use crate::{assert_lossless, installed};
 

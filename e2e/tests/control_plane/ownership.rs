@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::gadgets::{self, TARGET, apply, gadget};
-use evenkeel_testkit::{Cluster, ControlPlane, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use serde_json::{Map, Value, json};
 
 use crate::{evenkeel, planted};

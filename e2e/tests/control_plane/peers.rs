@@ -1,7 +1,7 @@
 //! Who counts as another replica.
 
 use anyhow::ensure;
-use evenkeel_testkit::{Template, until};
+use evenkeel_testkit::lab::{Template, until};
 use serde_json::json;
 use tokio::process::Command;
 

@@ -6,7 +6,7 @@ use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{IMAGE, MUTATING, NAME, NAMESPACE, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{Cluster, ControlPlane, StandIn, Tool};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Tool};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use evenkeel_e2e::charts::{Helm, Printed};
 use evenkeel_e2e::peer::{self, Issuer};
-use evenkeel_testkit::Tool;
+use evenkeel_testkit::lab::Tool;
 
 use crate::{PROGRAM, objects};
 

@@ -10,7 +10,7 @@ use evenkeel_e2e::issuer::{HOST, Layout};
 use evenkeel_e2e::programs::naive::acceptor;
 use evenkeel_e2e::stage::{CRD, VALIDATING};
 use evenkeel_e2e::traffic::{widget, widgets};
-use evenkeel_testkit::{Cluster, ControlPlane, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;

@@ -10,7 +10,7 @@ use evenkeel_core::review::admission::Request;
 use evenkeel_core::spec::Spec;
 use evenkeel_runtime::reply::{Reply, Unhandled};
 use evenkeel_runtime::{Backend, Call, Error, Replica, Settings, reply};
-use evenkeel_testkit::{Cluster, until};
+use evenkeel_testkit::lab::{Cluster, until};
 use futures::future::BoxFuture;
 use kube::Client;
 use serde_json::{Value, json};

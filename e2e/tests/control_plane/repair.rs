@@ -12,7 +12,7 @@ use evenkeel_e2e::stage::{
 };
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{ControlPlane, StandIn, Template, until};
+use evenkeel_testkit::lab::{ControlPlane, StandIn, Template, until};
 use serde_json::{Value, json};
 
 use crate::{PROGRAM, assert_lossless, event, installed, revisions, serving};

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::{generated, peer};
-use evenkeel_testkit::{Cluster, ControlPlane, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use serde_json::{Value, json};
 
 use crate::planted::{self, FAULTS};

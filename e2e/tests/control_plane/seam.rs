@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use evenkeel_e2e::stage;
-use evenkeel_testkit::{ControlPlane, until};
+use evenkeel_testkit::lab::{ControlPlane, until};
 
 use crate::refuser::{CONFIGURATIONS, await_refusal, bind, spawn, target};
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use evenkeel_e2e::direct::Dialer;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{Stage, VALIDATING};
-use evenkeel_testkit::{ControlPlane, Pod, Template};
+use evenkeel_testkit::lab::{ControlPlane, Pod, Template};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use evenkeel_e2e::stage::CRD;
 use evenkeel_runtime::Error;
-use evenkeel_testkit::{ControlPlane, PATIENCE, until};
+use evenkeel_testkit::lab::{ControlPlane, PATIENCE, until};
 use http::Request;
 use kube::client::Body;
 use kube::{Client, Config};

@@ -4,7 +4,7 @@ use evenkeel_e2e::charts::{Helm, Printed, finish};
 use evenkeel_e2e::stage::{CRD, IMAGE, NAME, NAMESPACE, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{widget, widgets};
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::{Cluster, ControlPlane, StandIn, Tool, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Tool, until};
 use serde_json::json;
 
 use crate::readiness::with_objects_stored_in_the_old_version;

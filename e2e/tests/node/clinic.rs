@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use evenkeel_diagnose::items;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 use serde_json::{Value, json};
 
 use crate::PROGRAM;

@@ -8,7 +8,7 @@ use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::stage::{MUTATING, NAMESPACE, SECRET, VALIDATING};
 use evenkeel_e2e::traffic::widget;
 use evenkeel_e2e::{stage, traffic};
-use evenkeel_testkit::Node;
+use evenkeel_testkit::lab::Node;
 use serde_json::{Value, json};
 use tokio::process::Command;
 

@@ -11,7 +11,7 @@ use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::{NAMESPACE, TARGETS, VALIDATING};
 use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{kopf, on_node, peer, stage, traffic};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
 use crate::injected::{IMAGE, evenkeel, inject, move_in};

@@ -7,7 +7,7 @@ use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::traffic::{during, steady, widget};
 use evenkeel_e2e::{on_node, peer, stage, traffic};
-use evenkeel_testkit::Tool;
+use evenkeel_testkit::lab::Tool;
 use serde_json::json;
 
 use crate::injected::{IMAGE, evenkeel};

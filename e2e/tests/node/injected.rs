@@ -8,7 +8,7 @@ use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::traffic::{during_with, steady};
 use evenkeel_e2e::{on_node, traffic};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 
 use crate::{PROGRAM, assert_lossless_with};
 

@@ -2,6 +2,7 @@
 //! `cargo test --workspace --tests -- --ignored --skip released::`.
 
 mod breaks;
+mod callers;
 mod cases;
 mod clinic;
 mod diagnosis;
@@ -22,7 +23,7 @@ use evenkeel_cli::load::{Bursts, Cause, Pace, Sample, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl, restart};
 use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{on_node, repeats, stage, traffic};
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
 use timeline::Timeline;

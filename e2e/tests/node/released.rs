@@ -8,7 +8,7 @@ use evenkeel_e2e::on_node::{await_count, roll_out};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::{on_node, peer, stage, traffic};
-use evenkeel_testkit::Node;
+use evenkeel_testkit::lab::Node;
 
 use crate::injected::inject_with;
 use crate::{PROGRAM, assert_lossless};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use evenkeel_e2e::stage::NAMESPACE;
-use evenkeel_testkit::{Node, until};
+use evenkeel_testkit::lab::{Node, until};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::runtime::watcher;

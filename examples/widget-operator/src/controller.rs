@@ -11,7 +11,7 @@ use std::time::Duration;
 use evenkeel::Gate;
 use futures::StreamExt;
 use kube::api::{Patch, PatchParams};
-use kube::runtime::controller::Action;
+use kube::runtime::controller::{Action, Error};
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
@@ -29,12 +29,9 @@ pub async fn run(client: Client, synced: Gate) {
         }
     };
     let retry = |_, _: &_, _| Action::requeue(Duration::from_secs(1));
-    let reconciling =
-        controller.run(reconcile, retry, Arc::new(client)).for_each(async |outcome| {
-            if let Err(error) = outcome {
-                tracing::warn!("{:#}", anyhow::Error::from(error));
-            }
-        });
+    let reconciling = controller
+        .run(reconcile, retry, Arc::new(client))
+        .for_each(async |outcome| outcome.map(drop).unwrap_or_else(log));
     tokio::join!(open_gate, reconciling);
 }
 
@@ -56,5 +53,13 @@ async fn reconcile(widget: Arc<Widget>, client: Arc<Client>) -> kube::Result<Act
             Ok(Action::await_change())
         }
         written => written.map(|_| Action::await_change()),
+    }
+}
+
+fn log(error: Error<kube::Error, watcher::Error>) {
+    match error {
+        // A watch expires now and then, and the watcher lists again by itself.
+        Error::QueueError(watcher::Error::WatchError(status)) if status.code == 410 => {}
+        error => tracing::warn!("{:#}", anyhow::Error::from(error)),
     }
 }

@@ -130,6 +130,11 @@ pub(super) async fn within<T>(
             } else {
                 format!("{error:#}")
             };
+            // In TLS 1.3 this comes after our side of the handshake is over.
+            if cause.contains("CertificateRequired") {
+                let cause = "it wants a client certificate".into();
+                return Stop::at(Layer::Tls, cause).showing(Symptom::WantsClient);
+            }
             // A handler that panics takes its connection with it.
             let symptom = if layer >= Layer::Http { Symptom::Handler } else { Symptom::Plain };
             Stop::at(layer, format!("{what} failed: {cause}")).showing(symptom)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_core::pki;
-use evenkeel_core::pki::{Bundle, Certificate};
+use evenkeel_core::pki::{Bundle, Certificate, Chain};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up;
 use evenkeel_core::review::made_up::BadReply;
@@ -45,6 +45,8 @@ pub(super) struct Exchange<'a> {
     pub roots: &'a Bundle,
     /// Whether the roots are a `caBundle`, and not the system's.
     pub has_bundle: bool,
+    /// The client certificate to present.
+    pub identity: Option<&'a Chain>,
     pub reviews: &'a [Review],
     pub timeout: Duration,
 }
@@ -152,6 +154,9 @@ impl Exchange<'_> {
                 .with_custom_certificate_verifier(judge.clone())
                 .with_no_client_auth();
             config.alpn_protocols = vec![b"http/1.1".to_vec()];
+            if let Some(identity) = self.identity {
+                evenkeel_runtime::tls::present(&mut config, identity)?;
+            }
             Ok(TlsConnector::from(Arc::new(config))
                 .connect(ServerName::try_from(judge.host.clone())?, stream)
                 .await?)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_core::pki::Bundle;
+use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_diagnose::{Inventory, Object, Request};
 use kube::Client;
 
@@ -20,12 +20,21 @@ pub(crate) struct Reach {
     /// outside.
     #[arg(long)]
     direct: bool,
+    /// Present the certificate and key in this PEM file to a webhook that asks for one.
+    #[arg(long, value_name = "FILE", value_parser = identity_in)]
+    pub(super) client_cert: Option<Chain>,
 }
 
 impl Reach {
     pub(super) fn is_direct(&self) -> bool {
         self.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
     }
+}
+
+fn identity_in(file: &str) -> Result<Chain, String> {
+    let pem = files::read(Path::new(file)).map_err(|error| format!("{error:#}"))?;
+    Chain::from_pem(&pem)
+        .map_err(|error| format!("{error}: put the certificate and its key in one file"))
 }
 
 /// The CAs in the file that `--ca-file` names.

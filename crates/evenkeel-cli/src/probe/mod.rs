@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Evidence, Object, Plan, Probed, Route, Verdict, Webhook};
+use evenkeel_diagnose::{Evidence, Object, Plan, Probed, Route, Symptom, Verdict, Webhook};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
@@ -153,6 +153,10 @@ fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict) -> Vec<Probe
             let cause = result.cause.take().unwrap_or_default();
             result.note = Some(format!("the API server gets through, although here {cause}"));
             (result.ok, result.failed_layer) = (true, None);
+        } else if result.symptom == Symptom::WantsClient && verdict.set_aside.iter().any(is_its) {
+            // The API server may well have the certificate that we lack.
+            result.failed_layer = None;
+            result.note = Some("give one with --client-cert, or test through --sample".into());
         }
     }
     if webhook.kind == TargetKind::Crd && results.iter().all(|it| it.route != Route::ApiServer) {

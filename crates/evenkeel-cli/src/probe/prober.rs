@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use evenkeel_core::pki::Bundle;
+use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{Subject, admission_review, conversion_review};
 use evenkeel_diagnose::{
@@ -48,6 +48,7 @@ pub(crate) struct Prober {
     client: Option<Client>,
     timeout: Duration,
     direct: bool,
+    identity: Option<Chain>,
     reviews: Reviews,
     turns: Semaphore,
     discovery: Discovery,
@@ -60,6 +61,7 @@ impl Prober {
             client,
             timeout: reach.timeout,
             direct: reach.is_direct(),
+            identity: reach.client_cert.clone(),
             reviews,
             turns: Semaphore::new(AT_ONCE),
             discovery: Discovery::default(),
@@ -179,6 +181,7 @@ impl Prober {
             endpoint: &endpoint,
             roots,
             has_bundle: bundle.is_some(),
+            identity: self.identity.as_ref(),
             reviews,
             timeout: self.timeout,
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use evenkeel_core::pki::Bundle;
+use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up;
 use evenkeel_core::review::made_up::BadReply;
@@ -34,6 +34,7 @@ pub(crate) struct Replicas {
     endpoints: Vec<(Endpoint, Mutex<Vec<Sender>>)>,
     roots: Bundle,
     has_bundle: bool,
+    identity: Option<Chain>,
     timeout: Duration,
     review_version: String,
 }
@@ -78,6 +79,7 @@ impl Replicas {
             endpoints: endpoints.into_iter().map(|endpoint| (endpoint, Mutex::default())).collect(),
             has_bundle: roots.is_some(),
             roots: roots.unwrap_or_else(system_roots),
+            identity: reach.client_cert.clone(),
             timeout: reach.timeout,
             review_version: review_version.into(),
         }
@@ -91,6 +93,7 @@ impl Replicas {
             endpoint,
             roots,
             has_bundle: *has_bundle,
+            identity: self.identity.as_ref(),
             reviews: &[],
             timeout: self.timeout,
         };

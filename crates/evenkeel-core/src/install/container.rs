@@ -11,6 +11,12 @@ pub const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
 pub const BODY_LIMIT: &str = "EVENKEEL_BODY_LIMIT";
 /// The variable for the oldest TLS version that is served.
 pub const TLS_MIN_VERSION: &str = "EVENKEEL_TLS_MIN_VERSION";
+/// The variable for the cipher suites that are served.
+pub const TLS_CIPHERS: &str = "EVENKEEL_TLS_CIPHERS";
+/// The variable for the file with the CAs of those who may call.
+pub const CLIENT_CA: &str = "EVENKEEL_CLIENT_CA";
+/// The variable for the names that those may have.
+pub const CLIENT_NAMES: &str = "EVENKEEL_CLIENT_NAMES";
 /// The variable for the pod's name.
 pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
 

@@ -47,14 +47,18 @@ pub(super) struct Fields {
     raw_issuer: Vec<u8>,
     subject: String,
     unit: Option<String>,
+    pub common_name: Option<String>,
     not_before: Timestamp,
     not_after: Timestamp,
     issuer: String,
     pub public_key: Vec<u8>,
+    key_info: Vec<u8>,
     pub names: Vec<Name>,
+    pub is_ca: bool,
     pub may_sign: bool,
     pub max_path_len: Option<u32>,
     pub may_serve: bool,
+    pub may_call: bool,
     pub permitted_domains: Vec<String>,
     pub excluded_domains: Vec<String>,
     pub unknown_critical_extension: Option<String>,
@@ -75,6 +79,8 @@ impl Certificate {
         let (_, x509) =
             X509Certificate::from_der(der).map_err(|e| Error::Certificate(e.to_string()))?;
         let unit = x509.subject().iter_organizational_unit().next();
+        // Of several, Go keeps the last.
+        let common_name = x509.subject().iter_common_name().last();
         let mut fields = Fields {
             der: der.to_vec(),
             id: Fingerprint::of(der),
@@ -83,14 +89,18 @@ impl Certificate {
             subject: one_line(&x509.subject().to_string(), 200),
             issuer: one_line(&x509.issuer().to_string(), 200),
             unit: unit.and_then(|unit| unit.as_str().ok()).map(str::to_owned),
+            common_name: common_name.and_then(|name| name.as_str().ok()).map(str::to_owned),
             not_before: timestamp(x509.validity().not_before),
             not_after: timestamp(x509.validity().not_after),
             public_key: x509.public_key().subject_public_key.data.to_vec(),
+            key_info: x509.public_key().raw.to_vec(),
             names: Vec::new(),
+            is_ca: x509.is_ca(),
             // Version 1 has no extensions with which to say so, and Go lets such a root sign.
             may_sign: x509.is_ca() || x509.version() == X509Version::V1,
             max_path_len: None,
             may_serve: true,
+            may_call: true,
             permitted_domains: Vec::new(),
             excluded_domains: Vec::new(),
             unknown_critical_extension: None,
@@ -111,6 +121,11 @@ impl Certificate {
     pub fn to_pem(&self) -> String {
         let config = ::pem::EncodeConfig::new().set_line_ending(::pem::LineEnding::LF);
         ::pem::encode_config(&::pem::Pem::new("CERTIFICATE", self.der()), config)
+    }
+
+    /// Its `SubjectPublicKeyInfo`, in DER form.
+    pub fn key_info(&self) -> &[u8] {
+        &self.0.key_info
     }
 
     /// The start of its SHA-256 fingerprint.
@@ -206,6 +221,7 @@ impl Fields {
             }
             ParsedExtension::ExtendedKeyUsage(usage) => {
                 self.may_serve = usage.any || usage.server_auth;
+                self.may_call = usage.any || usage.client_auth;
             }
             ParsedExtension::NameConstraints(constraints) => {
                 self.permitted_domains = domains(constraints.permitted_subtrees.as_deref());

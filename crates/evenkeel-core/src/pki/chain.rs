@@ -1,5 +1,6 @@
-//! What a server presents in a handshake.
+//! What one side presents in a handshake.
 
+use super::bundle::Bundle;
 use super::certificate::Certificate;
 use super::error::Error;
 use super::key::PrivateKey;
@@ -21,13 +22,22 @@ impl Chain {
         Ok(Self { certificates, key })
     }
 
+    /// Reads a key and its certificates, the leaf first.
+    pub fn from_pem(pem: &[u8]) -> Result<Self, Error> {
+        let certificates = Bundle::from_pem(pem);
+        let (leaf, rest) = certificates
+            .split_first()
+            .ok_or_else(|| Error::Certificate("there is none in PEM form".into()))?;
+        Ok(Self::new(leaf.clone(), PrivateKey::from_pem(pem)?)?.followed_by(rest.iter().cloned()))
+    }
+
     /// Sends `intermediates` too.
     pub fn followed_by(mut self, intermediates: impl IntoIterator<Item = Certificate>) -> Self {
         self.certificates.extend(intermediates);
         self
     }
 
-    /// The server's own certificate.
+    /// The holder's own certificate.
     pub fn leaf(&self) -> &Certificate {
         &self.certificates[0]
     }

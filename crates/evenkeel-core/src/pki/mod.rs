@@ -14,4 +14,4 @@ pub use chain::Chain;
 pub use error::Error;
 pub use key::PrivateKey;
 pub use root::{BACKDATE, Root};
-pub use verify::{VerifyError, trusted_until, verify};
+pub use verify::{VerifyError, trusted_until, verify, verify_client};

@@ -13,6 +13,7 @@ use super::certificate::{Certificate, Fingerprint};
 use super::chain::Chain;
 use super::error::Error;
 use super::key::PrivateKey;
+use crate::text::is_dns_subdomain;
 
 /// How long before its making a certificate starts to be valid. The API server allows no clock
 /// skew of its own.
@@ -55,16 +56,17 @@ impl Root {
 
     /// Issues a serving certificate for `hosts`, which are DNS names or IP addresses.
     pub fn issue(&self, hosts: &[String], now: Timestamp, life: Duration) -> Result<Chain, Error> {
-        let key = PrivateKey::generate()?;
-        let mut params = CertificateParams::new(hosts)?;
-        params.distinguished_name = DistinguishedName::new();
-        (params.distinguished_name).push(DnType::CommonName, "evenkeel replica");
-        params.serial_number = Some(random_serial()?);
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        set_lifetime(&mut params, now, life)?;
-        Chain::new(self.sign(params, &key)?, key)
+        self.issue_as(
+            leaf("evenkeel replica", hosts, ExtendedKeyUsagePurpose::ServerAuth)?,
+            now,
+            life,
+        )
+    }
+
+    /// Issues a client certificate for `name`, which is its Common Name and, if it can be, its DNS name.
+    pub fn issue_client(&self, name: &str, now: Timestamp, life: Duration) -> Result<Chain, Error> {
+        let hosts = Vec::from_iter(is_dns_subdomain(name).then(|| name.to_owned()));
+        self.issue_as(leaf(name, &hosts, ExtendedKeyUsagePurpose::ClientAuth)?, now, life)
     }
 
     /// Vouches for `successor`, a root made for `owner`. A chain that carries the result verifies
@@ -76,11 +78,37 @@ impl Root {
         self.sign(params, &successor.key)
     }
 
+    fn issue_as(
+        &self,
+        mut params: CertificateParams,
+        now: Timestamp,
+        life: Duration,
+    ) -> Result<Chain, Error> {
+        let key = PrivateKey::generate()?;
+        set_lifetime(&mut params, now, life)?;
+        Chain::new(self.sign(params, &key)?, key)
+    }
+
     fn sign(&self, mut params: CertificateParams, key: &PrivateKey) -> Result<Certificate, Error> {
         params.use_authority_key_identifier_extension = true;
         let issuer = Issuer::from_ca_cert_der(&self.certificate.der().into(), self.key.pair())?;
         Certificate::from_der(params.signed_by(key.pair(), &issuer)?.der())
     }
+}
+
+fn leaf(
+    name: &str,
+    hosts: &[String],
+    usage: ExtendedKeyUsagePurpose,
+) -> Result<CertificateParams, Error> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.serial_number = Some(random_serial()?);
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![usage];
+    Ok(params)
 }
 
 /// A root and its cross-signed copies share these fields. There is no path length limit, which

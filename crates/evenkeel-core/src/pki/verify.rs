@@ -1,4 +1,5 @@
-//! The verdict that the API server would give on a chain.
+//! The verdict that Go would give on a chain: the API server on a webhook's, and a webhook written
+//! in Go on its caller's.
 //!
 //! webpki is no judge of that: Go accepts a leaf that is flagged as a CA, or is its own anchor, and
 //! other tools issue both. Of name constraints, only those on DNS names are applied.
@@ -8,11 +9,14 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 
 use super::certificate::{Certificate, Fingerprint, Name};
+use crate::text::one_line;
 
 /// Go gives up after this many signature checks, which also bounds the work on a hostile chain.
 const MAX_SIGNATURE_CHECKS: usize = 100;
 
-/// Why the API server would refuse a chain.
+const NO_CA: &str = "is not a CA that may sign certificates";
+
+/// Why a chain would be refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages say it")]
@@ -43,6 +47,13 @@ pub enum VerifyError {
     OtherKey { issuer: String, in_bundle: Fingerprint, served: Fingerprint },
 }
 
+/// What every certificate on a path must be meant for.
+#[derive(Clone, Copy)]
+enum Usage {
+    Server,
+    Client,
+}
+
 /// Checks `chain`, leaf first, for `host` under `roots`.
 pub fn verify(
     chain: &[Certificate],
@@ -54,7 +65,7 @@ pub fn verify(
     if roots.is_empty() {
         return Err(VerifyError::NoRoots);
     }
-    check_usable(leaf, now)?;
+    check_usable(leaf, Usage::Server, now)?;
     if !leaf.has_names() {
         return Err(VerifyError::NoNames { subject: leaf.subject().into(), wanted: host.into() });
     }
@@ -64,9 +75,45 @@ pub fn verify(
             offered: leaf.0.names.iter().map(Name::to_string).collect(),
         });
     }
+    check_path(leaf, intermediates, roots, Usage::Server, now)
+}
+
+/// Checks a caller's `chain` under `roots`. Unless `names` is empty, one of them must be the leaf's
+/// Common Name, or one of its DNS names.
+pub fn verify_client(
+    chain: &[Certificate],
+    roots: &[Certificate],
+    names: &[String],
+    now: Timestamp,
+) -> Result<(), VerifyError> {
+    let (leaf, intermediates) = chain.split_first().ok_or(VerifyError::NoCertificate)?;
+    check_usable(leaf, Usage::Client, now)?;
+    check_path(leaf, intermediates, roots, Usage::Client, now)?;
+    let is_its = |name: &String| {
+        leaf.0.common_name.as_ref() == Some(name)
+            || leaf.0.names.contains(&Name::Dns(name.to_ascii_lowercase()))
+    };
+    if names.is_empty() || names.iter().any(is_its) {
+        return Ok(());
+    }
+    let common_name = leaf.0.common_name.iter().map(|name| one_line(name, 200));
+    Err(VerifyError::WrongName {
+        wanted: names.join(" or "),
+        offered: common_name.chain(leaf.0.names.iter().map(Name::to_string)).collect(),
+    })
+}
+
+fn check_path(
+    leaf: &Certificate,
+    intermediates: &[Certificate],
+    roots: &[Certificate],
+    usage: Usage,
+    now: Timestamp,
+) -> Result<(), VerifyError> {
     let mut search = Search {
         roots,
         intermediates,
+        usage,
         now,
         path: vec![leaf],
         checks_left: MAX_SIGNATURE_CHECKS,
@@ -112,6 +159,7 @@ pub fn trusted_until(
 struct Search<'a> {
     roots: &'a [Certificate],
     intermediates: &'a [Certificate],
+    usage: Usage,
     now: Timestamp,
     path: Vec<&'a Certificate>,
     checks_left: usize,
@@ -129,6 +177,11 @@ impl<'a> Search<'a> {
             if !self.vouches(parent, child) {
                 return false;
             }
+            // Only a root may sign without saying that it is a CA.
+            if let (false, Err(flaw)) = (parent.0.is_ca, unfit(parent, NO_CA)) {
+                self.near_miss.get_or_insert(flaw);
+                return false;
+            }
             self.path.push(parent);
             let found = self.reaches_a_root_from(parent);
             self.path.pop();
@@ -144,12 +197,17 @@ impl<'a> Search<'a> {
         if !child.is_signed_by(parent) {
             return false;
         }
-        let fit = check_usable(parent, self.now).and_then(|()| check_issuer(parent, &self.path));
+        let fit = check_usable(parent, self.usage, self.now);
+        let fit = fit.and_then(|()| check_issuer(parent, &self.path));
         fit.map_err(|e| self.near_miss.get_or_insert(e)).is_ok()
     }
 }
 
-fn check_usable(certificate: &Certificate, now: Timestamp) -> Result<(), VerifyError> {
+fn check_usable(
+    certificate: &Certificate,
+    usage: Usage,
+    now: Timestamp,
+) -> Result<(), VerifyError> {
     if now < certificate.not_before() {
         return Err(VerifyError::NotYetValid {
             subject: certificate.subject().to_owned(),
@@ -166,17 +224,22 @@ fn check_usable(certificate: &Certificate, now: Timestamp) -> Result<(), VerifyE
     if let Some(oid) = &certificate.0.unknown_critical_extension {
         return unfit(certificate, &format!("has the unknown critical extension {oid}"));
     }
-    if !certificate.0.may_serve {
-        return unfit(certificate, "is not for server authentication");
+    match usage {
+        Usage::Server if !certificate.0.may_serve => {
+            unfit(certificate, "is not for server authentication")
+        }
+        Usage::Client if !certificate.0.may_call => {
+            unfit(certificate, "is not for client authentication")
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// `below` is the path from the leaf up to the certificate that `issuer` signed.
 fn check_issuer(issuer: &Certificate, below: &[&Certificate]) -> Result<(), VerifyError> {
     let fields = &issuer.0;
     if !fields.may_sign {
-        return unfit(issuer, "is not a CA that may sign certificates");
+        return unfit(issuer, NO_CA);
     }
     if (fields.max_path_len).is_some_and(|max| below.len() - 1 > max as usize) {
         return unfit(issuer, "allows fewer intermediates than the chain has");

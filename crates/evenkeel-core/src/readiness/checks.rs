@@ -1,6 +1,6 @@
 //! Each check, before the peers have had their say.
 
-use super::facts::{ApplicationHealth, Facts, Gaps};
+use super::facts::{ApplicationHealth, CaFile, Facts, Gaps};
 use super::reliance::Need;
 use crate::text::listed;
 use crate::trust::TargetTrust;
@@ -38,6 +38,14 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     let mut add = |name, effect| judged.push(Judged { name, effect });
     let no_chain = Effect::Fail("none is loaded yet".into());
     add("certificate".into(), unless(trust.leaf.is_some(), no_chain));
+    if let Some(file) = facts.client_ca {
+        let effect = match file {
+            CaFile::Current => Effect::Pass,
+            CaFile::Stale(why) => Effect::Note(why.clone()),
+            CaFile::Missing(why) => Effect::Fail(why.clone()),
+        };
+        add("client-ca".into(), effect);
+    }
     for (name, notes) in
         [("api", facts.problems), ("registration", &facts.registered.mismatches[..])]
     {
@@ -90,7 +98,16 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
         };
         add(format!("gate/{gate}"), unless(open, closed));
     }
+    for (check, why) in &facts.conditions.checks {
+        let need = Need::Passing(check, &facts.registered.calls);
+        add(name_of(check), why.clone().map_or(Effect::Pass, |why| Effect::Hold(why, need)));
+    }
     judged
+}
+
+/// What one of the user's checks is called among the others.
+pub(super) fn name_of(check: &str) -> String {
+    format!("check/{check}")
 }
 
 fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<'a> {

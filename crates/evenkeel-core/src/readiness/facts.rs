@@ -1,6 +1,6 @@
 //! What readiness is judged on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::canary::Canary;
@@ -20,6 +20,8 @@ pub type Hanging = BTreeMap<String, Duration>;
 pub struct Conditions {
     /// The user's gates, and whether each is open.
     pub gates: BTreeMap<String, bool>,
+    /// The user's recurring checks, each with why it fails, if it does.
+    pub checks: BTreeMap<String, Option<String>>,
     /// What its install still waits for, if anything.
     pub unfinished_install: Option<String>,
     /// The application that it passes calls to, if there is one.
@@ -50,6 +52,17 @@ pub enum ApplicationHealth {
     Down(String),
 }
 
+/// How the file with the callers' CAs stands.
+#[derive(Debug, Clone, PartialEq)]
+pub enum CaFile {
+    /// What it holds is in use.
+    Current,
+    /// It cannot be used, for this reason, so what it held before still is.
+    Stale(String),
+    /// It has never been usable, for this reason, so every caller is refused.
+    Missing(String),
+}
+
 /// Why a replica cannot answer a call.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Gap {
@@ -70,6 +83,8 @@ pub struct Facts<'a> {
     pub trust: &'a Status,
     /// What keeps the trust keeper from doing its job, such as missing RBAC.
     pub problems: &'a [String],
+    /// The callers' CAs, if it checks its callers.
+    pub client_ca: Option<&'a CaFile>,
     /// What the targets register.
     pub registered: &'a Registered,
     /// What real calls have shown.
@@ -111,6 +126,12 @@ impl Facts<'_> {
             }
         }
         CallSet::from_iter(calls)
+    }
+
+    /// The user's checks that fail.
+    pub(super) fn failing(&self) -> BTreeSet<String> {
+        let failing = self.conditions.checks.iter().filter(|(_, why)| why.is_some());
+        failing.map(|(name, _)| name.clone()).collect()
     }
 
     /// The registered calls that an application has yet to be tried with.

@@ -8,14 +8,16 @@ mod checks;
 mod facts;
 mod reliance;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use self::checks::{CALLS, Effect, Judged, judge_each};
-pub use self::facts::{ApplicationHealth, Conditions, Facts, Gap, Gaps, Handshake, Hanging};
+use self::checks::{CALLS, Effect, Judged, judge_each, name_of};
+pub use self::facts::{
+    ApplicationHealth, CaFile, Conditions, Facts, Gap, Gaps, Handshake, Hanging,
+};
 use self::reliance::{Holder, Need, Reliance, relief};
-use crate::peers::Census;
+use crate::peers::{Census, Peer};
 use crate::registration::CallSet;
 
 /// One named condition.
@@ -58,11 +60,13 @@ pub struct Verdict {
     pub gaps: CallSet,
     /// Those that its application has yet to be tried with.
     pub untried: CallSet,
+    /// The user's checks that fail.
+    pub failing: BTreeSet<String>,
 }
 
 /// Judges readiness. Once Ready, a replica stays so: whatever fails one replica after that, such
 /// as an API outage or a wiped bundle, would fail them all together. Only an application that is
-/// down and calls that hang are a replica's own.
+/// down, calls that hang and a check of the user's that a peer passes are a replica's own.
 #[derive(Debug, Default)]
 pub struct Readiness {
     ready: bool,
@@ -70,9 +74,10 @@ pub struct Readiness {
     reliance: BTreeMap<String, Reliance>,
     /// What the peers see registered, until this replica is Ready.
     elsewhere: CallSet,
-    /// The gaps of the last verdict, and since when they have stood.
+    /// The gaps and the failing checks of the last verdict, and since when they have stood.
     gaps: CallSet,
-    gaps_since: Duration,
+    failing: BTreeSet<String>,
+    faults_since: Duration,
     has_stepped_back: bool,
 }
 
@@ -85,8 +90,9 @@ impl Readiness {
         };
         let gaps = facts.gaps(&self.elsewhere, uptime);
         let calls = CallSet::from_iter(gaps.keys().cloned());
-        if calls != self.gaps {
-            (self.gaps, self.gaps_since) = (calls, uptime);
+        let failing = facts.failing();
+        if calls != self.gaps || failing != self.failing {
+            (self.gaps, self.failing, self.faults_since) = (calls, failing, uptime);
         }
         let judged = judge_each(facts, &gaps, self.ready);
         let down = judged.iter().any(|it| matches!(it.effect, Effect::Down(_)));
@@ -96,18 +102,24 @@ impl Readiness {
             holders = self.holders(&judged, facts.census, uptime);
             self.ready = holders.is_empty();
         }
-        let hangs = self.ready && gaps.values().any(|gap| gap.hangs);
-        let relief = hangs.then(|| self.relief(facts, &gaps)).flatten();
+        let hangs = gaps.values().any(|gap| gap.hangs);
+        let is_unwell = self.ready && (hangs || !self.failing.is_empty());
+        let relief = is_unwell.then(|| self.relief(facts, &gaps)).flatten();
         self.has_stepped_back = relief.is_some();
-        holders.extend(relief.map(|holder| (CALLS.to_owned(), holder)));
+        if let Some(peer) = relief {
+            let faults = self.failing.iter().map(|check| name_of(check));
+            let faults = faults.chain(hangs.then(|| CALLS.to_owned()));
+            holders.extend(faults.map(|name| (name, Holder::peer(&peer.name, true))));
+        }
         Verdict {
             ready: self.ready && !down && holders.is_empty(),
             was_ready: self.ready,
-            wants_census: hangs || !holders.is_empty(),
+            wants_census: is_unwell || !holders.is_empty(),
             yields: holders.values().any(|holder| holder.is_better),
             checks: judged.into_iter().map(|it| self.check(it, &holders)).collect(),
             gaps: self.gaps.clone(),
             untried: facts.untried(),
+            failing: self.failing.clone(),
         }
     }
 
@@ -126,7 +138,7 @@ impl Readiness {
             };
             // What the peers said before we found a gap may be from before it was registered.
             let is_about_gaps = matches!(need, Need::OneOf(_));
-            let census = census.filter(|census| !is_about_gaps || census.begun > self.gaps_since);
+            let census = census.filter(|census| !is_about_gaps || census.begun > self.faults_since);
             let holder =
                 self.reliance.entry(name.clone()).or_default().holder(census, need, uptime);
             holders.extend(holder.map(|holder| (name.clone(), holder)));
@@ -136,14 +148,11 @@ impl Readiness {
 
     /// A replica tells of its own fault before it looks at its peers. So of two that meet a fault
     /// at once, at least one sees the other's, and stays.
-    fn relief(&self, facts: Facts<'_>, gaps: &Gaps) -> Option<Holder> {
-        let census = facts.census.filter(|it| self.has_stepped_back || it.begun > self.gaps_since);
-        let peer = relief(
-            census?,
-            gaps,
-            &facts.registered.calls.without(&self.gaps).without(&facts.untried()),
-        )?;
-        Some(Holder::peer(&peer.name, true))
+    fn relief<'a>(&self, facts: Facts<'a>, gaps: &Gaps) -> Option<&'a Peer> {
+        let census =
+            facts.census.filter(|it| self.has_stepped_back || it.begun > self.faults_since);
+        let we_answer = facts.registered.calls.without(&self.gaps).without(&facts.untried());
+        relief(census?, gaps, &we_answer, &self.failing)
     }
 
     fn check(

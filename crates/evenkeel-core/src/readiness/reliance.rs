@@ -22,6 +22,8 @@ pub(super) enum Need<'a> {
     /// Nothing will do, but each is given time to report.
     Reports,
     AllOf(&'a CallSet),
+    /// All of those calls, and it passes this check of the user's.
+    Passing(&'a str, &'a CallSet),
     OneOf(&'a Gaps),
     /// By one of these, none of which trusts this replica.
     TrustedBy(&'a [Slot]),
@@ -117,11 +119,15 @@ impl Need<'_> {
     /// `None` if the peer has not shown either way.
     fn is_met_by(self, peer: &Peer) -> Option<bool> {
         match (self, &peer.answer) {
-            (_, Answer::Silent(_)) | (Self::Any | Self::AllOf(_), Answer::Stranger(_)) => None,
+            (_, Answer::Silent(_)) => None,
+            (Self::Any | Self::AllOf(_) | Self::Passing(..), Answer::Stranger(_)) => None,
             (Self::Reports, _) => Some(false),
             (_, Answer::Replica(_, report)) if !report.ready => Some(false),
             (Self::Any, _) => Some(true),
             (Self::AllOf(calls), Answer::Replica(_, report)) => Some(report.knows.covers(calls)),
+            (Self::Passing(check, calls), Answer::Replica(_, report)) => {
+                Some(report.knows.covers(calls) && !report.failing.contains(check))
+            }
             (Self::OneOf(gaps), _) => {
                 let each = Vec::from_iter(gaps.iter().map(|(call, gap)| answers(peer, call, gap)));
                 let answers_one = each.contains(&Some(true));
@@ -149,13 +155,21 @@ fn answers(peer: &Peer, call: &CallId, gap: &Gap) -> Option<bool> {
     }
 }
 
-/// A ready peer that answers a call that hangs here, and all that `we_answer`. It is then strictly
-/// better, so however the faults are spread, some replica has no such peer and stays.
-pub(super) fn relief<'c>(census: &'c Census, gaps: &Gaps, we_answer: &CallSet) -> Option<&'c Peer> {
+/// A ready peer that answers a call that hangs here, or passes a check that is `failing` here. It must
+/// also answer all that `we_answer`, and pass all that we pass. It is then strictly better, so however
+/// the faults are spread, some replica has no such peer and stays.
+pub(super) fn relief<'c>(
+    census: &'c Census,
+    gaps: &Gaps,
+    we_answer: &CallSet,
+    failing: &BTreeSet<String>,
+) -> Option<&'c Peer> {
     census.peers.iter().flatten().find(|peer| match &peer.answer {
         Answer::Replica(_, report) if peer.is_ready() && report.ready && report.checked => {
-            report.knows.covers(we_answer)
-                && gaps.iter().any(|(call, gap)| gap.hangs && report.knows.contains(call))
+            let is_no_worse = report.knows.covers(we_answer) && report.failing.is_subset(failing);
+            let answers_more =
+                gaps.iter().any(|(call, gap)| gap.hangs && report.knows.contains(call));
+            is_no_worse && (answers_more || report.failing != *failing)
         }
         _ => false,
     })

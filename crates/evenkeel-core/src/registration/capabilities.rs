@@ -31,6 +31,8 @@ pub struct Served {
     pub versions: Vec<String>,
     /// Whether it is a fault if no rule sends it anything.
     pub needs_rules: bool,
+    /// Whether it admits a request that it cannot judge.
+    pub fails_open: bool,
 }
 
 /// A set of calls that the API server can make.
@@ -102,10 +104,10 @@ impl CallSet {
 }
 
 impl Served {
-    /// The admission webhook that is registered as `entry`. One that fails open is optional.
-    pub fn admission(entry: &Entry, kind: TargetKind, path: &str) -> Self {
-        let (name, needs_rules) = (entry.name.clone(), !entry.fails_open());
-        Self { name, kind, path: path.into(), versions: Vec::new(), needs_rules }
+    /// The admission webhook that is registered as `entry`.
+    pub fn admission(entry: &Entry, kind: TargetKind, path: &str, needs_rules: bool) -> Self {
+        let (name, fails_open) = (entry.name.clone(), entry.fails_open());
+        Self { name, kind, path: path.into(), versions: Vec::new(), needs_rules, fails_open }
     }
 }
 

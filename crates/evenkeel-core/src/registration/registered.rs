@@ -114,6 +114,12 @@ impl Registered {
         this
     }
 
+    /// Whether a conversion is registered at `path`, and nothing else. Configurations come first in
+    /// the order of targets, so a path that one has is of its kind.
+    pub fn only_converts_at(&self, path: &str) -> bool {
+        self.paths.get(path).is_some_and(|registered| registered.kind == TargetKind::Crd)
+    }
+
     /// Whether calls arrive, but none through a Service, so that there are no peers to see.
     pub fn is_url_only(&self) -> bool {
         !self.via_service && !self.paths.is_empty()

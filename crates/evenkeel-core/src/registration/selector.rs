@@ -60,6 +60,22 @@ impl Selector {
         self.terms(labels).all(|(_, holds)| holds)
     }
 
+    /// A key whose terms no label can meet all at once, so that it selects nothing.
+    pub fn contradiction(&self) -> Option<&str> {
+        let of_terms = self.match_expressions.iter().map(|term| &term.key);
+        let mut keys = self.match_labels.keys().chain(of_terms);
+        keys.find(|key| !self.can_meet_the_terms_on(key)).map(String::as_str)
+    }
+
+    fn can_meet_the_terms_on(&self, key: &str) -> bool {
+        let meets = |labels: Labels| self.terms(&labels).all(|(on, holds)| holds || on != key);
+        let listed = self.match_expressions.iter().flat_map(|term| &term.values);
+        // No label can have this value, so it stands for all that no term names.
+        let unnamed = &String::from("?");
+        let mut values = self.match_labels.values().chain(listed).chain([unnamed]);
+        meets(Labels::new()) || values.any(|value| meets([(key.into(), value.clone())].into()))
+    }
+
     /// The fewest labels that it selects, unless its terms contradict each other.
     pub fn example(&self) -> Labels {
         let mut labels = self.match_labels.clone();

@@ -14,8 +14,9 @@ const PROTOCOL: Protocol = Protocol {
 /// The request in a review.
 #[derive(Debug, Deserialize)]
 pub struct Request {
+    /// What tells this call from others.
     #[serde(deserialize_with = "super::protocol::uid")]
-    uid: String,
+    pub uid: String,
     /// The `group/version` to convert to.
     #[serde(rename = "desiredAPIVersion")]
     pub desired: String,
@@ -33,6 +34,17 @@ pub struct Header {
     pub api_version: String,
     /// Its kind.
     pub kind: String,
+    /// Which one it is.
+    #[serde(default)]
+    pub metadata: Option<Names>,
+}
+
+/// What an object is called.
+#[derive(Debug, Deserialize)]
+#[expect(missing_docs, reason = "named as on the wire")]
+pub struct Names {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -105,3 +105,15 @@ impl fmt::Display for Denial {
 }
 
 impl std::error::Error for Denial {}
+
+/// A request of the handler's own has [failed](Denial::failed), so `?` works on one.
+#[cfg(feature = "kube")]
+impl From<kube::Error> for Denial {
+    fn from(error: kube::Error) -> Self {
+        let cause = match &error {
+            kube::Error::Api(status) => status.message.clone(),
+            other => crate::text::root_cause(other),
+        };
+        Self::failed(format!("a request to the API server failed: {cause}"))
+    }
+}

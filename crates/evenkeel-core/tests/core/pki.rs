@@ -1,4 +1,6 @@
-use evenkeel_core::pki::{Bundle, Certificate, Error, PrivateKey, Root, VerifyError, verify};
+use evenkeel_core::pki::{
+    Bundle, Certificate, Error, PrivateKey, Root, VerifyError, verify, verify_client,
+};
 use jiff::Timestamp;
 
 use crate::{DAY, EPOCH, HOST, OWNER};
@@ -127,5 +129,28 @@ fn a_refusal_names_its_cause_in_plain_words() {
         (says(&[HOST], [2030, 2031], other.der()), "CN=CA is not among the roots [CN=other]"),
     ] {
         assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn a_caller_needs_the_right_root_usage_name_and_time() {
+    let (root, other) = (root(), root());
+    let caller = root.issue_client("kube-apiserver", EPOCH, DAY).unwrap();
+    let server = root.issue(&["kube-apiserver".into()], EPOCH, DAY).unwrap();
+    let judge = |chain: &[Certificate], root: &Root, names: &[&str], now| {
+        let names = Vec::from_iter(names.iter().map(|name| name.to_string()));
+        let verdict = verify_client(chain, &[root.certificate().clone()], &names, now);
+        verdict.err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    assert_eq!(judge(caller.certificates(), &root, &[], EPOCH), "");
+    assert_eq!(judge(caller.certificates(), &root, &["a", "kube-apiserver"], EPOCH), "");
+    for (refusal, says) in [
+        (judge(caller.certificates(), &root, &["kube"], EPOCH), "not for kube"),
+        (judge(caller.certificates(), &other, &[], EPOCH), "not among the roots"),
+        (judge(caller.certificates(), &root, &[], EPOCH + 2 * DAY), "expired"),
+        (judge(server.certificates(), &root, &[], EPOCH), "not for client authentication"),
+        (judge(&[], &root, &[], EPOCH), "no certificate"),
+    ] {
+        assert!(refusal.contains(says), "{refusal}");
     }
 }

@@ -22,6 +22,7 @@ struct Case {
     can_list: bool,
     gaps: Gaps,
     hanging: Hanging,
+    failing: Vec<&'static str>,
 }
 
 fn knowing(versions: &[&str]) -> CallSet {
@@ -52,6 +53,7 @@ impl Case {
             can_list: true,
             gaps: Gaps::new(),
             hanging: Hanging::new(),
+            failing: Vec::new(),
         };
         case.with_target(TargetTrust::Trusting)
     }
@@ -70,10 +72,12 @@ impl Case {
             conditions: &Conditions {
                 gates: BTreeMap::from([("cache".into(), self.gate_open)]),
                 gaps: self.gaps.clone(),
+                checks: self.failing.iter().map(|it| (it.to_string(), Some("no".into()))).collect(),
                 ..Conditions::default()
             },
             trust: &self.trust,
             problems: &[],
+            client_ca: None,
             registered: &Registered {
                 calls: knowing(&["v1", "v2"]),
                 via_service: !self.url_only,
@@ -246,4 +250,42 @@ fn a_replica_whose_calls_hang_steps_back_only_for_a_peer_that_is_strictly_better
         let Answer::Replica(_, report) = &mut peer.answer else { unreachable!() };
         report.knows.paths.clear();
     }));
+}
+
+fn beside_a_peer_that_fails(theirs: &[&str]) -> Case {
+    let mut case = Case { gate_open: true, ..Case::new() };
+    let Answer::Replica(_, report) = &mut case.peers[0].answer else { unreachable!() };
+    report.failing = theirs.iter().map(|it| it.to_string()).collect();
+    case
+}
+
+#[test]
+fn a_failing_check_holds_a_start_only_while_a_peer_passes_it() {
+    let first_ready =
+        |theirs| Case { failing: vec!["db"], ..beside_a_peer_that_fails(theirs) }.first_ready();
+    assert_eq!(
+        [first_ready(&[]), first_ready(&["other"]), first_ready(&["db"])],
+        [None, None, Some(0)]
+    );
+}
+
+#[test]
+fn whatever_checks_fail_and_calls_hang_two_replicas_never_both_step_back() {
+    let faults: [&[&str]; 4] = [&[], &["a"], &["b"], &["a", "b"]];
+    let states = Vec::from_iter(faults.iter().flat_map(|&it| [(it, false), (it, true)]));
+    let stays = |(ours, hangs): (&[&'static str], bool), (theirs, they_hang)| {
+        let mut case = beside_a_peer_that_fails(theirs);
+        if let (Answer::Replica(_, report), true) = (&mut case.peers[0].answer, they_hang) {
+            report.knows.paths.clear();
+        }
+        assert!(case.at(0).ready);
+        case.failing = ours.to_vec();
+        case.hanging.extend(hangs.then(|| ("/convert".into(), Duration::from_secs(10))));
+        assert!(case.at(1).ready, "it went by a census from before it had told of its fault");
+        case.at(2).ready
+    };
+    for &one in &states {
+        assert!(states.iter().all(|&other| stays(one, other) || stays(other, one)), "{one:?}");
+        assert_eq!(stays(one, states[0]), one == states[0], "{one:?}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Reads a container's flags and variables for what they give away.
 
+use evenkeel_core::ciphers;
+use evenkeel_core::text::comma_separated;
 use heck::ToSnakeCase;
 use serde_json::Value;
 
@@ -59,6 +61,18 @@ pub(super) fn insists_on_tls13(container: &Value) -> bool {
             && !words.has_any(&["metrics"])
             && value.replace(['.', '_'], "").ends_with("13")
     })
+}
+
+/// The cipher suites that `container` is limited to, if it names them as the sidecar does.
+pub(super) fn cipher_suites(container: &Value) -> Option<String> {
+    let mut names = Vec::new();
+    for Setting { name, value } in settings(container) {
+        let words = Words::of(name);
+        if words.has_any(&["cipher", "ciphers"]) && !words.has_any(&["metrics"]) {
+            names.extend(comma_separated(value));
+        }
+    }
+    (!names.is_empty() && ciphers::allowed(&names).is_ok()).then(|| names.join(","))
 }
 
 fn variables(container: &Value) -> impl Iterator<Item = Setting<'_>> {

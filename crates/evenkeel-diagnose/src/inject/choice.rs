@@ -6,6 +6,7 @@ use std::sync::Arc;
 use evenkeel_core::install::container::Ports;
 use evenkeel_sidecar::Config;
 
+use super::client_auth::ClientAuth;
 use super::draft::{Refusal, Refusals};
 use super::group::Group;
 use super::hook::Hook;
@@ -136,23 +137,29 @@ impl Chooser<'_> {
 
     fn plan(&self, group: &Group<'_>, mode: Mode) -> Result<Vec<Sidecar>, Refusals> {
         let mut refusals = Vec::from_iter(group.sites.iter().flat_map(obstacles::check));
-        if group.asked == Mode::Auto {
+        if group.asked == Mode::Auto && !self.options.client_auth {
             refusals.extend(group.applications().filter_map(obstacles::client_certificate));
         }
         Refusals::unless_empty(refusals)?;
         let ports = ports::choose(self.options, group, mode, &self.on_nodes)?;
         let mut sidecars = Vec::new();
         for (at, (site, ports)) in group.sites.iter().zip(ports).enumerate() {
+            let client_auth = site.applications.iter().map(|it| ClientAuth::find(self.options, it));
+            let client_auth = client_auth.collect::<Result<Vec<_>, _>>()?;
             let (config, mounts) = match mode {
-                Mode::Own => self.owning(site)?,
+                Mode::Own => self.owning(site, &client_auth)?,
                 _ => (sidecar::following(site, secrets::find(self.options, site)?), Vec::new()),
             };
-            sidecars.push(Sidecar { ordinal: Ordinal(at), ports, config, mounts });
+            sidecars.push(Sidecar { ordinal: Ordinal(at), ports, config, mounts, client_auth });
         }
         Ok(sidecars)
     }
 
-    fn owning(&self, site: &Site<'_>) -> Result<(Config, Vec<Mount>), Refusals> {
+    fn owning(
+        &self,
+        site: &Site<'_>,
+        client_auth: &[Option<ClientAuth>],
+    ) -> Result<(Config, Vec<Mount>), Refusals> {
         let Options { plain_http, keep_issuer, cert_volume, .. } = self.options;
         let speaking_tls = site.applications.iter().filter(|_| !plain_http);
         let mounts = speaking_tls.map(|it| mount::find(site, it, cert_volume.as_deref()));
@@ -161,6 +168,16 @@ impl Chooser<'_> {
         let mut refusals = hazards::check(self.options, site, secret.as_deref(), &self.unowned);
         if let Some(secret) = secret.as_ref().filter(|_| !keep_issuer) {
             refusals.extend(dependents::check(site, secret, self.objects));
+        }
+        for ((application, auth), mount) in
+            site.applications.iter().zip(client_auth).zip(mounts.iter().flatten())
+        {
+            if auth.as_ref().is_some_and(|auth| auth.mount["name"] == *mount.volume) {
+                refusals.push(application.refuse(
+                    "the callers' CA is in the volume of its certificate, which would be replaced: \
+                     give that CA a volume of its own",
+                ));
+            }
         }
         // An application that makes its own certificate has no mount yet, and that is no news.
         Refusals::unless_empty(refusals)?;

@@ -8,6 +8,7 @@ mod access;
 mod arguments;
 mod chart;
 mod choice;
+mod client_auth;
 mod dependents;
 mod draft;
 mod group;

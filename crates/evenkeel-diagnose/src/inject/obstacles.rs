@@ -3,7 +3,8 @@
 use evenkeel_core::registration::ServiceRef;
 use serde_json::Value;
 
-use super::arguments::{Setting, Words, settings};
+use super::arguments::Words;
+use super::client_auth;
 use super::draft::{Refusal, refusal};
 use super::hook::Hook;
 use super::site::{Application, Site};
@@ -67,24 +68,11 @@ fn grpc(site: &Site<'_>, application: &Application<'_>) -> Option<Refusal> {
 }
 
 /// A flag may be about another port, so a mode that the user asks for overrules this. If that was
-/// wrong, the application refuses the sidecar's canaries, and the rollout stalls.
+/// wrong, the application refuses the sidecar's calls, and the rollout stalls.
 pub(super) fn client_certificate(application: &Application<'_>) -> Option<Refusal> {
-    const OFF: [&str; 3] = ["false", "none", "noclientcert"];
-    let asks_for_one = |Setting { name, value }: &Setting<'_>| {
-        let words = Words::of(name);
-        let names_a_ca = words.has_pair("client", &["ca"]) && !value.is_empty();
-        (names_a_ca
-            || words.has_pair("client", &["auth", "verification"])
-            || words.has_pair("verify", &["client"])
-            || words.has_pair("require", &["client"])
-            || (words.has_pair("client", &["cert"]) && words.has_pair("cert", &["auth"]))
-            || words.has_any(&["mtls"]))
-            && !words.has_any(&["metrics"])
-            && !OFF.contains(&&*value.to_lowercase())
-    };
-    let Setting { name, .. } = settings(application.container()).into_iter().find(asks_for_one)?;
+    let name = client_auth::demand(application)?;
     Some(application.refuse(format!(
-        "its {name} asks for a client certificate, which the sidecar does not pass on: if that is \
-         for another port, say --mode follow or --mode own, and otherwise --mode pod"
+        "its {name} asks for a client certificate: say --client-auth if the API server must present \
+         one, and --mode follow or --mode own if that is for another port"
     )))
 }

@@ -19,6 +19,8 @@ pub struct Options {
     pub cert_volume: Option<String>,
     pub keep_issuer: bool,
     pub rotation_off: bool,
+    pub client_auth: bool,
+    pub client_names: Vec<String>,
     pub port: Option<u16>,
     pub health_port: Option<u16>,
     pub openshift: bool,

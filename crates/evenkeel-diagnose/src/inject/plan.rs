@@ -5,13 +5,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::choice::{Choice, choose};
-use super::draft::{Draft, Injection, Refusals};
+use super::draft::{Draft, Injection, Refusal, Refusals};
 use super::group::Group;
 use super::options::{Consumer, Mode, Options};
 use super::sidecar::Sidecar;
 use super::site::Site;
 use super::{
-    access, chart, mesh, ports, rerun, routing, secrets, targets, template, without_sidecar,
+    access, chart, client_auth, mesh, ports, rerun, routing, secrets, targets, template,
+    without_sidecar,
 };
 use crate::finding::Code;
 use crate::injector::injector_annotation;
@@ -31,6 +32,12 @@ pub fn plan(
     let groups = Group::all(options, inventory, &mut draft)?;
     let is_a_rerun = groups.iter().any(|group| rerun::mode_so_far(group).is_some());
     Refusals::unless_empty(secrets::check_flags(options, &groups, is_a_rerun))?;
+    let mut applications = groups.iter().flat_map(Group::applications);
+    if options.client_auth && !applications.any(|it| client_auth::demand(it).is_some()) {
+        let cause =
+            "no application has a flag or variable for its callers' CA: leave out --client-auth";
+        return Err(Refusal::of_input(cause.into()).into());
+    }
     let mut refusals = Vec::new();
     for (group, choice) in groups.iter().zip(choose(options, objects, inventory, &groups)?) {
         if let Err(Refusals(more)) = protect(options, group, &choice, &mut draft) {
@@ -122,7 +129,7 @@ fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mu
             );
         }
         ports::explain(site, application, sidecar.ports.webhook, draft);
-        template::add_sidecar(options, site, application, sidecar, sidecar.mounts.get(at), draft);
+        template::add_sidecar(options, site, application, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
     }
 }

@@ -7,6 +7,7 @@ use evenkeel_core::registration::TargetKind;
 use evenkeel_core::spec::root_secret_of;
 use evenkeel_sidecar::Config;
 
+use super::client_auth::ClientAuth;
 use super::mount::Mount;
 use super::site::Site;
 
@@ -17,6 +18,8 @@ pub(super) struct Sidecar {
     pub config: Config,
     /// The volume whose place it takes in each application, if it takes any.
     pub mounts: Vec<Mount>,
+    /// For each application, how it checks its callers, if the sidecar is to do that in its place.
+    pub client_auth: Vec<Option<ClientAuth>>,
 }
 
 /// Which of a pod's sidecars one is, from 0.

@@ -2,12 +2,13 @@
 
 use evenkeel_core::install::container;
 use evenkeel_core::install::container::{
-    BODY_LIMIT, KubeletProbes, PREFIXED_READY_PATH, TLS_MIN_VERSION, USER,
+    BODY_LIMIT, KubeletProbes, PREFIXED_READY_PATH, TLS_CIPHERS, TLS_MIN_VERSION, USER,
 };
 use evenkeel_sidecar::{Alias, Config, SELF_LINK};
 use serde_json::{Value, json};
 
-use super::arguments::insists_on_tls13;
+use super::arguments::{cipher_suites, insists_on_tls13};
+use super::client_auth;
 use super::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
 use super::hook::{Hook, hold_at_least};
 use super::mount::Mount;
@@ -21,6 +22,7 @@ use crate::object::items;
 
 const CONTROL: &str = "control";
 const CERTIFICATE: &str = "certificate";
+const CLIENT: &str = "client";
 const HOOK: &str = "hook";
 const TOKEN: &str = "token";
 
@@ -39,7 +41,8 @@ const LOW_PORTS: &str = "net.ipv4.ip_unprivileged_port_start";
 /// The ports and names that `sidecar` needs, and a pod has already.
 pub(super) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
     let Sidecar { ordinal, ports, .. } = sidecar;
-    let mut ours = Vec::from([CONTROL, CERTIFICATE, HOOK, TOKEN].map(|it| ordinal.volume(it)));
+    let mut ours =
+        Vec::from([CONTROL, CERTIFICATE, CLIENT, HOOK, TOKEN].map(|it| ordinal.volume(it)));
     ours.extend([ordinal.name(), ordinal.health_port_name()]);
     let mut refusals = Vec::new();
     for application in &site.applications {
@@ -68,27 +71,30 @@ pub(super) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
     refusals
 }
 
-/// `mount` is the application's certificate, if the sidecar's is to take its place.
+/// `at` is the application's place among the site's.
 pub(super) fn add_sidecar(
     options: &Options,
     site: &Site<'_>,
     application: &Application<'_>,
     sidecar: &Sidecar,
-    mount: Option<&Mount>,
+    at: usize,
     draft: &mut Draft<'_>,
 ) {
+    let (mount, client_auth) = (sidecar.mounts.get(at), sidecar.client_auth[at].as_ref());
     let (object, Sidecar { ordinal, ports, .. }) = (application.object(), sidecar);
     let mut pod = draft.current(object, POD).clone();
     // One that cannot be chained has been refused.
     let hook = Hook::of(&pod["containers"][application.index]).unwrap_or(Hook::Absent);
     let hook_folder = format!("/{}", ordinal.volume(HOOK));
-    let config = config(options, application, sidecar, mount, &hook, &hook_folder);
+    let mut config = config(options, application, sidecar, mount, &hook, &hook_folder);
+    config.client_dir = client_auth.map(|_| client_auth::FOLDER.into());
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
     let mut container = container(options, application, sidecar, &config);
     for (is_needed, purpose, folder, mut volume) in [
         (true, CONTROL, CONTROL_FOLDER, in_memory()),
         (mount.is_some(), CERTIFICATE, CERTIFICATE_FOLDER, in_memory()),
+        (client_auth.is_some(), CLIENT, client_auth::FOLDER, in_memory()),
         (config.hook_dir.is_some(), HOOK, &hook_folder, json!({"emptyDir": {}})),
         (may_lack_token(site, &pod), TOKEN, TOKEN_FOLDER, token()),
     ] {
@@ -101,6 +107,10 @@ pub(super) fn add_sidecar(
             );
             push(&mut pod, "volumes", volume);
         }
+    }
+    if let Some(client_auth) = client_auth {
+        client_auth.equip(&mut container);
+        client_auth.redirect(&mut pod["containers"][application.index], &ordinal.volume(CLIENT));
     }
     // Last, so that the sidecars that it may need for its network start before it and outlast it.
     push(&mut pod, "initContainers", container);
@@ -125,6 +135,14 @@ pub(super) fn add_sidecar(
     move_port_name(application, &port_name(site, sidecar), ports.webhook, container);
     let added = format!("added the sidecar, on ports {} and {}", ports.webhook, ports.health);
     let mut changes = vec![added, hook_change.into()];
+    changes.extend(client_auth.map(|it| it.change()));
+    if client_auth.is_some_and(|it| it.takes_any_name()) {
+        draft.warn(format!(
+            "{}: any certificate from the callers' CA is accepted: if the application took only some \
+             names, give them with --client-name",
+            object.reference()
+        ));
+    }
     if ports.webhook < 1024 {
         allow_low_port(ports.webhook, &mut pod);
         changes.push(format!("its {LOW_PORTS} lets the sidecar listen on {}", ports.webhook));
@@ -230,6 +248,9 @@ fn container(
     container["lifecycle"] = json!({"preStop": {"exec": {"command": drain}}});
     if insists_on_tls13(application.container()) {
         push(&mut container, "env", json!({"name": TLS_MIN_VERSION, "value": "1.3"}));
+    }
+    if let Some(suites) = cipher_suites(application.container()) {
+        push(&mut container, "env", json!({"name": TLS_CIPHERS, "value": suites}));
     }
     // A quota on limits refuses a pod in which one container has none.
     for (resource, limit) in [("cpu", "500m"), ("memory", "256Mi")] {

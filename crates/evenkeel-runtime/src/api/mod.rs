@@ -11,5 +11,5 @@ pub use address::{Address, collection, target_resource};
 pub use discovery::Discovery;
 pub use event::Notice;
 pub(crate) use patient::patient;
-pub use request::{describe, is_refusal, patch_of, within};
+pub use request::{FailedRequest, describe, is_refusal, patch_of, within};
 pub use watch::watch;

@@ -6,7 +6,17 @@ use evenkeel_core::text::one_line;
 use kube::api::Patch;
 use serde_json::Value;
 
-use crate::error::root_cause;
+use evenkeel_core::text::root_cause;
+
+/// A request that failed. Its cause is no `source`, which would be printed with whatever it quotes.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action}: {}", describe(cause))]
+pub struct FailedRequest {
+    /// Its verb and object.
+    pub action: String,
+    /// What the client said.
+    pub cause: Box<kube::Error>,
+}
 
 /// Gives `request` a time limit. The client's own are for each read, and must let a watch be silent.
 pub async fn within<T>(

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_core::readiness::{Conditions, Facts, Hanging, Readiness, State, Verdict};
+use evenkeel_core::readiness::{CaFile, Conditions, Facts, Hanging, Readiness, State, Verdict};
 use evenkeel_core::trust::Reason;
 use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::census::{POLL, Peers};
 use crate::reporter::Reporter;
@@ -27,6 +27,7 @@ pub struct Judge {
     pub trust: watch::Receiver<TrustView>,
     pub conditions: watch::Receiver<Conditions>,
     pub hanging: watch::Receiver<Hanging>,
+    pub client_ca: Option<watch::Receiver<CaFile>>,
     pub peers: Peers,
     pub reporter: Arc<Reporter>,
     pub started: Instant,
@@ -36,11 +37,16 @@ impl Judge {
     /// Never ends.
     pub async fn run(mut self, published: watch::Sender<Verdict>) {
         let (mut readiness, mut asked) = (Readiness::default(), None);
-        let mut waiting_since = self.started;
+        let (mut waiting_since, mut is_starting) = (self.started, true);
         loop {
             let verdict = self.judge(&mut readiness);
             let before = published.send_replace(verdict.clone());
-            log_changes(&before, &verdict);
+            log_changes(&before, &verdict, is_starting);
+            if is_starting && self.started.elapsed() >= LONG_WAIT {
+                is_starting = false;
+                let waived = verdict.checks.iter().filter(|check| check.state == State::Waived);
+                waived.for_each(|check| tracing::warn!("{check}"));
+            }
             let is_overdue = !verdict.was_ready && self.started.elapsed() > LONG_WAIT;
             if verdict.yields || is_overdue {
                 self.reporter.record(&why_not_ready(&verdict), Timestamp::now());
@@ -62,7 +68,9 @@ impl Judge {
                 Ok(()) = self.trust.changed() => {}
                 Ok(()) = self.conditions.changed() => {}
                 Ok(()) = self.hanging.changed() => {}
+                Some(()) = async { self.client_ca.as_mut()?.changed().await.ok() } => {}
                 Ok(()) = self.peers.census.changed() => {}
+                () = sleep_until(self.started + LONG_WAIT), if is_starting => {}
                 () = sleep(pause), if verdict.wants_census || !verdict.was_ready => {}
                 else => std::future::pending().await,
             }
@@ -73,10 +81,12 @@ impl Judge {
         let (trust, census) =
             (self.trust.borrow_and_update(), self.peers.census.borrow_and_update());
         let uptime = self.started.elapsed();
+        let client_ca = self.client_ca.as_mut().map(watch::Receiver::borrow_and_update);
         let facts = Facts {
             conditions: &self.conditions.borrow_and_update(),
             trust: &trust.status,
             problems: &trust.problems,
+            client_ca: client_ca.as_deref(),
             registered: &trust.registered,
             hanging: &self.hanging.borrow_and_update(),
             census: census.as_ref().filter(|census| uptime < census.begun + CENSUS_LIFE),
@@ -98,12 +108,13 @@ fn why_not_ready(verdict: &Verdict) -> Reason {
     Reason::NotReady(causes.join(", and "))
 }
 
-fn log_changes(before: &Verdict, now: &Verdict) {
+/// A first start has no peer to wait behind, so it waives what any start takes a moment to pass.
+fn log_changes(before: &Verdict, now: &Verdict, is_starting: bool) {
     for check in now.checks.iter().filter(|check| !before.checks.contains(check)) {
         let was_failing = before.checks.iter().any(|old| old.name == check.name);
         match check.state {
-            State::Waived => tracing::warn!("{check}"),
-            State::Blocking => tracing::info!("{check}"),
+            State::Waived if !is_starting => tracing::warn!("{check}"),
+            State::Waived | State::Blocking => tracing::info!("{check}"),
             State::Passing if was_failing => tracing::info!("{check}"),
             State::Passing => {}
         }

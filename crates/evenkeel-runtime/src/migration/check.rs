@@ -96,11 +96,11 @@ impl Pass<'_> {
                 return Ok(Forecast::Sound(BTreeSet::new()));
             }
             Err(error) => {
-                let cause = objection(&error, object)?;
+                let cause = objection(error, object)?;
                 return match cause.split_once("conversion webhook") {
                     // Go's HTTP client words a call that was not answered so.
                     Some((_, rest)) if rest.contains("failed: Post \"") => {
-                        Err(MigrationError(format!("{cause}: run evenkeel doctor")))
+                        Err(MigrationError::Unfit(format!("{cause}: run evenkeel doctor")))
                     }
                     Some(_) => Ok(Forecast::Damaged(cause)),
                     None => Ok(Forecast::Refused(cause)),

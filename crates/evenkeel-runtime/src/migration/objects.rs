@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::report::MigrationError;
-use crate::api::{collection, describe, within};
+use crate::api::{collection, within};
 
 /// Each object of a page may need a call to the webhook.
 const PAGE: u32 = 100;
@@ -105,10 +105,7 @@ impl Pages<'_> {
             }
             Err(error) => {
                 let (name, version) = (&resource.plural, &resource.version);
-                return Err(MigrationError(format!(
-                    "cannot list {name} in {version}: {}",
-                    describe(&error)
-                )));
+                return Err(MigrationError::of_request(format!("list {name} in {version}"), error));
             }
         };
         self.params =
@@ -136,14 +133,14 @@ pub(super) fn code_of(error: &kube::Error) -> u16 {
 }
 
 /// What the API server has against one object. An error that would meet every other ends the run.
-pub(super) fn objection(error: &kube::Error, object: &Value) -> Result<String, MigrationError> {
+pub(super) fn objection(error: kube::Error, object: &Value) -> Result<String, MigrationError> {
     match error {
         kube::Error::Api(status)
             if status.code != 401 && !status.message.contains("is forbidden: User ") =>
         {
             Ok(one_line(&status.message, 500))
         }
-        _ => Err(MigrationError(format!("cannot patch {}: {}", name_of(object), describe(error)))),
+        _ => Err(MigrationError::of_request(format!("patch {}", name_of(object)), error)),
     }
 }
 

@@ -15,7 +15,7 @@ use super::objects::{Objects, code_of, patiently};
 use super::report::{Checked, MigrationError, Outcome, Progress};
 use super::rewrite::Moving;
 use super::{check, controller, rewrite};
-use crate::api::{Address, describe};
+use crate::api::Address;
 
 /// How long an API server may go on with a CRD's old storage version. It is also how long clients are
 /// given to show that they still write the version to drop.
@@ -50,9 +50,10 @@ impl Migration {
         drop: Option<&str>,
     ) -> Result<Self, MigrationError> {
         let crd = get(client, name).await?;
-        let definition = Definition::read(&crd).map_err(|bad| MigrationError(bad.to_string()))?;
+        let definition =
+            Definition::read(&crd).map_err(|bad| MigrationError::Unfit(bad.to_string()))?;
         let storage = definition.storage();
-        let refuse = |problem: String| Err(MigrationError(format!("{name}: {problem}")));
+        let refuse = |problem: String| Err(MigrationError::Unfit(format!("{name}: {problem}")));
         if !storage.served {
             return refuse(format!(
                 "its storage version {} is not served: serve it first",
@@ -99,7 +100,7 @@ impl Migration {
         let (served, unserved): (Vec<_>, Vec<_>) = old.partition(|version| version.served);
         checked.unchecked_versions = unserved.iter().map(|version| version.name.clone()).collect();
         if let Some(version) = unserved.first().filter(|_| !self.goes_unchecked) {
-            return Err(MigrationError(format!(
+            return Err(MigrationError::Unfit(format!(
                 "{} may have objects stored in {}, which is not served, so nothing shows what they would lose: serve it again first",
                 self.definition.name, version.name
             )));
@@ -128,7 +129,7 @@ impl Migration {
             && checked.writers.is_empty()
         {
             let (name, version) = (&self.definition.name, &unknown.name);
-            return Err(MigrationError(format!(
+            return Err(MigrationError::Unfit(format!(
                 "there is nothing to drop: neither {name} nor any of its objects names a version {version}"
             )));
         }
@@ -145,7 +146,7 @@ impl Migration {
     ) -> Result<Outcome, MigrationError> {
         if let Some(loss) = checked.losses.first.first() {
             let (count, object, cause) = (checked.losses.count, &loss.object, &loss.cause);
-            return Err(MigrationError(format!(
+            return Err(MigrationError::Unfit(format!(
                 "nothing was changed, since {count} objects would be damaged, such as {object}: {cause}"
             )));
         }
@@ -220,10 +221,10 @@ impl Migration {
                 Ok(_) => return Ok(None),
                 Err(error) if code_of(&error) == 409 => {}
                 Err(error) => {
-                    return Err(MigrationError(format!(
-                        "cannot trim storedVersions of {name}: {}",
-                        describe(&error)
-                    )));
+                    return Err(MigrationError::of_request(
+                        format!("trim storedVersions of {name}"),
+                        error,
+                    ));
                 }
             }
         }
@@ -238,5 +239,5 @@ fn crds(client: &Client, name: &str) -> Api<DynamicObject> {
 async fn get(client: &Client, name: &str) -> Result<Value, MigrationError> {
     let api = crds(client, name);
     let crd = patiently(|| api.get(name)).await.map(|crd| json!(crd));
-    crd.map_err(|error| MigrationError(format!("cannot get the CRD {name}: {}", describe(&error))))
+    crd.map_err(|error| MigrationError::of_request(format!("get the CRD {name}"), error))
 }

@@ -7,15 +7,27 @@ use serde::Serialize;
 /// How many objects and managers are named.
 const NAMED: usize = 100;
 
+use crate::api::FailedRequest;
+
 /// Why a migration cannot go on.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct MigrationError(pub(super) String);
+pub enum MigrationError {
+    /// The CRD, an object or the webhook does not allow it.
+    #[error("{0}")]
+    Unfit(String),
+    /// A request failed.
+    #[error(transparent)]
+    Request(FailedRequest),
+}
 
 impl MigrationError {
+    pub(super) fn of_request(action: String, cause: kube::Error) -> Self {
+        Self::Request(FailedRequest { action, cause: Box::new(cause) })
+    }
+
     /// Whether the API server could not have an object converted. The message may then quote it.
     pub fn is_of_conversion(&self) -> bool {
-        self.0.contains("conversion webhook")
+        self.to_string().contains("conversion webhook")
     }
 }
 

@@ -94,7 +94,7 @@ async fn write(
             Some(Moving { converter: Some(converter), from, to }) => {
                 match moved(converter, &object, from, to).await {
                     Ok(entries) => (replacing_managers(&object, entries), Written::Moved),
-                    Err(Failure::Unreachable(cause)) => return Err(MigrationError(cause)),
+                    Err(Failure::Unreachable(cause)) => return Err(MigrationError::Unfit(cause)),
                     Err(failure) => {
                         return Ok(Written::Blocked(format!(
                             "its managedFields cannot be converted: {failure}"
@@ -121,7 +121,7 @@ async fn write(
         };
         return match code_of(&error) == 404 && !is_from_a_webhook(&error) {
             true => Ok(Written::Untouched),
-            false => objection(&error, &object).map(Written::Blocked),
+            false => objection(error, &object).map(Written::Blocked),
         };
     }
     Ok(Written::Blocked("others keep writing it".into()))

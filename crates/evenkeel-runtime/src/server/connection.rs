@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::service::Port;
+use crate::tls::callers::Caller;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,14 +50,14 @@ const FAREWELL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\n
 pub(super) async fn serve(stream: TcpStream, port: Arc<Port>, part: CancellationToken) {
     _ = stream.set_nodelay(true);
     let Some(tls) = &port.tls else {
-        return converse(stream, port, part).await;
+        return converse(stream, Caller::Accepted, port, part).await;
     };
     let handshake = tokio::select! {
         handshake = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)) => handshake,
         () = part.cancelled().then(|()| sleep(FIRST_REQUEST)) => return,
     };
     match handshake {
-        Ok(Ok(stream)) => converse(stream, port, part).await,
+        Ok(Ok((stream, caller))) => converse(stream, caller, port, part).await,
         Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
         Err(_) => tracing::debug!("a TLS handshake timed out"),
     }
@@ -64,6 +65,7 @@ pub(super) async fn serve(stream: TcpStream, port: Arc<Port>, part: Cancellation
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
+    caller: Caller,
     port: Arc<Port>,
     part: CancellationToken,
 ) {
@@ -71,11 +73,12 @@ async fn converse(
     let said_close = AtomicBool::new(false);
     let service = service_fn(|request| {
         Box::pin(async {
-            let mut reply = port.service.answer(request).await;
+            let mut reply = port.service.answer(request, &caller).await;
             if port.drain.has_begun() || part.is_cancelled() || opened.elapsed() > max_age {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            said_close.store(reply.headers().contains_key(CONNECTION), Relaxed);
+            said_close
+                .store(reply.headers().get(CONNECTION).is_some_and(|it| it == "close"), Relaxed);
             Ok::<_, Infallible>(reply)
         })
     });

@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 pub mod listener;
+pub mod mounted;
 pub mod probes;
 pub mod router;
 pub mod service;

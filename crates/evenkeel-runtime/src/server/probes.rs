@@ -10,16 +10,15 @@ use evenkeel_core::registration::Capabilities;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
-use tokio::sync::watch;
 
-use super::service::Service;
+use super::mounted::{MetricsSource, Routes, metrics_page};
+use super::service::{Service, Streamed, whole};
 use crate::backend::Backend;
 use crate::census::{REPORT_PATH, REPORT_TYPE};
-use crate::metrics::Metrics;
-use crate::progress::DrainProgress;
+use crate::handle::Handle;
+use crate::reply;
 use crate::reply::{Reply, TEXT};
-use crate::view::TrustView;
-use crate::{metrics, reply};
+use crate::tls::callers::Caller;
 
 /// The endpoints that both ports have.
 #[derive(Clone)]
@@ -27,16 +26,15 @@ pub struct Probes {
     pub capabilities: Arc<Capabilities>,
     pub follows_issuer: bool,
     pub instance: String,
-    pub trust: watch::Receiver<TrustView>,
-    pub verdict: watch::Receiver<Verdict>,
-    pub drain: DrainProgress,
+    pub replica: Handle,
 }
 
 /// The port without TLS.
 pub struct HealthPort {
     pub probes: Probes,
-    pub metrics: Arc<Metrics>,
     pub backend: Arc<dyn Backend>,
+    pub routes: Option<Routes>,
+    pub metrics: Vec<MetricsSource>,
 }
 
 impl Probes {
@@ -51,7 +49,7 @@ impl Probes {
     }
 
     pub fn readiness(&self, uri: &Uri) -> Reply {
-        let verdict = self.verdict();
+        let verdict = self.replica.shown_verdict();
         let mut parameters = uri.query().unwrap_or_default().split('&');
         let verbose = parameters.any(|parameter| parameter.split('=').next() == Some("verbose"));
         let mut text = String::new();
@@ -59,7 +57,7 @@ impl Probes {
             _ = writeln!(text, "{check}");
         }
         // Not among the checks, whose metric users alert on: every rollout would fail it.
-        if verbose && self.drain.steps_back() {
+        if verbose && self.replica.drain.steps_back() {
             text += "[-]drain failed: another replica has taken over\n";
         }
         match verdict.ready {
@@ -69,8 +67,8 @@ impl Probes {
     }
 
     pub fn report(&self) -> Reply {
-        let Verdict { ready, gaps, untried, .. } = self.verdict.borrow().clone();
-        let trust = self.trust.borrow();
+        let Verdict { ready, gaps, untried, failing, .. } = self.replica.verdict.borrow().clone();
+        let trust = self.replica.trust.borrow();
         let root = trust.status.root.as_ref().map(|root| root.id().to_string());
         let knows = match self.capabilities.takes_any_path {
             true => trust.registered.calls.clone(),
@@ -82,46 +80,37 @@ impl Probes {
             knows: knows.without(&gaps).without(&untried),
             registered: trust.registered.calls.clone(),
             gaps,
+            failing,
             checked: true,
             instance: Some(self.instance.clone()),
             follows_issuer: self.follows_issuer,
         });
         reply::new(StatusCode::OK, REPORT_TYPE, report.to_string())
     }
-
-    /// What the probe and the metrics show: the verdict, unless the drain overrules it.
-    fn verdict(&self) -> Verdict {
-        let mut verdict = self.verdict.borrow().clone();
-        verdict.ready &= !self.drain.steps_back();
-        verdict
-    }
-}
-
-impl HealthPort {
-    fn metrics(&self) -> Reply {
-        let status = self.probes.trust.borrow().status.clone();
-        let text =
-            self.metrics.render(&status, &self.probes.verdict(), self.probes.drain.has_begun());
-        reply::new(StatusCode::OK, metrics::CONTENT_TYPE, text)
-    }
 }
 
 impl Service for HealthPort {
-    fn answer(&self, request: http::Request<Incoming>) -> BoxFuture<'_, Reply> {
+    fn answer<'a>(
+        &'a self,
+        request: http::Request<Incoming>,
+        _: &'a Caller,
+    ) -> BoxFuture<'a, Streamed> {
         Box::pin(async move {
-            let (head, _body) = request.into_parts();
+            let (head, body) = request.into_parts();
             let reply = if let Some(reply) = self.probes.answer(&head.uri) {
                 reply
             } else if head.uri.path() == "/metrics" {
-                self.metrics()
+                metrics_page(self.probes.replica.metrics(), &self.metrics)
             } else if let Some(route) = self.backend.health_route(&head) {
                 route.await
+            } else if let Some(routes) = &self.routes {
+                return routes(http::Request::from_parts(head, body)).await;
             } else {
                 let cause =
                     "this port serves /livez, /readyz and /metrics; webhooks are on the TLS port";
-                return reply::refusal(StatusCode::NOT_FOUND, cause);
+                return whole(reply::refusal(StatusCode::NOT_FOUND, cause));
             };
-            read_only(&head.method, reply)
+            whole(read_only(&head.method, reply))
         })
     }
 }

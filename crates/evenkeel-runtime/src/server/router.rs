@@ -7,7 +7,9 @@ use std::time::Duration;
 use evenkeel_core::hang::Hang;
 use evenkeel_core::install::container::PREFIXED_READY_PATH;
 use evenkeel_core::readiness::Hanging;
+use evenkeel_core::registration::TargetKind;
 use futures::future::BoxFuture;
+use http::header::{CONNECTION, HeaderValue};
 use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -15,16 +17,17 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use super::body::Bodies;
+use super::mounted::Routes;
 use super::probes::{Probes, read_only};
-use super::service::Service;
+use super::service::{Service, Streamed, whole};
 use super::shedding::{Heartbeat, WaitingRoom};
 use crate::backend::{Backend, Call};
 use crate::census::REPORT_PATH;
-use crate::metrics::Metrics;
 use crate::reply;
 use crate::reply::{Reply, Unhandled};
 use crate::settings::Settings;
 use crate::time_limit::TimeLimit;
+use crate::tls::callers::Caller;
 
 /// A call that the backend had for less than this says nothing against it, since anyone can ask for
 /// a short timeout, or send a body slowly.
@@ -35,7 +38,7 @@ pub struct Router {
     /// The paths that the backend names.
     served: BTreeSet<String>,
     probes: Probes,
-    metrics: Arc<Metrics>,
+    routes: Option<Routes>,
     bodies: Bodies,
     call_limit: usize,
     /// By path, so that a webhook that is stuck leaves the others be.
@@ -57,7 +60,7 @@ impl Router {
     pub fn new(
         backend: Arc<dyn Backend>,
         probes: Probes,
-        metrics: Arc<Metrics>,
+        routes: Option<Routes>,
         heartbeat: Arc<Heartbeat>,
         hanging: watch::Sender<Hanging>,
         settings: &Settings,
@@ -67,7 +70,7 @@ impl Router {
             backend,
             served: probes.capabilities.calls().paths,
             probes,
-            metrics,
+            routes,
             bodies: Bodies::new(settings.body_limit),
             call_limit: settings.call_limit.min(Semaphore::MAX_PERMITS),
             lanes: Mutex::default(),
@@ -89,26 +92,68 @@ impl Router {
         }
     }
 
+    /// Whether a request is for the backend, and not for the user's routes.
+    fn is_a_call(&self, uri: &Uri) -> bool {
+        let path = uri.path();
+        self.probes.capabilities.takes_any_path
+            || self.served.contains(path)
+            || self.probes.replica.trust.borrow().registered.paths.contains_key(path)
+            // The API server may hear of it before we do, or from a target that we do not watch.
+            || (self.backend.may_come_to_serve(path) && TimeLimit::starting_now(uri.query()).stated)
+    }
+
+    /// The API server has no way to present a client certificate in a conversion. Nor does a path that
+    /// only a later release serves need one, since its reply is just "retry".
+    fn is_open_to_all(&self, uri: &Uri) -> bool {
+        let (path, capabilities) = (uri.path(), &self.probes.capabilities);
+        if let Some(served) = capabilities.webhooks.iter().find(|served| served.path == path) {
+            return served.kind == TargetKind::Crd;
+        }
+        match capabilities.takes_any_path {
+            true => self.probes.replica.trust.borrow().registered.only_converts_at(path),
+            false => self.is_a_call(uri),
+        }
+    }
+
+    /// A drain waits for these to stop coming. A GET may be a probe, which never would.
+    fn note_call(&self, method: &Method) {
+        if method == Method::POST {
+            self.probes.replica.drain.note_call(Instant::now());
+        }
+    }
+
+    async fn dispatch(
+        &self,
+        request: http::Request<Incoming>,
+        caller: &Caller,
+    ) -> Result<Streamed, Unhandled> {
+        if let Caller::Refused(cause) = caller
+            && !self.is_open_to_all(request.uri())
+        {
+            return Err(reply::refusal(StatusCode::FORBIDDEN, cause));
+        }
+        if self.is_a_call(request.uri()) {
+            return self.route(request).await.map(whole);
+        }
+        let Some(routes) = &self.routes else {
+            let cause = format!("no webhook is served at {}", request.uri().path());
+            return Err(reply::refusal(StatusCode::NOT_FOUND, cause));
+        };
+        self.note_call(request.method());
+        Ok(routes(request).await)
+    }
+
     async fn route(&self, request: http::Request<Incoming>) -> Result<Reply, Unhandled> {
         let (head, incoming) = request.into_parts();
         let (path, time) = (head.uri.path(), TimeLimit::starting_now(head.uri.query()));
-        let registered = self.probes.trust.borrow().registered.clone();
+        let registered = self.probes.replica.trust.borrow().registered.clone();
         let is_served = self.served.contains(path);
         // In an upgrade the registration changes before the pods do.
         let is_real = is_served || registered.paths.contains_key(path);
-        if is_served || !self.probes.capabilities.takes_any_path {
-            // The API server may hear of it before we do, or from a target that we do not watch.
-            if !(is_real || (time.stated && self.backend.may_come_to_serve(path))) {
-                let cause = format!("no webhook is served at {path}");
-                return Err(reply::refusal(StatusCode::NOT_FOUND, cause));
-            }
-            if head.method != Method::POST {
-                return Err(reply::wrong_method(&head.method, "POST"));
-            }
+        if head.method != Method::POST && (is_served || !self.probes.capabilities.takes_any_path) {
+            return Err(reply::wrong_method(&head.method, "POST"));
         }
-        if head.method == Method::POST {
-            self.probes.drain.note_call(time.begun);
-        }
+        self.note_call(&head.method);
         let mut body = self.bodies.read(incoming, time.timeout).await?;
         if self.has_stepped_back_from(path) {
             drop(body);
@@ -139,7 +184,7 @@ impl Router {
 
     /// Failing the probe does not stop the calls on pooled connections.
     fn has_stepped_back_from(&self, path: &str) -> bool {
-        let verdict = self.probes.verdict.borrow();
+        let verdict = self.probes.replica.verdict.borrow();
         verdict.was_ready && verdict.yields && verdict.gaps.paths.contains(path)
     }
 
@@ -166,15 +211,25 @@ impl Router {
 }
 
 impl Service for Router {
-    fn answer(&self, request: http::Request<Incoming>) -> BoxFuture<'_, Reply> {
+    fn answer<'a>(
+        &'a self,
+        request: http::Request<Incoming>,
+        caller: &'a Caller,
+    ) -> BoxFuture<'a, Streamed> {
         Box::pin(async move {
             if let Some(reply) = self.probe(request.uri()) {
-                return read_only(request.method(), reply);
+                return whole(read_only(request.method(), reply));
             }
-            self.route(request).await.unwrap_or_else(|unhandled| {
-                self.metrics.count_unhandled(unhandled.status());
-                unhandled
-            })
+            let replica = &self.probes.replica;
+            let mut reply = self.dispatch(request, caller).await.unwrap_or_else(|unhandled| {
+                replica.metrics.count_unhandled(unhandled.status());
+                whole(unhandled)
+            });
+            // The next connection can then go to the peer that is better.
+            if replica.verdict.borrow().yields {
+                reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            reply
         })
     }
 }

@@ -28,7 +28,7 @@ use crate::census::Peers;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
 use crate::settings::Settings;
-use crate::tls::Presented;
+use crate::tls::server::Presented;
 use crate::view::TrustView;
 
 /// How often everything is read again regardless. A watch can stall with no error, and a timer

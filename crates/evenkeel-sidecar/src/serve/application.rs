@@ -4,8 +4,10 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
+use evenkeel_core::pki::Chain;
 use evenkeel_core::readiness::{ApplicationHealth, Conditions};
 use evenkeel_runtime::Error;
+use evenkeel_runtime::tls::unverified_client;
 use http::header::{HOST, HeaderValue};
 use http::uri::{Authority, Scheme};
 use http::{Method, Response, Uri};
@@ -26,6 +28,8 @@ pub(super) struct Application {
     scheme: Scheme,
     authority: Authority,
     pool: Pool,
+    /// The client certificate that it is called with.
+    identity: Option<Chain>,
     body_limit: usize,
     /// Whether it answers.
     pub conditions: watch::Sender<Conditions>,
@@ -36,7 +40,11 @@ pub(super) struct Application {
 }
 
 impl Application {
-    pub(super) fn new(upstream: &Uri, body_limit: usize) -> Result<Self, Error> {
+    pub(super) fn new(
+        upstream: &Uri,
+        identity: Option<Chain>,
+        body_limit: usize,
+    ) -> Result<Self, Error> {
         let known = |scheme: &&Scheme| [Scheme::HTTP, Scheme::HTTPS].contains(scheme);
         let bare = upstream.path_and_query().is_none_or(|rest| rest == "/");
         let (Some(scheme), Some(authority), true) =
@@ -47,13 +55,14 @@ impl Application {
             ));
         };
         let host = loopback_host(authority)?;
-        let tls = (*scheme == Scheme::HTTPS).then(evenkeel_runtime::tls::unverified_client);
+        let tls = (*scheme == Scheme::HTTPS).then(|| unverified_client(identity.as_ref()));
         let tls = tls.transpose().map_err(|e| Error::Start(e.to_string()))?;
         let port = authority.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
         Ok(Self {
             scheme: scheme.clone(),
             authority: authority.clone(),
             pool: Pool::new(host, port, tls),
+            identity,
             body_limit,
             conditions: watch::Sender::new(Conditions {
                 application: Some(ApplicationHealth::Down("it has yet to be asked".into())),
@@ -77,7 +86,7 @@ impl Application {
 
     /// The reply over TLS, if we were told to use none and the port speaks it all the same.
     pub(super) async fn try_over_tls(&self, call: Forwarded) -> Option<Response<Bytes>> {
-        let tls = (self.scheme == Scheme::HTTP).then(evenkeel_runtime::tls::unverified_client)?;
+        let tls = (self.scheme == Scheme::HTTP).then(|| unverified_client(None))?;
         let port = self.authority.port_u16().unwrap_or(80);
         let pool = Pool::new(loopback_host(&self.authority).ok()?, port, Some(tls.ok()?));
         timeout(SILENCE, pool.send(self.addressed(call), PROBE_LIMIT)).await.ok()?.ok()
@@ -111,7 +120,7 @@ impl Application {
     }
 
     async fn examine_tls(&self) -> ApplicationHealth {
-        match timeout(PROBE_TIMEOUT, handshake::examine(&self.pool)).await {
+        match timeout(PROBE_TIMEOUT, handshake::examine(&self.pool, self.identity.as_ref())).await {
             Ok(Ok(handshake)) => {
                 self.conditions.send_modify(|all| all.handshake = Some(handshake));
                 ApplicationHealth::Well
@@ -138,8 +147,12 @@ impl Application {
     }
 
     fn down(&self, cause: &str) -> ApplicationHealth {
+        let way_out = match cause.contains("CertificateRequired") {
+            true => "; it wants a client certificate, so give evenkeel inject --client-auth",
+            false => "",
+        };
         ApplicationHealth::Down(format!(
-            "{}://{} does not answer: {cause}",
+            "{}://{} does not answer: {cause}{way_out}",
             self.scheme, self.authority
         ))
     }
@@ -189,7 +202,8 @@ mod tests {
 
     #[test]
     fn a_call_is_addressed_to_a_server_and_keeps_its_own_host() {
-        let application = Application::new(&Uri::from_static("http://[::1]:8080"), 1).unwrap();
+        let application =
+            Application::new(&Uri::from_static("http://[::1]:8080"), None, 1).unwrap();
         for (target, sent) in [("/a?b=c", "/a?b=c"), ("https://x/a?b", "/a?b"), ("x:443", "/")] {
             let call = http::Request::post(target).body(Default::default()).unwrap();
             let call = application.addressed(call);

@@ -133,13 +133,13 @@ impl Forwarder {
         let metrics = replica.metrics().clone();
         let served = config
             .guard()
-            .map(|entry| Served::admission(&entry, TargetKind::Mutating, guard::PATH));
+            .map(|entry| Served::admission(&entry, TargetKind::Mutating, guard::PATH, false));
         let guard = served.map(|served| Guard { meter: metrics.meter_for(&served), served });
         Self {
             application,
             client,
             guard,
-            drain: replica.drain().clone(),
+            drain: replica.handle().drain.clone(),
             after_hold: config.after_hold.clone(),
             failures: FailureLog::default(),
             metrics,

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use evenkeel_core::pki::Certificate;
+use evenkeel_core::pki::{Certificate, Chain};
 use evenkeel_core::readiness::Handshake;
 use evenkeel_runtime::tls::{unverified_client, unverified_tls12_client};
 use rustls::{ClientConfig, ProtocolVersion};
@@ -17,10 +17,10 @@ struct Shown {
 }
 
 /// Many applications insist on TLS 1.3 with no flag that says so, so TLS 1.2 is tried too.
-pub(super) async fn examine(pool: &Pool) -> io::Result<Handshake> {
-    let Shown { leaf, version } = shake(pool, unverified_client()).await?;
+pub(super) async fn examine(pool: &Pool, identity: Option<&Chain>) -> io::Result<Handshake> {
+    let Shown { leaf, version } = shake(pool, unverified_client(identity)).await?;
     let is_tls13_only = version == Some(ProtocolVersion::TLSv1_3)
-        && shake(pool, unverified_tls12_client()).await.is_err();
+        && shake(pool, unverified_tls12_client(identity)).await.is_err();
     Ok(Handshake { leaf, is_tls13_only })
 }
 

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_core::install::container::CLIENT_CA;
+use evenkeel_core::pki::Chain;
 use evenkeel_core::registration::service_host;
 use evenkeel_runtime::{Error, Replica, Settings, Signals};
 use kube::Client;
@@ -28,7 +30,8 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     if let Some(folder) = &config.hook_dir {
         hook::provide(folder)?;
     }
-    let application = Application::new(&config.upstream, settings.body_limit)?;
+    let application =
+        Application::new(&config.upstream, identity(&config, &settings)?, settings.body_limit)?;
     let replica = Replica::bind(spec, settings, client.clone())?;
     let forwarder = Arc::new(Forwarder::new(application, &config, &replica, client));
     let asked = control::listen(config.control_dir.as_deref())?;
@@ -37,4 +40,15 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
     let linger = async { _ = tokio::time::timeout(AWAIT_SIGTERM, signalled.cancelled()).await };
     signals.attend(replica.run(forwarder, shutdown, linger)).await
+}
+
+/// The client certificate for the application, if that wants one.
+fn identity(config: &Config, settings: &Settings) -> Result<Option<Chain>, Error> {
+    let Some(folder) = &config.client_dir else { return Ok(None) };
+    if settings.client_ca.is_none() {
+        return Err(Error::Setting(format!(
+            "with --client-dir the application trusts whoever the sidecar lets through: set {CLIENT_CA}"
+        )));
+    }
+    certificate::provide_for_client(folder, &settings.client_names).map(Some)
 }

@@ -40,6 +40,11 @@ pub struct Node {
 impl Node {
     /// Starts the cluster, and waits until it can run pods.
     pub async fn start() -> Result<Self> {
+        Self::start_with_flags(&[]).await
+    }
+
+    /// As [`start`](Self::start), with more flags for the API server.
+    pub async fn start_with_flags(more_flags: &[&str]) -> Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "a node needs root: run this test with sudo");
         let busybox = installed("busybox")?;
         for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
@@ -63,7 +68,11 @@ impl Node {
 
         node.launch("etcd", servers::etcd(etcd).await?)?;
         let routing = Self::has_aggregator_routing();
-        let flags = format!("{} --enable-aggregator-routing={routing}", config::API_SERVER_FLAGS);
+        let flags = format!(
+            "{} --enable-aggregator-routing={routing} {}",
+            config::API_SERVER_FLAGS,
+            more_flags.join(" ")
+        );
         node.launch("api", servers::api_server(api, etcd, &flags).await?)?;
         node.launch("containerd", command("containerd", "--config=containerd.toml"))?;
         node.await_ready(&Vec::from_iter(&node.programs)).await?;

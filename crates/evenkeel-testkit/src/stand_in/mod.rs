@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use self::endpoints::Endpoints;
+pub(crate) use self::pod::get;
 pub use self::pod::{Pod, Template};
 pub use self::volume::SecretVolume;
 use crate::cluster::Cluster;

@@ -118,7 +118,7 @@ impl Pod {
 
     /// The body of a GET on its plain port, whatever the status.
     pub async fn get(&self, path: &str) -> Result<String> {
-        Ok(get(self.0.ip, path).await?.1)
+        Ok(get((self.0.ip, HEALTH_PORT).into(), path).await?.1)
     }
 
     /// Waits until the body of a GET on its plain port holds `text`, and returns the body.
@@ -176,7 +176,7 @@ async fn probe(
     actual: watch::Sender<Endpoints>,
 ) {
     while process.exit_status().is_none() {
-        let serving = get(ip, "/readyz").await.is_ok_and(|(ok, _)| ok);
+        let serving = get((ip, HEALTH_PORT).into(), "/readyz").await.is_ok_and(|(ok, _)| ok);
         update(&actual, &name, |endpoint| endpoint.serving = serving);
         sleep(PROBE_PERIOD).await;
     }
@@ -194,9 +194,9 @@ fn update(actual: &watch::Sender<Endpoints>, name: &str, change: impl FnOnce(&mu
 }
 
 /// Whether the status is 200, and the body.
-async fn get(ip: Ipv4Addr, path: &str) -> Result<(bool, String)> {
+pub(crate) async fn get(address: SocketAddr, path: &str) -> Result<(bool, String)> {
     let exchange = async {
-        let mut stream = TcpStream::connect((ip, HEALTH_PORT)).await?;
+        let mut stream = TcpStream::connect(address).await?;
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
         let mut reply = String::new();
         stream.read_to_string(&mut reply).await?;

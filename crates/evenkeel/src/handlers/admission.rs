@@ -8,16 +8,19 @@ use evenkeel_core::review::{Denial, NotAReview, admission};
 use evenkeel_core::{guard, patch};
 use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
-use kube::Client;
+use http::HeaderMap;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
+use tracing::Instrument;
 
 use super::contain::{Fault, Reviewed, contain};
 use super::hook::Hook;
 use super::request::{Invocation, Request};
+use super::shared::Shared;
+use super::span;
 use crate::gate::Gates;
 
 type Verdict = Result<Vec<patch::Edit>, Denial>;
@@ -71,48 +74,61 @@ impl Admission {
 
     /// The CRD guard for `crds`.
     pub fn guard(crds: &[&str]) -> Self {
-        Self::mutating(Hook::of(guard::entry(crds)), |mut crd: Value, request| {
+        let hook = Hook { needs_rules: false, ..Hook::of(guard::entry(crds)) };
+        Self::mutating(hook, |mut crd: Value, request| {
             guard::keep_bundle(&request.old_object().ok().flatten().unwrap_or_default(), &mut crd);
             std::future::ready(Ok(crd))
         })
     }
 
-    /// The reply to the review in `body`. Only a handler that finishes by `deadline` can admit it.
+    /// The reply to the review in `body`. The handler has until `deadline`.
     pub async fn review(
         &self,
         body: String,
-        client: &Client,
-        gates: &Gates,
+        headers: HeaderMap,
+        shared: &Arc<Shared>,
         deadline: Instant,
     ) -> Result<Reviewed, NotAReview> {
         let (request, pending) = (self.read)(&body)?;
+        let span = span::of_admission(&self.hook.entry.name, &request, &headers);
         let call = Arc::new(Invocation {
             request,
             body,
-            client: client.clone(),
+            headers,
+            shared: shared.clone(),
+            fails_open: self.hook.entry.fails_open(),
             remarks: Default::default(),
         });
         let verdict = async {
-            self.wait_for_gates(gates, deadline).await?;
+            self.wait_for_gates(&shared.gates, deadline).await?;
             let handled = contain(deadline, async { pending(call.clone()).await });
             handled.await.map_err(Denial::failed)?
         };
-        let verdict = match verdict.await {
-            // `failurePolicy: Ignore` does not cover a denial, and such a webhook must never block.
-            Err(_) if self.hook.entry.fails_open() => Ok(Vec::new()),
-            verdict => verdict,
-        };
+        Ok(async { self.conclude(&call, verdict.await) }.instrument(span).await)
+    }
+
+    fn conclude(&self, call: &Invocation, mut verdict: Verdict) -> Reviewed {
+        let (webhook, uid) = (&self.hook.entry.name, &call.request.uid);
+        let mut remarks = call.remarks.lock();
         let outcome = match &verdict {
             Ok(_) => Outcome::Allowed,
             Err(denial) if denial.code() < 500 => Outcome::Denied,
+            // To the API server any reply is a verdict, so `failurePolicy: Ignore` would not cover this.
+            Err(denial) if call.fails_open => {
+                let cause = denial.to_string();
+                tracing::warn!(webhook, uid, cause, "a call failed, and is admitted");
+                remarks.warn(&format!("{webhook} failed, and was passed over: {cause}"));
+                remarks.annotate("failed-open", "true".into());
+                verdict = Ok(Vec::new());
+                Outcome::FailedOpen
+            }
             Err(denial) => {
-                let (webhook, cause) = (&self.hook.entry.name, denial.to_string());
-                tracing::error!(webhook, uid = call.request.uid, cause, "a call failed");
+                tracing::error!(webhook, uid, cause = denial.to_string(), "a call failed");
                 Outcome::Failed
             }
         };
-        let reply = call.request.reply(&verdict, &call.remarks.lock());
-        Ok(Reviewed { reply, outcome })
+        tracing::debug!(outcome = outcome.name(), "answered");
+        Reviewed { reply: call.request.reply(&verdict, &remarks), outcome }
     }
 
     fn new<T: DeserializeOwned + Send + 'static>(
@@ -127,7 +143,9 @@ impl Admission {
             let ((request, object), handler) = (parse::<T>(body)?, handler.clone());
             let pending: Pending = match object {
                 Ok(object) => Box::new(move |call| handler(object, call)),
-                Err(denial) => Box::new(|_| Box::pin(std::future::ready(Err(denial)))),
+                Err(denial) => {
+                    Box::new(|call| Box::pin(std::future::ready(Err(call.misfit(denial)))))
+                }
             };
             Ok((request, pending))
         };

@@ -14,10 +14,13 @@ use evenkeel_runtime::{Backend, Call, reply};
 use futures::future::BoxFuture;
 use kube::Client;
 use tokio::sync::watch;
+use tracing::Instrument;
 
 use super::admission::Admission;
 use super::contain::Reviewed;
 use super::conversion::{Conversion, Refusal};
+use super::shared::{Shared, State};
+use super::span;
 use crate::error::{Error, require};
 use crate::gate::Gates;
 
@@ -25,13 +28,12 @@ use crate::gate::Gates;
 const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
 
 pub(crate) struct Handlers {
-    pub gates: Gates,
+    pub shared: Arc<Shared>,
     /// By path.
     admissions: BTreeMap<String, Metered<Admission>>,
     /// By path. They may share one, since a review says what kind it is for.
     conversions: BTreeMap<String, Vec<Metered<Conversion>>>,
     capabilities: Capabilities,
-    client: Client,
     metrics: Arc<Metrics>,
 }
 
@@ -45,33 +47,35 @@ impl Handlers {
         admissions: Vec<Admission>,
         conversions: Vec<Conversion>,
         client: Client,
+        state: State,
         metrics: &Arc<Metrics>,
     ) -> Self {
         let mut this = Self {
-            gates: Gates::default(),
+            shared: Arc::new(Shared { client, gates: Gates::default(), state }),
             admissions: BTreeMap::new(),
             conversions: BTreeMap::new(),
             capabilities: Capabilities::default(),
-            client,
             metrics: metrics.clone(),
         };
         // A release that goes back to one version declares no guard, and an apply leaves the old one.
         let guard = Admission::guard(&[]);
         let is_spare = !conversions.is_empty() && admissions.iter().all(|it| it.path != guard.path);
         for handler in admissions.into_iter().chain(is_spare.then_some(guard)) {
-            let served = Served::admission(&handler.hook.entry, handler.kind, &handler.path);
+            let Admission { kind, hook, path, .. } = &handler;
+            let served = Served::admission(&hook.entry, *kind, path, hook.needs_rules);
             let meter = metrics.meter_for(&served);
             this.capabilities.webhooks.push(served);
             this.admissions.insert(handler.path.clone(), Metered { handler, meter });
         }
         for handler in conversions {
-            let handler = handler.in_cluster(&this.client);
+            let handler = handler.in_cluster(&this.shared.client);
             let served = Served {
                 name: handler.crd_name.clone(),
                 kind: TargetKind::Crd,
                 path: handler.path.clone(),
                 versions: handler.versions.clone(),
                 needs_rules: false,
+                fails_open: false,
             };
             let meter = metrics.meter_for(&served);
             this.capabilities.webhooks.push(served);
@@ -86,7 +90,7 @@ impl Handlers {
     pub fn check_gates(&self) -> Result<(), Error> {
         for hook in self.admissions.values().map(|admission| &admission.handler.hook) {
             for gate in &hook.gates {
-                require(self.gates.borrow().gates.contains_key(gate), || {
+                require(self.shared.gates.borrow().gates.contains_key(gate), || {
                     format!(
                         "{} needs the gate {gate:?}, which nothing can open: \
                          get it from Server::gate",
@@ -102,7 +106,7 @@ impl Handlers {
         let (path, time) = (call.head.uri.path(), call.time);
         if let Some(Metered { handler, meter }) = self.admissions.get(path) {
             let reviewed =
-                handler.review(call.take_text()?, &self.client, &self.gates, time.deadline());
+                handler.review(call.take_text()?, call.head.headers, &self.shared, time.deadline());
             let Reviewed { reply, outcome } = reviewed.await.map_err(reply::bad_request)?;
             meter.record(outcome, time.begun.elapsed());
             Ok(reply::review(reply))
@@ -123,7 +127,7 @@ impl Backend for Handlers {
     }
 
     fn conditions(&self) -> watch::Receiver<Conditions> {
-        self.gates.subscribe()
+        self.shared.gates.subscribe()
     }
 
     fn answer(&self, call: Call) -> BoxFuture<'_, Result<Reply, Unhandled>> {
@@ -170,7 +174,9 @@ async fn convert(
             unclaimed(failure(&cause), Outcome::Failed)
         };
     };
-    let (reply, outcome) = match conversion.review(request, &headers, time.deadline()).await {
+    let span = span::of_conversion(&conversion.crd_name, request, first, &call.head.headers);
+    let reviewed = conversion.review(request, &headers, time.deadline()).instrument(span);
+    let (reply, outcome) = match reviewed.await {
         Ok(Reviewed { reply, outcome }) => (reply::review(reply), outcome),
         Err(Refusal::Malformed(cause)) => (failure(&cause), Outcome::Failed),
         Err(Refusal::UnknownVersion(version)) => {

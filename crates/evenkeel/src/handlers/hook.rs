@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evenkeel_core::registration::{Entry, MatchCondition, Rule};
+use evenkeel_core::registration::{Entry, FailurePolicy, MatchCondition, Rule};
 use evenkeel_core::review::admission::Operation;
 use evenkeel_core::text::is_dns_subdomain;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -31,6 +31,20 @@ pub struct Hook {
     pub(crate) object_selector: LabelSelector,
     pub(crate) timeout: Duration,
     pub(crate) gates: Vec<String>,
+    pub(crate) scope: Option<Scope>,
+    pub(crate) includes_kube_system: bool,
+    /// Whether it is a fault if the cluster has no rule for it.
+    pub(crate) needs_rules: bool,
+}
+
+/// The resources that a [`Hook`] sees, among those that it names. A subresource has its resource's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Those that are in a namespace.
+    Namespaced,
+    /// Those that are in none, as Namespaces themselves are.
+    Cluster,
 }
 
 impl Hook {
@@ -51,8 +65,36 @@ impl Hook {
         Self { operations: operations.into_iter().collect(), ..self }
     }
 
+    /// Sees only resources of this scope, which matters where the resource is `*`.
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope: Some(scope), ..self }
+    }
+
+    /// Sees only requests in the very version that it names (`matchPolicy: Exact`). By default the API
+    /// server converts those in other versions, so that none gets past.
+    pub fn exact_match(mut self) -> Self {
+        self.entry.match_policy = Some("Exact".into());
+        self
+    }
+
+    /// Admits a request that the handler could not judge, with a warning (`failurePolicy: Ignore`).
+    ///
+    /// That covers a server that is out of reach, a panic, a timeout, a gate that stays closed, an
+    /// object that does not fit the handler's type, and [`Denial::failed`](crate::Denial::failed). Any
+    /// other denial stands.
+    pub fn fail_open(mut self) -> Self {
+        self.entry.failure_policy = Some(FailurePolicy::Ignore);
+        self
+    }
+
+    /// Sees built-in kinds in `kube-system` too. Unless it [fails open](Self::fail_open), an outage of
+    /// the webhook can then keep the cluster's network or DNS from starting.
+    pub fn include_kube_system(self) -> Self {
+        Self { includes_kube_system: true, ..self }
+    }
+
     /// Sees only objects in namespaces with these labels. A webhook on built-in kinds still skips
-    /// its own namespace, `kube-system` and `kube-node-lease`.
+    /// its own namespace, `kube-node-lease` and [`kube-system`](Self::include_kube_system).
     pub fn namespace_selector(self, selector: impl Into<LabelSelector>) -> Self {
         Self { namespace_selector: selector.into(), ..self }
     }
@@ -112,6 +154,9 @@ impl Hook {
             object_selector: LabelSelector::default(),
             timeout: Duration::from_secs(entry.timeout_seconds.unwrap_or(10).into()),
             gates: Vec::new(),
+            scope: None,
+            includes_kube_system: false,
+            needs_rules: true,
             entry,
         }
     }

@@ -10,11 +10,14 @@ mod in_process;
 mod live_crd;
 mod lossless;
 mod request;
+mod shared;
+mod span;
 
 pub(crate) use admission::Admission;
 pub(crate) use backend::Handlers;
 pub use conversion::Conversion;
-pub use hook::Hook;
+pub use hook::{Hook, Scope};
 pub use hub::Hub;
 pub(crate) use in_process::InProcess;
 pub use request::Request;
+pub(crate) use shared::{Shared, State};

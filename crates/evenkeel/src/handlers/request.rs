@@ -6,18 +6,30 @@ use std::sync::Arc;
 
 use evenkeel_core::review::admission::{Operation, Remarks, User};
 use evenkeel_core::review::{Denial, admission, decode};
+use http::HeaderMap;
 use kube::Client;
 use kube::core::{GroupVersionKind, GroupVersionResource};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+
+use super::shared::Shared;
 
 /// One admission call, shared between the runtime and the handler.
 pub(super) struct Invocation {
     pub request: admission::Request,
     /// The review as it came, which a patch is made against.
     pub body: String,
-    pub client: Client,
+    pub headers: HeaderMap,
+    pub shared: Arc<Shared>,
+    pub fails_open: bool,
     pub remarks: Mutex<Remarks>,
+}
+
+impl Invocation {
+    /// An object that does not fit the handler's type is no verdict of the handler's.
+    pub fn misfit(&self, denial: Denial) -> Denial {
+        if self.fails_open { Denial::failed(denial) } else { denial }
+    }
 }
 
 /// The request that an object of type `T` came with.
@@ -29,6 +41,25 @@ pub struct Request<T> {
 impl<T> Request<T> {
     pub(super) fn new(call: Arc<Invocation>) -> Self {
         Self { call, object: PhantomData }
+    }
+
+    /// What tells this call from others. It is in the call's span too.
+    pub fn uid(&self) -> &str {
+        &self.call.request.uid
+    }
+
+    /// The HTTP headers that the API server sent, such as `authorization` or `traceparent`.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.call.headers
+    }
+
+    /// The value of this type that [`Webhooks::state`](crate::Webhooks::state) was given. If there is
+    /// none, the call has [failed](Denial::failed).
+    pub fn state<S: Send + Sync + 'static>(&self) -> Result<&S, Denial> {
+        self.call.shared.state.get().ok_or_else(|| {
+            let name = std::any::type_name::<S>();
+            Denial::failed(format!("the handler needs a {name}: give one to Webhooks::state"))
+        })
     }
 
     /// What the client is doing.
@@ -89,7 +120,8 @@ impl<T> Request<T> {
     {
         let old = self.call.request.old_object.as_deref().map(decode).transpose();
         old.map_err(|misfit| {
-            Denial::field(misfit.path, format!("in the stored object: {}", misfit.cause))
+            let cause = format!("in the stored object: {}", misfit.cause);
+            self.call.misfit(Denial::field(misfit.path, cause))
         })
     }
 
@@ -103,7 +135,7 @@ impl<T> Request<T> {
 
     /// The client that the server was bound with, for a handler that must look something up.
     pub fn client(&self) -> Client {
-        self.call.client.clone()
+        self.call.shared.client.clone()
     }
 
     /// Shows the client a warning, whatever the verdict. It is put on one line.

@@ -5,12 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use evenkeel_core::install::container::Ports;
-use evenkeel_core::text::is_dns_label;
+use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::edit::{Common, Edit};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
 
@@ -25,14 +27,24 @@ pub struct Install {
     pub(super) replicas: u16,
     pub(super) args: Vec<String>,
     pub(super) ports: Ports,
+    service_port: Option<u16>,
     pub(super) fixed_user: bool,
     pub(super) cluster_rules: Vec<PolicyRule>,
     pub(super) namespace_rules: Vec<PolicyRule>,
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) dormant: Vec<String>,
     pub(super) pod_edits: Vec<PodEdit>,
+    pub(super) common: Common,
+    pub(super) edits: Vec<Edit>,
+    pub(super) client_ca: Option<ClientCa>,
     /// Each as JSON, or why it has no such form.
     pub(super) objects: Vec<Result<Value, Arc<serde_json::Error>>>,
+}
+
+#[derive(Clone)]
+pub(super) struct ClientCa {
+    pub config_map: String,
+    pub names: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -68,9 +80,37 @@ impl Install {
     }
 
     /// The ports for webhooks and for probes and metrics, in place of 9443 and 8081. The Service
-    /// uses the webhook's port too.
+    /// uses the webhook's port too, unless it has [its own](Self::service_port).
     pub fn ports(self, webhook_port: u16, health_port: u16) -> Self {
         Self { ports: Ports { webhook: webhook_port, health: health_port }, ..self }
+    }
+
+    /// The Service's port, such as 443. The pods go on listening on [theirs](Self::ports).
+    pub fn service_port(self, port: u16) -> Self {
+        Self { service_port: Some(port), ..self }
+    }
+
+    /// Has the pods [check their callers](crate::Options::client_ca) against `ca.crt` in this ConfigMap.
+    /// A certificate must have one of the `names`, unless there are none.
+    pub fn client_ca(
+        self,
+        config_map: impl Into<String>,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let names = names.into_iter().map(Into::into).collect();
+        Self { client_ca: Some(ClientCa { config_map: config_map.into(), names }), ..self }
+    }
+
+    /// Labels every object, and the pods. No selector changes, and an object's own label wins.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.common.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Annotates every object. An object's own annotation wins.
+    pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.common.annotations.insert(key.into(), value.into());
+        self
     }
 
     /// Sets no user id on the pod, for OpenShift, which assigns one.
@@ -109,11 +149,34 @@ impl Install {
         self
     }
 
+    /// Edits each object of kind `K`, after all else. A [`Chart`](crate::Chart)'s hooks are made later,
+    /// from the results.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::apps::v1::Deployment;
+    /// let install = evenkeel::Install::in_cluster("shop", "example.com/shop:1").edit(
+    ///     |deployment: &mut Deployment| {
+    ///         deployment.spec.get_or_insert_default().revision_history_limit = Some(3);
+    ///     },
+    /// );
+    /// ```
+    pub fn edit<K>(mut self, edit: impl Fn(&mut K) + Send + Sync + 'static) -> Self
+    where
+        K: kube::Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+    {
+        self.edits.push(Edit::new(edit));
+        self
+    }
+
     /// Adds an object of your own after the generated ones, such as a `Certificate` or a
     /// `NetworkPolicy`.
     pub fn object(mut self, object: impl Serialize) -> Self {
         self.objects.push(serde_json::to_value(object).map_err(Arc::new));
         self
+    }
+
+    pub(super) fn port_of_service(&self) -> u16 {
+        self.service_port.unwrap_or(self.ports.webhook)
     }
 
     pub(super) fn check(&self, operator: &Operator) -> Result<(), Error> {
@@ -131,6 +194,23 @@ impl Install {
         require(*webhook_port != 0 && *health_port != 0 && webhook_port != health_port, || {
             format!("the ports {webhook_port} and {health_port} must differ, and neither can be 0")
         })?;
+        require(self.port_of_service() != 0, || "the Service's port cannot be 0: use 443".into())?;
+        self.common.check()?;
+        if let Some(ClientCa { config_map, names }) = &self.client_ca {
+            require(is_dns_subdomain(config_map), || {
+                format!(
+                    "a ConfigMap cannot be called {config_map:?}: give client_ca its name alone"
+                )
+            })?;
+            require(
+                names.iter().all(|name| !name.trim().is_empty() && !name.contains(',')),
+                || {
+                    format!(
+                        "one of the client names {names:?} is blank or has a comma: give each by itself"
+                    )
+                },
+            )?;
+        }
         for name in &self.dormant {
             require(
                 operator.admissions.iter().any(|admission| admission.hook.entry.name == *name),
@@ -159,12 +239,16 @@ impl Install {
             replicas: 2,
             args: Vec::new(),
             ports: Ports::default(),
+            service_port: None,
             fixed_user: true,
             cluster_rules: Vec::new(),
             namespace_rules: Vec::new(),
             annotations: BTreeMap::new(),
             dormant: Vec::new(),
             pod_edits: Vec::new(),
+            common: Common::default(),
+            edits: Vec::new(),
+            client_ca: None,
             objects: Vec::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! The install manifests, from the same declaration as the server.
 
 mod chart;
+mod edit;
 mod install;
 mod object;
 mod rbac;

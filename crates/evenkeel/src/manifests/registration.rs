@@ -15,7 +15,7 @@ use super::install::{Install, Placement};
 use super::object::{object, unprintable};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
-use crate::handlers::{Admission, Conversion};
+use crate::handlers::{Admission, Conversion, Hook, Scope};
 
 /// The built-in groups with a dot in their name that have namespaced kinds. A CRD's group always
 /// has a dot.
@@ -35,6 +35,9 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 9] = [
 /// conflicts. What AKS would add is to skip `kube-system`, which ours does where it matters.
 const AKS_OPT_OUT: &str = "admissions.enforcer/disabled";
 
+const SKIPPED: &str = "a webhook on built-in kinds skips its own namespace, kube-node-lease, and \
+    without Hook::include_kube_system, kube-system";
+
 pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
@@ -48,6 +51,7 @@ pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<V
         kinds.push(target.kind);
         let admissions =
             operator.admissions.iter().filter(|admission| admission.kind == target.kind);
+        let hooks = Vec::from_iter(admissions.clone().map(|admission| &admission.hook));
         let entries = admissions.map(|admission| entry(admission, operator, install));
         let entries = entries.collect::<Result<Vec<_>, _>>()?;
         let body = json!({"webhooks": entries});
@@ -57,11 +61,19 @@ pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<V
         };
         let mut configuration =
             annotated(configuration(operator, &target.name, None, body), install);
-        if entries.iter().any(|entry| entry.rules.is_empty()) {
-            // A dormant webhook has no rules on purpose, and lint and the replicas are told so.
-            configuration["metadata"]["annotations"][WAIVE_ANNOTATION] = "empty-rules".into();
+        // What is on purpose, lint and the replicas are told of.
+        let is_dormant = entries.iter().any(|entry| entry.rules.is_empty());
+        let blocks_system =
+            hooks.iter().any(|it| it.includes_kube_system && !it.entry.fails_open());
+        let waived =
+            [is_dormant.then_some("empty-rules"), blocks_system.then_some("blocks-system")];
+        let waived = Vec::from_iter(waived.into_iter().flatten());
+        if !waived.is_empty() {
+            configuration["metadata"]["annotations"][WAIVE_ANNOTATION] = waived.join(",").into();
         }
-        if entries.iter().any(|entry| !entry.namespace_selector.is_empty()) {
+        if entries.iter().any(|entry| !entry.namespace_selector.is_empty())
+            || hooks.iter().any(|hook| hook.includes_kube_system)
+        {
             configuration["metadata"]["annotations"][AKS_OPT_OUT] = "true".into();
         }
         objects.push(configuration);
@@ -94,11 +106,20 @@ fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Resul
     for rule in entry.rules.iter_mut().filter(|rule| rule.operations.is_empty()) {
         rule.operations = serde_json::from_value(json!(hook.operations)).map_err(unprintable)?;
     }
+    if let Some(scope) = hook.scope {
+        let scope = match scope {
+            Scope::Namespaced => "Namespaced",
+            Scope::Cluster => "Cluster",
+        };
+        entry.rules.iter_mut().for_each(|rule| rule.scope = Some(scope.into()));
+    }
     entry.client_config = client_config(&admission.path, operator, install);
     entry.timeout_seconds = hook.timeout.as_secs().try_into().ok();
     entry.namespace_selector = selector(&entry.name, &hook.namespace_selector)?;
     entry.object_selector = selector(&entry.name, &hook.object_selector)?;
-    skip_own_namespaces(&mut entry, install);
+    check_selectors(&entry, "take out one of its terms on that label")?;
+    skip_own_namespaces(&mut entry, hook, install)?;
+    check_selectors(&entry, SKIPPED)?;
     if !entry.fails_open() {
         entry.match_conditions.extend(own_repairs_exempt(&entry, operator, install));
     }
@@ -116,15 +137,38 @@ fn selector(webhook: &str, selector: &LabelSelector) -> Result<Selector, Error> 
         .map_err(|error| Error::Declaration(format!("a selector of {webhook} is invalid: {error}")))
 }
 
+fn check_selectors(entry: &Entry, way_out: &'static str) -> Result<(), Error> {
+    for (selector, terms) in [
+        ("namespaceSelector", &entry.namespace_selector),
+        ("objectSelector", &entry.object_selector),
+    ] {
+        if let Some(label) = terms.contradiction() {
+            let (webhook, label) = (entry.name.clone(), label.into());
+            return Err(Error::NeverMatches { webhook, selector, label, way_out });
+        }
+    }
+    Ok(())
+}
+
 /// A webhook on built-in kinds skips its own namespace, where its pods, Secret and endpoints are,
 /// and those that the cluster needs in order to run them. This label cannot be forged.
-fn skip_own_namespaces(entry: &mut Entry, install: &Install) {
+fn skip_own_namespaces(entry: &mut Entry, hook: &Hook, install: &Install) -> Result<(), Error> {
     let built_in = |group: &str| !group.contains('.') || DOTTED_BUILT_IN_GROUPS.contains(&group);
-    if entry.groups().any(built_in) {
-        let skipped = BTreeSet::from(["kube-node-lease", "kube-system", &install.namespace]);
-        let skipped = skipped.into_iter().map(String::from).collect();
-        entry.namespace_selector.exclude("kubernetes.io/metadata.name", skipped);
+    if !entry.groups().any(built_in) {
+        return Ok(());
     }
+    require(!hook.includes_kube_system || install.namespace != "kube-system", || {
+        format!(
+            "{} cannot include kube-system, where its own pods would be: install it in another \
+             namespace",
+            entry.name
+        )
+    })?;
+    let mut skipped = BTreeSet::from(["kube-node-lease", &install.namespace]);
+    skipped.extend((!hook.includes_kube_system).then_some("kube-system"));
+    let skipped = skipped.into_iter().map(String::from).collect();
+    entry.namespace_selector.exclude("kubernetes.io/metadata.name", skipped);
+    Ok(())
 }
 
 /// No selector can skip a CRD, so a webhook on CRDs would block the write that makes it trusted.
@@ -149,7 +193,7 @@ fn client_config(path: &str, operator: &Operator, install: &Install) -> ClientCo
     match &install.placement {
         Placement::Url(url) => config.url = Some(format!("{}{path}", url.trim_end_matches('/'))),
         Placement::Pods { .. } => {
-            let (namespace, port) = (&install.namespace, install.ports.webhook);
+            let (namespace, port) = (&install.namespace, install.port_of_service());
             config.service = Some(ServiceRef::new(namespace, operator.service(), port, path));
         }
     }

@@ -110,6 +110,13 @@ impl Parts {
             Stage::Registration.mark(object);
         }
         this.custom_resources.iter_mut().for_each(|object| Stage::CustomResources.mark(object));
+        let Self { access, configurations, crds, pods, own, custom_resources } = &mut this;
+        for object in
+            [access, configurations, crds, pods, own, custom_resources].into_iter().flatten()
+        {
+            install.common.apply(object);
+            install.edits.iter().try_for_each(|edit| edit.apply(object))?;
+        }
         Ok(this)
     }
 }

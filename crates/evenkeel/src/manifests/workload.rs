@@ -1,20 +1,22 @@
 //! The Service, the Deployment and its disruption budget.
 
 use evenkeel_core::install::container;
-use evenkeel_core::install::container::{KubeletProbes, PORT_NAME, USER};
+use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES, KubeletProbes, PORT_NAME, USER};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 
-use super::install::Install;
+use super::edit::add_to;
+use super::install::{ClientCa, Install};
 use super::object::{labels, object, unprintable};
 use crate::declaration::Operator;
 use crate::error::Error;
 
 pub(super) fn service(operator: &Operator, install: &Install) -> Value {
     // A named target port lets old and new pods listen on different numbers during a rollout.
-    let port = json!({"name": PORT_NAME, "port": install.ports.webhook, "targetPort": PORT_NAME});
+    let port =
+        json!({"name": PORT_NAME, "port": install.port_of_service(), "targetPort": PORT_NAME});
     let body = json!({"spec": {"selector": labels(operator), "ports": [port]}});
     object::<Service>(operator, operator.service(), Some(&install.namespace), body)
 }
@@ -24,8 +26,12 @@ pub(super) fn pods(
     install: &Install,
     image: &str,
 ) -> Result<Vec<Value>, Error> {
-    let mut template: PodTemplateSpec =
-        serde_json::from_value(template(operator, install, image)).map_err(unprintable)?;
+    let mut template = template(operator, install, image);
+    add_to(&mut template["metadata"], "labels", &install.common.labels);
+    if let Some(client_ca) = &install.client_ca {
+        mount_client_ca(&mut template["spec"], client_ca);
+    }
+    let mut template: PodTemplateSpec = serde_json::from_value(template).map_err(unprintable)?;
     install.pod_edits.iter().for_each(|edit| edit(&mut template));
     let selector = json!({"matchLabels": labels(operator)});
     let deployment = json!({"spec": {
@@ -85,4 +91,16 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
             "containers": [container],
         },
     })
+}
+
+/// As a folder, since the kubelet never updates a file that is mounted by itself.
+fn mount_client_ca(pod: &mut Value, ClientCa { config_map, names }: &ClientCa) {
+    let (volume, folder) = ("client-ca", "/etc/evenkeel/client-ca");
+    pod["volumes"] = json!([{"name": volume, "configMap": {"name": config_map}}]);
+    let container = &mut pod["containers"][0];
+    container["volumeMounts"] = json!([{"name": volume, "mountPath": folder, "readOnly": true}]);
+    if let Some(variables) = container["env"].as_array_mut() {
+        variables.push(json!({"name": CLIENT_CA, "value": format!("{folder}/ca.crt")}));
+        variables.push(json!({"name": CLIENT_NAMES, "value": names.join(",").replace('$', "$$")}));
+    }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use evenkeel_core::backoff::doubled;
 use evenkeel_core::install::barrier;
 use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_runtime::api::FailedRequest;
 use kube::Client;
 
 use super::store;
-use super::store::Failure;
 use crate::gate::Gates;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -44,7 +44,7 @@ pub(crate) fn lift(
 }
 
 /// Returns the configuration that the barrier must stay up for, if there is one.
-async fn try_to_lift(client: &Client, crd: &str) -> Result<Option<TargetId>, Failure> {
+async fn try_to_lift(client: &Client, crd: &str) -> Result<Option<TargetId>, FailedRequest> {
     let id = barrier::id(crd);
     let Some(standing) = store::get(client, &id).await? else { return Ok(None) };
     for awaited in barrier::awaited(&standing) {

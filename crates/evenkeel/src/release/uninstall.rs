@@ -5,13 +5,13 @@
 
 use evenkeel_core::install::barrier;
 use evenkeel_core::registration::{TargetId, TargetKind};
-use evenkeel_runtime::api::{Address, collection};
+use evenkeel_runtime::api::{Address, FailedRequest, collection};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::store;
-use super::store::{Failure, attempt};
+use super::store::attempt;
 use crate::error::Error;
 
 /// Each object of a page may need a call to the webhook.
@@ -24,12 +24,12 @@ pub(crate) async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     tokio::select! {
-        done = free(client, targets) => done.map_err(|failure| Error::Uninstall(failure.to_string())),
+        done = free(client, targets) => done.map_err(|failure| Error::of_request(failure, "uninstall")),
         () = shutdown => Err(Error::Uninstall("the Job was stopped before it had finished".into())),
     }
 }
 
-async fn free(client: &Client, targets: &[TargetId]) -> Result<(), Failure> {
+async fn free(client: &Client, targets: &[TargetId]) -> Result<(), FailedRequest> {
     let (crds, configurations): (Vec<_>, Vec<_>) =
         targets.iter().partition(|target| target.kind == TargetKind::Crd);
     // Reading comes first, so that nothing has changed if conversion is down.
@@ -60,7 +60,7 @@ async fn free(client: &Client, targets: &[TargetId]) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn list(client: &Client, resource: &ApiResource) -> Result<Vec<Address>, Failure> {
+async fn list(client: &Client, resource: &ApiResource) -> Result<Vec<Address>, FailedRequest> {
     let everywhere = collection::<DynamicObject>(client, resource, None);
     let (mut paging, mut found) = (ListParams::default().limit(PAGE), Vec::new());
     let action = format!("list {}", resource.plural);

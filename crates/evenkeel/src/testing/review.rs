@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::*;
 use evenkeel_core::readiness::Conditions;
+use evenkeel_core::registration::Rule;
+use http::{HeaderMap, HeaderName};
 use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -14,15 +18,18 @@ use tokio::time::Instant;
 
 use super::json::to_json;
 use crate::gate::Gates;
+use crate::handlers::Shared;
 use crate::webhooks::Webhooks;
 
 /// An `AdmissionReview` to send to a handler.
 ///
-/// Its name and namespace are the object's.
+/// Its name and namespace are the object's. Its resource is the hook's, if that names just one, or else
+/// the plural of the object's kind.
 #[derive(Clone)]
 #[must_use]
 pub struct Review {
     json: Value,
+    headers: HeaderMap,
     client: Option<Client>,
     closed: Vec<String>,
 }
@@ -50,9 +57,34 @@ impl Review {
         Self::new("DELETE", Value::Null, to_json(object))
     }
 
+    /// The opening of a stream with these `options`, such as `PodExecOptions`.
+    pub fn connect<T: Serialize>(options: &T) -> Self {
+        Self::new("CONNECT", to_json(options), Value::Null)
+    }
+
     /// A whole review, as an API server sent it.
     pub fn from_json(review: Value) -> Self {
-        Self { json: review, client: None, closed: Vec::new() }
+        Self { json: review, headers: HeaderMap::new(), client: None, closed: Vec::new() }
+    }
+
+    /// Names the resource, such as `pods`, or the subresource, such as `pods/eviction`.
+    pub fn resource(mut self, group: &str, version: &str, resource: &str) -> Self {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let request = &mut self.json["request"];
+        request["resource"] = json!({"group": group, "version": version, "resource": resource});
+        request["subResource"] = subresource.into();
+        self
+    }
+
+    /// Adds an HTTP header.
+    ///
+    /// # Panics
+    ///
+    /// If no header can have this name or value.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        let name: HeaderName = name.parse().expect("a header's name");
+        self.headers.append(name, value.parse().expect("a header's value"));
+        self
     }
 
     /// Says who makes the request.
@@ -72,7 +104,7 @@ impl Review {
         Self { client: Some(client), ..self }
     }
 
-    /// Leaves this gate closed, so that a handler that needs it is denied. The others are open.
+    /// Leaves this gate closed, so that a handler that needs it does not run. The others are open.
     pub fn gate_closed(mut self, gate: impl Into<String>) -> Self {
         self.closed.push(gate.into());
         self
@@ -84,7 +116,7 @@ impl Review {
     /// # Panics
     ///
     /// If not exactly one webhook matches, or the review is malformed.
-    pub async fn send(self, webhooks: &Webhooks, webhook: &str) -> Reply {
+    pub async fn send(mut self, webhooks: &Webhooks, webhook: &str) -> Reply {
         let webhooks = webhooks.0.clone().complete().unwrap_or_else(|error| panic!("{error}"));
         let matching = webhooks
             .admissions
@@ -93,6 +125,9 @@ impl Review {
         let [admission] = matching.collect::<Vec<_>>()[..] else {
             panic!("{webhook} must be the name or path of exactly one admission webhook");
         };
+        if self.json["request"].is_object() && self.json["request"]["resource"].is_null() {
+            self = self.with_resource_of(&admission.hook.entry.rules);
+        }
         let needed = admission.hook.gates.iter();
         let gates = needed.map(|gate| (gate.clone(), !self.closed.contains(gate))).collect();
         let gates = Gates::new(Conditions { gates, ..Conditions::default() });
@@ -100,7 +135,9 @@ impl Review {
         let deadline =
             Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };
         let client = self.client.unwrap_or_else(no_cluster);
-        let reviewed = admission.review(self.json.to_string(), &client, &gates, deadline).await;
+        let shared = Arc::new(Shared { client, gates, state: webhooks.state.clone() });
+        let reviewed =
+            admission.review(self.json.to_string(), self.headers, &shared, deadline).await;
         let body = reviewed.unwrap_or_else(|error| panic!("{error}")).reply;
         let mut reply: Value = serde_json::from_slice(&body).expect("a reply is JSON");
         let (response, mut object) =
@@ -111,6 +148,24 @@ impl Review {
             json_patch::patch(&mut object, &patch).expect("a patch applies to its object");
         }
         Reply { response, object }
+    }
+
+    fn with_resource_of(self, rules: &[Rule]) -> Self {
+        let part = |name: &str| self.json["request"]["kind"][name].as_str().unwrap_or_default();
+        let kind = GroupVersionKind::gvk(part("group"), part("version"), part("kind"));
+        let ApiResource { group, version, plural, .. } = ApiResource::from_gvk(&kind);
+        let named = |names: &[String], otherwise: String| match names {
+            [name] if !name.contains('*') => name.clone(),
+            _ => otherwise,
+        };
+        match rules {
+            [rule] => self.resource(
+                &named(&rule.api_groups, group),
+                &named(&rule.api_versions, version),
+                &named(&rule.resources, plural),
+            ),
+            _ => self.resource(&group, &version, &plural),
+        }
     }
 
     fn new(operation: &str, object: Value, old: Value) -> Self {

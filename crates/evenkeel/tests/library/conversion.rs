@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::review;
 use crate::running::Running;
 
-mod v1 {
+pub mod v1 {
     use super::*;
 
     #[derive(kube::CustomResource, Debug, Clone, Serialize, Deserialize, JsonSchema)]

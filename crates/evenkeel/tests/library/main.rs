@@ -2,12 +2,15 @@
 //!
 //! The files in `reviews/` are bodies as kube-apiserver 1.34.3 sent them.
 
+mod callers;
 mod chart;
 mod conversion;
 mod handlers;
 mod lossless;
 mod manifests;
 mod overload;
+mod program;
+mod registration;
 mod running;
 mod server;
 

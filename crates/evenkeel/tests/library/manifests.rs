@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::conversion::hub;
 
-fn with_hook(hook: impl Into<Hook>) -> Webhooks {
+pub fn with_hook(hook: impl Into<Hook>) -> Webhooks {
     Webhooks::new("test").validate(hook, async |_: Pod, _| Ok(()))
 }
 
@@ -14,11 +14,11 @@ pub fn webhooks() -> Webhooks {
     with_hook("pods.example.com").convert(hub())
 }
 
-fn install() -> Install {
+pub fn install() -> Install {
     Install::in_cluster("ns", "example.com/test:1")
 }
 
-fn find(webhooks: &Webhooks, install: Install, kind: &str) -> Value {
+pub fn find(webhooks: &Webhooks, install: Install, kind: &str) -> Value {
     let manifests = webhooks.manifests(install).unwrap();
     json!(manifests.objects().iter().find(|object| object.types.as_ref().unwrap().kind == kind))
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel::{Certificates, Gate, Options, Webhooks};
+use evenkeel::{Certificates, Gate, Handle, Options, Server, Webhooks};
 use evenkeel_core::pki::Root;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -18,6 +18,7 @@ pub struct Running {
     pub address: SocketAddr,
     pub health: SocketAddr,
     pub gate: Gate,
+    pub handle: Handle,
     pub stop: CancellationToken,
     pub task: JoinHandle<Result<(), evenkeel::Error>>,
     tls: TlsConnector,
@@ -52,6 +53,14 @@ impl Running {
     }
 
     pub async fn start_with(webhooks: Webhooks, options: Options) -> Self {
+        Self::prepared(webhooks, options, |server| server).await
+    }
+
+    pub async fn prepared(
+        webhooks: Webhooks,
+        options: Options,
+        prepare: impl FnOnce(Server) -> Server,
+    ) -> Self {
         let (now, hour) = (jiff::Timestamp::now(), Duration::from_secs(3600));
         let root = Root::generate("test", now, hour).unwrap();
         let chain = root.issue(&["localhost".into()], now, hour).unwrap();
@@ -67,12 +76,13 @@ impl Running {
 
         let (client, socket) = unreachable_api();
         let webhooks = webhooks.certificates(Certificates::from_folder(folder.path()));
-        let server = webhooks.bind_with(client, options).await.unwrap();
+        let server = prepare(webhooks.bind_with(client, options).await.unwrap());
         let stop = CancellationToken::new();
         let running = Self {
             address: server.address(),
             health: server.health_address(),
             gate: server.gate("cache \"one\""),
+            handle: server.handle(),
             task: tokio::spawn(server.run(stop.clone().cancelled_owned())),
             stop,
             tls: Arc::new(tls.with_no_client_auth()).into(),
@@ -83,10 +93,19 @@ impl Running {
     }
 
     pub async fn connect(&self) -> Connection<TlsStream<TcpStream>> {
-        let tcp = TcpStream::connect(self.address).await.unwrap();
-        Connection(BufReader::new(
-            self.tls.connect("localhost".try_into().unwrap(), tcp).await.unwrap(),
-        ))
+        self.connect_over(&self.tls).await.unwrap()
+    }
+
+    pub async fn connect_over(
+        &self,
+        tls: &TlsConnector,
+    ) -> std::io::Result<Connection<TlsStream<TcpStream>>> {
+        let tcp = TcpStream::connect(self.address).await?;
+        Ok(Connection(BufReader::new(tls.connect("localhost".try_into().unwrap(), tcp).await?)))
+    }
+
+    pub async fn connect_plainly(&self) -> Connection<TcpStream> {
+        Connection(BufReader::new(TcpStream::connect(self.health).await.unwrap()))
     }
 
     pub async fn review(&self, path: &str, review: &Value) -> Value {
@@ -99,8 +118,7 @@ impl Running {
     pub async fn shows(&self, path: &str, text: &str) -> Reply {
         let mut last = String::new();
         for _ in 0..3000 {
-            let tcp = TcpStream::connect(self.health).await.unwrap();
-            let reply = Connection(BufReader::new(tcp)).send("GET", path, "").await;
+            let reply = self.connect_plainly().await.send("GET", path, "").await;
             if reply.body.contains(text) {
                 return reply;
             }

@@ -65,6 +65,7 @@ impl Replica {
             conditions: &Conditions::default(),
             trust: &self.status,
             problems: &[],
+            client_ca: None,
             registered: &Registered::default(),
             hanging: &Default::default(),
             census: self.census.as_ref(),

@@ -53,6 +53,12 @@ fn advice(verdict: &Verdict, failure: &Probed, layer: Layer) -> (Code, &'static 
             "make the expression hold up for every object: test a field with has() before you read it",
         ),
         (Symptom::Proxy, _) => (Unreachable, PROXY),
+        (Symptom::WantsClient, _) if failure.route == Route::ApiServer => (
+            Unreachable,
+            "give the API server a certificate from the webhook's client CA, in the kubeConfigFile of \
+             its admission configuration, or have the webhook ask for none. For a conversion it \
+             never presents one",
+        ),
         (Symptom::WrongPath, _) => (
             BadReply,
             "the server has no handler at that path. Correct the path, or if the pods were rolled \

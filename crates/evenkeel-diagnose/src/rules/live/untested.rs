@@ -2,7 +2,7 @@
 
 use evenkeel_core::registration::TargetKind;
 
-use crate::probed::Route;
+use crate::probed::{Route, Symptom};
 use crate::rules::case::Case;
 use crate::verdict::{Evidence, Verdict};
 
@@ -32,6 +32,9 @@ pub(super) fn note(case: &mut Case<'_>, evidence: &Evidence, verdict: &Verdict) 
                 "each replica by itself, since a port-forward cannot tell a closed port from a \
                      server that listens only on its pod's address. --direct can"
                     .into()
+            }
+            false if failed.symptom == Symptom::WantsClient => {
+                "each replica by itself, since it wants a client certificate. --client-cert gives one".into()
             }
             false => format!(
                 "each replica by itself, since the {} route fails at {layer} where the API server's \

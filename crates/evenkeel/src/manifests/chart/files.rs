@@ -11,6 +11,7 @@ use super::template::{NAMESPACE, Slots};
 use super::{hooks, values};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
+use crate::manifests::edit::Common;
 use crate::manifests::install::Install;
 use crate::manifests::object::unprintable;
 use crate::manifests::set::Parts;
@@ -54,7 +55,7 @@ impl Chart {
             "version": version,
             "appVersion": values["image"]["tag"],
         });
-        let mut files = templates(operator, parts)?;
+        let mut files = templates(operator, parts, &install.common)?;
         for (path, content) in [("Chart.yaml", chart), ("values.yaml", values)] {
             let yaml = serde_saphyr::to_string(&content).map_err(unprintable)?;
             files.insert(path, format!("# {NOTICE}\n{yaml}"));
@@ -99,10 +100,14 @@ fn check(install: &Install, parts: &Parts) -> Result<(), Error> {
     })
 }
 
-fn templates(operator: &Operator, parts: Parts) -> Result<BTreeMap<&'static str, String>, Error> {
+fn templates(
+    operator: &Operator,
+    parts: Parts,
+    common: &Common,
+) -> Result<BTreeMap<&'static str, String>, Error> {
     let Parts { mut access, configurations, mut crds, mut pods, own, .. } = parts;
     let (mut slots, name) = (Slots::default(), operator.spec.name());
-    let barriers = barriers(&mut slots, &mut crds, &configurations)?;
+    let barriers = barriers(&mut slots, &mut crds, &configurations, common)?;
     for crd in &mut crds {
         // Deleting a CRD deletes every object of its kind.
         crd["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
@@ -113,6 +118,7 @@ fn templates(operator: &Operator, parts: Parts) -> Result<BTreeMap<&'static str,
     }
     let deployment = &mut pods[0];
     let mut uninstall = hooks::uninstall(operator, deployment)?;
+    uninstall.iter_mut().for_each(|object| common.apply(object));
     let pod = &mut deployment["spec"]["template"]["spec"];
     hooks::set_role(values::container(pod, &name.into())?, Role::Replica);
     deployment["spec"]["minReadySeconds"] = MIN_READY_SECONDS.into();
@@ -137,14 +143,16 @@ fn barriers(
     slots: &mut Slots,
     crds: &mut [Value],
     configurations: &[Value],
+    common: &Common,
 ) -> Result<String, Error> {
     let mut text = String::new();
     for crd in crds {
         let name = crd["metadata"]["name"].clone();
-        let Some(barrier) = hooks::barrier(name.as_str().unwrap_or_default(), configurations)
+        let Some(mut barrier) = hooks::barrier(name.as_str().unwrap_or_default(), configurations)
         else {
             continue;
         };
+        common.apply(&mut barrier);
         crd["metadata"]["annotations"][barrier::ANNOTATION] = barrier["metadata"]["name"].clone();
         let exists =
             format!(r#"lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" {name}"#);
