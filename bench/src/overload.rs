@@ -44,7 +44,7 @@ impl Overload {
     pub async fn run(self) -> Result<()> {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-        let [program] = crate::build::programs(["bench-ours"])?;
+        let [program] = crate::build::programs(["bench-ours-malloc"])?;
         let stage = Stage::new(&program, stage::manifests(&peer::AS_VARIANT)?).await?;
         // The caller stands for another machine, and needs most of a core for its own handshakes.
         // With an equal share it falls behind, and then looks like a client that stalls.

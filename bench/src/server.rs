@@ -10,6 +10,8 @@ use evenkeel_testkit::lab::Pod;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     Ours,
+    /// With the C library's allocator.
+    OursOnMalloc,
     Peer,
     Floor,
 }
@@ -35,6 +37,16 @@ impl Server {
         let ticks: u32 = ticks.sum::<Result<_, _>>()?;
         Ok(Duration::from_secs(ticks.into())
             / u32::try_from(rustix::param::clock_ticks_per_second())?)
+    }
+
+    /// The time that its present threads have run, which is finer than [`cpu`](Self::cpu).
+    pub fn run_time(&self) -> Result<Duration> {
+        let mut total = Duration::ZERO;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.pod.pid()))? {
+            let stat = std::fs::read_to_string(thread?.path().join("schedstat"))?;
+            total += Duration::from_nanos(stat.split(' ').next().unwrap_or_default().parse()?);
+        }
+        Ok(total)
     }
 
     /// The most that it has had resident, in MiB.

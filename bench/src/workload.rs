@@ -21,6 +21,8 @@ pub const FLOOR_REPLY: &str = concat!(
 
 pub struct Workload {
     path: &'static str,
+    /// Whether evenkeel is to answer with its lazy handler. The others have only one.
+    is_lazy: bool,
     body: Bytes,
     expected: Expected,
     /// The replies that have passed. Later ones are compared with these, to keep the client light.
@@ -54,6 +56,10 @@ impl Workload {
             variables.for_each(|all| all.push(json!({"name": "CLUSTER", "value": "bench"})));
         }
         Self::new("/mutate--v1-pod?timeout=10s", &admission(&pod), Expected::Admitted(pod, stamped))
+    }
+
+    pub fn lazily(self) -> Self {
+        Self { is_lazy: true, ..self }
     }
 
     pub fn conversion(count: usize) -> Self {
@@ -97,8 +103,10 @@ impl Workload {
 
     /// Makes the call, checks the reply, and returns how long that took to come.
     pub async fn send(&self, connection: &mut Connection, side: Side) -> Result<Duration> {
+        let is_ours = [Side::Ours, Side::OursOnMalloc].contains(&side);
+        let path = [if self.is_lazy && is_ours { "/lazily" } else { "" }, self.path].concat();
         let begun = Instant::now();
-        let reply = connection.post(self.path, self.body.clone()).await?;
+        let reply = connection.post(&path, self.body.clone()).await?;
         let took = begun.elapsed();
         ensure!(reply.status() == 200, "{side:?} answered {reply:?}");
         let reply = (side, reply.into_body());
@@ -116,7 +124,13 @@ impl Workload {
     }
 
     fn new(path: &'static str, review: &Value, expected: Expected) -> Self {
-        Self { path, body: review.to_string().into(), expected, passed: RefCell::default() }
+        Self {
+            path,
+            is_lazy: false,
+            body: review.to_string().into(),
+            expected,
+            passed: RefCell::default(),
+        }
     }
 
     fn is_right(&self, side: Side, response: &Value) -> Result<bool> {

@@ -16,14 +16,16 @@ fn the_comparison_runs_and_checks_every_reply() {
     let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/chart.svg");
     let report = bench(&["compare", "--quick", "--json", "--availability", "--chart", chart]);
     let report: Value = serde_json::from_str(&report).unwrap();
-    for key in ["validateCpu", "mutateCpu", "convertCpu", "peakRss"] {
+    for key in
+        ["validateCpu", "mutateCpu", "convertCpu", "lazyMutateCpu", "peakRss", "writeAddedP50"]
+    {
         assert!(report["peerOverOurs"][key].is_number(), "{report:#}");
     }
-    for key in ["addedP50", "relayAddedP50", "peakRss"] {
+    for key in ["addedP50", "relayAddedP50", "peakRss", "restCpu", "writeAddedP50"] {
         assert!(report["sidecarInFrontOf"][key]["peer"].is_number(), "{report:#}");
     }
     assert!(report["availability"][0]["peer"]["sent"].as_u64() > Some(0), "{report:#}");
-    assert_eq!(std::fs::read_to_string(chart).unwrap().matches("<rect x=").count(), 12);
+    assert_eq!(std::fs::read_to_string(chart).unwrap().matches("<rect x=").count(), 18);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 #![no_main]
 
+mod lazy;
+
 use std::sync::LazyLock;
 
 use evenkeel_core::pki::Bundle;
@@ -20,6 +22,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 static TARGET: LazyLock<fn(&[u8])> =
     LazyLock::new(|| match std::env::var("FUZZ_TARGET").unwrap_or_default().as_str() {
         "reviews" => reviews,
+        "lazy" => lazy::edits,
         "bundles" => bundles,
         "secrets" => secrets,
         "manifests" => manifests,

@@ -1,49 +1,8 @@
-//! The peer's handlers on evenkeel, at the peer's paths, set up as the README says.
+//! The benchmark's handlers, with the allocator that the docs advise.
 
-use std::time::{Duration, Instant};
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-use evenkeel::{Conversion, Denial, Hook, Request, Webhooks};
-use k8s_openapi::api::core::v1::{EnvVar, Pod};
-use kube::ResourceExt;
-use widget_operator::webhooks::{check_replicas, set_defaults, versions};
-
-async fn stamp(mut pod: Pod, _: Request<Pod>) -> Result<Pod, Denial> {
-    pod.labels_mut().insert("checked".into(), "true".into());
-    for container in pod.spec.iter_mut().flat_map(|spec| &mut spec.containers) {
-        let variable =
-            EnvVar { name: "CLUSTER".into(), value: Some("bench".into()), value_from: None };
-        container.env.get_or_insert_default().push(variable);
-    }
-    Ok(pod)
-}
-
-async fn require_pins(pod: Pod, _: Request<Pod>) -> Result<(), Denial> {
-    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-    match containers.find(|it| it.image.as_ref().is_some_and(|image| image.ends_with(":latest"))) {
-        Some(loose) => Err(Denial::forbidden(format!("{} must pin its image", loose.name))),
-        None => Ok(()),
-    }
-}
-
-/// Keeps a thread busy, so that a client on the same machine can offer ten times what it serves.
-async fn toil(_: Pod, _: Request<Pod>) -> Result<(), Denial> {
-    let begun = Instant::now();
-    while begun.elapsed() < Duration::from_millis(20) {}
-    Ok(())
-}
-
-#[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    tracing_subscriber::fmt().init();
-    let at = |name: &str, path: &str| Hook::new(format!("{name}.example.com")).path(path);
-    let webhooks = Webhooks::new("widget-operator")
-        .without_crd_guard()
-        .convert(Conversion::from(versions()).path("/convert"))
-        .mutate(at("default.widgets", "/mutate-example-com-v1-widget"), set_defaults)
-        .validate(at("validate.widgets", "/validate-example-com-v1-widget"), check_replicas)
-        .mutate(at("stamp.pods", "/mutate--v1-pod"), stamp)
-        .validate(at("toil.pods", "/toil"), toil)
-        .validate(at("pins.pods", "/validate--v1-pod"), require_pins);
-    let client = kube::Client::try_default().await?;
-    Ok(webhooks.bind(client).await?.run_until_signal().await?)
+fn main() -> anyhow::Result<()> {
+    evenkeel_bench::serve()
 }

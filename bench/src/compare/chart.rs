@@ -1,9 +1,10 @@
-//! The four main measures, as bars.
+//! The main measures, as bars.
 
 use super::results::Results;
 use crate::server::Side;
 
-const MEASURES: [&str; 4] = ["validateCpu", "mutateCpu", "convertCpu", "peakRss"];
+const MEASURES: [&str; 6] =
+    ["validateCpu", "mutateCpu", "convertCpu", "lazyValidateCpu", "lazyMutateCpu", "peakRss"];
 
 /// Colours that stay apart in every common kind of colour blindness.
 const BARS: [(Side, &str, &str); 3] = [
@@ -18,7 +19,10 @@ pub fn draw(results: &Results) -> String {
     let (mut shapes, mut y) = (String::new(), 0);
     for row in results.rows.iter().filter(|row| MEASURES.contains(&&*row.key)) {
         y += 30;
-        shapes += &format!("<text x='12' y='{y}' font-weight='bold'>{}</text>\n", row.label);
+        shapes += &format!(
+            "<text x='12' y='{y}' font-weight='bold'>{}</text>\n",
+            row.label.replace('`', "")
+        );
         let values = BARS.map(|(side, ..)| row.median(side).unwrap_or(0.0));
         let largest = values.into_iter().fold(f64::MIN_POSITIVE, f64::max);
         for ((side, name, colour), value) in BARS.into_iter().zip(values) {

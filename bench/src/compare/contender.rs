@@ -15,6 +15,7 @@ use crate::workload::FLOOR_REPLY;
 /// Every contender, with one replica each.
 pub struct Field {
     pub ours: Stack,
+    pub on_malloc: Server,
     pub peer: Stack,
     pub floor: Server,
     evenkeel: PathBuf,
@@ -33,8 +34,13 @@ pub struct Stack {
 
 impl Field {
     pub async fn start() -> Result<Self> {
-        let [ours, floor, relay, evenkeel] =
-            crate::build::programs(["bench-ours", "bench-floor", "bench-relay", "evenkeel"])?;
+        let [ours, on_malloc, floor, relay, evenkeel] = crate::build::programs([
+            "bench-ours",
+            "bench-ours-malloc",
+            "bench-floor",
+            "bench-relay",
+            "evenkeel",
+        ])?;
         let go = peer::build(&ours).await?;
         let install = async || Stage::new(&ours, stage::manifests(&peer::AS_VARIANT)?).await;
         let (our_stage, their_stage) = tokio::try_join!(install(), install())?;
@@ -48,8 +54,11 @@ impl Field {
         let pem = our_stage.write_file("floor.pem", issue.served.0 + &issue.served.1)?;
         let floor = Template::new(floor, NAME).args([&pem]).args([FLOOR_REPLY]);
         let floor = aside.start_ready(&floor, 1).await?.remove(0);
+        let ours = Stack::start(Side::Ours, our_stage, Template::new(ours, NAME)).await?;
+        let on_malloc = aside.start_ready(&Template::new(on_malloc, NAME), 1).await?.remove(0);
         Ok(Self {
-            ours: Stack::start(Side::Ours, our_stage, Template::new(ours, NAME)).await?,
+            on_malloc: Server::new(Side::OursOnMalloc, on_malloc, &ours.bundle().await?)?,
+            ours,
             peer: Stack::start(Side::Peer, their_stage, their_template).await?,
             floor: Server::new(Side::Floor, floor, &Bundle::from_pem(issue.bundle.as_bytes()))?,
             evenkeel,
@@ -59,22 +68,27 @@ impl Field {
         })
     }
 
-    pub fn servers(&self) -> [&Server; 3] {
-        [&self.ours.server, &self.peer.server, &self.floor]
+    pub fn servers(&self) -> [&Server; 4] {
+        [&self.ours.server, &self.on_malloc, &self.peer.server, &self.floor]
     }
 
     pub fn stacks(&self) -> [&Stack; 2] {
         [&self.ours, &self.peer]
     }
 
-    /// A sidecar that forwards to `application` over TLS.
-    pub async fn sidecar_for(&self, application: &Server) -> Result<Server> {
+    /// The pod of a sidecar that forwards to `application` over TLS.
+    pub fn sidecar_template(&self, application: &Server) -> Template {
         let upstream = format!("--upstream=https://{}", application.pod.address());
         let targets =
             ["mutating/widget-operator", "validating/widget-operator", "crd/widgets.example.com"];
-        let sidecar = Template::new(&self.evenkeel, NAME)
+        Template::new(&self.evenkeel, NAME)
             .args(["sidecar", "--service", NAME, &upstream])
-            .args(targets.map(|target| format!("--target={target}")));
+            .args(targets.map(|target| format!("--target={target}")))
+    }
+
+    /// Such a sidecar, which takes none of the API server's calls.
+    pub async fn sidecar_for(&self, application: &Server) -> Result<Server> {
+        let sidecar = self.sidecar_template(application);
         // It is never Ready in front of the floor, whose fixed reply is no answer to its reviews.
         let pod = self.aside.start(&sidecar, 1).await?.remove(0);
         for check in ["[+]certificate ok", "[+]application ok"] {

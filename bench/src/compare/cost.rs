@@ -18,14 +18,23 @@ const CONNECTIONS: usize = 8;
 /// speed falls on them all alike.
 const TURNS: u32 = 20;
 
-pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
-    let workloads = [
+/// Each with its key and its name.
+fn workloads() -> [(&'static str, &'static str, Workload); 5] {
+    [
         ("validate", "validation of a 6 KB Pod", Workload::validation(pod(0))),
         ("mutate", "mutation of it", Workload::mutation(pod(0))),
         ("convert", "conversion of one object", Workload::conversion(1)),
-    ];
+        ("lazyValidate", "validation through `Lazy`", Workload::validation(pod(0)).lazily()),
+        ("lazyMutate", "mutation through `Lazy`", Workload::mutation(pod(0)).lazily()),
+    ]
+}
+
+pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    let workloads = workloads();
     for server in field.servers() {
-        Workload::denial(pod(0)).send(&mut server.dialer.connect().await?, server.side).await?;
+        for denial in [Workload::denial(pod(0)), Workload::denial(pod(0)).lazily()] {
+            denial.send(&mut server.dialer.connect().await?, server.side).await?;
+        }
         for (.., workload) in &workloads {
             press(server, workload, CONNECTIONS, effort.span / 4).await?;
         }
@@ -47,10 +56,16 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
         let row = results.row("anonymousRss", "Heap and stacks after it", "MiB");
         row.add(server.side, server.anonymous_rss()?);
     }
+    Ok(())
+}
+
+pub async fn latency(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("latency and handshakes");
+    let (workloads, servers) =
+        (workloads(), [&field.ours.server, &field.peer.server, &field.floor]);
     for _ in 0..effort.rounds {
         for (key, what, workload) in &workloads {
-            for server in field.servers() {
+            for server in servers {
                 let mut times = press(server, workload, 1, effort.span / 2).await?;
                 for (rank, share) in [(50, 0.5), (99, 0.99)] {
                     let row = results.row(
@@ -62,7 +77,7 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
                 }
             }
         }
-        for server in field.servers() {
+        for server in servers {
             let rate = handshakes(server, &workloads[2].2, effort.span / 2).await?;
             results
                 .row("handshakes", "Handshakes, each with one conversion", "per s")

@@ -7,6 +7,7 @@ mod cost;
 mod effort;
 mod results;
 mod size;
+mod writes;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,15 +21,18 @@ use self::results::Results;
 
 #[derive(clap::Args)]
 pub struct Compare {
-    /// Print JSON, and not tables.
+    /// Print JSON, which has the tables too.
     #[arg(long)]
     json: bool,
     /// Also drill both stacks on real pods. It needs root, and takes ten minutes.
     #[arg(long)]
     availability: bool,
-    /// Draw the four main measures into this SVG file.
+    /// Draw the main measures into this SVG file.
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Measure only the CPU and the memory of calls, which takes two minutes.
+    #[arg(long, conflicts_with = "availability")]
+    calls: bool,
     /// Run everything once and small, to see that it works. The figures mean nothing.
     #[arg(long)]
     quick: bool,
@@ -43,9 +47,14 @@ impl Compare {
         let mut results = Results::default();
         let field = Field::start().await?;
         cost::per_call(&field, effort, &mut results).await?;
-        cost::of_the_sidecar(&field, effort, &mut results).await?;
-        size::list(&field, effort, &mut results).await?;
-        size::fresh_processes(&field, effort, &mut results).await?;
+        if !self.calls {
+            cost::latency(&field, effort, &mut results).await?;
+            cost::of_the_sidecar(&field, effort, &mut results).await?;
+            size::list(&field, effort, &mut results).await?;
+            size::fresh_processes(&field, effort, &mut results).await?;
+            writes::measure(&field, effort, &mut results).await?;
+        }
+        let kubernetes = field.peer.stage.get("/version").await?["gitVersion"].take();
         drop(field);
         let availability = match self.availability {
             true => Some(availability::drill_both(self.quick).await?),
@@ -55,10 +64,12 @@ impl Compare {
         if let Some(file) = &self.chart {
             std::fs::write(file, chart::draw(&results))?;
         }
-        let setup = results::setup();
+        let setup =
+            format!("{}; Kubernetes {}", results::setup(), kubernetes.as_str().unwrap_or_default());
         if self.json {
             let mut report = results.to_json();
             (report["setup"], report["availability"]) = (setup.into(), json!(availability));
+            report["tables"] = results.to_tables().into();
             println!("{report:#}");
         } else {
             println!("{setup}\n\n{}", results.to_tables());

@@ -38,7 +38,8 @@ impl Results {
         let medians = |row: &Row| {
             let [ours, peer, floor] =
                 [Side::Ours, Side::Peer, Side::Floor].map(|it| row.median(it));
-            json!({"unit": row.unit, "ours": ours, "peer": peer, "floor": floor})
+            let on_malloc = row.median(Side::OursOnMalloc);
+            json!({"unit": row.unit, "ours": ours, "oursOnMalloc": on_malloc, "peer": peer, "floor": floor})
         };
         json!({
             "measures": by_key(&self.rows, &medians),
@@ -59,6 +60,16 @@ impl Results {
             let [gain, gap] =
                 [row.ratio(Side::Peer, Side::Ours), row.ratio(Side::Ours, Side::Floor)].map(ratio);
             text += &format!("| {} | {ours} | {peer} | {floor} | {gain} | {gap} |\n", row.label);
+        }
+        text += "\n| Measure | With mimalloc | With malloc | Go ÷ that | That ÷ floor |\n|---|--:|--:|--:|--:|\n";
+        for row in self.rows.iter().filter(|row| row.median(Side::OursOnMalloc).is_some()) {
+            let [with, without] = [Side::Ours, Side::OursOnMalloc].map(|it| row.show(it));
+            let [gain, gap] = [
+                row.ratio(Side::Peer, Side::OursOnMalloc),
+                row.ratio(Side::OursOnMalloc, Side::Floor),
+            ]
+            .map(ratio);
+            text += &format!("| {} | {with} | {without} | {gain} | {gap} |\n", row.label);
         }
         text += "\n| Measure | In front of the Go stack | In front of the floor |\n|---|--:|--:|\n";
         for row in &self.sidecar {

@@ -54,6 +54,16 @@ pub async fn fresh_processes(field: &Field, effort: Effort, results: &mut Result
     for (key, what, workload) in [
         ("tenthOfLargeObject", "Mutating a 0.1 MiB Pod", Workload::mutation(pod(bytes / 10))),
         ("largeObject", "Mutating a 1 MiB Pod", Workload::mutation(pod(bytes))),
+        (
+            "lazyTenthOfLargeObject",
+            "Mutating a 0.1 MiB Pod through `Lazy`",
+            Workload::mutation(pod(bytes / 10)).lazily(),
+        ),
+        (
+            "lazyLargeObject",
+            "Mutating a 1 MiB Pod through `Lazy`",
+            Workload::mutation(pod(bytes)).lazily(),
+        ),
         ("tenthOfBatch", "Converting a batch of 1,000", Workload::conversion(objects / 10)),
         ("batch", "Converting a batch of 10,000", Workload::conversion(objects)),
     ] {

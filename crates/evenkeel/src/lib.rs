@@ -52,6 +52,7 @@ mod webhooks;
 
 pub use certificates::Certificates;
 pub use error::Error;
+pub use evenkeel_core::lazy::Lazy;
 pub use evenkeel_core::review::Denial;
 pub use evenkeel_core::review::admission::{Operation, User};
 pub use gate::Gate;

@@ -1,5 +1,6 @@
 //! The one declaration from which the manifests and the server both come.
 
+use evenkeel_core::lazy::Lazy;
 use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::review::Denial;
 use kube::{Client, Resource};
@@ -99,6 +100,48 @@ impl Webhooks {
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
         self.0.admissions.push(Admission::mutating(hook.into(), handler));
+        self
+    }
+
+    /// As [`validate`](Self::validate), with an object that is decoded only where the handler looks.
+    /// The hook names the resources.
+    pub fn validate_lazily<F>(
+        mut self,
+        hook: Hook,
+        handler: impl Fn(Lazy, Request<Lazy>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Denial>> + Send + 'static,
+    {
+        self.0.admissions.push(Admission::validating_lazily(hook, handler));
+        self
+    }
+
+    /// As [`mutate`](Self::mutate), with an object that is decoded only where the handler looks, and
+    /// whose edits are the patch. The hook names the resources.
+    ///
+    /// ```
+    /// use evenkeel::{Denial, Hook, Lazy, Request, Webhooks};
+    ///
+    /// async fn always_pull(mut pod: Lazy, _: Request<Lazy>) -> Result<Lazy, Denial> {
+    ///     for container in pod["spec"]["containers"].items_mut()? {
+    ///         container["imagePullPolicy"].set("Always")?;
+    ///     }
+    ///     Ok(pod)
+    /// }
+    ///
+    /// let hook = Hook::new("pull.pods.example.com").resource("", "v1", "pods");
+    /// let webhooks = Webhooks::new("pod-policy").mutate_lazily(hook, always_pull);
+    /// ```
+    pub fn mutate_lazily<F>(
+        mut self,
+        hook: Hook,
+        handler: impl Fn(Lazy, Request<Lazy>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Lazy, Denial>> + Send + 'static,
+    {
+        self.0.admissions.push(Admission::mutating_lazily(hook, handler));
         self
     }
 

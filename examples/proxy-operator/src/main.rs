@@ -4,6 +4,9 @@ use clap::Parser;
 use evenkeel::kube::Client;
 use proxy_operator::{Settings, install, run, telemetry, webhooks};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Command {
     /// Print the manifests that install the operator.

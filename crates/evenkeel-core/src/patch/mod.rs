@@ -8,14 +8,14 @@
 
 mod align;
 mod narrow;
-mod outline;
 mod replay;
 
 use serde_json::value::RawValue;
 
 pub use self::align::origins;
-use self::outline::Outline;
+pub(crate) use self::replay::member_path;
 pub use self::replay::{Edit, without_nulls};
+use crate::scan::Node;
 
 /// The operations that make the edit from `before` to `after` on the raw object, which the `keys`
 /// lead to in `document`. That must be valid JSON. Where there is no such object, there are none.
@@ -26,16 +26,21 @@ pub fn diff(
     before: &RawValue,
     after: &RawValue,
 ) -> serde_json::Result<Vec<Edit>> {
+    diff_encoded(document, keys, before.get(), after.get())
+}
+
+/// As [`diff`], for texts that serde has just written. Making a `RawValue` would read them again.
+pub fn diff_encoded(
+    document: &str,
+    keys: &[&str],
+    before: &str,
+    after: &str,
+) -> serde_json::Result<Vec<Edit>> {
     let mut patch = Vec::new();
-    if before.get() != after.get() {
-        let outlines = [document, before.get(), after.get()].map(Outline::of);
-        let [document, before, after] = outlines.each_ref().map(Outline::root);
-        let raw = keys.iter().fold(document, |node, key| node?.get(key));
-        if let [Some(raw), Some(before), Some(after)] =
-            [raw.filter(|it| it.text() != "null"), before, after]
-        {
-            narrow::diff_texts(&mut patch, "", [raw, before, after])?;
-        }
+    if before != after
+        && let Some(raw) = Node::of(document).at(keys).filter(|raw| raw.text() != "null")
+    {
+        narrow::diff_texts(&mut patch, "", [raw, Node::of(before), Node::of(after)])?;
     }
     Ok(patch)
 }

@@ -5,18 +5,18 @@ use std::collections::HashSet;
 use serde_json::{Map, Result, Value};
 
 use super::align::MERGE_KEYS;
-use super::outline::Node;
 use super::replay::{Edit, diff_members, diff_value, member_path, without_nulls};
+use crate::scan::Node;
 
 /// `nodes` are the raw value, and its typed view before and after.
 pub(super) fn diff_texts(patch: &mut Vec<Edit>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
     if nodes[1].text() == nodes[2].text() {
         return Ok(());
     }
-    if all_open_with(nodes, '{') {
+    if nodes.into_iter().all(Node::is_map) {
         return members(patch, path, nodes);
     }
-    if all_open_with(nodes, '[') {
+    if nodes.into_iter().all(Node::is_list) {
         let [raw, before, after] = nodes.map(|node| Vec::from_iter(node.children()));
         if stay_in_place(&raw, &before, &after) {
             for (index, &item) in after.iter().enumerate() {
@@ -67,8 +67,8 @@ fn stay_in_place(raw: &[Node<'_>], before: &[Node<'_>], after: &[Node<'_>]) -> b
     let mut seen = HashSet::with_capacity(after.len());
     after.iter().enumerate().all(|(index, &item)| {
         let key = merge_key(item);
-        let is_in_place =
-            |list: &[Node<'_>]| list.get(index).is_none_or(|&it| merge_key(it) == key);
+        let is_it = |other: Node<'_>| other.text() == item.text() || merge_key(other) == key;
+        let is_in_place = |list: &[Node<'_>]| list.get(index).copied().is_none_or(is_it);
         key.is_some() && is_in_place(raw) && is_in_place(before) && seen.insert(key)
     })
 }
@@ -81,10 +81,6 @@ fn merge_key(item: Node<'_>) -> Option<(usize, &str)> {
         Some((MERGE_KEYS.iter().position(|known| *known == key)?, member.text()))
     });
     ranked.min()
-}
-
-fn all_open_with(nodes: [Node<'_>; 3], bracket: char) -> bool {
-    nodes.iter().all(|node| node.text().starts_with(bracket))
 }
 
 fn parse(node: Node<'_>) -> Result<Value> {

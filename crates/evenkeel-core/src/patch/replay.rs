@@ -16,7 +16,7 @@ pub enum Edit {
     Move { from: String, path: String },
 }
 
-pub(super) fn member_path(path: &str, key: &str) -> String {
+pub(crate) fn member_path(path: &str, key: &str) -> String {
     format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::denial::Denial;
+use super::denial::{Denial, misfit};
 use super::protocol::{NotAReview, Protocol, decode};
 use crate::patch;
 use crate::text::one_line;
@@ -149,17 +149,24 @@ impl Request {
 
     /// Reads a review, and the object that it is about: the new one, or in a deletion the old one.
     pub fn parse<T: DeserializeOwned>(body: &str) -> Result<(Self, Result<T, Denial>), NotAReview> {
-        let (request, raw) = match PROTOCOL.open(body).map(Request::<T>::split) {
+        let (request, raw) = match Self::parse_borrowing::<T>(body) {
             Ok((request, Some(object))) => return Ok((request, Ok(object))),
             Ok((request, None)) => (request, None),
             // A second pass tells a bad review from an object that does not fit.
-            Err(_) => Request::<Box<RawValue>>::split(PROTOCOL.open(body)?),
+            Err(_) => Self::parse_borrowing::<&RawValue>(body)?,
         };
-        let object = match raw.as_ref().or(request.old_object.as_ref()) {
-            Some(raw) => decode(raw).map_err(|misfit| Denial::field(misfit.path, misfit.cause)),
+        let object = match raw.or(request.old_object.as_deref()) {
+            Some(raw) => decode(raw).map_err(|bad| misfit(bad.path, bad.cause)),
             None => Err(Denial::failed("the review holds no object")),
         };
         Ok((request, object))
+    }
+
+    /// Reads a review, and its new object as a type that borrows from it.
+    pub fn parse_borrowing<'a, T: Deserialize<'a>>(
+        body: &'a str,
+    ) -> Result<(Self, Option<T>), NotAReview> {
+        PROTOCOL.open(body).map(Request::<T>::split)
     }
 
     /// The reply that admits the request with a patch, which may be empty, or denies it.

@@ -12,6 +12,8 @@ pub struct Denial(Kind);
 enum Kind {
     Forbidden(String),
     Invalid(Vec<FieldFault>),
+    /// To the client the same as `Invalid`, but no verdict of the handler's.
+    Misfit([FieldFault; 1]),
     Failed(String),
 }
 
@@ -57,8 +59,16 @@ impl Denial {
     pub fn code(&self) -> u16 {
         match self.0 {
             Kind::Forbidden(_) => 403,
-            Kind::Invalid(_) => 422,
+            Kind::Invalid(_) | Kind::Misfit(_) => 422,
             Kind::Failed(_) => 500,
+        }
+    }
+
+    fn faults(&self) -> &[FieldFault] {
+        match &self.0 {
+            Kind::Invalid(faults) => faults,
+            Kind::Misfit(fault) => fault,
+            Kind::Forbidden(_) | Kind::Failed(_) => &[],
         }
     }
 
@@ -70,7 +80,7 @@ impl Denial {
             Kind::Forbidden(_) => status["reason"] = "Forbidden".into(),
             Kind::Failed(_) => status["reason"] = "InternalError".into(),
             // For this reason kubectl prints the details, and not the message.
-            Kind::Invalid(faults) => {
+            Kind::Invalid(_) | Kind::Misfit(_) => {
                 let cause = |FieldFault { path, message }: &FieldFault| {
                     json!({
                         "reason": "FieldValueInvalid",
@@ -83,7 +93,7 @@ impl Denial {
                     "group": group,
                     "kind": kind,
                     "name": name,
-                    "causes": faults.iter().map(cause).collect::<Vec<_>>(),
+                    "causes": self.faults().iter().map(cause).collect::<Vec<_>>(),
                 });
             }
         }
@@ -91,13 +101,23 @@ impl Denial {
     }
 }
 
+/// Refuses an object whose field at `path` does not fit the type that it is read as.
+pub fn misfit(path: String, message: String) -> Denial {
+    Denial(Kind::Misfit([FieldFault { path, message }]))
+}
+
+/// Whether a handler has refused the request, as opposed to being unable to judge it.
+pub fn is_deliberate(denial: &Denial) -> bool {
+    matches!(denial.0, Kind::Forbidden(_) | Kind::Invalid(_))
+}
+
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Kind::Forbidden(message) | Kind::Failed(message) => f.write_str(message),
-            Kind::Invalid(faults) => {
+            Kind::Invalid(_) | Kind::Misfit(_) => {
                 let faults =
-                    faults.iter().map(|fault| format!("{}: {}", fault.path, fault.message));
+                    self.faults().iter().map(|fault| format!("{}: {}", fault.path, fault.message));
                 f.write_str(&faults.collect::<Vec<_>>().join("; "))
             }
         }

@@ -7,5 +7,6 @@ mod denial;
 pub mod made_up;
 mod protocol;
 
-pub use denial::Denial;
+pub use denial::{Denial, is_deliberate, misfit};
+pub(crate) use protocol::decode_text;
 pub use protocol::{Misfit, NotAReview, decode};

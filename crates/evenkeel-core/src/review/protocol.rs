@@ -26,9 +26,13 @@ pub struct Misfit {
 
 /// Decodes an object, naming the field that does not fit.
 pub fn decode<T: DeserializeOwned>(object: &RawValue) -> Result<T, Misfit> {
-    serde_json::from_str(object.get()).or_else(|_| {
+    decode_text(object.get())
+}
+
+pub(crate) fn decode_text<T: DeserializeOwned>(text: &str) -> Result<T, Misfit> {
+    serde_json::from_str(text).or_else(|_| {
         // Tracking the path is slow, so it is done only once there is an error to explain.
-        let mut json = serde_json::Deserializer::from_str(object.get());
+        let mut json = serde_json::Deserializer::from_str(text);
         serde_path_to_error::deserialize(&mut json).map_err(|error| {
             let message = error.inner().to_string();
             // A line and column in a review mean nothing to whoever wrote the YAML.
@@ -69,7 +73,10 @@ struct Outgoing<R> {
 
 impl Protocol {
     /// The request in `body`, and the version to reply in.
-    pub fn open<R: DeserializeOwned>(&self, body: &str) -> Result<(R, &'static str), NotAReview> {
+    pub fn open<'a, R: Deserialize<'a>>(
+        &self,
+        body: &'a str,
+    ) -> Result<(R, &'static str), NotAReview> {
         let review: Incoming<R> = serde_json::from_str(body).map_err(|e| self.refuse(e))?;
         let Incoming { api_version, kind, request } = review;
         let version = self.versions.into_iter().find(|&known| known == api_version);

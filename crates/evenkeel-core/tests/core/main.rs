@@ -5,6 +5,7 @@ mod patch;
 mod pki;
 mod planner;
 mod readiness;
+mod scan;
 mod secret;
 mod simulator;
 

@@ -1,3 +1,5 @@
+mod lazy;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_core::patch::diff;

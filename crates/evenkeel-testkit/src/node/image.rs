@@ -10,7 +10,7 @@ use tokio::process::Command;
 use walkdir::{DirEntry, WalkDir};
 
 /// An archive in the form of `docker save`, with `program`, `folders` and their shared libraries in
-/// one layer, as the project's Containerfile has them.
+/// one layer.
 pub(super) async fn build(
     name: &str,
     program: &Path,

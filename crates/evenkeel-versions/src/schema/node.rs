@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use evenkeel_core::scan::Node;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -117,16 +118,7 @@ impl Schema {
 
     /// Whether [`prune`](Self::prune) would take out a field of `value`. It parses only what it must.
     pub fn has_unknown_fields(&self, value: &RawValue) -> bool {
-        if let Some(schema) = &self.items {
-            let items = serde_json::from_str::<Vec<&RawValue>>(value.get()).unwrap_or_default();
-            return items.into_iter().any(|item| schema.has_unknown_fields(item));
-        }
-        let members = (self.kind == "object").then(|| serde_json::from_str(value.get()).ok());
-        let members: BTreeMap<String, &RawValue> = members.flatten().unwrap_or_default();
-        members.iter().any(|(key, member)| match self.member(key) {
-            Some(schema) => schema.has_unknown_fields(member),
-            None => !self.leaves_alone(key),
-        })
+        self.is_exceeded_by(Node::of(value.get()))
     }
 
     /// The schema of the member `key`. A resource's own fields have none.
@@ -146,6 +138,17 @@ impl Schema {
     /// Whether it is a `resource.Quantity`, as controller-gen writes those.
     pub(crate) fn is_quantity(&self) -> bool {
         self.pattern.as_ref().is_some_and(|pattern| pattern.source.contains("[KMGTPE]i"))
+    }
+
+    fn is_exceeded_by(&self, value: Node<'_>) -> bool {
+        if let Some(schema) = &self.items {
+            return value.is_list() && value.children().any(|item| schema.is_exceeded_by(item));
+        }
+        let is_unknown = |member: Node<'_>| match self.member(&member.key()) {
+            Some(schema) => schema.is_exceeded_by(member),
+            None => !self.leaves_alone(&member.key()),
+        };
+        self.kind == "object" && value.is_map() && value.children().any(is_unknown)
     }
 
     fn leaves_alone(&self, key: &str) -> bool {

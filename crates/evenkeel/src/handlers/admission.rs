@@ -3,16 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
+use evenkeel_core::lazy::Lazy;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_core::review::{Denial, NotAReview, admission};
-use evenkeel_core::{guard, patch};
+use evenkeel_core::review::{Denial, NotAReview, admission, is_deliberate};
+use evenkeel_core::{guard, lazy, patch};
 use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
 use http::HeaderMap;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
@@ -26,7 +26,10 @@ use crate::gate::Gates;
 type Verdict = Result<Vec<patch::Edit>, Denial>;
 /// A handler with its decoded object, ready to run.
 type Pending = Box<dyn FnOnce(Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send>;
-type Reader = dyn Fn(&str) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
+/// Reads a review, and its object as a `T`.
+type Parser<T> = fn(&Arc<String>) -> Result<(admission::Request, Result<T, Denial>), NotAReview>;
+type Reader =
+    dyn Fn(&Arc<String>) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
 
 /// An admission webhook, with its handler's types erased.
 #[derive(Clone)]
@@ -46,9 +49,29 @@ impl Admission {
         T: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
-        Self::new(TargetKind::Validating, hook, move |object, call| {
-            let checked = handler(object, Request::new(call));
-            Box::pin(async move { checked.await.map(|()| Vec::new()) })
+        Self::checking(hook, parse, handler)
+    }
+
+    pub fn validating_lazily<F>(
+        hook: Hook,
+        handler: impl Fn(Lazy, Request<Lazy>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Denial>> + Send + 'static,
+    {
+        Self::checking(hook, lazy::parse, handler)
+    }
+
+    pub fn mutating_lazily<F>(
+        hook: Hook,
+        handler: impl Fn(Lazy, Request<Lazy>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Lazy, Denial>> + Send + 'static,
+    {
+        Self::new(TargetKind::Mutating, hook, lazy::parse, move |object, call| {
+            let edited = handler(object, Request::new(call.clone()));
+            Box::pin(async move { lazy::patch(&call.body, &edited.await?) })
         })
     }
 
@@ -60,13 +83,13 @@ impl Admission {
         T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
-        Self::new(TargetKind::Mutating, hook, move |object: T, call| {
-            let started = to_json(&object)
+        Self::new(TargetKind::Mutating, hook, parse, move |object: T, call| {
+            let started = to_json(&object, call.body.len())
                 .map(|before| (before, handler(object, Request::new(call.clone()))));
             Box::pin(async move {
                 let (before, edited) = started?;
-                let after = to_json(&edited.await?)?;
-                patch::diff(&call.body, &admission::Request::OBJECT, &before, &after)
+                let after = to_json(&edited.await?, call.body.len())?;
+                patch::diff_encoded(&call.body, &admission::Request::OBJECT, &before, &after)
                     .map_err(|error| Denial::failed(format!("cannot make the patch: {error}")))
             })
         })
@@ -89,6 +112,7 @@ impl Admission {
         shared: &Arc<Shared>,
         deadline: Instant,
     ) -> Result<Reviewed, NotAReview> {
+        let body = Arc::new(body);
         let (request, pending) = (self.read)(&body)?;
         let span = span::of_admission(&self.hook.entry.name, &request, &headers);
         let call = Arc::new(Invocation {
@@ -96,7 +120,6 @@ impl Admission {
             body,
             headers,
             shared: shared.clone(),
-            fails_open: self.hook.entry.fails_open(),
             remarks: Default::default(),
         });
         let verdict = async {
@@ -112,9 +135,8 @@ impl Admission {
         let mut remarks = call.remarks.lock();
         let outcome = match &verdict {
             Ok(_) => Outcome::Allowed,
-            Err(denial) if denial.code() < 500 => Outcome::Denied,
             // To the API server any reply is a verdict, so `failurePolicy: Ignore` would not cover this.
-            Err(denial) if call.fails_open => {
+            Err(denial) if self.hook.entry.fails_open() && !is_deliberate(denial) => {
                 let cause = denial.to_string();
                 tracing::warn!(webhook, uid, cause, "a call failed, and is admitted");
                 remarks.warn(&format!("{webhook} failed, and was passed over: {cause}"));
@@ -122,6 +144,7 @@ impl Admission {
                 verdict = Ok(Vec::new());
                 Outcome::FailedOpen
             }
+            Err(denial) if denial.code() < 500 => Outcome::Denied,
             Err(denial) => {
                 tracing::error!(webhook, uid, cause = denial.to_string(), "a call failed");
                 Outcome::Failed
@@ -131,21 +154,34 @@ impl Admission {
         Reviewed { reply: call.request.reply(&verdict, &remarks), outcome }
     }
 
-    fn new<T: DeserializeOwned + Send + 'static>(
+    fn checking<T: Send + 'static, F>(
+        hook: Hook,
+        parse: Parser<T>,
+        handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), Denial>> + Send + 'static,
+    {
+        Self::new(TargetKind::Validating, hook, parse, move |object, call| {
+            let checked = handler(object, Request::new(call));
+            Box::pin(async move { checked.await.map(|()| Vec::new()) })
+        })
+    }
+
+    fn new<T: Send + 'static>(
         kind: TargetKind,
         hook: Hook,
+        parse: Parser<T>,
         handler: impl Fn(T, Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
     ) -> Self {
         let verb = if kind == TargetKind::Mutating { "mutate" } else { "validate" };
         let path = hook.path.clone().unwrap_or_else(|| format!("/{verb}/{}", hook.entry.name));
         let handler = Arc::new(handler);
-        let read = move |body: &str| {
-            let ((request, object), handler) = (parse::<T>(body)?, handler.clone());
+        let read = move |body: &Arc<String>| {
+            let ((request, object), handler) = (parse(body)?, handler.clone());
             let pending: Pending = match object {
                 Ok(object) => Box::new(move |call| handler(object, call)),
-                Err(denial) => {
-                    Box::new(|call| Box::pin(std::future::ready(Err(call.misfit(denial)))))
-                }
+                Err(denial) => Box::new(|_| Box::pin(std::future::ready(Err(denial)))),
             };
             Ok((request, pending))
         };
@@ -174,7 +210,7 @@ impl fmt::Debug for Admission {
 
 /// The type is the user's, so its decoder may panic as a handler may.
 fn parse<T: DeserializeOwned>(
-    body: &str,
+    body: &Arc<String>,
 ) -> Result<(admission::Request, Result<T, Denial>), NotAReview> {
     std::panic::catch_unwind(|| admission::Request::parse(body)).unwrap_or_else(|_| {
         let (request, _) = admission::Request::parse::<IgnoredAny>(body)?;
@@ -182,7 +218,9 @@ fn parse<T: DeserializeOwned>(
     })
 }
 
-fn to_json(object: &impl Serialize) -> Result<Box<RawValue>, Denial> {
-    serde_json::value::to_raw_value(object)
-        .map_err(|error| Denial::failed(format!("cannot encode the object: {error}")))
+fn to_json(object: &impl Serialize, likely_size: usize) -> Result<String, Denial> {
+    let mut json = Vec::with_capacity(likely_size);
+    serde_json::to_writer(&mut json, object)
+        .map_err(|error| Denial::failed(format!("cannot encode the object: {error}")))?;
+    String::from_utf8(json).map_err(Denial::failed)
 }

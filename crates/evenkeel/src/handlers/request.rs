@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use evenkeel_core::review::admission::{Operation, Remarks, User};
-use evenkeel_core::review::{Denial, admission, decode};
+use evenkeel_core::review::{Denial, admission, decode, misfit};
 use http::HeaderMap;
 use kube::Client;
 use kube::core::{GroupVersionKind, GroupVersionResource};
@@ -18,18 +18,10 @@ use super::shared::Shared;
 pub(super) struct Invocation {
     pub request: admission::Request,
     /// The review as it came, which a patch is made against.
-    pub body: String,
+    pub body: Arc<String>,
     pub headers: HeaderMap,
     pub shared: Arc<Shared>,
-    pub fails_open: bool,
     pub remarks: Mutex<Remarks>,
-}
-
-impl Invocation {
-    /// An object that does not fit the handler's type is no verdict of the handler's.
-    pub fn misfit(&self, denial: Denial) -> Denial {
-        if self.fails_open { Denial::failed(denial) } else { denial }
-    }
 }
 
 /// The request that an object of type `T` came with.
@@ -119,18 +111,13 @@ impl<T> Request<T> {
         T: DeserializeOwned,
     {
         let old = self.call.request.old_object.as_deref().map(decode).transpose();
-        old.map_err(|misfit| {
-            let cause = format!("in the stored object: {}", misfit.cause);
-            self.call.misfit(Denial::field(misfit.path, cause))
-        })
+        old.map_err(|bad| misfit(bad.path, format!("in the stored object: {}", bad.cause)))
     }
 
     /// The request's `CreateOptions`, `UpdateOptions` or `DeleteOptions`, as any type that fits.
     pub fn options<O: DeserializeOwned>(&self) -> Result<Option<O>, Denial> {
         let options = self.call.request.options.as_deref().map(decode).transpose();
-        options.map_err(|misfit| {
-            Denial::failed(format!("cannot read the request's options: {misfit}"))
-        })
+        options.map_err(|bad| Denial::failed(format!("cannot read the request's options: {bad}")))
     }
 
     /// The client that the server was bound with, for a handler that must look something up.

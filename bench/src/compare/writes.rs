@@ -1,0 +1,93 @@
+//! What an admin feels: the time that a write through the API server gains, and a sidecar at rest.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use evenkeel_e2e::stage::{MUTATING, Stage, VALIDATING};
+use evenkeel_e2e::traffic::{widget, widgets};
+use evenkeel_testkit::until;
+use serde_json::json;
+
+use super::contender::Field;
+use super::effort::Effort;
+use super::results::{Results, percentile};
+use crate::server::{Server, Side};
+
+/// The label of the objects that no webhook is sent.
+const UNCHECKED: &str = "unchecked";
+
+const WRITES: usize = 200;
+
+/// It comes last, since a sidecar takes the place of our replica.
+pub async fn measure(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    eprintln!("writes through the API server, and a sidecar at rest");
+    for stack in field.stacks() {
+        exempt_unchecked(&stack.stage).await?;
+    }
+    for _ in 0..effort.rounds {
+        for stack in field.stacks() {
+            let ([without, with], side) = (medians(&stack.stage, effort).await?, stack.server.side);
+            results.row("writeP50", "A write with no webhook, p50", "µs").add(side, without);
+            results.row("writeAddedP50", "Two webhooks add to it", "µs").add(side, with - without);
+        }
+    }
+
+    let stage = &field.ours.stage;
+    for server in [&field.ours.server, &field.on_malloc] {
+        server.pod.kill();
+        server.pod.gone().await?;
+    }
+    let pod = stage.serve(&field.sidecar_template(&field.peer.server), 1).await?.remove(0);
+    let sidecar = Server::new(Side::Peer, pod, &field.ours.bundle().await?)?;
+    // Long enough for one of the reads that it makes of everything, twice a minute.
+    let (before, rest) = (sidecar.run_time()?, 30 * effort.span);
+    tokio::time::sleep(rest).await;
+    let share = sidecar.run_time()?.saturating_sub(before).as_secs_f64() / rest.as_secs_f64();
+    results
+        .sidecar_row("restCpu", "The sidecar's CPU at rest", "millicores")
+        .add(Side::Peer, share * 1e3);
+    results
+        .sidecar_row("restRss", "Its resident memory at rest", "MiB")
+        .add(Side::Peer, sidecar.peak_rss()?);
+    for _ in 0..effort.rounds {
+        let [without, with] = medians(stage, effort).await?;
+        let [bare, direct] = medians(&field.peer.stage, effort).await?;
+        results
+            .sidecar_row("writeAddedP50", "The sidecar adds to a write with two webhooks", "µs")
+            .add(Side::Peer, (with - without) - (direct - bare));
+    }
+    Ok(())
+}
+
+async fn exempt_unchecked(stage: &Stage) -> Result<()> {
+    let selector = json!({"matchExpressions": [{"key": UNCHECKED, "operator": "DoesNotExist"}]});
+    let patch = json!([{"op": "add", "path": "/webhooks/0/objectSelector", "value": selector}]);
+    // The mutator last, since it is the one that a write shows.
+    for configuration in [VALIDATING, MUTATING] {
+        stage.send("PATCH", configuration, &patch).await?;
+    }
+    until("the selector is in use", || write(stage, false)).await.map(drop)
+}
+
+/// Of writes with no webhook and with both, which take turns.
+async fn medians(stage: &Stage, effort: Effort) -> Result<[f64; 2]> {
+    let (mut without, mut with) = (Vec::new(), Vec::new());
+    for _ in 0..WRITES / effort.shrink {
+        without.push(write(stage, false).await?);
+        with.push(write(stage, true).await?);
+    }
+    Ok([percentile(&mut without, 0.5), percentile(&mut with, 0.5)])
+}
+
+/// Creates a Widget, and returns the microseconds that it took.
+async fn write(stage: &Stage, is_checked: bool) -> Result<f64> {
+    let mut object = widget("v1", "", json!({"replicas": 3}));
+    let label = if is_checked { "checked" } else { UNCHECKED };
+    object["metadata"] =
+        json!({"name": format!("write-{:x}", fastrand::u64(..)), "labels": {label: ""}});
+    let begun = Instant::now();
+    let stored = stage.send("POST", &widgets("v1"), &object).await?;
+    let took = begun.elapsed();
+    ensure!((stored["spec"]["color"] == "blue") == is_checked, "it was stored as {stored}");
+    Ok(took.as_secs_f64() * 1e6)
+}
