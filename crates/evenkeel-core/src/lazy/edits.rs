@@ -5,17 +5,14 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::text::Text;
-use super::value::{Lazy, NO_MAP, Parts};
-use crate::patch::{Edit, member_path, without_nulls};
+use super::value::{Lazy, Parts};
+use crate::patch::{Edit, Survivors, member_path, without_nulls};
 use crate::review::Denial;
 
 /// Adds the edits inside `value`, which stands where it was read from.
 pub(super) fn collect(patch: &mut Vec<Edit>, path: &str, value: &Lazy) -> Result<(), Denial> {
     let Some(text) = value.text.as_ref().filter(|_| value.is_touched) else { return Ok(()) };
-    // An assignment cannot fail, as `set` would have.
-    if value.no_member.get().is_some_and(|member| !member.is_impossible) {
-        return Err(value.misfit("", NO_MAP.into()));
-    }
+    value.check()?;
     match value.parts.get() {
         Some(Parts::Map(members)) => {
             for (key, member) in members {
@@ -25,7 +22,7 @@ pub(super) fn collect(patch: &mut Vec<Edit>, path: &str, value: &Lazy) -> Result
                     if new.is_touched {
                         collect(patch, &path(), new)?;
                     }
-                } else if !new.is_absent() {
+                } else if !new.is_nothing() {
                     // In a map, this replaces too.
                     patch.push(Edit::Add { path: path(), value: whole(new)? });
                 } else if member.place.is_some() && !stands {
@@ -39,7 +36,6 @@ pub(super) fn collect(patch: &mut Vec<Edit>, path: &str, value: &Lazy) -> Result
     }
 }
 
-/// The items that are still in their old order stay. Any other is taken out, and added whole.
 fn collect_in_list(
     patch: &mut Vec<Edit>,
     path: &str,
@@ -47,24 +43,26 @@ fn collect_in_list(
     places: &[Range<usize>],
     items: &[Lazy],
 ) -> Result<(), Denial> {
-    let (mut stays, mut is_kept, mut next) = (Vec::new(), vec![false; places.len()], 0);
-    for item in items {
-        let start = item.text.as_ref().map_or(0, |text| text.place.start);
-        let origin = next + places[next..].partition_point(|place| place.start < start);
-        let is_it = places.get(origin).is_some_and(|place| stands_at(item, place, list));
-        stays.push(is_it && item.has_content());
-        if is_it && item.has_content() {
-            (is_kept[origin], next) = (true, origin + 1);
-        }
-    }
-    let at = |index: usize| format!("{path}/{index}");
-    let gone = (0..places.len()).rev().filter(|&index| !is_kept[index]);
-    patch.extend(gone.map(|index| Edit::Remove { path: at(index) }));
-    for (index, (item, stays)) in items.iter().zip(stays).enumerate() {
-        if !stays {
-            patch.push(Edit::Add { path: at(index), value: whole(item)? });
-        } else if item.is_touched {
-            collect(patch, &at(index), item)?;
+    let mut is_taken = vec![false; places.len()];
+    let mut origin_of = |item: &Lazy| {
+        let start = item.text.as_ref()?.place.start;
+        let origin = places.binary_search_by_key(&start, |place| place.start).ok()?;
+        // A null that has been given members is a new item, and so is a second copy.
+        let is_it = stands_at(item, &places[origin], list)
+            && (item.has_content() || item.is_nothing())
+            && !std::mem::replace(&mut is_taken[origin], true);
+        is_it.then_some(origin)
+    };
+    let origins = Vec::from_iter(items.iter().map(&mut origin_of));
+    let mut survivors = Survivors::of(patch, path, places.len(), &origins);
+    for (index, (item, origin)) in items.iter().zip(origins).enumerate() {
+        let Some(origin) = origin else {
+            patch.push(Edit::Add { path: format!("{path}/{index}"), value: whole(item)? });
+            continue;
+        };
+        patch.extend(survivors.bring(path, origin, index));
+        if item.is_touched {
+            collect(patch, &format!("{path}/{index}"), item)?;
         }
     }
     Ok(())

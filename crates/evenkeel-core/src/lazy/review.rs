@@ -15,7 +15,10 @@ use crate::scan::Node;
 /// As [`Request::parse`], but the new object is only found, and not read. The API server sends nothing
 /// but JSON, and what a handler decodes of it is checked then.
 pub fn parse(body: &Arc<String>) -> Result<(Request, Result<Lazy, Denial>), NotAReview> {
-    if let Some(object) = Node::of(body).at(&Request::OBJECT).filter(|object| object.is_map()) {
+    if let Some(object) = Node::of(body).at(&Request::OBJECT)
+        && object.is_map()
+        && !object.is_too_deep()
+    {
         let place = place_in(body, object.text());
         let rest = [&body[..place.start], "null", &body[place.end..]].concat();
         if let Ok((request, _)) = Request::parse_borrowing::<IgnoredAny>(&rest) {

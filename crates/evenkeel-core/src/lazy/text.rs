@@ -6,22 +6,28 @@ use std::sync::Arc;
 use crate::scan::Node;
 use crate::text::one_line;
 
+/// In characters.
+const LONGEST_PATH: usize = 500;
+
 /// One JSON value, in a text that it shares with others.
 #[derive(Clone)]
 pub(super) struct Text {
-    source: Arc<Source>,
+    json: Arc<String>,
     pub place: Range<usize>,
+    /// The map or list that it is in, and where.
+    within: Option<(Arc<Text>, Step)>,
 }
 
-struct Source {
-    json: Arc<String>,
-    /// The place of the outermost value, which paths start from.
-    root: Range<usize>,
+#[derive(Clone)]
+enum Step {
+    Item(usize),
+    /// The place of its key.
+    Member(Range<usize>),
 }
 
 impl Text {
-    pub fn at(json: Arc<String>, root: Range<usize>) -> Self {
-        Self { place: root.clone(), source: Arc::new(Source { json, root }) }
+    pub fn at(json: Arc<String>, place: Range<usize>) -> Self {
+        Self { json, place, within: None }
     }
 
     pub fn of(json: String) -> Self {
@@ -30,47 +36,50 @@ impl Text {
     }
 
     pub fn as_str(&self) -> &str {
-        &self.source.json[self.place.clone()]
-    }
-
-    /// The value that `part`, which is a slice of this one, holds.
-    pub fn inner(&self, part: Node<'_>) -> Self {
-        Self { source: self.source.clone(), place: place_in(&self.source.json, part.text()) }
-    }
-
-    /// Whether it is the value at `place` in the text that `other` is in.
-    pub fn is_at(&self, place: &Range<usize>, other: &Self) -> bool {
-        Arc::ptr_eq(&self.source, &other.source) && self.place == *place
-    }
-
-    /// Whether it is the outermost value that was read from `json`.
-    pub fn is_root_of(&self, json: &Arc<String>) -> bool {
-        Arc::ptr_eq(&self.source.json, json) && self.place == self.source.root
+        &self.json[self.place.clone()]
     }
 
     pub fn node(&self) -> Node<'_> {
         Node::of(self.as_str())
     }
 
-    /// As in `spec.containers[0].name`. It is looked for only once there is an error to explain.
-    pub fn path(&self) -> String {
-        let mut outer = Self { source: self.source.clone(), place: self.source.root.clone() };
-        let mut path = String::new();
-        while let Some((step, inner)) = outer.step_towards(self.place.start) {
-            path += &step;
-            outer = inner;
-        }
-        one_line(path.trim_start_matches('.'), 500)
+    /// Its items, or its members' values.
+    pub fn children(&self) -> impl Iterator<Item = (Node<'_>, Self)> {
+        let (outer, node) = (Arc::new(self.clone()), self.node());
+        node.children().enumerate().map(move |(index, child)| {
+            let step = match node.is_map() {
+                true => Step::Member(place_in(&self.json, child.quoted_key())),
+                false => Step::Item(index),
+            };
+            let place = place_in(&self.json, child.text());
+            (child, Self { json: self.json.clone(), place, within: Some((outer.clone(), step)) })
+        })
     }
 
-    fn step_towards(&self, offset: usize) -> Option<(String, Self)> {
-        let holds = |child: Node<'_>| self.inner(child).place.contains(&offset);
-        let (index, child) = self.node().children().enumerate().find(|&(_, child)| holds(child))?;
-        let step = match self.node().is_map() {
-            true => format!(".{}", child.key()),
-            false => format!("[{index}]"),
-        };
-        Some((step, self.inner(child)))
+    /// Whether it is the value at `place` in the text that `other` is in.
+    pub fn is_at(&self, place: &Range<usize>, other: &Self) -> bool {
+        Arc::ptr_eq(&self.json, &other.json) && self.place == *place
+    }
+
+    /// Whether it is the outermost value that was read from `json`.
+    pub fn is_root_of(&self, json: &Arc<String>) -> bool {
+        Arc::ptr_eq(&self.json, json) && self.within.is_none()
+    }
+
+    /// As in `spec.containers[0].name`.
+    pub fn path(&self) -> String {
+        let (mut steps, mut inner) = (Vec::new(), self);
+        while let Some((outer, step)) = &inner.within {
+            steps.push(match step {
+                Step::Item(index) => format!("[{index}]"),
+                Step::Member(key) => {
+                    format!(".{:.LONGEST_PATH$}", self.json[key.clone()].trim_matches('"'))
+                }
+            });
+            inner = outer;
+        }
+        steps.reverse();
+        one_line(steps.concat().trim_start_matches('.'), LONGEST_PATH)
     }
 }
 

@@ -5,13 +5,14 @@ use std::fmt;
 use std::ops::{Index, IndexMut, Range};
 use std::sync::OnceLock;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::text::Text;
 use crate::review::{Denial, decode_text, misfit};
+use crate::scan::{MAX_DEPTH, Node};
 
 static ABSENT: Lazy = Lazy::new(None);
 
@@ -32,7 +33,7 @@ pub struct Lazy {
     /// Whether it stands for a member of `text`, which is no map.
     pub(super) is_impossible: bool,
     /// What a key into it gives, if it is no map.
-    pub(super) no_member: OnceLock<Box<Lazy>>,
+    no_member: OnceLock<Box<Lazy>>,
 }
 
 #[derive(Clone)]
@@ -54,21 +55,16 @@ impl Lazy {
     pub fn get<T: DeserializeOwned>(&self) -> Result<Option<T>, Denial> {
         self.check()?;
         let decoded = match &self.text {
-            _ if self.is_absent() => return Ok(None),
+            _ if self.is_nothing() => return Ok(None),
             Some(text) if !self.is_touched => decode_text(text.as_str()),
             _ => decode_text(&encode(self)?),
         };
         decoded.map(Some).map_err(|bad| self.misfit(bad.path.trim_start_matches('.'), bad.cause))
     }
 
-    /// Whether it is missing or null. A key into something that is no map is a mistake, and not absent.
-    pub fn is_absent(&self) -> bool {
-        match self.parts.get() {
-            _ if self.is_impossible || self.has_content() => false,
-            Some(Parts::Map(members)) => members.values().all(|member| member.value.is_absent()),
-            Some(Parts::List { items, .. }) => items.is_empty(),
-            Some(Parts::Scalar) | None => true,
-        }
+    /// Whether it is missing or null.
+    pub fn is_absent(&self) -> Result<bool, Denial> {
+        self.check().map(|()| self.is_nothing())
     }
 
     /// The items of a list. One that is absent has none.
@@ -76,7 +72,7 @@ impl Lazy {
         self.check()?;
         match self.parts() {
             Some(Parts::List { items, .. }) => Ok(items),
-            _ if self.is_absent() => Ok(&[]),
+            _ if self.is_nothing() => Ok(&[]),
             _ => Err(self.misfit("", "expected a list".into())),
         }
     }
@@ -86,11 +82,11 @@ impl Lazy {
         self.check()?;
         let members = match self.parts() {
             Some(Parts::Map(members)) => Some(members),
-            _ if self.is_absent() => None,
+            _ if self.is_nothing() => None,
             _ => return Err(self.misfit("", NO_MAP.into())),
         };
         let members = members.into_iter().flatten().map(|(key, it)| (key.as_str(), &it.value));
-        Ok(members.filter(|(_, value)| !value.is_absent()))
+        Ok(members.filter(|(_, value)| !value.is_nothing()))
     }
 
     /// Replaces it whole, also with what `value`'s type does not know. To keep that, set its members.
@@ -148,11 +144,20 @@ impl Lazy {
         }
     }
 
+    pub(super) fn is_nothing(&self) -> bool {
+        match self.parts.get() {
+            _ if self.is_impossible || self.has_content() => false,
+            Some(Parts::Map(members)) => members.values().all(|member| member.value.is_nothing()),
+            Some(Parts::List { items, .. }) => items.is_empty(),
+            Some(Parts::Scalar) | None => true,
+        }
+    }
+
     pub(super) fn has_content(&self) -> bool {
         !self.is_impossible && self.text.as_ref().is_some_and(|text| text.as_str() != "null")
     }
 
-    pub(super) fn misfit(&self, inner_path: &str, cause: String) -> Denial {
+    fn misfit(&self, inner_path: &str, cause: String) -> Denial {
         let own = self.text.as_ref().map(Text::path).unwrap_or_default();
         let needs_dot = !own.is_empty() && !inner_path.is_empty() && !inner_path.starts_with('[');
         misfit([own.as_str(), if needs_dot { "." } else { "" }, inner_path].concat(), cause)
@@ -162,8 +167,14 @@ impl Lazy {
         Ok(Self::new(Some(Text::of(encode(&value)?))))
     }
 
-    fn check(&self) -> Result<(), Denial> {
-        if self.is_impossible { Err(self.misfit("", NO_MAP.into())) } else { Ok(()) }
+    /// Fails if it was reached by a key into what is no map, or has had a member assigned so.
+    pub(super) fn check(&self) -> Result<(), Denial> {
+        let was_assigned = self.no_member.get().is_some_and(|member| !member.is_impossible);
+        if self.is_impossible || was_assigned {
+            Err(self.misfit("", NO_MAP.into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Something that is absent has none, until it is used as a map or a list.
@@ -175,7 +186,7 @@ impl Lazy {
     }
 
     fn list(&mut self) -> Result<&mut Vec<Self>, Denial> {
-        if self.items()?.is_empty() && self.is_absent() {
+        if self.items()?.is_empty() && self.is_nothing() {
             self.parts = Parts::List { places: Vec::new(), items: Vec::new() }.into();
         }
         self.is_touched = true;
@@ -190,7 +201,7 @@ impl Lazy {
     }
 }
 
-pub(super) const NO_MAP: &str = "expected a map";
+const NO_MAP: &str = "expected a map";
 
 fn impossible(text: &Option<Text>) -> Box<Lazy> {
     Box::new(Lazy { is_impossible: true, ..Lazy::new(text.clone()) })
@@ -200,14 +211,13 @@ fn parts_of(text: &Text) -> Parts {
     let node = text.node();
     if node.is_map() {
         let mut members = BTreeMap::new();
-        for child in node.children() {
-            let inner = text.inner(child);
+        for (child, inner) in text.children() {
             let member = Member { place: Some(inner.place.clone()), value: Lazy::new(Some(inner)) };
             members.insert(child.key().into_owned(), member);
         }
         Parts::Map(members)
     } else if node.is_list() {
-        let texts = Vec::from_iter(node.children().map(|child| text.inner(child)));
+        let texts = Vec::from_iter(text.children().map(|(_, inner)| inner));
         let places = texts.iter().map(|item| item.place.clone()).collect();
         Parts::List { places, items: texts.into_iter().map(|item| Lazy::new(Some(item))).collect() }
     } else {
@@ -227,7 +237,7 @@ impl Index<&str> for Lazy {
         match self.parts() {
             _ if self.is_impossible => self,
             Some(Parts::Map(members)) => members.get(key).map_or(&ABSENT, |member| &member.value),
-            _ if self.is_absent() => &ABSENT,
+            _ if self.is_nothing() => &ABSENT,
             _ => self.no_member(),
         }
     }
@@ -238,7 +248,7 @@ impl IndexMut<&str> for Lazy {
         if self.is_impossible {
             return self;
         }
-        if !matches!(self.parts(), Some(Parts::Map(_))) && self.is_absent() {
+        if !matches!(self.parts(), Some(Parts::Map(_))) && self.is_nothing() {
             self.parts = Parts::Map(BTreeMap::new()).into();
         }
         self.is_touched = true;
@@ -256,7 +266,7 @@ impl Serialize for Lazy {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         self.check().map_err(S::Error::custom)?;
         match (self.parts.get().filter(|_| self.is_touched), &self.text) {
-            _ if self.is_absent() => to.serialize_unit(),
+            _ if self.is_nothing() => to.serialize_unit(),
             (Some(Parts::Map(_)), _) => to.collect_map(self.members().map_err(S::Error::custom)?),
             (Some(Parts::List { items, .. }), _) => to.collect_seq(items),
             (_, text) => {
@@ -270,6 +280,9 @@ impl Serialize for Lazy {
 impl<'de> Deserialize<'de> for Lazy {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let json: Box<str> = Box::<RawValue>::deserialize(from)?.into();
+        if Node::of(&json).is_too_deep() {
+            return Err(D::Error::custom(format!("it is more than {MAX_DEPTH} levels deep")));
+        }
         Ok(Self::new(Some(Text::of(json.into()))))
     }
 }
@@ -277,6 +290,6 @@ impl<'de> Deserialize<'de> for Lazy {
 impl fmt::Debug for Lazy {
     /// Leaves out what it holds, which may be a Secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lazy").field("is_absent", &self.is_absent()).finish_non_exhaustive()
+        f.debug_struct("Lazy").field("is_absent", &self.is_nothing()).finish_non_exhaustive()
     }
 }

@@ -13,8 +13,8 @@ mod replay;
 use serde_json::value::RawValue;
 
 pub use self::align::origins;
-pub(crate) use self::replay::member_path;
 pub use self::replay::{Edit, without_nulls};
+pub(crate) use self::replay::{Survivors, member_path};
 use crate::scan::Node;
 
 /// The operations that make the edit from `before` to `after` on the raw object, which the `keys`

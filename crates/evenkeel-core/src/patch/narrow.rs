@@ -2,16 +2,20 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Map, Result, Value};
+use serde::ser::Error as _;
+use serde_json::{Error, Map, Result, Value};
 
 use super::align::MERGE_KEYS;
 use super::replay::{Edit, diff_members, diff_value, member_path, without_nulls};
-use crate::scan::Node;
+use crate::scan::{MAX_DEPTH, Node};
 
 /// `nodes` are the raw value, and its typed view before and after.
 pub(super) fn diff_texts(patch: &mut Vec<Edit>, path: &str, nodes: [Node<'_>; 3]) -> Result<()> {
     if nodes[1].text() == nodes[2].text() {
         return Ok(());
+    }
+    if path.matches('/').count() > MAX_DEPTH {
+        return Err(Error::custom(format!("the edit is more than {MAX_DEPTH} levels deep")));
     }
     if nodes.into_iter().all(Node::is_map) {
         return members(patch, path, nodes);

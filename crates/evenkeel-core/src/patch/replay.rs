@@ -1,5 +1,7 @@
 //! Replays an edit of parsed values on the raw one.
 
+use std::collections::VecDeque;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -66,28 +68,38 @@ pub(super) fn diff_members(
 }
 
 fn diff_items(patch: &mut Vec<Edit>, path: &str, raw: &[Value], before: &[Value], after: &[Value]) {
-    let at = |index: usize| format!("{path}/{index}");
     let origins = align::origins(before, after);
-    // The items that survive and have yet to reach their place, in their present order.
-    let mut waiting: Vec<usize> = origins.iter().flatten().copied().collect();
-    waiting.sort_unstable();
-    for gone in (0..before.len()).rev() {
-        if waiting.binary_search(&gone).is_err() {
-            patch.push(Edit::Remove { path: at(gone) });
-        }
-    }
-    let mut waiting = std::collections::VecDeque::from(waiting);
+    let mut survivors = Survivors::of(patch, path, before.len(), &origins);
     for (index, (item, origin)) in after.iter().zip(origins).enumerate() {
+        let item_path = format!("{path}/{index}");
         let Some(origin) = origin else {
-            patch.push(Edit::Add { path: at(index), value: without_nulls(item) });
+            patch.push(Edit::Add { path: item_path, value: without_nulls(item) });
             continue;
         };
-        let behind = waiting.partition_point(|&other| other < origin);
-        waiting.remove(behind);
-        if behind > 0 {
-            patch.push(Edit::Move { from: at(index + behind), path: at(index) });
-        }
-        diff_value(patch, &at(index), &raw[origin], &before[origin], item);
+        patch.extend(survivors.bring(path, origin, index));
+        diff_value(patch, &item_path, &raw[origin], &before[origin], item);
+    }
+}
+
+/// The old items of a list that have yet to reach their place, in their present order.
+pub(crate) struct Survivors(VecDeque<usize>);
+
+impl Survivors {
+    /// Removes those of the list's `count` items that are no new item's origin.
+    pub fn of(patch: &mut Vec<Edit>, path: &str, count: usize, origins: &[Option<usize>]) -> Self {
+        let mut waiting: Vec<usize> = origins.iter().flatten().copied().collect();
+        waiting.sort_unstable();
+        let gone = (0..count).rev().filter(|index| waiting.binary_search(index).is_err());
+        patch.extend(gone.map(|index| Edit::Remove { path: format!("{path}/{index}") }));
+        Self(waiting.into())
+    }
+
+    /// The move, if it takes one, of the item from `origin` to `index`. All before that are in place.
+    pub fn bring(&mut self, path: &str, origin: usize, index: usize) -> Option<Edit> {
+        let behind = self.0.partition_point(|&other| other < origin);
+        self.0.remove(behind);
+        let at = |index: usize| format!("{path}/{index}");
+        (behind > 0).then(|| Edit::Move { from: at(index + behind), path: at(index) })
     }
 }
 

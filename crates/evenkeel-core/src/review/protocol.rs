@@ -30,15 +30,16 @@ pub fn decode<T: DeserializeOwned>(object: &RawValue) -> Result<T, Misfit> {
 }
 
 pub(crate) fn decode_text<T: DeserializeOwned>(text: &str) -> Result<T, Misfit> {
-    serde_json::from_str(text).or_else(|_| {
+    serde_json::from_str(text).map_err(|error| {
         // Tracking the path is slow, so it is done only once there is an error to explain.
         let mut json = serde_json::Deserializer::from_str(text);
-        serde_path_to_error::deserialize(&mut json).map_err(|error| {
-            let message = error.inner().to_string();
-            // A line and column in a review mean nothing to whoever wrote the YAML.
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            Misfit { path: one_line(&error.path().to_string(), 500), cause: one_line(cause, 500) }
-        })
+        // It finds none if the type takes only the start of the text, as a `u128` does of `1.5`.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut json).err();
+        let path = tracked.map_or(".".into(), |tracked| tracked.path().to_string());
+        let message = error.to_string();
+        // A line and column in a review mean nothing to whoever wrote the YAML.
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        Misfit { path: one_line(&path, 500), cause: one_line(cause, 500) }
     })
 }
 

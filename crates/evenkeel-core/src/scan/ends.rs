@@ -9,7 +9,7 @@ const BLOCK: usize = 64;
 pub(super) fn length_of_value(json: &[u8]) -> Option<usize> {
     match json.first()? {
         b'"' => length_of_string(json),
-        b'{' | b'[' => length_of_nested(json),
+        b'{' | b'[' => extent_of_nested(json).map(|extent| extent.length),
         _ => {
             let is_after = |byte: &u8| b",]}".contains(byte) || byte.is_ascii_whitespace();
             json.iter().position(is_after).filter(|&length| length > 0)
@@ -28,10 +28,16 @@ fn length_of_string(json: &[u8]) -> Option<usize> {
     }
 }
 
+/// How far a map or a list reaches.
+pub(super) struct Extent {
+    length: usize,
+    pub depth: usize,
+}
+
 /// Kubernetes objects are mostly short strings, and a branch for each is what makes a scan slow. So this
 /// takes a block at a time, as masks with a bit for each byte, and visits only the brackets.
-fn length_of_nested(json: &[u8]) -> Option<usize> {
-    let (mut depth, mut strings) = (0_isize, Strings::default());
+pub(super) fn extent_of_nested(json: &[u8]) -> Option<Extent> {
+    let (mut depth, mut deepest, mut strings) = (0_isize, 0, Strings::default());
     for (index, bytes) in json.chunks(BLOCK).enumerate() {
         let block = Block::of(bytes);
         let outside = !strings.mask_of(&block);
@@ -40,8 +46,10 @@ fn length_of_nested(json: &[u8]) -> Option<usize> {
         while brackets != 0 {
             let at = brackets.trailing_zeros();
             depth += if (opens >> at) & 1 == 1 { 1 } else { -1 };
+            deepest = deepest.max(depth);
             if depth == 0 {
-                return Some(index * BLOCK + at as usize + 1);
+                let length = index * BLOCK + at as usize + 1;
+                return Some(Extent { length, depth: deepest.unsigned_abs() });
             }
             brackets &= brackets - 1;
         }

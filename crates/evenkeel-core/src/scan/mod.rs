@@ -8,6 +8,9 @@ mod ends;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+/// How deep anything is followed, which bounds the stack. It is serde's limit too.
+pub(crate) const MAX_DEPTH: usize = 128;
+
 /// One value in a JSON text.
 #[derive(Debug, Clone, Copy)]
 pub struct Node<'a> {
@@ -37,6 +40,12 @@ impl<'a> Node<'a> {
         self.text.starts_with('[')
     }
 
+    /// Whether it has more than [`MAX_DEPTH`] maps and lists, one inside the other.
+    pub(crate) fn is_too_deep(self) -> bool {
+        (self.is_map() || self.is_list())
+            && ends::extent_of_nested(self.text.as_bytes()).is_some_and(|it| it.depth > MAX_DEPTH)
+    }
+
     /// Its items, or its members' values.
     pub fn children(self) -> impl Iterator<Item = Self> {
         let is_map = self.is_map();
@@ -60,6 +69,11 @@ impl<'a> Node<'a> {
     /// The value that `keys` lead to.
     pub fn at(self, keys: &[&str]) -> Option<Self> {
         keys.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    /// Its key as it is written, if it is a member.
+    pub(crate) fn quoted_key(self) -> &'a str {
+        self.key
     }
 
     /// Its key, if it is a member.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evenkeel_core::lazy::{self, Lazy};
-use evenkeel_core::patch::without_nulls;
+use evenkeel_core::patch::{diff_encoded, without_nulls};
 use evenkeel_core::review::Denial;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -189,18 +189,58 @@ fn a_value_of_another_type_is_refused_with_its_path() {
     }
 }
 
-/// A policy that asked for `spec.containers.privileged` would otherwise admit everything.
+/// Either answer would have some policy admit what it should deny.
 #[test]
-fn a_key_into_a_list_is_never_taken_for_absent() {
+fn a_key_into_a_list_is_neither_absent_nor_there() {
     let object = read(r#"{"containers": [{"privileged": true}]}"#);
-    assert!(!object["containers"]["privileged"].is_absent());
-    assert!(object["volumes"]["hostPath"].is_absent());
+    assert!(object["containers"]["privileged"].is_absent().is_err());
+    assert!(object["volumes"]["hostPath"].is_absent().unwrap());
+    assert!(!object["containers"].is_absent().unwrap());
+}
+
+#[test]
+fn an_assignment_by_key_into_a_list_is_refused_also_if_the_list_is_new() {
+    for list in ["old", "new"] {
+        let patch = patch_for(r#"{"old": [1], "value": 2}"#, |object| {
+            object[list].push(1)?;
+            object[list]["key"] = object["value"].clone();
+            Ok(())
+        });
+        assert!(patch.unwrap_err().to_string().ends_with("expected a map"), "{list}");
+    }
+}
+
+#[test]
+fn a_number_is_never_read_in_part() {
+    let object = read(r#"{"huge": 1e+30, "fraction": 1.5}"#);
+    assert!(object["huge"].get::<u128>().is_err() && object["fraction"].get::<i128>().is_err());
+}
+
+#[test]
+fn an_item_that_is_only_moved_keeps_its_nulls() {
+    let object = r#"{"list": [{"values": {"unset": null}}, null, "last"]}"#;
+    let patch = patch_for(object, |object| object["list"].items_mut().map(<[Lazy]>::reverse));
+    let expected = json!({"list": ["last", null, {"values": {"unset": null}}]});
+    assert_eq!(applied(object, &patch.unwrap()), expected);
+}
+
+#[test]
+fn an_object_or_an_edit_that_is_too_deep_for_the_stack_is_refused() {
+    let nested = |depth, leaf| format!("{}{leaf}{}", r#"{"a":"#.repeat(depth), "}".repeat(depth));
+    let parse = |depth| lazy::parse(&review_of(&nested(depth, 1))).unwrap().1;
+    assert!(parse(128).is_ok());
+    assert!(parse(129).unwrap_err().to_string().ends_with("more than 128 levels deep"));
+    let (before, after) = (nested(9000, 1), nested(9000, 2));
+    let error = diff_encoded(&before, &[], &before, &after).unwrap_err();
+    assert!(error.to_string().ends_with("more than 128 levels deep"));
 }
 
 #[test]
 fn a_long_list_is_edited_item_by_item() {
     let items = Vec::from_iter((0..20_000).map(|n| json!({"name": n})));
     let patch = patch_for(&json!({"items": items}).to_string(), |object| {
+        // An error that looked for its path from the top would make this take minutes.
+        object["items"].retain(|item| Ok(item["name"].items().is_err()))?;
         object["items"].retain(|item| Ok(item["name"].get::<u32>()? != Some(7)))?;
         object["items"].items_mut()?[19_998]["seen"].set(true)
     });
