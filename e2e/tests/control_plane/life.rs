@@ -1,6 +1,7 @@
 //! A CRD goes from one version to two and back to one, under writers that use server-side apply.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -9,12 +10,17 @@ use evenkeel_e2e::programs::gadget::Release;
 use evenkeel_e2e::stage::Stage;
 use evenkeel_testkit::lab::{Cluster, PATIENCE, until};
 use serde_json::{Value, json};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{RwLock, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use crate::{PROGRAM, evenkeel};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
+
+/// The applies that are under way. They may race, but the winner then waits for the losers. The API
+/// server starts a loser again from the top, so one that needs conversions would lose to quicker writers
+/// until its timeout.
+type Applying = Arc<RwLock<()>>;
 
 /// Applies its own fields to each Gadget in turn, and never retries. Before each write it reads back
 /// its last one.
@@ -27,12 +33,14 @@ struct Writer {
 impl Writer {
     async fn start(
         cluster: &Cluster,
+        applying: &Applying,
         manager: &'static str,
         version: &'static str,
         spec: fn(u32) -> Value,
     ) -> Self {
         let (cluster, (stop, mut stopped), (count, rounds)) =
             (cluster.clone(), oneshot::channel(), watch::channel(0));
+        let applying = applying.clone();
         let task = tokio::spawn(async move {
             for round in 1..20_000 {
                 for name in NAMES {
@@ -41,9 +49,12 @@ impl Writer {
                         round == 1 || holds(&stored["spec"], &spec(round - 1)),
                         "{manager} lost a field: {stored}"
                     );
+                    let own = applying.read().await;
                     apply(&cluster, manager, &gadget(version, name, spec(round)))
                         .await
                         .context(manager)?;
+                    drop(own);
+                    drop(applying.write().await);
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
                 count.send_replace(round);
@@ -115,10 +126,11 @@ async fn from_one_version_to_two_and_back_no_call_fails_and_no_field_is_lost() {
         apply(&stage, "scaler", &gadget("v1alpha1", name, sized(0))).await.unwrap();
         apply(&stage, "retired", &gadget("v1alpha1", name, json!({"team": "blue"}))).await.unwrap();
     }
-    let scaler = Writer::start(&stage, "scaler", "v1alpha1", sized).await;
+    let applying = Applying::default();
+    let mut scaler = Writer::start(&stage, &applying, "scaler", "v1alpha1", sized).await;
 
     upgrade(&stage, Release::Second).await;
-    let mut painter = Writer::start(&stage, "painter", "v1", painted).await;
+    let mut painter = Writer::start(&stage, &applying, "painter", "v1", painted).await;
 
     // The new fields are written while only old replicas convert, and then while both kinds do.
     stage.apply(gadgets::manifests(Release::Third).unwrap()).await.unwrap();
@@ -126,17 +138,19 @@ async fn from_one_version_to_two_and_back_no_call_fails_and_no_field_is_lost() {
     until("the API server knows the field", || apply(&stage, "finisher", &sample)).await.unwrap();
     let stored = stage.get(&(gadgets::path("v1alpha1") + "/a")).await.unwrap();
     assert_eq!(stored["spec"]["weight"], 0, "both versions have it: {stored}");
-    let mut finisher = Writer::start(&stage, "finisher", "v1", finished).await;
+    let mut finisher = Writer::start(&stage, &applying, "finisher", "v1", finished).await;
     upgrade(&stage, Release::Third).await;
 
     stage.apply(gadgets::manifests(Release::Fourth).unwrap()).await.unwrap();
     let drop_it = ["migrate", TARGET, "--drop=v1alpha1", "--direct", "--yes"];
     let (code, report) = evenkeel(&stage, &drop_it).await;
+    // A writer that has failed would look like one that has moved on, so its own error comes first.
+    scaler.goes_on().await;
     assert_eq!((code, &report["outcome"]["activeWriters"]), (1, &json!(["scaler"])), "{report:#}");
     assert_eq!(gadgets::stored_versions(&stage).await.unwrap(), ["v1"]);
 
     let mut applied = scaler.stop().await;
-    let scaler = Writer::start(&stage, "scaler", "v1", replicated).await;
+    let scaler = Writer::start(&stage, &applying, "scaler", "v1", replicated).await;
     let (code, report) = evenkeel(&stage, &drop_it).await;
     assert_eq!((code, &report["canDrop"]), (0, &json!(true)), "{report:#}");
 
