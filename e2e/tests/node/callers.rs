@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::Path;
 
+use anyhow::ensure;
 use evenkeel_e2e::caller::{Caller, NAME};
 use evenkeel_e2e::issuer::Layout;
-use evenkeel_e2e::on_node::{await_count, pods, restart, roll_out};
+use evenkeel_e2e::on_node::{await_count, kubectl, pods, restart, roll_out};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::TARGETS;
 use evenkeel_e2e::{peer, stage, traffic};
-use evenkeel_testkit::lab::Node;
+use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
 use crate::injected::{IMAGE, evenkeel, inject, move_in};
@@ -44,14 +45,26 @@ async fn only_the_api_server_gets_to_an_application_behind_a_sidecar_and_no_call
 
     // The API server's proxy presents no certificate.
     await_count(&node, 2).await.unwrap();
-    let pod = format!("pods/https:{}:9443", pods(&node).await.unwrap()[0]);
-    for (place, says) in [
-        ("services/https:widget-operator:9443", "needs a client certificate"),
-        (&pod, "certificate required"),
-    ] {
+    let refusal_at = async |place: &str| {
         let path =
             format!("/api/v1/namespaces/widgets/{place}/proxy/validate-example-com-v1-widget");
-        let refusal = node.send("POST", &path, &json!({})).await.unwrap_err().to_string();
-        assert!(refusal.contains(says), "{refusal}");
-    }
+        node.send("POST", &path, &json!({})).await.unwrap_err().to_string()
+    };
+    let refusal = refusal_at("services/https:widget-operator:9443").await;
+    assert!(refusal.contains("needs a client certificate"), "{refusal}");
+
+    // In TLS 1.3 the alert races with the client's first write, so only the server can say why.
+    let pod = pods(&node).await.unwrap().remove(0);
+    let has_refused = async || {
+        let log = kubectl(&node, &format!("logs {pod} -c manager")).await?;
+        // Its own readiness check dials it over loopback, with no certificate either.
+        let is_from_outside = |line: &&str| !line.contains("127.0.0.1") && !line.contains("[::1]");
+        let mut lines = log.lines().filter(is_from_outside);
+        ensure!(lines.any(|line| line.contains("client didn't provide a certificate")), "{log}");
+        Ok(())
+    };
+    assert!(has_refused().await.is_err());
+    let refusal = refusal_at(&format!("pods/https:{pod}:9443")).await;
+    assert!(refusal.contains("error trying to reach service"), "{refusal}");
+    until("the application has refused it", has_refused).await.unwrap();
 }
