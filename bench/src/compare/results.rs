@@ -71,6 +71,9 @@ impl Results {
             .map(ratio);
             text += &format!("| {} | {with} | {without} | {gain} | {gap} |\n", row.label);
         }
+        if self.sidecar.is_empty() {
+            return text;
+        }
         text += "\n| Measure | In front of the Go stack | In front of the floor |\n|---|--:|--:|\n";
         for row in &self.sidecar {
             let [peer, floor] = [Side::Peer, Side::Floor].map(|it| row.show(it));

@@ -15,11 +15,12 @@ use crate::scan::Node;
 /// As [`Request::parse`], but the new object is only found, and not read. The API server sends nothing
 /// but JSON, and what a handler decodes of it is checked then.
 pub fn parse(body: &Arc<String>) -> Result<(Request, Result<Lazy, Denial>), NotAReview> {
-    if let Some(object) = Node::of(body).at(&Request::OBJECT)
+    if let Some(object) = Node::find(body, &Request::OBJECT)
         && object.is_map()
         && !object.is_too_deep()
     {
         let place = place_in(body, object.text());
+        // serde refuses a review with a second `request` or `object`.
         let rest = [&body[..place.start], "null", &body[place.end..]].concat();
         if let Ok((request, _)) = Request::parse_borrowing::<IgnoredAny>(&rest) {
             return Ok((request, Ok(Lazy::new(Some(Text::at(body.clone(), place))))));
@@ -35,6 +36,6 @@ pub fn patch(body: &Arc<String>, edited: &Lazy) -> Result<Vec<Edit>, Denial> {
         return edits::collect(&mut patch, "", edited).map(|()| patch);
     }
     // It is another value than the one in the review, so the two are compared.
-    let Some(object) = Node::of(body).at(&Request::OBJECT) else { return Ok(Vec::new()) };
+    let Some(object) = Node::find(body, &Request::OBJECT) else { return Ok(Vec::new()) };
     diff_encoded(object.text(), &[], object.text(), &encode(edited)?).map_err(Denial::failed)
 }

@@ -38,7 +38,7 @@ pub fn diff_encoded(
 ) -> serde_json::Result<Vec<Edit>> {
     let mut patch = Vec::new();
     if before != after
-        && let Some(raw) = Node::of(document).at(keys).filter(|raw| raw.text() != "null")
+        && let Some(raw) = Node::find(document, keys).filter(|raw| raw.text() != "null")
     {
         narrow::diff_texts(&mut patch, "", [raw, Node::of(before), Node::of(after)])?;
     }

@@ -163,7 +163,7 @@ impl Request {
     }
 
     /// Reads a review, and its new object as a type that borrows from it.
-    pub fn parse_borrowing<'a, T: Deserialize<'a>>(
+    pub(crate) fn parse_borrowing<'a, T: Deserialize<'a>>(
         body: &'a str,
     ) -> Result<(Self, Option<T>), NotAReview> {
         PROTOCOL.open(body).map(Request::<T>::split)

@@ -13,7 +13,7 @@ enum Kind {
     Forbidden(String),
     Invalid(Vec<FieldFault>),
     /// To the client the same as `Invalid`, but no verdict of the handler's.
-    Misfit([FieldFault; 1]),
+    Misfit(Vec<FieldFault>),
     Failed(String),
 }
 
@@ -64,14 +64,6 @@ impl Denial {
         }
     }
 
-    fn faults(&self) -> &[FieldFault] {
-        match &self.0 {
-            Kind::Invalid(faults) => faults,
-            Kind::Misfit(fault) => fault,
-            Kind::Forbidden(_) | Kind::Failed(_) => &[],
-        }
-    }
-
     /// The `Status` object for a reply about the object of this group, kind and name.
     pub(super) fn to_status(&self, group: &str, kind: &str, name: Option<&str>) -> Value {
         let mut status =
@@ -80,7 +72,7 @@ impl Denial {
             Kind::Forbidden(_) => status["reason"] = "Forbidden".into(),
             Kind::Failed(_) => status["reason"] = "InternalError".into(),
             // For this reason kubectl prints the details, and not the message.
-            Kind::Invalid(_) | Kind::Misfit(_) => {
+            Kind::Invalid(faults) | Kind::Misfit(faults) => {
                 let cause = |FieldFault { path, message }: &FieldFault| {
                     json!({
                         "reason": "FieldValueInvalid",
@@ -93,7 +85,7 @@ impl Denial {
                     "group": group,
                     "kind": kind,
                     "name": name,
-                    "causes": self.faults().iter().map(cause).collect::<Vec<_>>(),
+                    "causes": faults.iter().map(cause).collect::<Vec<_>>(),
                 });
             }
         }
@@ -103,7 +95,7 @@ impl Denial {
 
 /// Refuses an object whose field at `path` does not fit the type that it is read as.
 pub fn misfit(path: String, message: String) -> Denial {
-    Denial(Kind::Misfit([FieldFault { path, message }]))
+    Denial(Kind::Misfit(vec![FieldFault { path, message }]))
 }
 
 /// Whether a handler has refused the request, as opposed to being unable to judge it.
@@ -115,9 +107,9 @@ impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Kind::Forbidden(message) | Kind::Failed(message) => f.write_str(message),
-            Kind::Invalid(_) | Kind::Misfit(_) => {
+            Kind::Invalid(faults) | Kind::Misfit(faults) => {
                 let faults =
-                    self.faults().iter().map(|fault| format!("{}: {}", fault.path, fault.message));
+                    faults.iter().map(|fault| format!("{}: {}", fault.path, fault.message));
                 f.write_str(&faults.collect::<Vec<_>>().join("; "))
             }
         }

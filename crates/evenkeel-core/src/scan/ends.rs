@@ -5,16 +5,27 @@ use wide::u8x16;
 /// As many bytes as a mask has bits.
 const BLOCK: usize = 64;
 
-/// The length of the value that `json` starts with, if it has one.
-pub(super) fn length_of_value(json: &[u8]) -> Option<usize> {
-    match json.first()? {
-        b'"' => length_of_string(json),
-        b'{' | b'[' => extent_of_nested(json).map(|extent| extent.length),
+/// The only bit in which a brace differs from a square bracket.
+const CURLY: u8 = b'{' ^ b'[';
+
+/// How far a value reaches.
+pub(super) struct Extent {
+    pub length: usize,
+    /// How many maps and lists it has, one inside the other.
+    pub depth: usize,
+}
+
+/// That of the value that `json` starts with, if it has one.
+pub(super) fn extent_of_value(json: &[u8]) -> Option<Extent> {
+    let length = match json.first()? {
+        b'{' | b'[' => return extent_of_nested(json),
+        b'"' => length_of_string(json)?,
         _ => {
             let is_after = |byte: &u8| b",]}".contains(byte) || byte.is_ascii_whitespace();
-            json.iter().position(is_after).filter(|&length| length > 0)
+            json.iter().position(is_after).filter(|&length| length > 0)?
         }
-    }
+    };
+    Some(Extent { length, depth: 0 })
 }
 
 fn length_of_string(json: &[u8]) -> Option<usize> {
@@ -28,21 +39,16 @@ fn length_of_string(json: &[u8]) -> Option<usize> {
     }
 }
 
-/// How far a map or a list reaches.
-pub(super) struct Extent {
-    length: usize,
-    pub depth: usize,
-}
-
 /// Kubernetes objects are mostly short strings, and a branch for each is what makes a scan slow. So this
 /// takes a block at a time, as masks with a bit for each byte, and visits only the brackets.
-pub(super) fn extent_of_nested(json: &[u8]) -> Option<Extent> {
+fn extent_of_nested(json: &[u8]) -> Option<Extent> {
     let (mut depth, mut deepest, mut strings) = (0_isize, 0, Strings::default());
     for (index, bytes) in json.chunks(BLOCK).enumerate() {
         let block = Block::of(bytes);
         let outside = !strings.mask_of(&block);
-        let opens = block.mask_of([b'{', b'[']);
-        let mut brackets = (opens | block.mask_of([b'}', b']'])) & outside;
+        let braced = Block(block.0.map(|lane| lane | u8x16::splat(CURLY)));
+        let opens = braced.mask_of(b'{');
+        let mut brackets = (opens | braced.mask_of(b'}')) & outside;
         while brackets != 0 {
             let at = brackets.trailing_zeros();
             depth += if (opens >> at) & 1 == 1 { 1 } else { -1 };
@@ -70,13 +76,11 @@ impl Block {
         Self(std::array::from_fn(|index| u8x16::from_array(lanes[index])))
     }
 
-    /// The bytes that are one of `wanted`.
-    fn mask_of<const N: usize>(&self, wanted: [u8; N]) -> u64 {
+    /// The bytes that are `wanted`.
+    fn mask_of(&self, wanted: u8) -> u64 {
         let mut mask = 0;
         for (index, lane) in self.0.iter().enumerate() {
-            let is = |found: u8x16, byte: u8| found | lane.simd_eq(u8x16::splat(byte));
-            let found = wanted.into_iter().fold(u8x16::splat(0), is);
-            mask |= u64::from(found.to_bitmask()) << (16 * index);
+            mask |= u64::from(lane.simd_eq(u8x16::splat(wanted)).to_bitmask()) << (16 * index);
         }
         mask
     }
@@ -93,7 +97,7 @@ impl Strings {
     /// The bytes of the next block that are in a string.
     fn mask_of(&mut self, block: &Block) -> u64 {
         let mut escaped = u64::from(std::mem::take(&mut self.is_escaped));
-        let mut backslashes = block.mask_of([b'\\']) & !escaped;
+        let mut backslashes = block.mask_of(b'\\') & !escaped;
         while backslashes != 0 {
             let first: u64 = 1 << backslashes.trailing_zeros();
             escaped |= first << 1;
@@ -101,7 +105,7 @@ impl Strings {
             backslashes &= !(first | escaped);
         }
         // Each bit becomes whether there is an odd number of quotes up to it.
-        let mut inside = (block.mask_of([b'"']) & !escaped) ^ u64::from(self.is_inside);
+        let mut inside = (block.mask_of(b'"') & !escaped) ^ u64::from(self.is_inside);
         for shift in [1, 2, 4, 8, 16, 32] {
             inside ^= inside << shift;
         }

@@ -51,7 +51,27 @@ fn a_value_that_is_cut_off_is_not_found() {
 
 #[test]
 fn of_two_members_with_one_key_the_last_counts() {
-    let node = Node::of(r#"{"a": {"b": 1}, "\u0061": {"b": 2}}"#);
-    assert_eq!(node.at(&["a", "b"]).unwrap().text(), "2");
-    assert!(Node::of(r#"["a"]"#).get("").is_none());
+    let node = Node::of(r#"{"a": 1, "\u0061": 2}"#);
+    assert_eq!(node.members()["a"].text(), "2");
+}
+
+#[test]
+fn keys_lead_to_the_value_that_serde_finds() {
+    for seed in 0..2000 {
+        let mut rng = Rng::with_seed(seed);
+        let whole = value(&mut rng, 3);
+        let (mut keys, mut inner) = (Vec::new(), &whole);
+        loop {
+            for json in [whole.to_string(), format!("\r\n{whole:#}\t")] {
+                let found = Node::find(&json, &keys).and_then(rebuilt);
+                assert_eq!(found.as_ref(), Some(inner), "seed {seed}");
+                assert!(Node::find(&json, &[&keys[..], &["other"]].concat()).is_none());
+            }
+            let Some((key, member)) = inner.as_object().and_then(|map| rng.choice(map)) else {
+                break;
+            };
+            keys.push(key.as_str());
+            inner = member;
+        }
+    }
 }

@@ -144,9 +144,12 @@ impl Schema {
         if let Some(schema) = &self.items {
             return value.is_list() && value.children().any(|item| schema.is_exceeded_by(item));
         }
-        let is_unknown = |member: Node<'_>| match self.member(&member.key()) {
-            Some(schema) => schema.is_exceeded_by(member),
-            None => !self.leaves_alone(&member.key()),
+        let is_unknown = |member: Node<'_>| {
+            let key = member.key();
+            match self.member(&key) {
+                Some(schema) => schema.is_exceeded_by(member),
+                None => !self.leaves_alone(&key),
+            }
         };
         self.kind == "object" && value.is_map() && value.children().any(is_unknown)
     }

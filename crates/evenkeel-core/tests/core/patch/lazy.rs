@@ -261,3 +261,11 @@ fn a_review_that_is_cut_off_is_refused_and_so_is_reading_what_is_not_json() {
     assert_eq!(object["good"].get::<u8>().unwrap(), Some(1));
     assert!(object["bad"].get::<bool>().unwrap_err().to_string().starts_with("bad: "));
 }
+
+#[test]
+fn a_review_with_two_objects_is_refused() {
+    for objects in [r#"{"a": 1}, "object": {"a": 2}"#, r#"null, "\u006fbject": {"a": 2}"#] {
+        let refusal = lazy::parse(&review_of(objects)).unwrap_err();
+        assert!(refusal.to_string().contains("duplicate field `object`"), "{refusal}");
+    }
+}
