@@ -76,6 +76,16 @@ impl Field {
         [&self.ours, &self.peer]
     }
 
+    /// The floor's fixed reply fails a sidecar's canaries. Beside a peer that passes them, that sidecar
+    /// would close each connection after one call.
+    pub async fn stop_our_replicas(&self) -> Result<()> {
+        for server in [&self.ours.server, &self.on_malloc] {
+            server.pod.kill();
+            server.pod.gone().await?;
+        }
+        Ok(())
+    }
+
     /// The pod of a sidecar that forwards to `application` over TLS.
     pub fn sidecar_template(&self, application: &Server) -> Template {
         let upstream = format!("--upstream=https://{}", application.pod.address());
@@ -89,11 +99,7 @@ impl Field {
     /// Such a sidecar, which takes none of the API server's calls.
     pub async fn sidecar_for(&self, application: &Server) -> Result<Server> {
         let sidecar = self.sidecar_template(application);
-        // It is never Ready in front of the floor, whose fixed reply is no answer to its reviews.
-        let pod = self.aside.start(&sidecar, 1).await?.remove(0);
-        for check in ["[+]certificate ok", "[+]application ok"] {
-            pod.shows("/readyz?verbose", check).await?;
-        }
+        let pod = self.aside.start_ready(&sidecar, 1).await?.remove(0);
         Server::new(application.side, pod, &self.ours.bundle().await?)
     }
 

@@ -49,10 +49,12 @@ impl Compare {
         cost::per_call(&field, effort, &mut results).await?;
         if !self.calls {
             cost::latency(&field, effort, &mut results).await?;
-            cost::of_the_sidecar(&field, effort, &mut results).await?;
             size::list(&field, effort, &mut results).await?;
             size::fresh_processes(&field, effort, &mut results).await?;
-            writes::measure(&field, effort, &mut results).await?;
+            writes::of_the_stacks(&field, effort, &mut results).await?;
+            field.stop_our_replicas().await?;
+            cost::of_the_sidecar(&field, effort, &mut results).await?;
+            writes::of_the_sidecar(&field, effort, &mut results).await?;
         }
         let kubernetes = field.peer.stage.get("/version").await?["gitVersion"].take();
         drop(field);

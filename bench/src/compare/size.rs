@@ -79,6 +79,7 @@ pub async fn fresh_processes(field: &Field, effort: Effort, results: &mut Result
             let row = results.row(&format!("{key}Rss"), &format!("{what}, peak memory"), "MiB");
             row.add(server.side, server.peak_rss()?);
             server.pod.kill();
+            server.pod.gone().await?;
         }
     }
     Ok(())

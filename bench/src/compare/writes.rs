@@ -18,9 +18,8 @@ const UNCHECKED: &str = "unchecked";
 
 const WRITES: usize = 200;
 
-/// It comes last, since a sidecar takes the place of our replica.
-pub async fn measure(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
-    eprintln!("writes through the API server, and a sidecar at rest");
+pub async fn of_the_stacks(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    eprintln!("writes through the API server");
     for stack in field.stacks() {
         exempt_unchecked(&stack.stage).await?;
     }
@@ -31,12 +30,13 @@ pub async fn measure(field: &Field, effort: Effort, results: &mut Results) -> Re
             results.row("writeAddedP50", "Two webhooks add to it", "µs").add(side, with - without);
         }
     }
+    Ok(())
+}
 
+/// The sidecar takes the place of our replicas, which must have stopped.
+pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
+    eprintln!("a sidecar at rest, and writes through it");
     let stage = &field.ours.stage;
-    for server in [&field.ours.server, &field.on_malloc] {
-        server.pod.kill();
-        server.pod.gone().await?;
-    }
     let pod = stage.serve(&field.sidecar_template(&field.peer.server), 1).await?.remove(0);
     let sidecar = Server::new(Side::Peer, pod, &field.ours.bundle().await?)?;
     // Long enough for one of the reads that it makes of everything, twice a minute.
