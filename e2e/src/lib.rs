@@ -11,6 +11,7 @@ pub mod demo;
 pub mod direct;
 pub mod gadgets;
 pub mod generated;
+pub mod image;
 pub mod issuer;
 pub mod kopf;
 pub mod measure;
@@ -21,6 +22,7 @@ pub mod programs;
 pub mod stage;
 pub mod surface;
 pub mod traffic;
+pub mod tutorial;
 
 /// How often to repeat an event: `few` times, or `many` if `EVENKEEL_THOROUGH` is set.
 pub fn repeats(few: usize, many: usize) -> usize {
@@ -39,3 +41,7 @@ struct Versions;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct Library;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial-library.md")]
+struct Tutorial;

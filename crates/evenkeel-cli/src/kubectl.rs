@@ -2,9 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     let args = ["kubectl evenkeel".into()].into_iter().chain(std::env::args_os().skip(1));
-    evenkeel_cli::Cli::parse_from(args).run()
+    evenkeel_cli::Cli::run_line(args.collect())
 }

@@ -2,6 +2,7 @@
 //!
 //! The command line is the stable interface. This library is not.
 
+mod certgen;
 mod cluster;
 mod connection;
 mod counts;
@@ -23,9 +24,10 @@ mod sidecar;
 mod terminal;
 mod versions;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{CommandFactory, Parser};
 use tokio::runtime::Builder;
 
 use crate::health::Health;
@@ -67,6 +69,10 @@ enum Command {
     Inject(inject::Inject),
     /// Serve in front of a webhook in the same pod, with evenkeel's trust, readiness and drain.
     Sidecar(Box<sidecar::Sidecar>),
+    /// Make a webhook's certificate in a chart's hooks, in place of kube-webhook-certgen.
+    ///
+    /// As that does, it exits with 1 on any failure. Its commands also work without the word certgen.
+    Certgen(certgen::Certgen),
     /// Print the script that completes these commands in a shell.
     Completions {
         /// The shell.
@@ -81,6 +87,19 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads a command line, which starts with the program's name, and runs it.
+    pub fn run_line(mut arguments: Vec<OsString>) -> ExitCode {
+        let is_certgen = certgen::route(&mut arguments);
+        match Self::try_parse_from(arguments) {
+            Ok(cli) => cli.run(),
+            Err(help_or_error) => {
+                _ = help_or_error.print();
+                let failure = if is_certgen { 1 } else { 2 };
+                ExitCode::from(if help_or_error.use_stderr() { failure } else { 0 })
+            }
+        }
+    }
+
     /// Runs the command, and prints its results and errors.
     pub fn run(self) -> ExitCode {
         // A sidecar mostly waits, and a thread for each of a node's cores would cost it memory.
@@ -119,6 +138,7 @@ impl Cli {
             Command::Rotate(rotate) => rotate.execute(connection).await,
             Command::Inject(inject) => inject.execute(connection.namespace()),
             Command::Sidecar(sidecar) => sidecar.execute(connection).await,
+            Command::Certgen(certgen) => Ok(certgen.execute(connection).await),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "evenkeel", &mut script);

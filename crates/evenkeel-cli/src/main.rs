@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    evenkeel_cli::Cli::parse().run()
+    evenkeel_cli::Cli::run_line(std::env::args_os().collect())
 }

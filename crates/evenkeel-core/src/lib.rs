@@ -6,6 +6,7 @@
 
 pub mod backoff;
 pub mod canary;
+pub mod certgen;
 pub mod ciphers;
 pub mod drain;
 pub mod guard;

@@ -56,7 +56,8 @@ enum Relevance {
 impl Packed {
     /// Packs `object`.
     pub fn new(mut object: Object) -> Self {
-        let is_target = TargetKind::of(object.group(), object.kind()).is_some();
+        let is_target =
+            TargetKind::of(object.group(), object.kind()).is_some_and(TargetKind::has_webhooks);
         let is_examined = EXAMINED.contains(&object.kind());
         // These say when Argo CD applies the object's CRD.
         let marks = ["argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave", "helm.sh/hook"];

@@ -60,7 +60,8 @@ pub enum InvalidDestination {
 impl Webhook {
     /// The webhooks in `object`, which for most objects is none.
     pub fn all_in(object: &Arc<Object>) -> Result<Vec<Self>, BadInput> {
-        let Some(kind) = TargetKind::of(object.group(), object.kind()) else {
+        let kind = TargetKind::of(object.group(), object.kind());
+        let Some(kind) = kind.filter(|kind| kind.has_webhooks()) else {
             return Ok(Vec::new());
         };
         let entries =
@@ -139,7 +140,7 @@ impl Webhook {
     fn new(
         object: &Arc<Object>,
         kind: TargetKind,
-        Placed { pointer, entry }: Placed,
+        Placed { pointer, entry, .. }: Placed,
     ) -> Result<Self, BadInput> {
         let config = format!("{pointer}/clientConfig");
         if object.file.is_some() && object.at(&config).to_string().contains("{{") {

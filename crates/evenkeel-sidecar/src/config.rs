@@ -36,7 +36,7 @@ pub struct Config {
     /// Where the application listens, on loopback: http://127.0.0.1:8080, or https.
     #[arg(long, value_name = "URL")]
     pub upstream: http::Uri,
-    /// A configuration or CRD that points at the Service, such as validating/NAME. Repeat it.
+    /// A configuration, CRD or APIService that points at the Service, such as validating/NAME. Repeat it.
     #[arg(long = "target", required_unless_present = "tls_secrets", value_name = "KIND/NAME")]
     pub targets: Vec<TargetId>,
     /// The root Secret, in place of the Service's name with -root.

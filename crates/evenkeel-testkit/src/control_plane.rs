@@ -51,7 +51,7 @@ impl ControlPlane {
 
     /// As [`start_with`](Self::start_with), with more flags for that API server.
     pub async fn start_with_flags(env: &[(&str, &str)], flags: &[&str]) -> Result<Self> {
-        let sandbox = Arc::new(Sandbox::new()?);
+        let sandbox = Arc::new(Sandbox::new().await?);
         let credentials = Arc::new(Credentials::create(&sandbox, &[])?);
         let etcd_address = SocketAddr::from((sandbox.address(), ETCD_PORT));
         let etcd = sandbox.spawn("etcd", &servers::etcd(etcd_address).await?, &[])?;

@@ -1,4 +1,4 @@
-//! Tests [evenkeel] webhooks against a real kube-apiserver, with no cluster and no root. Linux only.
+//! Tests [evenkeel] webhooks against a real kube-apiserver, with no cluster.
 //!
 //! ```no_run
 //! use evenkeel::k8s_openapi::api::core::v1::ConfigMap;
@@ -19,13 +19,17 @@
 //! # }
 //! ```
 //!
-//! etcd and kube-apiserver come from the folder in `KUBEBUILDER_ASSETS`, or from `PATH`. On x86-64, what
-//! is missing is fetched once from conda-forge into `~/.cache/evenkeel`. A cluster never reads your
-//! kubeconfig, and ends with the process that started it, even one that is killed.
+//! etcd and kube-apiserver come from the folder in `KUBEBUILDER_ASSETS`, or from `PATH`. What is missing
+//! is fetched once into `~/.cache/evenkeel`: from conda-forge on x86-64 Linux, and elsewhere from the envtest
+//! releases, or their copy at `EVENKEEL_ENVTEST_MIRROR`. A cluster never reads your kubeconfig, and ends with
+//! the process that started it, even one that is killed.
+//!
+//! Linux needs no root. macOS needs more loopback addresses, and the first test says how to add them.
 
 mod cluster;
 mod control_plane;
 mod etcd_relay;
+mod loopback;
 mod node;
 mod process;
 mod sandbox;
@@ -48,7 +52,7 @@ pub use wait::until;
 pub mod lab {
     pub use crate::cluster::Cluster;
     pub use crate::control_plane::ControlPlane;
-    pub use crate::node::Node;
+    pub use crate::node::{Node, libraries_of};
     pub use crate::stand_in::{Pod, SecretVolume, StandIn, Template};
     pub use crate::tools::Tool;
     pub use crate::wait::{PATIENCE, until};

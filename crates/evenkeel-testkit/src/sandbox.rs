@@ -2,18 +2,15 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use anyhow::{Context, Result};
 
+use crate::loopback::Block;
 use crate::process::{Process, tail};
-
-/// Binding this port on a block's first address claims the block, also against other processes.
-const CLAIM_PORT: u16 = 19_999;
 
 /// Removes the folder once our end of the pipe closes. If we were killed, programs may still be
 /// writing there for a moment.
@@ -21,29 +18,19 @@ const SWEEPER: &str = r#"read -r _; rm -rf "$1" || { sleep 2; rm -rf "$1"; }"#;
 
 pub(crate) struct Sandbox {
     folder: PathBuf,
-    /// `127.BLOCK.0.0/16`. With an address for each program, fixed ports never clash.
-    block: u8,
-    addresses_given: AtomicU16,
+    block: Block,
     sweeper: Child,
-    _claim: TcpListener,
 }
 
 impl Sandbox {
-    pub fn new() -> Result<Self> {
-        let claim = |block| {
-            Some((block, TcpListener::bind((Ipv4Addr::new(127, block, 255, 1), CLAIM_PORT)).ok()?))
-        };
-        let mut blocks: Vec<u8> = (64..=250).collect();
-        fastrand::shuffle(&mut blocks);
-        let claimed = blocks.into_iter().find_map(claim);
-        let (block, claim) =
-            claimed.context("cannot bind addresses in 127.0.0.0/8: test clusters need Linux")?;
+    pub async fn new() -> Result<Self> {
+        let block = Block::claim().await?;
         let folder = tempfile::Builder::new().prefix("evenkeel-").tempdir()?.keep();
         let mut sweeper = Command::new("sh");
         sweeper.args(["-c", SWEEPER, "sh"]).arg(&folder).process_group(0);
         let sweeper =
             sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { folder, block, addresses_given: AtomicU16::new(0), sweeper, _claim: claim })
+        Ok(Self { folder, block, sweeper })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -58,15 +45,13 @@ impl Sandbox {
         Ok(path)
     }
 
-    /// On loopback, so that the API server's calls to a Service stay on this machine.
     pub fn service_range(&self) -> String {
-        format!("127.{}.0.0/24", self.block)
+        self.block.service_range()
     }
 
     /// An address that nothing else uses.
     pub fn address(&self) -> Ipv4Addr {
-        let given = self.addresses_given.fetch_add(1, Ordering::Relaxed);
-        Ipv4Addr::new(127, self.block, (given / 250 % 250 + 1) as u8, (given % 250 + 1) as u8)
+        self.block.address()
     }
 
     pub fn spawn(

@@ -79,7 +79,8 @@ impl Declaration {
     }
 
     fn check_handlers(&self) -> Result<(), Error> {
-        require(!self.admissions.is_empty() || !self.conversions.is_empty(), || {
+        let has_api = self.named_targets.iter().any(|it| it.kind == TargetKind::ApiService);
+        require(has_api || !self.admissions.is_empty() || !self.conversions.is_empty(), || {
             format!("{} has no webhooks: add one with validate, mutate or convert", self.name)
         })?;
         let mut crds = BTreeSet::new();

@@ -151,6 +151,14 @@ impl Webhooks {
         self
     }
 
+    /// Registers the aggregated API `group/version`, as an APIService that trusts the replicas. Its
+    /// requests go to your [routes](Server::routes), under `/apis/GROUP/VERSION`.
+    pub fn api_service(mut self, group: &str, version: &str) -> Self {
+        let name = format!("{version}.{group}");
+        self.0.named_targets.push(TargetId { kind: TargetKind::ApiService, name });
+        self
+    }
+
     /// Gives the admission handlers a value, which they get from [`Request::state`] by its type. Add
     /// it just before [`bind`](Self::bind), and printing the manifests will not need it.
     pub fn state<S: Send + Sync + 'static>(mut self, state: S) -> Self {

@@ -32,6 +32,9 @@ pub struct Mock {
     /// The chain and key to serve.
     #[arg(long, default_value = "/certs/sound.pem")]
     pem: PathBuf,
+    /// The key, if it is in a file of its own.
+    #[arg(long)]
+    key: Option<PathBuf>,
     /// Speak plain HTTP.
     #[arg(long)]
     plain: bool,
@@ -49,7 +52,8 @@ impl Mock {
         ensure!(!self.crash, "it was asked to crash");
         let mut terminate = signal(SignalKind::terminate())?;
         if let Some(address) = self.listen {
-            let tls = acceptor(&std::fs::read(self.pem)?)?;
+            let files = [self.pem].into_iter().chain(self.key).map(std::fs::read);
+            let tls = acceptor(&files.collect::<Result<Vec<_>, _>>()?.concat())?;
             let listener = TcpListener::bind(address).await?;
             tokio::spawn(serve(listener, (!self.plain).then_some(tls), self.only));
         }
@@ -83,6 +87,14 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, only: Option<Stri
 async fn answer(request: Request<Incoming>, only: Option<String>) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let (path, reply) = (only.as_deref().unwrap_or(head.uri.path()), Response::builder());
+    // As an aggregated API with no resources.
+    if let Some(group_version) = path.strip_prefix("/apis/") {
+        let list =
+            json!({"kind": "APIResourceList", "groupVersion": group_version, "resources": []});
+        return Ok(reply
+            .header("content-type", "application/json")
+            .body(list.to_string().into())?);
+    }
     if head.method != Method::POST {
         return Ok(reply.status(405).body(Full::default())?);
     }

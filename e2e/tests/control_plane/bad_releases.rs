@@ -114,6 +114,8 @@ async fn a_sidecar_with_a_broken_application_stalls_and_one_with_a_picky_one_doe
     let sound = Application::plain(Behaviour::Sound).await.unwrap();
     let old = stage.pods.start_ready(&sidecar(&stage, &sound), 1).await.unwrap().remove(0);
     await_serving(&stage).await;
+    // An alert needs the series to be there before its first failure.
+    old.shows("/metrics", r#"outcome="failed"} 0"#).await.unwrap();
     let picky = Application::plain(Behaviour::Picky).await.unwrap();
     let releases = async {
         for (application, why) in [

@@ -3,8 +3,10 @@
 
 mod admission;
 mod adoption;
+mod api_services;
 mod bad_releases;
 mod callers;
+mod certgen;
 mod chart;
 mod closed;
 mod connection;
@@ -42,6 +44,7 @@ mod sidecar;
 mod signals;
 mod testkit;
 mod traces;
+mod tutorials;
 mod uninstall;
 mod upgrade;
 mod verdicts;

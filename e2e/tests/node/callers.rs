@@ -13,7 +13,7 @@ use evenkeel_e2e::{peer, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
-use crate::injected::{IMAGE, evenkeel, inject, move_in};
+use crate::injected::{evenkeel, inject, move_in};
 use crate::{PROGRAM, assert_lossless_with};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -22,7 +22,7 @@ async fn only_the_api_server_gets_to_an_application_behind_a_sidecar_and_no_call
     let (caller, issue) = (Caller::new().unwrap(), Layout::CertManager.issue().unwrap());
     let program = peer::build(Path::new(PROGRAM)).await.unwrap();
     let node = Node::start_with_flags(&[&caller.flag()]).await.unwrap();
-    node.load_image(IMAGE, &evenkeel(), &[]).await.unwrap();
+    node.import(&evenkeel_e2e::image::archive(&evenkeel()).await.unwrap()).await.unwrap();
     node.load_image(peer::IMAGE, &program, &[]).await.unwrap();
     stage::create_namespace(&node).await.unwrap();
     let secret =

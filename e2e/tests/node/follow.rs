@@ -14,7 +14,7 @@ use evenkeel_e2e::{kopf, on_node, peer, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
-use crate::injected::{IMAGE, evenkeel, inject, move_in};
+use crate::injected::{inject, move_in, node_with_image};
 use crate::{PROGRAM, assert_lossless_with};
 
 /// One application on a node of its own.
@@ -28,7 +28,7 @@ struct Install {
 impl Install {
     async fn of_peer(issuer: Issuer) -> Self {
         let program = peer::build(Path::new(PROGRAM)).await.unwrap();
-        let node = on_node::start(IMAGE, &evenkeel(), &[]).await.unwrap();
+        let node = node_with_image().await;
         node.load_image(peer::IMAGE, &program, &[]).await.unwrap();
         Self::from_nothing(node, peer::manifests(issuer).unwrap(), traffic::samples()).await
     }
@@ -130,7 +130,7 @@ async fn with_only_a_ca_in_the_secret_no_call_is_lost_and_the_applications_hook_
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root and Python"]
 async fn with_kopf_registering_itself_no_call_is_lost() {
-    let node = on_node::start(IMAGE, &evenkeel(), &[]).await.unwrap();
+    let node = node_with_image().await;
     kopf::load_image(&node).await.unwrap();
     stage::put_secret(&node, "theirs", &Layout::CertManager.issue().unwrap().secret).await.unwrap();
     let (original, samples) = (kopf::manifests().unwrap(), traffic::admission_samples());

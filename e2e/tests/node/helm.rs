@@ -10,7 +10,7 @@ use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::lab::Tool;
 use serde_json::json;
 
-use crate::injected::{IMAGE, evenkeel};
+use crate::injected::{IMAGE, node_with_image};
 use crate::{PROGRAM, assert_lossless};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -80,7 +80,7 @@ fn write_their_chart(helm: &Helm) {
 }
 
 async fn through_the_post_renderer(tool: Tool) {
-    let node = on_node::start(IMAGE, &evenkeel(), &[]).await.unwrap();
+    let node = node_with_image().await;
     node.load_image(peer::IMAGE, &peer::build(PROGRAM.as_ref()).await.unwrap(), &[]).await.unwrap();
     let mut helm = Helm::on(&node, tool).unwrap();
     let flag = helm.post_renderer(PROGRAM.as_ref()).await.unwrap();

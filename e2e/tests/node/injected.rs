@@ -7,16 +7,24 @@ use evenkeel_cli::load::{Cause, Sample};
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::traffic::{during_with, steady};
-use evenkeel_e2e::{on_node, traffic};
+use evenkeel_e2e::{image, on_node, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 
 use crate::{PROGRAM, assert_lossless_with};
 
-pub const IMAGE: &str = "evenkeel.invalid/evenkeel:1";
+pub const IMAGE: &str = evenkeel_image::NAME;
 
 /// The binary as it ships, which `cargo test --workspace` builds beside this crate's.
 pub fn evenkeel() -> PathBuf {
     Path::new(PROGRAM).with_file_name("evenkeel")
+}
+
+/// A node with the operator's namespace, and evenkeel's image.
+pub async fn node_with_image() -> Node {
+    let node = Node::start().await.unwrap();
+    node.import(&image::archive(&evenkeel()).await.unwrap()).await.unwrap();
+    stage::create_namespace(&node).await.unwrap();
+    node
 }
 
 pub async fn inject(node: &Node, manifests: &str, flags: &[&str]) -> String {

@@ -1,20 +1,23 @@
 //! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
-//! `cargo test --workspace --tests -- --ignored --skip released::`.
+//! `cargo test --workspace --tests -- --ignored --skip released:: --skip for_an_operator`.
 
 mod breaks;
 mod callers;
 mod cases;
+mod certgen;
 mod clinic;
 mod diagnosis;
 mod drill;
 mod follow;
 mod helm;
 mod injected;
+mod narrow;
 mod peers;
 mod released;
 mod routing;
 mod sidecar;
 mod timeline;
+mod tutorials;
 
 use std::time::Duration;
 

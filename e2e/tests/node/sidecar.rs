@@ -13,7 +13,7 @@ use evenkeel_e2e::{on_node, peer, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
-use crate::injected::{IMAGE, await_metric, evenkeel, inject, move_in};
+use crate::injected::{await_metric, evenkeel, inject, move_in, node_with_image};
 use crate::{PROGRAM, assert_lossless, repeats};
 
 /// Rollouts, with the root revoked or rotated in four of ten.
@@ -35,8 +35,8 @@ async fn rollouts_and_rotations(node: &Node) -> Result<()> {
 #[ignore = "needs root and Go"]
 async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_moves_back() {
     let program = peer::build(Path::new(PROGRAM)).await.unwrap();
-    let node = on_node::start(peer::IMAGE, &program, &[]).await.unwrap();
-    node.load_image(IMAGE, &evenkeel(), &[]).await.unwrap();
+    let node = node_with_image().await;
+    node.load_image(peer::IMAGE, &program, &[]).await.unwrap();
     // The test plays cert-manager: it fills the Secret, and writes the bundles.
     let issue = Layout::CertManager.issue().unwrap();
     let play_injector = async || {
@@ -100,7 +100,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn a_shell_webhook_over_plain_http_loses_no_call() {
-    let node = on_node::start(IMAGE, &evenkeel(), &[]).await.unwrap();
+    let node = node_with_image().await;
     node.load_image("evenkeel.invalid/busybox:1", Path::new("/bin/busybox"), &[]).await.unwrap();
     let injected = inject(&node, include_str!("shell-webhook.yaml"), &["--plain-http"]).await;
     roll_out(&node, &injected).await.unwrap();

@@ -56,7 +56,7 @@ impl Snapshot {
             );
         }
         let list = async |kind| (kind, Query::new(target_resource(kind)).list(client).await);
-        let kinds = TargetKind::all().filter(|_| named.is_empty());
+        let kinds = TargetKind::with_webhooks().filter(|_| named.is_empty());
         for (kind, listed) in futures::future::join_all(kinds.map(list)).await {
             match listed {
                 Ok(listed) => {
@@ -66,10 +66,10 @@ impl Snapshot {
                 Err(error) => this.blind_spots.push(format!("{error:#}")),
             }
         }
-        if this.blind_spots.len() == TargetKind::all().len() {
+        if this.blind_spots.len() == TargetKind::with_webhooks().len() {
             bail!("{}", this.blind_spots[0]);
         }
-        this.lacks_targets = this.revisions.len() < TargetKind::all().len();
+        this.lacks_targets = this.revisions.len() < TargetKind::with_webhooks().len();
         Ok(this)
     }
 

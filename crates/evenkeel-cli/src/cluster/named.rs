@@ -28,7 +28,7 @@ impl Named {
 
     /// What it may stand for.
     pub fn targets(&self) -> impl Iterator<Item = TargetId> {
-        let kinds = TargetKind::all().filter(|&kind| self.matches(kind, &self.name));
+        let kinds = TargetKind::with_webhooks().filter(|&kind| self.matches(kind, &self.name));
         kinds.map(|kind| TargetId { kind, name: self.name.clone() })
     }
 }
@@ -43,6 +43,7 @@ impl FromStr for Named {
         };
         ensure!(!word.ends_with(':'), "give a URL with --url");
         let TargetId { kind, name } = text.parse()?;
+        ensure!(kind.has_webhooks(), "an APIService has no webhook: name a configuration or CRD");
         Ok(Self { kind: Some(kind), name })
     }
 }
@@ -50,5 +51,11 @@ impl FromStr for Named {
 impl fmt::Display for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
+    }
+}
+
+impl From<TargetId> for Named {
+    fn from(TargetId { kind, name }: TargetId) -> Self {
+        Self { kind: Some(kind), name }
     }
 }

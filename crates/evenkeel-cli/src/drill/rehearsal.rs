@@ -181,7 +181,7 @@ impl<'a> Trial<'a> {
             // A denial may come before the others have their turn.
             (_, Some(_)) => Match::No,
             (TargetKind::Crd, _) if place.needs_conversion_by(webhook) => Match::Yes,
-            (TargetKind::Crd, _) => Match::No,
+            (TargetKind::Crd | TargetKind::ApiService, _) => Match::No,
             (TargetKind::Mutating, _) => place.matches(webhook, operation, &sent),
             (TargetKind::Validating, _) => place.matches(webhook, operation, &answered),
         };

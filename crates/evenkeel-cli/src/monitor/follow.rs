@@ -38,13 +38,13 @@ impl Targets {
     /// Never returns.
     pub async fn follow(&self, client: &Client) {
         futures::future::join_all(
-            TargetKind::all().map(|kind| self.follow_kind(client.clone(), kind)),
+            TargetKind::with_webhooks().map(|kind| self.follow_kind(client.clone(), kind)),
         )
         .await;
     }
 
     pub async fn listed(&self) {
-        while self.kinds.lock().len() < TargetKind::all().len() {
+        while self.kinds.lock().len() < TargetKind::with_webhooks().len() {
             self.changed().await;
         }
     }

@@ -25,6 +25,12 @@ pub(crate) struct Reach {
     pub(super) client_cert: Option<Chain>,
 }
 
+impl Default for Reach {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(5), direct: false, client_cert: None }
+    }
+}
+
 impl Reach {
     pub(super) fn is_direct(&self) -> bool {
         self.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
@@ -49,7 +55,7 @@ pub(crate) fn roots_in(file: &Path) -> Result<Bundle> {
 }
 
 /// Objects with which to test the API server's own route.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Samples {
     /// Also have the API server call the webhooks, in a dry-run create of the objects in this file.
     #[arg(long, value_name = "FILE")]

@@ -29,7 +29,7 @@ use crate::health::Health;
 use crate::output;
 use crate::output::{Output, Tone, counted};
 
-const POLL: Duration = Duration::from_millis(500);
+pub(crate) const POLL: Duration = Duration::from_millis(500);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Probe {
@@ -46,6 +46,10 @@ pub(crate) struct Probe {
     /// Also send a dry-run review to each webhook that declares no side effects.
     #[arg(long)]
     review: bool,
+    /// Also have the API server call each webhook, in a dry run of a made-up object, where you may
+    /// create one.
+    #[arg(long, conflicts_with = "url")]
+    dry_runs: bool,
     /// Probe again until all is well, for at most this long.
     #[arg(long, value_parser = crate::flags::duration, value_name = "DURATION")]
     wait: Option<Duration>,
@@ -59,12 +63,47 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
+    /// The probe that tells whether an install of `targets` is done.
+    pub fn of_install(targets: Vec<Named>) -> Self {
+        Self {
+            targets,
+            url: None,
+            ca_file: None,
+            review: false,
+            dry_runs: true,
+            wait: None,
+            reach: Reach::default(),
+            samples: Samples::default(),
+            output: Output::Text,
+        }
+    }
+
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
+        let deadline = Instant::now() + self.wait.unwrap_or_default();
+        let results = self.repeat_until(connection, deadline).await?;
+        match self.output {
+            Output::Text => print(&results)?,
+            Output::Json => output::json(&json!({"results": results}))?,
+        }
+        if results.iter().any(|result| result.failed_layer.is_some()) {
+            return Ok(Health::Faulty);
+        }
+        if let Some(cause) = results.iter().find_map(|result| result.cause.as_ref()) {
+            bail!("not everything could be probed: {cause}");
+        }
+        Ok(Health::Well)
+    }
+
+    /// The first round in which all is well, or else the one that ends after `deadline`.
+    pub async fn repeat_until(
+        &self,
+        connection: &Connection,
+        deadline: Instant,
+    ) -> Result<Vec<Probed>> {
         let (roots, samples) =
             (self.ca_file.as_deref().map(roots_in).transpose()?, self.samples.read()?);
         let client = if self.url.is_none() { Some(connection.client().await?) } else { None };
-        let deadline = Instant::now() + self.wait.unwrap_or_default();
-        let results = loop {
+        loop {
             let prober = Prober::new(client.clone(), &self.reach, Reviews::blank_if(self.review));
             let round = match (&self.url, &client) {
                 (None, Some(client)) => self.round(&prober, connection, client, &samples).await,
@@ -79,23 +118,12 @@ impl Probe {
                     .map(|result| result.cause.clone().unwrap_or_default()),
                 Err(error) => Some(format!("{error:#}")),
             };
-            let Some(cause) = waiting.filter(|_| Instant::now() < deadline) else { break round? };
+            let Some(cause) = waiting.filter(|_| Instant::now() < deadline) else { return round };
             if std::io::stderr().is_terminal() {
                 output::aside(format_args!("waiting: {cause}"));
             }
             sleep_until(deadline.min(Instant::now() + POLL)).await;
-        };
-        match self.output {
-            Output::Text => print(&results)?,
-            Output::Json => output::json(&json!({"results": results}))?,
         }
-        if results.iter().any(|result| result.failed_layer.is_some()) {
-            return Ok(Health::Faulty);
-        }
-        if let Some(cause) = results.iter().find_map(|result| result.cause.as_ref()) {
-            bail!("not everything could be probed: {cause}");
-        }
-        Ok(Health::Well)
     }
 
     async fn round(
@@ -111,7 +139,7 @@ impl Probe {
             .map(|cause| Probed { target: "cluster".into(), ..Probed::default() }.skipped(cause));
         snapshot.add(client, queries::for_probes).await?;
         let mut counter = None;
-        if !samples.is_empty() {
+        if self.dry_runs || !samples.is_empty() {
             snapshot.add(client, |_| queries::namespaces()).await?;
             snapshot.add_catalog(client).await;
             counter = Some(Counter::start(connection.client().await?).await);
@@ -121,7 +149,8 @@ impl Probe {
             self.targets.is_empty() || !inventory.webhooks.is_empty(),
             "what was named has no webhook"
         );
-        let (plans, samples) = (Plan::reads(&inventory), requests(samples, &inventory, client)?);
+        let plans = if self.dry_runs { Plan::all(&inventory) } else { Plan::reads(&inventory) };
+        let samples = requests(samples, &inventory, client)?;
         let mut survey = Survey::make(prober, client, &inventory, &plans, &samples).await;
         if let Some(counter) = &mut counter {
             // Without them, a result says that it proves nothing.
@@ -129,8 +158,9 @@ impl Probe {
         }
         let verdicts = Verdict::all(&inventory, &survey.evidence);
         let each = inventory.webhooks.iter().zip(survey.evidence).zip(verdicts);
-        let results =
-            Vec::from_iter(each.flat_map(|((it, seen), verdict)| results(it, seen, verdict)));
+        let results = Vec::from_iter(
+            each.flat_map(|((it, seen), verdict)| results(it, seen, verdict, self.dry_runs)),
+        );
         if let Some(idle) = survey.idle_samples.first() {
             bail!("{idle}");
         }
@@ -139,7 +169,7 @@ impl Probe {
 }
 
 /// The probes of one webhook, each as the verdict has it.
-fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict) -> Vec<Probed> {
+fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict, dry_runs: bool) -> Vec<Probed> {
     let Evidence { probes: mut results, misses, .. } = evidence;
     results.retain(|result| !result.unready);
     let counted = verdict.failure.filter(|it| it.route == Route::ApiServer);
@@ -149,6 +179,8 @@ fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict) -> Vec<Probe
         let is_outranked = verdict.api_server_passes && verdict.set_aside.iter().any(is_its);
         if let Some(failure) = counted.as_ref().filter(|_| result.is_inconclusive) {
             *result = Probed { endpoint: result.endpoint.take(), ..failure.clone() };
+        } else if result.is_inconclusive && verdict.api_server_passes {
+            (result.is_inconclusive, result.note) = (false, None);
         } else if is_outranked {
             let cause = result.cause.take().unwrap_or_default();
             result.note = Some(format!("the API server gets through, although here {cause}"));
@@ -159,10 +191,19 @@ fn results(webhook: &Webhook, evidence: Evidence, verdict: Verdict) -> Vec<Probe
             result.note = Some("give one with --client-cert, or test through --sample".into());
         }
     }
-    if webhook.kind == TargetKind::Crd && results.iter().all(|it| it.route != Route::ApiServer) {
-        let unread =
-            misses.first().map(|miss| Probed::blank(webhook, Route::ApiServer).skipped(miss));
-        results.extend(unread);
+    let is_untested = results.iter().all(|it| it.route != Route::ApiServer);
+    let miss = misses.first().filter(|_| is_untested);
+    match (miss, results.first_mut()) {
+        // They are made where they can be, so one that cannot be is no reason to wait.
+        (Some(miss), Some(first)) if dry_runs => {
+            let note = format!("no dry run got to it, since {miss}");
+            first.note =
+                Some(first.note.take().map_or(note.clone(), |own| format!("{own}; {note}")));
+        }
+        (Some(miss), _) if webhook.kind == TargetKind::Crd => {
+            results.push(Probed::blank(webhook, Route::ApiServer).skipped(miss));
+        }
+        _ => {}
     }
     results
 }
@@ -198,7 +239,7 @@ fn print(results: &[Probed]) -> std::io::Result<()> {
     if failed == 0 && results.iter().any(|result| result.webhook.is_some() && !own_route(result)) {
         output::aside(
             "Only the api-server route shows that the API server gets through. \
-             --sample FILE tests it for admission.",
+             --dry-runs or --sample FILE tests it for admission.",
         );
     }
     Ok(())

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use evenkeel_core::pki::{Bundle, Certificate};
-use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::registration::{Entry, TargetId, TargetKind};
 use evenkeel_core::trust::Record;
-use evenkeel_diagnose::{Inventory, Object, Source, Webhook};
+use evenkeel_diagnose::Object;
 use evenkeel_runtime::api::target_resource;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
@@ -16,6 +16,7 @@ use kube::{Api, Client};
 
 use crate::cluster;
 use crate::connection::api_error;
+use crate::output;
 
 /// A replica repeats a warning that still holds every minute.
 const COMPLAINT_LIFE: Duration = Duration::from_secs(90);
@@ -34,6 +35,11 @@ impl Survey {
         let mut survey = Self { client, secret: secret.into(), record, targets: Vec::new() };
         for kind in TargetKind::all() {
             let listed = cluster::Query::new(target_resource(kind)).list(&survey.client).await;
+            // Few installs have an APIService, so leave to list those is not demanded.
+            if !kind.has_webhooks() && listed.as_ref().is_err_and(is_forbidden) {
+                output::aside("any APIService is not waited for, since you may not list those");
+                continue;
+            }
             let listed =
                 listed.context("cannot look for the targets, so run this without --wait")?;
             survey
@@ -84,14 +90,26 @@ impl Survey {
     }
 
     fn ours(&self, objects: &[Arc<Object>]) -> Result<Vec<(TargetId, Bundle)>> {
-        let webhooks = Inventory::new(objects.to_vec(), Source::Files)?.webhooks.into_iter();
         let namespace = self.client.default_namespace();
-        // The install that the Secret was copied from has the same roots, and is not ours to wait for.
-        let is_here =
-            |webhook: &Webhook| webhook.service().is_none_or(|it| it.namespace == namespace);
         let owner = format!("{namespace}/{}", self.secret);
         let is_ours = |root: &Certificate| root.is_root_of(&owner) || self.record.owns(root);
-        let bundles = webhooks.filter(is_here).filter_map(|w| Some((w.target(), w.bundle()?)));
-        Ok(bundles.filter(|(_, bundle)| bundle.iter().any(is_ours)).collect())
+        let mut bundles = Vec::new();
+        for object in objects {
+            let Some(kind) = TargetKind::of(object.group(), object.kind()) else { continue };
+            let target = TargetId { kind, name: object.name().into() };
+            for placed in Entry::all_in(kind, &object.value).with_context(|| target.to_string())? {
+                let config = placed.entry.client_config;
+                // The install that the Secret was copied from has the same roots, and is not ours to
+                // wait for.
+                let is_here = config.service.as_ref().is_none_or(|it| it.namespace == namespace);
+                let bundle = config.bundle().filter(|it| is_here && it.iter().any(is_ours));
+                bundles.extend(bundle.map(|bundle| (target.clone(), bundle)));
+            }
+        }
+        Ok(bundles)
     }
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.root_cause().to_string().contains("is forbidden")
 }

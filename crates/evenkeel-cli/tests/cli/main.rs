@@ -1,5 +1,6 @@
 //! The command as its users run it, with no cluster. One binary, with a file for each topic.
 
+mod certgen;
 mod client_auth;
 mod coverage;
 mod forms;

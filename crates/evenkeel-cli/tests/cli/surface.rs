@@ -11,6 +11,9 @@ fn the_help_is_as_it_was() {
     for command in evenkeel_cli::Cli::command().get_subcommands() {
         help += &format!("\n=====\n\n{}", evenkeel(&[command.get_name(), "--help"], "").stdout);
     }
+    for command in ["create", "patch"] {
+        help += &format!("\n=====\n\n{}", evenkeel(&["certgen", command, "--help"], "").stdout);
+    }
     expect_file!["../../../../surface/help.txt"].assert_eq(&help);
 }
 

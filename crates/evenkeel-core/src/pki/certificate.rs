@@ -173,6 +173,11 @@ impl Certificate {
         self.0.raw_subject == self.0.raw_issuer
     }
 
+    /// Its DNS names and IP addresses.
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = String> {
+        self.0.names.iter().map(Name::to_string)
+    }
+
     pub(crate) fn has_names(&self) -> bool {
         !self.0.names.is_empty()
     }

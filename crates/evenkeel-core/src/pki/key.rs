@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
 use rcgen::KeyPair;
 use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
@@ -17,9 +19,7 @@ pub struct PrivateKey(Arc<(KeyPair, PrivateKeyDer<'static>)>);
 impl PrivateKey {
     /// Reads the first key in `pem`: PKCS#8, PKCS#1 or SEC1.
     pub fn from_pem(pem: &[u8]) -> Result<Self, Error> {
-        let der = PrivateKeyDer::from_pem_slice(pem).map_err(|_| Error::Key)?;
-        let pair = KeyPair::try_from(&der).map_err(|_| Error::Key)?;
-        Ok(Self(Arc::new((pair, der))))
+        Self::from_der(PrivateKeyDer::from_pem_slice(pem).map_err(|_| Error::Key)?)
     }
 
     /// The key in DER form, for the TLS stack.
@@ -36,6 +36,19 @@ impl PrivateKey {
         };
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         pem::encode_config(&pem::Pem::new(label, self.0.1.secret_der()), config)
+    }
+
+    /// The same key in the form SEC1. It must be one that evenkeel has made.
+    pub(crate) fn to_sec1(&self) -> Result<Self, Error> {
+        let pair = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, self.0.1.secret_der());
+        let sec1: EcPrivateKeyRfc5915Der<'_> =
+            pair.map_err(|_| Error::Key)?.private_key().as_der().map_err(|_| Error::Key)?;
+        Self::from_der(PrivateKeyDer::Sec1(sec1.as_ref().to_vec().into()))
+    }
+
+    fn from_der(der: PrivateKeyDer<'static>) -> Result<Self, Error> {
+        let pair = KeyPair::try_from(&der).map_err(|_| Error::Key)?;
+        Ok(Self(Arc::new((pair, der))))
     }
 
     pub(crate) fn belongs_to(&self, certificate: &Certificate) -> bool {

@@ -30,10 +30,13 @@ impl Root {
     /// Makes a P-256 root for the Secret `owner`, given as `namespace/name`.
     pub fn generate(owner: &str, now: Timestamp, lifetime: Duration) -> Result<Self, Error> {
         let key = PrivateKey::generate()?;
-        let mut params = authority(owner, &key)?;
-        set_lifetime(&mut params, now, lifetime)?;
-        let certificate = Certificate::from_der(params.self_signed(key.pair())?.der())?;
-        Ok(Self { certificate, key })
+        Self::self_signed(authority(Some(owner), &key)?, key, now, lifetime)
+    }
+
+    /// Makes a P-256 root that no replica takes for one of its own.
+    pub(crate) fn without_owner(now: Timestamp, lifetime: Duration) -> Result<Self, Error> {
+        let key = PrivateKey::generate()?;
+        Self::self_signed(authority(None, &key)?, key, now, lifetime)
     }
 
     /// Pairs `certificate` with `key`. rcgen would sign with a key that doesn't match.
@@ -72,10 +75,21 @@ impl Root {
     /// Vouches for `successor`, a root made for `owner`. A chain that carries the result verifies
     /// under either root.
     pub fn cross_sign(&self, owner: &str, successor: &Self) -> Result<Certificate, Error> {
-        let mut params = authority(owner, &successor.key)?;
+        let mut params = authority(Some(owner), &successor.key)?;
         params.not_before = date(successor.certificate.not_before())?;
         params.not_after = date(successor.certificate.not_after())?;
         self.sign(params, &successor.key)
+    }
+
+    fn self_signed(
+        mut params: CertificateParams,
+        key: PrivateKey,
+        now: Timestamp,
+        lifetime: Duration,
+    ) -> Result<Self, Error> {
+        set_lifetime(&mut params, now, lifetime)?;
+        let certificate = Certificate::from_der(params.self_signed(key.pair())?.der())?;
+        Ok(Self { certificate, key })
     }
 
     fn issue_as(
@@ -113,10 +127,12 @@ fn leaf(
 
 /// A root and its cross-signed copies share these fields. There is no path length limit, which
 /// would keep the root from vouching for its successor.
-fn authority(owner: &str, key: &PrivateKey) -> Result<CertificateParams, Error> {
+fn authority(owner: Option<&str>, key: &PrivateKey) -> Result<CertificateParams, Error> {
     let key_id = Fingerprint::of(key.pair().public_key_raw()).to_string();
     let mut name = DistinguishedName::new();
-    name.push(DnType::OrganizationalUnitName, owner);
+    if let Some(owner) = owner {
+        name.push(DnType::OrganizationalUnitName, owner);
+    }
     name.push(DnType::CommonName, format!("evenkeel root {key_id:.12}"));
     let mut params = CertificateParams::default();
     params.distinguished_name = name;

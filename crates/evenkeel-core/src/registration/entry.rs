@@ -1,10 +1,12 @@
-//! One webhook of any type: an item of a configuration's `webhooks`, or a CRD's conversion.
+//! One webhook of any type: an item of a configuration's `webhooks`, or a CRD's conversion. An
+//! APIService is read as one that has only a `clientConfig`.
 
 #![expect(missing_docs, reason = "named as in the Kubernetes API")]
 
 use std::fmt;
 
 use base64::prelude::*;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -79,10 +81,11 @@ pub struct MatchCondition {
     pub expression: String,
 }
 
-/// An entry, and where it is in its object, as a JSON pointer.
+/// An entry, and where it and its `clientConfig` are in its object, as JSON pointers.
 #[derive(Debug, Clone)]
 pub struct Placed {
     pub pointer: String,
+    pub config_pointer: String,
     pub entry: Entry,
 }
 
@@ -111,18 +114,23 @@ impl Entry {
     /// The entries in a target of this kind.
     pub fn all_in(kind: TargetKind, object: &Value) -> Result<Vec<Placed>, BadEntry> {
         let field = |pointer: &str| object.pointer(pointer).unwrap_or(&Value::Null);
+        let name = field("/metadata/name").as_str().unwrap_or_default().into();
         match kind.row().layout {
             Layout::Single { switch, .. } if field(switch) != "Webhook" => Ok(Vec::new()),
             Layout::Single { at, .. } => {
-                let mut placed = read(at.into(), field(at))?;
-                placed.entry.name = field("/metadata/name").as_str().unwrap_or_default().into();
+                let mut placed = place(at.into(), field(at))?;
+                placed.entry.name = name;
                 Ok(vec![placed])
+            }
+            Layout::Bare(at) => {
+                let entry = Self { name, client_config: read(at, field(at))?, ..Self::default() };
+                Ok(vec![Placed { pointer: at.into(), config_pointer: at.into(), entry }])
             }
             Layout::List(at) => match field(at) {
                 Value::Null => Ok(Vec::new()),
                 Value::Array(items) => (0..)
                     .zip(items)
-                    .map(|(index, item)| read(format!("{at}/{index}"), item))
+                    .map(|(index, item)| place(format!("{at}/{index}"), item))
                     .collect(),
                 _ => Err(BadEntry {
                     pointer: at.into(),
@@ -155,9 +163,14 @@ impl Entry {
     }
 }
 
-fn read(pointer: String, value: &Value) -> Result<Placed, BadEntry> {
-    match serde_path_to_error::deserialize::<_, Option<Entry>>(value) {
-        Ok(entry) => Ok(Placed { pointer, entry: entry.unwrap_or_default() }),
+fn place(pointer: String, value: &Value) -> Result<Placed, BadEntry> {
+    let (entry, config_pointer) = (read(&pointer, value)?, format!("{pointer}/clientConfig"));
+    Ok(Placed { pointer, config_pointer, entry })
+}
+
+fn read<T: DeserializeOwned + Default>(pointer: &str, value: &Value) -> Result<T, BadEntry> {
+    match serde_path_to_error::deserialize::<_, Option<T>>(value) {
+        Ok(read) => Ok(read.unwrap_or_default()),
         Err(error) => {
             let field = error.path().to_string();
             let pointer = format!("{pointer}/{}", field.replace(['.', '['], "/").replace(']', ""));

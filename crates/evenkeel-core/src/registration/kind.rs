@@ -10,6 +10,7 @@ pub enum TargetKind {
     Mutating,
     Validating,
     Crd,
+    ApiService,
 }
 
 /// All that sets one kind of target apart.
@@ -36,6 +37,8 @@ pub(super) enum Layout {
     List(&'static str),
     /// It has one, which goes by the object's name, if the field at `switch` is `Webhook`.
     Single { at: &'static str, switch: &'static str },
+    /// It has no webhook, and this map is like the `clientConfig` of one.
+    Bare(&'static str),
 }
 
 const TABLE: &[KindRow] = &[
@@ -69,12 +72,31 @@ const TABLE: &[KindRow] = &[
             switch: "/spec/conversion/strategy",
         },
     },
+    KindRow {
+        id: TargetKind::ApiService,
+        group: "apiregistration.k8s.io",
+        name: "APIService",
+        resource: "apiservices",
+        short_name: "apiservice",
+        webhook_type: "apiservice",
+        layout: Layout::Bare("/spec"),
+    },
 ];
 
 impl TargetKind {
     /// Every kind.
     pub fn all() -> impl ExactSizeIterator<Item = Self> {
         TABLE.iter().map(|row| row.id)
+    }
+
+    /// The kinds that register webhooks. An APIService is a target only where it is named.
+    pub fn with_webhooks() -> impl ExactSizeIterator<Item = Self> {
+        Vec::from_iter(Self::all().filter(|kind| kind.has_webhooks())).into_iter()
+    }
+
+    /// Whether the API server sends reviews to what it points at.
+    pub fn has_webhooks(self) -> bool {
+        !matches!(self.row().layout, Layout::Bare(_))
     }
 
     /// The kind of target that objects of this API group and kind are, if any.
@@ -112,9 +134,9 @@ impl fmt::Display for TargetId {
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum NotATarget {
-    #[error("expected mutating/NAME, validating/NAME or crd/NAME")]
+    #[error("expected mutating/NAME, validating/NAME, crd/NAME or apiservice/NAME")]
     NoKind,
-    #[error("the kind must be mutating, validating or crd")]
+    #[error("the kind must be mutating, validating, crd or apiservice")]
     UnknownKind,
 }
 

@@ -66,6 +66,9 @@ impl Registered {
         for (id, registration) in targets {
             for OwnEntry { entry, path, url, .. } in &registration.entries {
                 this.via_service |= url.is_none();
+                if !id.kind.has_webhooks() {
+                    continue;
+                }
                 let first =
                     RegisteredPath { name: entry.name.clone(), kind: id.kind, repeatable: true };
                 this.paths.entry(path.clone()).or_insert(first).repeatable &=

@@ -128,12 +128,11 @@ impl Registration {
 }
 
 impl OwnEntry {
-    fn new(Placed { pointer, entry }: Placed, object: &Value) -> Self {
+    fn new(Placed { config_pointer, entry, .. }: Placed, object: &Value) -> Self {
         let url = entry.client_config.url.as_ref().and_then(|url| url.parse::<Uri>().ok());
         let service = entry.client_config.service.as_ref();
         let path = url.as_ref().map(Uri::path).or(service.map(ServiceRef::path));
         let path = path.unwrap_or("/").to_owned();
-        let config_pointer = pointer + "/clientConfig";
         let config = object.pointer(&config_pointer).cloned().unwrap_or_default();
         Self { entry, path, url, config_pointer, config }
     }

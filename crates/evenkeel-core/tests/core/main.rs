@@ -1,5 +1,6 @@
 //! The core's decisions, tested with no I/O. One binary, with a file for each topic.
 
+mod certgen;
 mod made_up;
 mod patch;
 mod pki;

@@ -49,7 +49,7 @@ struct Generation {
 /// Never ends.
 pub async fn follow(client: Client, targets: Targets, published: watch::Sender<Findings>) {
     let (sightings, news) = (&Mutex::<Sightings>::default(), &Notify::new());
-    let watches = TargetKind::all().map(|kind| {
+    let watches = TargetKind::with_webhooks().map(|kind| {
         let all = Api::all_with(client.clone(), &api::target_resource(kind));
         api::watch(all, watcher::Config::default().page_size(PAGE), REWATCH_AFTER, move |event| {
             sightings.lock().take_in(kind, event);
@@ -154,7 +154,7 @@ impl Sightings {
 
     /// Also says whether every kind has been listed.
     fn take_unread(&mut self) -> (Vec<TargetId>, bool) {
-        let is_listed = TargetKind::all().all(|kind| self.listed.contains(&kind));
+        let is_listed = TargetKind::with_webhooks().all(|kind| self.listed.contains(&kind));
         (Vec::from_iter(std::mem::take(&mut self.unread)), is_listed)
     }
 }

@@ -38,7 +38,8 @@ struct WithoutSchemas {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Spec {
-    #[serde(default)]
+    /// An APIService has none, and a patch tests that its `spec` is as it was read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     versions: Vec<Version>,
     #[serde(flatten)]
     rest: Map<String, Value>,

@@ -76,7 +76,7 @@ pub async fn follow(
 /// Lists only metadata, since the CRDs of a cluster can come to hundreds of megabytes.
 async fn search(client: &Client, declared: &BTreeSet<TargetId>) -> kube::Result<Vec<TargetId>> {
     let mut suspects = Vec::new();
-    for kind in TargetKind::all() {
+    for kind in TargetKind::with_webhooks() {
         let all = Api::<DynamicObject>::all_with(client.clone(), &api::target_resource(kind));
         let mut params = ListParams::default().limit(PAGE);
         loop {

@@ -200,6 +200,8 @@ impl Forwarder {
                 let (name, kind) = route.as_ref().map_or(("", "unregistered"), |route| {
                     (&route.name, route.kind.row().webhook_type)
                 });
+                // Prometheus sees no rise in a series that starts above 0.
+                self.metrics.meter(name, kind, &[Outcome::Failed]);
                 self.metrics.meter(name, kind, &[outcome])
             },
         );

@@ -58,7 +58,8 @@ pub(super) async fn build(
     Ok(archive.into_inner()?)
 }
 
-async fn libraries_of(files: &[PathBuf]) -> Result<BTreeSet<String>> {
+/// The paths of the shared libraries that `files` need.
+pub async fn libraries_of(files: &[PathBuf]) -> Result<BTreeSet<String>> {
     // ldd fails on a static program, which needs no libraries.
     let listed = Command::new("ldd").args(files).output().await.context("cannot run ldd")?.stdout;
     let listed = String::from_utf8(listed)?;

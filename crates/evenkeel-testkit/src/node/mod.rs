@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use self::config::{NODE_IP, PAUSE_IMAGE};
+pub use self::image::libraries_of;
 use self::namespaces::Namespaces;
 use crate::cluster::Cluster;
 use crate::process::{Process, system_path};
@@ -50,7 +51,7 @@ impl Node {
         for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
             installed(program)?;
         }
-        let sandbox = Arc::new(Sandbox::new()?);
+        let sandbox = Arc::new(Sandbox::new().await?);
         let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
         let (api, etcd) =
             (SocketAddr::from((NODE_IP, API_PORT)), SocketAddr::from(([127, 0, 0, 1], 2379)));
@@ -103,11 +104,13 @@ impl Node {
         args: &[&str],
         folders: &[(&Path, &str)],
     ) -> Result<()> {
-        let archive = image::build(name, program, args, folders).await?;
-        self.namespaces
-            .run(&command("ctr", "--namespace=k8s.io images import -"), &archive)
-            .await
-            .map(drop)
+        self.import(&image::build(name, program, args, folders).await?).await
+    }
+
+    /// Loads the images in an archive, as `docker save` or `cargo image` writes one.
+    pub async fn import(&self, archive: &[u8]) -> Result<()> {
+        let import = command("ctr", "--namespace=k8s.io images import -");
+        self.namespaces.run(&import, archive).await.map(drop)
     }
 
     /// Kills one container's process outright. The kubelet starts it again.

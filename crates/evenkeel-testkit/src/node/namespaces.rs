@@ -3,12 +3,10 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -99,10 +97,22 @@ impl Namespaces {
     /// Moves the thread that calls it into the network, for good.
     fn entrance(&self) -> Result<impl FnOnce() -> io::Result<()> + use<>> {
         let network = File::open(format!("/proc/{}/ns/net", self.init))?;
-        Ok(move || {
-            Ok(move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?)
-        })
+        Ok(move || enter(&network))
     }
+}
+
+#[cfg(target_os = "linux")]
+fn enter(network: &File) -> io::Result<()> {
+    use std::os::fd::AsFd;
+
+    use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+    Ok(move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enter(_: &File) -> io::Result<()> {
+    Err(io::Error::other("a node needs Linux"))
 }
 
 async fn relay(listener: TcpListener, to: SocketAddr) -> Result<()> {

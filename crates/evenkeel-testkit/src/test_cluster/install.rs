@@ -64,10 +64,28 @@ impl Installed {
         for crd in of_kind(&self.manifests, "CustomResourceDefinition") {
             await_served(cluster, &crd.data["spec"]).await?;
         }
+        for api in of_kind(&self.manifests, "APIService") {
+            self.await_api(cluster, &api.name_any()).await?;
+        }
         for object in self.manifests.stage(Stage::CustomResources).objects() {
             apply(cluster, object).await?;
         }
         Ok(())
+    }
+
+    /// The API server takes an API for down unless its Service has endpoints, and none can be on loopback.
+    /// It does not ask that of an `ExternalName`.
+    async fn await_api(&self, cluster: &Cluster, name: &str) -> Result<()> {
+        let path = format!("/api/v1/namespaces/{}/services/{}", self.namespace, self.service);
+        if let Some(ip) = cluster.get(&path).await?["spec"]["clusterIP"].as_str() {
+            let spec = json!({"type": "ExternalName", "externalName": ip});
+            cluster.send("PATCH", &path, &json!({"spec": spec})).await?;
+        }
+        let (version, group) = name.split_once('.').unwrap_or_default();
+        let discovery = format!("/apis/{group}/{version}");
+        until(&format!("your routes answer {discovery}"), || cluster.get(&discovery))
+            .await
+            .map(drop)
     }
 
     /// The API server does not say what it has seen, but it sees the configurations of one kind in order.

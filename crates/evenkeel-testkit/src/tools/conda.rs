@@ -1,19 +1,18 @@
 //! Programs from conda-forge, pinned by checksum.
 
-use std::io;
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use aws_lc_rs::digest::{SHA256, digest};
-use ureq::tls::{RootCerts, TlsConfig};
+use aws_lc_rs::digest::SHA256;
 
+use super::archive::{download, unpack_programs};
 use super::cache;
 
 const CHANNEL: &str = "https://conda.anaconda.org/conda-forge/linux-64";
-const DOWNLOAD_LIMIT: u64 = 512 << 20;
+
+/// Whether the pinned builds run on this machine.
+pub(super) const RUNS_HERE: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
 /// These programs need nothing but libc, so unpacking `bin/` is the whole install.
 #[derive(Clone, Copy)]
@@ -77,48 +76,19 @@ pub(super) const KUSTOMIZE: Package = Package {
 
 /// The folder with the package's programs.
 pub(super) fn fetch(Package { file, sha256 }: Package) -> Result<PathBuf> {
-    ensure!(
-        cfg!(all(target_os = "linux", target_arch = "x86_64")),
-        "the pinned builds are for x86-64 Linux"
-    );
+    ensure!(RUNS_HERE, "the pinned build is for x86-64 Linux");
     cache::folder(file, |into| {
-        let archive = download(file).with_context(|| format!("cannot download {file}"))?;
-        ensure!(hex::encode(digest(&SHA256, &archive)) == sha256, "{file} has the wrong checksum");
+        let archive = download(&format!("{CHANNEL}/{file}"), &SHA256, sha256)?;
         unpack(file, archive, into).with_context(|| format!("cannot unpack {file}"))
     })
 }
 
-fn download(file: &str) -> Result<Vec<u8>> {
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(
-            Arc::new(rustls::crypto::aws_lc_rs::default_provider()),
-        );
-    let config = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_connect(Some(Duration::from_secs(30)))
-        .timeout_global(Some(Duration::from_secs(1800)));
-    let mut response = config.build().new_agent().get(format!("{CHANNEL}/{file}")).call()?;
-    Ok(response.body_mut().with_config().limit(DOWNLOAD_LIMIT).read_to_vec()?)
-}
-
 fn unpack(file: &str, archive: Vec<u8>, into: &Path) -> Result<()> {
     if file.ends_with(".tar.bz2") {
-        return Ok(unpack_programs(bzip2::read::BzDecoder::new(&archive[..]), into)?);
+        return Ok(unpack_programs(bzip2::read::BzDecoder::new(&archive[..]), "bin", into)?);
     }
     let Some(stem) = file.strip_suffix(".conda") else { bail!("it is no conda package") };
     let mut zip = zip::ZipArchive::new(Cursor::new(archive))?;
     let tar = zstd::Decoder::new(zip.by_name(&format!("pkg-{stem}.tar.zst"))?)?;
-    Ok(unpack_programs(tar, into)?)
-}
-
-fn unpack_programs(tar: impl Read, into: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(tar).entries()? {
-        let mut entry = entry?;
-        let path = entry.path()?.into_owned();
-        if let (true, Some(name)) = (path.parent() == Some(Path::new("bin")), path.file_name()) {
-            entry.unpack(into.join(name))?;
-        }
-    }
-    Ok(())
+    Ok(unpack_programs(tar, "bin", into)?)
 }

@@ -1,7 +1,9 @@
 //! Finds the Kubernetes binaries, or gets them once.
 
+mod archive;
 mod cache;
 mod conda;
+mod envtest;
 mod go;
 
 use std::env;
@@ -32,12 +34,13 @@ impl Tool {
     /// `EVENKEEL_KUBERNETES`, such as `1.30`, always comes from the cache.
     pub async fn path(self) -> Result<PathBuf> {
         let version = env::var("EVENKEEL_KUBERNETES").ok();
-        let (release, is_built) = match version.as_deref() {
-            Some("1.30") => (conda::V1_30, false),
-            Some("1.34") | None => (conda::V1_34, false),
+        let (release, of_envtest, is_built) = match version.as_deref() {
+            Some("1.30") => (conda::V1_30, envtest::V1_30, false),
+            Some("1.34") | None => (conda::V1_34, envtest::V1_34, false),
             // The other programs can lag, as they do in a real upgrade.
             Some("1.37") => (
                 conda::V1_34,
+                envtest::V1_34,
                 [Self::Etcd, Self::ApiServer, Self::ControllerManager].contains(&self),
             ),
             Some(_) => bail!("EVENKEEL_KUBERNETES must be 1.30, 1.34 or 1.37"),
@@ -54,11 +57,17 @@ impl Tool {
         if let Some(found) = folders.map(|folder| folder.join(name)).find(|file| file.is_file()) {
             return Ok(std::path::absolute(found)?);
         }
-        let fetched =
-            tokio::task::spawn_blocking(
-                move || if is_built { go::build() } else { conda::fetch(package) },
-            )
-            .await?;
+        let is_in_envtest = [Self::Etcd, Self::ApiServer, Self::Kubectl].contains(&self);
+        let fetch = move || {
+            if is_built {
+                go::build()
+            } else if is_in_envtest && envtest::is_the_source() {
+                envtest::fetch(of_envtest)
+            } else {
+                conda::fetch(package)
+            }
+        };
+        let fetched = tokio::task::spawn_blocking(fetch).await?;
         let advice = |cause| {
             anyhow!("install {name} into the folder that KUBEBUILDER_ASSETS names: {cause:#}")
         };

@@ -1,14 +1,16 @@
-//! The webhook configurations and CRDs: static, fail-closed, and with no `caBundle`.
+//! The webhook configurations, CRDs and APIServices: static, fail-closed, and with no `caBundle`.
 
 use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{
-    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind, WAIVE_ANNOTATION,
+    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetId, TargetKind,
+    WAIVE_ANNOTATION,
 };
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::{Value, json};
 
 use super::install::{Install, Placement};
@@ -41,7 +43,8 @@ const SKIPPED: &str = "a webhook on built-in kinds skips its own namespace, kube
 pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
-    for target in operator.spec.targets().iter().filter(|target| target.kind != TargetKind::Crd) {
+    let admits = |it: &&TargetId| matches!(it.kind, TargetKind::Mutating | TargetKind::Validating);
+    for target in operator.spec.targets().iter().filter(admits) {
         require(!kinds.contains(&target.kind), || {
             format!(
                 "{target} is the second of its kind, and generated manifests have one: write your \
@@ -95,6 +98,33 @@ pub(super) fn crds(operator: &Operator, install: &Install) -> Vec<Value> {
         annotated(crd, install)
     };
     operator.conversions.iter().map(crd).collect()
+}
+
+pub(super) fn api_services(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
+    let mut objects = Vec::new();
+    for target in operator.spec.targets().iter().filter(|it| it.kind == TargetKind::ApiService) {
+        require(matches!(install.placement, Placement::Pods { .. }), || {
+            format!(
+                "{target} can point only at a Service, and not at a URL: install in the cluster"
+            )
+        })?;
+        let (version, group) = target.name.split_once('.').unwrap_or_default();
+        let spec = json!({
+            "group": group,
+            "version": version,
+            // As for a CRD.
+            "groupPriorityMinimum": 1000,
+            "versionPriority": 100,
+            "service": {
+                "namespace": install.namespace,
+                "name": operator.service(),
+                "port": install.port_of_service(),
+            },
+        });
+        let api = object::<APIService>(operator, &target.name, None, json!({"spec": spec}));
+        objects.push(annotated(api, install));
+    }
+    Ok(objects)
 }
 
 fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Result<Entry, Error> {

@@ -39,6 +39,7 @@ pub(super) struct Parts {
     pub crds: Vec<Value>,
     /// The Deployment and its budget.
     pub pods: Vec<Value>,
+    /// The APIServices, and the user's objects.
     pub own: Vec<Value>,
     /// The user's objects of the CRDs' kinds.
     pub custom_resources: Vec<Value>,
@@ -95,6 +96,7 @@ impl Parts {
             this.access.push(workload::service(operator, install));
             this.pods = workload::pods(operator, install, image)?;
         }
+        this.own = registration::api_services(operator, install)?;
         for own in &install.objects {
             let own = own.clone().map_err(unprintable)?;
             let names = ["/apiVersion", "/kind", "/metadata/name"].map(|field| own.pointer(field));

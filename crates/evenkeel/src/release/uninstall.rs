@@ -30,8 +30,9 @@ pub(crate) async fn run(
 }
 
 async fn free(client: &Client, targets: &[TargetId]) -> Result<(), FailedRequest> {
+    let targets = targets.iter().filter(|target| target.kind.has_webhooks());
     let (crds, configurations): (Vec<_>, Vec<_>) =
-        targets.iter().partition(|target| target.kind == TargetKind::Crd);
+        targets.partition(|target| target.kind == TargetKind::Crd);
     // Reading comes first, so that nothing has changed if conversion is down.
     let (mut converting, mut objects) = (Vec::new(), Vec::new());
     for id in &crds {

@@ -99,7 +99,7 @@ fn job_template(deployment: &Value, name: &str) -> Result<Value, Error> {
 fn job_rules(operator: &Operator, crds: &[&str]) -> Vec<Value> {
     let targets = Vec::from_iter(operator.spec.targets().iter().cloned());
     let mut rules = Vec::new();
-    for kind in TargetKind::all() {
+    for kind in TargetKind::with_webhooks() {
         let verb = if kind == TargetKind::Crd { "patch" } else { "delete" };
         rules.extend(rule_for(kind, &targets, &[verb]));
     }

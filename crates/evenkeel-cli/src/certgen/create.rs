@@ -1,0 +1,174 @@
+//! `evenkeel certgen create`.
+
+use anyhow::{Context, Result, ensure};
+use evenkeel_core::certgen::{Condition, Hosts, Issued, Stored, widen_bundles};
+use evenkeel_core::pki::Bundle;
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_runtime::api::target_resource;
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use kube::api::PostParams;
+use serde_json::Value;
+
+use super::log::Log;
+use super::store::{self, Place, Verb, value_in};
+use crate::cluster::Query;
+use crate::connection::{Connection, api_error, in_time};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Create {
+    /// The DNS names and IP addresses of the certificate, with commas between them.
+    #[arg(long, value_name = "HOSTS")]
+    host: Hosts,
+    /// The Secret, which is in --namespace.
+    #[arg(long, value_name = "NAME")]
+    secret_name: String,
+    /// The type of a new Secret.
+    #[arg(long, default_value = "Opaque", value_name = "TYPE")]
+    secret_type: String,
+    /// The Secret's key for the CA.
+    #[arg(long, default_value = "ca", value_name = "KEY")]
+    ca_name: String,
+    /// Its key for the certificate.
+    #[arg(long, default_value = "cert", value_name = "KEY")]
+    cert_name: String,
+    /// Its key for the private key.
+    #[arg(long, default_value = "key", value_name = "KEY")]
+    key_name: String,
+}
+
+enum Renewal {
+    Done,
+    /// With the way out. It is no failure, since the chart must go on upgrading as it did.
+    PutOff(String),
+}
+
+impl Create {
+    pub async fn execute(&self, connection: &Connection, namespace: &str, log: Log) -> Result<()> {
+        let Self { ca_name, cert_name, key_name, .. } = self;
+        ensure!(
+            ca_name != cert_name && ca_name != key_name && cert_name != key_name,
+            "--ca-name, --cert-name and --key-name must all differ"
+        );
+        let client = connection.client().await?;
+        let place = Place::new(&client, namespace, &self.secret_name)?;
+        let Some(secret) = place.get().await? else { return self.make(&place, log).await };
+
+        let old = Stored {
+            chain: Bundle::from_pem(value_in(&secret, cert_name).unwrap_or_default()),
+            ca: Bundle::from_pem(place.ca_in(&secret, ca_name)?),
+        };
+        let (condition, title) = (old.condition(&self.host, Timestamp::now()), &place.title);
+        match &condition {
+            Condition::Sound => log.info(format_args!("{title} exists, and will do")),
+            Condition::Doubtful(cause) => log.warn(format_args!(
+                "{title} is left as it is, though its {cert_name} does not verify: {cause}"
+            )),
+            Condition::Incomplete(cause) | Condition::Outdated(cause) => {
+                let is_in_use = matches!(condition, Condition::Incomplete(_));
+                let renewal = self.renew(&client, &place, secret, &old, is_in_use, log).await;
+                match renewal.with_context(|| format!("cannot renew {title}"))? {
+                    Renewal::Done => log.info(format_args!("renewed {title}, since {cause}")),
+                    Renewal::PutOff(way_out) => {
+                        log.warn(format_args!("{title} needs renewing, since {cause}. {way_out}"));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn make(&self, place: &Place, log: Log) -> Result<()> {
+        let mut secret = Secret { type_: Some(self.secret_type.clone()), ..Secret::default() };
+        secret.metadata.name = Some(place.name.clone());
+        self.fill(&mut secret, &Issued::new(&self.host, &Stored::default(), Timestamp::now())?);
+        match in_time(place.api.create(&store::params(), &secret)).await {
+            Ok(_) => log.info(format_args!("created {}", place.title)),
+            Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => {
+                log.info(format_args!("another run has just created {}", place.title));
+            }
+            Err(error) => {
+                return Err(api_error(error).context(format!("cannot create {}", place.title)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn renew(
+        &self,
+        client: &Client,
+        place: &Place,
+        mut secret: Secret,
+        old: &Stored,
+        is_in_use: bool,
+        log: Log,
+    ) -> Result<Renewal> {
+        let issued = Issued::new(&self.host, old, Timestamp::now())?;
+        self.fill(&mut secret, &issued);
+        let dry_run = PostParams { dry_run: true, ..store::params() };
+        match in_time(place.api.replace(&place.name, &dry_run, &secret)).await {
+            // The chart grants no update, or the Secret is immutable.
+            Err(kube::Error::Api(status)) if [403, 422].contains(&status.code) => {
+                let way_out = "Let this Job update it, or delete it and run the Job again";
+                return Ok(Renewal::PutOff(format!("{way_out}: {}", status.message)));
+            }
+            tried => tried.map_err(api_error)?,
+        };
+        // Pods may load the new certificate long before a chart gets to `patch`.
+        let (mut widened, mut failures) = (0, Vec::new());
+        for kind in TargetKind::all() {
+            match widen(client, kind, &old.ca, &issued.ca, log).await {
+                Ok(count) => widened += count,
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        if is_in_use && widened == 0 && !failures.is_empty() {
+            return Ok(Renewal::PutOff(format!(
+                "The API server takes it, and would not yet take a new one. Let this Job list and \
+                 write its targets: {}",
+                failures.join("; ")
+            )));
+        }
+        for failure in failures {
+            log.warn(format_args!("any of these gets the new CA only from patch: {failure}"));
+        }
+        let renewed = in_time(place.api.replace(&place.name, &store::params(), &secret)).await;
+        renewed.map(|_| Renewal::Done).map_err(api_error)
+    }
+
+    fn fill(&self, secret: &mut Secret, issued: &Issued) {
+        secret.data.get_or_insert_default().extend([
+            (self.ca_name.clone(), ByteString(issued.ca.to_pem().into())),
+            (self.cert_name.clone(), ByteString(issued.certificate.clone().into())),
+            (self.key_name.clone(), ByteString(issued.key.clone().into())),
+        ]);
+    }
+}
+
+/// Has the targets of one kind that trust an `old` CA trust the `new` ones too, and counts them.
+async fn widen(
+    client: &Client,
+    kind: TargetKind,
+    old: &Bundle,
+    new: &Bundle,
+    log: Log,
+) -> Result<usize> {
+    let (change, mut count) = (|object: &mut Value| Ok(widen_bundles(kind, object, old, new)?), 0);
+    for object in Query::new(target_resource(kind)).list(client).await?.objects {
+        let mut widened = object.value.clone();
+        change(&mut widened)?;
+        if widened == object.value {
+            continue;
+        }
+        let target = TargetId { kind, name: object.name().into() };
+        // Only `patch` is told which of the two its chart grants.
+        if store::edit(client, &target, Verb::Update, change).await.is_err() {
+            store::edit(client, &target, Verb::Patch, change).await?;
+        }
+        log.info(format_args!("{target} trusts the new CA too"));
+        count += 1;
+    }
+    Ok(count)
+}

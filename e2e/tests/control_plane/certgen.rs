@@ -1,0 +1,239 @@
+//! `evenkeel certgen`, as a chart's account runs it.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use evenkeel_core::pki::Bundle;
+use evenkeel_core::trust::secret::{Data, data};
+use evenkeel_e2e::cases::Authority;
+use evenkeel_e2e::programs::{mock, naive};
+use evenkeel_e2e::stage::{bundles_in, create_namespace, put_secret};
+use evenkeel_testkit::lab::{ControlPlane, until};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::{PROGRAM, api_services};
+
+const SECRET: &str = "/api/v1/namespaces/widgets/secrets/tls";
+const CONFIGURATION: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/hook";
+const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/parts.example.com";
+
+/// A cluster, and an account with what charts grant.
+struct Job {
+    cluster: ControlPlane,
+    kubeconfig: PathBuf,
+}
+
+impl Job {
+    async fn new() -> Self {
+        let cluster = ControlPlane::start().await.unwrap();
+        create_namespace(&cluster).await.unwrap();
+        cluster.paste("kubectl create serviceaccount -n widgets job").await.unwrap();
+        let this =
+            Self { kubeconfig: cluster.kubeconfig_of("widgets", "job").await.unwrap(), cluster };
+        this.grant("get,create", "secrets").await;
+        this.grant("get,update", "validatingwebhookconfigurations").await;
+        this
+    }
+
+    async fn grant(&self, verbs: &str, resource: &str) {
+        let (name, user) =
+            (format!("job-{}", fastrand::u64(..)), "system:serviceaccount:widgets:job");
+        let line = format!(
+            "kubectl create clusterrole {name} --verb={verbs} --resource={resource} && \
+             kubectl create clusterrolebinding {name} --clusterrole={name} --user={user}"
+        );
+        self.cluster.paste(&line).await.unwrap();
+        let verb = verbs.rsplit(',').next().unwrap();
+        let line = format!("kubectl auth can-i {verb} {resource} --as={user}");
+        until("RBAC has it", || self.cluster.paste(&line)).await.unwrap();
+    }
+
+    /// Runs a `line` that must end with `code`, and returns its log.
+    async fn run(&self, line: &str, code: i32) -> String {
+        let mut evenkeel = self.cluster.command(Path::new(PROGRAM).with_file_name("evenkeel"));
+        evenkeel.arg("--kubeconfig").arg(&self.kubeconfig).args(line.split(' '));
+        let output =
+            evenkeel.args(["--namespace", "widgets", "--secret-name=tls"]).output().await.unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    async fn secret(&self) -> Data {
+        data(&self.cluster.get(SECRET).await.unwrap())
+    }
+
+    async fn revision(&self, path: &str) -> Value {
+        self.cluster.get(path).await.unwrap()["metadata"]["resourceVersion"].take()
+    }
+
+    /// Starts a server with the certificate that the Secret has now.
+    async fn serve(&self) -> SocketAddr {
+        let (secret, listener) =
+            (self.secret().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let tls = naive::acceptor(&[&secret["cert"][..], &secret["key"]].concat()).unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(mock::serve(listener, Some(tls), None));
+        address
+    }
+
+    /// Registers a webhook that denies ConfigMaps, or moves it. Any bundle stays.
+    async fn point_at(&self, server: SocketAddr) {
+        let configuration = format!(
+            "---
+            {{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+              metadata: {{name: hook}}, webhooks: [{{name: deny.example.com, failurePolicy: Ignore,
+              admissionReviewVersions: [v1], sideEffects: None, clientConfig: {{url: 'https://{server}/deny'}},
+              namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: widgets}}}},
+              rules: [{{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}}]}}]}}"
+        );
+        self.cluster.apply(configuration).await.unwrap();
+    }
+
+    async fn await_denial(&self) {
+        let map = json!({"metadata": {"name": "a"}});
+        let denied = || async {
+            let path = "/api/v1/namespaces/widgets/configmaps?dryRun=All";
+            let answer = self.cluster.send("POST", path, &map).await;
+            ensure!(
+                answer.as_ref().is_err_and(|it| it.to_string().contains(mock::DENIAL)),
+                "{answer:?}"
+            );
+            Ok(())
+        };
+        until("the API server trusts the webhook", denied).await.unwrap();
+    }
+
+    async fn bundle(&self) -> Bundle {
+        bundles_in(&self.cluster.get(CONFIGURATION).await.unwrap()).unwrap().remove(0)
+    }
+
+    async fn webhook(&self) -> Value {
+        self.cluster.get(CONFIGURATION).await.unwrap()["webhooks"][0].take()
+    }
+}
+
+const PATCH: &str = "patch --webhook-name=hook --patch-mutating=false";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_does_what_kube_webhook_certgen_does_and_renews_where_it_may() {
+    let job = Job::new().await;
+    let line: Value = serde_json::from_str(&job.run(PATCH, 1).await).unwrap();
+    assert_eq!(line["level"], "fatal");
+    assert_eq!(line["msg"], "there is no secret widgets/tls: run create first");
+
+    job.run("create --host=hook.widgets.svc,127.0.0.1", 0).await;
+    let first = job.secret().await;
+    assert_eq!(Vec::from_iter(first.keys()), ["ca", "cert", "key"]);
+    assert!(job.run(PATCH, 1).await.contains("not found"));
+    job.point_at(job.serve().await).await;
+    job.run(&format!("{PATCH} --patch-failure-policy=Ignore"), 0).await;
+    job.await_denial().await;
+    job.run(&format!("{PATCH} --patch-failure-policy=Fail"), 0).await;
+    assert_eq!(job.webhook().await["failurePolicy"], "Fail");
+    let revision = job.revision(CONFIGURATION).await;
+    for policy in ["", "Ignore", "Fail"] {
+        job.run(&format!("{PATCH} --patch-failure-policy={policy}"), 0).await;
+    }
+    assert_eq!(job.revision(CONFIGURATION).await, revision);
+    assert!(job.run("patch --webhook-name=hook", 1).await.contains("forbidden"));
+
+    assert_eq!(job.run("--log-level warn certgen create --host=127.0.0.1", 0).await, "");
+    let renew = "create --host=other,hook.widgets.svc --log-format=text";
+    assert!(
+        job.run(renew, 0).await.contains("level=warning msg=\"secret widgets/tls needs renewing")
+    );
+    assert_eq!(job.secret().await, first);
+
+    // The new certificate is trusted before any patch, and the old one after it.
+    job.grant("update", "secrets").await;
+    assert!(job.run(renew, 0).await.contains("Let this Job list"));
+    assert_eq!(job.secret().await, first);
+    job.grant("list", "validatingwebhookconfigurations").await;
+    assert!(job.run(renew, 0).await.contains("renewed"));
+    let (old, new) = (Bundle::from_pem(&first["ca"]), Bundle::from_pem(&job.secret().await["ca"]));
+    assert!(new.len() == 2 && new[1] == old[0]);
+    assert_eq!(job.bundle().await, new);
+    job.run(PATCH, 0).await;
+    assert_eq!(job.bundle().await, new);
+
+    let expired = Authority::until(2020).unwrap();
+    let theirs =
+        [("ca", expired.pem()), ("cert", expired.sound().unwrap()), ("note", "kept".into())];
+    put_secret(&job.cluster, "tls", &theirs).await.unwrap();
+    assert!(job.run("create --host=127.0.0.1", 0).await.contains("expired at 2020"));
+    assert_eq!(job.secret().await["note"], b"kept");
+    job.point_at(job.serve().await).await;
+    job.run(PATCH, 0).await;
+    job.await_denial().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_patches_crds_and_api_services_and_waits_for_the_api_servers_own_calls() {
+    let job = Job::new().await;
+    job.run("create --host=things.widgets.svc,127.0.0.1", 0).await;
+    let server = job.serve().await;
+    let version = |name, storage| json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://{server}/convert")}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "parts.example.com"},
+        "spec": {
+            "group": "example.com",
+            "scope": "Cluster",
+            "names": {"plural": "parts", "kind": "Part"},
+            "versions": [version("v1", true), version("v2", false)],
+            "conversion": {"strategy": "Webhook", "webhook": webhook},
+        },
+    });
+    job.cluster.apply(crd).await.unwrap();
+    api_services::register(&job.cluster, "widgets", server).await;
+    let skipping = json!({"spec": {"insecureSkipTLSVerify": true}});
+    job.cluster.send("PATCH", api_services::OBJECT, &skipping).await.unwrap();
+    job.grant("get,patch", "customresourcedefinitions").await;
+    job.grant("get,patch", "apiservices").await;
+    job.grant("get,list", "parts.example.com").await;
+
+    let name = api_services::NAME;
+    let line = format!(
+        "patch --patch-mode=patch --crd-name=parts.example.com --apiservice-name={name} --wait=60s"
+    );
+    // With no object to read and no leave to create one, it has nothing to wait for.
+    job.cluster
+        .paste("kubectl wait --for=condition=Established crd/parts.example.com")
+        .await
+        .unwrap();
+    assert!(job.run(&line, 0).await.contains("no dry run got to it"));
+    let part = json!({"apiVersion": "example.com/v1", "kind": "Part", "metadata": {"name": "a"}});
+    until("a Part is stored", || job.cluster.send("POST", "/apis/example.com/v1/parts", &part))
+        .await
+        .unwrap();
+    let log = job.run(&line, 0).await;
+    assert_eq!(log.matches("the API server gets through").count(), 2, "{log}");
+    job.cluster.get("/apis/example.com/v2/parts/a").await.unwrap();
+    job.cluster.get(api_services::DISCOVERY).await.unwrap();
+    let spec = job.cluster.get(api_services::OBJECT).await.unwrap()["spec"].take();
+    assert!(spec["caBundle"].is_string() && spec["insecureSkipTLSVerify"].is_null(), "{spec}");
+    let generation = async || job.cluster.get(CRD).await.unwrap()["metadata"]["generation"].take();
+    let before = generation().await;
+    job.run(&line, 0).await;
+    assert_eq!(generation().await, before);
+
+    job.point_at(([127, 0, 0, 1], 9).into()).await;
+    let log = job.run(&format!("{PATCH} --wait=1s"), 1).await;
+    assert!(
+        log.contains("gave up waiting for deny.example.com") && log.contains("refused"),
+        "{log}"
+    );
+    job.point_at(server).await;
+    let line = format!("{PATCH} --wait=60s");
+    assert!(job.run(&line, 0).await.contains("no call of the API server's was seen"));
+    job.grant("list", "namespaces").await;
+    job.grant("create", "configmaps").await;
+    job.await_denial().await;
+    let log = job.run(&line, 0).await;
+    assert!(log.contains("the API server gets through to deny.example.com"), "{log}");
+}
