@@ -1,6 +1,6 @@
 //! What an admin feels: the time that a write through the API server gains, and a sidecar at rest.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use evenkeel_e2e::stage::{MUTATING, Stage, VALIDATING};
@@ -17,6 +17,9 @@ use crate::server::{Server, Side};
 const UNCHECKED: &str = "unchecked";
 
 const WRITES: usize = 200;
+
+/// That of the injected sidecar's readiness probe.
+const PROBE_PERIOD: Duration = Duration::from_secs(2);
 
 pub async fn of_the_stacks(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("writes through the API server");
@@ -37,7 +40,8 @@ pub async fn of_the_stacks(field: &Field, effort: Effort, results: &mut Results)
 pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("a sidecar at rest, and writes through it");
     let stage = &field.ours.stage;
-    let pod = stage.serve(&field.sidecar_template(&field.peer.server), 1).await?.remove(0);
+    let template = field.sidecar_template(&field.peer.server).probe_period(PROBE_PERIOD);
+    let pod = stage.serve(&template, 1).await?.remove(0);
     let sidecar = Server::new(Side::Peer, pod, &field.ours.bundle().await?)?;
     // Long enough for one of the reads that it makes of everything, twice a minute.
     let (before, rest) = (sidecar.run_time()?, 30 * effort.span);

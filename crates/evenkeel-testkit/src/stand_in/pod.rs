@@ -30,6 +30,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Template {
     command: Vec<OsString>,
     env: Vec<(String, OsString)>,
+    probe_period: Duration,
     pub(super) account: String,
 }
 
@@ -49,7 +50,12 @@ struct Inner {
 impl Template {
     /// Runs `program` as the ServiceAccount `account`.
     pub fn new(program: impl Into<OsString>, account: &str) -> Self {
-        Self { command: vec![program.into()], env: Vec::new(), account: account.into() }
+        Self {
+            command: vec![program.into()],
+            env: Vec::new(),
+            probe_period: PROBE_PERIOD,
+            account: account.into(),
+        }
     }
 
     /// Adds arguments.
@@ -61,6 +67,12 @@ impl Template {
     /// Sets an environment variable.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets the time between readiness probes, which is otherwise 100 ms so that tests are quick.
+    pub fn probe_period(mut self, period: Duration) -> Self {
+        self.probe_period = period;
         self
     }
 }
@@ -75,7 +87,7 @@ impl Pod {
         routed: watch::Receiver<Endpoints>,
     ) -> Result<Self> {
         let ip = sandbox.address();
-        let Template { command, env, .. } = template
+        let Template { command, env, probe_period, .. } = template
             .clone()
             .env("KUBECONFIG", kubeconfig)
             .env("POD_IP", ip.to_string())
@@ -87,7 +99,7 @@ impl Pod {
             _ = all.insert(name.clone(), Endpoint { ip, serving: false, terminating: false })
         });
         let mut prober = JoinSet::new();
-        prober.spawn(probe(name.clone(), ip, process.clone(), actual.clone()));
+        prober.spawn(probe(name.clone(), ip, probe_period, process.clone(), actual.clone()));
         Ok(Self(Arc::new(Inner { name, ip, process, actual, routed, _prober: prober })))
     }
 
@@ -172,13 +184,14 @@ impl Pod {
 async fn probe(
     name: String,
     ip: Ipv4Addr,
+    period: Duration,
     process: Arc<Process>,
     actual: watch::Sender<Endpoints>,
 ) {
     while process.exit_status().is_none() {
         let serving = get((ip, HEALTH_PORT).into(), "/readyz").await.is_ok_and(|(ok, _)| ok);
         update(&actual, &name, |endpoint| endpoint.serving = serving);
-        sleep(PROBE_PERIOD).await;
+        sleep(period).await;
     }
     actual.send_modify(|all| _ = all.remove(&name));
 }
