@@ -142,9 +142,9 @@ async fn it_does_what_kube_webhook_certgen_does_and_renews_where_it_may() {
 
     assert_eq!(job.run("--log-level warn certgen create --host=127.0.0.1", 0).await, "");
     let renew = "create --host=other,hook.widgets.svc --log-format=text";
-    assert!(
-        job.run(renew, 0).await.contains("level=warning msg=\"secret widgets/tls needs renewing")
-    );
+    let log = job.run(renew, 0).await;
+    assert!(log.contains("level=warning msg=\"secret widgets/tls needs renewing"), "{log}");
+    assert!(log.contains("still takes it") && log.contains("restart the webhook's pods"), "{log}");
     assert_eq!(job.secret().await, first);
 
     // The new certificate is trusted before any patch, and the old one after it.
@@ -168,6 +168,35 @@ async fn it_does_what_kube_webhook_certgen_does_and_renews_where_it_may() {
     job.point_at(job.serve().await).await;
     job.run(PATCH, 0).await;
     job.await_denial().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_certificate_in_use_stays_until_every_target_can_take_the_next() {
+    let job = Job::new().await;
+    job.run("create --host=things.widgets.svc,127.0.0.1", 0).await;
+    let (first, server) = (job.secret().await, job.serve().await);
+    job.point_at(server).await;
+    job.run(&format!("{PATCH} --patch-mode=patch"), 0).await;
+    api_services::register(&job.cluster, "widgets", server).await;
+    let trusting = json!({"spec": {"caBundle": k8s_openapi::ByteString(first["ca"].clone())}});
+    job.cluster.send("PATCH", api_services::OBJECT, &trusting).await.unwrap();
+    job.grant("update", "secrets").await;
+    job.grant("list", "validatingwebhookconfigurations").await;
+    job.grant("get,list", "apiservices").await;
+
+    let renew = "create --host=other,things.widgets.svc";
+    let log = job.run(renew, 0).await;
+    assert!(log.contains("hook trusts the new CA too") && log.contains("cannot update"), "{log}");
+    assert_eq!(job.secret().await, first);
+
+    job.grant("patch", "apiservices").await;
+    assert!(job.run(renew, 0).await.contains("renewed"));
+    let new = Bundle::from_pem(&job.secret().await["ca"]);
+    let api = job.cluster.get(api_services::OBJECT).await.unwrap()["spec"]["caBundle"].take();
+    let api: k8s_openapi::ByteString = serde_json::from_value(api).unwrap();
+    for bundle in [job.bundle().await, Bundle::from_pem(&api.0)] {
+        assert!(new.iter().all(|ca| bundle.contains(ca)));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -111,27 +111,25 @@ impl Create {
         match in_time(place.api.replace(&place.name, &dry_run, &secret)).await {
             // The chart grants no update, or the Secret is immutable.
             Err(kube::Error::Api(status)) if [403, 422].contains(&status.code) => {
-                let way_out = "Let this Job update it, or delete it and run the Job again";
-                return Ok(Renewal::PutOff(format!("{way_out}: {}", status.message)));
+                let meanwhile = if is_in_use { "The API server still takes it. " } else { "" };
+                return Ok(Renewal::PutOff(format!(
+                    "{meanwhile}Let this Job update it. Or delete it, run both Jobs again and \
+                     restart the webhook's pods, to which calls fail until then: {}",
+                    status.message
+                )));
             }
             tried => tried.map_err(api_error)?,
         };
         // Pods may load the new certificate long before a chart gets to `patch`.
-        let (mut widened, mut failures) = (0, Vec::new());
-        for kind in TargetKind::all() {
-            match widen(client, kind, &old.ca, &issued.ca, log).await {
-                Ok(count) => widened += count,
-                Err(error) => failures.push(format!("{error:#}")),
-            }
-        }
-        if is_in_use && widened == 0 && !failures.is_empty() {
+        let widening = widen(client, &old.ca, &issued.ca, log).await;
+        if is_in_use && widening.has_missed_a_target() {
             return Ok(Renewal::PutOff(format!(
                 "The API server takes it, and would not yet take a new one. Let this Job list and \
                  write its targets: {}",
-                failures.join("; ")
+                widening.failures().join("; ")
             )));
         }
-        for failure in failures {
+        for failure in widening.failures() {
             log.warn(format_args!("any of these gets the new CA only from patch: {failure}"));
         }
         let renewed = in_time(place.api.replace(&place.name, &store::params(), &secret)).await;
@@ -147,28 +145,52 @@ impl Create {
     }
 }
 
-/// Has the targets of one kind that trust an `old` CA trust the `new` ones too, and counts them.
-async fn widen(
-    client: &Client,
-    kind: TargetKind,
-    old: &Bundle,
-    new: &Bundle,
-    log: Log,
-) -> Result<usize> {
-    let (change, mut count) = (|object: &mut Value| Ok(widen_bundles(kind, object, old, new)?), 0);
-    for object in Query::new(target_resource(kind)).list(client).await?.objects {
-        let mut widened = object.value.clone();
-        change(&mut widened)?;
-        if widened == object.value {
-            continue;
-        }
-        let target = TargetId { kind, name: object.name().into() };
-        // Only `patch` is told which of the two its chart grants.
-        if store::edit(client, &target, Verb::Update, change).await.is_err() {
-            store::edit(client, &target, Verb::Patch, change).await?;
-        }
-        log.info(format_args!("{target} trusts the new CA too"));
-        count += 1;
+/// How far the new CA got into the bundles that hold the old one.
+#[derive(Default)]
+struct Widening {
+    written: usize,
+    /// Why a kind could not be listed. Few charts have a target of every kind.
+    unlisted: Vec<String>,
+    /// Why a target that holds the old CA could not be written.
+    unwritten: Vec<String>,
+}
+
+impl Widening {
+    fn has_missed_a_target(&self) -> bool {
+        !self.unwritten.is_empty() || (self.written == 0 && !self.unlisted.is_empty())
     }
-    Ok(count)
+
+    fn failures(self) -> Vec<String> {
+        [self.unwritten, self.unlisted].concat()
+    }
+}
+
+/// Has the targets that trust an `old` CA trust the `new` ones too.
+async fn widen(client: &Client, old: &Bundle, new: &Bundle, log: Log) -> Widening {
+    let mut widening = Widening::default();
+    for kind in TargetKind::all() {
+        let objects = match Query::new(target_resource(kind)).list(client).await {
+            Ok(listed) => listed.objects,
+            Err(error) => {
+                widening.unlisted.push(format!("{error:#}"));
+                continue;
+            }
+        };
+        let change = |object: &mut Value| Ok(widen_bundles(kind, object, old, new)?);
+        for object in objects {
+            let mut widened = object.value.clone();
+            if change(&mut widened).is_ok() && widened == object.value {
+                continue;
+            }
+            let target = TargetId { kind, name: object.name().into() };
+            match store::edit(client, &target, Verb::Update, change).await {
+                Ok(_) => {
+                    log.info(format_args!("{target} trusts the new CA too"));
+                    widening.written += 1;
+                }
+                Err(error) => widening.unwritten.push(format!("{error:#}")),
+            }
+        }
+    }
+    widening
 }

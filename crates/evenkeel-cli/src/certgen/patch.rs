@@ -49,7 +49,7 @@ pub(super) struct Patch {
     /// A CRD with a conversion webhook. Repeat it, or put commas between several.
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     crd_name: Vec<String>,
-    /// The verb to write them with.
+    /// The verb to write them with. If RBAC refuses it, the other is tried.
     #[arg(long, value_enum, default_value = "update")]
     patch_mode: Verb,
     /// Then wait until the API server's calls succeed, for at most this long.

@@ -17,7 +17,7 @@ const FIELD_MANAGER: &str = "kube-webhook-certgen";
 /// How often a write may lose to another.
 const TRIES: usize = 10;
 
-/// The verb that writes a target.
+/// The verb that is tried first to write a target.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Verb {
     Update,
@@ -87,19 +87,35 @@ pub(super) async fn edit(
     }
 }
 
+/// Writes with the other verb if RBAC refuses the `first`. `create` is never told which a chart
+/// grants, and kube-webhook-certgen updates an APIService whatever it is told.
+///
 /// Under either verb, the object's `resourceVersion` is a condition.
 async fn write(
     client: &Client,
     address: &Address,
-    verb: Verb,
+    first: Verb,
     object: &DynamicObject,
 ) -> kube::Result<DynamicObject> {
     let (api, name) = (address.api::<DynamicObject>(client), &address.name);
-    match verb {
+    let send = async |verb| match verb {
         Verb::Update => in_time(api.replace(name, &params(), object)).await,
         Verb::Patch => {
             in_time(api.patch(name, &PatchParams::apply(FIELD_MANAGER), &Patch::Merge(object)))
                 .await
         }
+    };
+    let written = send(first).await;
+    if !is_forbidden(&written) {
+        return written;
     }
+    let other = match first {
+        Verb::Update => send(Verb::Patch).await,
+        Verb::Patch => send(Verb::Update).await,
+    };
+    if is_forbidden(&other) { written } else { other }
+}
+
+fn is_forbidden<T>(answer: &kube::Result<T>) -> bool {
+    matches!(answer, Err(kube::Error::Api(status)) if status.code == 403)
 }
