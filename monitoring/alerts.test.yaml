@@ -26,9 +26,9 @@ tests:
   - name: retries
     interval: 1m
     input_series:
-      - series: 'evenkeel_calls_total{webhook="full", outcome="retried"}'
+      - series: 'evenkeel_calls_total{webhook="stuck", outcome="retried"}'
         values: 0+10x20
-      - series: 'evenkeel_calls_total{webhook="full", outcome="allowed"}'
+      - series: 'evenkeel_calls_total{webhook="stuck", outcome="allowed"}'
         values: 0+90x20
       - series: 'evenkeel_calls_total{webhook="rolling", outcome="retried"}'
         values: 0+1x20
@@ -41,7 +41,30 @@ tests:
       - eval_time: 15m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="WebhookCallsRetried", webhook="full"}', value: 1}
+          - {labels: '{alertname="WebhookCallsRetried", webhook="stuck"}', value: 1}
+  - name: calls that are turned away
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_unhandled_requests_total{pod="overloaded", code="503"}'
+        values: 0+10x20
+      - series: 'evenkeel_calls_total{pod="overloaded", outcome="allowed"}'
+        values: 0+90x20
+      - series: 'evenkeel_unhandled_requests_total{pod="standing-back", code="503"}'
+        values: 0+10x20
+      - series: 'evenkeel_calls_total{pod="standing-back", outcome="allowed"}'
+        values: 0x20
+      - series: 'evenkeel_unhandled_requests_total{pod="scanned", code="404"}'
+        values: 0+10x20
+      - series: 'evenkeel_unhandled_requests_total{pod="scanned", code="503"}'
+        values: 0+1x20
+      - series: 'evenkeel_calls_total{pod="scanned", outcome="allowed"}'
+        values: 0+99x20
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WebhookReplicaShedding", pod="overloaded"}', value: 1}
+          - {labels: '{alertname="WebhookReplicaShedding", pod="standing-back"}', value: 1}
   - name: slow calls
     interval: 1m
     input_series:

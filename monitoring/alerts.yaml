@@ -26,6 +26,16 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.webhook }} in {{ $labels.namespace }} hands on over 5% of its calls. Run evenkeel doctor."
+      # These never get as far as a webhook, so none is named.
+      - alert: WebhookReplicaShedding
+        expr: >-
+          sum by (namespace, pod) (rate(evenkeel_unhandled_requests_total{code="503"}[5m]))
+          > 0.05 * sum by (namespace, pod) (rate(evenkeel_calls_total[5m]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.pod }} in {{ $labels.namespace }} turns calls away. It is overloaded, or stands back for a peer."
       - alert: WebhookSlow
         expr: >-
           histogram_quantile(0.99,
