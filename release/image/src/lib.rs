@@ -2,7 +2,9 @@
 
 mod archive;
 mod layer;
+mod roots;
 
 pub use archive::{Image, NAME};
 pub use flate2::Compression;
 pub use layer::{Layer, SYSTEM_ROOTS};
+pub use roots::check_roots;

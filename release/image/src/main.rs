@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use evenkeel_image::{Compression, Image, Layer, NAME, SYSTEM_ROOTS};
+use evenkeel_image::{Compression, Image, Layer, NAME, SYSTEM_ROOTS, check_roots};
 use jiff::Timestamp;
 
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -35,6 +35,7 @@ struct Flags {
 fn main() -> Result<()> {
     let flags = Flags::parse();
     let roots = read(&flags.roots).context("name a file of CAs with --roots")?;
+    check_roots(&roots).with_context(|| format!("cannot use {}", flags.roots.display()))?;
     let commit = run(Command::new("git").args(["-C", CHECKOUT, "log", "-1", "--format=%H %ct"]))?;
     let (revision, time) = commit.split_once(' ').context("git names no commit")?;
     let mut layers = Vec::new();
