@@ -1,16 +1,19 @@
-# The API server has HTTPS_PROXY, and its NO_PROXY has the cluster's domain but not .svc, so its
-# calls go to the proxy.
+# The API server has HTTPS_PROXY, and its NO_PROXY has the cluster's domain but neither .svc nor the
+# cluster's address ranges, so its calls go to the proxy.
 apiVersion: v1
 kind: Service
 metadata: {name: proxied, namespace: hooks}
-spec: {ports: [{name: https, port: 443, targetPort: 9001}]}
+spec: {selector: {app: proxied}, ports: [{port: 443, targetPort: 9443}]}
 ---
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {name: proxied, namespace: hooks, labels: {kubernetes.io/service-name: proxied}}
-addressType: IPv4
-ports: [{name: https, port: 9001}]
-endpoints: [{addresses: [NODE_IP], conditions: {ready: true}}]
+apiVersion: v1
+kind: Pod
+metadata: {name: proxied, namespace: hooks, labels: {app: proxied}}
+spec:
+  containers:
+  - name: hook
+    image: example.com/hook:1
+    args: ["--listen=0.0.0.0:9443"]
+    readinessProbe: {tcpSocket: {port: 9443}, periodSeconds: 1, timeoutSeconds: 5}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -9,7 +9,6 @@ use evenkeel_e2e::programs::mock;
 use evenkeel_e2e::programs::naive::acceptor;
 use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::PROGRAM;
@@ -27,7 +26,11 @@ struct Server {
 impl Server {
     async fn start() -> Self {
         let ca = Authority::until(2100).unwrap();
-        Self { address: serve(&ca, "127.0.0.1:0").await, ca }
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let tls = acceptor(ca.sound().unwrap().as_bytes()).unwrap();
+        tokio::spawn(mock::serve(listener, Some(tls), None));
+        Self { ca, address }
     }
 
     /// A webhook on the creation of a core resource, that calls this path.
@@ -57,13 +60,6 @@ async fn await_condition_error(cluster: &Cluster) {
         Ok(())
     };
     until("the API server knows the webhook", has_failed).await.unwrap();
-}
-
-async fn serve(ca: &Authority, address: &str) -> SocketAddr {
-    let listener = TcpListener::bind(address).await.unwrap();
-    let (address, tls) = (listener.local_addr().unwrap(), acceptor(ca.sound().unwrap().as_bytes()));
-    tokio::spawn(mock::serve(listener, Some(tls.unwrap()), None));
-    address
 }
 
 async fn doctor(cluster: &Cluster, flags: &[&str]) -> Diagnosis {
@@ -101,44 +97,6 @@ async fn reader(cluster: &Cluster) -> String {
     ];
     cluster.paste(&lines.map(|line| format!("kubectl {line}")).join(" && ")).await.unwrap();
     cluster.kubeconfig_of("default", "reader").await.unwrap().display().to_string()
-}
-
-#[tokio::test]
-async fn a_proxy_in_the_api_servers_environment_is_named_and_the_advice_cures_it() {
-    let (server, proxy) = (Server::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let url = format!("http://{}", proxy.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = proxy.accept().await {
-            let (mut client, mut head) = (BufReader::new(stream), String::new());
-            while client.read_line(&mut head).await.is_ok_and(|read| read > 2) {}
-            _ = client.write_all(b"HTTP/1.1 503 Service Unavailable\r\n\r\n").await;
-        }
-    });
-    // No root is needed for this port, and only a name can be on loopback in an EndpointSlice.
-    let case = server.ca.case("api-server-proxy").unwrap();
-    let case = (case.replace("port: 443", "port: 9443").replace("path:", "port: 9443, path:"))
-        .replace("IPv4", "FQDN")
-        .replace("NODE_IP", "127.0.0.1")
-        .replace("9001", &server.address.port().to_string());
-    for (no_proxy, works) in [("127.0.0.0/8,.svc.cluster.local", false), ("127.0.0.0/8,.svc", true)]
-    {
-        let plane = ControlPlane::start_with(&[("HTTPS_PROXY", &url), ("NO_PROXY", no_proxy)])
-            .await
-            .unwrap();
-        plane.paste("kubectl create ns hooks && kubectl create ns apps").await.unwrap();
-        plane.apply(case.replace("metadata.name: apps", "metadata.name: default")).await.unwrap();
-        let service = plane.get("/api/v1/namespaces/hooks/services/proxied").await.unwrap();
-        serve(&server.ca, &format!("{}:9443", service["spec"]["clusterIP"].as_str().unwrap()))
-            .await;
-        await_call(&plane, "proxied").await;
-        let diagnosis = glance(&plane).await;
-        assert_eq!(
-            (write(&plane).await.is_ok(), diagnosis.code == 0),
-            (works, works),
-            "{diagnosis}"
-        );
-        assert_eq!(diagnosis.find("error unreachable", &["add .svc", "NO_PROXY"]).is_err(), works);
-    }
 }
 
 #[tokio::test]

@@ -28,7 +28,11 @@ pub struct Clinic {
 
 impl Clinic {
     pub async fn open() -> Self {
-        let (node, ca) = (Node::start().await.unwrap(), Authority::until(2100).unwrap());
+        Self::on(Node::start().await.unwrap()).await
+    }
+
+    pub async fn on(node: Node) -> Self {
+        let ca = Authority::until(2100).unwrap();
         let certificates = tempfile::tempdir().unwrap();
         for (name, pem) in [
             ("sound", ca.sound()),

@@ -13,6 +13,7 @@ mod helm;
 mod injected;
 mod narrow;
 mod peers;
+mod proxy;
 mod released;
 mod routing;
 mod sidecar;

@@ -46,6 +46,11 @@ impl Node {
 
     /// As [`start`](Self::start), with more flags for the API server.
     pub async fn start_with_flags(more_flags: &[&str]) -> Result<Self> {
+        Self::start_with(&[], more_flags).await
+    }
+
+    /// As [`start_with_flags`](Self::start_with_flags), with these variables in its environment.
+    pub async fn start_with(env: &[(&str, &str)], more_flags: &[&str]) -> Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "a node needs root: run this test with sudo");
         let busybox = installed("busybox")?;
         for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
@@ -74,7 +79,10 @@ impl Node {
             config::API_SERVER_FLAGS,
             more_flags.join(" ")
         );
-        node.launch("api", servers::api_server(api, etcd, &flags).await?)?;
+        let mut api_server = servers::api_server(api, etcd, &flags).await?;
+        // It starts with `env`.
+        api_server.splice(1..1, env.iter().map(|(name, value)| format!("{name}={value}").into()));
+        node.launch("api", api_server)?;
         node.launch("containerd", command("containerd", "--config=containerd.toml"))?;
         node.await_ready(&Vec::from_iter(&node.programs)).await?;
         let pause = || node.load_image(PAUSE_IMAGE, &busybox, &["sleep", "2147483647"]);

@@ -7,8 +7,9 @@ use crate::rules::case::Case;
 use crate::rules::reach::retargeting;
 use crate::verdict::Verdict;
 
-const PROXY: &str = "add .svc, or the URL's host, to NO_PROXY in the API server's environment. It calls \
-    NAME.NAMESPACE.svc, which the cluster's domain there does not cover";
+const PROXY: &str = "add .svc and the address ranges of Services and pods, or the URL's host, to \
+    NO_PROXY in the API server's environment. Before Kubernetes 1.37 it looks there for \
+    NAME.NAMESPACE.svc, which the cluster's domain does not cover, and from 1.37 for the address";
 
 const ROUTE: &str = "its pods answer, so look at the way from the control plane to their port: \
     firewalls and security groups, NetworkPolicies, the overlay network, kube-proxy, and \
