@@ -153,6 +153,11 @@ pub(crate) fn api_error(error: kube::Error) -> anyhow::Error {
     }
 }
 
+/// Whether it is RBAC that refuses, and not admission.
+pub(crate) fn is_rbac_refusal(message: &str) -> bool {
+    message.contains("is forbidden: User ") && message.contains(" cannot ")
+}
+
 /// kube's messages already hold their causes. A YAML error goes on to quote the file, credentials
 /// and all, so only its first line is kept.
 fn plain(error: impl std::fmt::Display) -> anyhow::Error {

@@ -88,7 +88,9 @@ impl Patch {
             }
         }
         match self.wait {
-            Some(wait) => await_calls(connection, &targets, Instant::now() + wait, log).await,
+            Some(wait) => {
+                await_calls(connection, &client, &targets, Instant::now() + wait, log).await
+            }
             None => Ok(()),
         }
     }
@@ -114,10 +116,8 @@ impl Patch {
             self.patch_validating || self.patch_mutating || !targets.is_empty(),
             "there is nothing to patch: turn on --patch-validating or --patch-mutating"
         );
-        let admits =
-            |it: &TargetId| matches!(it.kind, TargetKind::Mutating | TargetKind::Validating);
         ensure!(
-            !self.fails_closed() || targets.iter().any(admits),
+            !self.fails_closed() || targets.iter().any(|it| it.kind.is_admission()),
             "no webhook would get the failure policy: say --webhook-name"
         );
         Ok(targets)
@@ -126,6 +126,7 @@ impl Patch {
 
 async fn await_calls(
     connection: &Connection,
+    client: &Client,
     targets: &[TargetId],
     deadline: Instant,
     log: Log,
@@ -133,7 +134,7 @@ async fn await_calls(
     let (with_webhooks, apis): (Vec<_>, Vec<_>) =
         targets.iter().cloned().partition(|target| target.kind.has_webhooks());
     for api in &apis {
-        await_api(&connection.client().await?, api, deadline).await?;
+        await_api(client, api, deadline).await?;
         log.info(format_args!("the API server gets through to {api}"));
     }
     if with_webhooks.is_empty() {
@@ -168,7 +169,7 @@ async fn await_calls(
 /// Its `Available` condition is set with no look at the certificate. Discovery is a real call, and
 /// open to every account.
 async fn await_api(client: &Client, api: &TargetId, deadline: Instant) -> Result<()> {
-    let (version, group) = api.name.split_once('.').unwrap_or_default();
+    let (group, version) = api.served_api();
     loop {
         let request = http::Request::get(format!("/apis/{group}/{version}")).body(Vec::new())?;
         match in_time(client.request_text(request)).await {

@@ -66,10 +66,10 @@ impl Snapshot {
                 Err(error) => this.blind_spots.push(format!("{error:#}")),
             }
         }
-        if this.blind_spots.len() == TargetKind::with_webhooks().len() {
+        if this.blind_spots.len() == TargetKind::with_webhooks().count() {
             bail!("{}", this.blind_spots[0]);
         }
-        this.lacks_targets = this.revisions.len() < TargetKind::with_webhooks().len();
+        this.lacks_targets = this.revisions.len() < TargetKind::with_webhooks().count();
         Ok(this)
     }
 

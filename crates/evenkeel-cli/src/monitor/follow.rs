@@ -44,7 +44,7 @@ impl Targets {
     }
 
     pub async fn listed(&self) {
-        while self.kinds.lock().len() < TargetKind::with_webhooks().len() {
+        while self.kinds.lock().len() < TargetKind::with_webhooks().count() {
             self.changed().await;
         }
     }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use crate::cluster::escape;
-use crate::connection::{api_error, in_time};
+use crate::connection::{api_error, in_time, is_rbac_refusal};
 
 /// How many objects are listed to find one that a webhook is sent.
 const CANDIDATES: u32 = 20;
@@ -186,7 +186,7 @@ impl Caller<'_> {
                 }
                 // Admission comes before the check that the name is free.
                 409 if status.reason == "AlreadyExists" => Answer::Admitted,
-                403 if is_forbidden(&status.message) => Answer::Forbidden,
+                403 if is_rbac_refusal(&status.message) => Answer::Forbidden,
                 504 => Answer::CutOff,
                 _ => Answer::Refused(status.message),
             },
@@ -211,14 +211,9 @@ fn path_of(resource: &Resource, namespace: &str, name: Option<&str>) -> String {
     steps.into_iter().map(|step| format!("/{}", escape(step))).collect()
 }
 
-/// Whether it is RBAC that refuses, and not admission.
-fn is_forbidden(message: &str) -> bool {
-    message.contains("is forbidden: User ") && message.contains(" cannot ")
-}
-
 fn miss(resource: &Resource, error: kube::Error) -> Miss {
     match api_error(error).to_string() {
-        message if is_forbidden(&message) => {
+        message if is_rbac_refusal(&message) => {
             Miss::Forbidden(format!("this user may not read {}", resource.plural()))
         }
         message => Miss::Failed(format!("{} cannot be read: {message}", resource.plural())),

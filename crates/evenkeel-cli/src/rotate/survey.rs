@@ -15,7 +15,7 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 
 use crate::cluster;
-use crate::connection::api_error;
+use crate::connection::{api_error, is_rbac_refusal};
 use crate::output;
 
 /// A replica repeats a warning that still holds every minute.
@@ -111,5 +111,5 @@ impl Survey {
 }
 
 fn is_forbidden(error: &anyhow::Error) -> bool {
-    error.root_cause().to_string().contains("is forbidden")
+    is_rbac_refusal(&error.root_cause().to_string())
 }

@@ -17,7 +17,7 @@ pub fn replace_bundles(
     let entries = Entry::all_in(kind, object)?;
     for placed in &entries {
         set(object, &placed.config_pointer, "caBundle", BASE64_STANDARD.encode(ca));
-        if fail_closed && matches!(kind, TargetKind::Mutating | TargetKind::Validating) {
+        if fail_closed && kind.is_admission() {
             set(object, &placed.pointer, "failurePolicy", "Fail".into());
         }
     }

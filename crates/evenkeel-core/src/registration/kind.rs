@@ -90,13 +90,18 @@ impl TargetKind {
     }
 
     /// The kinds that register webhooks. An APIService is a target only where it is named.
-    pub fn with_webhooks() -> impl ExactSizeIterator<Item = Self> {
-        Vec::from_iter(Self::all().filter(|kind| kind.has_webhooks())).into_iter()
+    pub fn with_webhooks() -> impl Iterator<Item = Self> {
+        Self::all().filter(|kind| kind.has_webhooks())
     }
 
     /// Whether the API server sends reviews to what it points at.
     pub fn has_webhooks(self) -> bool {
         !matches!(self.row().layout, Layout::Bare(_))
+    }
+
+    /// Whether its webhooks are those of admission.
+    pub fn is_admission(self) -> bool {
+        matches!(self, Self::Mutating | Self::Validating)
     }
 
     /// The kind of target that objects of this API group and kind are, if any.
@@ -121,6 +126,14 @@ impl TargetKind {
 pub struct TargetId {
     pub kind: TargetKind,
     pub name: String,
+}
+
+impl TargetId {
+    /// The group and version that an APIService of this name serves.
+    pub fn served_api(&self) -> (&str, &str) {
+        let (version, group) = self.name.split_once('.').unwrap_or_default();
+        (group, version)
+    }
 }
 
 impl fmt::Display for TargetId {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{
-    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetId, TargetKind,
-    WAIVE_ANNOTATION,
+    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind, WAIVE_ANNOTATION,
 };
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -43,8 +42,7 @@ const SKIPPED: &str = "a webhook on built-in kinds skips its own namespace, kube
 pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
-    let admits = |it: &&TargetId| matches!(it.kind, TargetKind::Mutating | TargetKind::Validating);
-    for target in operator.spec.targets().iter().filter(admits) {
+    for target in operator.spec.targets().iter().filter(|it| it.kind.is_admission()) {
         require(!kinds.contains(&target.kind), || {
             format!(
                 "{target} is the second of its kind, and generated manifests have one: write your \
@@ -108,7 +106,7 @@ pub(super) fn api_services(operator: &Operator, install: &Install) -> Result<Vec
                 "{target} can point only at a Service, and not at a URL: install in the cluster"
             )
         })?;
-        let (version, group) = target.name.split_once('.').unwrap_or_default();
+        let (group, version) = target.served_api();
         let spec = json!({
             "group": group,
             "version": version,
