@@ -141,7 +141,7 @@ async fn it_names_real_objects_without_their_values_and_compares_replicas() {
     assert_eq!(finding(&report, "changed", "spec.title")["object"]["spec"]["title"], "Hush-Hush");
 
     let pem = bench.authority.sound().unwrap();
-    let mut yaml = "{apiVersion: v1, kind: Namespace, metadata: {name: hooks}}\n---\n\
+    let mut yaml = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: hooks}}\n---\n\
         {apiVersion: v1, kind: Service, metadata: {name: parts, namespace: hooks}, spec: {ports: [{port: 443}]}}"
         .to_owned();
     for (name, path) in [("new", "/sound"), ("old", "/drops-a-field")] {

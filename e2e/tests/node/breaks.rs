@@ -20,7 +20,7 @@ const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/crate
 /// In the order of the file.
 const INSTALL: [&str; 5] = [SERVICE, DEPLOYMENT, MARK, CHECK, CRD];
 
-const READER: &str = "
+const READER: &str = "---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: reader, namespace: default}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader},

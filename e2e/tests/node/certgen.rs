@@ -44,7 +44,7 @@ impl Chart {
         let namespace = &self.service.namespace;
         // The Jobs ask for no CPU, and would starve beside the pods of other tests.
         let home = format!(
-            "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}\n---\n\
+            "---\n{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}\n---\n\
              {{apiVersion: v1, kind: LimitRange, metadata: {{name: cpu, namespace: {namespace}}},
               spec: {{limits: [{{type: Container, defaultRequest: {{cpu: 50m}}}}]}}}}"
         );

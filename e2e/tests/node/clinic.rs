@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::PROGRAM;
 
 /// The pods ask for no CPU themselves, and would starve beside those of other tests.
-const NAMESPACES: &str = "
+const NAMESPACES: &str = "---
 {apiVersion: v1, kind: Namespace, metadata: {name: hooks}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: apps}}
