@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use evenkeel_core::lazy::{self, Lazy};
-use evenkeel_core::patch::{self, Edit, without_nulls};
+use evenkeel_core::patch::{self, Edit};
 use evenkeel_core::review::{Denial, admission, decode};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
@@ -64,7 +64,10 @@ fn edit(lazy: &mut Lazy, present: &Value, wanted: &Value) -> Result<(), Denial> 
             old.keys()
                 .filter(|key| !new.contains_key(*key))
                 .try_for_each(|key| lazy.remove(key))?;
-            new.iter().try_for_each(|(key, member)| edit(&mut lazy[key], &present[key], member))
+            new.iter().try_for_each(|(key, member)| match old.get(key) {
+                Some(present) => edit(&mut lazy[key], present, member),
+                None => lazy[key].set(member),
+            })
         }
         (Value::Array(old), Value::Array(new)) => {
             // From the front, so that the items that stay change their index.
@@ -84,5 +87,5 @@ fn applied(object: &Value, operations: &[Edit]) -> Value {
     let operations: json_patch::Patch = serde_json::from_value(json!(operations)).unwrap();
     let mut result = object.clone();
     json_patch::patch(&mut result, &operations).unwrap();
-    without_nulls(&result)
+    result
 }

@@ -51,7 +51,7 @@ fn reviews(input: &[u8]) {
     let Ok(operations) = patch::diff(raw.get(), &[], &before, &after) else { return };
     let operations: json_patch::Patch = serde_json::from_value(json!(operations)).unwrap();
     json_patch::patch(&mut old, &operations).unwrap();
-    assert_eq!(patch::without_nulls(&old), patch::without_nulls(&new));
+    assert_eq!(old, new);
 }
 
 /// Base64 would hide the structure from the fuzzer, so the input is also taken as DER.

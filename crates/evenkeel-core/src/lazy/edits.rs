@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::text::Text;
 use super::value::{Lazy, Parts};
-use crate::patch::{Edit, Survivors, member_path, without_nulls};
+use crate::patch::{Edit, Survivors, member_path};
 use crate::review::Denial;
 
 /// Adds the edits inside `value`, which stands where it was read from.
@@ -25,8 +25,15 @@ pub(super) fn collect(patch: &mut Vec<Edit>, path: &str, value: &Lazy) -> Result
                 } else if !new.is_nothing() {
                     // In a map, this replaces too.
                     patch.push(Edit::Add { path: path(), value: whole(new)? });
-                } else if member.place.is_some() && !stands {
-                    patch.push(Edit::Remove { path: path() });
+                } else if !stands {
+                    match (member.place.is_some(), new.is_null()) {
+                        (true, true) => {
+                            patch.push(Edit::Replace { path: path(), value: Value::Null })
+                        }
+                        (true, false) => patch.push(Edit::Remove { path: path() }),
+                        (false, true) => patch.push(Edit::Add { path: path(), value: Value::Null }),
+                        (false, false) => {}
+                    }
                 }
             }
             Ok(())
@@ -73,5 +80,5 @@ fn stands_at(value: &Lazy, place: &Range<usize>, parent: &Text) -> bool {
 }
 
 fn whole(value: &Lazy) -> Result<Value, Denial> {
-    Ok(without_nulls(&value.get()?.unwrap_or_default()))
+    Ok(value.get()?.unwrap_or_default())
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::text::Text;
+use crate::patch;
 use crate::review::{Denial, decode_text, misfit};
 use crate::scan::{MAX_DEPTH, Node};
 
@@ -19,7 +20,7 @@ static ABSENT: Lazy = Lazy::new(None);
 /// An object, or a value in one, that is decoded only where you look.
 ///
 /// Index it by key, as a `serde_json::Value`. What is not there reads as absent, and is made once
-/// something in it is set. As everywhere in Kubernetes, a null member is the same as none.
+/// something in it is set. A null member reads as absent too, but stays until you remove it.
 ///
 /// A value of another type than you ask for gives a [`Denial`] with its path. So does all that is reached
 /// by a key into something that is no map.
@@ -90,6 +91,7 @@ impl Lazy {
     }
 
     /// Replaces it whole, also with what `value`'s type does not know. To keep that, set its members.
+    /// `None` removes it, and `serde_json::Value::Null` makes it null.
     pub fn set(&mut self, value: impl Serialize) -> Result<(), Denial> {
         self.check()?;
         let new = Self::encoded(value)?;
@@ -103,7 +105,7 @@ impl Lazy {
 
     /// Takes a member out of a map, if it is there.
     pub fn remove(&mut self, key: &str) -> Result<(), Denial> {
-        self[key].set(())
+        self[key].set(None::<()>)
     }
 
     /// The items of a list, to edit or reorder.
@@ -147,10 +149,19 @@ impl Lazy {
     pub(super) fn is_nothing(&self) -> bool {
         match self.parts.get() {
             _ if self.is_impossible || self.has_content() => false,
-            Some(Parts::Map(members)) => members.values().all(|member| member.value.is_nothing()),
+            Some(Parts::Map(members)) => members.values().all(|member| member.value.is_missing()),
             Some(Parts::List { items, .. }) => items.is_empty(),
             Some(Parts::Scalar) | None => true,
         }
+    }
+
+    /// Whether it is an explicit null.
+    pub(super) fn is_null(&self) -> bool {
+        self.text.is_some() && self.is_nothing()
+    }
+
+    fn is_missing(&self) -> bool {
+        self.text.is_none() && self.is_nothing()
     }
 
     pub(super) fn has_content(&self) -> bool {
@@ -164,7 +175,9 @@ impl Lazy {
     }
 
     fn encoded(value: impl Serialize) -> Result<Self, Denial> {
-        Ok(Self::new(Some(Text::of(encode(&value)?))))
+        let json = patch::encode(&value, 0).map_err(unencodable)?;
+        let is_none = json == "null" && patch::is_none(&value);
+        Ok(Self::new((!is_none).then(|| Text::of(json))))
     }
 
     /// Fails if it was reached by a key into what is no map, or has had a member assigned so.
@@ -226,8 +239,11 @@ fn parts_of(text: &Text) -> Parts {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Result<String, Denial> {
-    serde_json::to_string(value)
-        .map_err(|error| Denial::failed(format!("cannot encode a value: {error}")))
+    serde_json::to_string(value).map_err(unencodable)
+}
+
+fn unencodable(error: serde_json::Error) -> Denial {
+    Denial::failed(format!("cannot encode a value: {error}"))
 }
 
 impl Index<&str> for Lazy {
@@ -266,8 +282,12 @@ impl Serialize for Lazy {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         self.check().map_err(S::Error::custom)?;
         match (self.parts.get().filter(|_| self.is_touched), &self.text) {
-            _ if self.is_nothing() => to.serialize_unit(),
-            (Some(Parts::Map(_)), _) => to.collect_map(self.members().map_err(S::Error::custom)?),
+            _ if self.is_missing() => to.serialize_none(),
+            _ if self.is_null() => to.serialize_unit(),
+            (Some(Parts::Map(members)), _) => {
+                let members = members.iter().map(|(key, member)| (key, &member.value));
+                to.collect_map(members.filter(|(_, value)| !value.is_missing()))
+            }
             (Some(Parts::List { items, .. }), _) => to.collect_seq(items),
             (_, text) => {
                 let text = text.as_ref().map_or("null", Text::as_str);

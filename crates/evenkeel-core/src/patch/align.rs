@@ -1,122 +1,326 @@
-//! Follows list items through an edit.
+//! Follows list items through an edit, so that what the editor could not see stays with its own item.
 //!
-//! An edit leaves no trace of which item became which, so this goes by the evidence, strongest
-//! first: equal items, an equal merge key, mostly equal fields, and the same place.
+//! An edit leaves no trace of which item became which, so this goes by the evidence, strongest first:
+//! equal items, an equal key, a text that only one item has, and likeness in the same place. An item
+//! for which the evidence is ambiguous counts as new.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
+use std::ops::Range;
 
 use serde_json::Value;
 
-/// The fields by which Kubernetes tells list items apart. The first that an item has counts, so
-/// the mounts of one volume go by path, and ports by number before their optional name.
-pub(super) const MERGE_KEYS: [&str; 9] =
-    ["mountPath", "devicePath", "containerPort", "uid", "name", "key", "type", "ip", "port"];
+use super::leaves::{Leaves, Path};
 
-/// Comparing every leftover item with every other stops here, to keep huge lists linear.
-const MAX_COMPARISONS: usize = 65_536;
+/// Between two items that have been followed, at most this many pairs of others are compared.
+const MAX_COMPARISONS: usize = 4096;
+
+/// The merge keys that name an item. With another value there, a client means another item.
+const NAMES: [&str; 3] = ["uid", "name", "id"];
+
+/// Who has edited a list.
+#[derive(Clone, Copy)]
+pub enum Editor<'a> {
+    /// Code, whose type may show only the fields that it changes. It mostly edits items where they stand.
+    Mutator,
+    /// A client of another version.
+    Client {
+        /// The list's `x-kubernetes-list-map-keys`, if it has any.
+        keys: &'a [String],
+        /// The values in the client's object. Any other was filled in by the conversion.
+        saw: &'a HashSet<&'a Value>,
+    },
+}
 
 /// For each item of `after`, the index in `before` that it came from, if any.
 pub fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
-    let mut pairs =
-        Pairs { before, after, origins: vec![None; after.len()], taken: vec![false; before.len()] };
-    if is_edited_in_place(before, after) {
+    follow(Editor::Mutator, before, before, after)
+}
+
+/// As [`origins`], where each item of `before` is what the editor saw of the one in `whole`.
+pub fn follow(
+    editor: Editor<'_>,
+    whole: &[Value],
+    before: &[Value],
+    after: &[Value],
+) -> Vec<Option<usize>> {
+    let mut pairs = Pairs::new(editor, before, after);
+    if pairs.is_counted_up_in_place() {
         return (0..after.len()).map(Some).collect();
     }
-    if before.len() == after.len() {
-        // Of equal items, the one that has not moved is the same one.
-        pairs.by_place(|old, new| old == new);
+    let twins = pairs.by_equality();
+    pairs.by_key();
+    pairs.by_own_text();
+    for gap in pairs.gaps() {
+        pairs.by_likeness(&gap);
     }
-    pairs.by_key(Some);
-    pairs.by_likeness(|old, new| merge_key(old).is_some() && merge_key(old) == merge_key(new));
-    pairs.by_key(merge_key);
-    pairs.by_likeness(|old, new| {
-        let (equal, fields) = likeness(old, new);
-        // One shared image does not make a container with another name the same container.
-        let renamed = merge_key(old).is_some();
-        equal > 0 && 2 * equal >= fields + usize::from(renamed)
-    });
-    if before.len() == after.len() {
-        pairs.by_place(|old, new| {
-            let (equal, fields) = likeness(old, new);
-            let keyless = merge_key(old).is_none() && merge_key(new).is_none();
-            keyless || (equal > 0 && equal + 1 == fields)
-        });
+    for gap in pairs.gaps() {
+        pairs.by_place(&gap);
+    }
+    pairs.twins_by_neighbours();
+    for Group { olds, news } in twins {
+        let olds = Vec::from_iter(olds.into_iter().filter(|&old| !pairs.taken[old]));
+        let news = Vec::from_iter(news.into_iter().filter(|&new| pairs.origins[new].is_none()));
+        let are_the_same = olds.windows(2).all(|two| whole.get(two[0]) == whole.get(two[1]));
+        if are_the_same || olds.len() == news.len() {
+            pairs.in_order(&olds, &news);
+        }
     }
     pairs.origins
 }
 
-/// Whether items with no merge key each look edited where they stand. An edit can make one item
-/// equal to what its neighbour was, and that must not be taken for a move.
-fn is_edited_in_place(before: &[Value], after: &[Value]) -> bool {
-    let edited = |(old, new): (&Value, &Value)| {
-        let (equal, fields) = likeness(old, new);
-        let keyless = old.is_object() && merge_key(old).is_none() && merge_key(new).is_none();
-        keyless && (fields <= 1 || 2 * equal >= fields)
-    };
-    before.len() == after.len()
-        && before.iter().zip(after).all(edited)
-        && HashSet::<&Value>::from_iter(before) != HashSet::from_iter(after)
-}
-
 /// Whether `seen` can be the typed view of `raw`.
 pub(super) fn may_be_one_item(raw: &Value, seen: &Value) -> bool {
+    let leaves = Leaves::of(seen);
+    let Some((path, seen)) = leaves.merge_key() else { return true };
     // A type may read a number as text, or the reverse, and then nothing can be told.
-    let differ = |raw: &Value, seen: &Value| match (raw, seen) {
-        (Value::String(_), Value::String(_)) => raw != seen,
-        _ => raw.as_f64().zip(seen.as_f64()).is_some_and(|(raw, seen)| raw != seen),
-    };
-    merge_key(seen).is_none_or(|(key, value)| !differ(&raw[key], value))
+    match path.iter().fold(raw, |value, key| &value[key]) {
+        raw if raw.is_string() && seen.is_string() => raw == seen,
+        raw => raw.as_f64().zip(seen.as_f64()).is_none_or(|(raw, seen)| raw == seen),
+    }
+}
+
+/// Indexes into the list before the edit, and into the one after it.
+#[derive(Default)]
+struct Group {
+    olds: Vec<usize>,
+    news: Vec<usize>,
+}
+
+type Key<'a> = Vec<(Path<'a>, &'a Value)>;
+
+struct Item<'a> {
+    value: &'a Value,
+    leaves: Leaves<'a>,
+    /// It has none if another item of its list has the same.
+    key: Option<Key<'a>>,
+}
+
+/// How an old item's values fare in a new one.
+#[derive(Default)]
+struct Likeness {
+    equal: usize,
+    changed: usize,
+    has_other_text: bool,
 }
 
 struct Pairs<'a> {
-    before: &'a [Value],
-    after: &'a [Value],
+    editor: Editor<'a>,
+    before: Vec<Item<'a>>,
+    after: Vec<Item<'a>>,
     origins: Vec<Option<usize>>,
     taken: Vec<bool>,
+    /// For each new item, whether it is equal to several old ones, of which some have gone.
+    is_twin: Vec<bool>,
 }
 
 impl<'a> Pairs<'a> {
-    fn by_place(&mut self, same: impl Fn(&Value, &Value) -> bool) {
-        for index in self.unpaired_after() {
-            if same(&self.before[index], &self.after[index]) {
-                self.pair(index, index);
-            }
+    fn new(editor: Editor<'a>, before: &'a [Value], after: &'a [Value]) -> Self {
+        Self {
+            editor,
+            before: items(editor, before),
+            after: items(editor, after),
+            origins: vec![None; after.len()],
+            taken: vec![false; before.len()],
+            is_twin: vec![false; after.len()],
         }
     }
 
-    fn by_key<K: Hash + Eq>(&mut self, key: impl Fn(&'a Value) -> Option<K>) {
-        let mut candidates: HashMap<K, VecDeque<usize>> = HashMap::new();
-        for old in self.unpaired_before() {
-            if let Some(key) = key(&self.before[old]) {
-                candidates.entry(key).or_default().push_back(old);
+    /// Whether a mutator has changed only numbers and flags. That can make one item equal to what its
+    /// neighbour was, which must not be taken for a move.
+    fn is_counted_up_in_place(&self) -> bool {
+        let is_edited = |(old, new): (&Item<'_>, &Item<'_>)| {
+            let likeness = self.likeness(old, new);
+            old.value.is_object()
+                && old.leaves.merge_key().is_none()
+                && new.leaves.merge_key().is_none()
+                && !likeness.has_other_text
+                && likeness.changed <= likeness.equal.max(1)
+        };
+        let values =
+            |items: &[Item<'a>]| HashSet::<&Value>::from_iter(items.iter().map(|it| it.value));
+        matches!(self.editor, Editor::Mutator)
+            && self.before.len() == self.after.len()
+            && self.before.iter().zip(&self.after).all(is_edited)
+            && values(&self.before) != values(&self.after)
+    }
+
+    /// Returns the groups of equal items that have become smaller, which it leaves unpaired.
+    fn by_equality(&mut self) -> Vec<Group> {
+        let mut twins = Vec::new();
+        for group in self.groups(|item| Some(item.value)) {
+            if group.news.len() >= group.olds.len() {
+                // Of equal items, the one that has not moved is the same one.
+                if self.before.len() == self.after.len() && group.news.len() > group.olds.len() {
+                    for &old in
+                        group.olds.iter().filter(|old| group.news.binary_search(old).is_ok())
+                    {
+                        self.pair(old, old);
+                    }
+                }
+                self.in_order(&group.olds, &group.news);
+            } else if !group.news.is_empty() {
+                group.news.iter().for_each(|&new| self.is_twin[new] = true);
+                twins.push(group);
             }
         }
-        for new in self.unpaired_after() {
-            let queue = key(&self.after[new]).and_then(|key| candidates.get_mut(&key));
-            if let Some(old) = queue.and_then(VecDeque::pop_front) {
+        twins
+    }
+
+    fn by_key(&mut self) {
+        for Group { olds, news } in self.groups(|item| item.key.clone()) {
+            self.in_order(&olds, &news);
+        }
+    }
+
+    /// Pairs items with no key that share a text which no other has, and differ in no text.
+    fn by_own_text(&mut self) {
+        let texts = |item: &Item<'a>| {
+            let texts = item.leaves.0.iter().filter(|(_, value)| value.is_string());
+            Vec::from_iter(texts.map(|(path, value)| (path.clone(), *value)))
+        };
+        for Group { olds, news } in self.groups(texts) {
+            let (&[old], &[new]) = (&olds[..], &news[..]) else { continue };
+            let likeness = self.likeness(&self.before[old], &self.after[new]);
+            let has_key = self.before[old].key.is_some() && self.after[new].key.is_some();
+            if !has_key && !self.is_twin[new] && likeness.equal > 0 && !likeness.has_other_text {
                 self.pair(old, new);
             }
         }
     }
 
-    fn by_likeness(&mut self, eligible: impl Fn(&Value, &Value) -> bool) {
-        let (olds, news) = (self.unpaired_before(), self.unpaired_after());
-        if olds.len().saturating_mul(news.len()) > MAX_COMPARISONS {
+    /// Pairs the items of a gap that are more like each other than like any other.
+    fn by_likeness(&mut self, gap: &Group) {
+        if gap.olds.len().saturating_mul(gap.news.len()) > MAX_COMPARISONS {
             return;
         }
-        let mut candidates: Vec<_> = (olds.iter())
-            .flat_map(|&old| news.iter().map(move |&new| (old, new)))
-            .filter(|&(old, new)| eligible(&self.before[old], &self.after[new]))
-            .collect();
-        candidates.sort_by_cached_key(|&(old, new)| {
-            let (equal, _) = likeness(&self.before[old], &self.after[new]);
-            (Reverse(equal), old.abs_diff(new))
-        });
-        for (old, new) in candidates {
-            self.pair(old, new);
+        let mut alike = Vec::new();
+        for &old in &gap.olds {
+            for &new in gap.news.iter().filter(|&&new| !self.is_twin[new]) {
+                let (before, after) = (&self.before[old], &self.after[new]);
+                if self.is_edit(before, after) {
+                    alike.push((old, new, self.likeness(before, after).equal));
+                }
+            }
         }
+        for &(old, new, equal) in &alike {
+            let rivals = alike.iter().filter(|other| (other.0 == old) != (other.1 == new));
+            if rivals.into_iter().all(|rival| rival.2 < equal) {
+                self.pair(old, new);
+            }
+        }
+    }
+
+    /// Pairs the items of a gap that has kept its length, where each may be an edit of the other.
+    fn by_place(&mut self, gap: &Group) {
+        let has_moved = |(&old, &new): (&usize, &usize)| {
+            self.is_twin[new] && self.before[old].value != self.after[new].value
+        };
+        if gap.olds.len() != gap.news.len() || gap.olds.iter().zip(&gap.news).any(has_moved) {
+            return;
+        }
+        for (&old, &new) in gap.olds.iter().zip(&gap.news) {
+            let (before, after) = (&self.before[old], &self.after[new]);
+            let Likeness { equal, changed, .. } = self.likeness(before, after);
+            let is_keyless = before.key.is_none() && after.key.is_none();
+            let is_small_edit = is_keyless || changed <= equal.min(1);
+            let is_mutator = matches!(self.editor, Editor::Mutator);
+            if !self.is_twin[new] && ((is_mutator && is_small_edit) || self.is_edit(before, after))
+            {
+                self.pair(old, new);
+            }
+        }
+    }
+
+    /// Pairs the twins that have only one place to come from, between their neighbours.
+    fn twins_by_neighbours(&mut self) {
+        if !self.origins.iter().flatten().is_sorted() {
+            return;
+        }
+        for gap in self.gaps() {
+            let mut equal = HashMap::<&Value, Group>::new();
+            for &old in &gap.olds {
+                equal.entry(self.before[old].value).or_default().olds.push(old);
+            }
+            for &new in &gap.news {
+                equal.entry(self.after[new].value).or_default().news.push(new);
+            }
+            for group in equal.into_values().filter(|it| it.olds.len() == it.news.len()) {
+                self.in_order(&group.olds, &group.news);
+            }
+        }
+    }
+
+    /// Whether `new` is more likely to be an edit of `old` than another item.
+    fn is_edit(&self, old: &Item<'_>, new: &Item<'_>) -> bool {
+        let Likeness { equal, changed, has_other_text } = self.likeness(old, new);
+        match (self.editor, old.key.as_ref().filter(|_| new.key.is_some())) {
+            // One shared image does not make a container with another name the same container.
+            (Editor::Mutator, Some(_)) => equal > changed,
+            (Editor::Mutator, None) => equal > 0 && equal >= changed,
+            (Editor::Client { keys, .. }, Some(key)) => {
+                let is_name =
+                    |(path, _): &(Path<'_>, _)| NAMES.iter().any(|it| path.ends_with(&[it]));
+                keys.is_empty() && !key.iter().any(is_name) && equal > changed
+            }
+            (Editor::Client { .. }, None) => equal > changed || (equal > 0 && !has_other_text),
+        }
+    }
+
+    fn likeness(&self, old: &Item<'_>, new: &Item<'_>) -> Likeness {
+        let mut likeness = Likeness::default();
+        for (path, &value) in &old.leaves.0 {
+            if new.leaves.0.get(path) != Some(&value) {
+                likeness.changed += 1;
+                likeness.has_other_text |= value.is_string();
+            } else if let Editor::Client { saw, .. } = self.editor {
+                likeness.equal += usize::from(value.is_array() || saw.contains(value));
+            } else {
+                likeness.equal += 1;
+            }
+        }
+        likeness
+    }
+
+    /// The items that share each of their `marks`, in the order in which the old list has those.
+    fn groups<M: Hash + Eq, I: IntoIterator<Item = M>>(
+        &self,
+        marks: impl Fn(&Item<'a>) -> I,
+    ) -> Vec<Group> {
+        let (mut places, mut groups) = (HashMap::new(), Vec::<Group>::new());
+        for (old, item) in self.before.iter().enumerate() {
+            for mark in marks(item) {
+                let place = *places.entry(mark).or_insert(groups.len());
+                groups.resize_with(places.len(), Group::default);
+                groups[place].olds.push(old);
+            }
+        }
+        for (new, item) in self.after.iter().enumerate() {
+            for place in marks(item).into_iter().filter_map(|mark| places.get(&mark)) {
+                groups[*place].news.push(new);
+            }
+        }
+        groups
+    }
+
+    /// The runs of unpaired items that have the same neighbours before and after the edit.
+    fn gaps(&self) -> Vec<Group> {
+        let paired = self.origins.iter().enumerate().filter_map(|(new, old)| Some(((*old)?, new)));
+        let (mut gaps, mut first_old, mut first_new) = (Vec::new(), 0, 0);
+        for (old, new) in paired.chain([(self.before.len(), self.after.len())]) {
+            let olds: Range<usize> = first_old..old;
+            if first_new < new && olds.clone().all(|old| !self.taken[old]) {
+                gaps.push(Group { olds: olds.collect(), news: (first_new..new).collect() });
+            }
+            (first_old, first_new) = (old + 1, new + 1);
+        }
+        gaps
+    }
+
+    fn in_order(&mut self, olds: &[usize], news: &[usize]) {
+        let olds = Vec::from_iter(olds.iter().filter(|&&old| !self.taken[old]));
+        let news = Vec::from_iter(news.iter().filter(|&&new| self.origins[new].is_none()));
+        olds.into_iter().zip(news).for_each(|(&old, &new)| self.pair(old, new));
     }
 
     fn pair(&mut self, old: usize, new: usize) {
@@ -125,24 +329,24 @@ impl<'a> Pairs<'a> {
             self.origins[new] = Some(old);
         }
     }
-
-    fn unpaired_before(&self) -> Vec<usize> {
-        (0..self.before.len()).filter(|&old| !self.taken[old]).collect()
-    }
-
-    fn unpaired_after(&self) -> Vec<usize> {
-        (0..self.after.len()).filter(|&new| self.origins[new].is_none()).collect()
-    }
 }
 
-fn merge_key(item: &Value) -> Option<(&'static str, &Value)> {
-    let present = |key| Some((key, item.get(key).filter(|value| !value.is_null())?));
-    MERGE_KEYS.into_iter().find_map(present)
-}
-
-/// How many of `old`'s fields `new` has unchanged, and how many `old` has.
-fn likeness(old: &Value, new: &Value) -> (usize, usize) {
-    let fields = || (old.as_object().into_iter().flatten()).filter(|(_, value)| !value.is_null());
-    let equal = fields().filter(|(key, value)| new.get(key) == Some(value));
-    (equal.count(), fields().count())
+fn items<'a>(editor: Editor<'a>, list: &'a [Value]) -> Vec<Item<'a>> {
+    let item = |value: &'a Value| {
+        let leaves = Leaves::of(value);
+        let key = match editor {
+            Editor::Client { keys, .. } if !keys.is_empty() => {
+                Some(keys.iter().map(|key| (vec![key.as_str()], &value[key])).collect())
+            }
+            _ => leaves.merge_key().map(|(path, value)| vec![(path.clone(), value)]),
+        };
+        Item { value, leaves, key }
+    };
+    let mut items = Vec::from_iter(list.iter().map(item));
+    let mut counts = HashMap::<Key<'a>, usize>::new();
+    for key in items.iter().filter_map(|item| item.key.clone()) {
+        *counts.entry(key).or_default() += 1;
+    }
+    items.iter_mut().for_each(|item| _ = item.key.take_if(|key| counts[&*key] > 1));
+    items
 }

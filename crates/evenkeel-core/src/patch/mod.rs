@@ -7,19 +7,24 @@
 //! through it, and it is replayed on `raw`.
 
 mod align;
+mod leaves;
 mod narrow;
+mod nulls;
 mod replay;
 
 use serde_json::value::RawValue;
 
-pub use self::align::origins;
-pub use self::replay::{Edit, without_nulls};
+pub use self::align::{Editor, follow, origins};
+pub use self::leaves::{Leaves, is_zero};
+pub(crate) use self::nulls::is_none;
+pub use self::nulls::{encode, settle_nulls, without_nulls};
+pub use self::replay::Edit;
 pub(crate) use self::replay::{Survivors, member_path};
 use crate::scan::Node;
 
 /// The operations that make the edit from `before` to `after` on the raw object, which the `keys`
 /// lead to in `document`. That must be valid JSON. Where there is no such object, there are none.
-/// As everywhere in Kubernetes, a null member is the same as none.
+/// A null is a value like any other, so [`encode`] the typed object.
 pub fn diff(
     document: &str,
     keys: &[&str],

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::ser::Error as _;
 use serde_json::{Error, Map, Result, Value};
 
-use super::align::MERGE_KEYS;
-use super::replay::{Edit, diff_members, diff_value, member_path, without_nulls};
+use super::leaves::MERGE_KEYS;
+use super::replay::{Edit, diff_members, diff_value, member_path};
 use crate::scan::{MAX_DEPTH, Node};
 
 /// `nodes` are the raw value, and its typed view before and after.
@@ -28,9 +28,7 @@ pub(super) fn diff_texts(patch: &mut Vec<Edit>, path: &str, nodes: [Node<'_>; 3]
                 match before.get(index) {
                     Some(old) if old.text() == item.text() => {}
                     Some(&old) => diff_texts(patch, &path(), [raw[index], old, item])?,
-                    None => {
-                        patch.push(Edit::Add { path: path(), value: without_nulls(&parse(item)?) })
-                    }
+                    None => patch.push(Edit::Add { path: path(), value: parse(item)? }),
                 }
             }
             return Ok(());

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::align;
+use super::align::Editor;
 
 /// One RFC 6902 operation.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -40,7 +41,7 @@ pub(super) fn diff_value(
         (Array(raw), Array(before), Array(after)) if corresponds(raw, before) => {
             diff_items(patch, path, raw, before, after);
         }
-        _ => patch.push(Edit::Replace { path: path.to_owned(), value: without_nulls(after) }),
+        _ => patch.push(Edit::Replace { path: path.to_owned(), value: after.clone() }),
     }
 }
 
@@ -53,27 +54,28 @@ pub(super) fn diff_members(
 ) {
     let dropped = before.keys().filter(|key| !after.contains_key(*key));
     for key in dropped.chain(after.keys()) {
-        let [old, new] = [before, after].map(|map| map.get(key).unwrap_or(&Value::Null));
+        let [old, new] = [before, after].map(|map| map.get(key));
         if old == new {
             continue;
         }
         let path = member_path(path, key);
         match (raw.get(key), new) {
-            (None, Value::Null) => {}
-            (Some(_), Value::Null) => patch.push(Edit::Remove { path }),
-            (None, new) => patch.push(Edit::Add { path, value: without_nulls(new) }),
-            (Some(raw), new) => diff_value(patch, &path, raw, old, new),
+            (raw, new) if raw == new => {}
+            (_, None) => patch.push(Edit::Remove { path }),
+            (None, Some(new)) => patch.push(Edit::Add { path, value: new.clone() }),
+            (Some(_), Some(Value::Null)) => patch.push(Edit::Replace { path, value: Value::Null }),
+            (Some(raw), Some(new)) => diff_value(patch, &path, raw, old.unwrap_or_default(), new),
         }
     }
 }
 
 fn diff_items(patch: &mut Vec<Edit>, path: &str, raw: &[Value], before: &[Value], after: &[Value]) {
-    let origins = align::origins(before, after);
+    let origins = align::follow(Editor::Mutator, raw, before, after);
     let mut survivors = Survivors::of(patch, path, before.len(), &origins);
     for (index, (item, origin)) in after.iter().zip(origins).enumerate() {
         let item_path = format!("{path}/{index}");
         let Some(origin) = origin else {
-            patch.push(Edit::Add { path: item_path, value: without_nulls(item) });
+            patch.push(Edit::Add { path: item_path, value: item.clone() });
             continue;
         };
         patch.extend(survivors.bring(path, origin, index));
@@ -112,16 +114,4 @@ fn corresponds(raw: &[Value], before: &[Value]) -> bool {
         _ => raw == seen,
     };
     raw.len() == before.len() && raw.iter().zip(before).all(same)
-}
-
-/// `value` with no null member at any depth.
-pub fn without_nulls(value: &Value) -> Value {
-    match value {
-        Value::Object(members) => {
-            let set = members.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
-        }
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        scalar => scalar.clone(),
-    }
 }

@@ -2,11 +2,10 @@ mod lazy;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evenkeel_core::patch::diff;
+use evenkeel_core::patch::{diff_encoded, encode};
 use fastrand::Rng;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 /// Like a generated Kubernetes type: it has defaults and nulls, and drops what it doesn't know.
@@ -30,11 +29,9 @@ fn patched<T: Serialize + DeserializeOwned>(
     edit: impl FnOnce(&mut T),
 ) -> (Value, usize) {
     let mut typed = T::deserialize(raw).unwrap();
-    let before = json!(typed);
+    let before = encode(&typed, 0).unwrap();
     edit(&mut typed);
-    let [raw_text, before, after] =
-        [raw, &before, &json!(typed)].map(|it| to_raw_value(it).unwrap());
-    let patch = diff(raw_text.get(), &[], &before, &after).unwrap();
+    let patch = diff_encoded(&raw.to_string(), &[], &before, &encode(&typed, 0).unwrap()).unwrap();
     let mut result = raw.clone();
     json_patch::patch(
         &mut result,
@@ -224,4 +221,57 @@ fn an_edit_in_a_set_that_is_sorted_by_a_number_lands_on_its_own_item() {
         ports.insert(Port { port: 80, open: true });
     });
     assert_eq!(result, json!([{"port": 80, "open": true}, {"port": 90, "open": false}]));
+}
+
+#[test]
+fn removing_an_item_and_appending_another_moves_no_unknown_field() {
+    #[derive(Clone, Serialize, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Source {
+        secret_ref: Option<Value>,
+        host: Option<String>,
+        protocol: Option<String>,
+    }
+    let shapes: [fn(&str) -> Value; 3] = [
+        |name| json!({"secretRef": {"name": name}}),
+        |name| json!({"host": name}),
+        |name| json!({"host": name, "protocol": "TCP"}),
+    ];
+    for item in shapes {
+        let mut raw = json!([item("old"), item("own")]);
+        raw[0]["later"] = "x".into();
+        let (result, _) = patched(&raw, |sources: &mut Vec<Source>| {
+            sources.remove(0);
+            sources.push(Source::deserialize(item("new")).unwrap());
+        });
+        assert_eq!(result, json!([item("own"), item("new")]));
+    }
+}
+
+#[test]
+fn items_that_look_the_same_keep_their_places_and_lend_nothing_once_one_has_gone() {
+    #[derive(Serialize, Deserialize)]
+    struct Container {
+        image: String,
+    }
+    let raw = json!([{"image": "a", "name": "one"}, {"image": "a", "name": "two"}]);
+    let (edited, _) = patched(&raw, |all: &mut Vec<Container>| all[0].image = "b".into());
+    assert_eq!(edited, json!([{"image": "b", "name": "one"}, raw[1]]));
+    let (fewer, _) = patched(&raw, |all: &mut Vec<Container>| _ = all.remove(0));
+    assert_eq!(fewer, json!([{"image": "a"}]));
+}
+
+#[test]
+fn a_null_in_a_free_form_field_is_a_value_and_a_none_is_not() {
+    #[derive(Serialize, Deserialize)]
+    struct Release {
+        note: Option<String>,
+        values: Value,
+    }
+    let raw = json!({"note": "a", "values": {"kept": null, "gone": null, "set": 1}});
+    let (result, _) = patched(&raw, |release: &mut Release| {
+        release.note = None;
+        release.values = json!({"kept": null, "set": null, "new": {"inner": null}});
+    });
+    assert_eq!(result, json!({"values": {"kept": null, "set": null, "new": {"inner": null}}}));
 }

@@ -125,7 +125,9 @@ impl Admission {
         let verdict = async {
             self.wait_for_gates(&shared.gates, deadline).await?;
             let handled = contain(deadline, async { pending(call.clone()).await });
-            handled.await.map_err(Denial::failed)?
+            let patch = handled.await.map_err(Denial::failed)??;
+            // A CRD's group always has a dot.
+            Ok(patch::settle_nulls(patch, call.request.kind.group.contains('.')))
         };
         Ok(async { self.conclude(&call, verdict.await) }.instrument(span).await)
     }
@@ -219,8 +221,6 @@ fn parse<T: DeserializeOwned>(
 }
 
 fn to_json(object: &impl Serialize, likely_size: usize) -> Result<String, Denial> {
-    let mut json = Vec::with_capacity(likely_size);
-    serde_json::to_writer(&mut json, object)
-        .map_err(|error| Denial::failed(format!("cannot encode the object: {error}")))?;
-    String::from_utf8(json).map_err(Denial::failed)
+    patch::encode(object, likely_size)
+        .map_err(|error| Denial::failed(format!("cannot encode the object: {error}")))
 }

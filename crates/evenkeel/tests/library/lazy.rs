@@ -2,7 +2,7 @@ use evenkeel::testing::Review;
 use evenkeel::{Denial, Hook, Lazy, Request, Webhooks};
 use k8s_openapi::api::core::v1::{EnvVar, Pod};
 use kube::ResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::review;
 
@@ -85,4 +85,26 @@ async fn a_field_that_does_not_fit_denies_with_its_path_unless_the_hook_fails_op
     let reply = Review::from_json(sent.clone()).send(&open, HOOK).await;
     assert!(reply.warnings()[0].ends_with(cause), "{:?}", reply.warnings());
     assert_eq!(reply.object::<Value>(), sent["request"]["object"]);
+}
+
+#[tokio::test]
+async fn a_mutator_can_set_a_null_only_where_that_can_be_data() {
+    let typed = Webhooks::new("test").mutate_as(hook(), async |mut object: Value, _| {
+        object["spec"]["values"] = json!({"unset": null});
+        object["metadata"]["labels"] = json!({"kept": "a", "unset": null});
+        Ok(object)
+    });
+    let lazy = Webhooks::new("test").mutate_lazily(hook(), async |mut object: Lazy, _| {
+        object["spec"]["values"]["unset"].set(Value::Null)?;
+        object["spec"]["values"]["none"].set(None::<u8>)?;
+        object["metadata"]["labels"].set(json!({"kept": "a", "unset": null}))?;
+        Ok(object)
+    });
+    for (name, values) in [("widget-create", json!({"unset": null})), ("pod-create", json!({}))] {
+        for webhooks in [&typed, &lazy] {
+            let object: Value = Review::from_json(review(name)).send(webhooks, HOOK).await.object();
+            assert_eq!(object["spec"]["values"], values, "{name}");
+            assert_eq!(object["metadata"]["labels"], json!({"kept": "a"}), "{name}");
+        }
+    }
 }

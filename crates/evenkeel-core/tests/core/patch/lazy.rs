@@ -29,7 +29,7 @@ fn patch_for(object: &str, edit: impl FnOnce(&mut Lazy) -> Edited) -> Result<Val
     let mut lazy = lazy::parse(&review).unwrap().1.unwrap();
     edit(&mut lazy)?;
     let patch = json!(lazy::patch(&review, &lazy)?);
-    assert_eq!(without_nulls(&applied(object, &patch)), without_nulls(&lazy.get()?.unwrap()));
+    assert_eq!(applied(object, &patch), lazy.get::<Value>()?.unwrap());
     Ok(patch)
 }
 
@@ -116,7 +116,7 @@ fn an_edit_gives_what_the_same_edit_of_a_typed_object_gives() {
 fn looking_and_setting_what_is_there_make_no_patch() {
     let patch = patch_for(r#"{"a": {"b": "c", "none": null}, "list": [1]}"#, |object| {
         object["a"]["b"].set("c")?;
-        object["a"].remove("none")?;
+        object["a"]["none"].set(Value::Null)?;
         object["absent"]["deeper"].remove("key")?;
         object["absent"]["list"].retain(|_| Ok(false))?;
         object["list"].items_mut().map(drop)
@@ -133,7 +133,7 @@ fn each_edit_is_one_operation_and_missing_parents_are_made() {
         object.remove("old")
     });
     let expected = json!([
-        {"op": "add", "path": "/list/0", "value": {"name": "first"}},
+        {"op": "add", "path": "/list/0", "value": {"name": "first", "unset": null}},
         {"op": "add", "path": "/list/1/a~1b", "value": true},
         {"op": "add", "path": "/map", "value": {"deep": {"list": [1]}}},
         {"op": "remove", "path": "/old"},
@@ -268,4 +268,20 @@ fn a_review_with_two_objects_is_refused() {
         let refusal = lazy::parse(&review_of(objects)).unwrap_err();
         assert!(refusal.to_string().contains("duplicate field `object`"), "{refusal}");
     }
+}
+
+#[test]
+fn a_null_stays_beside_an_edit_and_in_a_copy_until_it_is_removed() {
+    let object = r#"{"a": {"unset": null, "gone": null}}"#;
+    let patch = patch_for(object, |object| {
+        object["a"].remove("gone")?;
+        object["b"] = object["a"].clone();
+        object["b"]["item"].set(Item::default())
+    });
+    let result = applied(object, &patch.unwrap());
+    assert_eq!(
+        (&result["a"], result["b"].get("unset")),
+        (&json!({"unset": null}), Some(&Value::Null))
+    );
+    assert_eq!(result["b"]["item"].get("image"), None);
 }
