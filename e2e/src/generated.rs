@@ -4,7 +4,11 @@ use anyhow::Result;
 use evenkeel_core::text::one_line;
 use evenkeel_testkit::lab::{Cluster, until};
 use evenkeel_versions::{Definition, Generator, Version, differences};
+use fastrand::Rng;
+use json_patch::PatchOperation;
 use serde_json::{Value, json};
+
+use crate::roughen::roughen;
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 
@@ -16,6 +20,10 @@ pub struct Judged {
     pub faults: Vec<String>,
     /// How many fields the generator tried, and found no value for.
     pub left_out: usize,
+    /// How many were also sent with unknown fields, nulls and gaps.
+    pub roughened: usize,
+    /// One for each of those that the API server pruned or defaulted otherwise than we do.
+    pub mispruned: Vec<String>,
 }
 
 /// Makes `count` objects of each version of `crd`, and creates each in a dry run.
@@ -41,9 +49,20 @@ pub async fn judge(cluster: &Cluster, crd: Value, count: usize) -> Result<Vec<Ju
             None => Some(format!("none was made: {:?}", generator.missed())),
         });
         faults.extend(futures::future::join_all(verdicts).await.into_iter().flatten());
+        let mut rng = Rng::with_seed(0);
+        let rough =
+            Vec::from_iter(objects.iter().flatten().filter_map(|it| rough(it, version, &mut rng)));
+        let verdicts = rough.iter().map(|(sent, ours)| misprunings(cluster, &path, sent, ours));
+        let mispruned = futures::future::join_all(verdicts).await.into_iter().flatten().collect();
         cluster.send("DELETE", &format!("{CRDS}/{}", definition.name), &json!({})).await?;
         let left_out = generator.missed().iter().filter(|missed| missed.is_left_out).count();
-        judged.push(Judged { name: definition.name.clone(), faults, left_out });
+        judged.push(Judged {
+            name: definition.name.clone(),
+            faults,
+            left_out,
+            roughened: rough.len(),
+            mispruned,
+        });
     }
     Ok(judged)
 }
@@ -74,6 +93,38 @@ async fn fault_of(
     match cluster.send("POST", &format!("{path}?dryRun=All&fieldValidation=Strict"), object).await {
         Ok(stored) => {
             differences(&version.schema, object, &stored).first().map(|it| format!("{it:?}"))
+        }
+        Err(error) => Some(one_line(&error.to_string(), 400)),
+    }
+}
+
+/// `object` roughened, and what we make of that. It gets less rough until the result is valid.
+fn rough(object: &Value, version: &Version, rng: &mut Rng) -> Option<(Value, Value)> {
+    (1..100).find_map(|odds| {
+        let mut sent = object.clone();
+        sent.get_mut("spec").into_iter().for_each(|spec| roughen(spec, odds, rng));
+        sent["unheardOf"] = json!({"a": 1});
+        let mut ours = sent.clone();
+        version.schema.prune(&mut ours);
+        version.schema.default_all(&mut ours);
+        version.schema.violations(&ours).is_empty().then_some((sent, ours))
+    })
+}
+
+async fn misprunings(cluster: &Cluster, path: &str, sent: &Value, ours: &Value) -> Option<String> {
+    match cluster.send("POST", &format!("{path}?dryRun=All&fieldValidation=Ignore"), sent).await {
+        Ok(mut theirs) => {
+            theirs["metadata"] = ours["metadata"].clone();
+            // Go writes a whole float as an integer.
+            let is_other = |change: &&PatchOperation| {
+                let [ours, theirs] =
+                    [ours, &theirs].map(|it| it.pointer(change.path().as_str())?.as_f64());
+                ours.is_none() || ours != theirs
+            };
+            json_patch::diff(ours, &theirs)
+                .iter()
+                .find(is_other)
+                .map(|it| one_line(&it.to_string(), 400))
         }
         Err(error) => Some(one_line(&error.to_string(), 400)),
     }

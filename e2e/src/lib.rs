@@ -19,6 +19,7 @@ mod names;
 pub mod on_node;
 pub mod peer;
 pub mod programs;
+mod roughen;
 pub mod stage;
 pub mod surface;
 pub mod traffic;

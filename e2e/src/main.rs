@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use evenkeel_e2e::programs::{gadget, mock, naive, variant};
-use evenkeel_e2e::{demo, measure};
+use evenkeel_e2e::stage::NAME;
+use evenkeel_e2e::{demo, measure, programs};
 
 #[derive(Parser)]
 enum Program {
@@ -29,6 +30,11 @@ enum Program {
         /// Which release of it.
         release: gadget::Release,
     },
+    /// An operator whose CRD has three versions.
+    Routes {
+        /// The storage version.
+        storage: String,
+    },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -40,7 +46,10 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Variant(variant) => run(variant.run()),
         Program::Naive(naive) => run(naive.run()),
         Program::Mock(mock) => run(mock.run()),
-        Program::Gadget { release } => run(release.run()),
+        Program::Gadget { release } => run(programs::serve(release.webhooks())),
+        Program::Routes { storage } => {
+            run(programs::serve(evenkeel_model::webhooks(NAME, &storage)))
+        }
     }
 }
 

@@ -25,13 +25,17 @@ impl Ticker {
             *drawn = Some(Instant::now());
         }
     }
+
+    pub fn clear(&self) {
+        if self.drawn.lock().take().is_some() {
+            _ = write!(std::io::stderr(), "{CLEAR_LINE}");
+        }
+    }
 }
 
 impl Drop for Ticker {
     fn drop(&mut self) {
-        if self.drawn.get_mut().is_some() {
-            _ = write!(std::io::stderr(), "{CLEAR_LINE}");
-        }
+        self.clear();
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Version {
     pub api_version: String,
     pub served: bool,
     pub schema: Schema,
+    /// Whether it has the subresource `status`, which then takes a right of its own to write.
+    pub protects_status: bool,
 }
 
 /// A CRD that the API server would not take.
@@ -50,12 +52,10 @@ impl Definition {
             let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
             let schema = version["schema"].get("openAPIV3Schema").unwrap_or(&open);
             let schema = Schema::deserialize(schema).map_err(|error| bad(error.to_string()))?;
-            versions.push(Version::new(
-                &group,
-                &text(&version["name"]),
-                schema,
-                version["served"] == true,
-            ));
+            let (name, served) = (text(&version["name"]), version["served"] == true);
+            let protects_status = version["subresources"]["status"].is_object();
+            versions
+                .push(Version { protects_status, ..Version::new(&group, &name, schema, served) });
         }
         let storage =
             listed.and_then(|all| all.iter().position(|version| version["storage"] == true));
@@ -96,7 +96,9 @@ impl Definition {
 impl Version {
     /// A version whose objects have this `schema`.
     pub fn new(group: &str, name: &str, schema: Schema, served: bool) -> Self {
-        let schema = Schema { is_resource: true, ..schema };
-        Self { name: name.into(), api_version: format!("{group}/{name}"), served, schema }
+        let mut schema = Schema { is_resource: true, ..schema };
+        schema.open_items();
+        let api_version = format!("{group}/{name}");
+        Self { name: name.into(), api_version, served, schema, protects_status: false }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use evenkeel_core::patch::origins;
 use serde_json::{Map, Value};
 
-use crate::kept::{KEPT, KEPT_UNKNOWN};
+use crate::kept::{SEAL, is_bookkeeping};
 use crate::schema::Schema;
 
 /// What happened to a field.
@@ -40,17 +40,35 @@ pub fn differences(schema: &Schema, before: &Value, after: &Value) -> Vec<Differ
     let is_json = |text: &Value| {
         text.as_str().and_then(|it| it.parse::<Value>().ok()).is_some_and(|it| it.is_object())
     };
-    let is_bookkeeping = |it: &Difference| {
+    let is_conversions_own = |it: &Difference| {
         it.path.starts_with("metadata.annotations")
             && (it.change == Change::Added || (is_json(&it.before) && is_json(&it.after)))
     };
-    let mut before = before.clone();
-    if let Some(annotations) =
-        before.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut)
-    {
-        annotations.retain(|key, _| key != KEPT && key != KEPT_UNKNOWN);
+    let [before, after] = [before, after].map(without_bookkeeping);
+    let found = all_differences(schema, &before, &after);
+    found.into_iter().filter(|it| !is_conversions_own(it)).collect()
+}
+
+/// As [`differences`], where no conversion has come between: so all of the metadata that a client or a
+/// mutating webhook can write counts.
+pub fn every_difference(schema: &Schema, before: &Value, after: &Value) -> Vec<Difference> {
+    let mut found = all_differences(schema, before, after);
+    for field in ["finalizers", "ownerReferences"] {
+        let [before, after] = [before, after].map(|object| &object["metadata"][field]);
+        compare(&Schema::open(), &format!("metadata.{field}"), before, after, &mut found);
     }
-    all_differences(schema, &before, after).into_iter().filter(|it| !is_bookkeeping(it)).collect()
+    found
+}
+
+fn without_bookkeeping(object: &Value) -> Value {
+    let mut object = object.clone();
+    for map in ["/metadata/annotations", "/metadata/labels"] {
+        if let Some(Value::Object(entries)) = object.pointer_mut(map) {
+            entries.retain(|key, _| !is_bookkeeping(key));
+        }
+    }
+    crate::pointer::remove(&mut object, &format!("/status/{SEAL}"));
+    object
 }
 
 /// Of the metadata, only labels and annotations can differ.
@@ -103,9 +121,28 @@ fn compare(
         }
         (Value::Object(_), Value::Object(_) | Value::Null) | (Value::Null, Value::Object(_)) => {
             for key in keys_of(before, after) {
-                if !(path.is_empty() && key == "metadata") {
-                    let member = schema.member(key).unwrap_or(&open);
-                    compare(member, &schema.path_to(path, key), &before[key], &after[key], found);
+                if path.is_empty() && key == "metadata" {
+                    continue;
+                }
+                let path = schema.path_to(path, key);
+                let change = match (before.get(key), after.get(key)) {
+                    (Some(Value::Null), None) => Some(Change::Lost),
+                    (None, Some(Value::Null)) => Some(Change::Added),
+                    _ => None,
+                };
+                match change.filter(|_| schema.means_its_null(key)) {
+                    Some(change) => {
+                        found.push(Difference {
+                            change,
+                            path,
+                            before: Value::Null,
+                            after: Value::Null,
+                        });
+                    }
+                    None => {
+                        let member = schema.member(key).unwrap_or(&open);
+                        compare(member, &path, &before[key], &after[key], found);
+                    }
                 }
             }
             return;
@@ -180,7 +217,8 @@ fn is_zero(value: &Value) -> bool {
 fn means_the_same(schema: &Schema, before: &Value, after: &Value) -> bool {
     let time = |value: &Value| value.as_str()?.parse::<jiff::Timestamp>().ok();
     let duration = |value: &Value| value.as_str()?.parse::<jiff::SignedDuration>().ok();
-    if schema.is_quantity() {
+    // k8s-openapi's `Quantity` has no pattern, and reads a number as text.
+    if schema.is_quantity() || schema.is_int_or_string {
         return quantity(before)
             .zip(quantity(after))
             .is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-12);
@@ -232,6 +270,7 @@ mod tests {
             ),
             (quantity.clone(), json!("1024Mi"), json!("1Gi"), json!("1G")),
             (quantity, json!("0.5"), json!("500m"), json!(5)),
+            (json!({"x-kubernetes-int-or-string": true}), json!(1), json!("1"), json!("2")),
             (json!({}), json!("90m"), json!("1h30m0s"), json!("1h")),
             (json!({}), json!(2), json!(2.0), json!(2.5)),
             (set, json!([1, 2]), json!([2, 1]), json!([1, 3])),
@@ -248,7 +287,10 @@ mod tests {
                 [before, after].map(|it| json!({"metadata": {"annotations": it}}));
             differences(&Schema::open(), &before, &after).len()
         };
-        assert_eq!(changes(json!({KEPT_UNKNOWN: "{}"}), json!({KEPT: "{}"})), 0);
+        assert_eq!(
+            changes(json!({"evenkeel.dev/kept-unknown": "x"}), json!({"evenkeel.dev/kept": "{}"})),
+            0
+        );
         assert_eq!(changes(json!({"data": r#"{"a":1}"#}), json!({"data": r#"{"a":2}"#})), 0);
         assert_eq!(changes(json!({"data": r#"{"a":1}"#}), json!({})), 1);
         assert_eq!(changes(json!({"owner": "a"}), json!({"owner": "b"})), 1);

@@ -10,13 +10,16 @@ mod diff;
 mod fields;
 mod generate;
 pub mod kept;
+mod members;
 pub mod ownership;
+mod pointer;
+pub mod removal;
 mod schema;
 mod trips;
 
 pub use converter::{Converter, Converting, Failure, Unchanged};
 pub use definition::{BadDefinition, Definition, Version};
-pub use diff::{Change, Difference, differences, is_waived};
+pub use diff::{Change, Difference, differences, every_difference, is_waived};
 pub use generate::{Generator, Missed, placeholder};
 pub use schema::{Schema, Violation};
 pub use trips::{Finding, Kind, Origin, RoundTrips, Unreachable};

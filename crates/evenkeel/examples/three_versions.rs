@@ -55,7 +55,7 @@ impl From<Backup> for Beta {
 
 /// v1alpha1 has no field for the target, which is kept for it.
 fn versions() -> Hub<Backup> {
-    Hub::new().spoke::<Alpha>().spoke::<Beta>().keeping_fields()
+    Hub::new().spoke::<Alpha>().spoke::<Beta>()
 }
 
 fn install(namespace: &str, image: &str) -> serde_json::Result<Install> {

@@ -2,7 +2,7 @@
 
 use evenkeel_core::text::listed;
 use evenkeel_runtime::migration;
-use evenkeel_runtime::migration::Blocked;
+use evenkeel_runtime::migration::{ADMISSION_GROUP, Blocked, MigrationError, Outcome, Problems};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Client;
 
@@ -33,12 +33,19 @@ pub struct Migration {
     dropped: Option<String>,
     rate: Option<u32>,
     waived: Vec<String>,
+    is_unchecked: bool,
 }
 
 impl Migration {
     /// Of the CRD that `conversion` is for. The storage version is the one that the cluster has.
     pub fn of(conversion: impl Into<Conversion>) -> Self {
-        Self { conversion: conversion.into(), dropped: None, rate: None, waived: Vec::new() }
+        Self {
+            conversion: conversion.into(),
+            dropped: None,
+            rate: None,
+            waived: Vec::new(),
+            is_unchecked: false,
+        }
     }
 
     /// Also moves `managedFields` off `version`, keeping who owns what, so that it can go.
@@ -51,10 +58,15 @@ impl Migration {
         Self { rate: Some(writes), ..self }
     }
 
-    /// Goes on although the field at `path` in an old version, such as `spec.legacy`, is lost.
+    /// Goes on although the field at `path`, such as `spec.legacy`, is lost, changed or filled in.
     pub fn waive(mut self, path: impl Into<String>) -> Self {
         self.waived.push(path.into());
         self
+    }
+
+    /// Goes on although an old version is not served, so that nothing shows what its objects lose.
+    pub fn unchecked(self) -> Self {
+        Self { is_unchecked: true, ..self }
     }
 
     /// The cluster-wide RBAC that it needs.
@@ -69,55 +81,70 @@ impl Migration {
             };
         let (spec, name) = (&self.conversion.crd.spec, Some(&self.conversion.crd_name));
         let crds = "apiextensions.k8s.io";
-        vec![
+        let mut rules = vec![
             rule(&spec.group, &spec.names.plural, &["get", "list", "patch"], None),
             rule(crds, "customresourcedefinitions", &["get"], name),
             rule(crds, "customresourcedefinitions/status", &["patch"], name),
-            rule(
-                "storagemigration.k8s.io",
-                "storageversionmigrations",
-                &["create", "delete", "get"],
-                None,
-            ),
-        ]
+        ];
+        if self.dropped.is_some() {
+            rules.push(rule(ADMISSION_GROUP, "*", &["list"], None));
+        }
+        rules
     }
 
-    /// Returns once no object is stored in an old version, and the one to drop can go.
+    /// Returns once no object is stored in an old version, and nothing that it has seen names the one to
+    /// drop. It looks for `ownerReferences` only in the kinds that `client` may list, and logs the others.
     ///
     /// # Errors
     ///
-    /// [`Error::Migration`] names the objects that would be damaged, in which case nothing has been
-    /// written, or those that are denied. [`Error::StillWritten`] names the clients of the version to
-    /// drop, and [`Error::Request`] a request that failed.
+    /// [`Error::Migration`] names the objects that would be damaged or altered, in which case nothing has
+    /// been written, or those that are denied, or that name the version to drop. [`Error::StillWritten`]
+    /// names the clients of that version, and [`Error::Request`] a request that failed.
     pub async fn run(&self, client: Client) -> Result<(), Error> {
         let (name, converter) = (&self.conversion.crd_name, InProcess(self.conversion.clone()));
         let fail = |error| match error {
-            migration::MigrationError::Unfit(problem) => Error::Migration(problem),
-            migration::MigrationError::Request(failed) => Error::of_request(failed, "migrate"),
+            MigrationError::Unfit(problem) => Error::Migration(problem),
+            MigrationError::Request(failed) => Error::of_request(failed, "migrate"),
         };
         let mut plan =
             migration::Migration::of(&client, name, self.dropped.as_deref()).await.map_err(fail)?;
         (plan.rate, plan.waived) = (self.rate.unwrap_or(plan.rate), self.waived.clone());
+        plan.goes_unchecked = self.is_unchecked;
         if !plan.is_needed() {
             return Ok(());
         }
         let checked = plan.check(&|_, _| {}).await.map_err(fail)?;
         let outcome = plan.run(&checked, Some(&converter), &|_, _| {}).await.map_err(fail)?;
         tracing::info!(crd = name, outcome.rewritten, outcome.moved, "a migration has ended");
-        let blocked = outcome
-            .blocked
-            .first
-            .iter()
-            .map(|Blocked { object, cause }| format!("{object} ({cause})"));
-        let problem = match outcome.not_trimmed {
-            _ if outcome.blocked.count > 0 => format!("cannot write {}", listed(blocked, 3)),
-            Some(cause) => cause,
-            None if outcome.active_writers.is_empty() => return Ok(()),
-            None => {
-                let writers = outcome.active_writers.into_iter().collect();
-                return Err(Error::StillWritten { crd: name.clone(), writers });
-            }
-        };
-        Err(Error::Migration(format!("{name}: {problem}")))
+        if !outcome.not_seen.is_empty() {
+            let kinds = listed(&outcome.not_seen, 5);
+            tracing::warn!(
+                crd = name,
+                kinds,
+                "these may still name the version to drop: run evenkeel migrate"
+            );
+        }
+        match problem_in(&outcome) {
+            Some(problem) => Err(Error::Migration(format!("{name}: {problem}"))),
+            None if outcome.active_writers.is_empty() => Ok(()),
+            None => Err(Error::StillWritten { crd: name.clone(), writers: outcome.active_writers }),
+        }
+    }
+}
+
+/// What has kept a migration from finishing, other than clients that still write.
+pub(crate) fn problem_in(outcome: &Outcome) -> Option<String> {
+    let named = |problems: &Problems| {
+        listed(
+            problems.first.iter().map(|Blocked { object, cause }| format!("{object} ({cause})")),
+            3,
+        )
+    };
+    if outcome.blocked.count > 0 {
+        Some(format!("cannot write {}", named(&outcome.blocked)))
+    } else if outcome.named_by.count > 0 {
+        Some(format!("the version to drop is named by {}", named(&outcome.named_by)))
+    } else {
+        outcome.not_trimmed.clone()
     }
 }

@@ -29,7 +29,7 @@ pub enum Measure {
     Doctor,
     /// The time and the memory that migrate takes for 1,000 objects, and for 10,000.
     Migrate,
-    /// How many of the objects that roundtrip generates a real API server accepts.
+    /// How many of the objects that roundtrip generates a real API server accepts, and prunes as we do.
     Generator {
         /// Manifests with CRDs.
         #[arg(required = true)]

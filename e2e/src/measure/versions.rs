@@ -35,7 +35,9 @@ pub(super) async fn generator(files: &[PathBuf]) -> Result<()> {
             if crd.kind() == "CustomResourceDefinition" && names.insert(crd.name().to_owned()) {
                 let judged = generated::judge(&plane, crd.value, OBJECTS_PER_VERSION).await?;
                 for version in &judged {
-                    version.faults.iter().take(3).for_each(|it| println!("{}: {it}", version.name));
+                    let faults =
+                        version.faults.iter().take(3).chain(version.mispruned.iter().take(3));
+                    faults.for_each(|it| println!("{}: {it}", version.name));
                 }
                 all.extend(judged);
             }
@@ -47,5 +49,11 @@ pub(super) async fn generator(files: &[PathBuf]) -> Result<()> {
     println!("{} of {objects} objects were taken as they are", objects - faults);
     println!("in {sound} of {versions} versions, all {OBJECTS_PER_VERSION} were");
     println!("{} fields were left out", all.iter().map(|version| version.left_out).sum::<usize>());
+    let roughened: usize = all.iter().map(|version| version.roughened).sum();
+    let mispruned: usize = all.iter().map(|version| version.mispruned.len()).sum();
+    println!(
+        "{} of {roughened} rough ones were pruned and defaulted as by us",
+        roughened - mispruned
+    );
     Ok(())
 }

@@ -1,9 +1,8 @@
 //! An operator in each release of a version's life.
 
-use anyhow::Result;
 use evenkeel::{Denial, Hook, Hub, Request, Webhooks};
 use kube::api::DynamicObject;
-use kube::{Client, CustomResource, ResourceExt};
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -123,12 +122,10 @@ pub enum Release {
 impl Release {
     /// Its versions.
     pub fn conversion(self) -> evenkeel::Conversion {
-        let wider = || Hub::<Wider>::new().spoke::<WiderAlpha>().keeping_fields();
+        let wider = || Hub::<Wider>::new().spoke::<WiderAlpha>();
         match self {
             Self::First => Hub::<Alpha>::new().into(),
-            Self::Second => {
-                Hub::<Stable>::new().stored_as("v1alpha1").spoke::<Alpha>().keeping_fields().into()
-            }
+            Self::Second => Hub::<Stable>::new().stored_as("v1alpha1").spoke::<Alpha>().into(),
             Self::Third => wider().stored_as("v1alpha1").into(),
             Self::Fourth => wider().into(),
             Self::Last => Hub::<Wider>::new().into(),
@@ -146,11 +143,5 @@ impl Release {
             }
         };
         Webhooks::new(NAME).convert(self.conversion()).validate_as(hook, deny)
-    }
-
-    /// Serves until SIGTERM.
-    pub async fn run(self) -> Result<()> {
-        widget_operator::init_logging();
-        Ok(self.webhooks().bind(Client::try_default().await?).await?.run_until_signal().await?)
     }
 }

@@ -136,6 +136,7 @@ fn response(path: &str, request: &Value) -> Option<Value> {
             return Some(json!({"result": {"status": "Success"}, "convertedObjects": objects}));
         }
         "/mark" => vec![add("/metadata/annotations", json!({"seen": "yes"}))],
+        "/shrinks" => vec![add("/spec/size", json!(1))],
         "/bad-patch" => vec![add("/metadata/annotations/seen", json!("yes"))],
         "/sidecar" => vec![add(
             "/spec/containers/-",

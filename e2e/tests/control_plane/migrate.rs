@@ -3,18 +3,19 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use evenkeel_e2e::gadgets::{self, CRD, TARGET, apply, gadget, stored_versions};
 use evenkeel_e2e::programs::gadget::Release;
 use evenkeel_e2e::repeats;
-use evenkeel_e2e::stage::{IMAGE, NAME, NAMESPACE, Stage};
+use evenkeel_e2e::stage::{self, IMAGE, MUTATING, NAME, NAMESPACE, Stage};
+use evenkeel_e2e::traffic::{widget, widgets};
 use evenkeel_testkit::until;
 use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Child;
 
-use crate::{PROGRAM, evenkeel};
+use crate::{PROGRAM, evenkeel, installed};
 
 const MIGRATE: [&str; 4] = ["migrate", TARGET, "--direct", "--yes"];
 const DROP: [&str; 5] = ["migrate", TARGET, "--direct", "--yes", "--drop=v1alpha1"];
@@ -96,13 +97,13 @@ async fn killed_at_random_points_it_loses_nothing() {
     let (stage, mut rng) = (with_old_objects(COUNT).await, fastrand::Rng::with_seed(1));
     let (before, mut left, mut kills_while_writing) = (list(&stage).await, COUNT, 0);
     for _ in 0..repeats(4, 12) {
-        // Each run makes a dry run of every object, and then its writes.
-        let goal = admitted(&stage).await.unwrap() + rng.usize(COUNT * 3 / 4..COUNT * 3 / 2);
+        // Each run makes two dry runs of every object, and then another before each write.
+        let goal = admitted(&stage).await.unwrap() + rng.usize(COUNT * 7 / 4..COUNT * 3);
         let mut command = stage.command(PROGRAM);
         let mut run = command
             .arg("evenkeel")
             .args(DROP)
-            .arg("--rate=100")
+            .arg("--rate=200")
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
@@ -189,15 +190,9 @@ async fn it_frees_objects_whose_managers_name_a_version_that_has_already_gone() 
 }
 
 #[tokio::test]
-async fn the_library_migrates_with_only_its_own_rules_and_the_clusters_controller_if_there_is_one()
-{
-    let mut stage = with_old_objects(5).await;
+async fn the_library_migrates_with_only_its_own_rules() {
+    let stage = with_old_objects(5).await;
     let before = list(&stage).await;
-    let has_controller = stage.get("/apis/storagemigration.k8s.io/v1").await.is_ok();
-    if has_controller {
-        let names = ["storage-version-migrator-controller", "garbage-collector-controller"];
-        stage.plane.start_controllers(&names).await.unwrap();
-    }
     let migration = evenkeel::Migration::of(Release::Fourth.conversion()).dropping("v1alpha1");
     let kubeconfig =
         Kubeconfig::read_from(stage.kubeconfig_of(NAMESPACE, NAME).await.unwrap()).unwrap();
@@ -216,9 +211,37 @@ async fn the_library_migrates_with_only_its_own_rules_and_the_clusters_controlle
         (Ok(()), Ok(()))
     );
     assert_eq!(stage.get(CRD).await.unwrap()["status"]["storedVersions"], json!(["v1"]));
-    let of_the_controller =
-        r#"resource="storageversionmigrations",scope="resource",subresource="status""#;
-    let reports = stage.metric("apiserver_request_total", of_the_controller).await.unwrap();
-    assert_eq!(reports > 0.0, has_controller);
+    let handed_over = stage
+        .metric("apiserver_request_total", "storageversionmigrations\",scope=\"resource")
+        .await;
+    assert_eq!(handed_over.unwrap(), 0.0);
     assert_the_old_version_can_go(&stage, &before).await;
+}
+
+#[tokio::test]
+async fn the_library_writes_nothing_that_would_be_altered_unless_that_is_waived() {
+    let stage = installed(&["--stored-as=v1alpha1"]).await;
+    stage.serve(&stage.example(), 1).await.unwrap();
+    stage.send("DELETE", MUTATING, &json!({})).await.unwrap();
+    let (path, bare) = (widgets("v1alpha1"), widget("v1alpha1", "sample", json!({"size": 1})));
+    let has_color = || async {
+        let tried = stage.send("POST", &format!("{path}?dryRun=All"), &bare).await?;
+        anyhow::Ok(tried["metadata"].get("annotations").is_some())
+    };
+    let await_color = async |wanted: bool| {
+        let is_so = || async { has_color().await?.eq(&wanted).then_some(()).context("it is not") };
+        until("the mutator has come or gone", is_so).await.unwrap();
+    };
+    await_color(false).await;
+    stage.send("POST", &path, &widget("v1alpha1", "a", json!({"size": 1}))).await.unwrap();
+    stage.apply(stage::manifests(&[]).unwrap()).await.unwrap();
+    await_color(true).await;
+
+    let color = async || stage.get(&(widgets("v1") + "/a")).await.unwrap()["spec"]["color"].take();
+    let migration = evenkeel::Migration::of(widget_operator::webhooks::versions());
+    let refusal = migration.run(stage.client()).await.unwrap_err().to_string();
+    assert!(refusal.contains("spec.color would gain a value"), "{refusal}");
+    assert_eq!(color().await, Value::Null);
+    migration.waive("spec.color").run(stage.client()).await.unwrap();
+    assert_eq!(color().await, "blue");
 }

@@ -109,7 +109,11 @@ fn convert(fault: &str, object: &mut Value) {
     if is_up {
         damage(fault, object);
     }
+    let extra = object["spec"]["extra"].take();
     *object = evenkeel_core::patch::without_nulls(object);
+    if !extra.is_null() {
+        object["spec"]["extra"] = extra;
+    }
 }
 
 fn damage(fault: &str, object: &mut Value) {
@@ -137,6 +141,10 @@ fn damage(fault: &str, object: &mut Value) {
         "/invents" if spec["title"].is_null() => spec["title"] = "untitled".into(),
         "/spells-a-choice-wrong" if spec["color"] == "blue" => spec["color"] = "Blue".into(),
         "/omits-a-zero" if spec["count"] == 0 => spec["count"] = Value::Null,
+        "/is-typed-in-go" => {
+            (spec["serial"], spec["extra"]) = (Value::Null, Value::Null);
+            spec["title"] = spec["title"].as_str().unwrap_or("untitled").into();
+        }
         "/renames" => object["metadata"]["name"] = "other".into(),
         _ => {}
     }

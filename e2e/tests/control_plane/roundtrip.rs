@@ -257,3 +257,39 @@ async fn what_cannot_be_checked_or_converted_is_never_called_sound() {
     finding(&bench.roundtrip(&["--count=20"]).await.1, "lost", "spec.title");
     assert_eq!(evenkeel(&bench.plane, &["migrate", TARGET, "--unchecked", "--yes"]).await.0, 0);
 }
+
+#[tokio::test]
+async fn what_loses_a_value_comes_first_and_the_rest_is_folded() {
+    let bench = Bench::start().await;
+    bench.convert_at("/is-typed-in-go").await;
+    let run = async |flags: &[&str]| {
+        let mut command = bench.plane.command(PROGRAM);
+        command.args(["evenkeel", "roundtrip", TARGET, "--seed=7", "--count=60"]).args(flags);
+        String::from_utf8(command.output().await.unwrap().stdout).unwrap()
+    };
+    let (short, whole) = (run(&[]).await, run(&["--all"]).await);
+    assert!(short.starts_with("lost spec.serial, from v1 through v2"), "{short}");
+    let minor = Vec::from_iter(short.lines().filter(|line| line.starts_with("minor")));
+    assert_eq!(minor.len(), 3, "{short}");
+    for words in ["filled in by the webhook", "whose {} comes back as absent", "with no schema"] {
+        assert!(minor.iter().any(|line| line.contains(words)), "{short}");
+    }
+    assert!(short.contains("2 faults and ") && short.matches("  object: ").count() == 2, "{short}");
+    assert!(whole.contains("added spec.title"), "{whole}");
+}
+
+#[tokio::test]
+#[ignore = "needs script, for a terminal"]
+async fn it_shows_progress_before_the_first_batch_has_come_back() {
+    let bench = Bench::start().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let line = format!(
+        "{PROGRAM} evenkeel roundtrip {TARGET} --url=https://{}",
+        silent.local_addr().unwrap()
+    );
+    let mut script = bench.plane.command("/usr/bin/script");
+    let shown =
+        script.args(["--quiet", "--command", &line, "/dev/null"]).output().await.unwrap().stdout;
+    let shown = String::from_utf8_lossy(&shown);
+    assert!(shown.contains("reaching the webhook"), "{shown}");
+}

@@ -1,18 +1,23 @@
 //! The Job that a chart runs before an uninstall, as a process. Real pods run it with its own RBAC.
 
+use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::charts::{Helm, Printed, finish};
 use evenkeel_e2e::stage::{CRD, IMAGE, NAME, NAMESPACE, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{widget, widgets};
-use evenkeel_e2e::{stage, traffic};
+use evenkeel_e2e::{gadgets, stage, traffic};
 use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Tool, until};
 use serde_json::json;
 
 use crate::readiness::with_objects_stored_in_the_old_version;
-use crate::{PROGRAM, chart_replica};
+use crate::{PROGRAM, chart_replica, planted};
 
 async fn run_job(cluster: &Cluster) -> anyhow::Result<Printed> {
+    run_job_of(cluster, &["widget-operator", "run"]).await
+}
+
+async fn run_job_of(cluster: &Cluster, args: &[&str]) -> anyhow::Result<Printed> {
     let mut job = cluster.command(PROGRAM);
-    job.args(["widget-operator", "run"]).env("EVENKEEL_CHART_ROLE", "uninstall");
+    job.args(args).env("EVENKEEL_CHART_ROLE", "uninstall");
     finish(job.env("EVENKEEL_LISTEN", "127.0.0.1:0").env("EVENKEEL_HEALTH_LISTEN", "127.0.0.1:0"))
         .await
 }
@@ -76,4 +81,33 @@ async fn old_objects_outlive_the_operator_whole_and_a_new_install_converts_again
         let sizes = old["items"].as_array().unwrap().iter().map(|it| it["spec"]["size"].as_u64());
         assert!(sizes.eq((1..=110).map(Some)), "{tool:?}: {old}");
     }
+}
+
+#[tokio::test]
+async fn the_job_changes_nothing_while_the_conversion_would_lose_a_field() {
+    let stage = gadgets::stored_in_the_old_version(PROGRAM.as_ref(), 3).await.unwrap();
+    stage.pods.stop().await.unwrap();
+    let authority = Authority::until(2100).unwrap();
+    let server = planted::start_with(&authority.sound().unwrap(), None, |_, object| {
+        let is_up = object["apiVersion"] == "example.com/v1alpha1";
+        object["apiVersion"] = if is_up { "example.com/v1" } else { "example.com/v1alpha1" }.into();
+        object["spec"] = if is_up { json!({"replicas": 0}) } else { json!({"size": 0}) };
+    })
+    .await;
+    let config = json!({"url": format!("https://{server}"), "caBundle": authority.bundle()});
+    let patch = json!([{"op": "replace", "path": "/spec/conversion/webhook/clientConfig", "value": config}]);
+    stage.send("PATCH", gadgets::CRD, &patch).await.unwrap();
+    // With no pod, the validator would refuse every dry run.
+    stage
+        .send("PATCH", VALIDATING, &json!([{"op": "remove", "path": "/webhooks/0/rules"}]))
+        .await
+        .unwrap();
+    let (dry_run, nothing) = (gadgets::path("v1") + "/g2?dryRun=All", json!({}));
+    until("it converts", || stage.send("PATCH", &dry_run, &nothing)).await.unwrap();
+
+    let failure = run_job_of(&stage, &["gadget", "fourth"]).await.unwrap_err().to_string();
+    assert!(failure.contains("g0: it would lose or change spec.ports, spec.team"), "{failure}");
+    stage.get(VALIDATING).await.expect("the webhooks are still registered");
+    let old = stage.get(&(gadgets::path("v1alpha1") + "/g2")).await.unwrap();
+    assert_eq!(old["spec"]["size"], 2);
 }

@@ -1,6 +1,8 @@
 //! `evenkeel roundtrip` and `evenkeel migrate`.
 
+mod findings;
 mod migrate;
+mod migration_report;
 mod roundtrip;
 mod webhook;
 

@@ -7,15 +7,16 @@ use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::text::listed;
 use evenkeel_runtime::api::Address;
 use evenkeel_runtime::migration::Objects;
-use evenkeel_versions::{Converter, Definition, Finding, Origin, RoundTrips, Unchanged, Version};
+use evenkeel_versions::{Converter, Definition, Origin, RoundTrips, Unchanged, Version};
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::webhook::replicas_of;
+use super::findings;
+use super::webhook::{Counting, replicas_of};
 use crate::cluster::Named;
 use crate::connection::{Connection, api_error, get};
 use crate::health::Health;
-use crate::output::{Output, Tone, counted};
+use crate::output::Output;
 use crate::probe::{Reach, Replicas, roots_in};
 use crate::terminal::Ticker;
 use crate::{files, output};
@@ -43,6 +44,9 @@ pub(crate) struct Roundtrip {
     /// Print the values of real objects too, and what the webhook says of them.
     #[arg(long)]
     show_values: bool,
+    /// Print each minor finding in full, in place of one line for each kind.
+    #[arg(long)]
+    all: bool,
     /// Call this URL in place of the CRD's webhook, as for a build that is not deployed yet.
     #[arg(long)]
     url: Option<String>,
@@ -70,14 +74,14 @@ impl Roundtrip {
             definition.in_use().count() > 1,
             "{name} serves one version, so nothing is converted"
         );
-        let converter = self.converter(&crd, &client).await?;
-        let mut trips = RoundTrips::new(&definition, &*converter);
+        let ticker = Ticker::default();
+        ticker.show("reaching the webhook");
+        let converter = Counting::new(self.converter(&crd, &client).await?, ticker);
+        let mut trips = RoundTrips::new(&definition, &converter);
         (trips.waived, trips.shows_values) = (self.waive.clone(), self.show_values);
 
-        let (seed, ticker) =
-            (self.seed.unwrap_or_else(|| fastrand::u32(..).into()), Ticker::default());
-        let progress = |sent| ticker.show(format_args!("{sent} objects sent"));
-        trips.generate(seed, self.count as usize, &progress).await?;
+        let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
+        trips.generate(seed, self.count as usize).await?;
         let generated = trips.sent;
         self.send_samples(&definition, &mut trips).await?;
         // An object shows what it would lose only in the version in which it is stored.
@@ -86,12 +90,12 @@ impl Roundtrip {
             definition.versions.iter().filter(|it| self.real > 0 && definition.is_stored(it))
         {
             let objects = Objects::new(&client, &definition, version, 1);
-            unread.extend(self.send_real(&objects, version, &mut trips, &progress).await?);
+            unread.extend(self.send_real(&objects, version, &mut trips).await?);
         }
-        drop(ticker);
+        converter.ticker.clear();
 
         let (replicas, real) = (converter.replicas(), trips.sent - generated);
-        trips.findings.sort_by_key(|finding| (!finding.is_fault(), finding.kind));
+        trips.findings.sort_by_key(|finding| (!finding.is_fault(), finding.minor, finding.kind));
         let is_well = trips.faults().next().is_none();
         match self.output {
             Output::Json => output::json(&json!({
@@ -106,9 +110,8 @@ impl Roundtrip {
                 "ok": is_well,
             }))?,
             Output::Text => {
-                trips.findings.iter().try_for_each(print)?;
-                let (faults, replicas) =
-                    (counted(trips.faults().count(), "fault"), listed(replicas, 3));
+                findings::print(&trips.findings, self.all)?;
+                let (faults, replicas) = (findings::summary(&trips.findings), listed(replicas, 3));
                 output::line(format_args!(
                     "{faults} on {replicas}. Objects: {generated} from the seed {seed}, {real} real."
                 ))?;
@@ -177,7 +180,6 @@ impl Roundtrip {
         objects: &Objects,
         version: &'a Version,
         trips: &mut RoundTrips<'a>,
-        progress: &impl Fn(usize),
     ) -> Result<Option<String>> {
         if !version.served {
             return Ok(Some(format!("the real objects in {}, which is not served", version.name)));
@@ -197,7 +199,6 @@ impl Roundtrip {
             page.truncate(left);
             left -= page.len();
             trips.send(version, &page, Origin::Real).await?;
-            progress(trips.sent);
             if has_more {
                 return Ok(Some(format!(
                     "the real objects after the first {}: raise --real",
@@ -206,22 +207,4 @@ impl Roundtrip {
             }
         }
     }
-}
-
-fn print(finding: &Finding) -> std::io::Result<()> {
-    if !finding.is_fault() {
-        let word = if finding.waived { "waived" } else { "note" };
-        return output::headline(Tone::Doubtful, word, finding);
-    }
-    output::headline(Tone::Bad, finding.kind, finding)?;
-    finding
-        .object
-        .iter()
-        .try_for_each(|object| output::line(format_args!("  object: {object}")))?;
-    let seed = finding.seed.map(|seed| format!(", with --seed {seed}")).unwrap_or_default();
-    output::line(format_args!("  in:     {}{seed}", counted(finding.count, "object")))?;
-    if !finding.real_objects.is_empty() {
-        output::line(format_args!("  real:   {}", finding.real_objects.join(", ")))?;
-    }
-    output::line("")
 }

@@ -63,20 +63,24 @@ impl Objects {
         patiently(|| api.get(field(object, "name"))).await.map(|it| json!(it))
     }
 
-    /// Sends a merge patch of the metadata, once it has its turn.
-    pub(super) async fn patch(
-        &self,
-        object: &Value,
-        metadata: Value,
-        dry_run: bool,
-    ) -> kube::Result<Value> {
+    /// Waits until the rate allows `count` more writes, which can then follow each other at once.
+    pub(super) async fn wait_for_turns(&self, count: u32) {
         let turn = {
             let mut next = self.next_turn.lock();
             let turn = Instant::now().max(*next);
-            *next = turn + self.pause;
+            *next = turn + self.pause * count;
             turn
         };
         sleep_until(turn).await;
+    }
+
+    /// Sends a merge patch of the metadata.
+    pub(super) async fn patch(
+        &self,
+        object: &Value,
+        metadata: &Value,
+        dry_run: bool,
+    ) -> kube::Result<Value> {
         let (api, patch) = (self.api_of(object), Patch::Merge(json!({"metadata": metadata})));
         let params = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER) };
         patiently(|| api.patch(field(object, "name"), &params, &patch)).await.map(|it| json!(it))
@@ -105,6 +109,12 @@ impl Pages<'_> {
             }
             Err(error) => {
                 let (name, version) = (&resource.plural, &resource.version);
+                if let Some(gone) = missing_version(&error, &resource.group) {
+                    return Err(MigrationError::Unfit(format!(
+                        "cannot list {name}, since some are still stored in {gone}, which the CRD no longer \
+                         has: put {gone} back into its versions, served, and migrate with --drop {gone}"
+                    )));
+                }
                 return Err(MigrationError::of_request(format!("list {name} in {version}"), error));
             }
         };
@@ -130,6 +140,19 @@ where
 /// The status, or 0 if the API server gave none.
 pub(super) fn code_of(error: &kube::Error) -> u16 {
     if let kube::Error::Api(status) = error { status.code } else { 0 }
+}
+
+/// A webhook can deny with any code.
+pub(super) fn is_from_a_webhook(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.message.contains("denied the request"))
+}
+
+/// The version in which the API server has met a stored object, and which it does not know.
+fn missing_version(error: &kube::Error, group: &str) -> Option<String> {
+    let kube::Error::Api(status) = error else { return None };
+    let (_, rest) =
+        status.message.split_once(&format!("from an invalid group/version: {group}/"))?;
+    Some(rest.chars().take_while(char::is_ascii_alphanumeric).collect())
 }
 
 /// What the API server has against one object. An error that would meet every other ends the run.

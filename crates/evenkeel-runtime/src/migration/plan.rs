@@ -3,18 +3,21 @@
 use std::time::Duration;
 
 use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::text::listed;
+use evenkeel_versions::removal::Removal;
 use evenkeel_versions::{Converter, Definition, Schema, Version};
 use jiff::Timestamp;
 use kube::api::{DynamicObject, Patch};
 use kube::{Api, Client};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::check::Method;
+use super::check::{Method, Pass};
+use super::forecast::Judge;
 use super::objects::{Objects, code_of, patiently};
-use super::report::{Checked, MigrationError, Outcome, Progress};
-use super::rewrite::Moving;
-use super::{check, controller, rewrite};
+use super::references;
+use super::report::{Blocked, Checked, MigrationError, Outcome, Progress};
+use super::rewrite::{Rewrite, writers_of};
 use crate::api::Address;
 
 /// How long an API server may go on with a CRD's old storage version. It is also how long clients are
@@ -37,8 +40,10 @@ pub struct Migration {
     pub rate: u32,
     /// Paths whose loss is known.
     pub waived: Vec<String>,
-    /// Whether to go on although an old version is not served, and so cannot be checked.
+    /// Whether to go on although an old version is not served or refuses writes, and so cannot be checked.
     pub goes_unchecked: bool,
+    /// Whether a user has seen the alterations that the check has found, and accepts them.
+    pub accepts_alterations: bool,
     dropped: Option<Version>,
 }
 
@@ -75,6 +80,7 @@ impl Migration {
             rate: 50,
             waived: Vec::new(),
             goes_unchecked: false,
+            accepts_alterations: false,
             crd,
             definition,
             dropped,
@@ -93,10 +99,15 @@ impl Migration {
             && self.dropped.as_ref().is_some_and(|it| self.definition.version(&it.name).is_some())
     }
 
-    /// Finds out with dry runs what a rewrite would do to each object.
+    /// Finds out with dry runs what a rewrite would do to each object. If none is needed, it only reads.
     pub async fn check(&self, progress: Progress<'_>) -> Result<Checked, MigrationError> {
-        let mut checked = Checked::default();
-        let old = self.old_versions.iter().filter_map(|name| self.definition.version(name));
+        let (mut checked, storage) = (Checked::default(), self.definition.storage());
+        // Objects may be stored in the version to drop, whatever storedVersions says.
+        let is_old = |version: &&Version| {
+            self.old_versions.contains(&version.name)
+                || self.dropped().is_some_and(|it| it.name == version.name)
+        };
+        let old = self.definition.versions.iter().filter(is_old);
         let (served, unserved): (Vec<_>, Vec<_>) = old.partition(|version| version.served);
         checked.unchecked_versions = unserved.iter().map(|version| version.name.clone()).collect();
         if let Some(version) = unserved.first().filter(|_| !self.goes_unchecked) {
@@ -105,24 +116,31 @@ impl Migration {
                 self.definition.name, version.name
             )));
         }
-        let mut passes =
-            Vec::from_iter(served.into_iter().map(|version| (version, Method::DryRun)));
-        let storage = self.definition.storage();
-        // It still finds the objects that a webhook denies.
-        passes.extend((!unserved.is_empty()).then_some((storage, Method::DryRun)));
-        passes.push((storage, Method::Types));
+        let mut passes = vec![(storage, Method::Survey)];
+        if self.is_needed() {
+            sleep(self.time_to_settle()).await;
+            let goes_unchecked = self.goes_unchecked;
+            passes = vec![(storage, Method::Rewrite)];
+            passes.extend(
+                served.into_iter().map(|old| (old, Method::Conversion { old, goes_unchecked })),
+            );
+        }
+        let mut unlisted = None;
         for (version, method) in passes {
-            let pass = check::Pass {
-                objects: &self.objects(version),
-                version,
-                dropped: self.dropped(),
-                waived: &self.waived,
-                method,
-            };
-            pass.run(&mut checked, progress).await?;
-            if checked.losses.count > 0 {
-                return Ok(checked);
+            let (objects, judge, dropped) = (&self.objects(version), self.judge(), self.dropped());
+            match (Pass { objects, judge, dropped, method }).run(&mut checked, progress).await {
+                Err(error @ MigrationError::Request(_)) if error.is_of_no_answer() => {
+                    return Err(MigrationError::Unfit(format!("{error}: run evenkeel doctor")));
+                }
+                // The pass in their old version can name the objects that do not convert.
+                Err(error) if error.is_of_conversion() && !error.is_of_no_answer() => {
+                    unlisted = Some(error)
+                }
+                ended => ended?,
             }
+        }
+        if let Some(error) = unlisted.filter(|_| checked.losses.count == 0) {
+            return Err(error);
         }
         if let Some(unknown) =
             self.dropped().filter(|it| self.definition.version(&it.name).is_none())
@@ -136,51 +154,62 @@ impl Migration {
         Ok(checked)
     }
 
-    /// Makes the writes, unless `checked` has found a loss. `converter` stands for the CRD's webhook,
-    /// and is called only to move `managedFields`.
+    /// Fails if `checked` has found a loss, or an alteration that nobody has accepted.
+    pub fn require_sound(&self, checked: &Checked) -> Result<(), MigrationError> {
+        let name = &self.definition.name;
+        if let Some(Blocked { object, cause }) = checked.losses.first.first() {
+            return Err(MigrationError::Unfit(format!(
+                "no object of {name} was rewritten, since {} would be damaged, such as {object}: {cause}",
+                checked.losses.count
+            )));
+        }
+        if !checked.altered.is_empty() && !self.accepts_alterations {
+            return Err(MigrationError::Unfit(format!(
+                "no object of {name} was rewritten, since {} would gain a value or lose a zero: waive \
+                 each that is a default",
+                listed(checked.altered.keys(), 5)
+            )));
+        }
+        Ok(())
+    }
+
+    /// Makes the writes, if `checked` is [sound](Self::require_sound). `converter` stands for the CRD's
+    /// webhook, and is called only to move `managedFields`.
     pub async fn run(
         &self,
         checked: &Checked,
         converter: Option<&dyn Converter>,
         progress: Progress<'_>,
     ) -> Result<Outcome, MigrationError> {
-        if let Some(loss) = checked.losses.first.first() {
-            let (count, object, cause) = (checked.losses.count, &loss.object, &loss.cause);
-            return Err(MigrationError::Unfit(format!(
-                "nothing was changed, since {count} objects would be damaged, such as {object}: {cause}"
-            )));
-        }
-        let (objects, mut outcome) = (self.objects(self.definition.storage()), Outcome::default());
-        let mut must_rewrite = !self.old_versions.is_empty();
-        if must_rewrite {
-            sleep(self.time_to_settle()).await;
-            // The controller cannot leave an object out, and stops at the first that is refused.
-            if checked.refused.count == 0
-                && controller::migrate(&self.client, &self.crd, progress).await
-            {
-                (outcome.by_the_cluster, outcome.rewritten, must_rewrite) =
-                    (true, checked.objects, false);
-            }
-        }
-        let moving = self.dropped().map(|from| Moving {
-            converter: converter.filter(|_| self.calls_the_webhook()),
-            from,
-            to: self.definition.storage(),
-        });
-        if must_rewrite || moving.is_some() {
-            rewrite::all(&objects, checked, must_rewrite, moving, &mut outcome, progress).await?;
-        }
+        self.require_sound(checked)?;
+        let (objects, dropped) = (&self.objects(self.definition.storage()), self.dropped());
+        let converter = converter.filter(|_| self.calls_the_webhook());
+        let rewrite = Rewrite { objects, judge: self.judge(), checked, dropped, converter };
+        let mut outcome = rewrite.run(progress).await?;
         if !self.old_versions.is_empty() {
             outcome.not_trimmed = match outcome.blocked.count {
                 0 => self.trim().await?,
                 _ => Some("not every object could be rewritten".into()),
             };
         }
-        if let Some(dropped) = self.dropped().filter(|_| outcome.blocked.count == 0) {
-            sleep(SETTLING_TIME).await;
-            outcome.active_writers = rewrite::writers_of(&objects, dropped, progress).await?;
+        if let Some(removal) = self.removal() {
+            let has_waited = Instant::now() + SETTLING_TIME;
+            references::find(&self.client, &removal, &mut outcome, progress).await;
+            if outcome.blocked.count == 0 {
+                sleep_until(has_waited).await;
+                outcome.active_writers = writers_of(objects, removal.version, progress).await?;
+            }
         }
         Ok(outcome)
+    }
+
+    /// That of the version to drop, if there is one.
+    pub fn removal(&self) -> Option<Removal<'_>> {
+        self.dropped().map(|version| Removal { definition: &self.definition, version })
+    }
+
+    fn judge(&self) -> Judge<'_> {
+        Judge { storage: self.definition.storage(), waived: &self.waived }
     }
 
     fn dropped(&self) -> Option<&Version> {

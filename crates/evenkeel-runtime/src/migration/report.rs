@@ -1,13 +1,15 @@
 //! What a migration finds and does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use evenkeel_versions::Version;
 use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::FailedRequest;
 
 /// How many objects and managers are named.
 const NAMED: usize = 100;
-
-use crate::api::FailedRequest;
 
 /// Why a migration cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +19,7 @@ pub enum MigrationError {
     Unfit(String),
     /// A request failed.
     #[error(transparent)]
-    Request(FailedRequest),
+    Request(#[from] FailedRequest),
 }
 
 impl MigrationError {
@@ -29,6 +31,13 @@ impl MigrationError {
     pub fn is_of_conversion(&self) -> bool {
         self.to_string().contains("conversion webhook")
     }
+
+    /// Whether the conversion webhook did not answer at all, in the words of Go's HTTP client.
+    pub(super) fn is_of_no_answer(&self) -> bool {
+        let text = self.to_string();
+        text.split_once("conversion webhook")
+            .is_some_and(|(_, rest)| rest.contains("failed: Post \""))
+    }
 }
 
 /// A pass over the objects.
@@ -38,10 +47,10 @@ pub enum Phase {
     Checking,
     /// The writes.
     Rewriting,
-    /// The cluster's own controller makes the writes.
-    Waiting,
     /// Looking for clients of the version that is dropped.
     Confirming,
+    /// Looking through objects of all kinds for that version.
+    Searching,
 }
 
 /// Is told how many objects a pass has been through.
@@ -81,8 +90,17 @@ pub struct Checked {
     pub unchecked_versions: Vec<String>,
     /// The field managers that have used the version to drop, each with its last change.
     pub writers: BTreeMap<String, String>,
+    /// The versions other than the storage version that `managedFields` name, with in how many objects.
+    pub managed_versions: BTreeMap<String, u64>,
+    /// Whether one of the losses shows only in an old version, and so is no mutating webhook's doing.
     #[serde(skip)]
-    pub(super) refused_uids: std::collections::BTreeSet<String>,
+    pub has_lossy_conversion: bool,
+    /// The uids of the objects that are damaged or refused.
+    #[serde(skip)]
+    pub(super) held_back: BTreeSet<String>,
+    /// Each alteration that has been counted, as its path and its object's uid.
+    #[serde(skip)]
+    counted: BTreeSet<(String, String)>,
 }
 
 /// What was done.
@@ -91,8 +109,6 @@ pub struct Checked {
 pub struct Outcome {
     /// How many objects are now sure to be in the storage version.
     pub rewritten: u64,
-    /// Whether a StorageVersionMigration did that.
-    pub by_the_cluster: bool,
     /// How many had `managedFields` moved.
     pub moved: u64,
     /// The objects that could not be written.
@@ -101,6 +117,10 @@ pub struct Outcome {
     pub not_trimmed: Option<String>,
     /// The field managers that have written the version to drop since the check.
     pub active_writers: Vec<String>,
+    /// The admission rules, policies and `ownerReferences` that name only the version to drop.
+    pub named_by: Problems,
+    /// The kinds in which those could not be looked for, each with why.
+    pub not_seen: Vec<String>,
 }
 
 impl Problems {
@@ -111,9 +131,21 @@ impl Problems {
 }
 
 impl Checked {
-    pub(super) fn note_alteration(&mut self, path: String) {
-        if self.altered.len() < NAMED || self.altered.contains_key(&path) {
+    /// An object may show one alteration in several versions.
+    pub(super) fn note_alteration(&mut self, path: String, object: &Value) {
+        let has_room = self.altered.len() < NAMED || self.altered.contains_key(&path);
+        if has_room && self.counted.insert((path.clone(), object["metadata"]["uid"].to_string())) {
             *self.altered.entry(path).or_default() += 1;
+        }
+    }
+
+    pub(super) fn note_versions(&mut self, object: &Value, storage: &Version) {
+        let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let versions = entries.filter_map(|entry| entry["apiVersion"].as_str()?.rsplit('/').next());
+        for version in BTreeSet::from_iter(versions.filter(|it| *it != storage.name)) {
+            if self.managed_versions.len() < NAMED || self.managed_versions.contains_key(version) {
+                *self.managed_versions.entry(version.into()).or_default() += 1;
+            }
         }
     }
 }
@@ -121,14 +153,18 @@ impl Checked {
 impl Outcome {
     /// Whether no object is stored in an old version, and nothing keeps the one to drop from going.
     pub fn is_complete(&self) -> bool {
-        self.blocked.count == 0 && self.not_trimmed.is_none() && self.active_writers.is_empty()
+        self.blocked.count == 0
+            && self.not_trimmed.is_none()
+            && self.active_writers.is_empty()
+            && self.named_by.count == 0
+            && self.not_seen.is_empty()
     }
 }
 
 /// Notes who made these `managedFields` entries, and the last time for each.
 pub(super) fn note_writers<'a>(
     writers: &mut BTreeMap<String, String>,
-    entries: impl Iterator<Item = &'a serde_json::Value>,
+    entries: impl Iterator<Item = &'a Value>,
 ) {
     for entry in entries {
         let [manager, time] =

@@ -230,7 +230,7 @@ impl<'a> Generator<'a> {
         for key in unlisted {
             let value = match &schema.values {
                 Some(values) => self.node(values, &schema.path_to(path, &key), hints),
-                None => Some(json!({"free": text::word(&mut self.rng, 4)})),
+                None => Some(json!({"free": text::word(&mut self.rng, 4), "none": null})),
             };
             members.extend(value.map(|value| (key, value)));
         }

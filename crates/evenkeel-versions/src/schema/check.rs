@@ -11,7 +11,7 @@ use super::node::Schema;
 use super::typed::typed;
 
 /// Where a value breaks its schema, and how. It quotes the schema, and never the value.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Violation {
     /// As in `spec.ports[*].name`.
     pub path: String,
@@ -25,6 +25,23 @@ impl Schema {
         let mut found = Vec::new();
         self.collect(value, "", &mut found);
         found
+    }
+
+    /// Where `value` meets a rule or a pattern that only the API server can judge.
+    pub(crate) fn open_questions(&self, value: &Value, path: &str, found: &mut Vec<Violation>) {
+        let cause =
+            |it| format!("has a rule that only the API server can check, {}", one_line(it, 200));
+        found.extend(
+            self.open_question(value).map(|it| Violation { path: path.into(), cause: cause(it) }),
+        );
+        for (key, member) in value.as_object().into_iter().flatten() {
+            if let Some(schema) = self.member(key) {
+                schema.open_questions(member, &self.path_to(path, key), found);
+            }
+        }
+        for (schema, items) in self.items.iter().zip(value.as_array()) {
+            items.iter().for_each(|item| schema.open_questions(item, &format!("{path}[*]"), found));
+        }
     }
 
     /// The path of a field of `value` that has the wrong type.
@@ -120,7 +137,9 @@ impl Schema {
     }
 
     fn has_type_of(&self, value: &Value) -> bool {
-        let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
+        // Go reads any other number as a float.
+        let is_whole = value.is_i64()
+            || value.as_f64().is_some_and(|number| number.fract() == 0.0 && number.abs() < 9e15);
         match self.kind.as_str() {
             _ if self.is_int_or_string => is_whole || value.is_string(),
             "object" => value.is_object(),

@@ -1,6 +1,7 @@
 //! A CRD's structural schema, and what the API server does to an object by it.
 
 mod check;
+mod coerce;
 mod node;
 mod rule;
 mod typed;

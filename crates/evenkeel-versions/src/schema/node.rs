@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use evenkeel_core::scan::Node;
 use regex::Regex;
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::rule::Rule;
 
@@ -79,46 +77,20 @@ impl Schema {
         Self { is_open: true, ..Self::default() }
     }
 
-    /// Takes out of `value` the fields that it has no place for, and the nulls that it does not allow.
-    pub fn prune(&self, value: &mut Value) {
-        match value {
-            Value::Object(members) => members.retain(|key, member| match self.member(key) {
-                Some(schema) => {
-                    schema.prune(member);
-                    !member.is_null() || schema.nullable
-                }
-                None => self.leaves_alone(key),
-            }),
-            Value::Array(items) => {
-                self.items
-                    .iter()
-                    .for_each(|schema| items.iter_mut().for_each(|it| schema.prune(it)));
-            }
-            _ => {}
-        }
+    /// Whether `value` is the default of any field within it.
+    pub fn has_default(&self, value: &Value) -> bool {
+        let parts = self.items.iter().chain(&self.values).map(Box::as_ref);
+        self.default.as_ref() == Some(value)
+            || parts.chain(self.properties.values()).any(|part| part.has_default(value))
     }
 
-    /// Fills in the defaults.
-    pub fn default_all(&self, value: &mut Value) {
-        match value {
-            Value::Object(members) => {
-                self.add_defaults(members);
-                for (key, member) in members {
-                    self.member(key).into_iter().for_each(|schema| schema.default_all(member));
-                }
-            }
-            Value::Array(items) => {
-                self.items
-                    .iter()
-                    .for_each(|schema| items.iter_mut().for_each(|it| schema.default_all(it)));
-            }
-            _ => {}
+    /// Has each list that preserves unknown fields do so in its items too, as the API server does.
+    pub(crate) fn open_items(&mut self) {
+        if let Some(items) = &mut self.items {
+            items.is_open |= self.is_open;
         }
-    }
-
-    /// Whether [`prune`](Self::prune) would take out a field of `value`. It parses only what it must.
-    pub fn has_unknown_fields(&self, value: &RawValue) -> bool {
-        self.is_exceeded_by(Node::of(value.get()))
+        let parts = self.items.iter_mut().chain(&mut self.values).map(Box::as_mut);
+        parts.chain(self.properties.values_mut()).for_each(Self::open_items);
     }
 
     /// The schema of the member `key`. A resource's own fields have none.
@@ -140,30 +112,9 @@ impl Schema {
         self.pattern.as_ref().is_some_and(|pattern| pattern.source.contains("[KMGTPE]i"))
     }
 
-    fn is_exceeded_by(&self, value: Node<'_>) -> bool {
-        if let Some(schema) = &self.items {
-            return value.is_list() && value.children().any(|item| schema.is_exceeded_by(item));
-        }
-        let is_unknown = |member: Node<'_>| {
-            let key = member.key();
-            match self.member(&key) {
-                Some(schema) => schema.is_exceeded_by(member),
-                None => !self.leaves_alone(&key),
-            }
-        };
-        self.kind == "object" && value.is_map() && value.children().any(is_unknown)
-    }
-
-    fn leaves_alone(&self, key: &str) -> bool {
+    /// Whether `key` may be in an object although it has no schema.
+    pub(crate) fn leaves_alone(&self, key: &str) -> bool {
         self.is_open || (self.is_resource && RESOURCE_FIELDS.contains(&key))
-    }
-
-    fn add_defaults(&self, members: &mut Map<String, Value>) {
-        for (key, schema) in &self.properties {
-            if let Some(default) = schema.default.as_ref().filter(|_| !members.contains_key(key)) {
-                members.insert(key.clone(), default.clone());
-            }
-        }
     }
 }
 
@@ -182,7 +133,10 @@ impl From<String> for Pattern {
 
 fn schema_or_bool<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<Schema>>, D::Error> {
     match Value::deserialize(from)? {
-        Value::Bool(allows) => Ok(allows.then(|| Box::new(Schema::open()))),
+        // It takes any value, but has no fields, and so an object in it is emptied.
+        Value::Bool(allows) => {
+            Ok(allows.then(|| Box::new(Schema { nullable: true, ..Schema::default() })))
+        }
         schema => Deserialize::deserialize(&schema).map_err(serde::de::Error::custom),
     }
 }

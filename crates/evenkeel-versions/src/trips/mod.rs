@@ -1,5 +1,9 @@
 //! Round trips of many objects, and one finding for each thing that goes wrong on them.
 
+mod edit;
+mod edited;
+mod fault;
+mod owners;
 mod shrink;
 mod trip;
 
@@ -10,8 +14,9 @@ use evenkeel_core::text::one_line;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::trip::{Fault, Trip};
-pub use self::trip::{Kind, Unreachable};
+use self::fault::Fault;
+pub use self::fault::{Kind, Unreachable};
+use self::trip::Trip;
 use crate::converter::Converter;
 use crate::definition::{Definition, Version};
 use crate::diff::is_waived;
@@ -80,6 +85,9 @@ pub struct Finding {
     pub real_objects: Vec<String>,
     /// Whether its path has been waived.
     pub waived: bool,
+    /// Whether no value that a user would have written is lost: it is about what is added, an empty
+    /// object, or made-up content of a field with no schema that the webhook does not take.
+    pub minor: bool,
 }
 
 impl<'a> RoundTrips<'a> {
@@ -97,20 +105,14 @@ impl<'a> RoundTrips<'a> {
         }
     }
 
-    /// Sends `count` generated objects of each version in use. `progress` is told how many have gone.
-    pub async fn generate(
-        &mut self,
-        seed: u64,
-        count: usize,
-        progress: &(dyn Fn(usize) + Sync),
-    ) -> Result<(), Unreachable> {
+    /// Sends `count` generated objects of each version in use.
+    pub async fn generate(&mut self, seed: u64, count: usize) -> Result<(), Unreachable> {
         for version in self.definition.in_use() {
             let mut generator = Generator::new(self.definition, version, seed);
             for first in (0..count).step_by(BATCH) {
                 let objects =
                     Vec::from_iter((first..count).take(BATCH).filter_map(|_| generator.object()));
                 self.send(version, &objects, Origin::Seed(seed)).await?;
-                progress(self.sent);
                 if objects.is_empty() {
                     break;
                 }
@@ -158,6 +160,7 @@ impl<'a> RoundTrips<'a> {
             count: 1,
             real_objects: Vec::new(),
             waived: false,
+            minor: false,
         });
     }
 
@@ -173,6 +176,7 @@ impl<'a> RoundTrips<'a> {
         fault: Fault,
         origin: Origin,
     ) -> Result<(), Unreachable> {
+        let is_empty = fault.is_empty;
         let (pair, sign) = ([trip.from.name.clone(), trip.via.name.clone()], fault.sign());
         let seen = self.seen.entry(pair.clone()).or_default();
         let failures =
@@ -190,6 +194,7 @@ impl<'a> RoundTrips<'a> {
         };
         let finding = &mut self.findings[index];
         finding.count += 1;
+        finding.minor &= is_minor(finding.kind, is_empty) || origin != Origin::Real;
         if origin == Origin::Real && finding.real_objects.len() < NAMED {
             let place =
                 ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
@@ -218,7 +223,9 @@ impl<'a> RoundTrips<'a> {
         }
         let may_show = origin != Origin::Real || self.shows_values;
         let values = fault.values.iter().filter(|_| may_show).map(|values| format!(": {values}"));
+        let is_junk = origin != Origin::Real && trip.is_of_free_content(&object, &fault).await?;
         let finding = Finding {
+            minor: is_minor(fault.kind, fault.is_empty) || is_junk,
             kind: fault.kind,
             from: trip.from.name.clone(),
             via: trip.via.name.clone(),
@@ -237,6 +244,10 @@ impl<'a> RoundTrips<'a> {
             self.findings.len() - 1
         }))
     }
+}
+
+fn is_minor(kind: Kind, is_empty: bool) -> bool {
+    kind >= Kind::Added || is_empty
 }
 
 impl Finding {

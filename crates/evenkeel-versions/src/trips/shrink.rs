@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::trip::{Fault, Trip, Unreachable};
+use super::fault::{Fault, Unreachable};
+use super::trip::Trip;
 use crate::schema::Schema;
 
 /// How many trips one object may take.
@@ -64,31 +65,15 @@ pub(super) fn culprit(schema: &Schema, value: &Value, path: &str) -> Option<Stri
 }
 
 fn parts(value: &Value, pointer: &str) -> Vec<String> {
-    let steps = match value {
-        Value::Object(members) => {
-            Vec::from_iter(members.keys().map(|it| it.replace('~', "~0").replace('/', "~1")))
-        }
-        Value::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
-        _ => Vec::new(),
-    };
-    let pointers = steps.into_iter().map(|step| format!("{pointer}/{step}"));
+    let pointers = crate::pointer::within(value, pointer).into_iter();
     pointers.filter(|pointer| !IDENTITY.contains(&pointer.as_str())).collect()
 }
 
 /// `object` without what is at `pointer`, and then with a plain value there.
 fn smaller(object: &Value, pointer: &str) -> Vec<Value> {
     let (mut without, mut plainer) = (object.clone(), object.clone());
-    let (parent, step) = pointer.rsplit_once('/').unwrap_or_default();
-    match without.pointer_mut(parent).filter(|_| pointer != "/metadata") {
-        Some(Value::Object(members)) => {
-            _ = members.remove(&step.replace("~1", "/").replace("~0", "~"))
-        }
-        Some(Value::Array(items)) => {
-            if let Some(at) = step.parse().ok().filter(|at| *at < items.len()) {
-                items.remove(at);
-            }
-        }
-        _ => {}
+    if pointer != "/metadata" {
+        crate::pointer::remove(&mut without, pointer);
     }
     if let Some(value) = plainer.pointer_mut(pointer).filter(|_| !pointer.starts_with("/metadata"))
     {
@@ -103,20 +88,5 @@ fn plain(value: &Value) -> Option<Value> {
         Value::String(_) => Some("a".into()),
         Value::Bool(_) => Some(true.into()),
         _ => None,
-    }
-}
-
-impl Fault {
-    /// Whether `other` is the same fault, on whatever object.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.sign() == other.sign()
-    }
-
-    /// What tells it from other faults. A webhook's words count, without the names and numbers in them.
-    pub(super) fn sign(&self) -> String {
-        let said = self.values.as_deref().filter(|_| self.ends_the_trip()).unwrap_or_default();
-        let unquoted = said.split(['"', '`']).step_by(2).flat_map(str::chars);
-        let words = String::from_iter(unquoted.filter(char::is_ascii_alphabetic));
-        format!("{:?} {} {} {words}", self.kind, self.path, self.what)
     }
 }

@@ -1,54 +1,13 @@
 //! Takes objects to another version and back, and says what happened to each.
 
-use evenkeel_core::text::one_line;
-use serde::Serialize;
+use evenkeel_core::patch::without_nulls;
 use serde_json::Value;
 
+use super::edited::{EditedTrip, Visit};
+use super::fault::{Fault, IN_A_BATCH, Kind, Unreachable, shown};
 use crate::converter::{Converter, Failure, convert};
 use crate::definition::Version;
 use crate::diff::{Change, Difference, all_differences, differences};
-
-const IN_A_BATCH: &str = "only with several objects in one call";
-
-/// A kind of finding.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    /// The API server would refuse the reply.
-    Protocol,
-    /// The webhook could not convert an object.
-    Failed,
-    /// Two replicas gave different objects.
-    ReplicasDisagree,
-    /// The other version's schema does not allow the result.
-    Rejected,
-    /// A field did not come back.
-    Lost,
-    /// A field came back with another value.
-    Changed,
-    /// A field came back that had not been sent.
-    Added,
-    /// The same, through a default of the other version. It is no fault.
-    Defaulted,
-    /// A field that held `0`, `false` or `""` did not come back. It is no fault.
-    Emptied,
-}
-
-/// The webhook could not be called, so nothing more can be learnt.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreachable(String);
-
-/// What happened to one object.
-#[derive(Debug, Clone)]
-pub(super) struct Fault {
-    pub kind: Kind,
-    pub path: String,
-    /// It holds none of the object's values.
-    pub what: String,
-    /// It may hold some.
-    pub values: Option<String>,
-}
 
 /// The way from one version to another, and back.
 #[derive(Clone, Copy)]
@@ -82,6 +41,29 @@ impl Trip<'_> {
         Ok(faults)
     }
 
+    /// Whether `fault` needs what the generator has made up for a field with no schema. A loose schema
+    /// allows much that the webhook's types do not. What the other version's schema prunes does not count.
+    pub async fn is_of_free_content(
+        &self,
+        object: &Value,
+        fault: &Fault,
+    ) -> Result<bool, Unreachable> {
+        let mut strict = object.clone();
+        self.from.schema.remove_free_content(&mut strict);
+        if strict == *object || self.faults_of(&strict).await?.iter().any(|it| it.is_like(fault)) {
+            return Ok(false);
+        }
+        let Ok(unpruned) = self.converter.convert(0, std::slice::from_ref(object), self.via).await
+        else {
+            return Ok(true);
+        };
+        Ok(unpruned.into_iter().all(|unpruned| {
+            let mut pruned = unpruned.clone();
+            self.via.schema.prune(&mut pruned);
+            without_nulls(&unpruned) == without_nulls(&pruned)
+        }))
+    }
+
     async fn make(&self, objects: &[Value], faults: &mut [Vec<Fault>]) -> Result<(), Failure> {
         let Self { from, via, .. } = self;
         let bare = self.leg(objects, via, faults).await?;
@@ -92,6 +74,7 @@ impl Trip<'_> {
                 what: format!("in {} it {}", via.name, violation.cause),
                 path: violation.path,
                 values: None,
+                is_empty: false,
             }));
         }
         let compare = |back: Vec<Value>| {
@@ -105,9 +88,20 @@ impl Trip<'_> {
             true => convert(self.converter, 0, &bare, from).await.map_or(found.clone(), compare),
             false => found.clone(),
         };
-        for ((found, plain), faults) in found.into_iter().zip(without_defaults).zip(faults) {
+        for ((found, plain), faults) in found.into_iter().zip(without_defaults).zip(&mut *faults) {
             let is_defaulted = |it: &Difference| it.change == Change::Added && !plain.contains(it);
             faults.extend(found.iter().map(|it| Fault::of_difference(it, is_defaulted(it))));
+        }
+        let visits =
+            Vec::from_iter(objects.iter().zip(&there).map(|(sent, there)| Visit { sent, there }));
+        for (at, fault) in
+            (EditedTrip { converter: self.converter, from, via }).faults(&visits).await?
+        {
+            let is_lost_anyway =
+                |it: &Fault| it.kind == Kind::Lost && fault.path.starts_with(&it.path);
+            if !faults[at].iter().any(is_lost_anyway) {
+                faults[at].push(fault);
+            }
         }
         Ok(())
     }
@@ -134,6 +128,7 @@ impl Trip<'_> {
                         ),
                         values: Some(format!("{} or {}", shown(&it.before), shown(&it.after))),
                         path: it.path,
+                        is_empty: false,
                     },
                 ));
             }
@@ -142,52 +137,7 @@ impl Trip<'_> {
     }
 }
 
-impl Fault {
-    /// Such a fault has no path until its object has been made small.
-    pub fn ends_the_trip(&self) -> bool {
-        [Kind::Protocol, Kind::Failed].contains(&self.kind)
-    }
-
-    /// Whether one object is enough to show it.
-    pub fn shows_alone(&self) -> bool {
-        !self.what.starts_with(IN_A_BATCH)
-    }
-
-    fn of(failure: Failure) -> Result<Self, Unreachable> {
-        let (kind, what, values) = match failure {
-            Failure::Unreachable(cause) => return Err(Unreachable(cause)),
-            Failure::Refused(said) => {
-                (Kind::Failed, "the conversion fails".into(), Some(one_line(&said, 500)))
-            }
-            Failure::Breach(cause) => (Kind::Protocol, cause, None),
-        };
-        Ok(Self { kind, path: String::new(), what, values })
-    }
-
-    fn of_difference(difference: &Difference, is_defaulted: bool) -> Self {
-        let (before, after) = (shown(&difference.before), shown(&difference.after));
-        let (kind, what) = match difference.change {
-            Change::Added if is_defaulted => {
-                (Kind::Defaulted, "it comes back with the other version's default")
-            }
-            Change::Added => (Kind::Added, "it comes back with what was not sent"),
-            Change::Lost => (Kind::Lost, "it does not come back"),
-            Change::Changed => (Kind::Changed, "it comes back changed"),
-            Change::Emptied => (
-                Kind::Emptied,
-                "a zero comes back as absent, which is right if the two mean the same",
-            ),
-        };
-        let values = Some(format!("{before} became {after}"));
-        Self { kind, path: difference.path.clone(), what: what.into(), values }
-    }
-}
-
 fn with_defaults(mut objects: Vec<Value>, version: &Version) -> Vec<Value> {
     objects.iter_mut().for_each(|object| version.schema.default_all(object));
     objects
-}
-
-fn shown(value: &Value) -> String {
-    if value.is_null() { "nothing".into() } else { one_line(&value.to_string(), 200) }
 }

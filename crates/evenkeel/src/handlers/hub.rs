@@ -5,6 +5,7 @@ use std::future::ready;
 
 use evenkeel_core::review::decode;
 use evenkeel_versions::Definition;
+use evenkeel_versions::kept::{Keeper, make_room_for_seals};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
@@ -12,17 +13,19 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::conversion::{Conversion, Converted, Converter, Identity, Unconverted, encode};
-use super::lossless::Lossless;
+use super::lossless::{Lossless, Types};
 
 /// The versions of one CRD. Each spoke converts to and from the hub `H`, which is also the storage
 /// version unless you [choose another](Self::stored_as).
 ///
-/// A conversion must lose nothing. [Keep](Self::keeping_fields) what a spoke has no field for, and test
-/// with [`RoundTrips`](crate::testing::RoundTrips). Of the metadata, only labels and annotations can
-/// change. Fields that a later release adds get through a replica of this one unharmed.
+/// What a spoke has no field for is [kept](Self::keeping_fields), and so are the fields that a later
+/// release adds. Test that with [`RoundTrips`](crate::testing::RoundTrips). Of the metadata, only labels
+/// and annotations can change. Your functions may be called several times for one object, and must give
+/// the same result each time.
 #[must_use]
 pub struct Hub<H> {
     /// With the hub's version first.
@@ -68,7 +71,7 @@ where
         let mut crd = H::crd();
         let listed = std::mem::replace(&mut crd.spec.versions, vec![own_version::<H>()]);
         let storage = Storage::Marked(listed.into_iter().find(|it| it.storage).map(|it| it.name));
-        Self { crd, codecs: vec![Codec::new(same, same)], storage, keeps_fields: false }
+        Self { crd, codecs: vec![Codec::new(same, same)], storage, keeps_fields: true }
     }
 
     /// Adds the version `S`, which converts with `From` or `TryFrom` in both directions.
@@ -108,13 +111,19 @@ where
     }
 
     /// Keeps what a spoke cannot hold in the annotation `evenkeel.dev/kept`, and puts it back on the
-    /// way to the hub. An edit made in the spoke wins over what was kept, and what was kept of a list's
-    /// item follows that item.
+    /// way to the hub. This is the default.
     ///
-    /// Each conversion to a spoke then also converts back, to see what is lost. It fails if that does
-    /// not fit in the 256 KiB that all of an object's annotations may have.
+    /// An edit made in the spoke wins over what was kept, and what was kept of a list's item follows
+    /// that item. Any client can write the annotation, so only what the spoke cannot express comes back
+    /// from it, and only if the hub's schema allows that.
     pub fn keeping_fields(self) -> Self {
         Self { keeps_fields: true, ..self }
+    }
+
+    /// Lets a write in a spoke lose whatever that cannot hold of the hub. It saves the conversion back
+    /// by which each read in a spoke finds out what to keep.
+    pub fn losing_fields(self) -> Self {
+        Self { keeps_fields: false, ..self }
     }
 }
 
@@ -146,8 +155,18 @@ impl<H: Send + 'static> From<Hub<H>> for Conversion {
             .iter_mut()
             .enumerate()
             .for_each(|(at, version)| version.storage = Some(at) == stored);
-        match Definition::read(&serde_json::json!(crd)) {
-            Ok(definition) => Self::new(crd, Lossless::new(codecs, definition, keeps_fields)),
+        if keeps_fields {
+            let mut listed = Vec::from_iter(versions.iter().map(|version| json!(version)));
+            make_room_for_seals(&mut listed);
+            if let Ok(with_seals) = serde_json::from_value(listed.into()) {
+                *versions = with_seals;
+            }
+        }
+        match Definition::read(&json!(crd)) {
+            Ok(definition) => {
+                let typed = Box::new(Types(codecs));
+                Self::new(crd, Lossless::new(Keeper { typed, definition, keeps_fields }))
+            }
             // It has no storage version, which is reported once it is used.
             Err(_) => Self::new(crd, codecs),
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use evenkeel_core::registration::{
     ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind, WAIVE_ANNOTATION,
 };
+use evenkeel_core::text::comma_separated;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
@@ -35,6 +36,9 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 9] = [
 /// Without it AKS adds to each `namespaceSelector` and so owns it, and the next server-side apply
 /// conflicts. What AKS would add is to skip `kube-system`, which ours does where it matters.
 const AKS_OPT_OUT: &str = "admissions.enforcer/disabled";
+
+const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 
 const SKIPPED: &str = "a webhook on built-in kinds skips its own namespace, kube-node-lease, and \
     without Hook::include_kube_system, kube-system";
@@ -87,15 +91,32 @@ pub(super) fn crds(operator: &Operator, install: &Install) -> Vec<Value> {
         let mut crd = json!(*conversion.crd);
         crd["metadata"]["name"] = conversion.crd_name.clone().into();
         crd["metadata"]["labels"]["app.kubernetes.io/name"] = operator.spec.name().into();
-        if !conversion.needs_webhook() {
-            return crd;
+        if conversion.needs_webhook() {
+            let config = client_config(&conversion.path, operator, install);
+            let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": config});
+            crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+            crd = annotated(crd, install);
         }
-        let config = client_config(&conversion.path, operator, install);
-        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": config});
-        crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
-        annotated(crd, install)
+        install.common.apply(&mut crd);
+        protect_from_pruning(&mut crd["metadata"]["annotations"]);
+        crd
     };
     operator.conversions.iter().map(crd).collect()
+}
+
+/// Deleting a CRD deletes all its objects, so neither Argo CD nor Flux may do that on its own. What the
+/// author has said of it stands.
+fn protect_from_pruning(annotations: &mut Value) {
+    let mut options = comma_separated(annotations[ARGO_OPTIONS].as_str().unwrap_or_default());
+    for option in ["Prune=", "Delete="] {
+        if !options.iter().any(|own| own.starts_with(option)) {
+            options.push(format!("{option}false"));
+        }
+    }
+    annotations[ARGO_OPTIONS] = options.join(",").into();
+    if annotations.get(FLUX_PRUNE).is_none() {
+        annotations[FLUX_PRUNE] = "disabled".into();
+    }
 }
 
 pub(super) fn api_services(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {

@@ -14,7 +14,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 const FIELD_MANAGER: &str = "helm";
 
 /// What `request` gives, or `None` if its object does not exist. `action` names both.
-pub(super) async fn attempt<T>(
+async fn attempt<T>(
     action: String,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<Option<T>, FailedRequest> {

@@ -5,17 +5,17 @@
 
 use evenkeel_core::install::barrier;
 use evenkeel_core::registration::{TargetId, TargetKind};
-use evenkeel_runtime::api::{Address, FailedRequest, collection};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::{Client, ResourceExt};
+use evenkeel_runtime::api::Address;
+use evenkeel_runtime::migration::{Checked, Migration, MigrationError};
+use kube::Client;
 use serde_json::{Value, json};
 
 use super::store;
-use super::store::attempt;
 use crate::error::Error;
+use crate::migration::problem_in;
 
-/// Each object of a page may need a call to the webhook.
-const PAGE: u32 = 100;
+/// The most writes in a second. Helm waits five minutes for the Job.
+const RATE: u32 = 1000;
 
 /// It can be run again after a failure at any step.
 pub(crate) async fn run(
@@ -23,87 +23,70 @@ pub(crate) async fn run(
     targets: &[TargetId],
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    tokio::select! {
-        done = free(client, targets) => done.map_err(|failure| Error::of_request(failure, "uninstall")),
-        () = shutdown => Err(Error::Uninstall("the Job was stopped before it had finished".into())),
-    }
+    let freed = tokio::select! {
+        freed = free(client, targets) => freed,
+        () = shutdown => return Err(Error::Uninstall("the Job was stopped before it had finished".into())),
+    };
+    freed.map_err(|failure| match failure {
+        MigrationError::Request(failed) => Error::of_request(failed, "uninstall"),
+        MigrationError::Unfit(problem) => Error::Uninstall(problem),
+    })
 }
 
-async fn free(client: &Client, targets: &[TargetId]) -> Result<(), FailedRequest> {
+async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationError> {
     let targets = targets.iter().filter(|target| target.kind.has_webhooks());
     let (crds, configurations): (Vec<_>, Vec<_>) =
         targets.partition(|target| target.kind == TargetKind::Crd);
-    // Reading comes first, so that nothing has changed if conversion is down.
-    let (mut converting, mut objects) = (Vec::new(), Vec::new());
-    for id in &crds {
+    // A first check comes before any change, in case the conversion is down or loses something.
+    let mut converting = Vec::new();
+    for &id in &crds {
         let crd = store::get(client, id).await?.unwrap_or_default();
         if crd["spec"]["conversion"]["strategy"] != "Webhook" {
             continue;
         }
-        if has_old_objects(&crd) {
-            objects.extend(list(client, &resource_of(&crd)).await?);
+        let mut migration = Migration::of(client, &id.name, None).await?;
+        migration.rate = RATE;
+        if migration.is_needed() {
+            let checked = migration.check(&|_, _| {}).await?;
+            if checked.has_lossy_conversion {
+                require_sound(&migration, &checked)?;
+            }
         }
-        converting.push((id, crd));
+        converting.push((id, migration));
     }
     // Helm would delete them next. Until then they could deny or change an object that is rewritten.
     let barriers = crds.iter().map(|crd| barrier::id(&crd.name));
     for configuration in configurations.into_iter().cloned().chain(barriers) {
         store::delete(client, &configuration).await?;
     }
-    for object in &objects {
-        // A write that changes nothing still stores it in the storage version.
-        store::patch(client, object, json!({})).await?;
-    }
-    for (id, crd) in converting {
+    for (id, migration) in converting {
+        if migration.is_needed() {
+            let checked = migration.check(&|_, _| {}).await?;
+            require_sound(&migration, &checked)?;
+            let outcome = migration.run(&checked, None, &|_, _| {}).await?;
+            if let Some(problem) = problem_in(&outcome) {
+                return Err(MigrationError::Unfit(format!("{}: {problem}", id.name)));
+            }
+        }
+        let Some(crd) = store::get(client, id).await? else { continue };
         store::patch(client, &Address::of_target(id), unconverted(&crd)).await?;
         tracing::info!("{id} now serves only its storage version, and needs no webhook");
     }
     Ok(())
 }
 
-async fn list(client: &Client, resource: &ApiResource) -> Result<Vec<Address>, FailedRequest> {
-    let everywhere = collection::<DynamicObject>(client, resource, None);
-    let (mut paging, mut found) = (ListParams::default().limit(PAGE), Vec::new());
-    let action = format!("list {}", resource.plural);
-    while let Some(page) = attempt(action.clone(), everywhere.list_metadata(&paging)).await? {
-        found.extend(page.items.iter().map(|object| Address {
-            resource: resource.clone(),
-            namespace: object.namespace(),
-            name: object.name_any(),
-        }));
-        paging.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if paging.continue_token.is_none() {
-            break;
-        }
-    }
-    Ok(found)
-}
-
-fn versions(crd: &Value) -> impl Iterator<Item = &Value> {
-    crd["spec"]["versions"].as_array().into_iter().flatten()
-}
-
-fn has_old_objects(crd: &Value) -> bool {
-    let storage = versions(crd).filter(|version| version["storage"] == true);
-    crd["status"]["storedVersions"]
-        != Value::from_iter(storage.map(|version| version["name"].clone()))
-}
-
-/// In the storage version, if that is served: a round trip through another could lose a field.
-fn resource_of(crd: &Value) -> ApiResource {
-    let served = versions(crd).filter(|version| version["served"] == true);
-    let version = served.max_by_key(|version| version["storage"] == true).unwrap_or(&Value::Null);
-    let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
-    let [group, version, kind, plural] =
-        [&spec["group"], &version["name"], &names["kind"], &names["plural"]]
-            .map(|field| field.as_str().unwrap_or_default());
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+/// The Job has nobody to ask, and takes no waiver.
+fn require_sound(migration: &Migration, checked: &Checked) -> Result<(), MigrationError> {
+    migration.require_sound(checked).map_err(|problem| {
+        let name = &migration.definition.name;
+        MigrationError::Unfit(format!("{problem}. To accept that, run evenkeel migrate crd/{name}"))
+    })
 }
 
 /// The patch that turns conversion off. Another version would then show objects under the wrong
 /// schema, and a write through it would drop their fields.
 fn unconverted(crd: &Value) -> Value {
-    let mut versions = Vec::from_iter(versions(crd).cloned());
+    let mut versions = crd["spec"]["versions"].as_array().cloned().unwrap_or_default();
     versions.iter_mut().for_each(|version| version["served"] = version["storage"].clone());
     json!({
         "metadata": {"resourceVersion": crd["metadata"]["resourceVersion"]},

@@ -11,6 +11,8 @@ use crate::handlers::{Conversion, InProcess};
 
 /// What `evenkeel roundtrip` does, with no cluster: it makes objects from each version's schema, and
 /// sends each to every other version and back, with the API server's pruning and defaults between.
+/// Where something is kept, it also edits the object there: the edit must read back as it was made, and
+/// no kept value may leave its list item.
 ///
 /// ```no_run
 /// # async fn example(versions: evenkeel::Conversion) {
@@ -58,8 +60,9 @@ impl RoundTrips {
         let converter = InProcess(self.conversion);
         let mut trips = evenkeel_versions::RoundTrips::new(&definition, &converter);
         trips.waived = self.waived;
-        let sent = trips.generate(self.seed, self.count, &|_| {}).await;
+        let sent = trips.generate(self.seed, self.count).await;
         sent.unwrap_or_else(|error| panic!("{error}"));
+        trips.findings.sort_by_key(|finding| finding.minor);
         let mut lines =
             Vec::from_iter(trips.faults().map(|it| format!("{it}\n  on {}", json!(it.object))));
         let barren =

@@ -156,7 +156,7 @@ async fn an_untyped_conversion_can_share_a_path() {
 #[should_panic(expected = "a trip through v1alpha1 changed the object")]
 async fn the_round_trip_assertion_catches_a_lost_field() {
     assert_round_trip(
-        hub(),
+        hub().losing_fields(),
         &v1::Widget::new("a", v1::WidgetSpec { replicas: 1, color: Some("red".into()) }),
     )
     .await;

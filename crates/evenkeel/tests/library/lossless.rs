@@ -50,11 +50,11 @@ impl From<Current> for Old {
 }
 
 fn lossy() -> Hub<Current> {
-    Hub::new().spoke::<Old>()
+    keeping().losing_fields()
 }
 
 fn keeping() -> Hub<Current> {
-    lossy().keeping_fields()
+    Hub::new().spoke::<Old>()
 }
 
 fn team() -> Value {
@@ -151,19 +151,11 @@ async fn an_object_without_a_required_field_converts_and_gains_none() {
 }
 
 #[tokio::test]
-#[should_panic(expected = "all annotations together may have 262144: use a version that has")]
-async fn too_much_to_keep_is_a_clear_error() {
+#[should_panic(expected = "all annotations together may have 262144 bytes: use a version that has")]
+async fn too_much_to_keep_in_the_storage_version_is_a_clear_error() {
     let mut team = team();
     team["spec"]["motto"] = "a".repeat(256 << 10).into();
-    convert::<Value>(keeping(), &team, "v1").await;
-}
-
-#[tokio::test]
-#[should_panic(expected = "the annotation evenkeel.dev/kept has been damaged")]
-async fn a_damaged_annotation_is_not_dropped_in_silence() {
-    let mut old: Value = convert(keeping(), &team(), "v1").await;
-    old["metadata"]["annotations"]["evenkeel.dev/kept"] = "{".into();
-    convert::<Value>(keeping(), &old, "v2").await;
+    convert::<Value>(keeping().stored_as("v1"), &team, "v1").await;
 }
 
 /// A type whose `crd()` lists both versions, with v1 first and stored.

@@ -6,6 +6,7 @@ mod callers;
 mod chart;
 mod conversion;
 mod handlers;
+mod kept;
 mod lazy;
 mod lossless;
 mod manifests;

@@ -195,3 +195,20 @@ fn the_stages_are_the_manifests_in_parts_and_each_has_its_sync_wave() {
     }
     assert_eq!(joined, all.to_string());
 }
+
+#[test]
+fn neither_argo_cd_nor_flux_may_prune_a_crd_unless_its_author_says_so() {
+    let (argo, flux) = ("argocd.argoproj.io/sync-options", "kustomize.toolkit.fluxcd.io/prune");
+    let of_the_crd = |install: Install| {
+        let manifests = webhooks().manifests(install).unwrap();
+        let crd = manifests.objects().iter().find(|it| it.data["spec"]["versions"].is_array());
+        let annotations = crd.unwrap().metadata.annotations.clone().unwrap_or_default();
+        [argo, flux].map(|key| annotations.get(key).cloned().unwrap_or_default())
+    };
+    let install = || Install::in_cluster("a", "b");
+    assert_eq!(of_the_crd(install()), ["Prune=false,Delete=false", "disabled"]);
+    let own = install()
+        .annotation(argo, "ServerSideApply=true,Prune=confirm")
+        .annotation(flux, "enabled");
+    assert_eq!(of_the_crd(own), ["ServerSideApply=true,Prune=confirm,Delete=false", "enabled"]);
+}

@@ -105,9 +105,11 @@ fn job_rules(operator: &Operator, crds: &[&str]) -> Vec<Value> {
     }
     for (resource, group) in crds.iter().filter_map(|crd| crd.split_once('.')) {
         rules.push(
-            json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "patch"]}),
+            json!({"apiGroups": [group], "resources": [resource], "verbs": ["get", "list", "patch"]}),
         );
     }
+    let row = TargetKind::Crd.row();
+    rules.push(named(row.group, &format!("{}/status", row.resource), crds, &["patch"]));
     rules
 }
 

@@ -1,0 +1,23 @@
+//! Gets an object through a conversion between types without losing what those cannot hold.
+//!
+//! What a version has no place for is kept in an annotation, and put back on the way home. Any client
+//! can write that annotation, so nothing comes back from it unchecked. Start at [`Keeper`].
+
+mod absent;
+mod cuts;
+mod items;
+mod keeper;
+mod merge;
+mod notes;
+mod parts;
+mod provenance;
+mod record;
+mod restore;
+mod seal;
+mod steps;
+
+pub use keeper::{Converted, Keeper};
+pub use notes::{ANNOTATIONS_LIMIT, is_bookkeeping, size_of_annotations};
+pub use provenance::Caller;
+pub use seal::{SEAL, make_room_for_seals};
+pub use steps::Typed;

@@ -1,0 +1,112 @@
+//! The annotations in which records travel.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::record::Record;
+use crate::schema::RESOURCE_FIELDS;
+
+/// On a spoke: what it cannot hold of the hub.
+pub(super) const KEPT: &str = "evenkeel.dev/kept";
+
+/// By version: what a replica had no other place for when it converted from that version.
+pub(super) const KEPT_UNKNOWN: &str = "evenkeel.dev/kept-unknown";
+
+/// How the annotations start that stand for the [parts](super::parts) of a record.
+pub(super) const PART: &str = "evenkeel.dev/kept-part.";
+
+/// The label of an object whose records did not fit. The annotations may have no room for even that.
+pub(super) const INCOMPLETE: &str = "evenkeel.dev/kept-too-large";
+
+/// The API server's limit on all of an object's annotations, in bytes.
+pub const ANNOTATIONS_LIMIT: usize = 256 << 10;
+
+/// What travels with an object.
+#[derive(Debug, Default)]
+pub(super) struct Notes {
+    pub kept: Option<Record>,
+    pub by_version: BTreeMap<String, Record>,
+    pub parts: BTreeSet<String>,
+    pub is_incomplete: bool,
+    /// Whether an annotation was not what evenkeel writes, and so has been dropped.
+    pub was_damaged: bool,
+}
+
+impl Notes {
+    /// Takes them off `object`.
+    pub fn take(object: &mut Value) -> Self {
+        let mut notes = Self::default();
+        for (key, text) in take_own(object, "annotations") {
+            match key.as_str() {
+                KEPT => notes.kept = notes.read(&text),
+                KEPT_UNKNOWN => notes.by_version = notes.read(&text).unwrap_or_default(),
+                _ => _ = notes.parts.insert(key),
+            }
+        }
+        notes.is_incomplete = !take_own(object, "labels").is_empty();
+        notes.forget(&RESOURCE_FIELDS);
+        notes
+    }
+
+    /// Puts them on `object`, if they fit, and says whether they did.
+    pub fn put(&self, object: &mut Value) -> bool {
+        let mut texts = Vec::new();
+        texts.extend(self.kept.as_ref().map(|kept| (KEPT, json!(kept).to_string())));
+        if !self.by_version.is_empty() {
+            texts.push((KEPT_UNKNOWN, json!(self.by_version).to_string()));
+        }
+        let size = |texts: &[(&str, String)]| {
+            texts.iter().map(|(key, text)| key.len() + text.len()).sum::<usize>()
+        };
+        let room = ANNOTATIONS_LIMIT.saturating_sub(size_of_annotations(object));
+        let Some(spare) = room.checked_sub(size(&texts)) else { return false };
+        let parts = Vec::from_iter(self.parts.iter().map(|key| (key.as_str(), String::new())));
+        // Without its parts a record still comes back whole.
+        if !texts.is_empty() && size(&parts) <= spare {
+            texts.extend(parts);
+        }
+        for (key, text) in texts {
+            object["metadata"]["annotations"][key] = text.into();
+        }
+        true
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.kept.iter().chain(self.by_version.values())
+    }
+
+    /// Takes these fields of the object out of every record.
+    pub fn forget(&mut self, fields: &[&str]) {
+        let records = self.kept.iter_mut().chain(self.by_version.values_mut());
+        records.for_each(|record| record.forget(fields));
+        self.kept.take_if(|record| record.is_empty());
+        self.by_version.retain(|_, record| !record.is_empty());
+    }
+
+    fn read<T: DeserializeOwned>(&mut self, text: &Value) -> Option<T> {
+        let read = serde_json::from_str(text.as_str().unwrap_or_default()).ok();
+        self.was_damaged |= read.is_none();
+        read
+    }
+}
+
+/// Whether the label or annotation `key` is one that a conversion writes afresh each time.
+pub fn is_bookkeeping(key: &str) -> bool {
+    [KEPT, KEPT_UNKNOWN, INCOMPLETE].contains(&key) || key.starts_with(PART)
+}
+
+/// The size of `object`'s annotations, as the API server counts it.
+pub fn size_of_annotations(object: &Value) -> usize {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum()
+}
+
+/// Takes our own entries out of the metadata's `map`.
+fn take_own(object: &mut Value, map: &str) -> Vec<(String, Value)> {
+    let entries = object.get_mut("metadata").and_then(|it| it.get_mut(map)?.as_object_mut());
+    let Some(entries) = entries else { return Vec::new() };
+    let keys = Vec::from_iter(entries.keys().filter(|key| is_bookkeeping(key)).cloned());
+    keys.iter().filter_map(|key| entries.remove_entry(key)).collect()
+}
