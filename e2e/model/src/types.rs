@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel::{Denial, Hub, Request, Webhooks};
+use evenkeel::{Denial, Hook, Hub, Request, Webhooks};
 use kube::{CustomResource, ResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,20 @@ impl Version {
 /// The operator that converts Routes, and stores them in `storage`.
 pub fn webhooks(name: &str, storage: &str) -> Webhooks {
     let versions = Hub::<Route>::new().spoke::<Alpha>().spoke::<Beta>().stored_as(storage);
-    Webhooks::new(name).convert(versions).mutate("stamp.routes.example.com", stamp)
+    let old_rules =
+        Hook::new("old.routes.example.com").resource("example.com", "v1alpha1", "routes");
+    Webhooks::new(name)
+        .convert(versions)
+        .mutate("stamp.routes.example.com", stamp)
+        .validate_as(old_rules, is_defaulted)
+}
+
+/// A policy may count on the defaults of its own version, whichever version a request is in.
+async fn is_defaulted(route: Value, _: Request<Value>) -> Result<(), Denial> {
+    match ["labels", "servers", "ports"].into_iter().find(|it| route["spec"].get(it).is_none()) {
+        Some(missing) => Err(Denial::field(format!("spec.{missing}"), "has not been defaulted")),
+        None => Ok(()),
+    }
 }
 
 /// A patch has the API server take a request in another version to the hub and back.

@@ -18,9 +18,13 @@ fn route(version: Version, name: &str, spec: Value) -> Value {
 }
 
 async fn apply_route(stage: &Stage, spec: Value) -> Value {
-    let request = http::Request::patch(routes(Version::V1) + "/a?fieldManager=helm")
+    apply_in(stage, Version::V1, spec).await
+}
+
+async fn apply_in(stage: &Stage, version: Version, spec: Value) -> Value {
+    let request = http::Request::patch(routes(version) + "/a?fieldManager=helm&force=true")
         .header("content-type", "application/apply-patch+yaml")
-        .body(route(Version::V1, "a", spec).to_string().into_bytes());
+        .body(route(version, "a", spec).to_string().into_bytes());
     stage.client().request::<Value>(request.unwrap()).await.unwrap()["spec"].take()
 }
 
@@ -59,6 +63,34 @@ async fn an_apply_still_removes_fields_once_a_label_was_set_in_an_old_version() 
     let left =
         apply_route(&stage, json!({"replicas": 1, "weight": 5, "listeners": [listener]})).await;
     assert_eq!(left, json!({"replicas": 1, "weight": 5, "tags": [], "listeners": [listener]}));
+}
+
+#[tokio::test]
+async fn an_applier_that_changes_its_version_takes_nothing_of_others_with_it() {
+    let stage = serving_routes(Version::V1).await;
+    let theirs = json!({"name": "log", "number": 514, "protocol": "udp"});
+    let targets = json!([{"internet": {"domain": "example.com"}}]);
+    let mut whole = json!({"replicas": 1, "color": "red", "tags": [], "targets": targets, "listeners": [theirs]});
+    stage
+        .send("POST", &routes(Version::V1), &route(Version::V1, "a", whole.clone()))
+        .await
+        .unwrap();
+    whole["listeners"] = json!([theirs, {"name": "web", "number": 80}]);
+    let specs = [
+        json!({"replicas": 1, "listeners": [{"name": "web", "number": 80}]}),
+        json!({"size": 1, "ports": [{"name": "web", "port": 80}]}),
+        json!({"count": 1, "sockets": {"web": {"number": 80}}}),
+    ];
+    let (v1, alpha, beta) = (Version::V1, Version::Alpha, Version::Beta);
+    for version in [alpha, v1, beta, alpha, beta, v1, alpha] {
+        apply_in(&stage, version, specs[version as usize].clone()).await;
+        let stored = stage.get(&(routes(v1) + "/a")).await.unwrap();
+        assert_eq!(
+            (&stored["spec"], stored["metadata"].get("annotations")),
+            (&whole, None),
+            "{version:?}"
+        );
+    }
 }
 
 #[tokio::test]

@@ -46,6 +46,8 @@ struct Journey<'a> {
     /// What the schema has against a record.
     flaw: Option<Violation>,
     has_dropped: bool,
+    /// Why the result does not convert back, so that nothing shows what it loses.
+    no_way_back: Option<String>,
 }
 
 impl Keeper {
@@ -138,7 +140,10 @@ impl Keeper {
         let may_be_a_read = steps.purpose == Purpose::Storage && crd.is_stored(version);
         let is_put_on_by_us = origin.seems_ours && version.name != crd.storage().name;
         if notes.is_incomplete && (!may_be_a_read || is_put_on_by_us) {
-            return Err(too_large(&version.name));
+            return Err(format!(
+                "{}. Or else it did not convert back when it was read",
+                too_large(&version.name)
+            ));
         }
         if from == HUB {
             notes.kept = None;
@@ -160,6 +165,7 @@ impl Keeper {
             has_unknown_fields: false,
             flaw: None,
             has_dropped,
+            no_way_back: None,
         })
     }
 
@@ -230,10 +236,15 @@ impl Journey<'_> {
         if !keeps_all && known == *object {
             return;
         }
-        // What cannot be converted back can still be read, and cannot be written with a loss.
-        let Ok(back) = without_panic(steps.carry(converted, way.back())).await else { return };
-        let left =
-            if keeps_all { back } else { with_unknown_fields_of(&back, known, steps, way.from) };
+        let left = match without_panic(steps.carry(converted, way.back())).await {
+            Ok(back) if keeps_all => back,
+            Ok(back) => with_unknown_fields_of(&back, known, steps, way.from),
+            Err(cause) if keeps_all && way.from == HUB => {
+                self.no_way_back = Some(cause);
+                return;
+            }
+            Err(_) => known,
+        };
         let Some(record) = Record::between(object, &left) else { return };
         if is_for_apply {
             self.notes.parts.extend(Parts::keys(version, object, &left));
@@ -248,14 +259,15 @@ impl Journey<'_> {
     /// Puts the notes on `object`.
     fn finish(&self, object: &mut Value, to: usize) -> Result<(), String> {
         let (crd, version) = (self.steps.live.unwrap_or(self.steps.own), self.steps.version(to));
-        if !self.notes.put(object) {
-            if version.name == crd.storage().name {
-                return Err(too_large(&version.name));
-            }
-            // One object must not fail a list of them all. The label fails its own way back.
-            object["metadata"]["labels"][INCOMPLETE] = "true".into();
-        } else {
-            seal::put(object, version, &self.notes);
+        let problem = match &self.no_way_back {
+            Some(cause) => Some(format!("the result does not convert back: {cause}")),
+            None => (!self.notes.put(object)).then(|| too_large(&version.name)),
+        };
+        match problem {
+            None => seal::put(object, version, &self.notes),
+            Some(problem) if version.name == crd.storage().name => return Err(problem),
+            // One object must not fail a list of them all. The label fails its own write.
+            Some(_) => object["metadata"]["labels"][INCOMPLETE] = "true".into(),
         }
         Ok(())
     }

@@ -17,8 +17,8 @@ pub(super) const KEPT_UNKNOWN: &str = "evenkeel.dev/kept-unknown";
 /// How the annotations start that stand for the [parts](super::parts) of a record.
 pub(super) const PART: &str = "evenkeel.dev/kept-part.";
 
-/// The label of an object whose records did not fit. The annotations may have no room for even that.
-pub(super) const INCOMPLETE: &str = "evenkeel.dev/kept-too-large";
+/// The label of an object that has lost what could not be kept. The annotations may have no room for even that.
+pub(super) const INCOMPLETE: &str = "evenkeel.dev/kept-incomplete";
 
 /// The API server's limit on all of an object's annotations, in bytes.
 pub const ANNOTATIONS_LIMIT: usize = 256 << 10;

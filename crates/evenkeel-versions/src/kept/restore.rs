@@ -168,6 +168,9 @@ impl Restoration<'_> {
         if self.steps.purpose != Purpose::Storage {
             return Vec::new();
         }
+        let mut object = object.clone();
+        schema.default_all(&mut object);
+        let object = &object;
         let mut flaws = schema.violations(object);
         if self.origin.is_a_write && !self.origin.seems_ours {
             schema.open_questions(object, "", &mut flaws);

@@ -216,6 +216,21 @@ async fn a_null_in_a_free_form_field_is_kept_and_a_none_is_no_member() {
 }
 
 #[tokio::test]
+#[should_panic(expected = "it did not convert back when it was read")]
+async fn what_does_not_convert_back_can_be_read_and_is_not_written_with_a_loss() {
+    let picky = || {
+        let up = async |old: Old| {
+            if old.spec.size == 0 { Err("no size") } else { Ok(Current::from(old)) }
+        };
+        Hub::<Current>::new().spoke_with(up, async |new| Ok(Old::from(new)))
+    };
+    let mut old: Value =
+        convert(picky(), &gate("v2", json!({"replicas": 0, "weight": 5})), "v1").await;
+    old["spec"]["size"] = 1.into();
+    convert::<Value>(picky(), &old, "v2").await;
+}
+
+#[tokio::test]
 async fn edits_read_back_for_any_object() {
     RoundTrips::of(hub()).count(300).assert().await;
 }
