@@ -10,6 +10,8 @@ use crate::schema::Schema;
 #[expect(missing_docs, reason = "named as in a CRD")]
 pub struct Definition {
     pub name: String,
+    /// It is empty unless the CRD comes from a cluster.
+    pub uid: String,
     pub group: String,
     pub kind: String,
     pub plural: String,
@@ -63,6 +65,7 @@ impl Definition {
             storage: storage.ok_or_else(|| bad("it has no storage version".into()))?,
             stored_versions: Deserialize::deserialize(&crd["status"]["storedVersions"])
                 .unwrap_or_default(),
+            uid: text(&crd["metadata"]["uid"]),
             kind: text(&spec["names"]["kind"]),
             namespaced: spec["scope"] != "Cluster",
             name,

@@ -141,7 +141,7 @@ impl Life {
 /// A forged write may be refused, for its forgery and for nothing else.
 fn is_refused(written: Result<()>) -> Result<bool> {
     match written {
-        Err(error) if error.to_string().contains("or remove the annotation") => Ok(true),
+        Err(error) if error.to_string().contains("which is kept in an annotation") => Ok(true),
         written => written.map(|()| false),
     }
 }

@@ -10,7 +10,9 @@ use evenkeel_model::Version;
 use serde_json::{Value, json};
 
 use crate::sequences::{routes, serving_routes};
-use crate::{PROGRAM, serving};
+use crate::{PROGRAM, evenkeel, serving};
+
+const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/routes.example.com";
 
 fn route(version: Version, name: &str, spec: Value) -> Value {
     let api_version = format!("example.com/{}", version.name());
@@ -120,6 +122,52 @@ async fn a_client_that_hides_its_write_from_managed_fields_gains_nothing() {
 }
 
 #[tokio::test]
+async fn a_typed_controller_of_an_old_version_leaves_the_rest_of_the_status() {
+    let stage = serving_routes(Version::V1).await;
+    apply_route(&stage, json!({"replicas": 1})).await;
+    let (old, new) = (routes(Version::Alpha) + "/a", routes(Version::V1) + "/a");
+    let status = json!({"status": {"phase": "Starting", "detail": "id-42"}});
+    stage.send("PATCH", &format!("{new}/status"), &status).await.unwrap();
+    let mut object = stage.get(&old).await.unwrap();
+    object["status"] = json!({"phase": "Ready"});
+    // The API server takes no annotation from a write of the status.
+    let kept = &mut object["metadata"]["annotations"]["evenkeel.dev/kept"];
+    *kept = kept.as_str().unwrap().replace("id-42", "forged").into();
+    stage.send("PUT", &format!("{old}/status"), &object).await.unwrap();
+    assert_eq!(
+        stage.get(&new).await.unwrap()["status"],
+        json!({"phase": "Ready", "detail": "id-42"})
+    );
+}
+
+#[tokio::test]
+async fn what_is_stored_in_a_spoke_fails_no_later_read_and_migrate_names_what_would_not_come_back()
+{
+    let stage = serving_routes(Version::Alpha).await;
+    let mut labelled = route(Version::Alpha, "labelled", json!({"size": 1}));
+    labelled["metadata"]["labels"] = json!({"evenkeel.dev/kept-incomplete": "true"});
+    let heavy = route(Version::V1, "heavy", json!({"replicas": 1, "weight": 900, "color": "red"}));
+    stage.send("POST", &routes(Version::Alpha), &labelled).await.unwrap();
+    stage.send("POST", &routes(Version::V1), &heavy).await.unwrap();
+    let unowned =
+        json!([{"op": "remove", "path": "/metadata/managedFields/0/fieldsV1/f:metadata"}]);
+    stage.send("PATCH", &(routes(Version::Alpha) + "/labelled"), &unowned).await.unwrap();
+
+    let weight =
+        "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/weight/maximum";
+    let next = json!([
+        {"op": "replace", "path": weight, "value": 100},
+        {"op": "replace", "path": "/spec/versions/0/storage", "value": true},
+        {"op": "replace", "path": "/spec/versions/1/storage", "value": false},
+    ]);
+    stage.send("PATCH", CRD, &next).await.unwrap();
+    let (code, report) = evenkeel(&stage, &["migrate", "crd/routes.example.com", "--yes"]).await;
+    let loss = json!([{"object": "default/heavy", "cause": "it would lose or change spec.weight of v1alpha1"}]);
+    assert_eq!((code, &report["check"]["losses"]["first"]), (1, &loss), "{report:#}");
+    assert_eq!(report["check"]["objects"], 2);
+}
+
+#[tokio::test]
 async fn an_object_with_no_room_to_keep_anything_can_be_listed_and_is_not_written_with_a_loss() {
     let stage = serving_routes(Version::V1).await;
     let mut full = route(Version::V1, "full", json!({"replicas": 1, "color": "red"}));
@@ -146,8 +194,7 @@ async fn what_the_first_format_has_stored_comes_back_whole() {
         {"op": "add", "path": format!("{spec}/later"), "value": open},
         {"op": "add", "path": format!("{spec}/listeners/items/properties/later"), "value": {"type": "integer"}},
     ]);
-    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/routes.example.com";
-    stage.send("PATCH", crd, &later).await.unwrap();
+    stage.send("PATCH", CRD, &later).await.unwrap();
     let sample = route(Version::V1, "sample", json!({"replicas": 1, "later": {}}));
     let path = routes(Version::V1) + "?dryRun=All&fieldValidation=Strict";
     evenkeel_testkit::until("it has the fields", || stage.send("POST", &path, &sample))

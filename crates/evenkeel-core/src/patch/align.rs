@@ -1,7 +1,7 @@
 //! Follows list items through an edit, so that what the editor could not see stays with its own item.
 //!
 //! An edit leaves no trace of which item became which, so this goes by the evidence, strongest first:
-//! equal items, an equal key, a text that only one item has, and likeness in the same place. An item
+//! equal items, an equal name, a text that only one item has, another key, and likeness in the same place. An item
 //! for which the evidence is ambiguous counts as new.
 
 use std::collections::{HashMap, HashSet};
@@ -10,27 +10,11 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::leaves::{Leaves, Path};
+use super::item::{Editor, Item, Key, items};
+use super::leaves::Leaves;
 
 /// Between two items that have been followed, at most this many pairs of others are compared.
 const MAX_COMPARISONS: usize = 4096;
-
-/// The merge keys that name an item. With another value there, a client means another item.
-const NAMES: [&str; 3] = ["uid", "name", "id"];
-
-/// Who has edited a list.
-#[derive(Clone, Copy)]
-pub enum Editor<'a> {
-    /// Code, whose type may show only the fields that it changes. It mostly edits items where they stand.
-    Mutator,
-    /// A client of another version.
-    Client {
-        /// The list's `x-kubernetes-list-map-keys`, if it has any.
-        keys: &'a [String],
-        /// The values in the client's object. Any other was filled in by the conversion.
-        saw: &'a HashSet<&'a Value>,
-    },
-}
 
 /// For each item of `after`, the index in `before` that it came from, if any.
 pub fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
@@ -49,8 +33,10 @@ pub fn follow(
         return (0..after.len()).map(Some).collect();
     }
     let twins = pairs.by_equality();
-    pairs.by_key();
+    pairs.by_key(true);
+    pairs.by_all_but_lists();
     pairs.by_own_text();
+    pairs.by_key(false);
     for gap in pairs.gaps() {
         pairs.by_likeness(&gap);
     }
@@ -87,21 +73,14 @@ struct Group {
     news: Vec<usize>,
 }
 
-type Key<'a> = Vec<(Path<'a>, &'a Value)>;
-
-struct Item<'a> {
-    value: &'a Value,
-    leaves: Leaves<'a>,
-    /// It has none if another item of its list has the same.
-    key: Option<Key<'a>>,
-}
-
 /// How an old item's values fare in a new one.
 #[derive(Default)]
 struct Likeness {
     equal: usize,
     changed: usize,
     has_other_text: bool,
+    /// Whether one of the equal values sets it apart in its list.
+    has_own_text: bool,
 }
 
 struct Pairs<'a> {
@@ -167,13 +146,36 @@ impl<'a> Pairs<'a> {
         twins
     }
 
-    fn by_key(&mut self) {
-        for Group { olds, news } in self.groups(|item| item.key.clone()) {
+    fn by_key(&mut self, is_name: bool) {
+        let was_seen = |key: &Key<'_>| match self.editor {
+            Editor::Client { keys: [], saw } => key.iter().all(|(_, value)| saw.contains(value)),
+            _ => true,
+        };
+        let key = |item: &Item<'a>| {
+            item.key.clone().filter(|key| item.is_named == is_name && was_seen(key))
+        };
+        for Group { olds, news } in self.groups(key) {
             self.in_order(&olds, &news);
         }
     }
 
-    /// Pairs items with no key that share a text which no other has, and differ in no text.
+    /// Pairs items in which only lists have been edited.
+    fn by_all_but_lists(&mut self) {
+        let values = |item: &Item<'a>| {
+            let values = item.leaves.0.iter().filter(|(_, value)| !value.is_array());
+            Some(Vec::from_iter(values.map(|(path, value)| (path.clone(), *value))))
+                .filter(|it| !it.is_empty())
+        };
+        for Group { olds, news } in self.groups(values) {
+            if let (&[old], &[new]) = (&olds[..], &news[..])
+                && self.likeness(&self.before[old], &self.after[new]).equal > 0
+            {
+                self.pair(old, new);
+            }
+        }
+    }
+
+    /// Pairs items with no name that share a text which no other has, and differ in no text.
     fn by_own_text(&mut self) {
         let texts = |item: &Item<'a>| {
             let texts = item.leaves.0.iter().filter(|(_, value)| value.is_string());
@@ -182,8 +184,8 @@ impl<'a> Pairs<'a> {
         for Group { olds, news } in self.groups(texts) {
             let (&[old], &[new]) = (&olds[..], &news[..]) else { continue };
             let likeness = self.likeness(&self.before[old], &self.after[new]);
-            let has_key = self.before[old].key.is_some() && self.after[new].key.is_some();
-            if !has_key && !self.is_twin[new] && likeness.equal > 0 && !likeness.has_other_text {
+            let has_name = self.before[old].is_named && self.after[new].is_named;
+            if !has_name && !self.is_twin[new] && likeness.equal > 0 && !likeness.has_other_text {
                 self.pair(old, new);
             }
         }
@@ -253,30 +255,35 @@ impl<'a> Pairs<'a> {
 
     /// Whether `new` is more likely to be an edit of `old` than another item.
     fn is_edit(&self, old: &Item<'_>, new: &Item<'_>) -> bool {
-        let Likeness { equal, changed, has_other_text } = self.likeness(old, new);
+        let Likeness { equal, changed, has_other_text, has_own_text } = self.likeness(old, new);
         match (self.editor, old.key.as_ref().filter(|_| new.key.is_some())) {
             // One shared image does not make a container with another name the same container.
             (Editor::Mutator, Some(_)) => equal > changed,
             (Editor::Mutator, None) => equal > 0 && equal >= changed,
-            (Editor::Client { keys, .. }, Some(key)) => {
-                let is_name =
-                    |(path, _): &(Path<'_>, _)| NAMES.iter().any(|it| path.ends_with(&[it]));
-                keys.is_empty() && !key.iter().any(is_name) && equal > changed
+            // A client that gives an item another name means another item.
+            (Editor::Client { .. }, Some(_)) => false,
+            (Editor::Client { .. }, None) => {
+                equal > changed
+                    || (equal == changed && has_own_text)
+                    || (equal > 0 && !has_other_text)
             }
-            (Editor::Client { .. }, None) => equal > changed || (equal > 0 && !has_other_text),
         }
     }
 
     fn likeness(&self, old: &Item<'_>, new: &Item<'_>) -> Likeness {
         let mut likeness = Likeness::default();
         for (path, &value) in &old.leaves.0 {
-            if new.leaves.0.get(path) != Some(&value) {
+            let now = new.leaves.0.get(path).copied();
+            let was_seen = match self.editor {
+                Editor::Client { saw, .. } => value.is_array() || saw.contains(value),
+                Editor::Mutator => true,
+            };
+            if now != Some(value) && !now.is_some_and(|now| share_an_item(value, now)) {
                 likeness.changed += 1;
                 likeness.has_other_text |= value.is_string();
-            } else if let Editor::Client { saw, .. } = self.editor {
-                likeness.equal += usize::from(value.is_array() || saw.contains(value));
-            } else {
+            } else if was_seen {
                 likeness.equal += 1;
+                likeness.has_own_text |= old.own_texts.contains(path);
             }
         }
         likeness
@@ -331,22 +338,8 @@ impl<'a> Pairs<'a> {
     }
 }
 
-fn items<'a>(editor: Editor<'a>, list: &'a [Value]) -> Vec<Item<'a>> {
-    let item = |value: &'a Value| {
-        let leaves = Leaves::of(value);
-        let key = match editor {
-            Editor::Client { keys, .. } if !keys.is_empty() => {
-                Some(keys.iter().map(|key| (vec![key.as_str()], &value[key])).collect())
-            }
-            _ => leaves.merge_key().map(|(path, value)| vec![(path.clone(), value)]),
-        };
-        Item { value, leaves, key }
-    };
-    let mut items = Vec::from_iter(list.iter().map(item));
-    let mut counts = HashMap::<Key<'a>, usize>::new();
-    for key in items.iter().filter_map(|item| item.key.clone()) {
-        *counts.entry(key).or_default() += 1;
-    }
-    items.iter_mut().for_each(|item| _ = item.key.take_if(|key| counts[&*key] > 1));
-    items
+fn share_an_item(one: &Value, other: &Value) -> bool {
+    let Some((one, other)) = one.as_array().zip(other.as_array()) else { return false };
+    let one = HashSet::<&Value>::from_iter(one);
+    other.iter().any(|item| one.contains(item))
 }

@@ -24,12 +24,16 @@ impl<'a> Leaves<'a> {
         leaves
     }
 
-    /// The outermost merge key, as in `name` or `secretRef.name`, with its value.
+    /// The outermost merge key, as in `name` or `secretRef.name`, with its value. One that lies deeper than
+    /// some text names something that the item refers to, and not the item.
     pub(super) fn merge_key(&self) -> Option<(&Path<'a>, &'a Value)> {
-        let ranked = self.0.iter().filter_map(|(path, value)| {
-            let rank = MERGE_KEYS.iter().position(|key| Some(key) == path.last())?;
-            Some(((path.len(), rank), (path, *value)))
-        });
+        let texts = self.0.iter().filter(|(_, value)| value.is_string());
+        let depth = texts.map(|(path, _)| path.len()).min().unwrap_or(usize::MAX);
+        let ranked =
+            self.0.iter().filter(|(path, _)| path.len() <= depth).filter_map(|(path, value)| {
+                let rank = MERGE_KEYS.iter().position(|key| Some(key) == path.last())?;
+                Some(((path.len(), rank), (path, *value)))
+            });
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, key)| key)
     }
 

@@ -7,6 +7,7 @@
 //! through it, and it is replayed on `raw`.
 
 mod align;
+mod item;
 mod leaves;
 mod narrow;
 mod nulls;
@@ -14,7 +15,8 @@ mod replay;
 
 use serde_json::value::RawValue;
 
-pub use self::align::{Editor, follow, origins};
+pub use self::align::{follow, origins};
+pub use self::item::Editor;
 pub use self::leaves::{Leaves, is_zero};
 pub(crate) use self::nulls::is_none;
 pub use self::nulls::{encode, settle_nulls, without_nulls};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::align;
-use super::align::Editor;
+use super::item::Editor;
 
 /// One RFC 6902 operation.
 #[derive(Debug, Clone, PartialEq, Serialize)]

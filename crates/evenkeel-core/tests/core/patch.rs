@@ -275,3 +275,20 @@ fn a_null_in_a_free_form_field_is_a_value_and_a_none_is_not() {
     });
     assert_eq!(result, json!({"values": {"kept": null, "set": null, "new": {"inner": null}}}));
 }
+
+#[test]
+fn what_an_item_refers_to_is_not_its_name() {
+    #[derive(Serialize, Deserialize)]
+    struct Route {
+        path: String,
+        backend: Value,
+    }
+    let route =
+        |path: &str, name: &str| json!({"path": path, "backend": {"name": name}, "unknown": path});
+    let raw = json!([route("/admin", "blue"), route("/", "green")]);
+    let (result, _) = patched(&raw, |routes: &mut [Route; 2]| {
+        let [one, other] = routes;
+        std::mem::swap(&mut one.backend, &mut other.backend);
+    });
+    assert_eq!(result, json!([route("/admin", "green"), route("/", "blue")]));
+}

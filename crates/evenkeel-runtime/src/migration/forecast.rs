@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::text::listed;
+use evenkeel_versions::kept::{is_bookkeeping, unrestored};
 use evenkeel_versions::{Change, Difference, Version, differences, every_difference, is_waived};
 use serde_json::{Value, json};
 
@@ -70,6 +71,22 @@ impl Judge<'_> {
         let mut found = differences(&old.schema, object, &back);
         found
             .retain(|it| it.change != Change::Added || !self.storage.schema.has_default(&it.after));
+        // The annotations are written afresh, so a loss of what they keep does not show in that version.
+        let mut annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+        if annotations.any(|(key, _)| is_bookkeeping(key)) {
+            let converted = match objects.get_in(object, self.storage).await {
+                Ok(converted) if unchanged(&converted) == unchanged(object) => converted,
+                Ok(_) => return Ok(Forecast::Overtaken),
+                Err(error) => return of_error(error, object),
+            };
+            let lost = |path| Difference {
+                change: Change::Lost,
+                path,
+                before: Value::Null,
+                after: Value::Null,
+            };
+            found.extend(unrestored(object, &converted, self.storage).into_iter().map(lost));
+        }
         Ok(self.weigh(found, old))
     }
 

@@ -58,8 +58,12 @@ impl Objects {
         Pages { objects: self, params: Some(ListParams::default().limit(PAGE)) }
     }
 
-    pub(super) async fn get(&self, object: &Value) -> kube::Result<Value> {
-        let api = self.api_of(object);
+    /// Reads `object` again, in any `version`.
+    pub(super) async fn get_in(&self, object: &Value, version: &Version) -> kube::Result<Value> {
+        let (version, api_version) = (version.name.clone(), version.api_version.clone());
+        let resource = ApiResource { version, api_version, ..self.resource.clone() };
+        let namespace = object["metadata"]["namespace"].as_str();
+        let api = collection::<DynamicObject>(&self.client, &resource, namespace);
         patiently(|| api.get(field(object, "name"))).await.map(|it| json!(it))
     }
 

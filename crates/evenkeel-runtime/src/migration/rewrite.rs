@@ -64,7 +64,7 @@ impl Rewrite<'_> {
         for attempt in 0..ATTEMPTS {
             self.objects.wait_for_turns(2).await;
             if attempt > 0 {
-                object = match self.objects.get(&object).await {
+                object = match self.objects.get_in(&object, self.judge.storage).await {
                     Ok(newer) => newer,
                     Err(error) => return Ok(of_error(error, &object)?.into()),
                 };

@@ -17,7 +17,7 @@ pub(super) struct Merge<'a> {
     /// The values in the object that the client sent.
     pub saw: &'a HashSet<&'a Value>,
     /// Whether server-side apply has cut fields out, and the caller knows which parts of the record it
-    /// still wants. Those come back also where all that showed of their parent has gone.
+    /// still wants. Those come back also in an item of which all that showed has gone.
     pub is_cut: bool,
     /// Whether to make the change with this index.
     pub admits: &'a dyn Fn(usize) -> bool,
@@ -32,6 +32,9 @@ pub(super) enum Change {
     Value,
     /// An item or an order that no client saw, in a list that one has edited.
     InEditedList,
+    /// A field that no client saw, in an object of which a client has removed all that it did see. That
+    /// may mean the whole object, so it is no fault if this cannot come back.
+    Orphan,
 }
 
 impl Merge<'_> {
@@ -83,9 +86,12 @@ impl Merge<'_> {
                     now
                 }
             }
-            (None, Some(Object(left)), Some(Object(whole))) if self.is_cut => {
-                let mut now = Map::new();
+            (None, Some(Object(left)), Some(Object(whole))) => {
+                let (mut now, first) = (Map::new(), self.changes.len());
                 self.members(schema, &mut now, left, whole);
+                if !self.is_cut {
+                    self.changes[first..].fill(Change::Orphan);
+                }
                 (!now.is_empty()).then(|| now.into())
             }
             (Some(Array(now)), Some(Array(_)) | None, Some(Array(whole))) => {

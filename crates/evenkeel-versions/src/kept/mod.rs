@@ -6,6 +6,7 @@
 mod absent;
 mod cuts;
 mod items;
+mod journey;
 mod keeper;
 mod merge;
 mod notes;
@@ -15,9 +16,11 @@ mod record;
 mod restore;
 mod seal;
 mod steps;
+mod unrestored;
 
 pub use keeper::{Converted, Keeper};
 pub use notes::{ANNOTATIONS_LIMIT, is_bookkeeping, size_of_annotations};
 pub use provenance::Caller;
 pub use seal::{SEAL, make_room_for_seals};
 pub use steps::Typed;
+pub use unrestored::unrestored;

@@ -29,7 +29,8 @@ pub(super) struct Notes {
     pub kept: Option<Record>,
     pub by_version: BTreeMap<String, Record>,
     pub parts: BTreeSet<String>,
-    pub is_incomplete: bool,
+    /// The value of the label [`INCOMPLETE`].
+    pub incomplete: Option<Value>,
     /// Whether an annotation was not what evenkeel writes, and so has been dropped.
     pub was_damaged: bool,
 }
@@ -45,7 +46,7 @@ impl Notes {
                 _ => _ = notes.parts.insert(key),
             }
         }
-        notes.is_incomplete = !take_own(object, "labels").is_empty();
+        notes.incomplete = take_own(object, "labels").pop().map(|(_, value)| value);
         notes.forget(&RESOURCE_FIELDS);
         notes
     }

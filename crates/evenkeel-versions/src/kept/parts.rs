@@ -91,6 +91,6 @@ fn key_of(prefix: &str, path: &Path) -> String {
     format!("{prefix}.{}", short_digest(&path.join("\n")))
 }
 
-fn short_digest(text: &str) -> String {
+pub(super) fn short_digest(text: &str) -> String {
     hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..6])
 }

@@ -41,6 +41,8 @@ pub(super) struct Restoration<'a> {
     pub origin: Origin,
     /// What the schema has against a change, if it has refused one.
     pub flaw: Option<Violation>,
+    /// Whether the cluster's schema allows a change that this release cannot read.
+    pub is_of_later_release: bool,
     /// Whether any change has been left out.
     pub is_partial: bool,
 }
@@ -49,7 +51,8 @@ pub(super) struct Restoration<'a> {
 struct Baseline {
     /// The object with the changes so far, as its client would see it.
     shown: Value,
-    flaws: Vec<Violation>,
+    /// The object with none.
+    plain: Value,
 }
 
 impl Restoration<'_> {
@@ -62,7 +65,7 @@ impl Restoration<'_> {
             return plain;
         }
         let shown = self.shown(&plain).await.unwrap_or_else(|| self.sent.clone());
-        let mut baseline = Baseline { shown, flaws: self.flaws(&plain) };
+        let mut baseline = Baseline { shown, plain: plain.clone() };
         let (mut restored, mut is_made) = (plain.clone(), vec![false; changes.len()]);
         // All at once, and then each half of what fails.
         let every_change: Range<usize> = 0..changes.len();
@@ -71,8 +74,7 @@ impl Restoration<'_> {
             let Some(tried) = waiting.pop() else { break };
             let admits = |at: usize| is_made[at] || tried.contains(&at);
             let candidate = first.take().unwrap_or_else(|| self.merged(&plain, &values, &admits).0);
-            let may_show = !changes[tried.clone()].contains(&Change::InEditedList);
-            if self.accepts(&candidate, may_show, &mut baseline).await {
+            if self.accepts(&candidate, &changes[tried.clone()], &mut baseline).await {
                 is_made[tried].fill(true);
                 restored = candidate;
             } else if tried.len() > 1 {
@@ -125,23 +127,30 @@ impl Restoration<'_> {
     async fn accepts(
         &mut self,
         candidate: &Value,
-        may_show: bool,
+        tried: &[Change],
         baseline: &mut Baseline,
     ) -> bool {
-        if let Some(flaw) = new_flaw(self.flaws(candidate), &baseline.flaws) {
-            self.flaw = Some(flaw);
+        // A copy may have gaps, and is never stored as it is.
+        let is_checked = self.steps.purpose == Purpose::Storage || tried.contains(&Change::Orphan);
+        if let Some(flaw) = is_checked.then(|| self.new_flaw(candidate, baseline)).flatten() {
+            if !tried.contains(&Change::Orphan) {
+                self.flaw = Some(flaw);
+            }
             return false;
         }
-        // A later release may have kept a value that this one cannot read.
         let Some(shown) = self.shown(candidate).await else {
-            return self.origin.seems_ours && self.origin.is_a_write;
+            let own = &self.steps.own.versions[self.way.to].schema;
+            self.is_of_later_release |= self.steps.live.is_some()
+                && self.new_flaw(candidate, baseline).is_none()
+                && new_flaw(own.violations(candidate), &own.violations(&baseline.plain)).is_some();
+            return false;
         };
         if self.look_alike(&shown, &baseline.shown) {
             return true;
         }
         // A later release may have given the client's version a field for what an earlier one kept.
         let schema = &self.steps.version(self.way.from).schema;
-        let is_new_field = may_show
+        let is_new_field = tried.iter().all(|change| *change == Change::Value)
             && self.origin.seems_ours
             && only_adds(&shown, &baseline.shown)
             && new_flaw(schema.violations(&shown), &schema.violations(&baseline.shown)).is_none();
@@ -162,12 +171,13 @@ impl Restoration<'_> {
                 && is_same(&without_zeros(one), &without_zeros(other)))
     }
 
-    /// A copy may have gaps, and is never stored as it is.
+    fn new_flaw(&self, candidate: &Value, baseline: &Baseline) -> Option<Violation> {
+        let flaws = Some(self.flaws(candidate)).filter(|flaws| !flaws.is_empty())?;
+        new_flaw(flaws, &self.flaws(&baseline.plain))
+    }
+
     fn flaws(&self, object: &Value) -> Vec<Violation> {
         let schema: &Schema = &self.steps.version(self.way.to).schema;
-        if self.steps.purpose != Purpose::Storage {
-            return Vec::new();
-        }
         let mut object = object.clone();
         schema.default_all(&mut object);
         let object = &object;

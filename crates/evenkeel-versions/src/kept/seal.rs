@@ -26,30 +26,44 @@ pub fn make_room_for_seals(versions: &mut [Value]) {
     }
 }
 
-/// Seals `object`, which is in `version`, if a status is kept and it has the field for that.
-pub(super) fn put(object: &mut Value, version: &Version, notes: &Notes) {
+/// Whether objects of `version` have the field.
+pub(super) fn has_room(version: &Version) -> bool {
     let status = version.schema.member("status").filter(|_| version.protects_status);
-    if status.is_some_and(|it| it.properties.contains_key(SEAL))
-        && let Some(seal) = seal_of(notes)
-        && let Some(Value::Object(status)) = object.get_mut("status")
-    {
-        status.insert(SEAL.into(), seal.into());
+    status.is_some_and(|it| it.properties.contains_key(SEAL))
+}
+
+/// Seals `object`, which is in `version`, if it has a status and the field for that. It does so also
+/// when nothing is kept, so that a seal can be missed.
+pub(super) fn put(object: &mut Value, version: &Version, notes: &Notes) {
+    if let Some(Value::Object(status)) = object.get_mut("status").filter(|_| has_room(version)) {
+        status.insert(SEAL.into(), seal_of(notes).into());
     }
 }
 
-/// Takes the seal off `object`, and says whether it is that of `notes`.
-pub(super) fn take(object: &mut Value, version: &Version, notes: &Notes) -> bool {
-    let seal = object.get_mut("status").and_then(|it| it.as_object_mut()?.remove(SEAL));
-    version.protects_status && seal.is_some_and(|seal| seal.as_str() == seal_of(notes).as_deref())
+/// Takes the seal off `object`, and says whether the status in `notes` is the object's own.
+///
+/// `was_just_sealed` says that the request began with a replica's read, which has sealed any status. Only
+/// a write of the status can then have dropped the seal, as a typed client's does. And such a write cannot
+/// touch the annotations.
+pub(super) fn take(
+    object: &mut Value,
+    version: &Version,
+    notes: &Notes,
+    was_just_sealed: bool,
+) -> bool {
+    let Some(Value::Object(status)) = object.get_mut("status") else { return false };
+    let seal = status.remove(SEAL);
+    version.protects_status && seal.map_or(was_just_sealed, |seal| seal == seal_of(notes))
 }
 
-fn seal_of(notes: &Notes) -> Option<String> {
+fn seal_of(notes: &Notes) -> String {
     let names = notes.kept.iter().map(|_| "").chain(notes.by_version.keys().map(String::as_str));
     let statuses = names
         .zip(notes.records())
         .map(|(version, record)| (version, record.whole.get("status"), record.left.get("status")))
         .filter(|(_, whole, left)| whole.is_some() || left.is_some());
-    let statuses = Vec::from_iter(statuses);
-    (!statuses.is_empty())
-        .then(|| hex::encode(digest(&SHA256, json!(statuses).to_string().as_bytes())))
+    match Vec::from_iter(statuses) {
+        statuses if statuses.is_empty() => "none".into(),
+        statuses => hex::encode(digest(&SHA256, json!(statuses).to_string().as_bytes())),
+    }
 }

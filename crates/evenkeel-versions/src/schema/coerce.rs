@@ -84,6 +84,34 @@ impl Schema {
         }
     }
 
+    /// Gives `value` the free-form content of `other`, which is the same object in another spelling.
+    pub fn take_free_content(&self, value: &mut Value, other: &Value) {
+        match value {
+            Value::Object(members) => members.retain(|key, member| {
+                let field = self.member(key);
+                match field {
+                    Some(field) => field.take_free_content(member, &other[key]),
+                    None => member.clone_from(&other[key]),
+                }
+                other.get(key).is_some() || field.is_some_and(|it| !it.is_open)
+            }),
+            Value::Array(items) => {
+                let each = self.items.as_deref().unwrap_or(self);
+                items
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(at, it)| each.take_free_content(it, &other[at]));
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether it has a free-form field.
+    pub fn has_free_content(&self) -> bool {
+        let parts = self.items.iter().chain(&self.values).map(Box::as_ref);
+        self.is_open || parts.chain(self.properties.values()).any(Self::has_free_content)
+    }
+
     /// Takes out of `value` what is there only because unknown fields are preserved.
     pub(crate) fn remove_free_content(&self, value: &mut Value) {
         match value {
@@ -113,7 +141,7 @@ impl Schema {
         match self.properties.get(key) {
             Some(field) => {
                 let is_needed = field.default.is_some() || self.required.iter().any(|it| it == key);
-                field.nullable && is_needed
+                field.nullable && (is_needed || field.is_open)
             }
             None => self.values.as_ref().map_or(self.is_open, |values| values.nullable),
         }

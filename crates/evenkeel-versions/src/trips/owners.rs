@@ -48,7 +48,9 @@ impl Kept {
         let mut fates = Vec::new();
         for (value, Place { path, owner }) in &self.values {
             // Two items that look the same cannot be told apart by anyone.
-            if owner.last().is_none_or(BTreeSet::is_empty) || !is_unique(self, owner) {
+            let is_told_apart =
+                |end: usize| !owner[end - 1].is_empty() && is_unique(self, &owner[..end].to_vec());
+            if owner.is_empty() || !(1..=owner.len()).all(is_told_apart) {
                 continue;
             }
             let is_another = |other: &Owner| {

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::future::ready;
+use std::sync::Arc;
 
+use evenkeel_core::patch;
 use evenkeel_core::review::decode;
-use evenkeel_versions::Definition;
 use evenkeel_versions::kept::{Keeper, make_room_for_seals};
+use evenkeel_versions::{Definition, Schema};
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
@@ -13,8 +15,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::conversion::{Conversion, Converted, Converter, Identity, Unconverted, encode};
 use super::lossless::{Lossless, Types};
@@ -179,11 +181,14 @@ impl<H: Send + 'static> Codec<H> {
         from_hub: impl Fn(H) -> D + Send + Sync + 'static,
     ) -> Self
     where
-        S: Resource + Serialize + DeserializeOwned + Send + 'static,
+        S: Resource + CustomResourceExt + Serialize + DeserializeOwned + Send + 'static,
         U: Future<Output = Result<H, E>> + Send + 'static,
         D: Future<Output = Result<S, E>> + Send + 'static,
         E: fmt::Display,
     {
+        let schema = json!(own_version::<S>().schema)["openAPIV3Schema"].take();
+        let free_form =
+            serde_json::from_value(schema).ok().filter(Schema::has_free_content).map(Arc::new);
         Self {
             read: Box::new(move |object| {
                 let started =
@@ -194,11 +199,12 @@ impl<H: Send + 'static> Codec<H> {
                 })
             }),
             write: Box::new(move |hub, identity| {
-                let spoke = from_hub(hub);
+                let (spoke, free_form) = (from_hub(hub), free_form.clone());
                 Box::pin(async move {
                     let mut spoke = spoke.await.map_err(Unconverted::new)?;
                     identity.restore(spoke.meta_mut());
-                    encode(&spoke)
+                    free_form
+                        .map_or_else(|| encode(&spoke), |schema| encode_free_form(&spoke, &schema))
                 })
             }),
         }
@@ -217,4 +223,19 @@ impl<H: Send> Converter for Vec<Codec<H>> {
             (self[to].write)(hub, identity).await
         })
     }
+}
+
+/// In a free-form field a null is data, so a `None` there must not become one.
+fn encode_free_form(object: &impl Serialize, schema: &Schema) -> Converted {
+    let parse = |json: &str| serde_json::from_str::<Value>(json).map_err(Unconverted::new);
+    let with_nones = encode(object)?;
+    if !with_nones.get().contains("\":null") {
+        return Ok(with_nones);
+    }
+    let mut parsed = parse(with_nones.get())?;
+    schema.take_free_content(
+        &mut parsed,
+        &parse(&patch::encode(object, 0).map_err(Unconverted::new)?)?,
+    );
+    encode(&parsed)
 }

@@ -71,7 +71,8 @@ impl LiveCrd {
         }
         let crd =
             within(TIME_LIMIT, api.get(&self.name)).await.map_err(|error| describe(&error))?;
-        let definition = Definition::read(&crd.data).map_err(|bad| bad.to_string())?;
+        let definition =
+            Definition::read(&serde_json::json!(crd)).map_err(|bad| bad.to_string())?;
         state.last = Some((crd.metadata.resource_version, Arc::new(definition)));
         Ok(())
     }

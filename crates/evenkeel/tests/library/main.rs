@@ -7,6 +7,7 @@ mod chart;
 mod conversion;
 mod handlers;
 mod kept;
+mod kept_items;
 mod lazy;
 mod lossless;
 mod manifests;
