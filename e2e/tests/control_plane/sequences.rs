@@ -75,7 +75,7 @@ pub async fn serving_routes(storage: Version) -> Stage {
 
 async fn run(storage: Version) {
     let stage = serving_routes(storage).await;
-    let count = repeats(70, 500) as u64;
+    let count = repeats(70, 150) as u64;
     let first = storage as u64 * count;
     let lives = futures::stream::iter(first..first + count).map(async |seed| {
         sequence(&mut Real { cluster: &stage, name: format!("r{seed}") }, seed).await

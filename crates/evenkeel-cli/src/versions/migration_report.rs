@@ -121,7 +121,7 @@ impl Report<'_> {
         } else {
             (
                 Tone::Doubtful,
-                "may still be named by what was not seen. Run this with the right to list that."
+                "may still be named by what was not seen. Run this again once that can be listed."
                     .into(),
             )
         };

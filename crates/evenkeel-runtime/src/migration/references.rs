@@ -2,13 +2,14 @@
 
 use evenkeel_versions::removal::Removal;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
-use kube::Client;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use serde_json::{Value, json};
+use kube::core::Request;
+use kube::{Client, Resource};
+use serde_json::Value;
 
 use super::objects::{code_of, name_of, patiently};
 use super::report::{Outcome, Phase, Progress};
-use crate::api::{collection, describe};
+use crate::api::describe;
 
 const PAGE: u32 = 500;
 
@@ -61,14 +62,16 @@ async fn page(
     resource: &ApiResource,
     params: &ListParams,
 ) -> kube::Result<(Vec<Value>, Option<String>)> {
-    let api = collection::<DynamicObject>(client, resource, None);
-    if resource.group == ADMISSION_GROUP {
-        let page = patiently(|| api.list(params)).await?;
-        return Ok((page.items.iter().map(|it| json!(it)).collect(), page.metadata.continue_));
-    }
-    let page = patiently(|| api.list_metadata(params)).await?;
-    let objects = page.items.iter().map(|it| json!({"metadata": it.metadata}));
-    Ok((objects.collect(), page.metadata.continue_))
+    let request = Request::new(DynamicObject::url_path(resource, None));
+    let is_whole = resource.group == ADMISSION_GROUP;
+    let list = || async {
+        let request = if is_whole { request.list(params) } else { request.list_metadata(params) };
+        client.request::<Value>(request.map_err(kube::Error::BuildRequest)?).await
+    };
+    let page = patiently(list).await?;
+    // Kubernetes 1.30 leaves `items` out of an empty list of policies, which kube's `Api` cannot read.
+    let objects = page["items"].as_array().cloned().unwrap_or_default();
+    Ok((objects, page["metadata"]["continue"].as_str().map(Into::into)))
 }
 
 /// Each resource that the garbage collector looks after, in the first version that has it, and whether
