@@ -32,16 +32,19 @@ impl Version {
 /// The operator that converts Routes, and stores them in `storage`.
 pub fn webhooks(name: &str, storage: &str) -> Webhooks {
     let versions = Hub::<Route>::new().spoke::<Alpha>().spoke::<Beta>().stored_as(storage);
-    let old_rules =
-        Hook::new("old.routes.example.com").resource("example.com", "v1alpha1", "routes");
+    let of_alpha = |name: &str| Hook::new(name).resource("example.com", "v1alpha1", "routes");
+    let look = async |route: Value, _| require_defaults(&route).map(|()| route);
     Webhooks::new(name)
         .convert(versions)
         .mutate("stamp.routes.example.com", stamp)
-        .validate_as(old_rules, is_defaulted)
+        .mutate_as(of_alpha("look.routes.example.com"), look)
+        .validate_as(of_alpha("check.routes.example.com"), async |route, _| {
+            require_defaults(&route)
+        })
 }
 
 /// A policy may count on the defaults of its own version, whichever version a request is in.
-async fn is_defaulted(route: Value, _: Request<Value>) -> Result<(), Denial> {
+fn require_defaults(route: &Value) -> Result<(), Denial> {
     match ["labels", "servers", "ports"].into_iter().find(|it| route["spec"].get(it).is_none()) {
         Some(missing) => Err(Denial::field(format!("spec.{missing}"), "has not been defaulted")),
         None => Ok(()),

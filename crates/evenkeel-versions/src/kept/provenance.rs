@@ -29,25 +29,30 @@ pub(super) enum Purpose {
     /// To admit an update, or to see which fields that changes.
     Copy,
     /// The same, or else for server-side apply, which cuts out fields to see who else owns them. If it
-    /// has cut a label, the `uid` has gone too.
+    /// has cut a label, the `uid` and `managedFields` have gone too.
     CopyForApply,
 }
 
 impl Purpose {
     pub fn of(object: &str) -> Self {
-        let (mut has_uid, mut has_revision, mut is_applied) = (false, false, false);
+        let (mut has_uid, mut has_revision, mut managers) = (false, false, None);
         for member in Node::find(object, &["metadata"]).into_iter().flat_map(Node::children) {
             match &*member.key() {
-                "managedFields" => is_applied = member.text().contains("\"Apply\""),
+                "managedFields" => managers = Some(member.text()),
                 "uid" => has_uid = true,
                 "resourceVersion" => has_revision = true,
                 _ => {}
             }
         }
-        match (has_uid, has_revision, is_applied) {
-            (true, false, _) => Self::Storage,
-            (true, true, false) => Self::Copy,
-            _ => Self::CopyForApply,
+        // A new object gets its uid after the mutating webhooks, and its managedFields before them.
+        if !has_uid && managers.is_none() {
+            Self::CopyForApply
+        } else if !has_revision {
+            Self::Storage
+        } else if managers.is_some_and(|text| text.contains("\"Apply\"")) {
+            Self::CopyForApply
+        } else {
+            Self::Copy
         }
     }
 }
