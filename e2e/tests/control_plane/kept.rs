@@ -226,13 +226,15 @@ async fn replicas_of_the_last_release_and_of_this_one_convert_side_by_side() {
         ]);
         json!({"replicas": 1, "color": "red", "finish": "matt", "listeners": listeners})
     };
+    // The last release writes a `None` as null.
+    let spec_of = |object: &Value| evenkeel_core::patch::without_nulls(&object["spec"]);
     let round = async |name: String| {
         let [old, new] = ["v1alpha1", "v1"].map(|it| format!("{}/{name}", gadgets::path(it)));
         apply(&stage, "helm", &gadget("v1", &name, whole(80))).await.unwrap();
         let label = json!({"metadata": {"labels": {"a": "b"}}});
         stage.send("PATCH", &old, &label).await.unwrap();
         apply(&stage, "helm", &gadget("v1", &name, whole(81))).await.unwrap();
-        assert_eq!(stage.get(&new).await.unwrap()["spec"], whole(81), "{name}");
+        assert_eq!(spec_of(&stage.get(&new).await.unwrap()), whole(81), "{name}");
     };
     // Each side reads what the other has stored.
     for side in [0, 1, 0] {
@@ -240,13 +242,13 @@ async fn replicas_of_the_last_release_and_of_this_one_convert_side_by_side() {
         round(format!("by-{}", stage.pods.pods()[0].name())).await;
         let list = stage.get(&(gadgets::path("v1") + "?limit=9")).await.unwrap();
         assert!(
-            list["items"].as_array().unwrap().iter().all(|it| it["spec"] == whole(81)),
+            list["items"].as_array().unwrap().iter().all(|it| spec_of(it) == whole(81)),
             "{list}"
         );
     }
     // Then both serve, so that the conversions of one request go to either.
     stage.pods.start_ready(&template(1), 1).await.unwrap();
-    futures::future::join_all((0..30).map(|n| round(format!("both-{n}")))).await;
+    futures::future::join_all((0..100).map(|n| round(format!("both-{n}")))).await;
     for pod in stage.pods.pods() {
         let metrics = pod.get("/metrics").await.unwrap();
         let is_busy = |line: &str| line.contains("converted") && !line.ends_with(" 0");

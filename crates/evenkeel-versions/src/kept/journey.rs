@@ -176,6 +176,9 @@ impl<'a> Journey<'a> {
             None => (!self.notes.put(object)).then(|| too_large(&version.name)),
         };
         match problem {
+            None if self.steps.purpose == Purpose::CopyForApply => {
+                self.notes.put_twice(object, &self.steps.own.versions[HUB].name);
+            }
             None => {}
             Some(problem) if version.name == crd.storage().name => return Err(problem),
             // One object must not fail a list of them all. The label fails its own write.

@@ -46,6 +46,7 @@ impl Notes {
                 _ => _ = notes.parts.insert(key),
             }
         }
+        notes.by_version.retain(|_, record| notes.kept.as_ref() != Some(record));
         notes.incomplete = take_own(object, "labels").pop().map(|(_, value)| value);
         notes.forget(&RESOURCE_FIELDS);
         notes
@@ -72,6 +73,20 @@ impl Notes {
             object["metadata"]["annotations"][key] = text.into();
         }
         true
+    }
+
+    /// Has both annotations hold what is kept of the `hub`, if they have room for that.
+    ///
+    /// Server-side apply keeps only the annotations that both of its copies have. A replica of another
+    /// release may convert the other copy, and keep a field that it does not know in the other annotation.
+    pub fn put_twice(&self, object: &mut Value, hub: &str) {
+        let Some(kept) = &self.kept else { return };
+        let mut by_version = json!(self.by_version);
+        by_version[hub] = json!(kept);
+        let text = by_version.to_string();
+        if size_of_annotations(object) + KEPT_UNKNOWN.len() + text.len() <= ANNOTATIONS_LIMIT {
+            object["metadata"]["annotations"][KEPT_UNKNOWN] = text.into();
+        }
     }
 
     pub fn records(&self) -> impl Iterator<Item = &Record> {
