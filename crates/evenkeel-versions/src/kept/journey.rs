@@ -148,10 +148,11 @@ impl<'a> Journey<'a> {
             }
             Err(_) => known,
         };
-        let Some(record) = Record::between(object, &left) else { return };
+        // Also with no record, which says that no part of the other copy's record is wanted.
         if is_for_apply {
             self.notes.parts.extend(Parts::keys(version, object, &left));
         }
+        let Some(record) = Record::between(object, &left) else { return };
         if way.from == HUB && keeps_all {
             self.notes.kept = Some(record);
         } else {
