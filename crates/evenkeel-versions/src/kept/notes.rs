@@ -66,7 +66,7 @@ impl Notes {
         let Some(spare) = room.checked_sub(size(&texts)) else { return false };
         let parts = Vec::from_iter(self.parts.iter().map(|key| (key.as_str(), String::new())));
         // Without its parts a record still comes back whole.
-        if !texts.is_empty() && size(&parts) <= spare {
+        if (!texts.is_empty() || may_have_an_owner(object)) && size(&parts) <= spare {
             texts.extend(parts);
         }
         for (key, text) in texts {
@@ -117,6 +117,13 @@ pub fn is_bookkeeping(key: &str) -> bool {
 pub fn size_of_annotations(object: &Value) -> usize {
     let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
     annotations.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum()
+}
+
+/// Whether a client may own one of the annotations. Server-side apply then leaves it in its other copy,
+/// and only the parts can say that its record is not wanted. A copy with no `uid` has lost its managers.
+fn may_have_an_owner(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    metadata.get("uid").is_none() || metadata["managedFields"].to_string().contains(KEPT)
 }
 
 /// Takes our own entries out of the metadata's `map`.
