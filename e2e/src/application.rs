@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use base64::prelude::*;
 use bytes::Bytes;
 use evenkeel_cli::load::{Expectation, Sample};
 use evenkeel_core::pki::Certificate;
@@ -36,8 +37,18 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub enum Behaviour {
     /// It denies every object called `sample`, and converts between the example's versions.
     Sound,
-    /// As that, but it answers 500 to an object with an empty spec.
+    /// As that, but it answers 500 to a made-up object.
     Picky,
+    /// As that, but it approves a made-up object with the wrong `uid`.
+    Sloppy,
+    /// It answers 500.
+    Failing,
+    /// It denies everything, with no `uid`.
+    NoUid,
+    /// It is sound, but for the `uid` of a denial.
+    DenialsLackUid,
+    /// Its mutator's patch applies to no object.
+    BadPatch,
     /// It answers 404.
     NotFound,
     /// It answers with a web page.
@@ -155,16 +166,19 @@ async fn answer(
     behaviour: Behaviour,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let is_review = request.method() == Method::POST;
+    let is_mutator = request.uri().path().starts_with("/mutate");
     let body = request.into_body().collect().await.unwrap_or_default().to_bytes();
     let review: Value = serde_json::from_slice(&body).unwrap_or_default();
     let request = &review["request"];
     let object = request["objects"].get(0).unwrap_or(&request["object"]);
     let is_sample = object["metadata"]["name"] == "sample";
+    let is_made_up = object["metadata"]["name"] == "evenkeel-probe";
     let (status, body) = match behaviour {
         _ if !is_review => (200, String::new()),
         Behaviour::NotFound => (404, "no such page".into()),
         Behaviour::Nonsense => (200, "<h1>It works</h1>".into()),
-        Behaviour::Picky if object["spec"] == json!({}) => (500, "nil pointer".into()),
+        Behaviour::Picky if is_made_up => (500, "nil pointer".into()),
+        Behaviour::Failing => (500, "no database".into()),
         Behaviour::Hanging => std::future::pending().await,
         Behaviour::HangingOnRealCalls if is_sample => std::future::pending().await,
         _ => {
@@ -173,6 +187,18 @@ async fn answer(
                 false => json!({"allowed": !is_sample, "status": {"message": DENIAL}}),
             };
             response["uid"] = request["uid"].clone();
+            match behaviour {
+                Behaviour::Sloppy if is_made_up => response["uid"] = "1".into(),
+                Behaviour::NoUid => response = json!({"allowed": false}),
+                Behaviour::DenialsLackUid if is_sample => response["uid"] = Value::Null,
+                Behaviour::BadPatch if is_mutator => {
+                    let patch =
+                        BASE64_STANDARD.encode(r#"[{"op": "remove", "path": "/spec/absent"}]"#);
+                    let change = json!({"allowed": true, "patchType": "JSONPatch", "patch": patch});
+                    json_patch::merge(&mut response, &change);
+                }
+                _ => {}
+            }
             let (version, kind) = (&review["apiVersion"], &review["kind"]);
             (200, json!({"apiVersion": version, "kind": kind, "response": response}).to_string())
         }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use evenkeel_e2e::programs::{gadget, mock, naive, variant};
+use evenkeel_e2e::programs::{fragile, gadget, mock, naive, variant};
 use evenkeel_e2e::stage::NAME;
 use evenkeel_e2e::{demo, measure, programs};
 
@@ -25,6 +25,8 @@ enum Program {
     Naive(naive::Naive),
     /// A webhook server whose paths each have a fault, or none.
     Mock(mock::Mock),
+    /// An application that ends on a review that the API server could not have sent.
+    Fragile(fragile::Fragile),
     /// An operator whose CRD changes its versions.
     Gadget {
         /// Which release of it.
@@ -46,6 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Variant(variant) => run(variant.run()),
         Program::Naive(naive) => run(naive.run()),
         Program::Mock(mock) => run(mock.run()),
+        Program::Fragile(fragile) => run(fragile.run()),
         Program::Gadget { release } => run(programs::serve(release.webhooks())),
         Program::Routes { storage } => {
             run(programs::serve(evenkeel_model::webhooks(NAME, &storage)))

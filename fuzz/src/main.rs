@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_core::review::{admission, conversion, decode, made_up};
+use evenkeel_core::review::{admission, conversion, decode, reply};
 use evenkeel_core::trust::{Issued, secret};
 use evenkeel_core::{patch, pki, text};
 use evenkeel_diagnose::manifest::{Editor, Edits};
@@ -36,7 +36,7 @@ fn reviews(input: &[u8]) {
     let is_json =
         |reply: Vec<u8>| serde_json::from_slice::<Box<serde_json::value::RawValue>>(&reply).is_ok();
     for kind in TargetKind::all() {
-        _ = made_up::check(kind, &json!({"request": {"uid": "1", "object": {}}}), input);
+        _ = reply::check(kind, br#"{"request": {"uid": "1", "object": {}}}"#, input);
     }
     let Ok(body) = str::from_utf8(input) else { return };
     if let Ok(request) = conversion::Request::parse(body) {

@@ -17,7 +17,7 @@ use crate::cluster::{Snapshot, queries};
 use crate::connection::{Connection, api_error};
 use crate::health::Health;
 use crate::output::Output;
-use crate::probe::{Counter, Prober, Reach, Reviews, Samples, Survey};
+use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Samples, Survey};
 use crate::report::Reporting;
 use crate::{cluster, output, probe, report};
 
@@ -55,14 +55,18 @@ impl Doctor {
         let inventory = snapshot.inventory()?;
 
         let samples = probe::requests(&samples, &inventory, &client)?;
-        let mut survey = self.survey(&client, &mut snapshot, &inventory, &samples).await;
-        let mut uncounted = counter.add_to(&mut survey, &inventory).await.err();
-        if let Some(wait) = time_for_old_calls(&inventory, &survey) {
+        let casualties = Casualties::default();
+        let prober = Prober::new(Some(client.clone()), &self.reach, Reviews::Patient, &casualties);
+        let mut survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
+        let mut uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+        // A second look would not show the replica that went down in the first.
+        let is_unharmed = casualties.reasons().is_empty();
+        if let Some(wait) = time_for_old_calls(&inventory, &survey).filter(|_| is_unharmed) {
             output::aside(format_args!("waiting {wait:?}, to tell old failed calls from new ones"));
             tokio::time::sleep(wait).await;
             let mut counter = Counter::start(connection.client().await?).await;
-            survey = self.survey(&client, &mut snapshot, &inventory, &samples).await;
-            uncounted = counter.add_to(&mut survey, &inventory).await.err();
+            survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
+            uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
         }
         let uncounted = uncounted.map(|error| format!("{error:#}"));
         let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
@@ -95,16 +99,16 @@ impl Doctor {
     async fn survey(
         &self,
         client: &Client,
+        prober: &Prober,
         snapshot: &mut Snapshot,
         inventory: &Inventory,
         samples: &[Request],
     ) -> Survey {
-        let prober = Prober::new(Some(client.clone()), &self.reach, Reviews::Whole);
         let plans = Plan::all(inventory);
         let watches =
             snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
         let (mut survey, watched) = tokio::join!(
-            Survey::make(&prober, client, inventory, &plans, samples),
+            Survey::make(prober, client, inventory, &plans, samples),
             join_all(watches)
         );
         let mut revisions = Vec::new();

@@ -1,111 +1,111 @@
 //! A harmless review that shows whether a server can answer one registered call.
 //!
-//! Its object is made up, and a sound server may well refuse it, fail on it or drop the connection.
-//! So only a reply that no object could explain counts against the server.
+//! A sound server may fail on one odd object. So a failure counts against a server only beside a
+//! peer that does better with the very same review.
 
-use serde_json::{Value, json};
-
-use crate::registration::{Crd, Harmless, Reviews, TargetKind};
-use crate::review::made_up;
-use crate::review::made_up::Subject;
+use crate::review::made_up::Review;
+use crate::review::reply::{BadReply, Decision};
 use crate::text::one_line;
 
-/// A version that no CRD has.
-const NO_VERSION: &str = "v0evenkeel0";
-
-/// One such review, and how to read the reply.
+/// One such review, and where it goes.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Canary {
     /// The URL path to POST it to.
     pub path: String,
     /// The body.
-    pub review: Value,
-    kind: TargetKind,
-    /// The version of the object, in a conversion.
-    version: Option<String>,
-    /// The reply that would mean that the server has never heard of that version.
-    if_unknown: Option<String>,
+    pub review: Review,
+}
+
+/// How a call failed.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Flaw {
+    /// In words.
+    pub cause: String,
+    /// The status of the reply, if there was one.
+    pub status: Option<u16>,
+    /// What it says of other calls.
+    pub scope: Scope,
+}
+
+/// Which calls a flaw is likely to befall.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Perhaps only those with this object.
+    ThisObject,
+    /// All, since no object could explain it.
+    EveryObject,
+    /// The call hung, which can befall one pod of a sound release.
+    Hang,
+}
+
+/// What a peer made of a canary.
+#[derive(Debug, Clone, PartialEq)]
+pub enum PeerReply {
+    /// The API server would take its reply.
+    Sound,
+    /// It would not.
+    Flawed(Flaw),
+    /// The peer went down.
+    Fatal,
+    /// The peer takes no calls from us, or may not be shown this one.
+    Withheld,
+}
+
+impl Flaw {
+    /// The server broke the call off, as Go does when a handler panics.
+    pub fn dropped() -> Self {
+        Self { cause: "a review is broken off".into(), status: None, scope: Scope::ThisObject }
+    }
+
+    /// The server did not answer.
+    pub fn hang() -> Self {
+        Self { cause: "a review gets no reply in time".into(), status: None, scope: Scope::Hang }
+    }
+
+    /// What the API server makes of a reply with this `status` and `body`, given its `check` of a body.
+    pub fn find(
+        status: u16,
+        body: &[u8],
+        check: impl FnOnce(&[u8]) -> Result<Decision, BadReply>,
+    ) -> Result<Decision, Self> {
+        let (cause, is_certain) = if (200..=206).contains(&status) {
+            match check(body) {
+                Ok(decision) => return Ok(decision),
+                Err(bad) => (bad.to_string(), matches!(bad, BadReply::Malformed(_))),
+            }
+        } else {
+            let start = String::from_utf8_lossy(&body[..body.len().min(300)]);
+            let is_certain = matches!(status, 301..=303 | 404 | 405 | 501..=504);
+            (format!("a review gets {status}: {}", start.trim()), is_certain)
+        };
+        let scope = if is_certain { Scope::EveryObject } else { Scope::ThisObject };
+        Err(Self { cause: one_line(&cause, 400), status: Some(status), scope })
+    }
+
+    /// Whether a peer with this `reply` is the better server, given whether it says that it
+    /// `answers_calls` like this one.
+    pub fn is_outdone_by(&self, reply: &PeerReply, answers_calls: bool) -> bool {
+        match reply {
+            PeerReply::Sound => true,
+            // A sound application that dislikes this object must be able to replace itself.
+            _ if self.scope == Scope::ThisObject => false,
+            PeerReply::Fatal => true,
+            PeerReply::Withheld => answers_calls,
+            // Failing in another way, the peer may just dislike the object.
+            PeerReply::Flawed(theirs) => {
+                theirs.status != self.status || (answers_calls && theirs.cause != self.cause)
+            }
+        }
+    }
 }
 
 impl Canary {
-    /// A dry run of `subject`, or a conversion of no objects.
-    pub fn of_path(entry: &Harmless, subject: &Subject) -> Self {
-        let review = match &entry.reviews {
-            Reviews::Requests(_) => made_up::admission_review(&entry.review_version, subject),
-            Reviews::Objects(Crd { group, versions, .. }) => {
-                let desired = format!("{group}/{}", versions.first().map_or("", String::as_str));
-                made_up::conversion_review(&entry.review_version, &desired, &[])
-            }
-        };
-        Self { path: entry.path.clone(), review, kind: entry.kind, version: None, if_unknown: None }
-    }
-
-    /// The conversion of an object in `version`, if `crd` has another to convert it to.
-    pub fn of_version(entry: &Harmless, crd: &Crd, version: &str) -> Option<Self> {
-        let other = crd.versions.iter().find(|other| *other != version)?;
-        let object = json!({
-            "apiVersion": format!("{}/{version}", crd.group),
-            "kind": crd.kind,
-            "metadata": {"name": "evenkeel-probe", "namespace": "default"},
-            "spec": {},
-        });
-        let desired = format!("{}/{other}", crd.group);
-        Some(Self {
-            review: made_up::conversion_review(&entry.review_version, &desired, &[object]),
-            version: Some(version.into()),
-            ..Self::of_path(entry, &Subject::default())
-        })
-    }
-
-    /// The same conversion from a version that does not exist. Its reply shows the words in which
-    /// the server refuses a version, as opposed to an object.
-    pub fn control(&self) -> Option<Self> {
-        let mut control = self.clone();
-        let api_version = control.review.pointer_mut("/request/objects/0/apiVersion")?;
-        *api_version = format!("{}/{NO_VERSION}", api_version.as_str()?.split_once('/')?.0).into();
-        Some(control)
-    }
-
-    /// Takes in the body of the reply to its [control](Self::control).
-    pub fn learn_from_control(&mut self, body: &[u8]) {
-        let body = String::from_utf8_lossy(body);
-        let version = self.version.as_ref().filter(|_| body.contains(NO_VERSION));
-        self.if_unknown = version.map(|version| body.replace(NO_VERSION, version));
-    }
-
-    /// Whether `body` is a review that allows or converts the object.
-    pub fn is_accepted_by(&self, body: &[u8]) -> bool {
-        response_in(body)
-            .is_some_and(|it| it["allowed"] == true || it["result"]["status"] == "Success")
-    }
-
-    /// What in this reply shows that real calls would fail too.
-    pub fn flaw_in(&self, status: u16, body: &[u8]) -> Option<String> {
-        let text = String::from_utf8_lossy(body);
-        let quoted = one_line(text.trim(), 100);
-        if self.if_unknown.as_deref() == Some(&text) {
-            return Some("it is refused as if it did not exist".into());
+    /// What the API server would make of this reply.
+    pub fn judge(&self, status: u16, body: &[u8]) -> Result<Decision, Flaw> {
+        // It follows these with the same POST, to a place that we cannot try.
+        if matches!(status, 307 | 308) {
+            return Ok(Decision::Allowed);
         }
-        match status {
-            200..=299 if self.is_accepted_by(body) => {
-                // With no object, a patch need not apply. It may count on what ours lacks.
-                let mut review = self.review.clone();
-                review["request"]["object"].take();
-                made_up::check(self.kind, &review, body)
-                    .err()
-                    .map(|bad| one_line(&bad.to_string(), 200))
-            }
-            200..=299 if response_in(body).is_none() => {
-                Some(format!("the reply to a review is no review: {quoted}"))
-            }
-            // The API server follows the other redirects with the same POST.
-            301..=303 | 404 | 405 | 501..=504 => Some(format!("a review gets {status}: {quoted}")),
-            _ => None,
-        }
+        Flaw::find(status, body, |body| self.review.check(body))
     }
-}
-
-fn response_in(body: &[u8]) -> Option<Value> {
-    let mut reply: Value = serde_json::from_slice(body).ok()?;
-    reply.get_mut("response").filter(|response| response.is_object()).map(Value::take)
 }

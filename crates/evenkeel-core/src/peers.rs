@@ -1,12 +1,13 @@
 //! What replicas know of each other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::canary::{Canary, PeerReply};
 use crate::pki::Certificate;
-use crate::registration::{CallId, CallSet};
+use crate::registration::CallSet;
 
 /// What a replica publishes about itself. Releases run side by side, so every field is optional
 /// and unknown ones are ignored.
@@ -23,6 +24,10 @@ pub struct Report {
     pub registered: CallSet,
     /// Those of them that it has seen fail.
     pub gaps: CallSet,
+    /// Those for which its application has given a sound reply to a made-up review.
+    pub passed: CallSet,
+    /// Those after whose made-up review an application has gone down.
+    pub fatal: CallSet,
     /// The user's recurring checks that fail in it.
     pub failing: BTreeSet<String>,
     /// Whether `knows` leaves out the calls that it has seen fail. In the first release it did not.
@@ -44,14 +49,27 @@ pub struct Peer {
     pub terminating: bool,
     /// What it said when asked.
     pub answer: Answer,
-    /// Whether it answered each canary that our own backend does not.
-    pub canaries: BTreeMap<CallId, bool>,
+    /// What it made of the canaries on which our own backend fails.
+    pub canaries: Vec<(Canary, PeerReply)>,
 }
 
 impl Peer {
     /// One that has been sent no canary.
     pub fn new(name: String, serving: bool, terminating: bool, answer: Answer) -> Self {
-        Self { name, serving, terminating, answer, canaries: BTreeMap::new() }
+        Self { name, serving, terminating, answer, canaries: Vec::new() }
+    }
+
+    /// Its report, if it gave one.
+    pub fn report(&self) -> Option<&Report> {
+        match &self.answer {
+            Answer::Replica(_, report) => Some(report),
+            _ => None,
+        }
+    }
+
+    /// What it made of `canary`, if it has been sent that.
+    pub fn reply_to(&self, canary: &Canary) -> Option<&PeerReply> {
+        self.canaries.iter().find(|(sent, _)| sent == canary).map(|(_, reply)| reply)
     }
 
     /// Whether the Service sends it calls, other than as a last resort.
@@ -79,6 +97,14 @@ pub struct Census {
     pub begun: Duration,
     /// The peers, or why they could not be listed.
     pub peers: Result<Vec<Peer>, Unlisted>,
+}
+
+/// The calls whose made-up review has taken an application down, by the word of `peers`. One that a
+/// serving peer passed is left out: the release that crashed is at fault, and never became Ready.
+pub fn fatal_among(peers: &[Peer]) -> CallSet {
+    let fatal = peers.iter().filter_map(Peer::report).flat_map(|report| report.fatal.iter());
+    let serving = || peers.iter().filter(|peer| peer.serving).filter_map(Peer::report);
+    fatal.filter(|call| !serving().any(|report| report.passed.contains(call))).collect()
 }
 
 /// Why the peers could not be listed.

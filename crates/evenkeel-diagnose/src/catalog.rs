@@ -123,9 +123,7 @@ impl Resource {
 
     /// Whether `rule` takes its version and its scope.
     pub(crate) fn is_within(&self, rule: &Rule) -> bool {
-        let other_scope = if self.namespaced { "Cluster" } else { "Namespaced" };
-        rule.scope.as_deref() != Some(other_scope)
-            && rule.api_versions.iter().any(|version| version == "*" || *version == self.version)
+        rule.takes(&self.version, self.namespaced)
     }
 
     fn key(&self) -> [String; 3] {

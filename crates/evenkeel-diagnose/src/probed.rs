@@ -82,6 +82,9 @@ pub struct Probed {
     /// Whether it would have passed as well if the call had failed, or had not been made.
     #[serde(skip)]
     pub is_inconclusive: bool,
+    /// Why it was sent no review, if one was wanted and the webhook takes dry runs.
+    #[serde(skip)]
+    pub unreviewed: Option<String>,
     /// The fields of the reviewed object that the reply's patch takes away.
     #[serde(skip)]
     pub dropped: Vec<String>,
@@ -111,6 +114,8 @@ pub enum Symptom {
     Handler,
     /// The patch does not apply, perhaps only to this object.
     BadPatch,
+    /// The replica went down after our review.
+    WentDown,
     /// A match condition ended in an error.
     Condition,
 }

@@ -1,16 +1,13 @@
 //! Plans the harmless requests that make the API server call each webhook.
 
 use evenkeel_core::registration::{Labels, TargetKind};
-use evenkeel_core::review::made_up;
-use evenkeel_core::review::made_up::Subject;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::catalog::{Resource, defined_by};
 use crate::inventory::Inventory;
-use crate::matching::{ApiRequest, Match, NAME_LABEL};
+use crate::made::Made;
+use crate::matching::{ApiRequest, Match};
 use crate::object::Object;
-use crate::slim::EXAMPLE;
-use crate::specimen;
 use crate::webhook::Webhook;
 
 /// How many resources are searched for an object that a webhook is sent.
@@ -150,8 +147,8 @@ fn trials_for(webhook: &Webhook, operation: &'static str, inventory: &Inventory)
     }
     if operation == "CREATE" {
         trials.extend(read_of(webhook));
-        let made_up = made_up_request(webhook, operation, inventory);
-        trials.extend(made_up.map(|it| Trial::MadeUp(it.resource, it.object.value)));
+        let made_up = made_up_requests(webhook, operation, inventory).next();
+        trials.extend(made_up.map(|(it, _)| Trial::MadeUp(it.resource, it.object.value)));
     }
     let is_repeatable = |resource: &&Resource| {
         let is_part = ["/status", "/scale"].iter().any(|part| resource.name.ends_with(part));
@@ -188,117 +185,23 @@ fn covered<'a>(
     })
 }
 
-fn made_up_request(
-    webhook: &Webhook,
+/// The requests for made-up objects that get to `webhook`.
+pub(crate) fn made_up_requests<'a>(
+    webhook: &'a Webhook,
     operation: &'static str,
-    inventory: &Inventory,
-) -> Option<Request> {
-    let request = |resource: &Resource| {
-        let object = Object::live(made_up_object(resource, webhook, inventory)?);
-        let request = Request { resource: resource.clone(), operation, object };
-        (request.reaches(webhook, inventory) != Match::No).then_some(request)
-    };
-    match webhook.kind {
-        TargetKind::Crd => {
-            defined_by(&webhook.object).filter(|it| it.is_served).find_map(|it| request(&it))
-        }
+    inventory: &'a Inventory,
+) -> impl Iterator<Item = (Request, Made)> + 'a {
+    let resources = match webhook.kind {
+        TargetKind::Crd => Vec::from_iter(defined_by(&webhook.object).filter(|it| it.is_served)),
         _ => covered(webhook, operation, inventory)
             .filter(|resource| resource.is_local && !resource.name.contains('/'))
-            .find_map(request),
-    }
-}
-
-/// An object of `resource` that the webhook's selectors take.
-fn made_up_object(resource: &Resource, webhook: &Webhook, inventory: &Inventory) -> Option<Value> {
-    let mut labels = webhook.entry.object_selector.example();
-    labels.insert(specimen::LABEL.into(), "true".into());
-    let mut metadata = json!({"name": specimen::NAME});
-    if resource.namespaced {
-        metadata["namespace"] = namespace_for(webhook, inventory)?.into();
-    } else if resource.name == "namespaces" {
-        labels.extend(webhook.entry.namespace_selector.example());
-        labels.remove(NAME_LABEL).into_iter().for_each(|name| metadata["name"] = name.into());
-    }
-    let mut object = body_of(resource, &labels, inventory)?;
-    metadata["labels"] = json!(labels);
-    object["metadata"] = metadata;
-    object["apiVersion"] = resource.api_version().into();
-    object["kind"] = resource.kind.clone().into();
-    Some(object)
-}
-
-fn body_of(resource: &Resource, labels: &Labels, inventory: &Inventory) -> Option<Value> {
-    let name = format!("{}.{}", resource.name, resource.group);
-    let Some(crd) = inventory.crds.iter().find(|crd| crd.name() == name) else {
-        return specimen::of_kind(&resource.kind, labels);
+            .cloned()
+            .collect(),
     };
-    let version = crd.items("/spec/versions").iter().find(|it| it["name"] == resource.version)?;
-    version.get(EXAMPLE).filter(|example| example.is_object()).cloned()
-}
-
-/// A namespace that the webhook's selector takes, and where objects can still be made.
-fn namespace_for(webhook: &Webhook, inventory: &Inventory) -> Option<String> {
-    let selector = &webhook.entry.namespace_selector;
-    if inventory.all("Namespace", "").next().is_none() {
-        return Some(selector.example().remove(NAME_LABEL).unwrap_or("default".into()));
-    }
-    let open = inventory.all("Namespace", "").filter(|namespace| {
-        namespace.at("/metadata/deletionTimestamp").is_null()
-            && selector.selects(&namespace.labels("/metadata/labels"))
-    });
-    // Many webhooks pass over the system's namespaces in their own code.
-    let best = open.min_by_key(|it| (it.name() != "default", it.name().starts_with("kube-")));
-    best.map(|namespace| namespace.name().into())
-}
-
-/// The reviews to send straight to each replica: one of a made-up object for each operation, with the
-/// `samples` that it would get in place of that for CREATE. A conversion is asked for each version.
-pub fn reviews_for(webhook: &Webhook, inventory: &Inventory, samples: &[Request]) -> Vec<Value> {
-    let version = webhook.entry.review_version();
-    if webhook.kind == TargetKind::Crd {
-        return conversion_reviews(webhook, inventory);
-    }
-    let reaching = samples.iter().filter(|it| it.reaches(webhook, inventory) != Match::No);
-    let mut requests = Vec::from_iter(reaching.cloned());
-    let is_sampled = !requests.is_empty();
-    let operations = ["CREATE", "UPDATE", "DELETE"].into_iter().skip(is_sampled.into());
-    requests.extend(operations.filter_map(|it| made_up_request(webhook, it, inventory)));
-    let review = |request: &Request| {
-        let subject = request.resource.subject(request.operation);
-        made_up::admission_review_of(version, &subject, &request.object.value)
-    };
-    if !requests.is_empty() {
-        return requests.iter().map(review).collect();
-    }
-    let subject = ["CREATE", "UPDATE", "DELETE", "CONNECT"].into_iter().find_map(|operation| {
-        Some(covered(webhook, operation, inventory).next()?.subject(operation))
-    });
-    vec![made_up::admission_review(version, &subject.unwrap_or_default())]
-}
-
-fn conversion_reviews(webhook: &Webhook, inventory: &Inventory) -> Vec<Value> {
-    let (stored, others): (Vec<_>, Vec<_>) = defined_by(&webhook.object)
-        .partition(|resource| webhook.storage_version() == Some(&resource.version));
-    let object = stored.first().and_then(|it| made_up_object(it, webhook, inventory));
-    let review = |to: &Resource, objects: &[Value]| {
-        made_up::conversion_review(webhook.entry.review_version(), &to.api_version(), objects)
-    };
-    let served = others.iter().filter(|resource| resource.is_served);
-    let mut reviews = Vec::from_iter(served.map(|to| review(to, object.as_slice())));
-    if reviews.is_empty() {
-        reviews.extend(stored.first().map(|to| review(to, &[])));
-    }
-    reviews
-}
-
-impl Resource {
-    fn subject(&self, operation: &str) -> Subject {
-        Subject {
-            group: self.group.clone(),
-            version: self.version.clone(),
-            resource: self.name.clone(),
-            kind: self.kind.clone(),
-            operation: operation.into(),
-        }
-    }
+    resources.into_iter().filter_map(move |resource| {
+        let made = Made::of(&resource, webhook, inventory)?;
+        let request =
+            Request { resource, operation, object: Object::live(made.specimen.to_create()) };
+        (request.reaches(webhook, inventory) != Match::No).then_some((request, made))
+    })
 }

@@ -3,7 +3,8 @@
 //! The API server's own calls are the only ones that count, so they outrank ours both ways: if they
 //! fail, it does not help that ours pass, and if they pass, ours have most likely met a fault of our
 //! route. But each of its calls meets one replica, perhaps over an old connection. So ours still show
-//! a replica that differs from the rest, and a certificate that the next handshake will refuse.
+//! a replica that differs from the rest, and a certificate that the next handshake will refuse. A
+//! timeout that only we saw shows nothing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub struct Evidence {
     pub revisions: Vec<Arc<Object>>,
     /// Whether a handler that fails on an object of ours is at fault even with no other sign.
     pub is_strict: bool,
+    /// Whether a timeout of ours is. Otherwise it may be the doing of our own route, or of our own load.
+    pub is_from_nearby: bool,
 }
 
 /// What the evidence comes to.
@@ -103,6 +106,7 @@ impl Verdict {
             && (calls.answered > 0 || theirs.iter().any(|it| it.ok && !it.is_inconclusive));
         let some_pass = ours.iter().any(|probe| probe.ok);
         let stands = |probe: &&Probed| match &their_failure {
+            None if probe.symptom == Symptom::NoAnswer && !evidence.is_from_nearby => false,
             _ if is_beyond_doubt(webhook, probe, some_pass) => true,
             Some(theirs) => explains(probe, theirs),
             None if api_server_passes && evidence.has_tried(probe) => false,
@@ -111,11 +115,12 @@ impl Verdict {
         let (standing, set_aside): (Vec<_>, Vec<_>) =
             ours.iter().copied().filter(|it| is_failure(it)).partition(stands);
         let our_failure = standing.into_iter().min_by_key(|it| it.failed_layer).cloned();
+        let casualty = evidence.probes.iter().find(|probe| probe.symptom == Symptom::WentDown);
         Self {
             api_server_passes,
             some_replica_passes: some_pass,
             set_aside: set_aside.into_iter().cloned().collect(),
-            failure: our_failure.or(their_failure),
+            failure: casualty.cloned().or(our_failure).or(their_failure),
         }
     }
 }

@@ -129,7 +129,7 @@ impl Webhook {
     }
 
     /// Its Service, or the host of its URL, which is what fails for several webhooks at once.
-    pub(crate) fn server(&self) -> String {
+    pub fn server(&self) -> String {
         match self.destination() {
             Ok(Destination::Service(service)) => format!("service {service}"),
             Ok(Destination::Url(url)) => url.authority().into(),

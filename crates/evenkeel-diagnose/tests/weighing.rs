@@ -47,6 +47,10 @@ fn the_api_servers_route_outranks_ours_except_where_ours_sees_more() {
         (vec![refused(), passes(PortForward), passes(ApiServer)], Some(PortForward)),
         (vec![fails(Direct, Tls, Symptom::Distrusted), passes(ApiServer)], Some(Direct)),
         (vec![fails(Direct, Endpoints, Symptom::Plain), passes(ApiServer)], Some(Direct)),
+        // A timeout may be the doing of our own route or load, unless the API server meets it too.
+        (vec![fails(Direct, Review, Symptom::NoAnswer)], None),
+        (vec![fails(Direct, Tls, Symptom::NoAnswer), passes(Direct), passes(ApiServer)], None),
+        (vec![fails(Direct, Review, Symptom::NoAnswer), silence()], Some(Direct)),
         // The API server retries a 503, and runs out of time if every replica gives one.
         (vec![turned_away(), passes(Direct), passes(ApiServer)], None),
         (vec![turned_away(), silence()], Some(Direct)),

@@ -7,6 +7,7 @@ use evenkeel_core::registration::{Capabilities, Registered};
 use futures::future::BoxFuture;
 use tokio::sync::watch;
 
+use crate::census::Peers;
 use crate::reply;
 use crate::reply::{Reply, Unhandled};
 use crate::time_limit::TimeLimit;
@@ -37,6 +38,7 @@ pub trait Backend: Send + Sync + 'static {
     fn maintain(
         self: Arc<Self>,
         _registered: watch::Receiver<Arc<Registered>>,
+        _peers: Peers,
     ) -> BoxFuture<'static, ()> {
         Box::pin(std::future::pending())
     }

@@ -38,6 +38,11 @@ impl Handle {
         }
     }
 
+    /// The latest verdict on its readiness, whatever the drain says.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict.borrow().clone()
+    }
+
     /// Its metrics, in the OpenMetrics format.
     pub fn metrics(&self) -> String {
         let status = self.trust.borrow().status.clone();
@@ -46,7 +51,6 @@ impl Handle {
 
     /// What the probe and the metrics show: the verdict, unless the drain overrules it.
     pub(crate) fn shown_verdict(&self) -> Verdict {
-        let verdict = self.verdict.borrow().clone();
-        Verdict { ready: self.is_ready(), ..verdict }
+        Verdict { ready: self.is_ready(), ..self.verdict() }
     }
 }

@@ -27,7 +27,7 @@ mod trust;
 mod view;
 
 pub use backend::{Backend, Call};
-pub use census::REPORT_PATH;
+pub use census::{Peers, REPORT_PATH};
 pub use error::Error;
 pub use handle::Handle;
 pub use progress::DrainProgress;

@@ -172,7 +172,7 @@ impl Replica {
             ));
         }
         let registered = watch::Sender::default();
-        tasks.spawn(backend.clone().maintain(registered.subscribe()));
+        tasks.spawn(backend.clone().maintain(registered.subscribe(), peers.clone()));
         let channels = Channels {
             findings,
             conditions: backend.conditions(),

@@ -51,7 +51,7 @@ pub async fn paced_retry(timeout: Duration, cause: impl Display) -> Reply {
 }
 
 /// Sends the API server to another connection, and so perhaps to another replica.
-pub(crate) fn retry(cause: impl Display) -> Reply {
+pub fn retry(cause: impl Display) -> Reply {
     let mut reply = refusal(StatusCode::SERVICE_UNAVAILABLE, cause);
     reply.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("0"));
     reply

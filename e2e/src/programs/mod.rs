@@ -1,5 +1,6 @@
 //! Programs that run as pods.
 
+pub mod fragile;
 pub mod gadget;
 pub mod mock;
 pub mod naive;

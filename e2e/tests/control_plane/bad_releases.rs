@@ -13,8 +13,8 @@ use serde_json::json;
 
 use crate::{add_endpoint, assert_lossless, event_from, installed, serving};
 
-const CHECKS: &str = "/readyz?verbose";
-const ALL: [&str; 3] =
+pub const CHECKS: &str = "/readyz?verbose";
+pub const ALL: [&str; 3] =
     ["mutating/widget-operator", "validating/widget-operator", "crd/widgets.example.com"];
 
 async fn start(stage: &Stage, template: &Template) -> Pod {
@@ -109,17 +109,19 @@ async fn a_dormant_webhook_holds_no_release_back_and_fails_no_check() {
 }
 
 #[tokio::test]
-async fn a_sidecar_with_a_broken_application_stalls_and_one_with_a_picky_one_does_not() {
+async fn a_sidecar_with_a_broken_application_stalls() {
     let stage = installed(&["--no-guard"]).await;
     let sound = Application::plain(Behaviour::Sound).await.unwrap();
     let old = stage.pods.start_ready(&sidecar(&stage, &sound), 1).await.unwrap().remove(0);
     await_serving(&stage).await;
     // An alert needs the series to be there before its first failure.
     old.shows("/metrics", r#"outcome="failed"} 0"#).await.unwrap();
-    let picky = Application::plain(Behaviour::Picky).await.unwrap();
     let releases = async {
         for (application, why) in [
             (Application::plain(Behaviour::NotFound).await?, "a review gets 404"),
+            (Application::plain(Behaviour::Failing).await?, "a review gets 500: no database"),
+            (Application::plain(Behaviour::NoUid).await?, "the reply's uid is null"),
+            (Application::plain(Behaviour::BadPatch).await?, "the patch does not apply"),
             (Application::plain(Behaviour::Nonsense).await?, "is no review: <h1>"),
             (
                 Application::plain(Behaviour::DroppedVersion).await?,
@@ -132,11 +134,63 @@ async fn a_sidecar_with_a_broken_application_stalls_and_one_with_a_picky_one_doe
             pod.terminate();
             pod.gone().await?;
         }
-        let pod = stage.pods.roll(&sidecar(&stage, &picky)).await?.remove(0);
-        pod.shows(CHECKS, "[+]calls ok").await
+        Ok(())
     };
     assert_lossless(under_load(&stage, releases).await);
-    assert!(!old.is_running());
+}
+
+#[tokio::test]
+async fn an_application_that_dislikes_the_canary_starts_and_rolls_and_still_holds_a_404_back() {
+    let stage = installed(&["--no-guard"]).await;
+    let broken = Application::plain(Behaviour::NotFound).await.unwrap();
+    for dislike in [Behaviour::Picky, Behaviour::Sloppy] {
+        let application = Application::plain(dislike).await.unwrap();
+        stage.pods.start_ready(&sidecar(&stage, &application), 2).await.unwrap();
+        await_serving(&stage).await;
+        let releases = async {
+            let pod = start(&stage, &sidecar(&stage, &broken)).await;
+            assert_held(&stage, &pod, "a review gets 404").await;
+            pod.terminate();
+            pod.gone().await?;
+            stage.pods.roll(&sidecar(&stage, &application)).await
+        };
+        assert_lossless(under_load(&stage, releases).await);
+        stage.pods.stop().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_replica_whose_real_replies_are_unusable_hands_them_on_and_steps_back_until_it_is_mended()
+{
+    let stage = installed(&["--no-guard"]).await;
+    let sound = Application::plain(Behaviour::Sound).await.unwrap();
+    let careless = Application::plain(Behaviour::DenialsLackUid).await.unwrap();
+    let old = stage.pods.start_ready(&sidecar(&stage, &sound), 2).await.unwrap();
+    await_serving(&stage).await;
+    let release = async {
+        let pod = start(&stage, &sidecar(&stage, &careless)).await;
+        assert_held(&stage, &pod, "in a real call, the reply's uid is null").await;
+        careless.behaviour.send_replace(Behaviour::Sound);
+        pod.shows(CHECKS, "[+]calls ok").await?;
+        pod.ready().await
+    };
+    assert_lossless(under_load(&stage, release).await);
+
+    // A fault that all share leaves them Ready, and the API server gets the 500 and not a 503.
+    for application in [&sound, &careless] {
+        application.behaviour.send_replace(Behaviour::Failing);
+    }
+    let (client, sample) = (stage.client(), samples().remove(0));
+    let all_fail = || async {
+        let fault = format!("{:?}", sample.send(&client).await);
+        anyhow::ensure!(fault.contains("an error on the server"), "{fault}");
+        for pod in &old {
+            let checks = pod.get(CHECKS).await?;
+            anyhow::ensure!(checks.contains("[!]calls") && checks.ends_with("\nok\n"), "{checks}");
+        }
+        Ok(())
+    };
+    until("all fail, and stay Ready", all_fail).await.unwrap();
 }
 
 #[tokio::test]

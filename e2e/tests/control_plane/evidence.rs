@@ -18,13 +18,13 @@ use crate::probe::configuration;
 const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
 /// The mock, in this process.
-struct Server {
+pub struct Server {
     ca: Authority,
     address: SocketAddr,
 }
 
 impl Server {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let ca = Authority::until(2100).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
@@ -34,7 +34,7 @@ impl Server {
     }
 
     /// A webhook on the creation of a core resource, that calls this path.
-    fn webhook(&self, name: &str, path: &str, resource: &str, policy: &str) -> Value {
+    pub fn webhook(&self, name: &str, path: &str, resource: &str, policy: &str) -> Value {
         let url = format!("https://{}{path}", self.address);
         let mut made =
             configuration(name, json!({"url": url, "caBundle": self.ca.bundle()}), resource);

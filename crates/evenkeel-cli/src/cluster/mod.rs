@@ -113,6 +113,12 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Reads the CRDs for their schemas, and keeps to the webhooks of the `named` targets.
+    pub async fn add_crds_beside(&mut self, client: &Client, named: &[Named]) -> Result<()> {
+        self.named = named.to_vec();
+        self.add(client, |_| vec![Query::new(target_resource(TargetKind::Crd))]).await
+    }
+
     /// Reads which resources are served, and by which version of Kubernetes.
     pub async fn add_catalog(&mut self, client: &Client) {
         let get = async |path: &str, media: &str| {

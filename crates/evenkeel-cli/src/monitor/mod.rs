@@ -26,7 +26,7 @@ use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;
 use crate::health::Health;
 use crate::output;
-use crate::probe::{Counter, Prober, Reach, Reviews, Survey};
+use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Survey};
 
 /// The least time between rounds, however fast the configurations change.
 const BREATHER: Duration = Duration::from_secs(1);
@@ -82,6 +82,7 @@ impl Monitor {
     ) -> Result<()> {
         let (mut complaints, mut memory) = (Vec::new(), Memory::default());
         let mut counter = Counter::start(own_client).await;
+        let (reviews, casualties) = (Reviews::brief_if(self.review), Casualties::default());
         targets.listed().await;
         loop {
             let next = Instant::now() + self.interval;
@@ -91,18 +92,18 @@ impl Monitor {
                 .add(client, |it| [queries::for_probes(it), queries::namespaces()].concat())
                 .await?;
             let inventory = snapshot.inventory()?;
-            let prober =
-                Prober::new(Some(client.clone()), &self.reach, Reviews::blank_if(self.review));
+            let prober = Prober::new(Some(client.clone()), &self.reach, reviews, &casualties);
             let plans = memory.allowed(Plan::all(&inventory), Instant::now());
             let mut survey = Survey::make(&prober, client, &inventory, &plans, &[]).await;
-            let uncounted = counter.add_to(&mut survey, &inventory).await.err();
+            let uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
             memory.note_forbidden(&survey.forbidden, Instant::now());
             for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
                 memory.complete(webhook, evidence, Instant::now());
-                evidence.is_strict = true;
+                (evidence.is_strict, evidence.is_from_nearby) = (true, true);
             }
 
             let others = survey.blind_spots().chain(uncounted.map(|error| format!("{error:#}")));
+            let others = others.chain(casualties.reasons());
             let blind_spots = snapshot.all_blind_spots(others.chain(self.unwatched(&inventory)));
             blind_spots.iter().filter(|spot| !complaints.contains(*spot)).for_each(output::aside);
             complaints = blind_spots;

@@ -37,6 +37,11 @@ impl Endpoint {
         }
     }
 
+    /// What tells it from the other replicas of its server. A URL has only one, whatever its path.
+    pub fn replica(&self) -> &str {
+        if self.name.starts_with("https://") { &self.authority } else { &self.name }
+    }
+
     fn of(service: &ServiceRef, name: String, way: Way, unready: bool) -> Self {
         let (host, path) = (service.host(), service.path().into());
         Self { name, way, authority: format!("{host}:{}", service.port()), host, path, unready }

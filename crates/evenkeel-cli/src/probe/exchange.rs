@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use evenkeel_core::pki;
 use evenkeel_core::pki::{Bundle, Certificate, Chain};
-use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up;
-use evenkeel_core::review::made_up::BadReply;
+use evenkeel_core::review::made_up::Review;
+use evenkeel_core::review::reply::{BadReply, Decision};
 use evenkeel_core::text::one_line;
 use evenkeel_diagnose::{Broken, Layer, Probed, Symptom, dropped_fields};
 use futures::FutureExt;
@@ -27,7 +27,7 @@ use rustls::crypto::{
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::dial::{Dialled, Stop, Stream, within};
@@ -37,6 +37,9 @@ const REPLY_LIMIT: usize = 16 << 20;
 
 /// How long after a broken handshake a port-forward is given to say why.
 const LAST_WORD: Duration = Duration::from_millis(500);
+
+/// For a process that is exiting to close its port.
+pub(super) const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
 pub(super) type Sender = http1::SendRequest<Full<Bytes>>;
 
@@ -48,88 +51,126 @@ pub(super) struct Exchange<'a> {
     /// The client certificate to present.
     pub identity: Option<&'a Chain>,
     pub reviews: &'a [Review],
+    /// For connecting, and for a GET.
     pub timeout: Duration,
+    pub review_timeout: Duration,
 }
 
-/// A review to send, and the kind of webhook whose reply is expected.
-pub(super) struct Review {
-    pub kind: TargetKind,
-    pub body: Value,
-    /// How long the reply may take, if not as long as is left of the probe's time.
-    pub patience: Option<Duration>,
+/// What a probe has learnt beside its result.
+pub(super) struct Seen {
+    pub probed: Probed,
+    /// What the reply to the first review came to, if it was of any use.
+    pub first_decision: Option<Decision>,
 }
 
-impl Review {
-    /// The object as the reply's patch leaves it, if the API server would take the reply.
-    fn judge(&self, reply: &http::Response<Bytes>) -> Result<Option<Value>, Stop> {
-        let status = reply.status().as_u16();
-        let (layer, symptom) = match status {
-            200..=206 => {
-                return made_up::check(self.kind, &self.body, reply.body()).map_err(|bad| {
-                    Stop::at(Layer::Review, bad.to_string()).showing(match bad {
-                        BadReply::Malformed(_) => Symptom::Plain,
-                        BadReply::NotConverted(_) => Symptom::Handler,
-                        BadReply::Misfit(_) => Symptom::BadPatch,
-                    })
-                });
-            }
-            429 | 500.. if reply.headers().contains_key(RETRY_AFTER) => {
-                (Layer::Http, Symptom::TurnedAway)
-            }
-            502..=504 => (Layer::Http, Symptom::Plain),
-            404 => (Layer::Review, Symptom::WrongPath),
-            401 | 403 => (Layer::Review, Symptom::WantsClient),
-            400 | 422 | 500 => (Layer::Review, Symptom::Handler),
-            _ => (Layer::Review, Symptom::Plain),
-        };
-        let said = one_line(String::from_utf8_lossy(reply.body()).trim(), 300);
-        Err(Stop::at(
-            layer,
-            format!("a review got {status}: {said}").trim_end_matches([':', ' ']).into(),
-        )
-        .showing(symptom))
-    }
+/// What the API server would make of the `reply` to `review`.
+fn judge(review: &Review, reply: &http::Response<Bytes>) -> Result<Decision, Stop> {
+    let status = reply.status().as_u16();
+    let (layer, symptom) = match status {
+        200..=206 => {
+            return review.check(reply.body()).map_err(|bad| {
+                Stop::at(Layer::Review, one_line(&bad.to_string(), 500)).showing(match bad {
+                    BadReply::Malformed(_) | BadReply::MalformedRefusal(_) => Symptom::Plain,
+                    BadReply::NotConverted(_) => Symptom::Handler,
+                    BadReply::Misfit(_) => Symptom::BadPatch,
+                })
+            });
+        }
+        429 | 500.. if reply.headers().contains_key(RETRY_AFTER) => {
+            (Layer::Http, Symptom::TurnedAway)
+        }
+        502..=504 => (Layer::Http, Symptom::Plain),
+        404 => (Layer::Review, Symptom::WrongPath),
+        401 | 403 => (Layer::Review, Symptom::WantsClient),
+        400 | 422 | 500 => (Layer::Review, Symptom::Handler),
+        _ => (Layer::Review, Symptom::Plain),
+    };
+    let said = one_line(String::from_utf8_lossy(reply.body()).trim(), 300);
+    let cause = format!("a review got {status}: {said}");
+    Err(Stop::at(layer, cause.trim_end_matches([':', ' ']).into()).showing(symptom))
 }
 
 impl Exchange<'_> {
-    pub async fn run(&self, client: Option<&Client>, mut probed: Probed) -> Probed {
-        let (begun, host) = (Instant::now(), &self.endpoint.host);
-        let ended = self.steps(client, begun + self.timeout, &mut probed).await;
+    pub async fn run(&self, client: Option<&Client>, probed: Probed) -> Seen {
+        let begun = Instant::now();
+        let mut seen = Seen { probed, first_decision: None };
+        let ended = self.steps(client, &mut seen).await;
+        let Seen { mut probed, first_decision } = seen;
         probed.seconds = begun.elapsed().as_secs_f64();
-        probed.expires = pki::trusted_until(&probed.chain, self.roots, host);
-        match ended {
+        probed.expires = pki::trusted_until(&probed.chain, self.roots, &self.endpoint.host);
+        let probed = match ended {
             Ok(note) => probed.ended(Ok(note)),
             Err(Stop { layer: Some(layer), symptom, cause }) => {
                 probed.ended(Err(Broken { layer, symptom, cause: one_line(&cause, 2000) }))
             }
             Err(Stop { layer: None, cause, .. }) => probed.skipped(cause),
+        };
+        Seen { probed, first_decision }
+    }
+
+    /// Whether the server refuses connections, or is a proxy with nothing behind it. `None` if that
+    /// cannot be told from here.
+    pub async fn is_down(&self, client: Option<&Client>) -> Option<bool> {
+        match self.get(client, &mut Vec::new()).await {
+            Ok(_) => Some(false),
+            Err(Stop { layer: None, .. } | Stop { symptom: Symptom::NoAnswer, .. }) => None,
+            Err(stop) => Some(![Symptom::WantsClient, Symptom::Distrusted].contains(&stop.symptom)),
         }
     }
 
     async fn steps(
         &self,
         client: Option<&Client>,
-        deadline: Instant,
-        probed: &mut Probed,
+        seen: &mut Seen,
     ) -> Result<Option<String>, Stop> {
-        let mut sender = self.open(client, deadline, &mut probed.chain).await?;
+        let note = self.get(client, &mut seen.probed.chain).await?;
+        if self.reviews.is_empty() {
+            return Ok(note);
+        }
+        let reviewed = self.review(client, seen).await;
+        if reviewed.as_ref().is_err_and(|stop| stop.symptom == Symptom::NoAnswer) {
+            return reviewed.map(|()| None);
+        }
+        if reviewed.is_err() {
+            sleep(TIME_TO_EXIT).await;
+        }
+        if self.is_down(client).await == Some(true) {
+            let cause = "it went down after a review".into();
+            return Err(Stop::at(Layer::Review, cause).showing(Symptom::WentDown));
+        }
+        reviewed.map(|()| None)
+    }
+
+    /// Returns what is worth noting of the status.
+    async fn get(
+        &self,
+        client: Option<&Client>,
+        chain: &mut Vec<Certificate>,
+    ) -> Result<Option<String>, Stop> {
+        let deadline = Instant::now() + self.timeout;
+        let mut sender = self.open(client, deadline, chain).await?;
         let reply = within(deadline, Layer::Http, "a GET", self.request(&mut sender, None)).await?;
-        let note = Layer::judge_get(reply.status().as_u16())
-            .map_err(|broken| Stop::at(broken.layer, broken.cause))?;
+        Layer::judge_get(reply.status().as_u16()).map_err(|it| Stop::at(it.layer, it.cause))
+    }
+
+    async fn review(&self, client: Option<&Client>, seen: &mut Seen) -> Result<(), Stop> {
+        let Seen { probed, first_decision } = seen;
         for review in self.reviews {
             // On a connection of its own, since a server may close the one on which it refused a GET.
-            let afresh =
-                |time: Duration| review.patience.map_or(deadline, |_| Instant::now() + time);
-            let mut sender = self.open(client, afresh(self.timeout), &mut probed.chain).await?;
-            probed.operation = review.body["request"]["operation"].as_str().map(Into::into);
-            let deadline = afresh(review.patience.unwrap_or_default());
-            let asked = self.request(&mut sender, Some(&review.body));
-            let reply = within(deadline, Layer::Review, "a review", asked).await?;
-            if let Some(patched) = review.judge(&reply)? {
-                probed.dropped.extend(dropped_fields(&review.body["request"]["object"], &patched));
+            let deadline = Instant::now() + self.timeout;
+            let mut sender = self.open(client, deadline, &mut probed.chain).await?;
+            probed.operation = review.operation().map(Into::into);
+            let asked = self.request(&mut sender, Some(review));
+            let deadline = Instant::now() + self.review_timeout;
+            let decision =
+                judge(review, &within(deadline, Layer::Review, "a review", asked).await?)?;
+            if let Decision::Patched(patched) = &decision {
+                let sent: Value = serde_json::from_str(&review.text).unwrap_or_default();
+                probed.dropped.extend(dropped_fields(&sent["request"]["object"], &patched.object));
             }
+            first_decision.get_or_insert(decision);
         }
-        Ok(note.filter(|_| self.reviews.is_empty()))
+        Ok(())
     }
 
     async fn connect(
@@ -170,7 +211,7 @@ impl Exchange<'_> {
         };
         let distrusted = |cause| Stop::at(Layer::Tls, cause).showing(Symptom::Distrusted);
         let distrust;
-        Seen { chain: *chain, distrust } = std::mem::take(&mut *judge.seen.lock());
+        Presented { chain: *chain, distrust } = std::mem::take(&mut *judge.seen.lock());
         match (shaken, distrust) {
             (Ok(stream), _) => Ok(stream),
             (_, Some(cause)) if self.has_bundle => Err(distrusted(cause)),
@@ -221,19 +262,20 @@ impl Exchange<'_> {
     pub async fn request(
         &self,
         sender: &mut Sender,
-        review: Option<&Value>,
+        review: Option<&Review>,
     ) -> anyhow::Result<http::Response<Bytes>> {
         let Endpoint { path, authority, .. } = self.endpoint;
-        let request =
-            http::Request::builder().header(HOST, authority).header(USER_AGENT, "evenkeel-probe");
+        let request = http::Request::builder()
+            .header(HOST, authority)
+            .header(USER_AGENT, made_up::USER_AGENT);
         let request = match review {
             None => request.uri(path).body(Full::<Bytes>::default())?,
             Some(review) => (request
                 .method(Method::POST)
-                .uri(format!("{path}?timeout={}s", self.timeout.as_secs().max(1))))
+                .uri(format!("{path}?timeout={}s", self.review_timeout.as_secs().max(1))))
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "application/json, */*")
-            .body(review.to_string().into())?,
+            .body(review.text.to_string().into())?,
         };
         sender.ready().await?;
         let (head, body) = sender.send_request(request).await?.into_parts();
@@ -255,11 +297,11 @@ struct Judge {
     roots: Bundle,
     host: String,
     algorithms: WebPkiSupportedAlgorithms,
-    seen: Mutex<Seen>,
+    seen: Mutex<Presented>,
 }
 
 #[derive(Debug, Default)]
-struct Seen {
+struct Presented {
     chain: Vec<Certificate>,
     /// Why it is not trusted.
     distrust: Option<String>,
@@ -281,7 +323,7 @@ impl ServerCertVerifier for Judge {
                 .map_err(|error| error.to_string())
         });
         *self.seen.lock() =
-            Seen { chain: parsed.unwrap_or_default(), distrust: verdict.clone().err() };
+            Presented { chain: parsed.unwrap_or_default(), distrust: verdict.clone().err() };
         verdict.map(|()| ServerCertVerified::assertion()).map_err(rustls::Error::General)
     }
 

@@ -6,6 +6,7 @@ mod exchange;
 mod flags;
 mod prober;
 mod replicas;
+mod restraint;
 mod survey;
 mod through_api;
 
@@ -22,6 +23,7 @@ use tokio::time::{Instant, sleep_until};
 pub(crate) use self::flags::{Reach, Samples, requests, roots_in};
 pub(crate) use self::prober::{Prober, Reviews};
 pub(crate) use self::replicas::Replicas;
+pub(crate) use self::restraint::Casualties;
 pub(crate) use self::survey::{Counter, Survey};
 use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;
@@ -103,8 +105,9 @@ impl Probe {
         let (roots, samples) =
             (self.ca_file.as_deref().map(roots_in).transpose()?, self.samples.read()?);
         let client = if self.url.is_none() { Some(connection.client().await?) } else { None };
+        let (reviews, casualties) = (Reviews::brief_if(self.review), Casualties::default());
         loop {
-            let prober = Prober::new(client.clone(), &self.reach, Reviews::blank_if(self.review));
+            let prober = Prober::new(client.clone(), &self.reach, reviews, &casualties);
             let round = match (&self.url, &client) {
                 (None, Some(client)) => self.round(&prober, connection, client, &samples).await,
                 (url, _) => {
@@ -118,7 +121,9 @@ impl Probe {
                     .map(|result| result.cause.clone().unwrap_or_default()),
                 Err(error) => Some(format!("{error:#}")),
             };
-            let Some(cause) = waiting.filter(|_| Instant::now() < deadline) else { return round };
+            // A later round would pass, since it would leave that server alone.
+            let may_wait = Instant::now() < deadline && casualties.reasons().is_empty();
+            let Some(cause) = waiting.filter(|_| may_wait) else { return round };
             if std::io::stderr().is_terminal() {
                 output::aside(format_args!("waiting: {cause}"));
             }
@@ -138,9 +143,15 @@ impl Probe {
         let unlisted = unlisted
             .map(|cause| Probed { target: "cluster".into(), ..Probed::default() }.skipped(cause));
         snapshot.add(client, queries::for_probes).await?;
-        let mut counter = None;
-        if self.dry_runs || !samples.is_empty() {
+        if self.review && !self.targets.is_empty() {
+            snapshot.add_crds_beside(client, &self.targets).await?;
+        }
+        let makes_dry_runs = self.dry_runs || !samples.is_empty();
+        if self.review || makes_dry_runs {
             snapshot.add(client, |_| queries::namespaces()).await?;
+        }
+        let mut counter = None;
+        if makes_dry_runs {
             snapshot.add_catalog(client).await;
             counter = Some(Counter::start(connection.client().await?).await);
         }
@@ -154,7 +165,7 @@ impl Probe {
         let mut survey = Survey::make(prober, client, &inventory, &plans, &samples).await;
         if let Some(counter) = &mut counter {
             // Without them, a result says that it proves nothing.
-            _ = counter.add_to(&mut survey, &inventory).await;
+            _ = counter.add_to(&mut survey, prober, &inventory).await;
         }
         let verdicts = Verdict::all(&inventory, &survey.evidence);
         let each = inventory.webhooks.iter().zip(survey.evidence).zip(verdicts);

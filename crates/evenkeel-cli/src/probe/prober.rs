@@ -1,25 +1,27 @@
-//! Probes webhooks, many at once.
+//! Probes webhooks from here, many servers at once.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_core::review::made_up::{Subject, admission_review, conversion_review};
+use evenkeel_core::review::made_up::{Mutations, Review};
+use evenkeel_core::review::specimen::Specimen;
 use evenkeel_diagnose::{
-    Broken, Destination, Inventory, Layer, Probed, Request, Route, Webhook, check_url, reviews_for,
+    Broken, Destination, Inventory, Layer, Probed, Route, Symptom, Webhook, check_url, reviews_for,
 };
-use evenkeel_runtime::api::Discovery;
 use futures::future::join_all;
 use kube::Client;
-use serde_json::Value;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::dial::Way;
 use super::endpoints;
 use super::endpoints::Endpoint;
-use super::exchange::{Exchange, Review, system_roots};
+use super::exchange::{Exchange, Seen, system_roots};
 use super::flags::Reach;
+use super::restraint::{Casualties, Restraint};
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.
@@ -28,19 +30,19 @@ const AT_ONCE: usize = 128;
 /// Just over the usual `timeoutSeconds`, so that the API server's own verdict comes first.
 const PATIENCE: Duration = Duration::from_secs(11);
 
-/// What is sent to each replica of a webhook that declares no side effects.
+/// Whether each replica of a webhook that declares no side effects is sent reviews.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reviews {
     None,
-    /// A review of a nearly empty object, or a conversion of none.
-    Blank,
-    /// Reviews of whole objects.
-    Whole,
+    /// Each may take as long as a probe.
+    Brief,
+    /// Each may take as long as the API server waits, so that slow is a fault just where it is there.
+    Patient,
 }
 
 impl Reviews {
-    pub fn blank_if(asked: bool) -> Self {
-        if asked { Self::Blank } else { Self::None }
+    pub fn brief_if(asked: bool) -> Self {
+        if asked { Self::Brief } else { Self::None }
     }
 }
 
@@ -50,21 +52,37 @@ pub(crate) struct Prober {
     direct: bool,
     identity: Option<Chain>,
     reviews: Reviews,
-    turns: Semaphore,
-    discovery: Discovery,
+    connections: Semaphore,
+    pub(super) restraint: Restraint,
+    whole_servers: Mutex<BTreeMap<String, bool>>,
     system_roots: OnceLock<Bundle>,
 }
 
+/// The probe of one webhook, which each of its replicas gets.
+struct Visit {
+    blank: Probed,
+    server: String,
+    bundle: Option<Bundle>,
+    reviews: Vec<Review>,
+    review_timeout: Duration,
+}
+
 impl Prober {
-    pub fn new(client: Option<Client>, reach: &Reach, reviews: Reviews) -> Self {
+    pub fn new(
+        client: Option<Client>,
+        reach: &Reach,
+        reviews: Reviews,
+        casualties: &Casualties,
+    ) -> Self {
         Self {
             client,
             timeout: reach.timeout,
             direct: reach.is_direct(),
             identity: reach.client_cert.clone(),
             reviews,
-            turns: Semaphore::new(AT_ONCE),
-            discovery: Discovery::default(),
+            connections: Semaphore::new(AT_ONCE),
+            restraint: Restraint::new(casualties.clone()),
+            whole_servers: Mutex::default(),
             system_roots: OnceLock::new(),
         }
     }
@@ -85,122 +103,190 @@ impl Prober {
                     .ended(Err(Broken::at(Layer::Config, problem.to_string())));
             }
         };
-        let review = (self.reviews != Reviews::None).then(|| Review {
-            kind: TargetKind::Mutating,
-            body: admission_review("v1", &Subject::default()),
-            patience: None,
-        });
-        self.call(
-            Probed { target: text.into(), ..Probed::default() },
-            Endpoint::at(&url),
-            roots.as_ref(),
-            review.as_slice(),
-        )
-        .await
+        let config_map = Specimen::built_in().next().filter(|_| self.reviews != Reviews::None);
+        let review =
+            config_map.map(|it| Review::admission(TargetKind::Mutating, "v1", "CREATE", it));
+        let visit = Visit {
+            blank: Probed { target: text.into(), ..Probed::default() },
+            server: url.authority().into(),
+            bundle: roots,
+            reviews: Vec::from_iter(review),
+            review_timeout: self.timeout,
+        };
+        self.call(&visit, &Endpoint::at(&url)).await.probed
     }
 
     /// For each webhook, the results from here, pod by pod.
-    pub(super) async fn directly(
+    pub(super) async fn directly(&self, inventory: &Inventory) -> Vec<Vec<Probed>> {
+        let mut servers = BTreeMap::<String, Vec<usize>>::new();
+        for (index, webhook) in inventory.webhooks.iter().enumerate() {
+            servers.entry(webhook.server()).or_default().push(index);
+        }
+        let probed = join_all(servers.into_values().map(|it| self.server(it, inventory))).await;
+        BTreeMap::from_iter(probed.into_iter().flatten()).into_values().collect()
+    }
+
+    /// Whether every replica of `webhook` was up when its server was first looked at.
+    pub(super) async fn was_whole(&self, webhook: &Webhook, inventory: &Inventory) -> bool {
+        let known = self.whole_servers.lock().get(&webhook.server()).copied();
+        if let Some(was_whole) = known {
+            return was_whole;
+        }
+        let is_whole = self.has_lost_a_replica(webhook, inventory).await == Some(false);
+        self.whole_servers.lock().insert(webhook.server(), is_whole);
+        is_whole
+    }
+
+    /// Whether a replica of `webhook` is down, or `None` if that cannot be told from here.
+    pub(super) async fn has_lost_a_replica(
         &self,
+        webhook: &Webhook,
         inventory: &Inventory,
-        samples: &[Request],
-    ) -> Vec<Vec<Probed>> {
-        join_all(inventory.webhooks.iter().map(|it| self.webhook(it, inventory, samples))).await
+    ) -> Option<bool> {
+        let (_, endpoints) = self.endpoints_of(webhook, inventory);
+        let visit = self.visit_to(webhook);
+        let mut verdicts = Vec::new();
+        for endpoint in endpoints.iter().filter(|endpoint| !endpoint.unready) {
+            verdicts.push(self.exchange(&visit, endpoint).is_down(self.client.as_ref()).await);
+        }
+        let has_lost_one = verdicts.contains(&Some(true));
+        (has_lost_one || !verdicts.contains(&None)).then_some(has_lost_one)
+    }
+
+    /// The webhooks of one server, by their indices. Its validators come after its mutators.
+    async fn server(
+        &self,
+        webhooks: Vec<usize>,
+        inventory: &Inventory,
+    ) -> Vec<(usize, Vec<Probed>)> {
+        let mutations = Mutex::default();
+        let probe = async |index: usize| {
+            (index, self.webhook(&inventory.webhooks[index], inventory, &mutations).await)
+        };
+        let has_mutators =
+            webhooks.iter().any(|&at| inventory.webhooks[at].kind == TargetKind::Mutating);
+        let (later, first): (Vec<_>, Vec<_>) = webhooks.into_iter().partition(|&index| {
+            let is_validator = inventory.webhooks[index].kind == TargetKind::Validating;
+            is_validator && has_mutators && self.reviews != Reviews::None
+        });
+        let mut results = join_all(first.into_iter().map(&probe)).await;
+        results.extend(join_all(later.into_iter().map(&probe)).await);
+        results
     }
 
     async fn webhook(
         &self,
         webhook: &Webhook,
         inventory: &Inventory,
-        samples: &[Request],
+        mutations: &Mutex<Mutations>,
     ) -> Vec<Probed> {
-        let (blank, bundle) = (Probed::blank(webhook, Route::Direct), webhook.bundle());
-        let (mut results, endpoints) = match webhook.destination() {
-            Err(problem) => {
-                return vec![blank.ended(Err(Broken::at(Layer::Config, problem.to_string())))];
+        let (verdict, endpoints) = self.endpoints_of(webhook, inventory);
+        let mut visit = self.visit_to(webhook);
+        let mut unreviewed = None;
+        if self.reviews != Reviews::None && webhook.takes_dry_runs() {
+            let made_up = reviews_for(webhook, inventory);
+            visit.reviews.extend(made_up.iter().filter_map(|it| mutations.lock().applied_to(it)));
+            unreviewed = visit.reviews.is_empty().then_some(if made_up.is_empty() {
+                "no valid object can be made up for it"
+            } else {
+                "it counts on its server's mutator, which did not leave a whole object"
+            });
+        }
+        let seen = join_all(endpoints.iter().map(|endpoint| self.call(&visit, endpoint))).await;
+        if let Some(first) = visit.reviews.first() {
+            mutations.lock().note(first, seen.iter().find_map(|it| it.first_decision.as_ref()));
+        }
+        let mut results = Vec::from_iter(verdict);
+        results.extend(seen.into_iter().map(|seen| seen.probed));
+        for result in results.iter_mut().filter(|it| it.ok && self.reviews != Reviews::None) {
+            result.unreviewed = result.unreviewed.take().or(unreviewed.map(Into::into));
+            let side_effects = "it does not declare that it has no side effects";
+            let why = result
+                .unreviewed
+                .as_deref()
+                .or((!webhook.takes_dry_runs()).then_some(side_effects));
+            if let Some(why) = why {
+                let note = format!("no review was sent, because {why}");
+                result.note =
+                    Some(result.note.take().map_or(note.clone(), |own| format!("{own}; {note}")));
             }
-            Ok(_) if bundle.as_ref().is_some_and(|bundle| bundle.is_empty()) => {
-                return vec![blank.ended(Err(Broken::at(
-                    Layer::Config,
-                    "its caBundle holds no certificate".into(),
-                )))];
-            }
-            Ok(Destination::Url(url)) => (Vec::new(), vec![Endpoint::at(&url)]),
-            Ok(Destination::Service(service)) => {
-                let (verdict, endpoints) =
-                    endpoints::behind(service, webhook, inventory, self.direct);
-                (Vec::from_iter(verdict), endpoints)
-            }
-        };
-        let bodies = match self.reviews {
-            _ if !webhook.takes_dry_runs() => Vec::new(),
-            Reviews::None => Vec::new(),
-            Reviews::Blank => Vec::from_iter(self.blank_review(webhook).await),
-            Reviews::Whole => reviews_for(webhook, inventory, samples),
-        };
-        // As long as the API server waits, so that slow is a fault just where it is one there.
-        let own = Duration::from_secs(webhook.timeout_seconds.into());
-        let patience = (self.reviews == Reviews::Whole).then(|| own.min(self.patience()));
-        let review = |body| Review { kind: webhook.kind, body, patience };
-        let reviews = Vec::from_iter(bodies.into_iter().map(review));
-        let calls = endpoints
-            .into_iter()
-            .map(|endpoint| self.call(blank.clone(), endpoint, bundle.as_ref(), &reviews));
-        results.extend(join_all(calls).await);
-        let was_spared = self.reviews != Reviews::None && reviews.is_empty();
-        for result in results.iter_mut().filter(|result| result.ok && was_spared) {
-            result.note = Some(
-                "no review was sent, because it does not declare that it has no side effects"
-                    .into(),
-            );
         }
         results
     }
 
-    async fn call(
+    /// The verdict on the registration or its Service, if there is one already, and where to call.
+    fn endpoints_of(
         &self,
-        blank: Probed,
-        endpoint: Endpoint,
-        bundle: Option<&Bundle>,
-        reviews: &[Review],
-    ) -> Probed {
-        let _turn = self.turns.acquire().await;
-        let roots = bundle.unwrap_or_else(|| self.system_roots.get_or_init(system_roots));
-        let route = match endpoint.way {
-            Way::Host { .. } => Route::Direct,
-            Way::Proxy { .. } => Route::Proxy,
-            Way::Pod { .. } => Route::PortForward,
+        webhook: &Webhook,
+        inventory: &Inventory,
+    ) -> (Option<Probed>, Vec<Endpoint>) {
+        let broken = |cause: String| {
+            let blank = Probed::blank(webhook, Route::Direct);
+            (Some(blank.ended(Err(Broken::at(Layer::Config, cause)))), Vec::new())
         };
+        match webhook.destination() {
+            Err(problem) => broken(problem.to_string()),
+            Ok(_) if webhook.bundle().is_some_and(|bundle| bundle.is_empty()) => {
+                broken("its caBundle holds no certificate".into())
+            }
+            Ok(Destination::Url(url)) => (None, vec![Endpoint::at(&url)]),
+            Ok(Destination::Service(service)) => {
+                endpoints::behind(service, webhook, inventory, self.direct)
+            }
+        }
+    }
+
+    fn visit_to(&self, webhook: &Webhook) -> Visit {
+        let own = Duration::from_secs(webhook.timeout_seconds.into());
+        Visit {
+            blank: Probed::blank(webhook, Route::Direct),
+            server: webhook.server(),
+            bundle: webhook.bundle(),
+            reviews: Vec::new(),
+            review_timeout: match self.reviews {
+                Reviews::Patient => own.min(self.patience()),
+                _ => self.timeout,
+            },
+        }
+    }
+
+    async fn call(&self, visit: &Visit, endpoint: &Endpoint) -> Seen {
+        let mut turn = self.restraint.turn(&visit.server, Some(endpoint.replica())).await;
+        let _connection = self.connections.acquire().await;
+        let mut exchange = self.exchange(visit, endpoint);
+        let spared = self.restraint.spares(&visit.server).filter(|_| !visit.reviews.is_empty());
+        if spared.is_some() {
+            exchange.reviews = &[];
+        }
         let probed = Probed {
             endpoint: Some(endpoint.name.clone()),
             unready: endpoint.unready,
-            route,
-            ..blank
+            unreviewed: spared,
+            route: match endpoint.way {
+                Way::Host { .. } => Route::Direct,
+                Way::Proxy { .. } => Route::Proxy,
+                Way::Pod { .. } => Route::PortForward,
+            },
+            ..visit.blank.clone()
         };
-        let exchange = Exchange {
-            endpoint: &endpoint,
-            roots,
-            has_bundle: bundle.is_some(),
-            identity: self.identity.as_ref(),
-            reviews,
-            timeout: self.timeout,
-        };
-        exchange.run(self.client.as_ref(), probed).await
+        let mut seen = exchange.run(self.client.as_ref(), probed).await;
+        turn.was_answered = seen.probed.symptom != Symptom::NoAnswer;
+        if seen.probed.symptom == Symptom::WentDown {
+            seen.probed.cause = Some(self.restraint.note_casualty(&visit.server, "a review"));
+        }
+        seen
     }
 
-    async fn blank_review(&self, webhook: &Webhook) -> Option<Value> {
-        let (crd, version) = (&webhook.object, webhook.entry().review_version());
-        Some(match webhook.kind {
-            TargetKind::Crd => conversion_review(
-                version,
-                &format!("{}/{}", crd.text("/spec/group"), crd.text("/spec/versions/0/name")),
-                &[],
-            ),
-            _ => {
-                let rule = webhook.entry().rules.first().cloned().unwrap_or_default();
-                let subject = self.discovery.subject_for(self.client.as_ref()?, &rule).await;
-                admission_review(version, &subject.unwrap_or_default())
-            }
-        })
+    fn exchange<'a>(&'a self, visit: &'a Visit, endpoint: &'a Endpoint) -> Exchange<'a> {
+        let bundle = visit.bundle.as_ref();
+        Exchange {
+            endpoint,
+            roots: bundle.unwrap_or_else(|| self.system_roots.get_or_init(system_roots)),
+            has_bundle: bundle.is_some(),
+            identity: self.identity.as_ref(),
+            reviews: &visit.reviews,
+            timeout: self.timeout,
+            review_timeout: visit.review_timeout,
+        }
     }
 }

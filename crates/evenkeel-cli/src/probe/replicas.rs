@@ -5,9 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use evenkeel_core::pki::{Bundle, Chain};
-use evenkeel_core::registration::TargetKind;
-use evenkeel_core::review::made_up;
-use evenkeel_core::review::made_up::BadReply;
+use evenkeel_core::review::made_up::Review;
+use evenkeel_core::review::reply::BadReply;
 use evenkeel_core::text::one_line;
 use evenkeel_diagnose::{Destination, Inventory, Webhook, check_url};
 use evenkeel_versions::{Converter, Converting, Failure, Version};
@@ -86,7 +85,11 @@ impl Replicas {
     }
 
     /// A connection that was idle may have been closed, so only a failure on a new one counts.
-    async fn post(&self, replica: usize, review: &Value) -> Result<http::Response<Bytes>, Failure> {
+    async fn post(
+        &self,
+        replica: usize,
+        review: &Review,
+    ) -> Result<http::Response<Bytes>, Failure> {
         let (endpoint, idle) = &self.endpoints[replica];
         let Self { roots, has_bundle, .. } = self;
         let exchange = Exchange {
@@ -96,6 +99,7 @@ impl Replicas {
             identity: self.identity.as_ref(),
             reviews: &[],
             timeout: self.timeout,
+            review_timeout: self.timeout,
         };
         let unreachable =
             |cause: String| Failure::Unreachable(format!("cannot call {}: {cause}", endpoint.name));
@@ -145,12 +149,12 @@ impl Converter for Replicas {
         to: &'a Version,
     ) -> Converting<'a> {
         Box::pin(async move {
-            let review = made_up::conversion_review(&self.review_version, &to.api_version, objects);
+            let review = Review::conversion(&self.review_version, &to.api_version, objects);
             let reply = self.post(replica, &review).await?;
             if !reply.status().is_success() {
                 return Err(Failure::Refused(refusal(&reply)));
             }
-            made_up::check(TargetKind::Crd, &review, reply.body()).map_err(|bad| match bad {
+            review.check(reply.body()).map_err(|bad| match bad {
                 BadReply::NotConverted(result) => {
                     Failure::Refused(result["message"].as_str().unwrap_or_default().into())
                 }

@@ -48,7 +48,7 @@ impl Survey {
         plans: &[Plan],
         samples: &[Request],
     ) -> Self {
-        let planner = Caller { client, inventory, patience: prober.patience() };
+        let planner = Caller { client, prober, inventory, patience: prober.patience() };
         let sampler = Caller { patience: SAMPLE_PATIENCE, ..planner };
         let planned = futures::stream::iter(plans).map(|plan| planner.carry_out(plan));
         let sampled = samples.iter().map(async |sample| {
@@ -56,10 +56,11 @@ impl Survey {
             sampler.dry_run(sample.clone(), &mut outcome).await;
             outcome
         });
-        let (direct, planned, sampled) = tokio::join!(
-            prober.directly(inventory, samples),
+        // The API server's own route gets the first turn.
+        let (planned, sampled, direct) = tokio::join!(
             planned.buffer_unordered(PLANS_AT_ONCE).collect::<Vec<_>>(),
             join_all(sampled),
+            prober.directly(inventory),
         );
         let mut this = Self {
             evidence: direct
@@ -122,14 +123,19 @@ impl Counter {
     }
 
     /// Adds what has been counted since the last reading.
-    pub async fn add_to(&mut self, survey: &mut Survey, inventory: &Inventory) -> Result<()> {
+    pub async fn add_to(
+        &mut self,
+        survey: &mut Survey,
+        prober: &Prober,
+        inventory: &Inventory,
+    ) -> Result<()> {
         let earlier = self.last.take();
         let now = self.last.insert(counts::read(&self.client).await?);
         let (mut rise, earlier) = earlier.and_then(|it| now.since(&it).zip(Some(it))).context(
             "cannot tell the API server's new counts from its old, since no two readings in a row \
              came from one server",
         )?;
-        if self.repeat_uncounted(survey, inventory, &rise).await {
+        if self.repeat_uncounted(survey, prober, inventory, &rise).await {
             let now = self.last.insert(counts::read(&self.client).await?);
             rise = now.since(&earlier).unwrap_or(rise);
         }
@@ -143,6 +149,7 @@ impl Counter {
     async fn repeat_uncounted(
         &self,
         survey: &Survey,
+        prober: &Prober,
         inventory: &Inventory,
         rise: &Counts,
     ) -> bool {
@@ -152,7 +159,7 @@ impl Counter {
             let is_new = !requests.iter().any(|it| it.object.value == request.object.value);
             requests.extend((calls.made + calls.excluded == 0 && is_new).then_some(request));
         }
-        let caller = Caller { client: &self.client, inventory, patience: SAMPLE_PATIENCE };
+        let caller = Caller { client: &self.client, prober, inventory, patience: SAMPLE_PATIENCE };
         let repeats = async {
             for &request in &requests {
                 caller.dry_run(request.clone(), &mut Outcome::default()).await;

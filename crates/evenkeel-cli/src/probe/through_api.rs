@@ -1,18 +1,21 @@
 //! Harmless calls that make the API server call a webhook itself. Firewalls and overlay networks
 //! break that route, and a probe from anywhere else doesn't show it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_diagnose::{
-    Answer, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request, Resource,
-    Route, Trial, Webhook,
+    Answer, Broken, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request,
+    Resource, Route, Symptom, Trial, Webhook,
 };
 use http::Method;
 use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::exchange::TIME_TO_EXIT;
+use super::prober::Prober;
 use crate::cluster::escape;
 use crate::connection::{api_error, in_time, is_rbac_refusal};
 
@@ -25,9 +28,13 @@ const TRYING_TIME: Duration = Duration::from_secs(3);
 /// For the API server's own word that time ran out, which it has counted by then.
 const LAST_WORD: Duration = Duration::from_secs(1);
 
+/// What Go, or a sidecar, says of a call that the server did not see to its end.
+const BROKEN_OFF: [&str; 3] = ["EOF", "connection reset", "broke off the call"];
+
 /// Makes the API server call webhooks.
 pub(super) struct Caller<'a> {
     pub client: &'a Client,
+    pub prober: &'a Prober,
     pub inventory: &'a Inventory,
     /// How long each call may take.
     pub patience: Duration,
@@ -42,6 +49,8 @@ pub(super) struct Outcome {
     pub unproven: Vec<(usize, Request)>,
     /// The trials that RBAC refused.
     pub forbidden: Vec<Trial>,
+    /// How long they waited for their turns.
+    waited: Duration,
 }
 
 /// Why a read showed nothing.
@@ -68,25 +77,90 @@ impl Caller<'_> {
                 let mut own = outcome.learnt.iter().filter(|(at, _)| at == index);
                 own.any(|(_, it)| it.as_ref().is_ok_and(|it| is_certain || !it.is_inconclusive))
             };
-            if plan.webhooks.iter().all(was_reached) || begun.elapsed() > TRYING_TIME {
+            if plan.webhooks.iter().all(was_reached)
+                || begun.elapsed() > TRYING_TIME + outcome.waited
+            {
                 break;
             }
         }
         outcome
     }
 
-    /// Makes `request` as a dry run, and notes what that shows.
-    pub async fn dry_run(&self, request: Request, outcome: &mut Outcome) -> Answer {
+    /// Makes `request` as a dry run, and notes what that shows. There is no answer if a server that
+    /// it would reach is being spared.
+    pub async fn dry_run(&self, request: Request, outcome: &mut Outcome) -> Option<Answer> {
+        let restraint = &self.prober.restraint;
+        let is_reached =
+            |(_, it): &(usize, &Webhook)| request.reaches(it, self.inventory) != Match::No;
+        let reached = Vec::from_iter(self.inventory.webhooks.iter().enumerate().filter(is_reached));
+        // In one order for all, so that no two wait for each other.
+        let servers = BTreeSet::from_iter(reached.iter().map(|(_, webhook)| webhook.server()));
+        let asked = Instant::now();
+        let mut turns = Vec::new();
+        for server in &servers {
+            turns.push(restraint.turn(server, None).await);
+        }
+        outcome.waited += asked.elapsed();
+        if let Some(why) = servers.iter().find_map(|server| restraint.spares(server)) {
+            outcome.learnt.extend(reached.iter().map(|(index, _)| (*index, Err(why.clone()))));
+            return None;
+        }
+        let silent = self.silent_among(&reached).await;
         let begun = Instant::now();
         let answer = self.send(&request).await;
         let run = DryRun { request, answer, seconds: begun.elapsed().as_secs_f64() };
-        for (index, learnt) in run.results(self.inventory) {
-            if learnt.as_ref().is_ok_and(|probe| probe.is_inconclusive) {
-                outcome.unproven.push((index, run.request.clone()));
+        let mut was_answered = run.answer != Answer::CutOff;
+        for (index, mut learnt) in run.results(self.inventory) {
+            if let Ok(probe) = &mut learnt {
+                was_answered &= probe.symptom != Symptom::NoAnswer;
+                let webhook = &self.inventory.webhooks[index];
+                self.look_for_casualty(webhook, probe, silent.contains(&index)).await;
+                outcome
+                    .unproven
+                    .extend(probe.is_inconclusive.then(|| (index, run.request.clone())));
             }
             outcome.learnt.push((index, learnt));
         }
-        run.answer
+        turns.iter_mut().for_each(|turn| turn.was_answered = was_answered);
+        Some(run.answer)
+    }
+
+    /// One webhook of each server among `reached` that fails open and is whole. An answer would not show that the
+    /// dry run took one down.
+    async fn silent_among(&self, reached: &[(usize, &Webhook)]) -> Vec<usize> {
+        let (mut silent, mut servers) = (Vec::new(), BTreeSet::new());
+        for &(index, webhook) in reached {
+            if webhook.entry().fails_open()
+                && servers.insert(webhook.server())
+                && self.prober.was_whole(webhook, self.inventory).await
+            {
+                silent.push(index);
+            }
+        }
+        silent
+    }
+
+    /// Makes a failure of `probe` if its dry run took a replica down.
+    async fn look_for_casualty(&self, webhook: &Webhook, probe: &mut Probed, is_silent: bool) {
+        let cause = probe.cause.as_deref().unwrap_or_default();
+        let was_broken_off = BROKEN_OFF.iter().any(|words| cause.contains(words));
+        if was_broken_off {
+            sleep(TIME_TO_EXIT).await;
+        } else if !is_silent {
+            return;
+        }
+        let restraint = &self.prober.restraint;
+        match self.prober.has_lost_a_replica(webhook, self.inventory).await {
+            Some(true) => {
+                let why = restraint.note_casualty(&webhook.server(), "a dry run");
+                let broken = Broken::at(Layer::Review, why).showing(Symptom::WentDown);
+                let blank =
+                    Probed { ok: false, is_inconclusive: false, note: None, ..probe.clone() };
+                *probe = blank.ended(Err(broken));
+            }
+            None if was_broken_off => restraint.note_suspect(&webhook.server()),
+            _ => {}
+        }
     }
 
     async fn attempt(&self, plan: &Plan, trial: &Trial, outcome: &mut Outcome) -> Result<(), Miss> {
@@ -104,7 +178,7 @@ impl Caller<'_> {
         if !request.is_harmless(self.inventory) {
             return Err(Miss::Failed("a webhook with side effects gets the same requests".into()));
         }
-        if self.dry_run(request, outcome).await == Answer::Forbidden {
+        if self.dry_run(request, outcome).await == Some(Answer::Forbidden) {
             outcome.forbidden.push(trial.clone());
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Each check, before the peers have had their say.
 
-use super::facts::{ApplicationHealth, CaFile, Facts, Gaps};
+use super::facts::{ApplicationHealth, CaFile, Facts};
+use super::gap::Gaps;
 use super::reliance::Need;
 use crate::text::listed;
 use crate::trust::TargetTrust;
@@ -52,6 +53,15 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
         add(name.into(), unless(notes.is_empty(), Effect::Note(notes.join("; "))));
     }
     add(CALLS.into(), judge_calls(facts, gaps, was_ready));
+    let fatal = facts.fatal(gaps);
+    if !fatal.is_empty() {
+        let calls = listed(fatal.iter().map(|call| call.to_string()), NAMED_GAPS);
+        let why = format!(
+            "an application went down after a made-up review for {calls}, so no replica sends it \
+             another: a real request may do the same, so see its log"
+        );
+        add("canary".into(), Effect::Note(why));
+    }
     for (target, trust) in &trust.targets {
         let effect = match trust {
             TargetTrust::Trusting => Effect::Pass,
@@ -119,11 +129,11 @@ fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<
         let may_lack_some = !was_ready && facts.registered.served.is_some();
         return if may_lack_some { Effect::AskPeers } else { Effect::Pass };
     }
-    let named =
-        listed(gaps.iter().map(|(call, gap)| format!("{call} ({})", gap.cause)), NAMED_GAPS);
-    let way_out = match gaps.values().all(|gap| gap.hangs) {
-        true => "see the webhook's log",
-        false => "run a release that can, or take it out of the registration",
+    let named = listed(gaps.iter().map(|(call, gap)| format!("{call} ({gap})")), NAMED_GAPS);
+    let way_out = if gaps.values().all(|gap| gap.fails_calls_now() || gap.is_a_doubt()) {
+        "see the webhook's log"
+    } else {
+        "run a release that can, or take it out of the registration"
     };
     Effect::Hold(format!("cannot answer {named}: {way_out}"), Need::OneOf(gaps))
 }

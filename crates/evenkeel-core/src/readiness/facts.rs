@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::canary::Canary;
+use super::gap::{Gap, Gaps};
+use crate::canary::PeerReply;
 use crate::peers::{Answer, Census};
 use crate::pki::Certificate;
 use crate::registration::{CallId, CallSet, Registered};
 use crate::trust::Status;
-
-/// The calls that a replica cannot answer.
-pub type Gaps = BTreeMap<CallId, Gap>;
 
 /// The paths whose calls have been timing out, and until which uptime that counts.
 pub type Hanging = BTreeMap<String, Duration>;
@@ -32,6 +30,14 @@ pub struct Conditions {
     pub tried: CallSet,
     /// Those of them that failed.
     pub gaps: Gaps,
+    /// Those of them that got a sound reply.
+    pub passed: CallSet,
+    /// Those after which an application has gone down, here or at a peer.
+    pub fatal: CallSet,
+    /// The paths at which it has answered a real call.
+    pub answered: CallSet,
+    /// The paths at which it has failed a real call, and fails it again.
+    pub failed_calls: Gaps,
 }
 
 /// What an application's TLS is like.
@@ -63,17 +69,6 @@ pub enum CaFile {
     Missing(String),
 }
 
-/// Why a replica cannot answer a call.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Gap {
-    /// In words.
-    pub cause: String,
-    /// Whether it hangs, which can befall one pod of a sound release.
-    pub hangs: bool,
-    /// The review that showed it, which can be put to a peer too.
-    pub canary: Option<Canary>,
-}
-
 /// All that a verdict rests on.
 #[derive(Debug, Clone, Copy)]
 pub struct Facts<'a> {
@@ -96,17 +91,23 @@ pub struct Facts<'a> {
 impl Facts<'_> {
     /// The registered calls that this replica cannot answer at `uptime`, among ours and those that
     /// the peers see `elsewhere`.
-    pub(super) fn gaps(&self, elsewhere: &CallSet, uptime: Duration) -> Gaps {
-        let gap = |cause: &str, hangs| Gap { cause: cause.into(), hangs, canary: None };
+    pub(super) fn gaps(&self, elsewhere: &CallSet, was_ready: bool, uptime: Duration) -> Gaps {
         let mut gaps = self.conditions.gaps.clone();
+        // Real calls outrank the canary, and a doubt matters only until the replica gets them.
+        gaps.retain(|call, gap| {
+            let is_refuted =
+                self.conditions.answered.contains(call) || (was_ready && gap.is_a_doubt());
+            gap.hangs() || !is_refuted
+        });
+        gaps.extend(self.conditions.failed_calls.clone());
         for (path, _) in self.hanging.iter().filter(|(_, until)| uptime < **until) {
-            gaps.insert(CallId::Path(path.clone()), gap("its calls time out", true));
+            gaps.insert(CallId::Path(path.clone()), Gap::Timeouts);
         }
         gaps.retain(|call, _| self.registered.calls.contains(call));
         if let Some(served) = &self.registered.served {
             let calls = self.registered.calls.iter().chain(elsewhere.iter());
             for call in calls.filter(|call| !served.contains(call)) {
-                gaps.insert(call, gap("this release has no handler for it", false));
+                gaps.insert(call, Gap::NoHandler);
             }
         }
         gaps
@@ -126,6 +127,19 @@ impl Facts<'_> {
             }
         }
         CallSet::from_iter(calls)
+    }
+
+    /// The calls whose made-up review has taken an application down, a peer's included.
+    pub(super) fn fatal(&self, gaps: &Gaps) -> CallSet {
+        let peers = || self.census.into_iter().flat_map(|census| census.peers.iter().flatten());
+        let took_a_peer_down = |gap: &Gap| match gap {
+            Gap::Canary(canary, _) => {
+                peers().any(|it| it.reply_to(canary) == Some(&PeerReply::Fatal))
+            }
+            _ => false,
+        };
+        let at_peers = gaps.iter().filter(|(_, gap)| took_a_peer_down(gap));
+        self.conditions.fatal.iter().chain(at_peers.map(|(call, _)| call.clone())).collect()
     }
 
     /// The user's checks that fail.

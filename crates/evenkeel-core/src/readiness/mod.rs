@@ -6,6 +6,7 @@
 
 mod checks;
 mod facts;
+mod gap;
 mod reliance;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +14,8 @@ use std::fmt;
 use std::time::Duration;
 
 use self::checks::{CALLS, Effect, Judged, judge_each, name_of};
-pub use self::facts::{
-    ApplicationHealth, CaFile, Conditions, Facts, Gap, Gaps, Handshake, Hanging,
-};
+pub use self::facts::{ApplicationHealth, CaFile, Conditions, Facts, Handshake, Hanging};
+pub use self::gap::{Gap, Gaps};
 use self::reliance::{Holder, Need, Reliance, relief};
 use crate::peers::{Census, Peer};
 use crate::registration::CallSet;
@@ -58,15 +58,21 @@ pub struct Verdict {
     pub yields: bool,
     /// The registered calls that it cannot answer.
     pub gaps: CallSet,
-    /// Those that its application has yet to be tried with.
+    /// Those of them in which a real call has failed that no ready peer answers either.
+    pub shared_gaps: CallSet,
+    /// The calls that its application has yet to be tried with.
     pub untried: CallSet,
+    /// Those for which it has given a sound reply to a made-up review.
+    pub passed: CallSet,
+    /// Those after whose made-up review an application has gone down.
+    pub fatal: CallSet,
     /// The user's checks that fail.
     pub failing: BTreeSet<String>,
 }
 
 /// Judges readiness. Once Ready, a replica stays so: whatever fails one replica after that, such
 /// as an API outage or a wiped bundle, would fail them all together. Only an application that is
-/// down, calls that hang and a check of the user's that a peer passes are a replica's own.
+/// down, calls that hang or fail and a check of the user's that a peer passes are a replica's own.
 #[derive(Debug, Default)]
 pub struct Readiness {
     ready: bool,
@@ -75,7 +81,8 @@ pub struct Readiness {
     /// What the peers see registered, until this replica is Ready.
     elsewhere: CallSet,
     /// The gaps and the failing checks of the last verdict, and since when they have stood.
-    gaps: CallSet,
+    gaps: Gaps,
+    shared_gaps: CallSet,
     failing: BTreeSet<String>,
     faults_since: Duration,
     has_stepped_back: bool,
@@ -88,12 +95,13 @@ impl Readiness {
             true => CallSet::default(),
             false => facts.registered_elsewhere(&self.elsewhere),
         };
-        let gaps = facts.gaps(&self.elsewhere, uptime);
-        let calls = CallSet::from_iter(gaps.keys().cloned());
+        let gaps = facts.gaps(&self.elsewhere, self.ready, uptime);
         let failing = facts.failing();
-        if calls != self.gaps || failing != self.failing {
-            (self.gaps, self.failing, self.faults_since) = (calls, failing, uptime);
+        if !gaps.keys().eq(self.gaps.keys()) || failing != self.failing {
+            self.faults_since = uptime;
         }
+        (self.gaps, self.failing) = (gaps.clone(), failing);
+        self.shared_gaps = self.shared_gaps(facts.census);
         let judged = judge_each(facts, &gaps, self.ready);
         let down = judged.iter().any(|it| matches!(it.effect, Effect::Down(_)));
         let fails = down || judged.iter().any(|it| matches!(it.effect, Effect::Fail(_)));
@@ -102,13 +110,13 @@ impl Readiness {
             holders = self.holders(&judged, facts.census, uptime);
             self.ready = holders.is_empty();
         }
-        let hangs = gaps.values().any(|gap| gap.hangs);
-        let is_unwell = self.ready && (hangs || !self.failing.is_empty());
+        let fails_calls = gaps.values().any(Gap::fails_calls_now);
+        let is_unwell = self.ready && (fails_calls || !self.failing.is_empty());
         let relief = is_unwell.then(|| self.relief(facts, &gaps)).flatten();
         self.has_stepped_back = relief.is_some();
         if let Some(peer) = relief {
             let faults = self.failing.iter().map(|check| name_of(check));
-            let faults = faults.chain(hangs.then(|| CALLS.to_owned()));
+            let faults = faults.chain(fails_calls.then(|| CALLS.to_owned()));
             holders.extend(faults.map(|name| (name, Holder::peer(&peer.name, true))));
         }
         Verdict {
@@ -117,10 +125,32 @@ impl Readiness {
             wants_census: is_unwell || !holders.is_empty(),
             yields: holders.values().any(|holder| holder.is_better),
             checks: judged.into_iter().map(|it| self.check(it, &holders)).collect(),
-            gaps: self.gaps.clone(),
+            gaps: gaps.keys().cloned().collect(),
+            shared_gaps: self.shared_gaps.clone(),
+            passed: facts.conditions.passed.clone(),
+            fatal: facts.fatal(&gaps),
             untried: facts.untried(),
             failing: self.failing.clone(),
         }
+    }
+
+    /// The gaps of the last verdict.
+    pub fn gaps(&self) -> &Gaps {
+        &self.gaps
+    }
+
+    /// What was found stands until the next census.
+    fn shared_gaps(&self, census: Option<&Census>) -> CallSet {
+        let census = census.filter(|census| census.begun > self.faults_since);
+        let is_shared = |call, gap: &Gap| match census {
+            Some(census) => {
+                let mut ready = census.peers.iter().flatten().filter(|peer| peer.is_ready());
+                !ready.any(|peer| gap.is_filled_by(peer, call) == Some(true))
+            }
+            None => self.shared_gaps.contains(call),
+        };
+        let real = self.gaps.iter().filter(|(_, gap)| matches!(gap, Gap::RealCall(..)));
+        real.filter(|(call, gap)| is_shared(call, gap)).map(|(call, _)| call.clone()).collect()
     }
 
     fn holders(
@@ -151,7 +181,8 @@ impl Readiness {
     fn relief<'a>(&self, facts: Facts<'a>, gaps: &Gaps) -> Option<&'a Peer> {
         let census =
             facts.census.filter(|it| self.has_stepped_back || it.begun > self.faults_since);
-        let we_answer = facts.registered.calls.without(&self.gaps).without(&facts.untried());
+        let we_answer = facts.registered.calls.without(&facts.untried());
+        let we_answer = we_answer.iter().filter(|call| !gaps.contains_key(call)).collect();
         relief(census?, gaps, &we_answer, &self.failing)
     }
 

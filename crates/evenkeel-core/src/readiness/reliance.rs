@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::facts::{Gap, Gaps};
+use super::gap::{Gap, Gaps};
 use crate::peers::{Answer, Census, Peer, Unlisted};
 use crate::pki;
-use crate::registration::{CallId, CallSet, Slot};
+use crate::registration::{CallSet, Slot};
 
 /// How long a terminating peer is counted on. It serves for at least twice as long.
 const TERMINATING_PEER_COUNTS: Duration = Duration::from_secs(5);
@@ -129,7 +129,8 @@ impl Need<'_> {
                 Some(report.knows.covers(calls) && !report.failing.contains(check))
             }
             (Self::OneOf(gaps), _) => {
-                let each = Vec::from_iter(gaps.iter().map(|(call, gap)| answers(peer, call, gap)));
+                let each =
+                    Vec::from_iter(gaps.iter().map(|(call, gap)| gap.is_filled_by(peer, call)));
                 let answers_one = each.contains(&Some(true));
                 (answers_one || !each.contains(&None)).then_some(answers_one)
             }
@@ -141,21 +142,7 @@ impl Need<'_> {
     }
 }
 
-fn answers(peer: &Peer, call: &CallId, gap: &Gap) -> Option<bool> {
-    match &peer.answer {
-        Answer::Replica(_, report) if gap.canary.is_none() => Some(report.knows.contains(call)),
-        // It may not have heard of the call yet, or still be trying it.
-        Answer::Replica(_, report) if report.checked => {
-            let knows = report.knows.contains(call);
-            (knows || report.gaps.contains(call)).then_some(knows)
-        }
-        _ if gap.canary.is_some() => peer.canaries.get(call).copied(),
-        // The registration was written for the tool that we are replacing.
-        _ => Some(true),
-    }
-}
-
-/// A ready peer that answers a call that hangs here, or passes a check that is `failing` here. It must
+/// A ready peer that answers a call that fails here, or passes a check that is `failing` here. It must
 /// also answer all that `we_answer`, and pass all that we pass. It is then strictly better, so however
 /// the faults are spread, some replica has no such peer and stays.
 pub(super) fn relief<'c>(
@@ -164,14 +151,23 @@ pub(super) fn relief<'c>(
     we_answer: &CallSet,
     failing: &BTreeSet<String>,
 ) -> Option<&'c Peer> {
-    census.peers.iter().flatten().find(|peer| match &peer.answer {
-        Answer::Replica(_, report) if peer.is_ready() && report.ready && report.checked => {
-            let is_no_worse = report.knows.covers(we_answer) && report.failing.is_subset(failing);
-            let answers_more =
-                gaps.iter().any(|(call, gap)| gap.hangs && report.knows.contains(call));
-            is_no_worse && (answers_more || report.failing != *failing)
+    let mut ready = census.peers.iter().flatten().filter(|peer| peer.is_ready());
+    ready.find(|peer| {
+        let mut filled = gaps.iter().filter(|(call, gap)| match gap {
+            Gap::RealCall(..) => gap.is_filled_by(peer, call) == Some(true),
+            _ => gap.hangs() && peer.report().is_some(),
+        });
+        match &peer.answer {
+            Answer::Replica(_, report) if report.ready && report.checked => {
+                let is_no_worse =
+                    report.knows.covers(we_answer) && report.failing.is_subset(failing);
+                let answers_more = filled.any(|(call, _)| report.knows.contains(call));
+                is_no_worse && (answers_more || report.failing != *failing)
+            }
+            // It never steps back itself.
+            Answer::Stranger(_) => filled.next().is_some(),
+            _ => false,
         }
-        _ => false,
     })
 }
 

@@ -83,6 +83,11 @@ impl CallSet {
         paths.chain(self.versions.iter().cloned().map(CallId::Version))
     }
 
+    /// Whether it holds no call.
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty() && self.versions.is_empty()
+    }
+
     /// Whether it holds `call`.
     pub fn contains(&self, call: &CallId) -> bool {
         match call {

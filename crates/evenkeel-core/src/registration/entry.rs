@@ -74,7 +74,7 @@ pub enum FailurePolicy {
     Ignore,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MatchCondition {
     pub name: String,
@@ -223,6 +223,13 @@ impl Rule {
             operations: Vec::new(),
             scope: Some("*".into()),
         }
+    }
+
+    /// Whether it covers resources of this version and scope.
+    pub fn takes(&self, version: &str, is_namespaced: bool) -> bool {
+        let other_scope = if is_namespaced { "Cluster" } else { "Namespaced" };
+        self.scope.as_deref() != Some(other_scope)
+            && self.api_versions.iter().any(|named| named == "*" || named == version)
     }
 
     /// Whether it covers `operation` on `resource`, in some version and scope. A subresource follows

@@ -14,7 +14,7 @@ pub use entry::{
     service_host,
 };
 pub use kind::{KindRow, NotATarget, TargetId, TargetKind};
-pub use registered::{Harmless, Registered, RegisteredPath, Reviews};
+pub use registered::{Harmless, Registered, RegisteredPath, Requests, Reviews};
 pub use selector::{Labels, Selector};
 pub use target::{
     Crd, FIELD_MANAGER, Registration, Slot, Target, WAIVE_ANNOTATION, bundle_writer, waivers,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::capabilities::{CallSet, Capabilities, Served};
-use super::entry::Rule;
+use super::entry::{MatchCondition, Rule};
 use super::kind::{TargetId, TargetKind};
-use super::target::{Crd, OwnEntry, Registration};
+use super::selector::Selector;
+use super::target::{Crd, OwnEntry, Registration, Slot};
 use crate::text::one_line;
 
 /// What all the targets together register.
@@ -23,6 +24,8 @@ pub struct Registered {
     pub via_service: bool,
     /// What is registered at each path.
     pub paths: BTreeMap<String, RegisteredPath>,
+    /// Whom the API server trusts with the calls to each path.
+    pub slots: BTreeMap<String, Slot>,
 }
 
 /// What is registered at one path.
@@ -52,10 +55,20 @@ pub struct Harmless {
 /// What an entry's reviews are of.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Reviews {
-    /// The requests that its first rule covers, among others.
-    Requests(Rule),
+    /// These requests.
+    Requests(Requests),
     /// The objects of this CRD.
     Objects(Crd),
+}
+
+/// The requests that an admission webhook is sent.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct Requests {
+    pub rules: Vec<Rule>,
+    pub namespace_selector: Selector,
+    pub object_selector: Selector,
+    pub match_conditions: Vec<MatchCondition>,
 }
 
 impl Registered {
@@ -64,7 +77,7 @@ impl Registered {
         let (mut this, known) = (Self::default(), capabilities.calls());
         let mut has_side_effects = Vec::new();
         for (id, registration) in targets {
-            for OwnEntry { entry, path, url, .. } in &registration.entries {
+            for own @ OwnEntry { entry, path, url, .. } in &registration.entries {
                 this.via_service |= url.is_none();
                 if !id.kind.has_webhooks() {
                     continue;
@@ -73,11 +86,17 @@ impl Registered {
                     RegisteredPath { name: entry.name.clone(), kind: id.kind, repeatable: true };
                 this.paths.entry(path.clone()).or_insert(first).repeatable &=
                     id.kind == TargetKind::Crd || entry.side_effects == "None";
-                let reviews = match entry.rules.first() {
-                    _ if id.kind == TargetKind::Crd => Reviews::Objects(registration.crd.clone()),
-                    Some(rule) => Reviews::Requests(rule.clone()),
-                    None => continue,
+                let reviews = match id.kind {
+                    TargetKind::Crd => Reviews::Objects(registration.crd.clone()),
+                    _ if entry.rules.is_empty() => continue,
+                    _ => Reviews::Requests(Requests {
+                        rules: entry.rules.clone(),
+                        namespace_selector: entry.namespace_selector.clone(),
+                        object_selector: entry.object_selector.clone(),
+                        match_conditions: entry.match_conditions.clone(),
+                    }),
                 };
+                this.slots.entry(path.clone()).or_insert_with(|| own.slot());
                 this.calls.paths.insert(path.clone());
                 let review_version = entry.review_version().into();
                 this.harmless.push(Harmless {

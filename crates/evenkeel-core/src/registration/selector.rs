@@ -10,7 +10,7 @@ use serde_json::Value;
 pub type Labels = BTreeMap<String, String>;
 
 /// A label selector. An empty one selects everything.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
     #[serde(skip_serializing_if = "Labels::is_empty")]
@@ -19,7 +19,7 @@ pub struct Selector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Requirement {
     key: String,
     operator: Operator,
@@ -27,7 +27,7 @@ struct Requirement {
     values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Operator {
     In,
     NotIn,

@@ -137,7 +137,7 @@ impl OwnEntry {
         Self { entry, path, url, config_pointer, config }
     }
 
-    fn slot(&self) -> Slot {
+    pub(super) fn slot(&self) -> Slot {
         let config = &self.entry.client_config;
         let host = match self.url.as_ref().and_then(Uri::host) {
             Some(host) => host.trim_matches(['[', ']']).trim_end_matches('.').to_owned(),

@@ -1,186 +1,192 @@
-//! Made-up reviews, and the API server's checks on the replies.
+//! Reviews that the API server could have sent: whole, and with their members in its order. A
+//! handler in the shell may take the first `uid` that it finds.
 
-use base64::prelude::*;
+use std::sync::Arc;
+
+use json_patch::Patch;
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::reply::{BadReply, Decision, apply, check};
+use super::specimen::{NAME, Specimen, Stage};
 use crate::registration::TargetKind;
 
 const UID: &str = "00000000-0000-4000-8000-657665656e6b";
 
-/// What a made-up request is for.
+/// The `User-Agent` of a review that evenkeel sends.
+pub const USER_AGENT: &str = "evenkeel-probe";
+
+/// The operations of which a review can be made up. A CONNECT has no object.
+pub const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
+
+/// The body of one call.
 #[derive(Debug, Clone, PartialEq)]
-#[expect(missing_docs, reason = "named as in a review")]
-pub struct Subject {
-    pub group: String,
-    pub version: String,
-    pub resource: String,
-    pub kind: String,
-    pub operation: String,
+pub struct Review {
+    /// The kind of webhook that it is for.
+    pub kind: TargetKind,
+    /// As it is sent.
+    pub text: Arc<str>,
+    made_of: Option<Arc<Admission>>,
 }
 
-impl Default for Subject {
-    /// The creation of a ConfigMap.
-    fn default() -> Self {
-        let [group, version, resource, kind, operation] =
-            ["", "v1", "configmaps", "ConfigMap", "CREATE"].map(String::from);
-        Self { group, version, resource, kind, operation }
+#[derive(Debug, PartialEq)]
+struct Admission {
+    version: String,
+    operation: &'static str,
+    specimen: Specimen,
+}
+
+/// What the mutators of one server have made of each specimen. Its validators count on their
+/// defaults, and are never shown an object that they refused.
+#[derive(Debug, Default)]
+pub struct Mutations(Vec<(Specimen, Option<Patch>)>);
+
+impl Review {
+    /// A dry run of `operation` on `specimen`, in this `version` of the protocol.
+    pub fn admission(
+        kind: TargetKind,
+        version: &str,
+        operation: &'static str,
+        specimen: Specimen,
+    ) -> Self {
+        let admission = Admission { version: version.into(), operation, specimen };
+        Self { kind, text: admission.to_json(kind).into(), made_of: Some(admission.into()) }
     }
-}
 
-/// A dry-run `AdmissionReview` of a nearly empty object. A denial is as good a reply as any.
-pub fn admission_review(review_version: &str, subject: &Subject) -> Value {
-    let Subject { group, version, kind, .. } = subject;
-    let api_version = if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
-    let metadata =
-        json!({"name": "evenkeel-probe", "namespace": "default", "labels": {}, "annotations": {}});
-    let spec = match kind.as_str() {
-        "Pod" => {
-            json!({
-                "containers": [{
-                    "name": "app",
-                    "image": "example.com/app:1",
-                    "env": [],
-                    "volumeMounts": [],
-                }],
-                "volumes": [],
-            })
-        }
-        _ => json!({}),
-    };
-    let object =
-        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
-    admission_review_of(review_version, subject, &object)
-}
-
-/// A dry-run `AdmissionReview` of `object`.
-pub fn admission_review_of(review_version: &str, subject: &Subject, object: &Value) -> Value {
-    let (Subject { group, version, kind, operation, .. }, metadata) =
-        (subject, &object["metadata"]);
-    let (resource, subresource) =
-        subject.resource.split_once('/').unwrap_or((&subject.resource, ""));
-    let kind = json!({"group": group, "version": version, "kind": kind});
-    let resource = json!({"group": group, "version": version, "resource": resource});
-    let request = json!({
-        "uid": UID,
-        "kind": kind,
-        "requestKind": kind,
-        "resource": resource,
-        "requestResource": resource,
-        "subResource": subresource,
-        "name": metadata["name"].as_str().unwrap_or_default(),
-        "namespace": metadata["namespace"].as_str().unwrap_or_default(),
-        "operation": operation,
-        "userInfo": {"username": "evenkeel-probe"},
-        "object": (operation != "DELETE").then_some(object),
-        "oldObject": matches!(operation.as_str(), "UPDATE" | "DELETE").then_some(object),
-        "dryRun": true,
-    });
-    json!({
-        "apiVersion": format!("admission.k8s.io/{review_version}"),
-        "kind": "AdmissionReview",
-        "request": request,
-    })
-}
-
-/// A `ConversionReview` of `objects`, which may be none.
-pub fn conversion_review(review_version: &str, desired: &str, objects: &[Value]) -> Value {
-    let request = json!({"uid": UID, "desiredAPIVersion": desired, "objects": objects});
-    json!({
-        "apiVersion": format!("apiextensions.k8s.io/{review_version}"),
-        "kind": "ConversionReview",
-        "request": request,
-    })
-}
-
-/// Why the API server would not take a reply.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum BadReply {
-    /// It would be refused whatever had been asked.
-    #[error("{0}")]
-    Malformed(String),
-    /// The webhook says that it could not convert these objects.
-    #[error("the conversion did not succeed: {0}")]
-    NotConverted(Value),
-    /// The patch counts on what this object lacks.
-    #[error("the patch does not apply to the object that was sent: {0}")]
-    Misfit(String),
-}
-
-impl From<&str> for BadReply {
-    fn from(cause: &str) -> Self {
-        Self::Malformed(cause.into())
+    /// The conversion of `specimen` to the `desired` API version.
+    pub fn conversion_of(version: &str, desired: &str, specimen: &Specimen) -> Self {
+        let object = serde_json::from_str(&specimen.to_json(Stage::Stored)).unwrap_or_default();
+        Self::conversion(version, desired, &[object])
     }
-}
 
-/// Checks `body` as the API server checks the reply of a webhook of `kind` to `review`. Returns the
-/// object as the reply's patch leaves it, if there is a patch.
-pub fn check(kind: TargetKind, review: &Value, body: &[u8]) -> Result<Option<Value>, BadReply> {
-    let reply: Value = serde_json::from_slice(body)
-        .map_err(|error| BadReply::Malformed(format!("the reply is not JSON: {error}")))?;
-    let response =
-        reply.get("response").filter(|r| r.is_object()).ok_or("the reply has no response")?;
-    let strict = review["apiVersion"].as_str().is_some_and(|version| version.ends_with("/v1"));
-    let echoes = [
-        ("apiVersion", &reply, review),
-        ("kind", &reply, review),
-        ("uid", response, &review["request"]),
-    ];
-    for (field, got, sent) in echoes.into_iter().filter(|_| strict) {
-        if got[field] != sent[field] {
-            return Err(BadReply::Malformed(format!(
-                "the reply's {field} is {}, and must be {}",
-                got[field], sent[field]
-            )));
-        }
+    /// The conversion of `objects`, of which the API server always has at least one.
+    pub fn conversion(version: &str, desired: &str, objects: &[Value]) -> Self {
+        let request = object_of(&[
+            ("uid", quoted(UID)),
+            ("desiredAPIVersion", quoted(desired)),
+            ("objects", quoted(objects)),
+        ]);
+        let text = object_of(&[
+            ("kind", quoted("ConversionReview")),
+            ("apiVersion", quoted(format!("apiextensions.k8s.io/{version}"))),
+            ("request", request),
+            ("response", r#"{"uid":"","convertedObjects":null,"result":{"metadata":{}}}"#.into()),
+        ]);
+        Self { kind: TargetKind::Crd, text: (text + "\n").into(), made_of: None }
     }
-    if kind == TargetKind::Crd {
-        return match &response["result"] {
-            result if result["status"] == "Success" => Ok(None),
-            result => Err(BadReply::NotConverted(result.clone())),
-        };
-    }
-    if !(response["allowed"].is_boolean() || response["allowed"].is_null()) {
-        return Err("the reply's allowed is not true or false".into());
-    }
-    let patch = patch_bytes(&response["patch"]).ok_or("the reply's patch is not base64")?;
-    let patch_type = &response["patchType"];
-    match (kind, patch.is_empty(), patch_type.is_null()) {
-        (TargetKind::Validating, false, _) | (TargetKind::Validating, _, false) if strict => {
-            Err("a validating webhook must send no patch or patchType".into())
-        }
-        (_, false, true) | (_, true, false) if strict => {
-            Err("the reply must have both patch and patchType, or neither".into())
-        }
-        (TargetKind::Mutating, false, _) if response["allowed"] == true => {
-            if strict && patch_type != "JSONPatch" {
-                return Err(BadReply::Malformed(format!(
-                    "the reply's patchType is {patch_type}, and must be JSONPatch"
-                )));
+
+    /// A review that the API server did send, as a dry run.
+    pub fn again(kind: TargetKind, text: &str) -> Self {
+        // The request's own members come after its objects, and its options last.
+        let own_members = text.rsplit_once(r#","dryRun":false,"options":"#);
+        let is_last = |(_, options): &(&str, &str)| !options.contains(r#""dryRun":true"#);
+        let text = match own_members.filter(is_last).filter(|_| kind != TargetKind::Crd) {
+            Some((before, options)) => {
+                let version = r#""apiVersion":"meta.k8s.io/v1""#;
+                let options =
+                    options.replacen(version, &format!(r#"{version},"dryRun":["All"]"#), 1);
+                format!(r#"{before},"dryRun":true,"options":{options}"#).into()
             }
-            apply(&patch, review["request"]["object"].clone())
-        }
-        _ => Ok(None),
+            None => text.into(),
+        };
+        Self { kind, text, made_of: None }
+    }
+
+    /// Its operation, if it is a made-up admission review.
+    pub fn operation(&self) -> Option<&'static str> {
+        self.made_of.as_ref().map(|admission| admission.operation)
+    }
+
+    /// What the API server would make of `reply`.
+    pub fn check(&self, reply: &[u8]) -> Result<Decision, BadReply> {
+        check(self.kind, self.text.as_bytes(), reply)
     }
 }
 
-fn apply(patch: &[u8], mut object: Value) -> Result<Option<Value>, BadReply> {
-    // Go writes an empty list as null.
-    let patch: Option<json_patch::Patch> = serde_json::from_slice(patch)
-        .map_err(|error| BadReply::Malformed(format!("the patch cannot be read: {error}")))?;
-    // Of other kinds we can't make a whole object, and a mutator may count on what is missing.
-    let is_whole = object["kind"] == "Pod" || object["kind"] == "ConfigMap";
-    match json_patch::patch(&mut object, &patch.unwrap_or_default()) {
-        Ok(()) => Ok(Some(object)),
-        Err(error) if is_whole => Err(BadReply::Misfit(error.to_string())),
-        Err(_) => Ok(None),
+impl Admission {
+    fn to_json(&self, webhook: TargetKind) -> String {
+        let Self { version, operation, specimen } = self;
+        let subject = &specimen.subject;
+        let of_subject = |member, value: &str| {
+            let (group, version) = (quoted(&subject.group), quoted(&subject.version));
+            object_of(&[("group", group), ("version", version), (member, quoted(value))])
+        };
+        let (kind, resource) =
+            (of_subject("kind", &subject.kind), of_subject("resource", &subject.resource));
+        let is_mutator = webhook == TargetKind::Mutating;
+        let (object, old_object, options) = match *operation {
+            "CREATE" if is_mutator => (Some(Stage::Submitted), None, "CreateOptions"),
+            "CREATE" => (Some(Stage::Prepared), None, "CreateOptions"),
+            "UPDATE" => (Some(Stage::Stored), Some(Stage::Stored), "UpdateOptions"),
+            _ => (None, Some(Stage::Stored), "DeleteOptions"),
+        };
+        let at = |stage: Option<Stage>| stage.map_or("null".into(), |it| specimen.to_json(it));
+        let user = object_of(&[
+            ("username", quoted(NAME)),
+            ("uid", quoted(NAME)),
+            ("groups", quoted(["system:authenticated"])),
+        ]);
+        let options = object_of(&[
+            ("kind", quoted(options)),
+            ("apiVersion", quoted("meta.k8s.io/v1")),
+            ("dryRun", quoted(["All"])),
+        ]);
+        let mut request = vec![
+            ("uid", quoted(UID)),
+            ("kind", kind.clone()),
+            ("resource", resource.clone()),
+            ("requestKind", kind),
+            ("requestResource", resource),
+            ("name", quoted(specimen.name())),
+            ("namespace", quoted(specimen.namespace())),
+            ("operation", quoted(operation)),
+            ("userInfo", user),
+            ("object", at(object)),
+            ("oldObject", at(old_object)),
+            ("dryRun", quoted(true)),
+            ("options", options),
+        ];
+        request.retain(|(_, value)| value != r#""""#);
+        let review = object_of(&[
+            ("kind", quoted("AdmissionReview")),
+            ("apiVersion", quoted(format!("admission.k8s.io/{version}"))),
+            ("request", object_of(&request)),
+        ]);
+        review + "\n"
     }
 }
 
-/// Go takes bytes as base64 or as a list of numbers, and kube-rs sends the list.
-fn patch_bytes(patch: &Value) -> Option<Vec<u8>> {
-    match patch {
-        Value::Null => Some(Vec::new()),
-        Value::String(text) => BASE64_STANDARD.decode(text).ok(),
-        list => serde_json::from_value(list.clone()).ok(),
+impl Mutations {
+    /// Takes in how a `review` ended, with no `decision` if the reply was of no use.
+    pub fn note(&mut self, review: &Review, decision: Option<&Decision>) {
+        let made_of = review.made_of.as_ref().filter(|_| review.kind == TargetKind::Mutating);
+        let Some(admission) = made_of.filter(|it| it.operation != "DELETE") else { return };
+        let patch = match decision {
+            Some(Decision::Allowed) => Some(Patch::default()),
+            Some(Decision::Patched(patched)) => Some(patched.patch.clone()),
+            _ => None,
+        };
+        self.0.push((admission.specimen.clone(), patch));
     }
+
+    /// `review` as it would come after those mutators, if it would and we can tell how.
+    pub fn applied_to(&self, review: &Review) -> Option<Review> {
+        let made_of = review.made_of.as_ref().filter(|_| review.kind == TargetKind::Validating);
+        let Some(admission) = made_of else { return Some(review.clone()) };
+        let mut noted = self.0.iter().filter(|(specimen, _)| *specimen == admission.specimen);
+        let mutated = admission.specimen.changed(|object| {
+            noted.all(|(_, patch)| patch.as_ref().is_some_and(|it| apply(it, object).is_ok()))
+        })?;
+        Some(Review::admission(review.kind, &admission.version, admission.operation, mutated))
+    }
+}
+
+fn quoted(value: impl Serialize) -> String {
+    json!(value).to_string()
+}
+
+/// A `Value` would sort the members.
+fn object_of(members: &[(&str, String)]) -> String {
+    let members = members.iter().map(|(name, value)| format!(r#""{name}":{value}"#));
+    format!("{{{}}}", Vec::from_iter(members).join(","))
 }

@@ -6,6 +6,8 @@ pub mod conversion;
 mod denial;
 pub mod made_up;
 mod protocol;
+pub mod reply;
+pub mod specimen;
 
 pub use denial::{Denial, is_deliberate, misfit};
 pub(crate) use protocol::decode_text;

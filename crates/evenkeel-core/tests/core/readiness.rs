@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_core::canary::Canary;
+use evenkeel_core::canary::{Canary, Flaw, PeerReply, Scope};
 use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted};
 use evenkeel_core::pki::{Root, VerifyError};
 use evenkeel_core::readiness::{Conditions, Facts, Gap, Gaps, Hanging, Readiness, Verdict};
 use evenkeel_core::registration::{
-    CallId, CallSet, Harmless, Registered, RegisteredPath, Reviews, TargetId, TargetKind,
+    CallId, CallSet, Registered, RegisteredPath, TargetId, TargetKind,
 };
+use evenkeel_core::review::made_up::Review;
 use evenkeel_core::trust::{Status, TargetTrust};
 
 use crate::{DAY, EPOCH, OWNER};
@@ -21,6 +22,8 @@ struct Case {
     peers: Vec<Peer>,
     can_list: bool,
     gaps: Gaps,
+    failed_calls: Gaps,
+    answered: CallSet,
     hanging: Hanging,
     failing: Vec<&'static str>,
 }
@@ -52,6 +55,8 @@ impl Case {
             peers: vec![peer],
             can_list: true,
             gaps: Gaps::new(),
+            failed_calls: Gaps::new(),
+            answered: CallSet::default(),
             hanging: Hanging::new(),
             failing: Vec::new(),
         };
@@ -72,6 +77,8 @@ impl Case {
             conditions: &Conditions {
                 gates: BTreeMap::from([("cache".into(), self.gate_open)]),
                 gaps: self.gaps.clone(),
+                failed_calls: self.failed_calls.clone(),
+                answered: self.answered.clone(),
                 checks: self.failing.iter().map(|it| (it.to_string(), Some("no".into()))).collect(),
                 ..Conditions::default()
             },
@@ -175,16 +182,15 @@ fn an_upgrade_that_waives_a_gate_still_waits_to_settle() {
     assert!(case.at(1).ready);
 }
 
-/// A replica that cannot convert v2, as a canary has shown or not.
-fn lacking_v2(canary: Option<Canary>) -> Case {
-    let gap = Gap { cause: "gone".into(), hangs: false, canary };
+/// A replica that cannot convert v2.
+fn lacking_v2(gap: Gap) -> Case {
     Case { gate_open: true, gaps: [(CallId::Version("v2".into()), gap)].into(), ..Case::new() }
 }
 
 #[test]
 fn a_release_that_lacks_a_call_is_held_for_as_long_as_a_peer_answers_it() {
     let with_peer = |change: fn(&mut Peer)| {
-        let mut case = lacking_v2(None);
+        let mut case = lacking_v2(Gap::NoHandler);
         change(&mut case.peers[0]);
         case.first_ready()
     };
@@ -200,7 +206,7 @@ fn a_release_that_lacks_a_call_is_held_for_as_long_as_a_peer_answers_it() {
 
 #[test]
 fn a_stalled_release_stays_so_through_an_outage_and_a_silence_of_any_length() {
-    let mut case = lacking_v2(None);
+    let mut case = lacking_v2(Gap::NoHandler);
     assert!(!case.at(0).ready && case.at(1).yields);
     case.can_list = false;
     assert!((2..100).all(|second| !case.at(second).ready));
@@ -210,24 +216,58 @@ fn a_stalled_release_stays_so_through_an_outage_and_a_silence_of_any_length() {
     assert!(case.at(200).ready);
 }
 
+fn canary() -> Canary {
+    Canary { path: "/convert".into(), review: Review::again(TargetKind::Crd, "{}") }
+}
+
+fn flaw(status: u16, cause: &str) -> Flaw {
+    let scope = if status == 500 { Scope::ThisObject } else { Scope::EveryObject };
+    Flaw { cause: cause.into(), status: Some(status), scope }
+}
+
 #[test]
-fn a_peer_that_has_not_checked_itself_is_judged_by_the_same_canary() {
-    let reviews = Reviews::Requests(Default::default());
-    let entry = Harmless {
-        path: "/".into(),
-        kind: TargetKind::Mutating,
-        review_version: "v1".into(),
-        reviews,
-    };
-    let first_release = Report { ready: true, knows: knowing(&["v1", "v2"]), ..Report::default() };
-    for answer in [Answer::Stranger(Vec::new()), Answer::Replica(Vec::new(), first_release)] {
-        for (answers, ready_at) in [(Some(true), None), (Some(false), Some(1)), (None, Some(11))] {
-            let mut case = lacking_v2(Some(Canary::of_path(&entry, &Default::default())));
-            case.peers[0].answer = answer.clone();
-            case.peers[0].canaries.extend(answers.map(|it| (CallId::Version("v2".into()), it)));
-            assert_eq!(case.first_ready(), ready_at);
-        }
+fn a_failed_canary_holds_a_start_only_beside_a_peer_that_does_better_with_it() {
+    let flawed = |status, cause| Some(PeerReply::Flawed(flaw(status, cause)));
+    let (stranger, replica) = (Answer::Stranger(Vec::new()), reporting(true, &["v1", "v2"]));
+    for (ours, peer, theirs, ready_at) in [
+        (404, &stranger, Some(PeerReply::Sound), None),
+        (500, &replica, Some(PeerReply::Sound), None),
+        (404, &stranger, None, Some(11)),
+        // Both dislike the object, or the path has long led nowhere.
+        (500, &replica, flawed(500, "theirs"), Some(1)),
+        (404, &replica, flawed(404, "ours"), Some(1)),
+        (404, &stranger, flawed(404, "theirs"), Some(1)),
+        // The peer only dislikes the object.
+        (404, &stranger, flawed(200, "theirs"), None),
+        (404, &replica, flawed(404, "theirs"), None),
+    ] {
+        let mut case = lacking_v2(Gap::Canary(canary(), flaw(ours, "ours")));
+        case.peers[0].answer = peer.clone();
+        case.peers[0].canaries.extend(theirs.clone().map(|reply| (canary(), reply)));
+        assert_eq!(case.first_ready(), ready_at, "{ours} beside {theirs:?}");
     }
+}
+
+#[test]
+fn real_calls_outrank_the_canary_both_ways() {
+    let path = CallId::Path("/convert".into());
+    let mut case = Case { gate_open: true, ..Case::new() };
+    assert!(case.at(0).ready);
+    case.gaps.insert(path.clone(), Gap::Canary(canary(), flaw(404, "")));
+    assert!(case.at(1).gaps.contains(&path));
+    case.answered = CallSet::from_iter([path.clone()]);
+    assert!(case.at(2).gaps.is_empty());
+
+    case.failed_calls.insert(path.clone(), Gap::RealCall(canary(), flaw(500, "")));
+    let verdict = case.at(3);
+    assert!(verdict.ready && verdict.shared_gaps.is_empty(), "the peers have yet to be asked");
+    case.peers[0].canaries = vec![(canary(), PeerReply::Flawed(flaw(500, "")))];
+    let verdict = case.at(4);
+    assert!(verdict.ready && verdict.shared_gaps.contains(&path), "the object is at fault");
+    case.peers[0].canaries = vec![(canary(), PeerReply::Sound)];
+    assert!((5..1000).all(|second| case.at(second).yields));
+    case.peers[0].terminating = true;
+    assert!(case.at(1000).ready);
 }
 
 #[test]

@@ -4,13 +4,14 @@
 use evenkeel_core::registration::{Rule, TargetKind};
 use evenkeel_core::text::listed;
 
+use evenkeel_core::review::specimen;
+
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::Warning;
 use crate::fix::Fix;
 use crate::inventory::Inventory;
 use crate::matching::{ApiRequest, Match, NAME_LABEL};
-use crate::specimen;
 use crate::webhook::Webhook;
 
 /// How long the API server gives a write.

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_core::registration::Rule;
-use evenkeel_core::review::made_up::Subject;
 use evenkeel_core::text::is_dns_subdomain;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResource};
 use kube::Client;
@@ -54,36 +52,5 @@ impl Discovery {
         let listed = self.groups.get_or_try_init(list).await;
         let found = listed.iter().flat_map(|all| &all.groups).filter(|it| it.name == group);
         found.flat_map(|it| &it.versions).map(|it| it.version.clone()).collect()
-    }
-
-    /// A request that `rule` covers.
-    pub async fn subject_for(&self, client: &Client, rule: &Rule) -> Option<Subject> {
-        let group = match rule.api_groups.first()?.as_str() {
-            "*" => "",
-            group => group,
-        };
-        let version = match rule.api_versions.first()?.as_str() {
-            "*" => self.versions(client, group).await.into_iter().next()?,
-            version => version.into(),
-        };
-        let operation = match rule.operations.first()?.as_str() {
-            "*" => "CREATE",
-            operation => operation,
-        };
-        let api_version =
-            if group.is_empty() { version.clone() } else { format!("{group}/{version}") };
-        let resource = rule.resources.first()?.trim_end_matches("/*");
-        let is_it = |found: &APIResource| {
-            found.name == resource
-                || (resource == "*" && found.verbs.iter().any(|it| it == "watch"))
-        };
-        let found = self.find(client, &api_version, is_it).await?;
-        Some(Subject {
-            group: group.into(),
-            version,
-            resource: found.name,
-            kind: found.kind,
-            operation: operation.into(),
-        })
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the other replicas in the Services' EndpointSlices, and asks each for its report.
 
+mod compare;
 mod endpoints;
 mod visit;
 
@@ -10,7 +11,6 @@ use std::time::Duration;
 
 use evenkeel_core::peers::{Answer, Census, Peer, Unlisted};
 use evenkeel_core::readiness::Gaps;
-use evenkeel_core::registration::CallId;
 use evenkeel_core::text::one_line;
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::Service;
@@ -20,9 +20,10 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
+use self::compare::Comparison;
 use self::endpoints::{IP_FAMILIES, Listed, peers_in};
 pub use self::visit::{REPORT_PATH, REPORT_TYPE};
 use crate::api;
@@ -37,10 +38,11 @@ const STEP_TIMEOUT: Duration = Duration::from_millis(1200);
 /// How a task asks for a census, and sees the latest.
 #[derive(Clone)]
 pub struct Peers {
-    pub census: watch::Receiver<Option<Census>>,
+    pub(crate) census: watch::Receiver<Option<Census>>,
     wanted: Arc<Notify>,
-    /// The gaps whose canaries the next census is to send.
+    /// The gaps whose reviews are put to the peers.
     gaps: Arc<Mutex<Gaps>>,
+    started: Instant,
 }
 
 /// The task that takes them.
@@ -57,18 +59,22 @@ pub struct CensusTaker {
     pub started: Instant,
 }
 
-/// What each peer has made of each canary, by the peer's name. None is sent twice.
-type Canaries = BTreeMap<String, BTreeMap<CallId, bool>>;
-
 impl Peers {
-    pub fn ask(&self) {
+    /// The peers as they are now. There are none if they cannot be listed.
+    pub async fn fresh(&mut self) -> Vec<Peer> {
+        let now = self.started.elapsed();
+        self.ask();
+        let census = self.census.wait_for(|it| it.as_ref().is_some_and(|it| it.begun >= now)).await;
+        census.ok().and_then(|census| census.clone()?.peers.ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn ask(&self) {
         self.wanted.notify_one();
     }
 
-    /// Also finds out whether the peers that cannot say so themselves have these gaps too.
-    pub fn ask_about(&self, gaps: Gaps) {
+    /// From now on, a census also finds out whether the peers have these gaps too.
+    pub(crate) fn compare_on(&self, gaps: Gaps) {
         *self.gaps.lock() = gaps;
-        self.ask();
     }
 }
 
@@ -76,71 +82,61 @@ impl CensusTaker {
     /// From now on, takes a census whenever one is wanted.
     pub fn spawn(mut self, tasks: &mut JoinSet<()>) -> Peers {
         let (latest, census) = watch::channel(None);
-        let peers = Peers { census, wanted: Arc::default(), gaps: Arc::default() };
+        let peers =
+            Peers { census, wanted: Arc::default(), gaps: Arc::default(), started: self.started };
         let Peers { wanted, gaps, .. } = peers.clone();
         tasks.spawn(async move {
-            let mut canaries = Canaries::new();
+            let mut comparison = Comparison::default();
             loop {
                 wanted.notified().await;
-                let (begun, gaps) = (self.started.elapsed(), std::mem::take(&mut *gaps.lock()));
-                let url_only = self.trust.borrow().registered.is_url_only();
-                let peers =
-                    if url_only { Ok(Vec::new()) } else { self.ask_all(&gaps, &canaries).await };
-                if let Ok(peers) = &peers {
-                    canaries =
-                        peers.iter().map(|it| (it.name.clone(), it.canaries.clone())).collect();
-                }
+                let begun = self.started.elapsed();
+                let gaps = gaps.lock().clone();
+                let peers = self.ask_all(&gaps, &mut comparison).await;
                 latest.send_replace(Some(Census { begun, peers }));
             }
         });
         peers
     }
 
-    async fn ask_all(&mut self, gaps: &Gaps, known: &Canaries) -> Result<Vec<Peer>, Unlisted> {
+    async fn ask_all(
+        &mut self,
+        gaps: &Gaps,
+        comparison: &mut Comparison,
+    ) -> Result<Vec<Peer>, Unlisted> {
+        let registered = self.trust.borrow().registered.clone();
+        if registered.is_url_only() {
+            return Ok(Vec::new());
+        }
         let listed = try_join_all(self.services.iter().map(|service| self.list(service))).await?;
         // A pod that is behind several of the Services is one peer.
         let mut listed = BTreeMap::from_iter(listed.into_iter().flatten());
         listed.remove(&self.own_name);
         let this = &*self;
-        let asked = listed.into_values().map(|Listed { mut peer, address }| async move {
-            peer.canaries = known.get(&peer.name).cloned().unwrap_or_default();
-            if let Some(address) = address {
-                this.ask(&mut peer, address, gaps).await;
+        let asked = listed.into_values().map(|mut listed| async move {
+            if let Some(address) = listed.address {
+                listed.peer.answer = this.ask(address).await;
             }
-            peer
+            listed
         });
-        let mut peers = join_all(asked).await;
+        let mut listed = join_all(asked).await;
         // A pod's host name need not be its name.
-        let is_us = |peer: &mut Peer| match &peer.answer {
-            Answer::Replica(_, report) => report.instance.as_ref() == Some(&self.instance),
-            _ => false,
+        let is_us = |listed: &mut Listed| {
+            listed.peer.report().is_some_and(|it| it.instance.as_ref() == Some(&self.instance))
         };
-        if let Some(us) = peers.extract_if(.., is_us).last() {
-            self.own_name = us.name;
+        if let Some(us) = listed.extract_if(.., is_us).last() {
+            self.own_name = us.peer.name;
         }
+        let (mut peers, addresses): (Vec<_>, Vec<_>) =
+            listed.into_iter().map(|listed| (listed.peer, listed.address)).unzip();
+        comparison.complete(&mut peers, &addresses, gaps, &registered, &self.tls).await;
         Ok(peers)
     }
 
-    async fn ask(&self, peer: &mut Peer, address: SocketAddr, gaps: &Gaps) {
-        let deadline = Instant::now() + STEP_TIMEOUT;
-        peer.answer = match timeout_at(deadline, visit::ask(address, &self.tls)).await {
+    async fn ask(&self, address: SocketAddr) -> Answer {
+        match timeout(STEP_TIMEOUT, visit::ask(address, &self.tls)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => Answer::Silent(one_line(&error.to_string(), 200)),
             Err(_) => Answer::Silent(format!("{address} timed out")),
-        };
-        let needs_canaries = match &peer.answer {
-            Answer::Replica(_, report) => !report.checked,
-            Answer::Stranger(_) => true,
-            Answer::Silent(_) => false,
-        };
-        for (call, gap) in gaps.iter().filter(|_| needs_canaries && peer.serving) {
-            let untried = gap.canary.as_ref().filter(|_| !peer.canaries.contains_key(call));
-            let Some(canary) = untried else { continue };
-            match timeout_at(deadline, visit::try_with(address, &self.tls, canary)).await {
-                Ok(Ok(answers)) => _ = peer.canaries.insert(call.clone(), answers),
-                Ok(Err(error)) => tracing::debug!(%error, peer.name, "a canary got no reply"),
-                Err(_) => return,
-            }
         }
     }
 

@@ -40,6 +40,7 @@ impl Judge {
         let (mut waiting_since, mut is_starting) = (self.started, true);
         loop {
             let verdict = self.judge(&mut readiness);
+            self.peers.compare_on(readiness.gaps().clone());
             let before = published.send_replace(verdict.clone());
             log_changes(&before, &verdict, is_starting);
             if is_starting && self.started.elapsed() >= LONG_WAIT {
@@ -61,7 +62,7 @@ impl Judge {
             };
             if verdict.wants_census && asked.is_none_or(|at: Instant| at.elapsed() >= pause) {
                 asked = Some(Instant::now());
-                self.ask_peers(&verdict);
+                self.peers.ask();
             }
             // A channel that has closed has no more news, which is no reason to stop.
             tokio::select! {
@@ -92,13 +93,6 @@ impl Judge {
             census: census.as_ref().filter(|census| uptime < census.begun + CENSUS_LIFE),
         };
         readiness.judge(facts, uptime)
-    }
-
-    fn ask_peers(&self, verdict: &Verdict) {
-        match verdict.was_ready {
-            true => self.peers.ask(),
-            false => self.peers.ask_about(self.conditions.borrow().gaps.clone()),
-        }
     }
 }
 

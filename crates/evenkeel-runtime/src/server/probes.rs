@@ -67,7 +67,7 @@ impl Probes {
     }
 
     pub fn report(&self) -> Reply {
-        let Verdict { ready, gaps, untried, failing, .. } = self.replica.verdict.borrow().clone();
+        let Verdict { ready, gaps, untried, passed, fatal, failing, .. } = self.replica.verdict();
         let trust = self.replica.trust.borrow();
         let root = trust.status.root.as_ref().map(|root| root.id().to_string());
         let knows = match self.capabilities.takes_any_path {
@@ -80,6 +80,8 @@ impl Probes {
             knows: knows.without(&gaps).without(&untried),
             registered: trust.registered.calls.clone(),
             gaps,
+            passed,
+            fatal,
             failing,
             checked: true,
             instance: Some(self.instance.clone()),

@@ -157,7 +157,7 @@ impl Router {
         let mut body = self.bodies.read(incoming, time.timeout).await?;
         if self.has_stepped_back_from(path) {
             drop(body);
-            let cause = "calls hang in this replica, and another is well";
+            let cause = "calls fail in this replica, and another is well";
             return Err(self.waiting_room.turn_away(time.timeout, cause).await);
         }
         // Paths that nothing registers share one limit, since anyone can make one up.

@@ -35,7 +35,7 @@ pub(super) struct Application {
     pub conditions: watch::Sender<Conditions>,
     last_reply: Mutex<Option<Instant>>,
     call_failed: Notify,
-    /// Rung when a call has ended in a way that a canary may explain.
+    /// Rung when a call has timed out, which a canary may explain.
     pub in_doubt: Notify,
 }
 
@@ -130,15 +130,24 @@ impl Application {
         }
     }
 
-    /// Any status is a sign of life. `OPTIONS *` is about the server, and reaches no handler.
+    /// Whether its port is closed, or breaks every call off. One that is only slow is not.
+    pub(super) async fn refuses_calls(&self) -> bool {
+        let reply = timeout(SILENCE, self.ask_for_a_sign_of_life()).await;
+        matches!(reply, Ok(Err(Failure::Undelivered(_) | Failure::Unanswered(_))))
+    }
+
+    /// Any status will do. `OPTIONS *` is about the server, and reaches no handler.
+    async fn ask_for_a_sign_of_life(&self) -> Result<Response<Bytes>, Failure> {
+        let mut call = Forwarded::default();
+        (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
+        self.pool.send(self.addressed(call), PROBE_LIMIT).await
+    }
+
     async fn probe(&self) -> ApplicationHealth {
         if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
             return ApplicationHealth::Well;
         }
-        let mut call = Forwarded::default();
-        (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
-        let reply = self.pool.send(self.addressed(call), PROBE_LIMIT);
-        let cause = match timeout(PROBE_TIMEOUT, reply).await {
+        let cause = match timeout(PROBE_TIMEOUT, self.ask_for_a_sign_of_life()).await {
             Ok(Ok(_) | Err(Failure::TooLarge(_))) => return ApplicationHealth::Well,
             Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
             Err(_) => "no reply in time".into(),

@@ -1,176 +1,172 @@
 //! Tries the application with a canary for each registered call, and keeps its gaps current.
 //!
 //! Canaries show in the application's logs and metrics. So they are sent only when there is a reason
-//! to: at the start, when the registration changes, after a call has failed, and while there is a gap.
+//! to: at the start, when the registration changes, after a call has timed out, and while there is a
+//! gap. An application that has gone down after one gets no more.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use evenkeel_core::backoff::doubled;
-use evenkeel_core::canary::Canary;
-use evenkeel_core::guard;
+use evenkeel_core::canary::{Canary, Scope};
+use evenkeel_core::peers::fatal_among;
 use evenkeel_core::readiness::{ApplicationHealth, Gap, Gaps};
-use evenkeel_core::registration::{CallId, Harmless, Registered, Reviews};
-use evenkeel_core::review::made_up::Subject;
-use evenkeel_runtime::api::Discovery;
-use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, USER_AGENT};
-use http::{Response, StatusCode};
+use evenkeel_core::registration::{CallId, CallSet, Registered};
+use evenkeel_core::review::made_up::Mutations;
+use evenkeel_runtime::{Handle, Peers};
 use kube::Client;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use super::application::Application;
-use super::pool::{Failure, Forwarded};
+use super::made_up::canaries_for;
+use super::trial;
+use super::trial::Trial;
 
-/// The API server's default.
-const CANARY_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// For the kinds of all the canaries' objects. Without its kind, one is of a ConfigMap.
-const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Between two rounds, while they find a gap or calls keep failing.
+/// Between two rounds, while they find a gap or calls keep timing out.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// The application is down, so a round says nothing of its paths.
-struct Unreachable;
+/// The task, and what it goes by.
+pub(super) struct Canaries<'a> {
+    pub application: &'a Application,
+    pub client: &'a Client,
+    pub replica: &'a Handle,
+    pub registered: watch::Receiver<Arc<Registered>>,
+    pub peers: Peers,
+}
 
-/// Never ends.
-pub(super) async fn keep_trying(
-    application: &Application,
-    client: &Client,
-    mut registered: watch::Receiver<Arc<Registered>>,
-) {
-    let (mut conditions, mut rounds) = (application.conditions.subscribe(), 0_u32);
-    let mut now_registered = Arc::<Registered>::default();
-    let mut canaries = BTreeMap::new();
-    loop {
-        let latest = registered.borrow_and_update().clone();
-        if latest != now_registered {
-            (canaries, rounds) = (canaries_for(&latest, client).await, 0);
-            now_registered = latest;
+/// What one round has shown.
+#[derive(Default)]
+struct Round {
+    gaps: Gaps,
+    passed: Vec<CallId>,
+}
+
+/// Why a round did not end.
+enum Stop {
+    /// The application was down before it.
+    Unreachable,
+    /// The application went down after the canary for this call.
+    Fatal(CallId),
+}
+
+impl Canaries<'_> {
+    /// Never ends.
+    pub async fn keep_trying(mut self) {
+        let (fatal, gaps) = self.try_until_fatal().await;
+        self.application.conditions.send_modify(|all| (all.fatal, all.gaps) = (fatal, gaps));
+        loop {
+            let calls = self.registered.borrow_and_update().calls.clone();
+            self.application.conditions.send_modify(|all| all.tried = calls);
+            if self.registered.changed().await.is_err() {
+                return std::future::pending().await;
+            }
         }
-        _ = conditions.wait_for(|it| it.application == Some(ApplicationHealth::Well)).await;
-        let Ok(gaps) = round(application, &canaries).await else {
-            sleep(FIRST_PAUSE).await;
-            continue;
-        };
-        let is_whole = gaps.is_empty();
-        application.conditions.send_modify(|all| {
-            (all.tried, all.gaps) = (now_registered.calls.clone(), gaps);
-        });
-        rounds = rounds.saturating_add(1);
-        let (ended, pause) = (Instant::now(), doubled(FIRST_PAUSE, rounds, LONGEST_PAUSE));
+    }
+
+    /// Ends when an application has gone down after a canary, with the gap if it was ours.
+    async fn try_until_fatal(&mut self) -> (CallSet, Gaps) {
+        let mut conditions = self.application.conditions.subscribe();
+        let mut made_for = Arc::<Registered>::default();
+        let mut canaries = Vec::new();
+        let mut has_survived = false;
+        let mut rounds = 0_u32;
+        loop {
+            let registered = self.registered.borrow_and_update().clone();
+            if registered.harmless != made_for.harmless {
+                canaries = canaries_for(&registered.harmless, self.client).await;
+                (has_survived, rounds) = (canaries.is_empty(), 0);
+            }
+            made_for = registered;
+            _ = conditions.wait_for(|it| it.application == Some(ApplicationHealth::Well)).await;
+            if !has_survived && !canaries.is_empty() {
+                let fatal = fatal_among(&self.peers.fresh().await);
+                if !fatal.is_empty() {
+                    return (fatal, Gaps::new());
+                }
+            }
+            let Round { gaps, passed } = match round(self.application, &canaries).await {
+                Ok(round) => round,
+                Err(Stop::Fatal(call)) => {
+                    tracing::error!("the application went down after a made-up review for {call}");
+                    return (CallSet::from_iter([call.clone()]), [(call, Gap::Crash)].into());
+                }
+                Err(Stop::Unreachable) => {
+                    sleep(FIRST_PAUSE).await;
+                    continue;
+                }
+            };
+            self.application.conditions.send_modify(|all| {
+                all.tried = made_for.calls.clone();
+                all.gaps = gaps;
+                all.passed = CallSet::from_iter(passed);
+            });
+            (has_survived, rounds) = (true, rounds.saturating_add(1));
+            let ended = Instant::now();
+            self.await_a_reason(&made_for, doubled(FIRST_PAUSE, rounds, LONGEST_PAUSE)).await;
+            if ended.elapsed() > LONGEST_PAUSE * 2 {
+                rounds = 0;
+            }
+        }
+    }
+
+    async fn await_a_reason(&mut self, tried: &Registered, pause: Duration) {
+        let (application, replica) = (self.application, self.replica);
         let is_due = async {
             sleep(pause).await;
-            if is_whole {
+            let standing = replica.verdict().gaps;
+            if !application.conditions.borrow().gaps.keys().any(|call| standing.contains(call)) {
                 application.in_doubt.notified().await;
             }
         };
+        let has_changed =
+            |now: &Arc<Registered>| now.harmless != tried.harmless || now.calls != tried.calls;
         tokio::select! {
             () = is_due => {}
-            Ok(()) = registered.changed() => {}
-        }
-        if ended.elapsed() > LONGEST_PAUSE * 2 {
-            rounds = 0;
+            true = async { self.registered.wait_for(has_changed).await.is_ok() } => {}
         }
     }
-}
-
-async fn canaries_for(registered: &Registered, client: &Client) -> BTreeMap<CallId, Canary> {
-    let (discovery, deadline) = (Discovery::default(), Instant::now() + DISCOVERY_TIMEOUT);
-    let mut canaries = BTreeMap::new();
-    for entry @ Harmless { path, reviews, .. } in &registered.harmless {
-        let mut subject = Subject::default();
-        match reviews {
-            Reviews::Requests(_) if path == guard::PATH => continue,
-            Reviews::Requests(rule) => {
-                let found = timeout_at(deadline, discovery.subject_for(client, rule)).await;
-                subject = found.ok().flatten().unwrap_or(subject);
-            }
-            Reviews::Objects(crd) => {
-                for version in &crd.versions {
-                    let call = CallId::Version(format!("{}/{version}", crd.name));
-                    canaries.extend(Canary::of_version(entry, crd, version).map(|it| (call, it)));
-                }
-            }
-        }
-        canaries.entry(CallId::Path(path.clone())).or_insert(Canary::of_path(entry, &subject));
-    }
-    canaries
 }
 
 /// One at a time, since the application may have one thread.
-async fn round(
-    application: &Application,
-    canaries: &BTreeMap<CallId, Canary>,
-) -> Result<Gaps, Unreachable> {
-    let (mut gaps, mut patience) = (Gaps::new(), CANARY_TIMEOUT);
-    for (call, canary) in canaries {
-        // Paths come first, and one that fails has no versions to tell apart.
-        if gaps.contains_key(&CallId::Path(canary.path.clone())) {
-            continue;
+async fn round(application: &Application, canaries: &[(CallId, Canary)]) -> Result<Round, Stop> {
+    let mut round = Round::default();
+    let mut mutations = Mutations::default();
+    let mut patience = trial::TIMEOUT;
+    let mut last_sent = None;
+    for (call, Canary { path, review }) in canaries {
+        let whole_path = CallId::Path(path.clone());
+        let review = mutations.applied_to(review).filter(|_| !round.gaps.contains_key(&whole_path));
+        let Some(review) = review else { continue };
+        let canary = Canary { path: path.clone(), review };
+        match trial::run(application, &canary, patience).await {
+            Trial::Sound(decision) => {
+                mutations.note(&canary.review, Some(&decision));
+                round.passed.push(call.clone());
+            }
+            Trial::Flawed(flaw) => {
+                mutations.note(&canary.review, None);
+                if flaw.scope == Scope::Hang {
+                    // Or an application with fifty paths would take minutes to report.
+                    patience = trial::TIMEOUT / 10;
+                }
+                // A path that fails whatever it is sent has no versions to tell apart.
+                let call = if flaw.scope == Scope::ThisObject { call.clone() } else { whole_path };
+                round.gaps.insert(call, Gap::Canary(canary, flaw));
+            }
+            Trial::NotSent => {
+                return Err(ended_by(application, last_sent).await.unwrap_or(Stop::Unreachable));
+            }
+            Trial::Fatal => return Err(Stop::Fatal(call.clone())),
         }
-        let mut canary = canary.clone();
-        let (cause, hangs) = match timeout(patience, flaw(application, &mut canary)).await {
-            Ok(Ok(None)) => continue,
-            Ok(Ok(Some(cause))) => (cause, false),
-            Ok(Err(unreachable)) => return Err(unreachable),
-            Err(_) => ("a review gets no reply in time".into(), true),
-        };
-        if hangs {
-            // Or an application with fifty paths would take minutes to report.
-            patience = CANARY_TIMEOUT / 10;
-        }
-        gaps.insert(call.clone(), Gap { cause, hangs, canary: Some(canary) });
+        last_sent = Some(call);
     }
-    Ok(gaps)
+    ended_by(application, last_sent).await.map_or(Ok(round), Err)
 }
 
-async fn flaw(
-    application: &Application,
-    canary: &mut Canary,
-) -> Result<Option<String>, Unreachable> {
-    let Some(reply) = send(application, canary).await? else { return Ok(None) };
-    if reply.status() == StatusCode::BAD_REQUEST && wants_tls(application, canary, &reply).await {
-        return Ok(Some("the application wants TLS, so leave out --plain-http".into()));
-    }
-    if !canary.is_accepted_by(reply.body())
-        && let Some(control) = canary.control()
-        && let Some(refusal) = send(application, &control).await?
-    {
-        canary.learn_from_control(refusal.body());
-    }
-    Ok(canary.flaw_in(reply.status().as_u16(), reply.body()))
-}
-
-/// Go and nginx answer plain HTTP on a TLS port with a 400, which looks like a dislike of the object.
-async fn wants_tls(application: &Application, canary: &Canary, plain: &Response<Bytes>) -> bool {
-    let Some(request) = request_for(canary) else { return false };
-    application.try_over_tls(request).await.is_some_and(|other| other.body() != plain.body())
-}
-
-/// There is no reply if the application broke the call off, as Go does when a handler panics.
-async fn send(
-    application: &Application,
-    canary: &Canary,
-) -> Result<Option<Response<Bytes>>, Unreachable> {
-    let Some(request) = request_for(canary) else { return Ok(None) };
-    match application.send(request).await {
-        Ok(reply) => Ok(Some(reply)),
-        Err(Failure::Undelivered(_)) => Err(Unreachable),
-        Err(Failure::Unanswered(_) | Failure::TooLarge(_)) => Ok(None),
-    }
-}
-
-fn request_for(canary: &Canary) -> Option<Forwarded> {
-    http::Request::post(format!("{}?timeout={}s", canary.path, CANARY_TIMEOUT.as_secs()))
-        .header(CONTENT_TYPE, "application/json")
-        .header(ACCEPT, "application/json, */*")
-        .header(USER_AGENT, "evenkeel-probe")
-        .header(CONNECTION, "close")
-        .body(canary.review.to_string().into())
-        .ok()
+/// An application may answer first, and go down then.
+async fn ended_by(application: &Application, last_sent: Option<&CallId>) -> Option<Stop> {
+    let call = last_sent?;
+    trial::has_gone_down(application).await.then(|| Stop::Fatal(call.clone()))
 }

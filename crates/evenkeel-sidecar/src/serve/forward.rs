@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_core::guard;
@@ -9,7 +10,7 @@ use evenkeel_core::readiness::Conditions;
 use evenkeel_core::registration::{Capabilities, Registered, RegisteredPath, Served, TargetKind};
 use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
-use evenkeel_runtime::{Backend, Call, DrainProgress, Replica, reply};
+use evenkeel_runtime::{Backend, Call, Handle, Peers, Replica, reply};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::header::{HeaderMap, HeaderName};
@@ -18,16 +19,20 @@ use http::{Response, StatusCode, Uri, Version, header};
 use http_body_util::Full;
 use kube::Client;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use tokio::sync::watch;
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 
 use super::application::Application;
-use super::canaries;
+use super::canaries::Canaries;
 use super::failure_log::FailureLog;
+use super::handling::{Handling, Incoming};
 use super::hold::{Ending, hold};
-use super::pool::{Failure, Forwarded};
+use super::pool::Forwarded;
+use super::real_calls::RealCalls;
 use crate::config::{Config, HOLD_PATH};
+
+/// Before a call is handed on. It is short, since no peer may turn out to be better.
+const HAND_ON_PAUSE: Duration = Duration::from_millis(100);
 
 /// These describe one connection, and not the message.
 static HOP_BY_HOP: [HeaderName; 7] = [
@@ -40,31 +45,14 @@ static HOP_BY_HOP: [HeaderName; 7] = [
     HeaderName::from_static("keep-alive"),
 ];
 
-/// As much of either kind of review as tells how the call ended.
-#[derive(Deserialize)]
-struct Review {
-    response: Verdict,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Verdict {
-    allowed: bool,
-    result: Option<Conversion>,
-}
-
-#[derive(Deserialize)]
-struct Conversion {
-    status: String,
-}
-
 /// The sidecar's backend.
 pub(super) struct Forwarder {
     application: Application,
     client: Client,
     /// The one webhook that it answers itself.
     guard: Option<Guard>,
-    drain: DrainProgress,
+    replica: Handle,
+    real_calls: RealCalls,
     after_hold: Option<Uri>,
     failures: FailureLog,
     metrics: Arc<Metrics>,
@@ -109,16 +97,21 @@ impl Backend for Forwarder {
 
     fn health_route(&self, head: &Parts) -> Option<BoxFuture<'_, Reply>> {
         (head.uri.path() == HOLD_PATH)
-            .then(|| hold(&self.drain, Ending::of(head, self.after_hold.as_ref())).boxed())
+            .then(|| hold(&self.replica.drain, Ending::of(head, self.after_hold.as_ref())).boxed())
     }
 
     fn maintain(
         self: Arc<Self>,
         registered: watch::Receiver<Arc<Registered>>,
+        peers: Peers,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let trying = canaries::keep_trying(&self.application, &self.client, registered);
-            tokio::join!(self.application.watch(), trying);
+            let Self { application, client, replica, real_calls, .. } = &*self;
+            tokio::join!(
+                application.watch(),
+                Canaries { application, client, replica, registered, peers }.keep_trying(),
+                real_calls.keep_repeating(application, replica),
+            );
         })
     }
 }
@@ -139,7 +132,8 @@ impl Forwarder {
             application,
             client,
             guard,
-            drain: replica.handle().drain.clone(),
+            replica: replica.handle().clone(),
+            real_calls: RealCalls::default(),
             after_hold: config.after_hold.clone(),
             failures: FailureLog::default(),
             metrics,
@@ -148,52 +142,64 @@ impl Forwarder {
     }
 
     async fn forward(&self, Call { head, body, time, registered }: Call) -> Reply {
-        let route = registered.paths.get(head.uri.path()).cloned();
         let uri = head.uri.clone();
+        let route = registered.paths.get(uri.path());
+        let incoming = Incoming::new(&head, body.into(), route, time.stated);
+        let mut request = Forwarded::from_parts(head, Full::new(incoming.body.clone()));
+        strip_hop_by_hop(request.headers_mut());
+        *request.version_mut() = Version::HTTP_11;
+        let ended = timeout_at(time.deadline(), self.application.call(request)).await.ok();
+        if ended.is_none() && route.is_some() {
+            self.application.in_doubt.notify_one();
+        }
         let log = |status: StatusCode, cause: &str| {
             self.failures.record(uri.path(), route.is_some(), status.as_u16(), cause);
         };
-        let mut request = Forwarded::from_parts(head, Full::new(body.into()));
-        let repeatable = route.as_ref().is_some_and(|route| route.repeatable);
-        strip_hop_by_hop(request.headers_mut());
-        *request.version_mut() = Version::HTTP_11;
-        let retry = async |cause: &str| {
-            log(StatusCode::SERVICE_UNAVAILABLE, cause);
-            (reply::paced_retry(time.timeout, cause).await, Outcome::Retried)
-        };
-        let fail = |status, cause: &str| {
-            log(status, cause);
-            (reply::refusal(status, cause), Outcome::Failed)
-        };
-        let call = self.application.call(request);
-        let (reply, outcome) = match timeout_at(time.deadline(), call).await {
-            // In an upgrade the registration changes before the pods do.
-            Ok(Ok(reply))
-                if reply.status() == StatusCode::NOT_FOUND && repeatable && time.stated =>
-            {
-                retry("the application has no handler at this path").await
-            }
-            Ok(Ok(reply)) => {
-                if reply.status().is_server_error() {
-                    let body =
-                        String::from_utf8_lossy(&reply.body()[..reply.body().len().min(300)]);
-                    log(reply.status(), &format!("the application answered: {}", body.trim()));
+        let (reply, outcome) = match incoming.handling(ended) {
+            Handling::Relay(reply, outcome) => {
+                if incoming.is_real() && !matches!(outcome, Outcome::Failed | Outcome::Retried) {
+                    RealCalls::note_answer(&self.application, uri.path());
                 }
-                relay(reply)
+                (relayed(reply), outcome)
             }
-            Ok(Err(failure @ Failure::Undelivered(_))) => retry(&failure.to_string()).await,
-            Ok(Err(failure @ Failure::Unanswered(_))) if repeatable => {
-                retry(&failure.to_string()).await
+            Handling::Unusable(reply, cause) => {
+                log(reply.status(), &cause);
+                let may_hand_on = self.look_into(uri.path(), &incoming, &registered);
+                if incoming.lacks_a_handler(&reply) {
+                    let cause = "the application has no handler at this path";
+                    (reply::paced_retry(time.timeout, cause).await, Outcome::Retried)
+                } else if may_hand_on {
+                    sleep(HAND_ON_PAUSE.min(time.timeout / 12)).await;
+                    (reply::retry(&cause), Outcome::Retried)
+                } else {
+                    (relayed(reply), Outcome::Failed)
+                }
             }
-            Ok(Err(failure)) => fail(StatusCode::BAD_GATEWAY, &failure.to_string()),
-            Err(_) => fail(
-                StatusCode::GATEWAY_TIMEOUT,
-                "the application did not answer within the call's timeout",
-            ),
+            Handling::Retry(cause) => {
+                log(StatusCode::SERVICE_UNAVAILABLE, &cause);
+                (reply::paced_retry(time.timeout, &cause).await, Outcome::Retried)
+            }
+            Handling::Fail(status, cause) => {
+                log(status, &cause);
+                (reply::refusal(status, &cause), Outcome::Failed)
+            }
         };
-        if route.is_some() && matches!(outcome, Outcome::Failed | Outcome::Retried) {
-            self.application.in_doubt.notify_one();
-        }
+        self.count(route.cloned(), outcome, time.begun.elapsed());
+        reply
+    }
+
+    /// Has a call that got an unusable reply repeated, and says whether a peer may answer it meanwhile.
+    fn look_into(&self, path: &str, call: &Incoming<'_>, registered: &Registered) -> bool {
+        let is_harmless = registered.harmless.iter().any(|entry| entry.path == path);
+        let Some(route) = call.route.filter(|_| call.is_real() && is_harmless) else {
+            return false;
+        };
+        self.real_calls.note_failure(path, route.kind, &call.body)
+            && route.repeatable
+            && !self.replica.verdict().shared_gaps.paths.contains(path)
+    }
+
+    fn count(&self, route: Option<RegisteredPath>, outcome: Outcome, time: Duration) {
         let mut meters = self.meters.lock();
         let meter = meters.entry(Series { route, outcome }).or_insert_with_key(
             |Series { route, .. }| {
@@ -205,26 +211,15 @@ impl Forwarder {
                 self.metrics.meter(name, kind, &[outcome])
             },
         );
-        meter.record(outcome, time.begun.elapsed());
-        reply
+        meter.record(outcome, time);
     }
 }
 
-fn relay(reply: Response<Bytes>) -> (Reply, Outcome) {
+fn relayed(reply: Response<Bytes>) -> Reply {
     let (mut head, body) = reply.into_parts();
     strip_hop_by_hop(&mut head.headers);
     head.version = Version::HTTP_11;
-    let review = head.status.is_success().then(|| serde_json::from_slice::<Review>(&body).ok());
-    let outcome = match review.flatten().map(|review| review.response) {
-        Some(Verdict { allowed: true, .. }) => Outcome::Allowed,
-        Some(Verdict { result: None, .. }) => Outcome::Denied,
-        Some(Verdict { result: Some(result), .. }) if result.status == "Success" => {
-            Outcome::Converted
-        }
-        _ if head.headers.contains_key(header::RETRY_AFTER) => Outcome::Retried,
-        _ => Outcome::Failed,
-    };
-    (Reply::from_parts(head, Full::new(body)), outcome)
+    Reply::from_parts(head, Full::new(body))
 }
 
 fn strip_hop_by_hop(headers: &mut HeaderMap) {

@@ -6,12 +6,16 @@ mod certificate;
 mod control;
 mod failure_log;
 mod forward;
+mod handling;
 mod handshake;
 mod hold;
 mod hook;
+mod made_up;
 mod pod_address;
 mod pool;
+mod real_calls;
 mod run;
+mod trial;
 
 pub use control::request_drain;
 pub use hold::await_hold;

@@ -9,4 +9,4 @@ mod typed;
 pub use check::Violation;
 pub(crate) use node::RESOURCE_FIELDS;
 pub use node::Schema;
-pub(crate) use rule::Rule;
+pub(crate) use rule::{Rule, compile};

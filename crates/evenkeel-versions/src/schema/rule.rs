@@ -46,7 +46,7 @@ impl std::fmt::Debug for Rule {
     }
 }
 
-fn compile(source: &str) -> Option<(Program, Arc<Env>)> {
+pub(crate) fn compile(source: &str) -> Option<(Program, Arc<Env>)> {
     let mut env = Env::stdlib();
     let more = [
         extensions::strings,

@@ -20,6 +20,12 @@ pub(super) fn check(case: &mut Case<'_>, evidence: &Evidence, verdicts: &[Verdic
     else {
         return acquit(case, evidence, verdicts);
     };
+    if failure.symptom == Symptom::WentDown {
+        // That is our doing, and says nothing of which real requests fail.
+        let fix = Fix::advice("have its handler answer with an error, and not end the process");
+        case.flag(Error, Code::BadReply, "", failure.cause.clone().unwrap_or_default(), fix);
+        return;
+    }
     let (code, rank) = name_the_cause(case, evidence, verdict, failure, layer);
 
     let hangs = |index: usize| verdicts.get(index).is_some_and(Verdict::hangs);

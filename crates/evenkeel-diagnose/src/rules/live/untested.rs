@@ -25,6 +25,9 @@ pub(super) fn note(case: &mut Case<'_>, evidence: &Evidence, verdict: &Verdict) 
             case.report.leave_untested(format!("a dry run of {}", left.join(" or ")), None);
         }
     }
+    if let Some(why) = evidence.probes.iter().find_map(|probe| probe.unreviewed.as_ref()) {
+        case.report.leave_untested(format!("a review of each replica, since {why}"), None);
+    }
     if let Some(failed) = verdict.set_aside.iter().find(|it| !it.is_of_the_handler()) {
         let layer = failed.failed_layer.map(|layer| layer.to_string()).unwrap_or_default();
         let what = match failed.is_refused_forward() {
@@ -36,6 +39,11 @@ pub(super) fn note(case: &mut Case<'_>, evidence: &Evidence, verdict: &Verdict) 
             false if failed.symptom == Symptom::WantsClient => {
                 "each replica by itself, since it wants a client certificate. --client-cert gives one".into()
             }
+            false if failed.symptom == Symptom::NoAnswer => format!(
+                "{} by itself, since it did not answer in time on the {} route. It may be busy, or hang",
+                failed.endpoint.as_deref().unwrap_or("a replica"),
+                failed.route
+            ),
             false => format!(
                 "each replica by itself, since the {} route fails at {layer} where the API server's \
                  need not. evenkeel probe --review shows how",
