@@ -210,6 +210,36 @@ async fn what_the_first_format_has_stored_comes_back_whole() {
     }
 }
 
+/// Nothing tells such a status from a forged one, so this is the changelog's upgrade step.
+#[tokio::test]
+async fn a_status_that_the_first_format_stored_is_not_lost_in_silence_and_is_whole_once_written() {
+    let stage = serving_routes(Version::Alpha).await;
+    let (old, new) = (routes(Version::Alpha) + "/a", routes(Version::V1) + "/a");
+    let mut stored = route(Version::Alpha, "a", json!({"size": 1}));
+    let kept = r#"{"whole":{"status":{"detail":"id-42"}},"left":{"status":{}}}"#;
+    stored["metadata"]["annotations"] = json!({"evenkeel.dev/kept": kept});
+    stage.send("POST", &routes(Version::Alpha), &stored).await.unwrap();
+    let whole = json!({"phase": "Ready", "detail": "id-42"});
+    stage
+        .send("PATCH", &format!("{old}/status"), &json!({"status": {"phase": "Ready"}}))
+        .await
+        .unwrap();
+    assert_eq!(stage.get(&new).await.unwrap()["status"], json!({"phase": "Ready"}));
+
+    let store_the_hub = json!([
+        {"op": "replace", "path": "/spec/versions/0/storage", "value": true},
+        {"op": "replace", "path": "/spec/versions/1/storage", "value": false},
+    ]);
+    stage.send("PATCH", CRD, &store_the_hub).await.unwrap();
+    let migrate = ["migrate", "crd/routes.example.com", "--yes"];
+    let (code, report) = evenkeel(&stage, &migrate).await;
+    assert!(code == 1 && report.to_string().contains("status.detail"), "{report:#}");
+
+    stage.send("PATCH", &format!("{new}/status"), &json!({"status": whole})).await.unwrap();
+    let (code, report) = evenkeel(&stage, &migrate).await;
+    assert_eq!((code, &stage.get(&new).await.unwrap()["status"]), (0, &whole), "{report:#}");
+}
+
 /// `.ci/release` builds the last release's programs into the folder that `EVENKEEL_RELEASED` names.
 #[tokio::test]
 #[ignore = "needs the last release"]

@@ -211,11 +211,24 @@ async fn the_library_migrates_with_only_its_own_rules() {
         (Ok(()), Ok(()))
     );
     assert_eq!(stage.get(CRD).await.unwrap()["status"]["storedVersions"], json!(["v1"]));
-    let handed_over = stage
-        .metric("apiserver_request_total", "storageversionmigrations\",scope=\"resource")
-        .await;
-    assert_eq!(handed_over.unwrap(), 0.0);
     assert_the_old_version_can_go(&stage, &before).await;
+}
+
+/// Kubernetes 1.37 has a controller for this, whose writes nobody checks.
+#[tokio::test]
+async fn the_rewrite_is_never_handed_to_the_cluster() {
+    let stage = with_old_objects(2).await;
+    let handed_over = || async {
+        let creates = r#"storageversionmigrations",scope="resource",subresource="",verb="POST"#;
+        let count = stage.metric("apiserver_request_total", creates).await?;
+        (count > 0.0).then_some(()).context("no StorageVersionMigration was made")
+    };
+    tokio::select! {
+        (code, report) = evenkeel(&stage, &MIGRATE) => assert_eq!(code, 0, "{report:#}"),
+        Ok(()) = until("it is handed over", handed_over) => {}
+    }
+    handed_over().await.unwrap_err();
+    assert_eq!(stored_versions(&stage).await.unwrap(), ["v1"]);
 }
 
 #[tokio::test]

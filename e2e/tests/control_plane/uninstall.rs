@@ -1,5 +1,6 @@
 //! The Job that a chart runs before an uninstall, as a process. Real pods run it with its own RBAC.
 
+use anyhow::Context;
 use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::charts::{Helm, Printed, finish};
 use evenkeel_e2e::stage::{CRD, IMAGE, NAME, NAMESPACE, VALIDATING, create_namespace};
@@ -8,6 +9,7 @@ use evenkeel_e2e::{gadgets, stage, traffic};
 use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Tool, until};
 use serde_json::json;
 
+use crate::evidence::Server;
 use crate::readiness::with_objects_stored_in_the_old_version;
 use crate::{PROGRAM, chart_replica, planted};
 
@@ -110,4 +112,21 @@ async fn the_job_changes_nothing_while_the_conversion_would_lose_a_field() {
     stage.get(VALIDATING).await.expect("the webhooks are still registered");
     let old = stage.get(&(gadgets::path("v1alpha1") + "/g2")).await.unwrap();
     assert_eq!(old["spec"]["size"], 2);
+}
+
+#[tokio::test]
+async fn the_job_leaves_the_webhooks_in_place_if_another_would_refuse_the_rewrite() {
+    let stage = gadgets::stored_in_the_old_version(PROGRAM.as_ref(), 1).await.unwrap();
+    let mock = Server::start().await;
+    let mut theirs = mock.webhook("theirs", "/deny", "gadgets", "Fail");
+    let rule = &mut theirs["webhooks"][0]["rules"][0];
+    (rule["apiGroups"], rule["operations"]) = (json!(["example.com"]), json!(["UPDATE"]));
+    stage.apply(theirs).await.unwrap();
+    let (dry_run, nothing) = (gadgets::path("v1") + "/g0?dryRun=All", json!({}));
+    let is_refused = || async { stage.send("PATCH", &dry_run, &nothing).await.err().context("no") };
+    until("their webhook is called", is_refused).await.unwrap();
+
+    let failure = run_job_of(&stage, &["gadget", "fourth"]).await.unwrap_err().to_string();
+    assert!(failure.contains("theirs.example.com"), "{failure}");
+    stage.get(VALIDATING).await.expect("the webhooks are still registered");
 }

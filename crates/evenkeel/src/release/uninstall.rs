@@ -4,9 +4,9 @@
 //! could then be neither changed nor deleted, and would hold up its namespace for ever.
 
 use evenkeel_core::install::barrier;
-use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::registration::{Entry, TargetId, TargetKind};
 use evenkeel_runtime::api::Address;
-use evenkeel_runtime::migration::{Checked, Migration, MigrationError};
+use evenkeel_runtime::migration::{Blocked, Checked, Migration, MigrationError};
 use kube::Client;
 use serde_json::{Value, json};
 
@@ -37,7 +37,10 @@ async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationErro
     let targets = targets.iter().filter(|target| target.kind.has_webhooks());
     let (crds, configurations): (Vec<_>, Vec<_>) =
         targets.partition(|target| target.kind == TargetKind::Crd);
-    // A first check comes before any change, in case the conversion is down or loses something.
+    let barriers = crds.iter().map(|crd| barrier::id(&crd.name));
+    let configurations = Vec::from_iter(configurations.into_iter().cloned().chain(barriers));
+    let own = OwnWebhooks::read(client, &configurations).await?;
+    // A first check comes before any change, since a Job that stops later leaves writes unchecked.
     let mut converting = Vec::new();
     for &id in &crds {
         let crd = store::get(client, id).await?.unwrap_or_default();
@@ -48,16 +51,13 @@ async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationErro
         migration.rate = RATE;
         if migration.is_needed() {
             let checked = migration.check(&|_, _| {}).await?;
-            if checked.has_lossy_conversion {
-                require_sound(&migration, &checked)?;
-            }
+            own.require_to_explain(&migration, &checked)?;
         }
         converting.push((id, migration));
     }
     // Helm would delete them next. Until then they could deny or change an object that is rewritten.
-    let barriers = crds.iter().map(|crd| barrier::id(&crd.name));
-    for configuration in configurations.into_iter().cloned().chain(barriers) {
-        store::delete(client, &configuration).await?;
+    for configuration in &configurations {
+        store::delete(client, configuration).await?;
     }
     for (id, migration) in converting {
         if migration.is_needed() {
@@ -73,6 +73,45 @@ async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationErro
         tracing::info!("{id} now serves only its storage version, and needs no webhook");
     }
     Ok(())
+}
+
+/// The admission webhooks that go with the release, each with its kind.
+struct OwnWebhooks(Vec<(TargetKind, Entry)>);
+
+impl OwnWebhooks {
+    async fn read(client: &Client, configurations: &[TargetId]) -> Result<Self, MigrationError> {
+        let mut webhooks = Vec::new();
+        for id in configurations {
+            let configuration = store::get(client, id).await?.unwrap_or_default();
+            let entries = Entry::all_in(id.kind, &configuration).unwrap_or_default();
+            webhooks.extend(entries.into_iter().map(|placed| (id.kind, placed.entry)));
+        }
+        Ok(Self(webhooks))
+    }
+
+    /// Fails on whatever `checked` found that would still be there without them.
+    fn require_to_explain(
+        &self,
+        migration: &Migration,
+        checked: &Checked,
+    ) -> Result<(), MigrationError> {
+        let crd = &migration.definition;
+        let may_alter = |(kind, entry): &(TargetKind, Entry)| {
+            *kind == TargetKind::Mutating
+                && entry.rules.iter().any(|rule| rule.lists("UPDATE", &crd.group, &crd.plural))
+        };
+        if checked.has_lossy_conversion || !self.0.iter().any(may_alter) {
+            require_sound(migration, checked)?;
+        }
+        let is_ours =
+            |cause: &str| self.0.iter().any(|(_, it)| cause.contains(&format!("\"{}\"", it.name)));
+        match checked.refused.first.iter().find(|refused| !is_ours(&refused.cause)) {
+            Some(Blocked { object, cause }) => {
+                Err(MigrationError::Unfit(format!("{}: cannot write {object} ({cause})", crd.name)))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// The Job has nobody to ask, and takes no waiver.

@@ -131,6 +131,20 @@ async fn an_edit_of_a_list_stands_and_nothing_that_was_kept_moves() {
 }
 
 #[tokio::test]
+async fn a_hub_keeps_fields_unless_it_is_told_to_lose_them() {
+    let weight_after_a_trip = async |hub: fn() -> Hub<Current>| {
+        let old: Value =
+            convert(hub(), &gate("v2", json!({"replicas": 1, "weight": 5})), "v1").await;
+        convert::<Value>(hub(), &old, "v2").await["spec"]["weight"].take()
+    };
+    assert_eq!(weight_after_a_trip(|| Hub::new().spoke::<Old>()).await, 5);
+    assert_eq!(
+        weight_after_a_trip(|| Hub::new().spoke::<Old>().losing_fields()).await,
+        Value::Null
+    );
+}
+
+#[tokio::test]
 async fn a_long_list_keeps_what_each_item_had() {
     let words = Vec::from_iter((0..1500).map(|n| format!("s{n}/{n}")));
     let new = gate("v2", json!({"replicas": 1, "targets": targets(&words.join(" "))}));
