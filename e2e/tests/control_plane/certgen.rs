@@ -38,6 +38,37 @@ impl Job {
         this
     }
 
+    /// With all that a renewal can use.
+    async fn with_every_right() -> Self {
+        let this = Self::new().await;
+        this.grant("update", "secrets").await;
+        this.grant("list", "validatingwebhookconfigurations").await;
+        this
+    }
+
+    /// Puts a certificate of the user's own into the Secret.
+    async fn supply(&self, authority: &Authority, hosts: &[&str]) -> Data {
+        let pair = authority.issue(hosts, 2000).unwrap();
+        let (certificate, key) = pair.split_at(pair.find("-----BEGIN PRIVATE").unwrap());
+        let data = [("ca", authority.pem()), ("cert", certificate.into()), ("key", key.into())];
+        put_secret(&self.cluster, "tls", &data).await.unwrap();
+        self.secret().await
+    }
+
+    /// Registers a configuration for a Service in the namespace, and returns its revision.
+    async fn register(&self, name: &str, service: &str, ca: &str) -> Value {
+        let service = json!({"namespace": "widgets", "name": service});
+        let config = json!({"service": service, "caBundle": k8s_openapi::ByteString(ca.into())});
+        let configuration = json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": name},
+            "webhooks": [{"name": "a.example.com", "clientConfig": config, "sideEffects": "None", "admissionReviewVersions": ["v1"]}],
+        });
+        self.cluster.apply(configuration).await.unwrap();
+        self.revision(&CONFIGURATION.replace("/hook", &format!("/{name}"))).await
+    }
+
     async fn grant(&self, verbs: &str, resource: &str) {
         let (name, user) =
             (format!("job-{}", fastrand::u64(..)), "system:serviceaccount:widgets:job");
@@ -134,7 +165,7 @@ async fn it_does_what_kube_webhook_certgen_does_and_renews_where_it_may() {
     job.run(&format!("{PATCH} --patch-failure-policy=Fail"), 0).await;
     assert_eq!(job.webhook().await["failurePolicy"], "Fail");
     let revision = job.revision(CONFIGURATION).await;
-    for policy in ["", "Ignore", "Fail"] {
+    for policy in ["", "Fail"] {
         job.run(&format!("{PATCH} --patch-failure-policy={policy}"), 0).await;
     }
     assert_eq!(job.revision(CONFIGURATION).await, revision);
@@ -265,4 +296,76 @@ async fn it_patches_crds_and_api_services_and_waits_for_the_api_servers_own_call
     job.await_denial().await;
     let log = job.run(&line, 0).await;
     assert!(log.contains("the API server gets through to deny.example.com"), "{log}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ignore_makes_the_webhooks_fail_open() {
+    let job = Job::new().await;
+    job.run("create --host=127.0.0.1", 0).await;
+    job.point_at(job.serve().await).await;
+    for (flag, policy) in [("Fail", "Fail"), ("", "Fail"), ("Ignore", "Ignore"), ("", "Ignore")] {
+        job.run(&format!("{PATCH} --patch-failure-policy={flag}"), 0).await;
+        assert_eq!(job.webhook().await["failurePolicy"], policy, "after {flag:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_users_key_stays_while_it_works() {
+    let job = Job::with_every_right().await;
+    let company = Authority::until(2100).unwrap();
+    let theirs = job.supply(&company, &["hook.widgets.svc"]).await;
+    let revision = job.register("hook", "hook", &company.pem()).await;
+    for hosts in ["hook,hook.widgets.svc", "more.widgets.svc,hook.widgets.svc"] {
+        let log = job.run(&format!("create --host={hosts}"), 0).await;
+        assert_eq!(job.secret().await, theirs, "{log}");
+        assert!(log.contains("warning") && log.contains("certgen did not make"), "{log}");
+    }
+    assert_eq!(job.revision(CONFIGURATION).await, revision);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_renewal_writes_no_webhook_of_another_host_though_it_has_the_same_ca() {
+    let job = Job::with_every_right().await;
+    let others = CONFIGURATION.replace("/hook", "/others");
+    let company = Authority::until(2100).unwrap();
+    job.supply(&company, &["other.widgets.svc"]).await;
+    let mut ca = company.pem();
+    // First the user's certificate is for none of the hosts. Then certgen's own lacks one.
+    for (hosts, service) in [("hook.widgets.svc", "other"), ("hook,hook.widgets.svc", "third")] {
+        job.register("hook", "hook", &ca).await;
+        let revision = job.register("others", service, &ca).await;
+        assert!(job.run(&format!("create --host={hosts}"), 0).await.contains("renewed"));
+        assert_eq!(job.revision(&others).await, revision, "{hosts}");
+        ca = String::from_utf8(job.secret().await["ca"].clone()).unwrap();
+        assert!(job.bundle().await.contains(&Bundle::from_pem(ca.as_bytes())[0]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn create_fails_when_no_call_can_succeed_and_it_cannot_renew() {
+    let job = Job::new().await;
+    job.run("create --host=old,old.widgets.svc", 0).await;
+    let (first, renamed) = (job.secret().await, "create --host=hook,hook.widgets.svc");
+    let log = job.run(renamed, 1).await;
+    assert!(
+        log.contains("not for hook.widgets.svc") && log.contains("Let this Job update"),
+        "{log}"
+    );
+    assert_eq!(job.secret().await, first);
+
+    job.supply(&Authority::until(2020).unwrap(), &["hook.widgets.svc"]).await;
+    assert!(job.run(renamed, 1).await.contains("expired at 2020"));
+
+    // The key may work under a bundle from elsewhere, which `patch` would overwrite.
+    job.grant("update", "secrets").await;
+    let leaf = Authority::until(2100).unwrap().issue(&["hook.widgets.svc"], 2000).unwrap();
+    let mismatched = [("ca", Authority::until(2100).unwrap().pem()), ("cert", leaf)];
+    put_secret(&job.cluster, "tls", &mismatched).await.unwrap();
+    let theirs = job.secret().await;
+    assert!(job.run(renamed, 1).await.contains("another key"));
+    assert_eq!(job.secret().await, theirs);
+
+    job.supply(&Authority::until(2100).unwrap(), &["old.widgets.svc"]).await;
+    job.cluster.send("PATCH", SECRET, &json!({"immutable": true})).await.unwrap();
+    assert!(job.run(renamed, 1).await.contains("immutable"));
 }

@@ -1,6 +1,6 @@
 //! `evenkeel certgen create`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::certgen::{Condition, Hosts, Issued, Stored, widen_bundles};
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::{TargetId, TargetKind};
@@ -41,7 +41,7 @@ pub(super) struct Create {
 
 enum Renewal {
     Done,
-    /// With the way out. It is no failure, since the chart must go on upgrading as it did.
+    /// With the way out.
     PutOff(String),
 }
 
@@ -66,13 +66,25 @@ impl Create {
             Condition::Doubtful(cause) => log.warn(format_args!(
                 "{title} is left as it is, though its {cert_name} does not verify: {cause}"
             )),
+            Condition::Supplied(cause) => log.warn(format_args!(
+                "{title} is left as it is, since it works and certgen did not make it, though \
+                 {cause}. If that name is called, supply a certificate that has it"
+            )),
+            Condition::Untrusted(cause) => bail!(
+                "the {cert_name} in {title} does not verify under its CA, so calls would fail once \
+                 that is in the bundles: {cause}. Put its issuer in {ca_name}, or delete the Secret \
+                 to have a new one made"
+            ),
             Condition::Incomplete(cause) | Condition::Outdated(cause) => {
                 let is_in_use = matches!(condition, Condition::Incomplete(_));
                 let renewal = self.renew(&client, &place, secret, &old, is_in_use, log).await;
                 match renewal.with_context(|| format!("cannot renew {title}"))? {
                     Renewal::Done => log.info(format_args!("renewed {title}, since {cause}")),
                     Renewal::PutOff(way_out) => {
-                        log.warn(format_args!("{title} needs renewing, since {cause}. {way_out}"));
+                        let message = format!("{title} needs renewing, since {cause}. {way_out}");
+                        // While calls succeed, the chart must go on upgrading as it did.
+                        ensure!(is_in_use, message);
+                        log.warn(message);
                     }
                 }
             }
@@ -121,7 +133,8 @@ impl Create {
             tried => tried.map_err(api_error)?,
         };
         // Pods may load the new certificate long before a chart gets to `patch`.
-        let widening = widen(client, &old.ca, &issued.ca, log).await;
+        let hosts = old.hosts_in_charge(&self.host);
+        let widening = widen(client, &hosts, &old.ca, &issued.ca, log).await;
         if is_in_use && widening.has_missed_a_target() {
             return Ok(Renewal::PutOff(format!(
                 "The API server takes it, and would not yet take a new one. Let this Job list and \
@@ -165,8 +178,8 @@ impl Widening {
     }
 }
 
-/// Has the targets that trust an `old` CA trust the `new` ones too.
-async fn widen(client: &Client, old: &Bundle, new: &Bundle, log: Log) -> Widening {
+/// Has the webhooks that call one of the `hosts`, and trust an `old` CA, trust the `new` ones too.
+async fn widen(client: &Client, hosts: &Hosts, old: &Bundle, new: &Bundle, log: Log) -> Widening {
     let mut widening = Widening::default();
     for kind in TargetKind::all() {
         let objects = match Query::new(target_resource(kind)).list(client).await {
@@ -176,7 +189,7 @@ async fn widen(client: &Client, old: &Bundle, new: &Bundle, log: Log) -> Widenin
                 continue;
             }
         };
-        let change = |object: &mut Value| Ok(widen_bundles(kind, object, old, new)?);
+        let change = |object: &mut Value| Ok(widen_bundles(kind, object, hosts, old, new)?);
         for object in objects {
             let mut widened = object.value.clone();
             if change(&mut widened).is_ok() && widened == object.value {

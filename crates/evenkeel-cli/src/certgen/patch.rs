@@ -8,7 +8,7 @@ use clap::ArgAction;
 use clap::builder::BoolishValueParser;
 use evenkeel_core::certgen::replace_bundles;
 use evenkeel_core::pki::Bundle;
-use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::registration::{FailurePolicy, TargetId, TargetKind};
 use evenkeel_diagnose::{Probed, Route};
 use kube::Client;
 use serde_json::Value;
@@ -39,7 +39,7 @@ pub(super) struct Patch {
     #[arg(long, default_value = "true", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     patch_mutating: bool,
-    /// With Fail, make their webhooks fail closed. Ignore leaves them as they are.
+    /// Give their webhooks this failurePolicy: Fail or Ignore.
     #[arg(long, value_parser = ["Fail", "Ignore", ""], hide_possible_values = true)]
     #[arg(value_name = "POLICY")]
     patch_failure_policy: Option<String>,
@@ -77,7 +77,7 @@ impl Patch {
         }
         for target in &targets {
             let change = |object: &mut Value| {
-                let count = replace_bundles(target.kind, object, ca, self.fails_closed())?;
+                let count = replace_bundles(target.kind, object, ca, self.failure_policy())?;
                 let is_in_vain = count == 0 && target.kind == TargetKind::Crd;
                 ensure!(!is_in_vain, "{target} has no conversion webhook: leave it out");
                 Ok(())
@@ -95,8 +95,12 @@ impl Patch {
         }
     }
 
-    fn fails_closed(&self) -> bool {
-        self.patch_failure_policy.as_deref() == Some("Fail")
+    fn failure_policy(&self) -> Option<FailurePolicy> {
+        match self.patch_failure_policy.as_deref()? {
+            "Fail" => Some(FailurePolicy::Fail),
+            "Ignore" => Some(FailurePolicy::Ignore),
+            _ => None,
+        }
     }
 
     /// A template leaves a name empty where there is no such object.
@@ -117,7 +121,8 @@ impl Patch {
             "there is nothing to patch: turn on --patch-validating or --patch-mutating"
         );
         ensure!(
-            !self.fails_closed() || targets.iter().any(|it| it.kind.is_admission()),
+            self.failure_policy() != Some(FailurePolicy::Fail)
+                || targets.iter().any(|it| it.kind.is_admission()),
             "no webhook would get the failure policy: say --webhook-name"
         );
         Ok(targets)

@@ -47,6 +47,34 @@ impl FromStr for Hosts {
     }
 }
 
+impl Hosts {
+    /// Whether `host` is one of them, or within a wildcard.
+    pub(super) fn cover(&self, host: &str) -> bool {
+        let domain = host.split_once('.').map(|(_, domain)| domain);
+        self.0.iter().any(|own| match own.strip_prefix("*.").zip(domain) {
+            Some((own, domain)) => own.eq_ignore_ascii_case(domain),
+            None => own.eq_ignore_ascii_case(host),
+        })
+    }
+
+    /// Those by which the API server calls a Service. With none, it must call one of the others.
+    fn called(&self) -> Vec<&String> {
+        let services = Vec::from_iter(self.0.iter().filter(|host| host.ends_with(".svc")));
+        if services.is_empty() { self.0.iter().collect() } else { services }
+    }
+
+    /// These, and the names of the `old` certificate.
+    fn with_those_of(&self, old: &Stored) -> Self {
+        let mut names = self.0.clone();
+        for name in old.chain.iter().take(1).flat_map(Certificate::hosts).take(MOST_HOSTS) {
+            if !name.is_empty() && is_host(&name) && !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Self(names)
+    }
+}
+
 fn is_host(host: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.*".contains(c);
     host.parse::<IpAddr>().is_ok() || (host.len() <= 253 && host.chars().all(is_allowed))
@@ -66,11 +94,15 @@ pub struct Stored {
 pub enum Condition {
     /// The API server would take it for every host.
     Sound,
-    /// It lacks a name, but none by which the API server calls a Service. So it may be in use.
+    /// It lacks a host, but works for one that the API server calls. Certgen made it, and may renew it.
     Incomplete(VerifyError),
-    /// It has expired, or lacks a name that calls may need.
+    /// The same, but someone else made it. So it stays.
+    Supplied(VerifyError),
+    /// No call can succeed, since it has expired or has the wrong names, or certgen's own is damaged.
     Outdated(VerifyError),
-    /// It fails in a way that suggests that someone else made it, or that a clock is wrong.
+    /// Someone else's, which the Secret's CA does not vouch for. It may work under another bundle.
+    Untrusted(VerifyError),
+    /// It cannot be judged: it is under another key of the Secret, or a clock is wrong.
     Doubtful(VerifyError),
 }
 
@@ -78,16 +110,38 @@ impl Stored {
     /// How it does for `hosts`.
     pub fn condition(&self, hosts: &Hosts, now: Timestamp) -> Condition {
         let verify = |host: &String| pki::verify(&self.chain, &self.ca, host, now);
-        let Err(error) = hosts.0.iter().try_for_each(verify) else { return Condition::Sound };
-        let services = Vec::from_iter(hosts.0.iter().filter(|host| host.ends_with(".svc")));
-        let serves = !services.is_empty() && services.into_iter().all(|it| verify(it).is_ok());
+        let Err(flaw) = hosts.0.iter().try_for_each(verify) else { return Condition::Sound };
+        let failures = hosts.called().into_iter().map(|host| verify(host).err());
+        let Some(failures) = failures.collect::<Option<Vec<_>>>() else {
+            let is_ours = self.is_certgens();
+            return if is_ours { Condition::Incomplete(flaw) } else { Condition::Supplied(flaw) };
+        };
+        // A host that it does have says more than one that it lacks.
+        let is_lacking = |error: &VerifyError| matches!(error, VerifyError::WrongName { .. });
+        let error = failures.into_iter().min_by_key(is_lacking).unwrap_or(flaw);
         match error {
-            VerifyError::WrongName { .. } if serves => Condition::Incomplete(error),
+            VerifyError::NoCertificate | VerifyError::NotYetValid { .. } => {
+                Condition::Doubtful(error)
+            }
             VerifyError::WrongName { .. }
             | VerifyError::NoNames { .. }
             | VerifyError::Expired { .. } => Condition::Outdated(error),
-            _ => Condition::Doubtful(error),
+            _ if self.is_certgens() => Condition::Outdated(error),
+            _ => Condition::Untrusted(error),
         }
+    }
+
+    /// The hosts whose webhooks a renewal may write: those that this run or an earlier one was given.
+    /// Someone else's CA and names may be other teams' too.
+    pub fn hosts_in_charge(&self, hosts: &Hosts) -> Hosts {
+        if self.is_certgens() { hosts.with_those_of(self) } else { hosts.clone() }
+    }
+
+    /// Whether evenkeel's certgen or kube-webhook-certgen made it. Each gives its CAs a name of its
+    /// own, which unlike a Secret's metadata cannot outlast the certificate.
+    fn is_certgens(&self) -> bool {
+        let mut issuers = self.chain.iter().take(1).map(Certificate::issuer);
+        issuers.any(|issuer| issuer == "O=nil1" || issuer.starts_with("CN=evenkeel root "))
     }
 }
 
@@ -104,14 +158,8 @@ pub struct Issued {
 impl Issued {
     /// Makes one for `hosts`. It has the `old` one's names too, which the running release may need.
     pub fn new(hosts: &Hosts, old: &Stored, now: Timestamp) -> Result<Self, pki::Error> {
-        let mut names = hosts.0.clone();
-        for name in old.chain.iter().take(1).flat_map(Certificate::hosts).take(MOST_HOSTS) {
-            if !name.is_empty() && is_host(&name) && !names.contains(&name) {
-                names.push(name);
-            }
-        }
         let root = Root::without_owner(now, LIFETIME)?;
-        let chain = root.issue(&names, now, LIFETIME)?;
+        let chain = root.issue(&hosts.with_those_of(old).0, now, LIFETIME)?;
         let is_in_use =
             |ca: &&Certificate| old.chain.iter().any(|it| it == *ca || it.is_signed_by(ca));
         let mut ca = Bundle::from_iter([root.certificate().clone()]);

@@ -1,24 +1,26 @@
-//! The bundles of a target, every one of which is taken to be the chart's own.
+//! The bundles of a target.
 
 use base64::prelude::*;
-use serde_json::Value;
+use http::Uri;
+use serde_json::{Value, json};
 
+use super::secret::Hosts;
 use crate::pki::Bundle;
-use crate::registration::{BadEntry, Entry, TargetKind};
+use crate::registration::{BadEntry, ClientConfig, Entry, FailurePolicy, ServiceRef, TargetKind};
 
 /// Makes `ca` every bundle in `object`, and says how many it has. If it is a configuration, its
-/// webhooks can be made to fail closed too.
+/// webhooks can be given a `failure_policy` too.
 pub fn replace_bundles(
     kind: TargetKind,
     object: &mut Value,
     ca: &[u8],
-    fail_closed: bool,
+    failure_policy: Option<FailurePolicy>,
 ) -> Result<usize, BadEntry> {
     let entries = Entry::all_in(kind, object)?;
     for placed in &entries {
-        set(object, &placed.config_pointer, "caBundle", BASE64_STANDARD.encode(ca));
-        if fail_closed && kind.is_admission() {
-            set(object, &placed.pointer, "failurePolicy", "Fail".into());
+        set(object, &placed.config_pointer, "caBundle", BASE64_STANDARD.encode(ca).into());
+        if let Some(policy) = failure_policy.filter(|_| kind.is_admission()) {
+            set(object, &placed.pointer, "failurePolicy", json!(policy));
         }
     }
     // The API server refuses a bundle beside it.
@@ -28,26 +30,35 @@ pub fn replace_bundles(
     Ok(entries.len())
 }
 
-/// Adds the `new` CAs to each bundle in `object` that holds one of the `old`.
+/// Adds the `new` CAs to each bundle in `object` that holds one of the `old`, and is for one of the `hosts`.
 pub fn widen_bundles(
     kind: TargetKind,
     object: &mut Value,
+    hosts: &Hosts,
     old: &Bundle,
     new: &Bundle,
 ) -> Result<(), BadEntry> {
     for placed in Entry::all_in(kind, object)? {
-        let mut bundle = placed.entry.client_config.bundle().unwrap_or_default();
-        if old.iter().any(|ca| bundle.contains(ca)) {
+        let config = &placed.entry.client_config;
+        let mut bundle = config.bundle().unwrap_or_default();
+        if host_of(config).is_some_and(|host| hosts.cover(&host))
+            && old.iter().any(|ca| bundle.contains(ca))
+        {
             bundle.extend(new.iter().cloned());
             let text = BASE64_STANDARD.encode(bundle.to_pem());
-            set(object, &placed.config_pointer, "caBundle", text);
+            set(object, &placed.config_pointer, "caBundle", text.into());
         }
     }
     Ok(())
 }
 
-fn set(object: &mut Value, pointer: &str, key: &str, text: String) {
+fn host_of(config: &ClientConfig) -> Option<String> {
+    let Some(url) = &config.url else { return config.service.as_ref().map(ServiceRef::host) };
+    Some(url.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).trim_end_matches('.').into())
+}
+
+fn set(object: &mut Value, pointer: &str, key: &str, value: Value) {
     if let Some(members) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-        members.insert(key.into(), text.into());
+        members.insert(key.into(), value);
     }
 }

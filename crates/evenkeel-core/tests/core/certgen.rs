@@ -1,7 +1,7 @@
 use base64::prelude::*;
 use evenkeel_core::certgen::{Condition, Hosts, Issued, Stored, replace_bundles, widen_bundles};
 use evenkeel_core::pki::{Bundle, Chain, VerifyError};
-use evenkeel_core::registration::TargetKind;
+use evenkeel_core::registration::{FailurePolicy, TargetKind};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -54,7 +54,34 @@ fn only_a_certificate_that_has_expired_or_lacks_a_name_is_outdated() {
     assert!(matches!(expired, Condition::Outdated(VerifyError::Expired { .. })));
     assert!(matches!(condition(&issued, HOST, EPOCH - DAY), Condition::Doubtful(_)));
     issued.ca = issue(HOST, &Stored::default()).ca;
-    assert!(matches!(condition(&issued, HOST, EPOCH), Condition::Doubtful(_)));
+    assert!(matches!(condition(&issued, HOST, EPOCH), Condition::Outdated(_)));
+}
+
+/// A certificate for [`HOST`] and another Service, from a CA with only this `organization` for a name.
+fn made_by(organization: &str) -> Stored {
+    let mut params = rcgen::CertificateParams::default();
+    params.distinguished_name = rcgen::DistinguishedName::new();
+    params.distinguished_name.push(rcgen::DnType::OrganizationName, organization);
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = || rcgen::KeyPair::generate().unwrap();
+    let ca = rcgen::CertifiedIssuer::self_signed(params, key()).unwrap();
+    let leaf = rcgen::CertificateParams::new([HOST.into(), "other.ns.svc".into()]).unwrap();
+    let leaf = leaf.signed_by(&key(), &ca).unwrap().pem();
+    Stored { chain: Bundle::from_pem(leaf.as_bytes()), ca: Bundle::from_pem(ca.pem().as_bytes()) }
+}
+
+#[test]
+fn a_certificate_that_works_is_renewed_only_if_either_certgen_made_it() {
+    for list in ["hook,hook.ns.svc", "new.ns.svc,hook.ns.svc"] {
+        let condition = |maker| made_by(maker).condition(&hosts(list), EPOCH);
+        assert!(matches!(condition("nil1"), Condition::Incomplete(_)), "{list}");
+        assert!(matches!(condition("Example"), Condition::Supplied(_)), "{list}");
+    }
+    let renamed = made_by("Example").condition(&hosts("new,new.ns.svc"), EPOCH);
+    assert!(matches!(renamed, Condition::Outdated(_)));
+    let mismatched = Stored { ca: made_by("Other").ca, ..made_by("Example") };
+    let mismatched = mismatched.condition(&hosts("hook,new.ns.svc,hook.ns.svc"), EPOCH);
+    assert!(matches!(mismatched, Condition::Untrusted(_)));
 }
 
 #[test]
@@ -98,7 +125,10 @@ fn every_kind_of_target_gets_the_ca_byte_for_byte() {
             1,
         ),
     ] {
-        assert_eq!(replace_bundles(kind, &mut object, b"ca", true).unwrap(), count);
+        assert_eq!(
+            replace_bundles(kind, &mut object, b"ca", Some(FailurePolicy::Fail)).unwrap(),
+            count
+        );
         assert_eq!(object, expected);
     }
 }
@@ -108,9 +138,30 @@ fn only_a_bundle_with_the_old_ca_is_widened_and_it_loses_nothing() {
     let [old, new, other] = [(); 3].map(|()| issue(HOST, &Stored::default()).ca);
     let webhook = |cas: &[&Bundle]| {
         let pem = String::from_iter(cas.iter().map(|ca| ca.to_pem()));
-        json!({"clientConfig": {"caBundle": BASE64_STANDARD.encode(pem)}})
+        let url = format!("https://{HOST}:9443/a");
+        json!({"clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(pem)}})
     };
     let mut object = json!({"webhooks": [webhook(&[&other, &old]), webhook(&[&other])]});
-    widen_bundles(TargetKind::Validating, &mut object, &old, &new).unwrap();
+    widen_bundles(TargetKind::Validating, &mut object, &hosts(HOST), &old, &new).unwrap();
     assert_eq!(object["webhooks"], json!([webhook(&[&other, &old, &new]), webhook(&[&other])]));
+}
+
+#[test]
+fn a_renewal_writes_only_for_hosts_that_certgen_has_been_given() {
+    let new = issue(HOST, &Stored::default()).ca;
+    for (maker, list, service, is_written) in [
+        ("Example", HOST, "hook", true),
+        ("Example", "*.ns.svc", "hook", true),
+        ("Example", HOST, "other", false),
+        ("nil1", HOST, "other", true),
+        ("nil1", HOST, "third", false),
+    ] {
+        let old = made_by(maker);
+        let bundle = BASE64_STANDARD.encode(old.ca.to_pem());
+        let before =
+            json!({"spec": {"service": {"namespace": "ns", "name": service}, "caBundle": bundle}});
+        let (mut after, hosts) = (before.clone(), old.hosts_in_charge(&hosts(list)));
+        widen_bundles(TargetKind::ApiService, &mut after, &hosts, &old.ca, &new).unwrap();
+        assert_eq!(after != before, is_written, "{maker} {list} {service}");
+    }
 }
