@@ -18,7 +18,7 @@ pub(crate) struct Reporting {
     /// The least severity that makes the command exit with 1.
     #[arg(long, value_enum, default_value = "error", value_name = "SEVERITY")]
     fail_on: FailOn,
-    /// Do not report this code. The annotation evenkeel.dev/waive does that for one object.
+    /// Do not report this code, unless calls are failing. The annotation evenkeel.dev/waive does that for one object.
     #[arg(long, value_delimiter = ',', value_name = "CODE")]
     pub waive: Vec<Code>,
 }

@@ -110,6 +110,9 @@ pub struct Finding {
     pub(crate) cause: Option<String>,
     #[serde(skip)]
     pub(crate) rank: Rank,
+    /// Whether an annotation or a flag has asked not to hear of it.
+    #[serde(skip)]
+    pub(crate) is_waived: bool,
 }
 
 /// Where a finding stands among those that make the same requests fail.
@@ -149,7 +152,14 @@ impl Finding {
             stakes: BTreeSet::new(),
             cause: None,
             rank: Rank::Link,
+            is_waived: false,
         }
+    }
+
+    /// Whether calls are failing now because of it. A webhook that is never called fails none.
+    pub(crate) fn is_outage(&self) -> bool {
+        !self.stakes.is_empty()
+            && ![Code::EmptyRules, Code::RuleMatchesNothing].contains(&self.code)
     }
 
     /// Takes in a finding with the same cause.

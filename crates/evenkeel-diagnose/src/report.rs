@@ -12,11 +12,15 @@ use crate::webhook::Webhook;
 /// How many kinds of request a finding names as failing.
 const NAMED_STAKES: usize = 3;
 
+const NOT_WAIVED: &str = ". No waiver hides this while calls fail";
+
 /// The findings on an inventory.
 #[derive(Debug, Clone, Default)]
 pub struct Report {
     /// The faults.
     pub findings: Vec<Finding>,
+    /// The faults that a waiver hides.
+    pub waived: Vec<Finding>,
     /// What could not be decided.
     pub undecided: Vec<Undecided>,
     /// What was not tested.
@@ -61,10 +65,24 @@ pub struct EarlierFailures {
 }
 
 impl Report {
-    /// Drops the findings with these codes.
+    /// Hides the findings with these codes, unless calls are failing.
     pub fn waive(&mut self, codes: &[Code]) {
-        self.findings.retain(|finding| !codes.contains(&finding.code));
+        for finding in &mut self.findings {
+            finding.is_waived |= codes.contains(&finding.code);
+        }
+        self.apply_waivers();
         self.undecided.retain(|undecided| !codes.contains(&undecided.code));
+    }
+
+    /// A waiver accepts a risk. It says nothing of an outage, which whoever wrote it has not seen.
+    fn apply_waivers(&mut self) {
+        let is_hidden = |finding: &mut Finding| finding.is_waived && !finding.is_outage();
+        self.waived.extend(self.findings.extract_if(.., is_hidden));
+        for finding in self.findings.iter_mut().filter(|finding| finding.is_waived) {
+            if !finding.message.ends_with(NOT_WAIVED) {
+                finding.message += NOT_WAIVED;
+            }
+        }
     }
 
     /// Notes `what` as not tested, for one webhook or for all.
@@ -76,8 +94,9 @@ impl Report {
         }
     }
 
-    /// Makes one finding of each cause, and puts the worst first.
+    /// Hides what is waived, makes one finding of each cause, and puts the worst first.
     pub(crate) fn tidy(&mut self) {
+        self.apply_waivers();
         self.findings.sort_by(|a, b| place(a).cmp(&place(b)));
         self.findings.dedup_by(|later, first| {
             let is_same = place(later) == place(first);

@@ -61,6 +61,17 @@ fn a_network_policy_explains_a_failure_only_on_a_route_that_it_is_on() {
 }
 
 #[test]
+fn a_waived_finding_is_kept_apart_for_whoever_would_set_it_off() {
+    let install = "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+ metadata: {annotations: {evenkeel.dev/waive: empty-rules}}, webhooks: [{clientConfig: {url: 'https://a'}}]}";
+    let objects = manifest::read("test", format!("---\n{install}").as_bytes()).unwrap();
+    let inventory = Inventory::new(objects.into_iter().map(Into::into), Source::Files).unwrap();
+    let report = lint(&inventory, jiff::Timestamp::UNIX_EPOCH);
+    let has = |findings: &[Finding]| findings.iter().any(|it| it.code == Code::EmptyRules);
+    assert!(has(&report.waived) && !has(&report.findings));
+}
+
+#[test]
 fn values_are_read_as_kubectl_reads_them() {
     for (yaml, json) in [
         ("[no, On, y, '1', !!str 1, ~]", json!([false, true, true, "1", "1", null])),

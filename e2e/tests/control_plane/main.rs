@@ -54,6 +54,7 @@ mod tutorials;
 mod uninstall;
 mod upgrade;
 mod verdicts;
+mod waivers;
 
 use std::path::Path;
 

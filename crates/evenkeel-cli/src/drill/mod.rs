@@ -49,7 +49,7 @@ pub(crate) struct Drill {
     /// Objects to write as dry runs. Give one that is changed or denied, so that a skip shows.
     #[arg(long = "sample", required = true, value_name = "FILE")]
     samples: Vec<PathBuf>,
-    /// What to do to it, in this order.
+    /// What to do to it, in this order. A cold start comes last.
     #[arg(long = "scenario", value_enum, value_name = "NAME", num_args = 1..)]
     #[arg(value_delimiter = ',', default_values = ["rollout", "evict", "scale"])]
     scenarios: Vec<Scenario>,
@@ -68,7 +68,8 @@ pub(crate) struct Drill {
 }
 
 impl Drill {
-    pub async fn execute(self, connection: &Connection) -> Result<Health> {
+    pub async fn execute(mut self, connection: &Connection) -> Result<Health> {
+        self.scenarios = Scenario::in_order(self.scenarios);
         let objects = files::read_manifests(&self.samples)?;
         let config = connection.config().await?;
         let find =

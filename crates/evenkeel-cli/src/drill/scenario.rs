@@ -66,6 +66,13 @@ impl Scenario {
         }
     }
 
+    /// The order to run them in. A cold start can cost a call minutes later, which would be held
+    /// against the next scenario.
+    pub fn in_order(mut scenarios: Vec<Self>) -> Vec<Self> {
+        scenarios.sort_by_key(|scenario| *scenario == Self::ColdStart);
+        scenarios
+    }
+
     /// How many times it disturbs the pods.
     pub fn events(self) -> u32 {
         if self == Self::Rollout { 2 } else { 1 }
@@ -74,7 +81,6 @@ impl Scenario {
     /// Refuses a scenario that the webhook might never recover from.
     pub fn check(self, subject: &Subject) -> Result<()> {
         let replicas = subject.deployment.at("/spec/replicas").as_u64().unwrap_or(0);
-        // The finding can be waived.
         let recreates = subject.deployment.text("/spec/strategy/type") == "Recreate"
             || subject.findings.iter().any(|it| it.code == Code::UnsafeRollout);
         let needed = match self {
@@ -203,4 +209,10 @@ async fn evict(subject: &Subject, pod: &str) -> Result<()> {
             other => return other.map(drop).map_err(api_error),
         }
     }
+}
+
+#[test]
+fn a_cold_start_goes_last_and_the_rest_keep_their_order() {
+    use Scenario::{ColdStart, Evict, Kill};
+    assert_eq!(Scenario::in_order(vec![Kill, ColdStart, Evict]), [Kill, Evict, ColdStart]);
 }

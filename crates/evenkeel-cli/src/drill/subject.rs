@@ -30,7 +30,7 @@ pub(super) struct Subject {
     pub deployment: Arc<Object>,
     pub webhooks: Vec<Webhook>,
     pub inventory: Inventory,
-    /// What lint finds in those webhooks.
+    /// What lint finds in those webhooks. What is waived is here too, since it can still deadlock.
     pub findings: Vec<Finding>,
     /// Where the Deployment is.
     pub address: Address,
@@ -69,7 +69,8 @@ impl Subject {
              the webhooks",
             unseen.unwrap_or_default()
         );
-        let mut findings = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now()).findings;
+        let report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
+        let mut findings = [report.findings, report.waived].concat();
         findings
             .retain(|finding| webhooks.iter().any(|ours| finding.webhooks.contains(&ours.name)));
         let this = Self { client, deployment, webhooks, inventory, findings, address, selector };

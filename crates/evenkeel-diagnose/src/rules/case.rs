@@ -49,14 +49,13 @@ impl Case<'_> {
         message: impl Into<String>,
         fix: Fix,
     ) {
-        if !waives(object, code) && !waives(&self.webhook.object, code) {
-            let finding = Finding::at(object, pointer, severity, code, message.into(), fix);
-            self.report.findings.push(Finding {
-                webhooks: vec![self.webhook.name.clone()],
-                registrations: vec![self.webhook.object.reference()],
-                ..finding
-            });
-        }
+        self.report.findings.push(Finding {
+            webhooks: vec![self.webhook.name.clone()],
+            registrations: vec![self.webhook.object.reference()],
+            // It stays in sight until it is known whether calls fail because of it.
+            is_waived: waives(object, code) || waives(&self.webhook.object, code),
+            ..Finding::at(object, pointer, severity, code, message.into(), fix)
+        });
     }
 
     pub fn leave_open(&mut self, code: Code, reason: String) {

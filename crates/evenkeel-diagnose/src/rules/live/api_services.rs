@@ -10,9 +10,7 @@ use crate::inventory::Inventory;
 use crate::object::{Object, text};
 
 pub(super) fn check(inventory: &Inventory) -> impl Iterator<Item = Finding> {
-    let is_down = |api: &&Object| {
-        api.condition("Available")["status"] == "False" && !waives(api, Code::UnavailableApiService)
-    };
+    let is_down = |api: &&Object| api.condition("Available")["status"] == "False";
     inventory.all("APIService", "").filter(is_down).map(|api| finding(api, inventory))
 }
 
@@ -34,6 +32,7 @@ fn finding(api: &Object, inventory: &Inventory) -> Finding {
     Finding {
         stuck: stuck::namespaces(inventory, |message| message.contains(&served)),
         stakes: [stake].into(),
+        is_waived: waives(api, code),
         cause: Some(format!("APIServices of {service}")),
         ..Finding::at(api, "", Error, code, message, fix)
     }
