@@ -1,7 +1,7 @@
 //! The CRD guard: puts a CRD's `caBundle` back inside the very write that drops it.
 //!
 //! The CRD then does not change at all, so its storage is not rebuilt and no conversion fails.
-//! Webhook configurations are exempt from admission, and can only be repaired afterwards.
+//! No webhook is called for a webhook configuration, so those have [a policy](crate::install::bundle_guard).
 
 use base64::prelude::*;
 use serde_json::Value;
@@ -18,6 +18,9 @@ pub const NAME: &str = "crd-guard.evenkeel.dev";
 /// Where it is served.
 pub const PATH: &str = "/mutate/crd-guard.evenkeel.dev";
 
+/// No certificate is shorter than this in base64, so whatever is must be a placeholder.
+pub(crate) const SHORTEST_BUNDLE: usize = 200;
+
 const CLIENT_CONFIG: &str = "/spec/conversion/webhook/clientConfig";
 
 /// The guard for `crds`, with no `clientConfig` yet. The API server calls it only for an update that
@@ -27,8 +30,8 @@ pub fn entry(crds: &[&str]) -> Entry {
     let bundle = |object: &str| {
         format!("{object}.spec.?conversion.?webhook.?clientConfig.?caBundle.orValue('')")
     };
-    // No certificate is as short as this.
-    let drops = format!("size({}) >= 200 && size({}) < 200", bundle("oldObject"), bundle("object"));
+    let (old, new) = (bundle("oldObject"), bundle("object"));
+    let drops = format!("size({old}) >= {SHORTEST_BUNDLE} && size({new}) < {SHORTEST_BUNDLE}");
     let is_own = format!("request.name in {}", Value::from(crds));
     let crd = TargetKind::Crd.row();
     let rule = Rule::for_resource(crd.group, "v1", crd.resource);

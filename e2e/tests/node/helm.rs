@@ -37,7 +37,7 @@ async fn the_chart_serves_when_helm_returns_and_its_uninstall_leaves_nothing_stu
     helm.run("uninstall widgets --wait").await.unwrap();
     await_count(&node, 0).await.unwrap();
     let kinds = "all,roles,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,\
-                 validatingwebhookconfigurations";
+                 validatingwebhookconfigurations,validatingadmissionpolicies";
     let left = kubectl(&node, &format!("get {kinds} -o name")).await.unwrap();
     assert!(!left.contains("widget"), "{left}");
     let path = "/apis/example.com/v1/namespaces/shop/widgets/old";

@@ -88,6 +88,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
         for added in [
             "role/NAME-evenkeel rolebinding/NAME-evenkeel secret/NAME-root",
             "clusterrole,clusterrolebinding evenkeel:widgets:NAME",
+            "validatingadmissionpolicy,validatingadmissionpolicybinding NAME.widgets.evenkeel.dev",
             "mutatingwebhookconfiguration NAME.widgets.evenkeel.dev",
         ] {
             kubectl(&node, &format!("delete {}", added.replace("NAME", stage::NAME))).await?;

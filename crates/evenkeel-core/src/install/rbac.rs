@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::registration::TargetKind;
+use crate::registration::{TargetId, TargetKind};
 use crate::spec::Spec;
 
 const READ: &[&str] = &["get", "list", "watch"];
@@ -56,6 +56,18 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
         }
     }
     rules
+}
+
+/// Whether `rule` lets its holder change `target`.
+pub fn allows_writing(rule: &Value, target: &TargetId) -> bool {
+    let items = |field: &str| rule[field].as_array().into_iter().flatten();
+    let lists = |field: &str, sought: &str| items(field).any(|it| it == sought || it == "*");
+    let row = target.kind.row();
+    lists("apiGroups", row.group)
+        && lists("resources", row.resource)
+        && (lists("verbs", "patch") || lists("verbs", "update"))
+        && (items("resourceNames").next().is_none()
+            || items("resourceNames").any(|name| *name == target.name))
 }
 
 /// A rule for just the objects with these names.

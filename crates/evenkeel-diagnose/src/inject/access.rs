@@ -1,9 +1,11 @@
-//! The objects that the sidecar needs beside its pod: an account, the least RBAC, the CRD guard.
+//! The objects that the sidecar needs beside its pod: an account, the least RBAC and its
+//! restraint, the CRD guard.
 
 use std::collections::BTreeSet;
 
 use evenkeel_core::guard;
 use evenkeel_core::install::rbac;
+use evenkeel_core::install::restraint::Restraint;
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_core::spec::Spec;
 use evenkeel_sidecar::Config;
@@ -40,7 +42,9 @@ pub(super) fn grant(
     }
     for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
         let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
-        objects.extend(roles(site, &spec, &own_account));
+        let accounts = accounts(site, &own_account);
+        objects.extend(restraint(site, &spec, &accounts));
+        objects.extend(roles(site, &spec, &accounts));
         objects.extend(crd_guard(site, config));
     }
     let ahead_of = first.applications[0].object();
@@ -49,13 +53,27 @@ pub(super) fn grant(
     )
 }
 
-/// The roles of one site's sidecars and their bindings. `own_account` replaces the default one.
-fn roles(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
-    let namespace = site.namespace();
+/// Those that one site's sidecars run as. `own_account` replaces the default one.
+fn accounts<'a>(site: &'a Site<'_>, own_account: &'a str) -> Vec<&'a str> {
     let accounts = site.applications.iter().map(|it| account_of(it.workload.pod()));
-    let accounts =
-        BTreeSet::from_iter(accounts.map(|it| if it == "default" { own_account } else { it }));
-    let subjects = Vec::from_iter(accounts.into_iter().map(|account| subject(account, namespace)));
+    let accounts = accounts.map(|it| if it == "default" { own_account } else { it });
+    BTreeSet::from_iter(accounts).into_iter().collect()
+}
+
+fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let namespace = site.namespace();
+    let restraint = Restraint { name: &site.name, namespace, accounts, uninstalls: false };
+    restraint.objects(spec, |target| {
+        site.webhooks().filter(|webhook| webhook.target() == *target).any(|webhook| {
+            accounts.iter().all(|it| site.inventory.may_write(it, Some(namespace), &webhook.object))
+        })
+    })
+}
+
+/// The roles of one site's sidecars and their bindings.
+fn roles(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let namespace = site.namespace();
+    let subjects = Vec::from_iter(accounts.iter().map(|account| subject(account, namespace)));
     let (version, mut objects) = (format!("{RBAC}/v1"), Vec::new());
     for (kind, metadata, rules) in [
         (

@@ -29,6 +29,7 @@ pub struct Install {
     pub(super) ports: Ports,
     service_port: Option<u16>,
     pub(super) fixed_user: bool,
+    pub(super) has_bundle_guard: bool,
     pub(super) cluster_rules: Vec<PolicyRule>,
     pub(super) namespace_rules: Vec<PolicyRule>,
     pub(super) annotations: BTreeMap<String, String>,
@@ -116,6 +117,12 @@ impl Install {
     /// Sets no user id on the pod, for OpenShift, which assigns one.
     pub fn without_user_id(self) -> Self {
         Self { fixed_user: false, ..self }
+    }
+
+    /// Adds a policy that keeps each `caBundle` through a `kubectl replace`. The manifests then need
+    /// Kubernetes 1.36. A [`Chart`](crate::Chart) has it without this, wherever the cluster can take it.
+    pub fn bundle_guard(self) -> Self {
+        Self { has_bundle_guard: true, ..self }
     }
 
     /// Grants the operator `rule` in every namespace.
@@ -241,6 +248,7 @@ impl Install {
             ports: Ports::default(),
             service_port: None,
             fixed_user: true,
+            has_bundle_guard: false,
             cluster_rules: Vec::new(),
             namespace_rules: Vec::new(),
             annotations: BTreeMap::new(),

@@ -23,6 +23,12 @@ pub(super) fn object<K: k8s_openapi::Resource>(
     body
 }
 
+/// `objects`, with the operator's label.
+pub(super) fn labelled(operator: &Operator, mut objects: Vec<Value>) -> Vec<Value> {
+    objects.iter_mut().for_each(|object| object["metadata"]["labels"] = labels(operator));
+    objects
+}
+
 pub(super) fn labels(operator: &Operator) -> Value {
     json!({"app.kubernetes.io/name": operator.spec.name()})
 }

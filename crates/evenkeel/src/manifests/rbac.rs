@@ -1,12 +1,15 @@
-//! The operator's account, and its roles.
+//! The operator's account, its roles, and the policy that restrains it.
 
-use evenkeel_core::install::rbac::{cluster_role_name, cluster_rules, namespace_rules};
+use evenkeel_core::install::rbac::{
+    allows_writing, cluster_role_name, cluster_rules, namespace_rules,
+};
+use evenkeel_core::install::restraint::Restraint;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::{Value, json};
 
 use super::install::Install;
-use super::object::object;
+use super::object::{labelled, object};
 use crate::declaration::Operator;
 
 pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
@@ -17,7 +20,7 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
         own.extend(more.iter().map(|rule| json!(rule)));
         json!({"rules": own})
     };
-    vec![
+    let roles = vec![
         object::<ServiceAccount>(operator, name, namespace, json!({})),
         object::<Role>(
             operator,
@@ -38,7 +41,19 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             None,
             binding("ClusterRole", &cluster_role),
         ),
-    ]
+    ];
+    // The policy comes first, so that the account never has the right without it.
+    [restraint(operator, install), roles].concat()
+}
+
+fn restraint(operator: &Operator, install: &Install) -> Vec<Value> {
+    let name = operator.spec.name();
+    let restraint =
+        Restraint { name, namespace: &install.namespace, accounts: &[name], uninstalls: true };
+    let objects = restraint.objects(&operator.spec, |target| {
+        install.cluster_rules.iter().any(|rule| allows_writing(&json!(rule), target))
+    });
+    labelled(operator, objects)
 }
 
 /// The body of a binding that gives the operator's account the `role` of this `kind`.

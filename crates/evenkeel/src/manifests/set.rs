@@ -2,11 +2,12 @@
 
 use std::fmt;
 
+use evenkeel_core::install::bundle_guard;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::install::{Install, Placement};
-use super::object::{document, unprintable};
+use super::object::{document, labelled, unprintable};
 use super::stage::Stage;
 use super::{rbac, registration, workload};
 use crate::declaration::Operator;
@@ -33,8 +34,10 @@ struct Document {
 /// The objects as JSON, by their part in the install.
 #[derive(Default)]
 pub(super) struct Parts {
-    /// The RBAC and the Service.
+    /// The RBAC, its restraint and the Service.
     pub access: Vec<Value>,
+    /// Only some clusters have its kinds.
+    pub bundle_guard: Vec<Value>,
     pub configurations: Vec<Value>,
     pub crds: Vec<Value>,
     /// The Deployment and its budget.
@@ -47,8 +50,11 @@ pub(super) struct Parts {
 
 impl Manifests {
     pub(crate) fn new(operator: &Operator, install: &Install) -> Result<Self, Error> {
-        let Parts { access, configurations, crds, pods, own, custom_resources } =
+        let Parts { mut access, bundle_guard, configurations, crds, pods, own, custom_resources } =
             Parts::new(operator, install)?;
+        if install.has_bundle_guard {
+            access.extend(bundle_guard);
+        }
         let mut this = Self { objects: Vec::new(), documents: Vec::new() };
         // The configurations come before the CRDs, so that no object can be created unchecked.
         for (stage, objects) in [
@@ -94,6 +100,8 @@ impl Parts {
         if let Placement::Pods { image } = &install.placement {
             this.access = rbac::objects(operator, install);
             this.access.push(workload::service(operator, install));
+            this.bundle_guard =
+                labelled(operator, bundle_guard::objects(&operator.spec, &install.namespace));
             this.pods = workload::pods(operator, install, image)?;
         }
         this.own = registration::api_services(operator, install)?;
@@ -108,13 +116,18 @@ impl Parts {
                 false => this.own.push(own),
             }
         }
-        for object in this.access.iter_mut().chain(&mut this.configurations) {
+        for object in [&mut this.access, &mut this.bundle_guard, &mut this.configurations]
+            .into_iter()
+            .flatten()
+        {
             Stage::Registration.mark(object);
         }
         this.custom_resources.iter_mut().for_each(|object| Stage::CustomResources.mark(object));
-        let Self { access, configurations, crds, pods, own, custom_resources } = &mut this;
-        for object in
-            [access, configurations, crds, pods, own, custom_resources].into_iter().flatten()
+        let Self { access, bundle_guard, configurations, crds, pods, own, custom_resources } =
+            &mut this;
+        for object in [access, bundle_guard, configurations, crds, pods, own, custom_resources]
+            .into_iter()
+            .flatten()
         {
             install.common.apply(object);
             install.edits.iter().try_for_each(|edit| edit.apply(object))?;

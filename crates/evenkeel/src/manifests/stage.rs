@@ -8,7 +8,7 @@ use serde_json::Value;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Stage {
-    /// The RBAC, the Service and the webhook configurations.
+    /// The RBAC, the admission policies, the Service and the webhook configurations.
     Registration,
     /// The CRDs, the pods, and what you added with [`Install::object`](crate::Install::object).
     Operator,

@@ -37,12 +37,25 @@ fn kinds(install: Install) -> String {
 fn the_configurations_come_before_the_crd() {
     let registration =
         "MutatingWebhookConfiguration ValidatingWebhookConfiguration CustomResourceDefinition";
-    let access = "ServiceAccount Role RoleBinding ClusterRole ClusterRoleBinding";
+    let access = "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ServiceAccount Role \
+                  RoleBinding ClusterRole ClusterRoleBinding";
     assert_eq!(
         kinds(install()),
         format!("{access} Service {registration} Deployment PodDisruptionBudget")
     );
     assert_eq!(kinds(Install::at_url("ns", "https://[::1]:9443/")), registration);
+}
+
+#[test]
+fn only_a_write_is_restrained_and_the_bundle_guard_is_only_for_those_who_ask() {
+    let following = webhooks().certificates(Certificates::from_secret("theirs"));
+    assert_eq!(find(&following, install(), "ValidatingAdmissionPolicy"), Value::Null);
+    let injecting = webhooks().certificates(Certificates::from_secret("theirs").inject_bundles());
+    let policy = find(&injecting, install(), "ValidatingAdmissionPolicy");
+    assert_eq!(policy["metadata"]["name"], "test.ns.evenkeel.dev");
+    let guard =
+        "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration";
+    assert!(kinds(install().bundle_guard()).contains(guard));
 }
 
 #[test]
@@ -182,7 +195,7 @@ fn the_stages_are_the_manifests_in_parts_and_each_has_its_sync_wave() {
     let all = webhooks().manifests(install().object(custom_resource()).object(own)).unwrap();
     let mut joined = String::new();
     for (stage, count, wave) in [
-        (Stage::Registration, 8, json!("-1")),
+        (Stage::Registration, 10, json!("-1")),
         (Stage::Operator, 4, Value::Null),
         (Stage::CustomResources, 1, json!("1")),
     ] {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fs, io};
 
-use evenkeel_core::install::barrier;
+use evenkeel_core::install::{barrier, bundle_guard};
 use serde_json::{Value, json};
 
 use super::template::{NAMESPACE, Slots};
@@ -105,7 +105,7 @@ fn templates(
     parts: Parts,
     common: &Common,
 ) -> Result<BTreeMap<&'static str, String>, Error> {
-    let Parts { mut access, configurations, mut crds, mut pods, own, .. } = parts;
+    let Parts { mut access, bundle_guard, configurations, mut crds, mut pods, own, .. } = parts;
     let (mut slots, name) = (Slots::default(), operator.spec.name());
     let barriers = barriers(&mut slots, &mut crds, &configurations, common)?;
     for crd in &mut crds {
@@ -126,8 +126,10 @@ fn templates(
     for workload in [deployment].into_iter().chain(uninstall.last_mut()) {
         values::fill_pod(&mut slots, workload, name)?;
     }
+    let can_guard = format!(".Capabilities.APIVersions.Has {:?}", bundle_guard::NEEDS);
     let files = [
         ("templates/registration.yaml", print(&mut slots, [access, configurations].concat())?),
+        ("templates/bundle-guard.yaml", only_if(&can_guard, &print(&mut slots, bundle_guard)?)),
         ("templates/crds.yaml", print(&mut slots, crds)?),
         ("templates/workload.yaml", print(&mut slots, pods)?),
         ("templates/objects.yaml", print(&mut slots, own)?),
