@@ -242,8 +242,10 @@ async fn every_made_up_object_gets_to_a_validator_and_none_is_stored() {
     await_call(&plane, "configmaps").await;
 
     let diagnosis = glance(&plane).await;
+    let untested = items(&diagnosis.report["notTested"]).iter();
     let untested =
-        items(&diagnosis.report["notTested"]).iter().flat_map(|it| items(&it["webhooks"]));
+        untested.filter(|it| it["what"].to_string().contains("the API server's own call"));
+    let untested = untested.flat_map(|it| items(&it["webhooks"]));
     let mut untested = Vec::from_iter(untested.filter_map(|name| name.as_str()?.split('.').next()));
     untested.sort_unstable();
     // There is no made-up object of these, and none in the cluster.

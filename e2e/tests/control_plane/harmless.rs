@@ -284,6 +284,8 @@ async fn a_command_that_takes_one_replica_down_spares_the_others_and_says_so() {
     // The answer to a dry run shows nothing of a webhook that fails open.
     let open = json!([{"op": "add", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]);
     stage.send("PATCH", TARGETS[0], &open).await.unwrap();
+    stage.send("DELETE", VALIDATING, &json!({})).await.unwrap();
+    await_a_widget(&stage).await;
     let pods = stage.pods.pods();
     let flags = ["--review", "mutating/widget-operator"];
     let monitor = Monitor::of(&stage, stage.kubeconfig(), &flags).await;

@@ -1,12 +1,13 @@
 //! `evenkeel probe`, and the probing that `doctor` and `monitor` share with it.
 
+mod aftermath;
 mod dial;
 mod endpoints;
 mod exchange;
 mod flags;
+mod pacing;
 mod prober;
 mod replicas;
-mod restraint;
 mod survey;
 mod through_api;
 
@@ -21,9 +22,9 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 pub(crate) use self::flags::{Reach, Samples, requests, roots_in};
+pub(crate) use self::pacing::Casualties;
 pub(crate) use self::prober::{Prober, Reviews};
 pub(crate) use self::replicas::Replicas;
-pub(crate) use self::restraint::Casualties;
 pub(crate) use self::survey::{Counter, Survey};
 use crate::cluster::{Named, Snapshot, queries};
 use crate::connection::Connection;

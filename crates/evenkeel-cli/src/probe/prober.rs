@@ -21,7 +21,7 @@ use super::endpoints;
 use super::endpoints::Endpoint;
 use super::exchange::{Exchange, Seen, system_roots};
 use super::flags::Reach;
-use super::restraint::{Casualties, Restraint};
+use super::pacing::{Casualties, Pacing};
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.
@@ -53,7 +53,7 @@ pub(crate) struct Prober {
     identity: Option<Chain>,
     reviews: Reviews,
     connections: Semaphore,
-    pub(super) restraint: Restraint,
+    pub(super) pacing: Pacing,
     whole_servers: Mutex<BTreeMap<String, bool>>,
     system_roots: OnceLock<Bundle>,
 }
@@ -81,7 +81,7 @@ impl Prober {
             identity: reach.client_cert.clone(),
             reviews,
             connections: Semaphore::new(AT_ONCE),
-            restraint: Restraint::new(casualties.clone()),
+            pacing: Pacing::new(casualties.clone()),
             whole_servers: Mutex::default(),
             system_roots: OnceLock::new(),
         }
@@ -251,10 +251,10 @@ impl Prober {
     }
 
     async fn call(&self, visit: &Visit, endpoint: &Endpoint) -> Seen {
-        let mut turn = self.restraint.turn(&visit.server, Some(endpoint.replica())).await;
+        let mut turn = self.pacing.turn(&visit.server, Some(endpoint.replica())).await;
         let _connection = self.connections.acquire().await;
         let mut exchange = self.exchange(visit, endpoint);
-        let spared = self.restraint.spares(&visit.server).filter(|_| !visit.reviews.is_empty());
+        let spared = self.pacing.spares(&visit.server).filter(|_| !visit.reviews.is_empty());
         if spared.is_some() {
             exchange.reviews = &[];
         }
@@ -272,7 +272,7 @@ impl Prober {
         let mut seen = exchange.run(self.client.as_ref(), probed).await;
         turn.was_answered = seen.probed.symptom != Symptom::NoAnswer;
         if seen.probed.symptom == Symptom::WentDown {
-            seen.probed.cause = Some(self.restraint.note_casualty(&visit.server, "a review"));
+            seen.probed.cause = Some(self.pacing.note_casualty(&visit.server, "a review"));
         }
         seen
     }

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_diagnose::{
-    Answer, Broken, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request,
-    Resource, Route, Symptom, Trial, Webhook,
+    Answer, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request, Resource,
+    Route, Symptom, Trial, Webhook,
 };
 use http::Method;
 use http::header::CONTENT_TYPE;
 use kube::Client;
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
-use super::exchange::TIME_TO_EXIT;
+use super::aftermath::Aftermath;
 use super::prober::Prober;
 use crate::cluster::escape;
 use crate::connection::{api_error, in_time, is_rbac_refusal};
@@ -27,9 +27,6 @@ const TRYING_TIME: Duration = Duration::from_secs(3);
 
 /// For the API server's own word that time ran out, which it has counted by then.
 const LAST_WORD: Duration = Duration::from_secs(1);
-
-/// What Go, or a sidecar, says of a call that the server did not see to its end.
-const BROKEN_OFF: [&str; 3] = ["EOF", "connection reset", "broke off the call"];
 
 /// Makes the API server call webhooks.
 pub(super) struct Caller<'a> {
@@ -89,78 +86,38 @@ impl Caller<'_> {
     /// Makes `request` as a dry run, and notes what that shows. There is no answer if a server that
     /// it would reach is being spared.
     pub async fn dry_run(&self, request: Request, outcome: &mut Outcome) -> Option<Answer> {
-        let restraint = &self.prober.restraint;
+        let webhooks = &self.inventory.webhooks;
         let is_reached =
-            |(_, it): &(usize, &Webhook)| request.reaches(it, self.inventory) != Match::No;
-        let reached = Vec::from_iter(self.inventory.webhooks.iter().enumerate().filter(is_reached));
+            |index: &usize| request.reaches(&webhooks[*index], self.inventory) != Match::No;
+        let reached = Vec::from_iter((0..webhooks.len()).filter(is_reached));
         // In one order for all, so that no two wait for each other.
-        let servers = BTreeSet::from_iter(reached.iter().map(|(_, webhook)| webhook.server()));
+        let servers = BTreeSet::from_iter(reached.iter().map(|&index| webhooks[index].server()));
         let asked = Instant::now();
         let mut turns = Vec::new();
         for server in &servers {
-            turns.push(restraint.turn(server, None).await);
+            turns.push(self.prober.pacing.turn(server, None).await);
         }
-        outcome.waited += asked.elapsed();
-        if let Some(why) = servers.iter().find_map(|server| restraint.spares(server)) {
-            outcome.learnt.extend(reached.iter().map(|(index, _)| (*index, Err(why.clone()))));
+        if let Some(why) = servers.iter().find_map(|server| self.prober.pacing.spares(server)) {
+            outcome.learnt.extend(reached.iter().map(|&index| (index, Err(why.clone()))));
             return None;
         }
-        let silent = self.silent_among(&reached).await;
+        let aftermath = Aftermath::before(self.prober, self.inventory, &reached).await;
+        outcome.waited += asked.elapsed();
+
         let begun = Instant::now();
         let answer = self.send(&request).await;
         let run = DryRun { request, answer, seconds: begun.elapsed().as_secs_f64() };
         let mut was_answered = run.answer != Answer::CutOff;
-        for (index, mut learnt) in run.results(self.inventory) {
-            if let Ok(probe) = &mut learnt {
-                was_answered &= probe.symptom != Symptom::NoAnswer;
-                let webhook = &self.inventory.webhooks[index];
-                self.look_for_casualty(webhook, probe, silent.contains(&index)).await;
-                outcome
-                    .unproven
-                    .extend(probe.is_inconclusive.then(|| (index, run.request.clone())));
+        for (index, learnt) in run.results(self.inventory) {
+            let learnt = aftermath.casualty(index, &learnt).await.map_or(learnt, Ok);
+            if learnt.as_ref().is_ok_and(|probe| probe.is_inconclusive) {
+                outcome.unproven.push((index, run.request.clone()));
             }
+            was_answered &= !learnt.as_ref().is_ok_and(|it| it.symptom == Symptom::NoAnswer);
             outcome.learnt.push((index, learnt));
         }
         turns.iter_mut().for_each(|turn| turn.was_answered = was_answered);
         Some(run.answer)
-    }
-
-    /// One webhook of each server among `reached` that fails open and is whole. An answer would not show that the
-    /// dry run took one down.
-    async fn silent_among(&self, reached: &[(usize, &Webhook)]) -> Vec<usize> {
-        let (mut silent, mut servers) = (Vec::new(), BTreeSet::new());
-        for &(index, webhook) in reached {
-            if webhook.entry().fails_open()
-                && servers.insert(webhook.server())
-                && self.prober.was_whole(webhook, self.inventory).await
-            {
-                silent.push(index);
-            }
-        }
-        silent
-    }
-
-    /// Makes a failure of `probe` if its dry run took a replica down.
-    async fn look_for_casualty(&self, webhook: &Webhook, probe: &mut Probed, is_silent: bool) {
-        let cause = probe.cause.as_deref().unwrap_or_default();
-        let was_broken_off = BROKEN_OFF.iter().any(|words| cause.contains(words));
-        if was_broken_off {
-            sleep(TIME_TO_EXIT).await;
-        } else if !is_silent {
-            return;
-        }
-        let restraint = &self.prober.restraint;
-        match self.prober.has_lost_a_replica(webhook, self.inventory).await {
-            Some(true) => {
-                let why = restraint.note_casualty(&webhook.server(), "a dry run");
-                let broken = Broken::at(Layer::Review, why).showing(Symptom::WentDown);
-                let blank =
-                    Probed { ok: false, is_inconclusive: false, note: None, ..probe.clone() };
-                *probe = blank.ended(Err(broken));
-            }
-            None if was_broken_off => restraint.note_suspect(&webhook.server()),
-            _ => {}
-        }
     }
 
     async fn attempt(&self, plan: &Plan, trial: &Trial, outcome: &mut Outcome) -> Result<(), Miss> {

@@ -84,7 +84,7 @@ pub(super) static ALL: [BuiltIn; 25] = [
         "PersistentVolumeClaim",
         r#""spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}},
           "storageClassName": "evenkeel-probe", "volumeMode": "Filesystem"},
-        "status": {"phase": "Pending"}"#,
+        "status": {}"#,
     )
     .filling_in(&["storageClassName"]),
     kind(

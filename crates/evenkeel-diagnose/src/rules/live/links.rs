@@ -24,6 +24,7 @@ pub(super) fn check(case: &mut Case<'_>, evidence: &Evidence, verdicts: &[Verdic
         // That is our doing, and says nothing of which real requests fail.
         let fix = Fix::advice("have its handler answer with an error, and not end the process");
         case.flag(Error, Code::BadReply, "", failure.cause.clone().unwrap_or_default(), fix);
+        case.put_at_stake(Code::BadReply, "a replica is down".into());
         return;
     }
     let (code, rank) = name_the_cause(case, evidence, verdict, failure, layer);

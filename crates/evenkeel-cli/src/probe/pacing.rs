@@ -25,7 +25,7 @@ const FIRST_WAIT: Duration = Duration::from_secs(2);
 pub(crate) struct Casualties(Arc<Mutex<BTreeMap<String, String>>>);
 
 /// What lasts for one round of probes. Servers are named as by `Webhook::server`.
-pub(super) struct Restraint {
+pub(super) struct Pacing {
     casualties: Casualties,
     /// The servers that may have gone down, and could not be looked at.
     suspects: Casualties,
@@ -65,7 +65,7 @@ impl Casualties {
     }
 }
 
-impl Restraint {
+impl Pacing {
     pub fn new(casualties: Casualties) -> Self {
         Self { casualties, suspects: Casualties::default(), servers: Mutex::default() }
     }

@@ -1,0 +1,63 @@
+//! Finds out whether a dry run of ours took a replica down.
+
+use std::collections::BTreeSet;
+
+use evenkeel_diagnose::{Broken, Inventory, Layer, Learnt, Probed, Route, Symptom, Webhook};
+use tokio::time::sleep;
+
+use super::exchange::TIME_TO_EXIT;
+use super::prober::Prober;
+
+/// What Go, or a sidecar, says of a call that the server did not see to its end.
+const BROKEN_OFF: [&str; 3] = ["EOF", "connection reset", "broke off the call"];
+
+/// Made before one dry run, and asked after it.
+pub(super) struct Aftermath<'a> {
+    prober: &'a Prober,
+    inventory: &'a Inventory,
+    /// One webhook of each server that fails open and was whole, by its index. The API server's answer
+    /// would not show that it broke the call off.
+    silent: Vec<usize>,
+}
+
+impl<'a> Aftermath<'a> {
+    /// For a dry run that gets to the webhooks at these indices.
+    pub async fn before(prober: &'a Prober, inventory: &'a Inventory, reached: &[usize]) -> Self {
+        let mut silent = Vec::new();
+        let mut servers = BTreeSet::new();
+        for &index in reached {
+            let webhook = &inventory.webhooks[index];
+            if webhook.entry().fails_open()
+                && servers.insert(webhook.server())
+                && prober.was_whole(webhook, inventory).await
+            {
+                silent.push(index);
+            }
+        }
+        Self { prober, inventory, silent }
+    }
+
+    /// The failure to report in place of what was `learnt` of a webhook, if it has lost a replica.
+    pub async fn casualty(&self, index: usize, learnt: &Learnt) -> Option<Probed> {
+        let cause = learnt.as_ref().ok().and_then(|probe| probe.cause.as_deref());
+        let was_broken_off =
+            cause.is_some_and(|it| BROKEN_OFF.iter().any(|words| it.contains(words)));
+        if was_broken_off {
+            sleep(TIME_TO_EXIT).await;
+        } else if !self.silent.contains(&index) {
+            return None;
+        }
+        let webhook = &self.inventory.webhooks[index];
+        let has_lost_one = self.prober.has_lost_a_replica(webhook, self.inventory).await;
+        if has_lost_one.is_none() && was_broken_off {
+            self.prober.pacing.note_suspect(&webhook.server());
+        }
+        (has_lost_one == Some(true)).then(|| self.failure_of(webhook))
+    }
+
+    fn failure_of(&self, webhook: &Webhook) -> Probed {
+        let why = self.prober.pacing.note_casualty(&webhook.server(), "a dry run");
+        let broken = Broken::at(Layer::Review, why).showing(Symptom::WentDown);
+        Probed::blank(webhook, Route::ApiServer).ended(Err(broken))
+    }
+}
