@@ -25,6 +25,7 @@ use crate::lifecycle::readiness::Judge;
 use crate::metrics::Metrics;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
+use crate::server::capacity::Capacity;
 use crate::server::listener::Listener;
 use crate::server::mounted::Mounted;
 use crate::server::probes::{HealthPort, Probes};
@@ -216,6 +217,7 @@ impl Replica {
         let port = |service, tls| Port {
             service,
             tls,
+            capacity: Capacity::of(&settings),
             connection_age: settings.connection_age,
             drain: progress.clone(),
         };

@@ -10,8 +10,8 @@ use std::time::Duration;
 use evenkeel_core::ciphers;
 use evenkeel_core::drain::Timing;
 use evenkeel_core::install::container::{
-    BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, HEALTH_LISTEN, LISTEN, POD_NAME, Ports, TLS_CIPHERS,
-    TLS_MIN_VERSION,
+    BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, HEALTH_LISTEN, LISTEN, MEMORY_LIMIT, POD_NAME, Ports,
+    TLS_CIPHERS, TLS_MIN_VERSION,
 };
 use evenkeel_core::text::{comma_separated, is_dns_label, parse_duration};
 use evenkeel_core::trust::Lifetimes;
@@ -31,6 +31,7 @@ pub struct Settings {
     pub pod_name: String,
     pub body_limit: usize,
     pub call_limit: usize,
+    pub memory_limit: usize,
     pub connection_age: Duration,
     pub is_tls13_only: bool,
     pub ciphers: Vec<String>,
@@ -49,6 +50,7 @@ impl Default for Settings {
             pod_name: String::new(),
             body_limit: 16 << 20,
             call_limit: 256,
+            memory_limit: usize::MAX,
             connection_age: Duration::from_secs(300),
             is_tls13_only: false,
             ciphers: Vec::new(),
@@ -74,6 +76,7 @@ impl Settings {
         settings.read_pod_name()?;
         read(BODY_LIMIT, &mut settings.body_limit, number)?;
         read("EVENKEEL_CALL_LIMIT", &mut settings.call_limit, number)?;
+        read(MEMORY_LIMIT, &mut settings.memory_limit, number)?;
         read(TLS_MIN_VERSION, &mut settings.is_tls13_only, |version| match version {
             "1.2" => Ok(false),
             "1.3" => Ok(true),

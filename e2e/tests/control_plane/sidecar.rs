@@ -180,6 +180,43 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
     pod.gone().await.unwrap();
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn stalled_connections_stay_within_the_memory_limit_and_calls_get_through() {
+    const LIMIT_KIB: u64 = 256 << 10;
+    let (stage, mut application) = (installed(&["--no-guard"]).await, Application::down());
+    application.start();
+    let template = sidecar(&stage, &application)
+        .env("EVENKEEL_MEMORY_LIMIT", (LIMIT_KIB << 10).to_string())
+        .env("EVENKEEL_BODY_LIMIT", (8 << 20).to_string());
+    let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+    let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+    // Each stops just short of what counts against the budget for bodies, which is the worst case.
+    let padding = "x".repeat(30 << 10);
+    let head = format!("POST /a HTTP/1.1\r\nx: {padding}");
+    let small = format!("{head}\r\ncontent-length: 99999\r\n\r\n{padding}");
+    let large = format!("{head}\r\ncontent-length: 8000000\r\n\r\n{}", "x".repeat(7 << 20));
+    let (mut on_webhook_port, mut on_health_port) = (Vec::new(), Vec::new());
+    for index in 0..2600 {
+        let mut stream = dialer.stream().await.unwrap();
+        if index < 2590 {
+            stream.write_all(small.as_bytes()).await.unwrap();
+        } else {
+            // Past the budget, the sidecar does not wait for the rest.
+            _ = stream.write_all(large.as_bytes()).await;
+        }
+        on_webhook_port.push(stream);
+        let mut stream = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
+        stream.write_all(head.as_bytes()).await.unwrap();
+        on_health_port.push(stream);
+    }
+    assert_eq!(post(&stage, &pod, "/a?timeout=10s", b"a call").await.status(), 202);
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pod.pid())).unwrap();
+    let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    let peak: u64 = peak.parse().unwrap();
+    println!("peak memory: {} MiB", peak >> 10);
+    assert!(peak < LIMIT_KIB);
+}
+
 #[tokio::test]
 async fn the_step_that_inject_gives_keeps_a_live_bundle_that_the_original_set() {
     let original = include_str!("../../../crates/evenkeel-cli/tests/cli/kubebuilder.yaml");
@@ -188,7 +225,7 @@ async fn the_step_that_inject_gives_keeps_a_live_bundle_that_the_original_set() 
     let plane = ControlPlane::start().await.unwrap();
     plane.kubectl(&["create", "namespace", "shop"]).await.unwrap();
     let mut inject = plane.command(PROGRAM);
-    inject.args(["evenkeel", "inject", "--image=example.com/evenkeel:1"]);
+    inject.args(["evenkeel", "inject", "--mode=own", "--image=example.com/evenkeel:1"]);
     inject.arg(plane.write_file("original.yaml", &with_bundle).unwrap());
     let injected = String::from_utf8(inject.output().await.unwrap().stdout).unwrap();
     let target = VALIDATING.replace("widget-operator", "shop");

@@ -9,6 +9,8 @@ pub const LISTEN: &str = "EVENKEEL_LISTEN";
 pub const HEALTH_LISTEN: &str = "EVENKEEL_HEALTH_LISTEN";
 /// The variable for the size of the largest review.
 pub const BODY_LIMIT: &str = "EVENKEEL_BODY_LIMIT";
+/// The variable for the bytes of memory that the process may take.
+pub const MEMORY_LIMIT: &str = "EVENKEEL_MEMORY_LIMIT";
 /// The variable for the oldest TLS version that is served.
 pub const TLS_MIN_VERSION: &str = "EVENKEEL_TLS_MIN_VERSION";
 /// The variable for the cipher suites that are served.

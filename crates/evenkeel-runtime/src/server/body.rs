@@ -15,9 +15,6 @@ use crate::reply::Unhandled;
 /// while large or stalled ones have used it up.
 const UNCOUNTED: usize = 32 << 10;
 
-/// How many bodies at the size limit may be in memory at once.
-const BODIES_AT_THE_LIMIT: usize = 8;
-
 /// A body that takes longer than this gives up its share of the budget, if that is running out.
 const SLOW: Duration = Duration::from_secs(2);
 
@@ -41,9 +38,9 @@ impl Body<'_> {
 }
 
 impl Bodies {
-    pub fn new(limit: usize) -> Self {
-        let budget = limit.saturating_mul(BODIES_AT_THE_LIMIT).min(Semaphore::MAX_PERMITS);
-        Self { limit, budget: Semaphore::new(budget) }
+    /// `limit` is for each, and `budget` for all together.
+    pub fn new(limit: usize, budget: usize) -> Self {
+        Self { limit, budget: Semaphore::new(budget.min(Semaphore::MAX_PERMITS)) }
     }
 
     pub async fn read(&self, incoming: Incoming, timeout: Duration) -> Result<Body<'_>, Unhandled> {

@@ -16,14 +16,6 @@ use super::connection;
 use super::service::Port;
 use crate::error::Error;
 
-/// Past this, each new connection pushes out the oldest, which is parted from politely. Refusing
-/// the new one instead would let stalled clients lock the API server out.
-const MAX_CONNECTIONS: usize = 2048;
-
-/// A polite parting waits for the call in hand, which a stalled client never finishes. Past this
-/// many, the oldest is cut off.
-const MAX_LEAVING: usize = 512;
-
 const BACKLOG: u16 = 4096;
 const ACCEPTS_PER_TURN: u64 = 1024;
 
@@ -98,10 +90,13 @@ impl Listener {
 }
 
 impl Open {
+    /// At the limit, a new connection pushes out the oldest, which is parted from politely. Refusing
+    /// the new one instead would let stalled clients lock the API server out.
     fn admit(&mut self, stream: TcpStream) {
-        if self.staying.len() >= MAX_CONNECTIONS {
+        if self.staying.len() >= self.port.capacity.connections {
             self.part_from_oldest(1);
-            if self.leaving.len() > MAX_LEAVING
+            // A polite parting waits for the call in hand, which a stalled client never finishes.
+            if self.leaving.len() > self.port.capacity.leaving()
                 && let Some((_, task)) = self.leaving.pop_first()
             {
                 task.abort();

@@ -17,6 +17,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use super::body::Bodies;
+use super::capacity::Capacity;
 use super::mounted::Routes;
 use super::probes::{Probes, read_only};
 use super::service::{Service, Streamed, whole};
@@ -66,18 +67,19 @@ impl Router {
         settings: &Settings,
         started: Instant,
     ) -> Self {
+        let capacity = Capacity::of(settings);
         Self {
             backend,
             served: probes.capabilities.calls().paths,
             probes,
             routes,
-            bodies: Bodies::new(settings.body_limit),
+            bodies: Bodies::new(settings.body_limit, capacity.bodies),
             call_limit: settings.call_limit.min(Semaphore::MAX_PERMITS),
             lanes: Mutex::default(),
             hanging,
             started,
             heartbeat,
-            waiting_room: WaitingRoom::new(),
+            waiting_room: WaitingRoom::new(capacity.held_replies()),
         }
     }
 

@@ -10,6 +10,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 
+use super::capacity::Capacity;
 use crate::progress::DrainProgress;
 use crate::reply::Reply;
 use crate::tls::callers::Caller;
@@ -35,6 +36,7 @@ pub trait Service: Send + Sync {
 pub struct Port {
     pub service: Arc<dyn Service>,
     pub tls: Option<Acceptor>,
+    pub capacity: Capacity,
     pub connection_age: Duration,
     pub drain: DrainProgress,
 }

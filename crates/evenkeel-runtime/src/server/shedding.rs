@@ -30,10 +30,6 @@ const LEAST_SHARE: u32 = 4;
 /// While no beat comes, their share is taken over this long.
 const WINDOW: Duration = Duration::from_secs(2);
 
-/// A reply that is held back keeps its connection open. With no limit, a flood would reach the
-/// limit on those, past which the oldest are cut off with no reply.
-const MOST_HELD: usize = 512;
-
 /// Shows how long a task waits for a thread. Calls that keep the threads busy are never many at
 /// once, so no limit on their number would see the queue behind them.
 pub struct Heartbeat(Mutex<Beat>);
@@ -96,8 +92,8 @@ impl Heartbeat {
 pub(super) struct WaitingRoom(Semaphore);
 
 impl WaitingRoom {
-    pub fn new() -> Self {
-        Self(Semaphore::new(MOST_HELD))
+    pub fn new(seats: usize) -> Self {
+        Self(Semaphore::new(seats))
     }
 
     pub async fn turn_away(&self, timeout: Duration, cause: &str) -> Reply {
@@ -158,9 +154,9 @@ mod tests {
 
     #[tokio::test]
     async fn when_the_room_is_full_the_retry_reply_is_not_held_back() {
-        let room = WaitingRoom::new();
+        let room = WaitingRoom::new(512);
         let call = || Box::pin(room.turn_away(Duration::from_secs(30), "full"));
-        let mut held = Vec::from_iter((0..MOST_HELD).map(|_| call()));
+        let mut held = Vec::from_iter((0..512).map(|_| call()));
         assert!(held.iter_mut().all(|call| call.now_or_never().is_none()));
         assert_eq!(call().now_or_never().unwrap().headers()["retry-after"], "0");
         held.pop();
