@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::json;
 use super::read::{decode, documents, read, unpack};
 use super::yaml::{BOM, Problem, is_start};
-use super::{function, splice, yaml};
+use super::{function, nulls, splice, yaml};
 use crate::object::{BadInput, Object};
 
 /// A file of manifests, open for editing.
@@ -110,7 +110,8 @@ impl Editor {
                 let Place { document, pointer } = &part.places[index - first];
                 let values = values.get_or_insert_with(|| part.values.clone());
                 if let Some(old) = values[*document].pointer_mut(pointer) {
-                    old.clone_from(object);
+                    let original = std::mem::replace(old, object.clone());
+                    nulls::restore(&original, old);
                 }
             }
             for object in within {
@@ -160,6 +161,5 @@ pub(super) fn to_yaml(value: &Value) -> String {
 
 /// Whether kubectl reads `text` as `value`.
 fn says(text: &str, value: &Value) -> bool {
-    let expected = evenkeel_core::patch::without_nulls(value);
-    documents(text).is_ok_and(|read| matches!(&read[..], [only] if only.value == expected))
+    documents(text).is_ok_and(|read| matches!(&read[..], [only] if only.value == *value))
 }

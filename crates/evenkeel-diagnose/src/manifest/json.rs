@@ -65,7 +65,6 @@ pub(super) fn parse(source: &str) -> Result<Object, Problem> {
         Err(problem) => problem,
     };
     let value = serde_json::from_str(source).map_err(|_| problem)?;
-    let value = evenkeel_core::patch::without_nulls(&value);
     Ok(Object { value, lines: [(String::new(), 1)].into(), ..Object::default() })
 }
 

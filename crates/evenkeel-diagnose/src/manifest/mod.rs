@@ -5,6 +5,7 @@ mod editor;
 mod function;
 mod guarded;
 mod json;
+mod nulls;
 mod read;
 mod splice;
 mod yaml;

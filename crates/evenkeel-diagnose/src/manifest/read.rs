@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::yaml::{BOM, Problem};
-use super::{json, yaml};
+use super::{json, nulls, yaml};
 use crate::object::{BadInput, Object};
 
 /// The largest file. The largest install manifests are a few megabytes.
@@ -31,7 +31,8 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
     let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
     let text = plain_lines(&text);
     let (name, mut objects) = (Arc::<str>::from(file), Vec::new());
-    let mut keep = |document: Object| {
+    let mut keep = |mut document: Object| {
+        nulls::remove(&mut document.value);
         let mut within = Vec::new();
         unpack(Object { file: Some(name.clone()), ..document }, &mut within)?;
         objects.extend(within.into_iter().map(reduce));
@@ -62,13 +63,13 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
 /// A field by which a kustomization changes or adds to the resources that it lists.
 pub fn transformer_in(kustomization: &[u8]) -> Option<String> {
     let documents = documents(&decode(kustomization).ok()?).ok()?;
-    let mut fields = documents.first()?.value.as_object()?.keys();
-    fields
-        .find(|key| !["apiVersion", "kind", "metadata", "resources"].contains(&key.as_str()))
+    let fields = documents.first()?.value.as_object()?.iter();
+    let mut set = fields.filter(|(_, value)| !value.is_null()).map(|(key, _)| key);
+    set.find(|key| !["apiVersion", "kind", "metadata", "resources"].contains(&key.as_str()))
         .cloned()
 }
 
-/// The documents in `text`, with their lists still packed.
+/// The documents in `text`, with their lists still packed and their nulls still in.
 pub(super) fn documents(text: &str) -> Result<Vec<Object>, Problem> {
     let text = plain_lines(text);
     match json::parts(&text) {

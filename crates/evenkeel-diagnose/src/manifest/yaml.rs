@@ -194,7 +194,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Drops null members, and notes the lines of the next `levels` below `pointer`.
+    /// Notes the lines of the next `levels` below `pointer`.
     fn value(&mut self, node: Spanned<Node>, pointer: &str, levels: usize) -> Value {
         let text = self.text;
         let mut descend = |step: &str, line: usize, child| {
@@ -218,7 +218,6 @@ impl Reader<'_> {
                     let value = descend(&key.value, line_of(&key), child);
                     members.insert(key.value, value);
                 }
-                members.retain(|_, value| !value.is_null());
                 members.into()
             }
         }
