@@ -40,7 +40,7 @@ pub(crate) struct Inject {
     /// Go on serving the certificate in that volume's Secret, and make no root.
     #[arg(long, conflicts_with = "plain_http")]
     keep_issuer: bool,
-    /// Nothing in the input writes a caBundle any more, although its RBAC allows that.
+    /// Nothing in the input writes a caBundle any more, although its RBAC allows that: prefer mode own.
     #[arg(long)]
     rotation_off: bool,
     /// The application demands a client certificate of the API server: have the sidecar check that in
@@ -62,8 +62,8 @@ pub(crate) struct Inject {
     /// The sidecar's port for metrics and probes, in place of the first free one from 18081.
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
     health_port: Option<u16>,
-    /// Set no user id on the sidecar, for OpenShift.
-    #[arg(long)]
+    /// Changes nothing: the default suits OpenShift.
+    #[arg(long, hide = true)]
     openshift: bool,
     /// What to print.
     #[arg(long, value_enum, default_value = "manifests")]
@@ -71,8 +71,8 @@ pub(crate) struct Inject {
     /// With --emit patches: hand them to the Flux HelmRelease of this name.
     #[arg(long, value_name = "NAME")]
     helm_release: Option<String>,
-    /// The input is what Helm gives a post-renderer: prefer mode follow, and pass on a chart with no
-    /// webhook.
+    /// The input is what Helm gives a post-renderer: never choose mode own, and pass on a chart with
+    /// no webhook.
     #[arg(long, conflicts_with_all = ["emit", "helm_release"])]
     post_render: bool,
 }
@@ -146,7 +146,6 @@ impl Inject {
             client_names: self.client_names,
             port: self.port,
             health_port: self.health_port,
-            openshift: self.openshift,
             consumer,
         };
         let planned = inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());

@@ -177,7 +177,7 @@ async fn the_function_and_the_component_go_by_the_names_after_a_prefix() {
 #[tokio::test]
 async fn lint_reports_a_prefix_over_injected_or_generated_manifests() {
     let theirs = peer::manifests(Issuer::CertManager).unwrap();
-    let injected = Project::new("", BASE).inject(&theirs, &[]).await;
+    let injected = Project::new("", BASE).inject(&theirs, &["--mode=own"]).await;
     for manifests in [injected, stage::manifests(&[]).unwrap().to_string()] {
         for (kustomization, is_renamed) in [(BASE, false), (RENAMING, true)] {
             let project = Project::new(&manifests, kustomization);

@@ -21,7 +21,7 @@ fn theirs() -> String {
 }
 
 #[tokio::test]
-async fn it_follows_where_inject_would_own_unless_it_is_told_to() {
+async fn it_follows_unless_it_is_told_to_own() {
     each_helm(async |helm, template| {
         helm.write("chart", "templates/all.yaml", &theirs()).unwrap();
         let Printed { stdout, stderr } = helm.run(&format!("{template} {IMAGE}")).await.unwrap();

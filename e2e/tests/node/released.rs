@@ -82,7 +82,7 @@ async fn the_sidecar_rolls_from_the_last_release_and_back_and_loses_no_call() {
     for (Release { folder, image }, manifests) in releases.iter().zip(&mut manifests) {
         let program = folder.join("evenkeel");
         node.load_image(image, &program, &[]).await.unwrap();
-        *manifests = inject_with(&node, &program, image, &original, &[]).await;
+        *manifests = inject_with(&node, &program, image, &original, &["--mode=own"]).await;
     }
     there_and_back(&node, &releases, manifests).await;
 }

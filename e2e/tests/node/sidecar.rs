@@ -61,7 +61,7 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
     println!("without the sidecar, 3 rollouts: {control}");
     assert!(control.failed() > 0, "{control}");
 
-    move_in(&node, &traffic::samples(), &inject(&node, &original, &[]).await).await;
+    move_in(&node, &traffic::samples(), &inject(&node, &original, &["--mode=own"]).await).await;
 
     let life = async {
         await_metric(&node, r#"expiry_timestamp_seconds{certificate="root"}"#, 1.0).await?;

@@ -28,7 +28,7 @@ fn the_sidecar_gets_the_callers_ca_and_the_application_the_sidecars_however_it_i
         "command: [sh, -c, 'exec hook  --client-ca-path  /callers/ca.pem --other /other']",
         "env: [{name: KUBEWARDEN_CLIENT_CA_FILE, value: /callers/ca.pem}]",
     ] {
-        let ran = inject(&input(settings), &["--client-auth"]);
+        let ran = inject(&input(settings), &["--client-auth", "--mode=own"]);
         let (pod, expected) = (
             pod(&ran),
             inject(&input(&settings.replace("/callers/ca.pem", OURS)), &["--mode=own"]),

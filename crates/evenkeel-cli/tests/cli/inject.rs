@@ -7,7 +7,7 @@ use crate::{evenkeel, lint, objects};
 
 #[test]
 fn the_port_name_and_the_mount_move_to_the_sidecar() {
-    let ran = inject(INSTALL, &[]);
+    let ran = inject(INSTALL, OWN);
     let (pod, service) = (pod(&ran), find(&ran, "Service"));
     let application = &pod["containers"][0];
     assert_eq!(service["spec"]["ports"][0]["targetPort"], "webhook-server");
@@ -81,7 +81,7 @@ fn the_default_account_is_left_and_its_bindings_follow() {
 fn the_application_finds_the_files_under_the_names_that_it_knows() {
     let input = edited(ARGS, &format!("args: [--cert={FOLDER}/cert, --key={FOLDER}/key]"));
     let items = "secretName: webhook-server-cert\n          items: [{key: ca.crt, path: t.pem}]";
-    let ran = inject(&input.replace("secretName: webhook-server-cert", items), &[]);
+    let ran = inject(&input.replace("secretName: webhook-server-cert", items), OWN);
     for alias in ["cert=tls.crt", "key=tls.key", "t.pem=ca.crt"] {
         assert!(sidecar_has(&ran, &format!("--alias={alias}")), "{}", ran.stdout);
     }
@@ -89,11 +89,11 @@ fn the_application_finds_the_files_under_the_names_that_it_knows() {
 
 #[test]
 fn a_move_that_one_apply_cannot_make_gets_the_steps_that_can() {
-    let unnamed = inject(&edited("- name: webhook-server\n          con", "- con"), &[]);
+    let unnamed = inject(&edited("- name: webhook-server\n          con", "- con"), OWN);
     assert!(unnamed.stderr.contains("declare {name: webhook, containerPort: 9443}"));
     assert!(inject(INSTALL, &["--plain-http"]).stderr.contains("no Secret to adopt"));
     let placeholder =
-        inject(&edited("  clientConfig:\n", "  clientConfig:\n    caBundle: Cg==\n"), &[]);
+        inject(&edited("  clientConfig:\n", "  clientConfig:\n    caBundle: Cg==\n"), OWN);
     assert!(
         placeholder.stderr.contains("set-last-applied") && !placeholder.stdout.contains("Cg==")
     );
@@ -113,7 +113,7 @@ fn a_network_policy_admits_the_new_port() {
 
 #[test]
 fn a_second_run_changes_only_the_image() {
-    let once = inject(INSTALL, &[]).stdout;
+    let once = inject(INSTALL, OWN).stdout;
     let again = evenkeel(&["inject", "-", "--image=example.com/evenkeel:2"], &once);
     assert_eq!(again.stdout, once.replace("evenkeel:1", "evenkeel:2"));
     for flag in ["--keep-issuer", "--plain-http", "--port=20000"] {

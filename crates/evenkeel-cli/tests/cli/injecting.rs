@@ -9,6 +9,9 @@ pub const ANNOTATION: &str = "cert-manager.io/inject-ca-from: shop/serving-cert"
 pub const FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
 pub const ARGS: &str = "args: [--leader-elect]";
 
+pub const OWN: &[&str] = &["--mode=own"];
+pub const FOLLOW: &[&str] = &["--mode=follow"];
+
 pub fn run(input: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
     evenkeel(&[&["inject", "-", "--image=example.com/evenkeel:1"], flags].concat(), input)
 }

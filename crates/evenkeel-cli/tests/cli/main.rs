@@ -4,6 +4,7 @@ mod certgen;
 mod client_auth;
 mod coverage;
 mod forms;
+mod harmless;
 mod helm;
 mod inject;
 mod injecting;

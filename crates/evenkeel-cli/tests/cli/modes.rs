@@ -72,7 +72,7 @@ fn follow_changes_only_the_route_and_the_pod_and_adds_no_right_to_write() {
 }
 
 #[test]
-fn auto_follows_where_own_is_refused_and_says_why() {
+fn own_is_refused_where_the_certificate_is_needed_or_rotated_and_auto_follows() {
     let mounting =
         json!({"volumes": [{"name": "a", "secret": {"secretName": "webhook-server-cert"}}]});
     let tls = json!({"ca": {"secret": {"name": "webhook-server-cert"}}});
@@ -122,9 +122,7 @@ fn auto_follows_where_own_is_refused_and_says_why() {
         assert_refused(&input, &["--mode=own"], why);
         let ran = inject(&input, &[]);
         assert_says(&ran, "deployment/hook: mode follow, since");
-        assert_says(&ran, why);
     }
-    assert_says(&inject(INSTALL, &[]), "deployment/hook: mode own, since");
 }
 
 #[test]
@@ -154,7 +152,7 @@ fn what_no_sidecar_can_serve_gets_pod_and_is_told_what_that_is_worth() {
         (edited("- port: 443 #", "- name: grpc\n    port: 443 #"), "carries gRPC too"),
     ] {
         assert_refused(&input, &["--mode=follow"], why);
-        let ran = inject(&input.replace("  replicas: 2\n", "  strategy: {type: Recreate}\n"), &[]);
+        let ran = inject(&input, &[]);
         for says in ["mode pod, since", why, "fewer calls, and not none"] {
             assert_says(&ran, says);
         }
@@ -164,8 +162,6 @@ fn what_no_sidecar_can_serve_gets_pod_and_is_told_what_that_is_worth() {
             (&pod["terminationGracePeriodSeconds"], &pod["initContainers"]),
             (&json!(40), &json!(null))
         );
-        let strategy = &find(&ran, "Deployment")["spec"]["strategy"];
-        assert_eq!(strategy["rollingUpdate"]["maxUnavailable"], 0);
         assert_eq!(find(&ran, "PodDisruptionBudget")["spec"]["maxUnavailable"], 1);
     }
 }
@@ -179,7 +175,7 @@ fn a_flag_for_client_certificates_means_pod_unless_a_mode_is_asked_for() {
         assert_says(&inject(&input, &[]), "asks for a client certificate");
         assert_says(&inject(&input, &["--mode=follow"]), "added the sidecar");
     }
-    assert_says(&inject(&edited(ARGS, "args: [--mtls=false]"), &[]), "mode own");
+    assert_says(&inject(&edited(ARGS, "args: [--mtls=false]"), &[]), "mode follow");
 }
 
 #[test]

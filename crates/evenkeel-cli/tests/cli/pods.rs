@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::Ran;
 use crate::injecting::*;
 
-const FOLLOW: &[&str] = &["--mode=follow"];
 const ACCOUNT: &str = "      serviceAccountName: manager\n";
 
 fn in_pod(input: &str, line: &str) -> String {
@@ -51,7 +50,7 @@ fn the_webhook_never_moves_to_a_port_that_fewer_control_planes_reach() {
 }
 
 #[test]
-fn an_applications_own_hook_follows_the_drain_and_a_sleep_gives_way_to_it() {
+fn an_applications_own_hook_follows_the_drain_and_a_sleep_keeps_its_time() {
     let (_, command) = hook_after("{exec: {command: [sh, -c, sleep 5;/bin/flush]}}");
     let command = command["exec"]["command"].as_array().unwrap();
     assert_eq!(
@@ -64,7 +63,7 @@ fn an_applications_own_hook_follows_the_drain_and_a_sleep_gives_way_to_it() {
     assert_eq!(request, hold);
     assert!(sidecar_has(&ran, "--after-hold=https://localhost:9443/quit"));
     for sleep in ["{sleep: {seconds: 5}}", "{exec: {command: [/bin/sh, -c, sleep 5]}}"] {
-        assert_eq!(hook_after(sleep).1, hold);
+        assert_eq!(hook_after(sleep).1["httpGet"]["path"], "/evenkeel/hold?at-least=5");
     }
 }
 
@@ -92,7 +91,7 @@ fn a_policy_goes_on_admitting_the_applications_port_and_one_of_another_kind_is_n
     assert_eq!(find(&ran, "NetworkPolicy")["spec"]["ingress"][0]["ports"][1]["port"], 9443);
 
     let spec = json!({"ingress": [{"toPorts": [{"ports": [{"port": "9443"}]}]}]});
-    let ran = inject(&policy("cilium.io/v2", "CiliumNetworkPolicy", spec), &[]);
+    let ran = inject(&policy("cilium.io/v2", "CiliumNetworkPolicy", spec), FOLLOW);
     assert_says(&ran, "ciliumnetworkpolicy/hook names port 9443");
 }
 
@@ -133,7 +132,7 @@ fn other_traffic_on_the_webhooks_port_still_goes_to_the_application_and_its_cert
     let metrics =
         "  - {name: metrics, port: 8443, targetPort: webhook-server}\n  selector:\n    app";
     let ran = inject(&edited("  selector:\n    app", metrics), &[]);
-    assert_says(&ran, "mode follow, since port 8443 of service/hook relies on its certificate");
+    assert_says(&ran, "mode follow");
     assert_eq!(find(&ran, "Service")["spec"]["ports"][1]["targetPort"], 9443);
 }
 
@@ -155,6 +154,7 @@ fn a_mesh_exempts_the_new_ports_where_it_did_the_old_and_no_startup_probe_goes_t
     let ran = inject(&with(policy).replace("      labels:\n", &meshed), FOLLOW);
     let mut expected = annotations;
     expected["traffic.sidecar.istio.io/excludeInboundPorts"] = "80,9443,10250,18081".into();
+    expected["proxy.istio.io/config"] = r#"{"terminationDrainDuration":"30s"}"#.into();
     expected["config.linkerd.io/skip-inbound-ports"] = "9000-9999,10250,18081".into();
     assert_eq!(find(&ran, "Deployment")["spec"]["template"]["metadata"]["annotations"], expected);
     assert_eq!(

@@ -14,7 +14,7 @@ use super::mount::Mount;
 use super::options::{Consumer, Mode, Options};
 use super::sidecar::{Ordinal, Sidecar};
 use super::site::Site;
-use super::{dependents, hazards, mount, obstacles, ports, rerun, secrets, sidecar};
+use super::{dependents, hazards, issuer, live, mount, obstacles, ports, rerun, secrets, sidecar};
 use crate::hosting::Workload;
 use crate::inventory::Inventory;
 use crate::object::Object;
@@ -27,12 +27,21 @@ pub(super) struct Choice {
     pub reason: Option<String>,
     /// One for each site. There are none in mode `pod`, or if they are there already.
     pub sidecars: Vec<Sidecar>,
+    /// Whether `own` fits too, and was passed over. The live install may then be in that mode.
+    pub passes_over_own: bool,
 }
 
 impl Choice {
+    fn new(mode: Mode, sidecars: Vec<Sidecar>) -> Self {
+        Self { mode, reason: None, sidecars, passes_over_own: false }
+    }
+
+    fn since(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
     fn no_sidecar(unfit: &Refusals) -> Self {
-        let reason = Some(format!("no sidecar fits {}", unfit.first_cause()));
-        Self { mode: Mode::Pod, reason, sidecars: Vec::new() }
+        Self::new(Mode::Pod, Vec::new()).since(format!("no sidecar fits {}", unfit.first_cause()))
     }
 }
 
@@ -81,7 +90,7 @@ pub(super) fn choose<'a>(
 impl Chooser<'_> {
     fn choose(&mut self, group: &Group<'_>) -> Result<Choice, Refusals> {
         if let Some(mode) = rerun::mode_so_far(group) {
-            return Ok(Choice { mode, reason: None, sidecars: Vec::new() });
+            return Ok(Choice::new(mode, Vec::new()));
         }
         let options = self.options;
         let asked = match group.asked {
@@ -92,12 +101,15 @@ impl Chooser<'_> {
             asked => asked,
         };
         let choice = match asked {
-            Mode::Auto if options.consumer == Consumer::Helm => self.best_without_crds(group),
-            Mode::Auto => self.best(group),
+            Mode::Auto => self.best(group)?,
             Mode::Own | Mode::Follow => {
-                Choice { mode: asked, reason: None, sidecars: self.plan(group, asked)? }
+                let sidecars = self.plan(group, asked)?;
+                if group.asked == Mode::Auto {
+                    live::check(options, group, asked, &sidecars, self.objects)?;
+                }
+                Choice::new(asked, sidecars)
             }
-            Mode::Pod | Mode::None => Choice { mode: asked, reason: None, sidecars: Vec::new() },
+            Mode::Pod | Mode::None => Choice::new(asked, Vec::new()),
         };
         if group.workloads().into_iter().any(Workload::has_host_network) {
             let chosen = choice.sidecars.iter().map(|sidecar| sidecar.ports);
@@ -106,33 +118,54 @@ impl Chooser<'_> {
         Ok(choice)
     }
 
-    fn best(&self, group: &Group<'_>) -> Choice {
-        let choice =
-            |mode, reason: &str, sidecars| Choice { mode, reason: Some(reason.into()), sidecars };
-        match (self.plan(group, Mode::Own), self.plan(group, Mode::Follow), reason_to_follow(group))
-        {
-            (Ok(_), Ok(sidecars), Some(reason)) => choice(Mode::Follow, &reason, sidecars),
-            (Ok(sidecars), ..) => {
-                choice(Mode::Own, "nothing else writes or relies on its certificate", sidecars)
-            }
-            (Err(unfit), Ok(sidecars), _) => choice(
-                Mode::Follow,
-                &format!("own does not fit {}", unfit.first_obstacle()),
-                sidecars,
-            ),
-            (Err(_), Err(unfit), _) => Choice::no_sidecar(&unfit),
+    fn best(&self, group: &Group<'_>) -> Result<Choice, Refusals> {
+        let choice = match self.best_sidecars(group) {
+            Ok(choice) => choice,
+            Err(unfit) => return Ok(Choice::no_sidecar(&unfit)),
+        };
+        let checked = live::check(self.options, group, choice.mode, &choice.sidecars, self.objects);
+        // Mode `pod` would lead calls past live sidecars, to a certificate that nobody trusts.
+        if choice.mode == Mode::Own || choice.passes_over_own {
+            return checked.map(|()| choice);
         }
+        Ok(match checked.and_then(|()| live::check_names(group)) {
+            Ok(()) => choice,
+            Err(harm) => Choice::no_sidecar(&harm),
+        })
     }
 
-    /// Mode `own` would leave a CRD that it has not seen with the old CA.
-    fn best_without_crds(&self, group: &Group<'_>) -> Choice {
-        match self.plan(group, Mode::Follow) {
-            Ok(sidecars) => {
-                let reason = Some("Helm lets nothing change a chart's crds/".into());
-                Choice { mode: Mode::Follow, reason, sidecars }
+    fn best_sidecars(&self, group: &Group<'_>) -> Result<Choice, Refusals> {
+        let follow = |sidecars| {
+            Choice::new(Mode::Follow, sidecars).since("that leaves trust alone, and writes nothing")
+        };
+        let following = self.plan(group, Mode::Follow);
+        // Helm hides `crds/`, where mode `own` would leave a CRD with the old CA.
+        let owning = self.plan(group, Mode::Own).ok();
+        let Some(owning) = owning.filter(|_| self.options.consumer != Consumer::Helm) else {
+            return following.map(follow);
+        };
+        let mut following = match following {
+            Ok(sidecars) => sidecars,
+            Err(unfit) => {
+                let reason = format!("follow does not fit {}", unfit.first_obstacle());
+                return Ok(Choice::new(Mode::Own, owning).since(reason));
             }
-            Err(unfit) => Choice::no_sidecar(&unfit),
+        };
+        if has_more_to_certify(group) {
+            return Ok(follow(following));
         }
+        let is_issued = |(site, sidecar): (&Site<'_>, &Sidecar)| {
+            issuer::is_in_sight(site, &sidecar.config.tls_secrets)
+        };
+        if self.options.rotation_off || !group.sites.iter().zip(&following).any(is_issued) {
+            let reason = "nothing in the input issues its certificate or writes its caBundle";
+            return Ok(Choice::new(Mode::Own, owning).since(reason));
+        }
+        // Policies and firewalls admit the ports of the sidecars that may be live.
+        for (sidecar, other) in following.iter_mut().zip(owning) {
+            sidecar.ports = other.ports;
+        }
+        Ok(Choice { passes_over_own: true, ..follow(following) })
     }
 
     fn plan(&self, group: &Group<'_>, mode: Mode) -> Result<Vec<Sidecar>, Refusals> {
@@ -185,24 +218,14 @@ impl Chooser<'_> {
     }
 }
 
-/// Why trust is better left alone, although the sidecar could take it over.
-fn reason_to_follow(group: &Group<'_>) -> Option<String> {
-    let [site] = &group.sites[..] else { return Some("it has several webhook ports".into()) };
-    if site.routes.len() > 1 {
-        return Some("several Service ports lead to its webhooks".into());
-    }
-    site.applications.iter().find_map(|application| {
-        if let Some((service, entry)) = site.other_ways_to(application).first() {
-            return Some(format!(
-                "port {} of {} relies on its certificate",
-                entry["port"],
-                service.reference()
-            ));
-        }
-        let has_own_hook =
-            !matches!(Hook::of(application.container()), Ok(Hook::Absent | Hook::Sleep(_)));
-        has_own_hook.then(|| "its own preStop hook may rely on its certificate".into())
-    })
+/// Whether the application's certificate may serve more than one webhook port.
+fn has_more_to_certify(group: &Group<'_>) -> bool {
+    let [site] = &group.sites[..] else { return true };
+    site.routes.len() > 1
+        || site.applications.iter().any(|application| {
+            !site.other_ways_to(application).is_empty()
+                || !matches!(Hook::of(application.container()), Ok(Hook::Absent | Hook::Sleep(_)))
+        })
 }
 
 fn ports_on_nodes(inventory: &Inventory, groups: &[Group<'_>]) -> BTreeSet<u16> {

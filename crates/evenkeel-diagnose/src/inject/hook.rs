@@ -49,6 +49,10 @@ impl Hook {
 
     /// The hook that takes its place. `folder` is where a command finds this program.
     pub fn after_drain(&self, health_port: u16, folder: &str) -> Value {
+        // A drain says nothing of other traffic, or of what else the sleep was for.
+        if let Self::Sleep(seconds) = self {
+            return hold_at_least(*seconds, health_port);
+        }
         if let Self::Command(own) = self {
             let (loader, program) = (format!("{folder}/{LOADER}"), format!("{folder}/{SELF_LINK}"));
             let port = format!("--port={health_port}");
@@ -69,7 +73,7 @@ impl Hook {
             Self::Absent => {
                 "added a preStop hook that holds the application until the drain is over"
             }
-            Self::Sleep(_) => "its preStop hook now waits for the drain, and not for a fixed time",
+            Self::Sleep(_) => "its preStop hook now waits for the drain too",
             Self::Command(_) | Self::Request { .. } => "its preStop hook now runs after the drain",
         }
     }

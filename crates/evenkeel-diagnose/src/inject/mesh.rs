@@ -11,7 +11,7 @@ use super::sidecar::Sidecar;
 use super::site::{Application, POD, Site};
 use crate::object::items;
 
-const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
+pub(super) const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 
 pub(super) fn exempt(
     site: &Site<'_>,
@@ -62,13 +62,17 @@ struct PortList<'a> {
 impl PortList<'_> {
     fn has(&self, port: u16) -> bool {
         let words = Words::of(self.name);
-        let covers = |item: &str| {
-            let (first, last) = item.split_once('-').unwrap_or((item, item));
-            matches!((first.trim().parse(), last.trim().parse()), (Ok(first), Ok(last)) if (first..=last).contains(&port))
-        };
         (words.has_pair("inbound", &["ports"]) || words.has_pair("opaque", &["ports"]))
-            && self.text.split(',').any(covers)
+            && lists_port(self.text, port)
     }
+}
+
+/// Whether `port` is among the ports and ranges in `text`.
+pub(super) fn lists_port(text: &str, port: u16) -> bool {
+    text.split(',').any(|item| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        matches!((first.trim().parse(), last.trim().parse()), (Ok(first), Ok(last)) if (first..=last).contains(&port))
+    })
 }
 
 /// The pod's annotations, and the settings of a proxy that is in the template already.

@@ -23,7 +23,6 @@ pub struct Options {
     pub client_names: Vec<String>,
     pub port: Option<u16>,
     pub health_port: Option<u16>,
-    pub openshift: bool,
     pub consumer: Consumer,
 }
 
@@ -42,14 +41,14 @@ pub enum Consumer {
 /// How a workload is protected.
 #[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Mode {
-    /// The best of the next three that fits it.
+    /// Mode follow where that fits, own where nothing else issues a certificate, and else pod.
     #[default]
     Auto,
-    /// A sidecar, with a root of its own.
+    /// A sidecar, with a root of its own. The pod's account may then patch its webhook configurations.
     Own,
-    /// A sidecar, with the application's certificate.
+    /// A sidecar, with the application's certificate. It only reads.
     Follow,
-    /// No sidecar: a delay at shutdown, a safe strategy and a budget. Fewer calls fail, not none.
+    /// No sidecar: a delay at shutdown, and a disruption budget. Fewer calls fail, not none.
     Pod,
     /// Leave it as it is.
     None,

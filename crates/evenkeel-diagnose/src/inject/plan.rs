@@ -11,15 +11,13 @@ use super::options::{Consumer, Mode, Options};
 use super::sidecar::Sidecar;
 use super::site::Site;
 use super::{
-    access, chart, client_auth, mesh, ports, rerun, routing, secrets, targets, template,
-    without_sidecar,
+    access, chart, client_auth, issuer, istio, mesh, ports, rerun, routing, secrets, targets,
+    template, without_sidecar,
 };
 use crate::finding::Code;
-use crate::injector::injector_annotation;
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::rules::lint;
-use crate::webhook::Webhook;
 
 /// Plans the injection into `objects`, of which `inventory` was made.
 pub fn plan(
@@ -66,21 +64,31 @@ fn protect(
     choice: &Choice,
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusals> {
-    let Choice { mode, reason, sidecars } = choice;
+    let Choice { mode, reason, sidecars, passes_over_own } = choice;
     for workload in group.workloads() {
-        let reason = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
+        let name = workload.object.reference();
+        let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
         // Under Helm, a warning is all that the user sees.
-        match options.consumer == Consumer::Helm && *mode == Mode::Pod && group.asked != Mode::Pod {
-            true => draft.warn(format!("{}: mode {mode}{reason}", workload.object.reference())),
-            false => draft.explain(workload.object, format!("mode {mode}{reason}")),
+        if options.consumer == Consumer::Helm && *mode == Mode::Pod && group.asked != Mode::Pod {
+            draft.warn(format!("{name}: mode {mode}{since}"));
+        } else {
+            draft.explain(workload.object, format!("mode {mode}{since}"));
+        }
+        if *mode == Mode::Own && reason.is_some() {
+            draft.warn(format!(
+                "{name}: mode own lets its account patch its webhook configurations: if something \
+                 outside this input issues its certificate, say --secret NAME"
+            ));
         }
     }
+    warn_of_gaps(group, draft);
     if *mode == Mode::Pod {
         return Ok(without_sidecar::protect(group, draft)?);
     }
-    warn_of_gaps(group, draft);
     if *mode == Mode::Own {
         group.sites.iter().for_each(|site| targets::clear(site, draft));
+    } else if *passes_over_own {
+        group.sites.iter().for_each(|site| targets::hand_back(site, draft));
     }
     if sidecars.is_empty() {
         return Ok(rerun::refresh(options, group, *mode, draft)?);
@@ -100,14 +108,14 @@ fn protect(
     }
     for workload in group.workloads() {
         template::lengthen_grace(workload, template::DRAIN_SECONDS, draft);
+        istio::keep_proxy(workload, template::DRAIN_SECONDS, draft);
     }
     access::grant(group, sidecars, draft)
 }
 
 fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mut Draft<'_>) {
     let config = &sidecar.config;
-    let may_be_live =
-        !options.plain_http || config.follows_application() || site.webhooks().any(has_an_issuer);
+    let may_be_live = issuer::may_be_live(options, site, config.follows_application());
     if may_be_live
         && !config.follows_application()
         && config.adopt.is_none()
@@ -131,15 +139,12 @@ fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mu
         ports::explain(site, application, sidecar.ports.webhook, draft);
         template::add_sidecar(options, site, application, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
+        istio::bypass_proxy(&application.workload, sidecar.ports.health, draft);
     }
 }
 
-/// The API server speaks only TLS, so an application without it ran only behind something that had one.
-fn has_an_issuer(webhook: &Webhook) -> bool {
-    webhook.bundle().is_some() || injector_annotation(&webhook.object).is_some()
-}
-
-/// A drain needs a successor to hand over to.
+/// A drain needs a successor to hand over to. A strategy that leaves none stays all the same: no
+/// default does that, so the chart may have a reason, such as a singleton.
 fn warn_of_gaps(group: &Group<'_>, draft: &mut Draft<'_>) {
     let site = &group.sites[0];
     for workload in group.workloads() {
@@ -147,7 +152,8 @@ fn warn_of_gaps(group: &Group<'_>, draft: &mut Draft<'_>) {
             (workload.object.reference(), workload.replicas(site.inventory, site.namespace()));
         if let Some(gap) = replicas.and_then(|replicas| workload.rollout_gap(replicas)) {
             draft.warn(format!(
-                "{name}: {gap}, so every rollout has a time with no pod to call: use RollingUpdate \
+                "{name}: {gap}, and that stays, so every rollout fails calls from when the old pods \
+                 stop until a new one is Ready: if old and new may run at once, use RollingUpdate \
                  with maxUnavailable: 0"
             ));
         } else if workload.object.text("/spec/updateStrategy/type") == "OnDelete" {

@@ -3,9 +3,12 @@
 //! A named target port is looked up in each pod. So the name of the application's port moves to
 //! the sidecar's, and the Service goes by that name.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::draft::{Draft, maps, push};
+use super::options::Mode;
 use super::sidecar::Sidecar;
 use super::site::{Application, Site};
 use crate::command::Command;
@@ -30,7 +33,9 @@ pub(super) fn point_at_sidecar(
     }
     for application in &site.applications {
         if shared_name(site).is_none() && may_be_live {
-            draft.warn(two_steps(site, application));
+            let mode = if sidecar.config.follows_application() { Mode::Follow } else { Mode::Own };
+            let workload = application.object().reference();
+            draft.warn(format!("{workload}: {}", two_steps(site, application, mode)));
         }
         keep_other_ports(site, application, !sidecar.mounts.is_empty(), draft);
         let selects = |policy: &&Object| application.workload.is_isolated_by(policy);
@@ -51,27 +56,28 @@ fn retarget(service: &mut Value, entry: &Value, target: Value) {
 }
 
 /// The name that every old pod has for the application's port.
-fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
+pub(super) fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
     let name = site.applications.first()?.port_name;
     name.filter(|_| site.applications.iter().all(|application| application.port_name == name))
 }
 
-fn two_steps(site: &Site<'_>, application: &Application<'_>) -> String {
+/// How to get a sidecar in `mode` in front of a port that has no [`shared_name`].
+pub(super) fn two_steps(site: &Site<'_>, application: &Application<'_>, mode: Mode) -> String {
     let workload = application.object().reference();
     let status = Command::kubectl(["rollout", "status", "-n", site.namespace(), &workload]);
-    let naming = match site.applications.iter().any(|it| it.port_name.is_some()) {
-        true => "give the port one name in every workload behind the Service,".into(),
-        false => format!(
-            "apply the output of --mode pod, which names the port, or in the original {workload} \
-             declare {{name: webhook, containerPort: {}}}",
+    let naming = if site.applications.iter().any(|it| it.port_name.is_some()) {
+        "give the port one name in every workload behind the Service,".into()
+    } else {
+        format!(
+            "take the output of mode pod, which names the port, or in the original declare \
+             {{name: webhook, containerPort: {}}},",
             application.port
-        ),
+        )
     };
     format!(
-        "over a live install, this apply fails calls until the first sidecar is Ready, because \
-         the Service can reach old and new pods together only by a port's name. To lose none: \
-         (1) {naming} and apply that; (2) wait with `{status}`; (3) inject the original again, and \
-         apply the result"
+        "a Service reaches old and new pods together only by a port's name, so over live pods that \
+         lack it, calls would fail until the first sidecar is Ready: (1) {naming} and apply that; \
+         (2) wait with `{status}`; (3) inject the original with --mode {mode}"
     )
 }
 
@@ -135,26 +141,40 @@ fn admit(
     }
 }
 
-/// Network plugins and meshes have policies of their own, each in its own shape.
 fn warn_of_other_policies(site: &Site<'_>, old: u16, new: u16, draft: &mut Draft<'_>) {
-    for policy in draft.objects {
-        if policy.kind().ends_with("Policy")
-            && (policy.group(), policy.kind()) != ("networking.k8s.io", "NetworkPolicy")
-            && site.is_near(policy)
-            && names_port(policy.at("/spec"), old)
-        {
-            draft.warn(format!(
-                "{} names port {old}, and stays as it is: if it covers the webhook's pods, add port \
-                 {new} first",
-                policy.reference()
-            ));
-        }
+    for policy in other_policies(site, old, new, draft.objects) {
+        draft.warn(format!(
+            "{} names port {old}, and stays as it is: if it covers the webhook's pods, add port \
+             {new} first",
+            policy.reference()
+        ));
     }
 }
 
+/// The policies of network plugins and meshes that name the `old` port and not the `new`. Each has
+/// a shape of its own, so none is edited.
+pub(super) fn other_policies<'o>(
+    site: &Site<'_>,
+    old: u16,
+    new: u16,
+    objects: &'o [Arc<Object>],
+) -> Vec<&'o Object> {
+    let is_one = |policy: &&Object| {
+        policy.kind().ends_with("Policy")
+            && (policy.group(), policy.kind()) != ("networking.k8s.io", "NetworkPolicy")
+            && site.is_near(policy)
+            && names_port(policy.at("/spec"), old)
+            && !names_port(policy.at("/spec"), new)
+    };
+    objects.iter().map(Arc::as_ref).filter(is_one).collect()
+}
+
+/// A port under `egress` is some other server's.
 fn names_port(value: &Value, port: u16) -> bool {
     match value {
-        Value::Object(members) => members.values().any(|member| names_port(member, port)),
+        Value::Object(members) => {
+            members.iter().any(|(key, it)| !key.starts_with("egress") && names_port(it, port))
+        }
         Value::Array(items) => items.iter().any(|item| names_port(item, port)),
         Value::String(text) => text.parse() == Ok(port),
         other => *other == port,

@@ -1,6 +1,9 @@
 //! Takes out of the configurations and CRDs what would fight with the sidecar.
 
+use evenkeel_core::registration::TargetKind;
+
 use super::draft::{Draft, remove};
+use super::issuer::carries_a_ca;
 use super::site::Site;
 use crate::injector::INJECTOR_ANNOTATIONS;
 
@@ -26,6 +29,24 @@ pub(super) fn clear(site: &Site<'_>, draft: &mut Draft<'_>) {
                  manifests and run `kubectl apply set-last-applied -f` on them",
                 target.reference()
             ));
+        }
+    }
+}
+
+/// For mode `follow` over what may be an install in mode `own`, whose pods need their root in the
+/// live bundles until they have gone.
+pub(super) fn hand_back(site: &Site<'_>, draft: &mut Draft<'_>) {
+    for webhook in site.webhooks() {
+        let (target, config) = (&*webhook.object, format!("{}/clientConfig", webhook.pointer));
+        if carries_a_ca(webhook) {
+            draft.warn(format!(
+                "{} sets its caBundle, so over an install in mode own, calls fail until the old \
+                 sidecars notice: there, roll out the output of --keep-issuer first",
+                target.reference()
+            ));
+        } else if webhook.kind != TargetKind::Crd && target.at(&config).get("caBundle").is_some() {
+            // The API server itself keeps a placeholder from replacing a CRD's bundle.
+            remove(draft.change(target, "removed the placeholder caBundle"), &config, "caBundle");
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use evenkeel_core::install::container;
 use evenkeel_core::install::container::{
-    BODY_LIMIT, KubeletProbes, PREFIXED_READY_PATH, TLS_CIPHERS, TLS_MIN_VERSION, USER,
+    BODY_LIMIT, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, TLS_CIPHERS, TLS_MIN_VERSION,
+    USER,
 };
 use evenkeel_sidecar::{Alias, Config, SELF_LINK};
 use serde_json::{Value, json};
@@ -32,6 +33,8 @@ const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The drain's deadline, and time for its last calls. The application keeps its own grace after.
 pub(super) const DRAIN_SECONDS: u64 = 30;
+
+const LIMITS: [(&str, &str); 2] = [("cpu", "500m"), ("memory", "256Mi")];
 
 const GRACE: &str = "terminationGracePeriodSeconds";
 
@@ -116,17 +119,8 @@ pub(super) fn add_sidecar(
     push(&mut pod, "initContainers", container);
 
     let container = &mut pod["containers"][application.index];
-    let (new_hook, hook_change) = match hook {
-        // A drain says nothing of the traffic on other ports.
-        Hook::Sleep(seconds) if !site.other_ways_into(&application.workload).is_empty() => {
-            (hold_at_least(seconds, ports.health), "its preStop hook now waits for the drain too")
-        }
-        _ => {
-            let own = Hook::of(application.container()).unwrap_or(Hook::Absent);
-            (hook.after_drain(ports.health, &hook_folder), own.change())
-        }
-    };
-    map(container, "lifecycle")["preStop"] = new_hook;
+    map(container, "lifecycle")["preStop"] = hook.after_drain(ports.health, &hook_folder);
+    let hook_change = Hook::of(application.container()).unwrap_or(Hook::Absent).change();
     if config.hook_dir.is_some() {
         let mount =
             json!({"name": ordinal.volume(HOOK), "mountPath": hook_folder, "readOnly": true});
@@ -252,21 +246,41 @@ fn container(
     if let Some(suites) = cipher_suites(application.container()) {
         push(&mut container, "env", json!({"name": TLS_CIPHERS, "value": suites}));
     }
-    // A quota on limits refuses a pod in which one container has none.
-    for (resource, limit) in [("cpu", "500m"), ("memory", "256Mi")] {
-        let is_limited = |other: &Value| !other["resources"]["limits"][resource].is_null();
-        if items(&pod["containers"]).iter().all(is_limited) {
-            container["resources"]["limits"][resource] = limit.into();
-        }
-    }
-    if container["resources"]["limits"]["memory"].is_string() {
-        // Enough for two objects of the largest size, and it halves what bodies can take.
-        push(&mut container, "env", json!({"name": BODY_LIMIT, "value": (8 << 20).to_string()}));
-    }
-    if !options.openshift && pod["securityContext"]["runAsUser"].as_u64().unwrap_or(0) == 0 {
+    set_resources(pod, &mut container);
+    // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
+    // pod's user overrules the image's.
+    if pod["securityContext"]["runAsUser"] == 0 {
         container["securityContext"]["runAsUser"] = USER.into();
     }
     container
+}
+
+fn set_resources(pod: &Value, sidecar: &mut Value) {
+    let containers = items(&pod["containers"]);
+    let is_guaranteed = containers.iter().chain(items(&pod["initContainers"])).all(|other| {
+        LIMITS.iter().all(|(resource, _)| {
+            let limit = &other["resources"]["limits"][resource];
+            let request = &other["resources"]["requests"][resource];
+            !limit.is_null() && (request.is_null() || request == limit)
+        })
+    });
+    for (resource, limit) in LIMITS {
+        // A quota on limits refuses a pod in which one container has none.
+        if containers.iter().all(|other| !other["resources"]["limits"][resource].is_null()) {
+            sidecar["resources"]["limits"][resource] = limit.into();
+        }
+        // One request below its limit would cost the pod its class, and have it evicted sooner.
+        if is_guaranteed {
+            sidecar["resources"]["requests"][resource] = limit.into();
+        }
+    }
+    if sidecar["resources"]["limits"]["memory"].is_string() {
+        // Enough for two objects of the largest size, and it halves what bodies can take.
+        push(sidecar, "env", json!({"name": BODY_LIMIT, "value": (8 << 20).to_string()}));
+    }
+    // By reference, since a LimitRange or an autoscaler may set it. With none it is the node's memory.
+    let limit = json!({"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}});
+    push(sidecar, "env", json!({"name": MEMORY_LIMIT, "valueFrom": limit}));
 }
 
 /// The sidecar's port is declared on the application's container, because before Kubernetes 1.33 a

@@ -1,14 +1,17 @@
 //! Mode `pod`: what can be done for a webhook that no sidecar can serve.
 
+use evenkeel_core::registration::Selector;
 use serde_json::json;
 
 use super::draft::{Draft, Refusal, map, maps, push};
 use super::group::Group;
+use super::hazards::runners;
 use super::hook::Hook;
+use super::istio;
 use super::sidecar::Ordinal;
 use super::site::{Application, POD, Site};
 use super::template::lengthen_grace;
-use crate::hosting::{Workload, safe_strategy};
+use crate::hosting::Workload;
 use crate::object::{Object, items};
 
 /// For the news that a pod is going to reach every node's proxy and every API server.
@@ -28,7 +31,7 @@ pub(super) fn protect(group: &Group<'_>, draft: &mut Draft<'_>) -> Result<(), Re
              until that closes its connections, and readiness stays the application's",
         );
         delay_shutdown(workload, draft);
-        keep_a_pod_in_rollouts(site, workload, draft);
+        istio::keep_proxy(workload, DELAY_SECONDS.into(), draft);
         add_budget(site, workload, draft)?;
     }
     Ok(())
@@ -79,20 +82,6 @@ fn name_port(application: &Application<'_>, ordinal: Ordinal, draft: &mut Draft<
     }
 }
 
-fn keep_a_pod_in_rollouts(site: &Site<'_>, workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let replicas = workload.replicas(site.inventory, site.namespace());
-    let Some(gap) = replicas.and_then(|replicas| workload.rollout_gap(replicas)) else { return };
-    if workload.is_exclusive() {
-        return draft.warn(format!(
-            "{}: {gap}, and that stays, since a second pod may not get its node's port or its volume",
-            workload.object.reference()
-        ));
-    }
-    let value =
-        draft.change(workload.object, "a rollout now starts a new pod before it stops an old one");
-    value["spec"]["strategy"] = safe_strategy();
-}
-
 fn add_budget(
     site: &Site<'_>,
     workload: &Workload<'_>,
@@ -106,15 +95,20 @@ fn add_budget(
     {
         return Ok(());
     }
-    let is_caught = |other: &Workload<'_>| {
-        !other.object.is(object) && other.is_selected_by(object.at("/spec/selector"))
+    // Over a Job's pod, a budget with `maxUnavailable` allows no eviction at all.
+    let is_caught = |other: &&Object| {
+        let job = if other.kind() == "CronJob" { "/spec/jobTemplate" } else { "" };
+        let labels = other.labels(&format!("{job}/spec/template/metadata/labels"));
+        !other.is(object)
+            && site.is_near(other)
+            && Selector::in_json_selects(object.at("/spec/selector"), &labels)
     };
-    if let Some(other) = Workload::all(site.inventory, namespace).into_iter().find(is_caught) {
+    if let Some(other) = runners(site.inventory).into_iter().map(|(it, _)| it).find(is_caught) {
         draft.warn(format!(
             "{} gets no disruption budget, since its selector takes the pods of {} too: add one \
              that shares no pod with another",
             object.reference(),
-            other.object.reference()
+            other.reference()
         ));
         return Ok(());
     }
@@ -124,7 +118,12 @@ fn add_budget(
             "apiVersion": "policy/v1",
             "kind": "PodDisruptionBudget",
             "metadata": {"name": format!("{}-evenkeel", object.name()), "namespace": namespace},
-            "spec": {"maxUnavailable": 1, "selector": object.at("/spec/selector")},
+            "spec": {
+                "maxUnavailable": 1,
+                // Pods that are all unready would otherwise block a node's drain for ever.
+                "unhealthyPodEvictionPolicy": "AlwaysAllow",
+                "selector": object.at("/spec/selector"),
+            },
         }),
     )
 }
