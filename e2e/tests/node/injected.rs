@@ -68,15 +68,18 @@ pub async fn await_metric(node: &Node, series: &str, least: f64) -> Result<()> {
     until(&format!("{series} is {least}"), reached).await
 }
 
+/// Keeps the old pods for `seconds` after a new one is Ready.
+pub async fn hold_rollout(node: &Node, seconds: u32) -> Result<String> {
+    let patch = format!(r#"{{"spec":{{"minReadySeconds":{seconds}}}}}"#);
+    kubectl(node, &format!("patch deployment/widget-operator -p {patch}")).await
+}
+
 /// Applies `injected` over pods that have no sidecar, under load.
 ///
 /// The rollout is held with old and new pods side by side, so that a failure of TLS or routing
 /// cannot pass for one of the calls that the old pods drop as they stop.
 pub async fn move_in(node: &Node, samples: &[Sample], injected: &str) {
-    let hold = |seconds| {
-        format!(r#"patch deployment/widget-operator -p {{"spec":{{"minReadySeconds":{seconds}}}}}"#)
-    };
-    kubectl(node, &hold(500)).await.unwrap();
+    hold_rollout(node, 500).await.unwrap();
     let overlap = async {
         node.apply(injected).await?;
         await_metric(node, "evenkeel_ready", 1.0).await?;
@@ -91,7 +94,7 @@ pub async fn move_in(node: &Node, samples: &[Sample], injected: &str) {
     };
     assert_lossless_with(node, samples, steady(), overlap).await;
     let leave = async {
-        kubectl(node, &hold(0)).await?;
+        hold_rollout(node, 0).await?;
         await_rollout(node).await?;
         await_count(node, 2).await
     };
