@@ -115,6 +115,9 @@ async fn a_port_with_no_name_is_named_first_and_the_service_never_lacks_a_pod() 
     let overlap = async {
         node.apply(&first).await?;
         let has_joined = || async {
+            // Pooled connections hide a Service with no pod, so make more calls than the pool holds.
+            let calls = (0..32).map(|_| traffic::faults(&node));
+            assert_eq!(futures::future::join_all(calls).await.concat(), []);
             let pods = kubectl(&node, "get deployment -o jsonpath={..readyReplicas}").await?;
             ensure!(pods == "3", "{pods} are Ready");
             Ok(())
