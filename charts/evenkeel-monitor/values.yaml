@@ -14,8 +14,8 @@ review: false
 #   - {apiGroups: [example.com], resources: [widgets], verbs: [create, get, list]}
 dryRunRules: []
 
-# Set to null on OpenShift, which assigns a user.
-runAsUser: 65532
+# With none, it is the image's, or the one that OpenShift assigns.
+runAsUser: null
 # More environment variables, such as HTTPS_PROXY and NO_PROXY.
 env: []
 resources:

@@ -19,8 +19,8 @@ dryRunRules: []
 # Above that of any hook which writes the bundles, and below that of any which needs the webhooks.
 weight: 100
 
-# Set to null on OpenShift, which assigns a user.
-runAsUser: 65532
+# With none, it is the image's, or the one that OpenShift assigns.
+runAsUser: null
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []

@@ -37,9 +37,9 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub enum Behaviour {
     /// It denies every object called `sample`, and converts between the example's versions.
     Sound,
-    /// As that, but it answers 500 to a made-up object.
+    /// As that, but it answers 500 to any other object.
     Picky,
-    /// As that, but it approves a made-up object with the wrong `uid`.
+    /// As that, but it approves any other object with the wrong `uid`.
     Sloppy,
     /// It answers 500.
     Failing,
@@ -172,12 +172,11 @@ async fn answer(
     let request = &review["request"];
     let object = request["objects"].get(0).unwrap_or(&request["object"]);
     let is_sample = object["metadata"]["name"] == "sample";
-    let is_made_up = object["metadata"]["name"] == "evenkeel-probe";
     let (status, body) = match behaviour {
         _ if !is_review => (200, String::new()),
         Behaviour::NotFound => (404, "no such page".into()),
         Behaviour::Nonsense => (200, "<h1>It works</h1>".into()),
-        Behaviour::Picky if is_made_up => (500, "nil pointer".into()),
+        Behaviour::Picky if !is_sample => (500, "nil pointer".into()),
         Behaviour::Failing => (500, "no database".into()),
         Behaviour::Hanging => std::future::pending().await,
         Behaviour::HangingOnRealCalls if is_sample => std::future::pending().await,
@@ -188,7 +187,7 @@ async fn answer(
             };
             response["uid"] = request["uid"].clone();
             match behaviour {
-                Behaviour::Sloppy if is_made_up => response["uid"] = "1".into(),
+                Behaviour::Sloppy if !is_sample => response["uid"] = "1".into(),
                 Behaviour::NoUid => response = json!({"allowed": false}),
                 Behaviour::DenialsLackUid if is_sample => response["uid"] = Value::Null,
                 Behaviour::BadPatch if is_mutator => {

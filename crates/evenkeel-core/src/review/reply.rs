@@ -8,6 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::registration::TargetKind;
 
+/// A patch is not tried on a larger object, which would take many times its size in memory.
+const LARGEST_PATCHED: usize = 256 << 10;
+
 /// What a reply that the API server takes comes to.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Decision {
@@ -49,8 +52,8 @@ pub enum BadReply {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Asked<'a> {
-    api_version: Value,
-    kind: Value,
+    api_version: String,
+    kind: String,
     #[serde(borrow)]
     request: Request<'a>,
 }
@@ -58,7 +61,7 @@ struct Asked<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Request<'a> {
-    uid: Value,
+    uid: String,
     #[serde(borrow)]
     object: Option<&'a RawValue>,
 }
@@ -94,7 +97,7 @@ pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, 
     };
     let malformed = if approves { BadReply::Malformed } else { BadReply::MalformedRefusal };
 
-    let is_strict = asked.api_version.as_str().is_some_and(|version| version.ends_with("/v1"));
+    let is_strict = asked.api_version.ends_with("/v1");
     let echoes = [
         ("apiVersion", &answered.api_version, &asked.api_version),
         ("kind", &answered.kind, &asked.kind),
@@ -102,7 +105,7 @@ pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, 
     ];
     for (field, got, sent) in echoes {
         if is_strict && got != sent {
-            return Err(malformed(format!("the reply's {field} is {got}, and must be {sent}")));
+            return Err(malformed(format!("the reply's {field} is {got}, and must be {sent:?}")));
         }
     }
     if is_conversion && !approves {
@@ -157,6 +160,9 @@ fn patched(patch: &[u8], object: Option<&RawValue>) -> Result<Decision, BadReply
     steps.iter_mut().for_each(|step| _ = step.entry("value").or_insert(Value::Null));
     let patch = serde_json::from_value(steps.into()).map_err(unreadable)?;
     let object = object.ok_or(BadReply::Misfit("the request has none".into()))?;
+    if object.get().len() > LARGEST_PATCHED {
+        return Ok(Decision::Allowed);
+    }
     // The API server reads deeper objects than we do.
     let Ok(mut object) = serde_json::from_str(object.get()) else { return Ok(Decision::Allowed) };
     apply(&patch, &mut object).map_err(|error| BadReply::Misfit(error.to_string()))?;

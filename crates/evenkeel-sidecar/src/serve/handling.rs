@@ -18,8 +18,10 @@ pub(super) struct Incoming<'a> {
     /// What is registered at its path.
     pub route: Option<&'a RegisteredPath>,
     is_a_review: bool,
-    /// Whether it looks like the API server's, and is not a peer's or the doctor's.
-    is_from_api_server: bool,
+    /// As the API server's calls do.
+    states_a_timeout: bool,
+    /// Whether a peer or a command has sent it.
+    is_ours: bool,
 }
 
 pub(super) enum Handling {
@@ -42,23 +44,19 @@ impl<'a> Incoming<'a> {
     ) -> Self {
         let is_ours = head.headers.get(USER_AGENT).is_some_and(|it| it == made_up::USER_AGENT);
         let is_a_review = head.method == Method::POST;
-        Self {
-            body,
-            route,
-            is_a_review,
-            is_from_api_server: is_a_review && states_a_timeout && !is_ours,
-        }
+        Self { body, route, is_a_review, states_a_timeout, is_ours }
     }
 
     /// Whether it says anything of how the application answers a registered call. The doctor's dry
     /// runs come through the API server, but are as made up as a canary.
     pub fn is_real(&self) -> bool {
-        self.route.is_some() && self.is_from_api_server && !self.is_made_up()
+        let is_from_api_server = self.is_a_review && self.states_a_timeout && !self.is_ours;
+        self.route.is_some() && is_from_api_server && !self.is_made_up()
     }
 
     /// In an upgrade the registration changes before the pods do.
     pub fn lacks_a_handler(&self, reply: &Response<Bytes>) -> bool {
-        reply.status() == StatusCode::NOT_FOUND && self.is_repeatable() && self.is_from_api_server
+        reply.status() == StatusCode::NOT_FOUND && self.is_repeatable() && self.states_a_timeout
     }
 
     /// `ended` is `None` if time ran out.
