@@ -32,7 +32,7 @@ use crate::traffic::{widget, widgets};
 const DENIAL: &str = "the application saw it";
 const TLS_HANDSHAKE: u8 = 0x16;
 
-/// How it answers. Whatever the fault, it answers `OPTIONS *`.
+/// How it answers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Behaviour {
     /// It denies every object called `sample`, and converts between the example's versions.
@@ -43,6 +43,8 @@ pub enum Behaviour {
     Sloppy,
     /// It answers 500.
     Failing,
+    /// It answers 500 to all but a dry run.
+    FailingForReal,
     /// It denies everything, with no `uid`.
     NoUid,
     /// It is sound, but for the `uid` of a denial.
@@ -178,6 +180,7 @@ async fn answer(
         Behaviour::Nonsense => (200, "<h1>It works</h1>".into()),
         Behaviour::Picky if !is_sample => (500, "nil pointer".into()),
         Behaviour::Failing => (500, "no database".into()),
+        Behaviour::FailingForReal if request["dryRun"] == false => (500, "no database".into()),
         Behaviour::Hanging => std::future::pending().await,
         Behaviour::HangingOnRealCalls if is_sample => std::future::pending().await,
         _ => {

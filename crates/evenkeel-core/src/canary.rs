@@ -93,9 +93,18 @@ impl Flaw {
             PeerReply::Withheld => answers_calls,
             // Failing in another way, the peer may just dislike the object.
             PeerReply::Flawed(theirs) => {
-                theirs.status != self.status || (answers_calls && theirs.cause != self.cause)
+                theirs.status != self.status || (answers_calls && !theirs.words().eq(self.words()))
             }
         }
+    }
+
+    /// Those of its cause that stay from one call to the next, unlike a time or a request's id.
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let words = self.cause.split([' ', '"', ',']);
+        let steady =
+            words.filter(|it| !it.is_empty() && !it.contains(|c: char| c.is_ascii_digit()));
+        // Later ones may have been cut off.
+        steady.take(8)
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Report {
     pub passed: CallSet,
     /// Those after whose made-up review an application has gone down.
     pub fatal: CallSet,
+    /// Those for whose unusable replies it has stepped back.
+    pub outdone: CallSet,
     /// The user's recurring checks that fail in it.
     pub failing: BTreeSet<String>,
     /// Whether `knows` leaves out the calls that it has seen fail. In the first release it did not.
@@ -47,6 +49,8 @@ pub struct Peer {
     pub serving: bool,
     /// Whether it is being deleted.
     pub terminating: bool,
+    /// Whether it is [of our release](is_same_release).
+    pub is_sibling: bool,
     /// What it said when asked.
     pub answer: Answer,
     /// What it made of the canaries on which our own backend fails.
@@ -56,7 +60,7 @@ pub struct Peer {
 impl Peer {
     /// One that has been sent no canary.
     pub fn new(name: String, serving: bool, terminating: bool, answer: Answer) -> Self {
-        Self { name, serving, terminating, answer, canaries: Vec::new() }
+        Self { name, serving, terminating, is_sibling: false, answer, canaries: Vec::new() }
     }
 
     /// Its report, if it gave one.
@@ -99,11 +103,19 @@ pub struct Census {
     pub peers: Result<Vec<Peer>, Unlisted>,
 }
 
-/// The calls whose made-up review has taken an application down, by the word of `peers`. One that a
-/// serving peer passed is left out: the release that crashed is at fault, and never became Ready.
+/// Whether two pods come from one ReplicaSet, by their names. In a StatefulSet or a DaemonSet all do.
+pub fn is_same_release(pod: &str, other: &str) -> bool {
+    let owner = |pod: &str| pod.rsplit_once('-').map(|(owner, _)| owner.to_owned());
+    owner(pod).is_some() && owner(pod) == owner(other)
+}
+
+/// The calls whose made-up review has taken an application of our release down, by the word of `peers`.
+/// One that a serving peer passed is left out: the pod that crashed never became Ready, and the next
+/// must not either.
 pub fn fatal_among(peers: &[Peer]) -> CallSet {
-    let fatal = peers.iter().filter_map(Peer::report).flat_map(|report| report.fatal.iter());
+    let siblings = peers.iter().filter(|peer| peer.is_sibling).filter_map(Peer::report);
     let serving = || peers.iter().filter(|peer| peer.serving).filter_map(Peer::report);
+    let fatal = siblings.flat_map(|report| report.fatal.iter());
     fatal.filter(|call| !serving().any(|report| report.passed.contains(call))).collect()
 }
 

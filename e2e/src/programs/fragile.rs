@@ -1,5 +1,5 @@
-//! An application that trusts its input as a script in Node does: its process ends on any review that
-//! the API server could not have sent. It prints a line for each request.
+//! An application that trusts its input as a script in Node does: its process ends on any request that
+//! the API server could not have sent. It prints a line for each connection and each request.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use bytes::Bytes;
 use evenkeel_core::scan::Node;
-use http::{Method, Request, Response};
+use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -55,6 +55,7 @@ impl Fragile {
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, allergic: bool) -> Result<()> {
+    println!("connection");
     let service = service_fn(move |request| answer(request, allergic));
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
 }
@@ -64,9 +65,6 @@ async fn answer(request: Request<Incoming>, allergic: bool) -> Result<Response<F
     let path = head.uri.path();
     let agent = head.headers.get("user-agent").and_then(|it| it.to_str().ok()).unwrap_or_default();
     println!("{} {path} from {agent}", head.method);
-    if head.method != Method::POST {
-        return Ok(Response::default());
-    }
     let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
     let reply = respond(path, &text, allergic).unwrap_or_else(|error| {
         println!("uncaught: {error}, in {text}");

@@ -7,7 +7,7 @@ use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{CRD, IMAGE, NAMESPACE, Stage, TARGETS, VALIDATING};
-use evenkeel_e2e::traffic::{during, during_with, steady};
+use evenkeel_e2e::traffic::{during, during_with, steady, widget, widgets};
 use evenkeel_testkit::lab::{Pod, Template, until};
 use serde_json::json;
 
@@ -191,6 +191,23 @@ async fn a_replica_whose_real_replies_are_unusable_hands_them_on_and_steps_back_
         Ok(())
     };
     until("all fail, and stay Ready", all_fail).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_sole_replica_that_fails_all_but_dry_runs_soon_passes_its_own_error_on() {
+    let stage = installed(&["--no-guard"]).await;
+    let application = Application::plain(Behaviour::FailingForReal).await.unwrap();
+    let pod = stage.pods.start_ready(&sidecar(&stage, &application), 1).await.unwrap().remove(0);
+    await_serving(&stage).await;
+    let (path, object) = (widgets("v1"), widget("v1", "real", json!({"replicas": 1})));
+    let is_passed_on = || async {
+        let fault = format!("{:?}", stage.send("POST", &path, &object).await);
+        anyhow::ensure!(fault.contains("an error on the server"), "{fault}");
+        Ok(())
+    };
+    until("the API server gets the 500", is_passed_on).await.unwrap();
+    let checks = pod.shows(CHECKS, "its real calls get unusable replies").await.unwrap();
+    assert!(checks.ends_with("\nok\n"), "{checks}");
 }
 
 #[tokio::test]

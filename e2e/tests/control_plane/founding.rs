@@ -77,6 +77,12 @@ async fn f2_control_rules_filled_in_at_run_time_let_early_objects_skip_their_def
     let stage = Stage::new(Path::new(PROGRAM), manifests).await.unwrap();
     let (path, early) = (widgets("v1"), widget("v1", "early", json!({"replicas": 99})));
     until("Widgets are served", || stage.send("POST", &path, &early)).await.unwrap();
+    // Such an operator has the right to rewrite its registration.
+    let right = "kubectl create clusterrole rules --verb=update \
+                 --resource=mutatingwebhookconfigurations,validatingwebhookconfigurations && \
+                 kubectl create clusterrolebinding rules --clusterrole=rules \
+                 --serviceaccount=widgets:widget-operator";
+    stage.paste(right).await.unwrap();
     stage.serve(&stage.naive().args(["--fill-rules"]), 1).await.unwrap();
     assert_eq!(stage.get(&format!("{path}/early")).await.unwrap()["spec"], json!({"replicas": 99}));
 }

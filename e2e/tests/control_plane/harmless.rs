@@ -293,7 +293,7 @@ async fn a_command_that_takes_one_replica_down_spares_the_others_and_says_so() {
     replace_the_one_lost(pods).await;
     let pods = stage.pods.pods();
     let more_rounds = || async {
-        ensure!(pods.iter().all(|pod| pod.log().matches("GET /mutate").count() > 4));
+        ensure!(pods.iter().all(|pod| pod.log().matches("connection\n").count() > 12));
         Ok(())
     };
     until("the monitor has probed both again and again", more_rounds).await.unwrap();

@@ -132,7 +132,7 @@ async fn calls_pass_unchanged_and_are_retried_only_where_that_is_safe() {
     let log = pod.log();
     let of_mutations = |line: &&str| line.contains("no verdict") && line.contains("path=/mutate/");
     let first = log.lines().find(of_mutations).unwrap();
-    assert!(first.contains("status=503") && first.contains("cause="), "{log}");
+    assert!(first.contains("status=202") && first.contains("is no review"), "{log}");
 
     application.serving.shutdown().await;
     pod.shows("/readyz", "not ready").await.unwrap();

@@ -72,8 +72,8 @@ impl Create {
             )),
             Condition::Untrusted(cause) => bail!(
                 "the {cert_name} in {title} does not verify under its CA, so calls would fail once \
-                 that is in the bundles: {cause}. Put its issuer in {ca_name}, or delete the Secret \
-                 to have a new one made"
+                 that is in the bundles: {cause}. Supply one that does, with its issuer in {ca_name}, \
+                 or delete the Secret to have a new one made"
             ),
             Condition::Incomplete(cause) | Condition::Outdated(cause) => {
                 let is_in_use = matches!(condition, Condition::Incomplete(_));

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_core::review::made_up::WENT_DOWN;
 use evenkeel_diagnose::{Broken, Inventory, Layer, Learnt, Probed, Route, Symptom, Webhook};
 use tokio::time::sleep;
 
 use super::exchange::TIME_TO_EXIT;
 use super::prober::Prober;
 
-/// What Go, or a sidecar, says of a call that the server did not see to its end.
-const BROKEN_OFF: [&str; 3] = ["EOF", "connection reset", "broke off the call"];
+/// What Go says of a call that the server did not see to its end.
+const BROKEN_OFF: [&str; 2] = ["EOF", "connection reset"];
 
 /// Made before one dry run, and asked after it.
 pub(super) struct Aftermath<'a> {
@@ -40,6 +41,10 @@ impl<'a> Aftermath<'a> {
     /// The failure to report in place of what was `learnt` of a webhook, if it has lost a replica.
     pub async fn casualty(&self, index: usize, learnt: &Learnt) -> Option<Probed> {
         let cause = learnt.as_ref().ok().and_then(|probe| probe.cause.as_deref());
+        let webhook = &self.inventory.webhooks[index];
+        if cause.is_some_and(|cause| cause.contains(WENT_DOWN)) {
+            return Some(self.failure_of(webhook));
+        }
         let was_broken_off =
             cause.is_some_and(|it| BROKEN_OFF.iter().any(|words| it.contains(words)));
         if was_broken_off {
@@ -47,7 +52,6 @@ impl<'a> Aftermath<'a> {
         } else if !self.silent.contains(&index) {
             return None;
         }
-        let webhook = &self.inventory.webhooks[index];
         let has_lost_one = self.prober.has_lost_a_replica(webhook, self.inventory).await;
         if has_lost_one.is_none() && was_broken_off {
             self.prober.pacing.note_suspect(&webhook.server());

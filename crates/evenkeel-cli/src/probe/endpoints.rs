@@ -37,9 +37,14 @@ impl Endpoint {
         }
     }
 
+    /// Whether it is a URL, and not a pod of a Service.
+    pub fn is_a_url(&self) -> bool {
+        self.name.starts_with("https://")
+    }
+
     /// What tells it from the other replicas of its server. A URL has only one, whatever its path.
     pub fn replica(&self) -> &str {
-        if self.name.starts_with("https://") { &self.authority } else { &self.name }
+        if self.is_a_url() { &self.authority } else { &self.name }
     }
 
     fn of(service: &ServiceRef, name: String, way: Way, unready: bool) -> Self {

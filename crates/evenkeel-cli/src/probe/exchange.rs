@@ -1,4 +1,4 @@
-//! One probe: connect, shake hands, GET, and perhaps send a review.
+//! One probe: connect, shake hands, and perhaps send reviews or a GET.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use evenkeel_core::review::made_up::Review;
 use evenkeel_core::review::reply::{BadReply, Decision};
 use evenkeel_core::text::one_line;
 use evenkeel_diagnose::{Broken, Layer, Probed, Symptom, dropped_fields};
+use evenkeel_runtime::tls::take_leave;
 use futures::FutureExt;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
@@ -51,6 +52,8 @@ pub(super) struct Exchange<'a> {
     /// The client certificate to present.
     pub identity: Option<&'a Chain>,
     pub reviews: &'a [Review],
+    /// Whether a GET takes the place of the reviews, if there are none.
+    pub sends_a_get: bool,
     /// For connecting, and for a GET.
     pub timeout: Duration,
     pub review_timeout: Duration,
@@ -61,6 +64,7 @@ pub(super) struct Seen {
     pub probed: Probed,
     /// What the reply to the first review came to, if it was of any use.
     pub first_decision: Option<Decision>,
+    was_sent_a_request: bool,
 }
 
 /// What the API server would make of the `reply` to `review`.
@@ -93,9 +97,9 @@ fn judge(review: &Review, reply: &http::Response<Bytes>) -> Result<Decision, Sto
 impl Exchange<'_> {
     pub async fn run(&self, client: Option<&Client>, probed: Probed) -> Seen {
         let begun = Instant::now();
-        let mut seen = Seen { probed, first_decision: None };
+        let mut seen = Seen { probed, first_decision: None, was_sent_a_request: false };
         let ended = self.steps(client, &mut seen).await;
-        let Seen { mut probed, first_decision } = seen;
+        let mut probed = seen.probed;
         probed.seconds = begun.elapsed().as_secs_f64();
         probed.expires = pki::trusted_until(&probed.chain, self.roots, &self.endpoint.host);
         let probed = match ended {
@@ -105,14 +109,13 @@ impl Exchange<'_> {
             }
             Err(Stop { layer: None, cause, .. }) => probed.skipped(cause),
         };
-        Seen { probed, first_decision }
+        Seen { probed, ..seen }
     }
 
-    /// Whether the server refuses connections, or is a proxy with nothing behind it. `None` if that
-    /// cannot be told from here.
+    /// Whether the server refuses connections. `None` if that cannot be told from here.
     pub async fn is_down(&self, client: Option<&Client>) -> Option<bool> {
-        match self.get(client, &mut Vec::new()).await {
-            Ok(_) => Some(false),
+        match self.knock(client, &mut Vec::new()).await {
+            Ok(()) => Some(false),
             Err(Stop { layer: None, .. } | Stop { symptom: Symptom::NoAnswer, .. }) => None,
             Err(stop) => Some(![Symptom::WantsClient, Symptom::Distrusted].contains(&stop.symptom)),
         }
@@ -123,42 +126,54 @@ impl Exchange<'_> {
         client: Option<&Client>,
         seen: &mut Seen,
     ) -> Result<Option<String>, Stop> {
-        let note = self.get(client, &mut seen.probed.chain).await?;
-        if self.reviews.is_empty() {
-            return Ok(note);
+        let ended = if !self.reviews.is_empty() {
+            self.review(client, seen).await.map(|()| None)
+        } else if self.sends_a_get {
+            self.get(client, seen).await
+        } else {
+            return self.knock(client, &mut seen.probed.chain).await.map(|()| None);
+        };
+        let failure = ended.as_ref().err();
+        if !seen.was_sent_a_request || failure.is_some_and(|it| it.symptom == Symptom::NoAnswer) {
+            return ended;
         }
-        let reviewed = self.review(client, seen).await;
-        if reviewed.as_ref().is_err_and(|stop| stop.symptom == Symptom::NoAnswer) {
-            return reviewed.map(|()| None);
-        }
-        if reviewed.is_err() {
+        if failure.is_some() {
             sleep(TIME_TO_EXIT).await;
         }
-        if self.is_down(client).await == Some(true) {
-            let cause = "it went down after a review".into();
-            return Err(Stop::at(Layer::Review, cause).showing(Symptom::WentDown));
+        let says_so = failure.is_some_and(|stop| stop.cause.contains(made_up::WENT_DOWN));
+        if says_so || self.is_down(client).await == Some(true) {
+            return Err(Stop::at(Layer::Review, "it went down".into()).showing(Symptom::WentDown));
         }
-        reviewed.map(|()| None)
+        ended
     }
 
-    /// Returns what is worth noting of the status.
-    async fn get(
+    /// Shakes hands, and sends nothing.
+    async fn knock(
         &self,
         client: Option<&Client>,
         chain: &mut Vec<Certificate>,
-    ) -> Result<Option<String>, Stop> {
+    ) -> Result<(), Stop> {
+        let stream = self.connect(client, Instant::now() + self.timeout, chain).await?;
+        let leaving = async { Ok(take_leave(stream).await?) };
+        within(Instant::now() + LAST_WORD * 2, Layer::Tls, "the TLS handshake", leaving).await
+    }
+
+    /// Returns what is worth noting of the status.
+    async fn get(&self, client: Option<&Client>, seen: &mut Seen) -> Result<Option<String>, Stop> {
         let deadline = Instant::now() + self.timeout;
-        let mut sender = self.open(client, deadline, chain).await?;
+        let mut sender = self.open(client, deadline, &mut seen.probed.chain).await?;
+        seen.was_sent_a_request = true;
         let reply = within(deadline, Layer::Http, "a GET", self.request(&mut sender, None)).await?;
         Layer::judge_get(reply.status().as_u16()).map_err(|it| Stop::at(it.layer, it.cause))
     }
 
     async fn review(&self, client: Option<&Client>, seen: &mut Seen) -> Result<(), Stop> {
-        let Seen { probed, first_decision } = seen;
+        let Seen { probed, first_decision, was_sent_a_request } = seen;
         for review in self.reviews {
-            // On a connection of its own, since a server may close the one on which it refused a GET.
+            // On a connection of its own, since a server may close each after one call.
             let deadline = Instant::now() + self.timeout;
             let mut sender = self.open(client, deadline, &mut probed.chain).await?;
+            *was_sent_a_request = true;
             probed.operation = review.operation().map(Into::into);
             let asked = self.request(&mut sender, Some(review));
             let deadline = Instant::now() + self.review_timeout;

@@ -254,14 +254,14 @@ impl Prober {
         let mut turn = self.pacing.turn(&visit.server, Some(endpoint.replica())).await;
         let _connection = self.connections.acquire().await;
         let mut exchange = self.exchange(visit, endpoint);
-        let spared = self.pacing.spares(&visit.server).filter(|_| !visit.reviews.is_empty());
+        let spared = self.pacing.spares(&visit.server);
         if spared.is_some() {
-            exchange.reviews = &[];
+            (exchange.reviews, exchange.sends_a_get) = (&[], false);
         }
         let probed = Probed {
             endpoint: Some(endpoint.name.clone()),
             unready: endpoint.unready,
-            unreviewed: spared,
+            unreviewed: spared.filter(|_| !visit.reviews.is_empty()),
             route: match endpoint.way {
                 Way::Host { .. } => Route::Direct,
                 Way::Proxy { .. } => Route::Proxy,
@@ -272,7 +272,8 @@ impl Prober {
         let mut seen = exchange.run(self.client.as_ref(), probed).await;
         turn.was_answered = seen.probed.symptom != Symptom::NoAnswer;
         if seen.probed.symptom == Symptom::WentDown {
-            seen.probed.cause = Some(self.pacing.note_casualty(&visit.server, "a review"));
+            let call = if visit.reviews.is_empty() { "a GET" } else { "a review" };
+            seen.probed.cause = Some(self.pacing.note_casualty(&visit.server, call));
         }
         seen
     }
@@ -285,6 +286,8 @@ impl Prober {
             has_bundle: bundle.is_some(),
             identity: self.identity.as_ref(),
             reviews: &visit.reviews,
+            // The API server sends none, but a handshake shows nothing of what is behind a gateway.
+            sends_a_get: endpoint.is_a_url(),
             timeout: self.timeout,
             review_timeout: visit.review_timeout,
         }

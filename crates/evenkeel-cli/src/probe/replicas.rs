@@ -98,6 +98,7 @@ impl Replicas {
             has_bundle: *has_bundle,
             identity: self.identity.as_ref(),
             reviews: &[],
+            sends_a_get: false,
             timeout: self.timeout,
             review_timeout: self.timeout,
         };

@@ -100,7 +100,7 @@ pub enum Condition {
     Supplied(VerifyError),
     /// No call can succeed, since it has expired or has the wrong names, or certgen's own is damaged.
     Outdated(VerifyError),
-    /// Someone else's, which the Secret's CA does not vouch for. It may work under another bundle.
+    /// Someone else's, which fails a Service's calls. It may work under another bundle, or for another host.
     Untrusted(VerifyError),
     /// It cannot be judged: it is under another key of the Secret, or a clock is wrong.
     Doubtful(VerifyError),
@@ -122,6 +122,10 @@ impl Stored {
         match error {
             VerifyError::NoCertificate | VerifyError::NotYetValid { .. } => {
                 Condition::Doubtful(error)
+            }
+            // A webhook may call that host by its URL.
+            _ if !self.is_certgens() && hosts.0.iter().any(|host| verify(host).is_ok()) => {
+                Condition::Untrusted(error)
             }
             VerifyError::WrongName { .. }
             | VerifyError::NoNames { .. }

@@ -57,8 +57,8 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     if !fatal.is_empty() {
         let calls = listed(fatal.iter().map(|call| call.to_string()), NAMED_GAPS);
         let why = format!(
-            "an application went down after a made-up review for {calls}, so no replica sends it \
-             another: a real request may do the same, so see its log"
+            "an application went down after a made-up review for {calls}, so this replica sends \
+             no other: a real request may do the same, so see its log"
         );
         add("canary".into(), Effect::Note(why));
     }
@@ -126,8 +126,10 @@ fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<
     }
     if gaps.is_empty() {
         // A release from before the first webhook of a kind does not watch its configuration.
-        let may_lack_some = !was_ready && facts.registered.served.is_some();
-        return if may_lack_some { Effect::AskPeers } else { Effect::Pass };
+        // And a peer of this release may have failed real calls.
+        let may_lack_some =
+            facts.registered.served.is_some() || facts.conditions.application.is_some();
+        return if may_lack_some && !was_ready { Effect::AskPeers } else { Effect::Pass };
     }
     let named = listed(gaps.iter().map(|(call, gap)| format!("{call} ({gap})")), NAMED_GAPS);
     let way_out = if gaps.values().all(|gap| gap.fails_calls_now() || gap.is_a_doubt()) {

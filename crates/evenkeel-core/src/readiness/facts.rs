@@ -100,6 +100,13 @@ impl Facts<'_> {
             gap.hangs() || !is_refuted
         });
         gaps.extend(self.conditions.failed_calls.clone());
+        // A fault that no canary shows would otherwise be found by each new pod in turn, too late.
+        let peers = self.census.into_iter().flat_map(|census| census.peers.iter().flatten());
+        for sibling in peers.filter(|peer| peer.is_sibling && !was_ready) {
+            for call in sibling.report().into_iter().flat_map(|report| report.outdone.iter()) {
+                gaps.entry(call).or_insert_with(|| Gap::Sibling(sibling.name.clone()));
+            }
+        }
         for (path, _) in self.hanging.iter().filter(|(_, until)| uptime < **until) {
             gaps.insert(CallId::Path(path.clone()), Gap::Timeouts);
         }

@@ -6,6 +6,7 @@ use std::fmt;
 use crate::canary::{Canary, Flaw, PeerReply, Scope};
 use crate::peers::Peer;
 use crate::registration::CallId;
+use crate::review::made_up::WENT_DOWN;
 
 /// The calls that a replica cannot answer.
 pub type Gaps = BTreeMap<CallId, Gap>;
@@ -23,6 +24,10 @@ pub enum Gap {
     Crash,
     /// Its application fails on this review, which the API server sent.
     RealCall(Canary, Flaw),
+    /// Real calls keep failing, although their dry runs pass.
+    Failures,
+    /// This replica of the same release fails real calls that a peer answers.
+    Sibling(String),
 }
 
 impl Gap {
@@ -40,7 +45,8 @@ impl Gap {
         let has_passed = peer.report().is_some_and(|report| report.passed.contains(call));
         match self {
             // The registration was written for the tool that we are replacing.
-            Self::NoHandler | Self::Timeouts => Some(knows.unwrap_or(true)),
+            Self::NoHandler | Self::Timeouts | Self::Failures => Some(knows.unwrap_or(true)),
+            Self::Sibling(_) => Some(!peer.is_sibling && knows.unwrap_or(true)),
             Self::Crash => Some(has_passed),
             Self::Canary(..) if has_passed && knows == Some(true) => Some(true),
             Self::Canary(canary, flaw) => {
@@ -65,7 +71,11 @@ impl Gap {
 
     /// Whether a Ready replica steps back for it, if a peer is better.
     pub(super) fn fails_calls_now(&self) -> bool {
-        self.hangs() || matches!(self, Self::RealCall(..))
+        self.hangs() || self.is_of_unusable_replies()
+    }
+
+    pub(super) fn is_of_unusable_replies(&self) -> bool {
+        matches!(self, Self::RealCall(..) | Self::Failures)
     }
 }
 
@@ -75,7 +85,9 @@ impl fmt::Display for Gap {
             Self::NoHandler => f.write_str("this release has no handler for it"),
             Self::Timeouts => f.write_str("its calls time out"),
             Self::Canary(_, flaw) => f.write_str(&flaw.cause),
-            Self::Crash => f.write_str("the application went down after a made-up review"),
+            Self::Crash => write!(f, "{WENT_DOWN}: delete this pod to try again"),
+            Self::Failures => f.write_str("its real calls get unusable replies"),
+            Self::Sibling(name) => write!(f, "replica {name} of this release fails real calls"),
             Self::RealCall(_, flaw) => write!(f, "in a real call, {}", flaw.cause),
         }
     }

@@ -60,6 +60,8 @@ pub struct Verdict {
     pub gaps: CallSet,
     /// Those of them in which a real call has failed that no ready peer answers either.
     pub shared_gaps: CallSet,
+    /// Those of them for whose unusable replies it has stepped back.
+    pub outdone: CallSet,
     /// The calls that its application has yet to be tried with.
     pub untried: CallSet,
     /// Those for which it has given a sound reply to a made-up review.
@@ -119,7 +121,10 @@ impl Readiness {
             let faults = faults.chain(fails_calls.then(|| CALLS.to_owned()));
             holders.extend(faults.map(|name| (name, Holder::peer(&peer.name, true))));
         }
+        let unusable = gaps.iter().filter(|(_, gap)| gap.is_of_unusable_replies());
+        let outdone = unusable.filter(|_| self.has_stepped_back).map(|(call, _)| call.clone());
         Verdict {
+            outdone: CallSet::from_iter(outdone).without(&self.shared_gaps),
             ready: self.ready && !down && holders.is_empty(),
             was_ready: self.ready,
             wants_census: is_unwell || !holders.is_empty(),
@@ -149,7 +154,7 @@ impl Readiness {
             }
             None => self.shared_gaps.contains(call),
         };
-        let real = self.gaps.iter().filter(|(_, gap)| matches!(gap, Gap::RealCall(..)));
+        let real = self.gaps.iter().filter(|(_, gap)| gap.is_of_unusable_replies());
         real.filter(|(call, gap)| is_shared(call, gap)).map(|(call, _)| call.clone()).collect()
     }
 

@@ -154,7 +154,7 @@ pub(super) fn relief<'c>(
     let mut ready = census.peers.iter().flatten().filter(|peer| peer.is_ready());
     ready.find(|peer| {
         let mut filled = gaps.iter().filter(|(call, gap)| match gap {
-            Gap::RealCall(..) => gap.is_filled_by(peer, call) == Some(true),
+            Gap::RealCall(..) | Gap::Failures => gap.is_filled_by(peer, call) == Some(true),
             _ => gap.hangs() && peer.report().is_some(),
         });
         match &peer.answer {

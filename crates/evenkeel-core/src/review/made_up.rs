@@ -16,6 +16,9 @@ const UID: &str = "00000000-0000-4000-8000-657665656e6b";
 /// The `User-Agent` of a review that evenkeel sends.
 pub const USER_AGENT: &str = "evenkeel-probe";
 
+/// What a sidecar answers, and a replica reports, when that has befallen its application.
+pub const WENT_DOWN: &str = "the application went down after a made-up review";
+
 /// The operations of which a review can be made up. A CONNECT has no object.
 pub const OPERATIONS: [&str; 3] = ["CREATE", "UPDATE", "DELETE"];
 

@@ -1,5 +1,7 @@
 //! The API server's checks on a webhook's reply.
 
+use std::collections::BTreeMap;
+
 use base64::prelude::*;
 use json_patch::{AddOperation, Patch, PatchError, PatchOperation};
 use serde::Deserialize;
@@ -82,12 +84,30 @@ struct Response {
     patch: Value,
     patch_type: Value,
     result: Value,
+    // These are read only because the API server cannot decode a reply in which one has another type.
+    #[serde(rename = "status")]
+    _status: Option<Status>,
+    #[serde(rename = "warnings")]
+    _warnings: Option<Vec<Option<String>>>,
+    #[serde(rename = "auditAnnotations")]
+    _audit_annotations: Option<Texts>,
+}
+
+type Texts = BTreeMap<String, Option<String>>;
+
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "only its types are checked")]
+struct Status {
+    code: Option<i32>,
+    message: Option<String>,
+    reason: Option<String>,
+    status: Option<String>,
 }
 
 /// Checks `reply` as the API server checks that of a webhook of `kind` to `review`.
 pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, BadReply> {
     let asked: Asked = serde_json::from_slice(review).unwrap_or_default();
-    let answered: Answered = serde_json::from_slice(reply).map_err(|_| no_review(reply))?;
+    let answered: Answered = read(reply)?;
     let response = answered.response.as_ref().ok_or_else(|| no_review(reply))?;
     let is_conversion = kind == TargetKind::Crd || asked.kind == "ConversionReview";
     let approves = if is_conversion {
@@ -128,6 +148,15 @@ pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, 
     patched(&patch, asked.request.object)
 }
 
+fn read(reply: &[u8]) -> Result<Answered, BadReply> {
+    serde_json::from_slice(reply).or_else(|_| {
+        // As a `Value`, a member may come twice.
+        let value: Value = serde_json::from_slice(reply).map_err(|_| no_review(reply))?;
+        serde_path_to_error::deserialize(value)
+            .map_err(|error| BadReply::Malformed(format!("the reply cannot be decoded: {error}")))
+    })
+}
+
 fn no_review(reply: &[u8]) -> BadReply {
     let start = String::from_utf8_lossy(&reply[..reply.len().min(100)]);
     BadReply::Malformed(format!("the reply to a review is no review: {}", start.trim()))
@@ -158,24 +187,33 @@ fn patched(patch: &[u8], object: Option<&RawValue>) -> Result<Decision, BadReply
         return Ok(Decision::Allowed);
     }
     steps.iter_mut().for_each(|step| _ = step.entry("value").or_insert(Value::Null));
-    let patch = serde_json::from_value(steps.into()).map_err(unreadable)?;
+    // The API server takes some steps that the standard does not, such as a path with no slash.
+    let Ok(patch) = serde_json::from_value(steps.into()) else { return Ok(Decision::Allowed) };
     let object = object.ok_or(BadReply::Misfit("the request has none".into()))?;
     if object.get().len() > LARGEST_PATCHED {
         return Ok(Decision::Allowed);
     }
     // The API server reads deeper objects than we do.
-    let Ok(mut object) = serde_json::from_str(object.get()) else { return Ok(Decision::Allowed) };
+    let Ok(mut object) = serde_json::from_str::<Value>(object.get()) else {
+        return Ok(Decision::Allowed);
+    };
     apply(&patch, &mut object).map_err(|error| BadReply::Misfit(error.to_string()))?;
+    for map in ["labels", "annotations"] {
+        Option::<Texts>::deserialize(&object["metadata"][map])
+            .map_err(|error| BadReply::Misfit(format!("in its {map}, {error}")))?;
+    }
     Ok(Decision::Patched(Patched { patch, object }.into()))
 }
 
-/// As the API server applies it, which lets a `replace` add a member, and an index count from the end.
+/// As the API server applies it, which lets a `replace` add a member, an index count from the end, and a
+/// missing member stand for null.
 pub(super) fn apply(patch: &Patch, object: &mut Value) -> Result<(), PatchError> {
     for step in &patch.0 {
         let Err(error) = json_patch::patch(object, std::slice::from_ref(step)) else { continue };
         let is_negative = |token: &str| token.parse().is_ok_and(|index: i64| index < 0);
         match step {
             _ if step.path().as_str().split('/').any(is_negative) => {}
+            PatchOperation::Copy(_) | PatchOperation::Move(_) => {}
             PatchOperation::Test(test) if test.value.is_null() => {}
             PatchOperation::Replace(replace) => {
                 let add = AddOperation { path: replace.path.clone(), value: replace.value.clone() };

@@ -59,13 +59,17 @@ fn only_a_certificate_that_has_expired_or_lacks_a_name_is_outdated() {
 
 /// A certificate for [`HOST`] and another Service, from a CA with only this `organization` for a name.
 fn made_by(organization: &str) -> Stored {
+    made_by_for(organization, HOST)
+}
+
+fn made_by_for(organization: &str, host: &str) -> Stored {
     let mut params = rcgen::CertificateParams::default();
     params.distinguished_name = rcgen::DistinguishedName::new();
     params.distinguished_name.push(rcgen::DnType::OrganizationName, organization);
     params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     let key = || rcgen::KeyPair::generate().unwrap();
     let ca = rcgen::CertifiedIssuer::self_signed(params, key()).unwrap();
-    let leaf = rcgen::CertificateParams::new([HOST.into(), "other.ns.svc".into()]).unwrap();
+    let leaf = rcgen::CertificateParams::new([host.into(), "other.ns.svc".into()]).unwrap();
     let leaf = leaf.signed_by(&key(), &ca).unwrap().pem();
     Stored { chain: Bundle::from_pem(leaf.as_bytes()), ca: Bundle::from_pem(ca.pem().as_bytes()) }
 }
@@ -79,6 +83,9 @@ fn a_certificate_that_works_is_renewed_only_if_either_certgen_made_it() {
     }
     let renamed = made_by("Example").condition(&hosts("new,new.ns.svc"), EPOCH);
     assert!(matches!(renamed, Condition::Outdated(_)));
+    let for_a_url =
+        made_by_for("Example", "10.0.0.1").condition(&hosts("10.0.0.1,new.ns.svc"), EPOCH);
+    assert!(matches!(for_a_url, Condition::Untrusted(_)));
     let mismatched = Stored { ca: made_by("Other").ca, ..made_by("Example") };
     let mismatched = mismatched.condition(&hosts("hook,new.ns.svc,hook.ns.svc"), EPOCH);
     assert!(matches!(mismatched, Condition::Untrusted(_)));

@@ -37,12 +37,16 @@ fn patching(op: &str, path: &str) -> Value {
 #[test]
 fn a_reply_is_checked_as_the_api_server_checks_it() {
     let patched = |patch: Value| json!({"patch": patch, "patchType": "JSONPatch"});
+    let number_label = r#"[{"op": "add", "path": "/metadata/labels/a", "value": 1}]"#;
     for (kind, change, says) in [
         (Validating, json!({"allowed": false}), ""),
         (Mutating, patching("add", "/spec/containers/-"), ""),
         (Mutating, patching("replace", "/spec/hostname"), ""),
         (Mutating, patched(b"[]".as_slice().into()), ""),
         (Mutating, patched(BASE64_STANDARD.encode("null").into()), ""),
+        (Mutating, patching("add", "spec/hostname"), ""),
+        (Mutating, json!({"status": {"code": "200"}}), "response.status.code"),
+        (Mutating, patched(BASE64_STANDARD.encode(number_label).into()), "in its labels"),
         (Mutating, json!({"uid": ""}), "uid"),
         (Mutating, json!({"patchType": "JSONPatch"}), "both patch and patchType"),
         (Mutating, patched("[]".into()), "not base64"),
@@ -58,8 +62,10 @@ fn a_reply_is_checked_as_the_api_server_checks_it() {
     }
     let bare = br#"{"response": {"allowed": true}}"#;
     assert!(review(Mutating).check(bare).unwrap_err().to_string().contains("apiVersion"));
+    let twice = br#"{"response": {"allowed": false, "allowed": true}}"#;
     let old_protocol = Review::admission(Mutating, "v1beta1", "CREATE", pod());
     assert_eq!(old_protocol.check(bare), Ok(Decision::Allowed));
+    assert_eq!(old_protocol.check(twice), Ok(Decision::Allowed));
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_core::canary::{Canary, Flaw, PeerReply, Scope};
-use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted};
+use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted, fatal_among, is_same_release};
 use evenkeel_core::pki::{Root, VerifyError};
 use evenkeel_core::readiness::{Conditions, Facts, Gap, Gaps, Hanging, Readiness, Verdict};
 use evenkeel_core::registration::{
@@ -236,6 +236,7 @@ fn a_failed_canary_holds_a_start_only_beside_a_peer_that_does_better_with_it() {
         // Both dislike the object, or the path has long led nowhere.
         (500, &replica, flawed(500, "theirs"), Some(1)),
         (404, &replica, flawed(404, "ours"), Some(1)),
+        (404, &replica, flawed(404, "ours 12:00:01"), Some(1)),
         (404, &stranger, flawed(404, "theirs"), Some(1)),
         // The peer only dislikes the object.
         (404, &stranger, flawed(200, "theirs"), None),
@@ -246,6 +247,35 @@ fn a_failed_canary_holds_a_start_only_beside_a_peer_that_does_better_with_it() {
         case.peers[0].canaries.extend(theirs.clone().map(|reply| (canary(), reply)));
         assert_eq!(case.first_ready(), ready_at, "{ours} beside {theirs:?}");
     }
+}
+
+fn pod(name: &str, report: Report) -> Peer {
+    let peer = Peer::new(name.into(), report.ready, false, Answer::Replica(Vec::new(), report));
+    Peer { is_sibling: is_same_release(name, "hook-new-a"), ..peer }
+}
+
+#[test]
+fn a_pod_waits_while_one_of_its_release_fails_real_calls_that_another_release_answers() {
+    let first_ready = |sound: &str| {
+        let mut case = Case { gate_open: true, ..Case::new() };
+        let knows = knowing(&["v1", "v2"]);
+        case.peers = vec![
+            pod("hook-new-b", Report { outdone: knowing(&[]), ..Report::default() }),
+            pod(sound, Report { ready: true, knows, ..Report::default() }),
+        ];
+        case.first_ready()
+    };
+    assert_eq!([first_ready("hook-old-a"), first_ready("hook-new-c")], [None, Some(1)]);
+}
+
+#[test]
+fn a_fatal_canary_is_withheld_only_from_the_release_that_it_took_down() {
+    let crashed = |name| pod(name, Report { fatal: knowing(&[]), ..Report::default() });
+    let passed =
+        pod("hook-old-a", Report { ready: true, passed: knowing(&[]), ..Report::default() });
+    assert_eq!(fatal_among(&[crashed("hook-new-b")]), knowing(&[]));
+    assert!(fatal_among(&[crashed("hook-old-b")]).is_empty());
+    assert!(fatal_among(&[crashed("hook-new-b"), passed]).is_empty());
 }
 
 #[test]

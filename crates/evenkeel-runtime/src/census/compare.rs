@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use evenkeel_core::canary::{Canary, Flaw, PeerReply};
-use evenkeel_core::peers::{Peer, fatal_among};
+use evenkeel_core::peers::Peer;
 use evenkeel_core::readiness::{Gap, Gaps};
 use evenkeel_core::registration::{CallId, Registered};
+use evenkeel_core::review::made_up::WENT_DOWN;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
@@ -48,7 +49,8 @@ impl Comparison {
             peer.canaries = its_own.map(|(_, sent, reply)| (sent.clone(), reply.clone())).collect();
         }
         let begun = Instant::now();
-        let is_fatal_elsewhere = !fatal_among(peers).is_empty();
+        let is_fatal_elsewhere =
+            peers.iter().filter_map(Peer::report).any(|it| it.ready && !it.fatal.is_empty());
         for (call, gap) in gaps {
             let Some(canary) = gap.canary() else { continue };
             for (index, address) in addresses.iter().enumerate() {
@@ -97,6 +99,7 @@ async fn put(
     }
     Some(match timeout(REPLY_TIMEOUT, connected.post(canary)).await {
         Ok(Ok(reply)) if reply.status() == http::StatusCode::FORBIDDEN => PeerReply::Withheld,
+        Ok(Ok(reply)) if reply.body().starts_with(WENT_DOWN.as_bytes()) => PeerReply::Fatal,
         Ok(Ok(reply)) => match canary.judge(reply.status().as_u16(), reply.body()) {
             Ok(_) => PeerReply::Sound,
             Err(flaw) => PeerReply::Flawed(flaw),

@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_core::peers::{Answer, Census, Peer, Unlisted};
+use evenkeel_core::peers::{Answer, Census, Peer, Unlisted, is_same_release};
 use evenkeel_core::readiness::Gaps;
 use evenkeel_core::text::one_line;
 use futures::future::{join_all, try_join_all};
@@ -128,6 +128,9 @@ impl CensusTaker {
         }
         let (mut peers, addresses): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|listed| (listed.peer, listed.address)).unzip();
+        peers
+            .iter_mut()
+            .for_each(|peer| peer.is_sibling = is_same_release(&peer.name, &self.own_name));
         comparison.complete(&mut peers, &addresses, gaps, &registered, &self.tls).await;
         Ok(peers)
     }

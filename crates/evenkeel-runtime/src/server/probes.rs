@@ -67,7 +67,8 @@ impl Probes {
     }
 
     pub fn report(&self) -> Reply {
-        let Verdict { ready, gaps, untried, passed, fatal, failing, .. } = self.replica.verdict();
+        let Verdict { ready, gaps, untried, passed, fatal, outdone, failing, .. } =
+            self.replica.verdict();
         let trust = self.replica.trust.borrow();
         let root = trust.status.root.as_ref().map(|root| root.id().to_string());
         let knows = match self.capabilities.takes_any_path {
@@ -82,6 +83,7 @@ impl Probes {
             gaps,
             passed,
             fatal,
+            outdone,
             failing,
             checked: true,
             instance: Some(self.instance.clone()),

@@ -2,7 +2,9 @@
 
 pub(crate) mod callers;
 pub(crate) mod client;
+mod farewell;
 mod key;
 pub(crate) mod server;
 
 pub use client::{present, unverified_client, unverified_tls12_client};
+pub use farewell::take_leave;

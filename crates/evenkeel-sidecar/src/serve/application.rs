@@ -10,7 +10,7 @@ use evenkeel_runtime::Error;
 use evenkeel_runtime::tls::unverified_client;
 use http::header::{HOST, HeaderValue};
 use http::uri::{Authority, Scheme};
-use http::{Method, Response, Uri};
+use http::{Response, Uri};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -130,29 +130,20 @@ impl Application {
         }
     }
 
-    /// Whether its port is closed, or breaks every call off. One that is only slow is not.
+    /// Whether its port is closed. One that is only slow is not.
     pub(super) async fn refuses_calls(&self) -> bool {
-        let reply = timeout(SILENCE, self.ask_for_a_sign_of_life()).await;
-        matches!(reply, Ok(Err(Failure::Undelivered(_) | Failure::Unanswered(_))))
-    }
-
-    /// Any status will do. `OPTIONS *` is about the server, and reaches no handler.
-    async fn ask_for_a_sign_of_life(&self) -> Result<Response<Bytes>, Failure> {
-        let mut call = Forwarded::default();
-        (*call.method_mut(), *call.uri_mut()) = (Method::OPTIONS, Uri::from_static("*"));
-        self.pool.send(self.addressed(call), PROBE_LIMIT).await
+        matches!(timeout(SILENCE, self.pool.knock()).await, Ok(Err(_)))
     }
 
     async fn probe(&self) -> ApplicationHealth {
         if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
             return ApplicationHealth::Well;
         }
-        let cause = match timeout(PROBE_TIMEOUT, self.ask_for_a_sign_of_life()).await {
-            Ok(Ok(_) | Err(Failure::TooLarge(_))) => return ApplicationHealth::Well,
-            Ok(Err(Failure::Undelivered(cause) | Failure::Unanswered(cause))) => cause,
-            Err(_) => "no reply in time".into(),
-        };
-        self.down(&cause)
+        match timeout(PROBE_TIMEOUT, self.pool.knock()).await {
+            Ok(Ok(())) => ApplicationHealth::Well,
+            Ok(Err(cause)) => self.down(&cause),
+            Err(_) => self.down("no handshake in time"),
+        }
     }
 
     fn down(&self, cause: &str) -> ApplicationHealth {

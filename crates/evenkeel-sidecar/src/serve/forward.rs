@@ -8,6 +8,7 @@ use bytes::Bytes;
 use evenkeel_core::guard;
 use evenkeel_core::readiness::Conditions;
 use evenkeel_core::registration::{Capabilities, Registered, RegisteredPath, Served, TargetKind};
+use evenkeel_core::review::made_up::WENT_DOWN;
 use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
 use evenkeel_runtime::{Backend, Call, Handle, Peers, Replica, reply};
@@ -27,8 +28,9 @@ use super::canaries::Canaries;
 use super::failure_log::FailureLog;
 use super::handling::{Handling, Incoming};
 use super::hold::{Ending, hold};
-use super::pool::Forwarded;
+use super::pool::{Failure, Forwarded};
 use super::real_calls::RealCalls;
+use super::trial::has_gone_down;
 use crate::config::{Config, HOLD_PATH};
 
 /// Before a call is handed on. It is short, since no peer may turn out to be better.
@@ -147,6 +149,8 @@ impl Forwarder {
         let incoming = Incoming::new(&head, body.into(), route, time.stated);
         let mut request = Forwarded::from_parts(head, Full::new(incoming.body.clone()));
         strip_hop_by_hop(request.headers_mut());
+        // A compressed reply could not be checked.
+        request.headers_mut().remove(header::ACCEPT_ENCODING);
         *request.version_mut() = Version::HTTP_11;
         let ended = timeout_at(time.deadline(), self.application.call(request)).await.ok();
         if ended.is_none() && route.is_some() {
@@ -155,16 +159,27 @@ impl Forwarder {
         let log = |status: StatusCode, cause: &str| {
             self.failures.record(uri.path(), route.is_some(), status.as_u16(), cause);
         };
-        let (reply, outcome) = match incoming.handling(ended) {
+        let was_delivered = matches!(ended, Some(Ok(_) | Err(Failure::Unanswered(_))));
+        let may_be_fatal = was_delivered && incoming.is_made_up();
+        // Whoever sent it cannot see that behind our open port, and must not go on to the next replica.
+        let handling = if may_be_fatal && has_gone_down(&self.application).await {
+            Handling::Fail(StatusCode::BAD_GATEWAY, WENT_DOWN.into())
+        } else {
+            incoming.handling(ended)
+        };
+        let (reply, outcome) = match handling {
             Handling::Relay(reply, outcome) => {
                 if incoming.is_real() && !matches!(outcome, Outcome::Failed | Outcome::Retried) {
-                    RealCalls::note_answer(&self.application, uri.path());
+                    self.real_calls.note_answer(&self.application, uri.path());
                 }
                 (relayed(reply), outcome)
             }
             Handling::Unusable(reply, cause) => {
                 log(reply.status(), &cause);
-                let may_hand_on = self.look_into(uri.path(), &incoming, &registered);
+                // The API server may take a 2xx that we do not, so that one must not cost it the call.
+                let has_time =
+                    !reply.status().is_success() || time.begun.elapsed() < time.timeout / 5;
+                let may_hand_on = self.look_into(uri.path(), &incoming, &registered) && has_time;
                 if incoming.lacks_a_handler(&reply) {
                     let cause = "the application has no handler at this path";
                     (reply::paced_retry(time.timeout, cause).await, Outcome::Retried)

@@ -50,7 +50,8 @@ impl<'a> Incoming<'a> {
     /// Whether it says anything of how the application answers a registered call. The doctor's dry
     /// runs come through the API server, but are as made up as a canary.
     pub fn is_real(&self) -> bool {
-        let is_from_api_server = self.is_a_review && self.states_a_timeout && !self.is_ours;
+        let is_from_api_server =
+            self.is_a_review && self.states_a_timeout && self.body.starts_with(br#"{"kind":""#);
         self.route.is_some() && is_from_api_server && !self.is_made_up()
     }
 
@@ -64,7 +65,6 @@ impl<'a> Incoming<'a> {
         match ended {
             Some(Ok(reply)) => self.handling_of(reply),
             Some(Err(failure @ Failure::Undelivered(_))) => Handling::Retry(failure.to_string()),
-            // A made-up review that took this application down must not go on to the next.
             Some(Err(failure @ Failure::Unanswered(_)))
                 if self.is_repeatable() && !self.is_made_up() =>
             {
@@ -104,9 +104,9 @@ impl<'a> Incoming<'a> {
         self.route.is_some_and(|route| route.repeatable)
     }
 
-    /// The name of a request's object comes in its first few hundred bytes, in admission.
-    fn is_made_up(&self) -> bool {
+    /// Whether evenkeel is behind it. The name of a dry run's object comes in its first few hundred bytes.
+    pub fn is_made_up(&self) -> bool {
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(1024)]);
-        start.contains(specimen::NAME)
+        self.is_ours || start.contains(&format!(r#""name":"{}""#, specimen::NAME))
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evenkeel_core::text::root_cause;
+use evenkeel_runtime::tls::take_leave;
 use futures::FutureExt;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -108,6 +109,17 @@ impl Pool {
                 Attempt::Unsent(unsent) => call = unsent,
             }
         }
+    }
+
+    /// Connects, shakes hands and leaves. A handler may not survive any request that is no review.
+    pub async fn knock(&self) -> Result<(), String> {
+        let knocked = async {
+            match &self.tls {
+                Some(tls) => take_leave(self.dial_over(tls).await?).await,
+                None => self.dial().await.map(drop),
+            }
+        };
+        knocked.await.map_err(|error| root_cause(&error))
     }
 
     /// Never ends.

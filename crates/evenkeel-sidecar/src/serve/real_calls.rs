@@ -31,15 +31,24 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After this long, a review that no peer answers either is put down to its object.
 const SUSPECT_FOR: Duration = Duration::from_secs(30);
 
+/// Less than the API server takes over its ten tries of a call that is handed on.
+const HAND_ON_TIME: Duration = Duration::from_millis(400);
+
+/// With this many, a repeat that passes shows only that the application treats a dry run otherwise.
+const FAILURES_IN_A_ROW: u32 = 3;
+
 #[derive(Default)]
 pub(super) struct RealCalls {
     /// By path. It is taken out when its repeats begin, and its path when they end.
     failed: Mutex<BTreeMap<String, Option<Review>>>,
     has_failed: Notify,
+    /// By path, how many have failed since the last that did not.
+    in_a_row: Mutex<BTreeMap<String, u32>>,
 }
 
 impl RealCalls {
-    pub fn note_answer(application: &Application, path: &str) {
+    pub fn note_answer(&self, application: &Application, path: &str) {
+        self.in_a_row.lock().remove(path);
         if !application.conditions.borrow().answered.paths.contains(path) {
             application.conditions.send_modify(|all| _ = all.answered.paths.insert(path.into()));
         }
@@ -47,6 +56,8 @@ impl RealCalls {
 
     /// Says whether a review of that path is now being looked into.
     pub fn note_failure(&self, path: &str, kind: TargetKind, review: &[u8]) -> bool {
+        let count = self.in_a_row.lock().get(path).map_or(1, |count| count.saturating_add(1));
+        self.in_a_row.lock().insert(path.into(), count);
         let mut failed = self.failed.lock();
         if !failed.contains_key(path)
             && review.len() <= KEPT_BYTES
@@ -65,7 +76,7 @@ impl RealCalls {
             tokio::select! {
                 () = self.has_failed.notified() => {
                     let new = self.take_new().into_iter();
-                    repeats.extend(new.map(|canary| repeat(application, replica, canary)));
+                    repeats.extend(new.map(|canary| self.repeat(application, replica, canary)));
                 }
                 Some(path) = repeats.next() => {
                     self.failed.lock().remove::<String>(&path);
@@ -79,30 +90,37 @@ impl RealCalls {
         let new = failed.iter_mut().filter_map(|(path, review)| Some((path, review.take()?)));
         new.map(|(path, review)| Canary { path: path.clone(), review }).collect()
     }
-}
 
-/// Keeps the gap for as long as it stands, and returns its path.
-async fn repeat(application: &Application, replica: &Handle, canary: Canary) -> String {
-    let call = CallId::Path(canary.path.clone());
-    let begun = Instant::now();
-    for repeats in 1.. {
-        match trial::run(application, &canary, trial::TIMEOUT).await {
-            Trial::Flawed(flaw) => {
-                let gap = Gap::RealCall(canary.clone(), flaw);
-                application
-                    .conditions
-                    .send_modify(|all| _ = all.failed_calls.insert(call.clone(), gap));
+    /// Keeps the gap for as long as it stands, and returns its path.
+    async fn repeat(&self, application: &Application, replica: &Handle, canary: Canary) -> String {
+        let call = CallId::Path(canary.path.clone());
+        let publish = |gap| {
+            application
+                .conditions
+                .send_modify(|all| _ = all.failed_calls.insert(call.clone(), gap));
+        };
+        let begun = Instant::now();
+        for repeats in 1.. {
+            let in_a_row = self.in_a_row.lock().get(&canary.path).copied().unwrap_or_default();
+            match trial::run(application, &canary, trial::TIMEOUT).await {
+                Trial::Flawed(flaw) => publish(Gap::RealCall(canary.clone(), flaw)),
+                Trial::NotSent => {}
+                Trial::Sound(_) if repeats == 1 && in_a_row >= FAILURES_IN_A_ROW => {
+                    // Nothing can show that it is well again, so it gets the benefit of the doubt.
+                    publish(Gap::Failures);
+                    sleep(SUSPECT_FOR).await;
+                    break;
+                }
+                Trial::Sound(_) | Trial::Fatal => break,
             }
-            Trial::NotSent => {}
-            Trial::Sound(_) | Trial::Fatal => break,
+            sleep(doubled(FIRST_PAUSE, repeats, LONGEST_PAUSE)).await;
+            if begun.elapsed() > SUSPECT_FOR && !replica.verdict().yields {
+                break;
+            }
         }
-        sleep(doubled(FIRST_PAUSE, repeats, LONGEST_PAUSE)).await;
-        if begun.elapsed() > SUSPECT_FOR && !replica.verdict().yields {
-            break;
-        }
+        application.conditions.send_if_modified(|all| all.failed_calls.remove(&call).is_some());
+        // An application that fails now and then is not sent each of those calls twice.
+        sleep(HAND_ON_TIME).await;
+        canary.path
     }
-    application.conditions.send_if_modified(|all| all.failed_calls.remove(&call).is_some());
-    // An application that fails now and then is not sent each of those calls twice.
-    sleep(FIRST_PAUSE).await;
-    canary.path
 }
