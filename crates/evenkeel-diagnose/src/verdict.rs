@@ -4,8 +4,9 @@
 //! fail, it does not help that ours pass, and if they pass, ours have most likely met a fault of our
 //! route. But each of its calls meets one replica, perhaps over an old connection. So ours still show
 //! a replica that differs from the rest, and a certificate that the next handshake will refuse. A
-//! timeout that only we saw shows nothing.
+//! timeout that only we saw at a server shows nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,7 +58,7 @@ impl Verdict {
     pub fn all(inventory: &Inventory, evidence: &[Evidence]) -> Vec<Self> {
         let each = || inventory.webhooks.iter().zip(evidence);
         let has_failed = |evidence: &Evidence| evidence.probes.iter().any(is_failure);
-        let weigh = |(webhook, own): (&Webhook, &Evidence)| {
+        let weigh = |webhook: &Webhook, own: &Evidence, our_timeouts_count| {
             // Namesakes share their counts, which are then those of the one that is seen to fail.
             let explains = |(other, theirs): (&Webhook, &Evidence)| {
                 (other.kind, &other.name) == (webhook.kind, &webhook.name) && has_failed(theirs)
@@ -65,9 +66,16 @@ impl Verdict {
             let calls = own
                 .calls
                 .filter(|it| it.failures() == 0 || has_failed(own) || !each().any(explains));
-            Self::of(webhook, own, calls.unwrap_or_default())
+            Self::of(webhook, own, calls.unwrap_or_default(), our_timeouts_count)
         };
-        each().map(weigh).collect()
+        // A request can run out of time before the API server has called each webhook of a server.
+        let hanging = each().filter(|(webhook, own)| weigh(webhook, own, false).hangs());
+        let hanging = BTreeSet::from_iter(hanging.map(|(webhook, _)| webhook.server()));
+        each()
+            .map(|(webhook, own)| {
+                weigh(webhook, own, own.is_from_nearby || hanging.contains(&webhook.server()))
+            })
+            .collect()
     }
 
     /// How long an outage that is over may go on adding failed calls, if those are the only sign of a
@@ -96,7 +104,7 @@ impl Verdict {
         self.failure.as_ref().is_some_and(|failure| failure.symptom == Symptom::NoAnswer)
     }
 
-    fn of(webhook: &Webhook, evidence: &Evidence, calls: Calls) -> Self {
+    fn of(webhook: &Webhook, evidence: &Evidence, calls: Calls, our_timeouts_count: bool) -> Self {
         let called = evidence.probes.iter().filter(|probe| !probe.unready);
         let (theirs, ours): (Vec<_>, Vec<_>) = called.partition(|it| it.route == Route::ApiServer);
         let failed = theirs.iter().copied().filter(|it| is_failure(it));
@@ -106,7 +114,7 @@ impl Verdict {
             && (calls.answered > 0 || theirs.iter().any(|it| it.ok && !it.is_inconclusive));
         let some_pass = ours.iter().any(|probe| probe.ok);
         let stands = |probe: &&Probed| match &their_failure {
-            None if probe.symptom == Symptom::NoAnswer && !evidence.is_from_nearby => false,
+            None if probe.symptom == Symptom::NoAnswer && !our_timeouts_count => false,
             _ if is_beyond_doubt(webhook, probe, some_pass) => true,
             Some(theirs) => explains(probe, theirs),
             None if api_server_passes && evidence.has_tried(probe) => false,

@@ -31,7 +31,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
-use super::dial::{Dialled, Stop, Stream, within};
+use super::dial::{Dialled, Stop, Stream, Way, within};
 use super::endpoints::Endpoint;
 
 const REPLY_LIMIT: usize = 16 << 20;
@@ -114,6 +114,10 @@ impl Exchange<'_> {
 
     /// Whether the server refuses connections. `None` if that cannot be told from here.
     pub async fn is_down(&self, client: Option<&Client>) -> Option<bool> {
+        // It could as well be the proxy.
+        if matches!(self.endpoint.way, Way::Proxy { .. }) {
+            return None;
+        }
         match self.knock(client, &mut Vec::new()).await {
             Ok(()) => Some(false),
             Err(Stop { layer: None, .. } | Stop { symptom: Symptom::NoAnswer, .. }) => None,
