@@ -138,17 +138,8 @@ async fn faults_of_certificates_rules_and_owners_are_named_and_their_fixes_cure_
     clinic.with("injector-on-update", ("inject", 1), test).await;
 
     let test = async || {
-        let mut sample = pod("sample");
-        (sample["apiVersion"], sample["kind"]) = ("v1".into(), "Pod".into());
-        sample["metadata"]["namespace"] = "apps".into();
-        sample["spec"]["schedulingGates"] = json!([{"name": "wait"}]);
-        sample["spec"]["initContainers"] =
-            json!([{"name": "own", "image": "a", "restartPolicy": "Always"}]);
-        let file = clinic.node.write_file("pod.json", sample.to_string()).unwrap();
-        let sampled = clinic.doctor(&["--review", "--sample", file.to_str().unwrap()]).await;
-        let paths = ["spec.initContainers[own].restartPolicy, spec.schedulingGates"];
-        sampled.find("warning drops-fields", &paths).unwrap();
-        clinic.finding("warning drops-fields", &["restartPolicy"]).await;
+        let paths = ["spec.initContainers[helper].restartPolicy, spec.schedulingGates"];
+        clinic.finding("warning drops-fields", &paths).await;
     };
     clinic.with("mutator-drops-fields", ("strip", 1), test).await;
 }

@@ -18,21 +18,18 @@ use http::header::{ACCEPT, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
-};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use rustls::ClientConfig;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::ServerName;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::dial::{Dialled, Stop, Stream, Way, within};
 use super::endpoints::Endpoint;
+use super::verifier::{Judge, Presented};
 
 const REPLY_LIMIT: usize = 16 << 20;
 
@@ -308,71 +305,4 @@ impl Exchange<'_> {
         };
         Ok(http::Response::from_parts(head, body))
     }
-}
-
-/// Gives the API server's verdict on a chain, and keeps the evidence.
-#[derive(Debug)]
-struct Judge {
-    roots: Bundle,
-    host: String,
-    algorithms: WebPkiSupportedAlgorithms,
-    seen: Mutex<Presented>,
-}
-
-#[derive(Debug, Default)]
-struct Presented {
-    chain: Vec<Certificate>,
-    /// Why it is not trusted.
-    distrust: Option<String>,
-}
-
-impl ServerCertVerifier for Judge {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed: Result<Vec<_>, _> =
-            [leaf].into_iter().chain(intermediates).map(|der| Certificate::from_der(der)).collect();
-        let verdict = parsed.as_ref().map_err(ToString::to_string).and_then(|chain| {
-            pki::verify(chain, &self.roots, &self.host, Timestamp::now())
-                .map_err(|error| error.to_string())
-        });
-        *self.seen.lock() =
-            Presented { chain: parsed.unwrap_or_default(), distrust: verdict.clone().err() };
-        verdict.map(|()| ServerCertVerified::assertion()).map_err(rustls::Error::General)
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, leaf, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, leaf, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
-}
-
-pub(super) fn system_roots() -> Bundle {
-    rustls_native_certs::load_native_certs()
-        .certs
-        .iter()
-        .flat_map(|der| Certificate::from_der(der))
-        .collect()
 }

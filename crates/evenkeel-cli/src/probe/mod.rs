@@ -10,6 +10,7 @@ mod prober;
 mod replicas;
 mod survey;
 mod through_api;
+mod verifier;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;

@@ -19,9 +19,10 @@ use tokio::sync::Semaphore;
 use super::dial::Way;
 use super::endpoints;
 use super::endpoints::Endpoint;
-use super::exchange::{Exchange, Seen, system_roots};
+use super::exchange::{Exchange, Seen};
 use super::flags::Reach;
 use super::pacing::{Casualties, Pacing};
+use super::verifier::system_roots;
 
 /// Enough that the webhooks which hang don't hold up the rest, and well within the usual limit of
 /// 1,024 open files.

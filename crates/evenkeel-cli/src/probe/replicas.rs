@@ -18,8 +18,9 @@ use tokio::time::{Instant, timeout};
 
 use super::endpoints;
 use super::endpoints::Endpoint;
-use super::exchange::{Exchange, Sender, system_roots};
+use super::exchange::{Exchange, Sender};
 use super::flags::Reach;
+use super::verifier::system_roots;
 
 /// As long as the API server waits for a conversion.
 const PATIENCE: Duration = Duration::from_secs(30);
