@@ -3,9 +3,14 @@
 //! A sound server may fail on one odd object. So a failure counts against a server only beside a
 //! peer that does better with the very same review.
 
+use std::time::Duration;
+
 use crate::review::made_up::Review;
 use crate::review::reply::{BadReply, Decision};
 use crate::text::one_line;
+
+/// For a process that a review has ended to close its port.
+pub const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
 /// One such review, and where it goes.
 #[derive(Debug, Clone, PartialEq)]

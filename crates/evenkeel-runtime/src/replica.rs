@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api;
 use crate::backend::Backend;
-use crate::census::CensusTaker;
+use crate::census::{CensusTaker, Visitor};
 use crate::error::Error;
 use crate::handle::Handle;
 use crate::lifecycle::drain;
@@ -149,7 +149,7 @@ impl Replica {
         let reporter = Arc::new(Reporter::new(&spec, &settings, client.clone(), metrics));
         let census_taker = CensusTaker {
             client: client.clone(),
-            tls: Arc::new(connector).into(),
+            visitor: Visitor::new(connector),
             namespace: namespace.clone(),
             services: spec.services().to_vec(),
             own_name: settings.pod_name.clone(),

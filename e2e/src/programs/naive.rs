@@ -124,7 +124,10 @@ pub fn acceptor_of(
     let resolver = SingleCertAndKey::from(CertifiedKey::new(chain, key));
     let config = rustls::ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
     let config = config.with_protocol_versions(versions)?.with_no_client_auth();
-    Ok(Arc::new(config.with_cert_resolver(Arc::new(resolver))).into())
+    let mut config = config.with_cert_resolver(Arc::new(resolver));
+    // As Node's does.
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config).into())
 }
 
 /// Passes every probe, and gives each TLS connection to `serve`, in a task of its own.

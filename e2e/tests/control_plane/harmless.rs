@@ -210,6 +210,30 @@ async fn an_application_that_trusts_its_input_outlives_the_sidecar_and_every_com
 }
 
 #[tokio::test]
+async fn the_first_sidecar_sends_the_pods_that_have_none_no_request_but_a_review() {
+    let stage = installed(&["--no-guard"]).await;
+    let issue = Layout::CertManager.issue().unwrap();
+    for target in TARGETS {
+        stage::set_bundles(&stage, target, &issue.bundle, "cainjector").await.unwrap();
+    }
+    let pem = stage.write_file("served.pem", issue.served.0 + &issue.served.1).unwrap();
+    let bare = stage.template(&["fragile", "--serve"]).args([pem]);
+    let old = stage.pods.start_ready(&bare, 2).await.unwrap();
+    await_a_widget(&stage).await;
+
+    let application = Fragile::start(&stage, "127.0.0.1:0", &[]).await;
+    let first = application.behind_a_sidecar(&stage).await;
+    first.ready().await.unwrap();
+    // It asks its peers again and again as it drains.
+    first.terminate();
+    first.gone().await.unwrap();
+    for pod in old {
+        let log = pod.log();
+        assert!(pod.is_running() && log.contains("connection") && !log.contains("GET"), "{log}");
+    }
+}
+
+#[tokio::test]
 async fn a_canary_that_took_an_application_down_is_sent_by_no_replica_again() {
     let stage = installed(&["--no-guard"]).await;
     let mut first = Fragile::start(&stage, "127.0.0.1:0", &["--allergic"]).await;

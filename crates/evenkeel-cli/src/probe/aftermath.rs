@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_core::canary::TIME_TO_EXIT;
 use evenkeel_core::review::made_up::WENT_DOWN;
 use evenkeel_diagnose::{Broken, Inventory, Layer, Learnt, Probed, Route, Symptom, Webhook};
 use tokio::time::sleep;
 
-use super::exchange::TIME_TO_EXIT;
 use super::prober::Prober;
 
 /// What Go says of a call that the server did not see to its end.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use evenkeel_core::canary::TIME_TO_EXIT;
 use evenkeel_core::pki;
 use evenkeel_core::pki::{Bundle, Certificate, Chain};
 use evenkeel_core::review::made_up;
@@ -35,9 +36,6 @@ const REPLY_LIMIT: usize = 16 << 20;
 
 /// How long after a broken handshake a port-forward is given to say why.
 const LAST_WORD: Duration = Duration::from_millis(500);
-
-/// For a process that is exiting to close its port.
-pub(super) const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
 pub(super) type Sender = http1::SendRequest<Full<Bytes>>;
 

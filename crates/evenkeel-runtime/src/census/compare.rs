@@ -4,22 +4,18 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use evenkeel_core::canary::{Canary, Flaw, PeerReply};
+use evenkeel_core::canary::{Canary, Flaw, PeerReply, TIME_TO_EXIT};
 use evenkeel_core::peers::Peer;
 use evenkeel_core::readiness::{Gap, Gaps};
 use evenkeel_core::registration::{CallId, Registered};
 use evenkeel_core::review::made_up::WENT_DOWN;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_rustls::TlsConnector;
 
-use super::visit;
+use super::visit::Visitor;
 
 /// No review is begun after this long, so that the census is not stale when it ends.
 const BEGIN_WITHIN: Duration = Duration::from_millis(500);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// For a process that is exiting to close its port.
-const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
 /// What the peers have made of those reviews so far.
 #[derive(Default)]
@@ -38,7 +34,7 @@ impl Comparison {
         addresses: &[Option<SocketAddr>],
         gaps: &Gaps,
         registered: &Registered,
-        tls: &TlsConnector,
+        visitor: &Visitor,
     ) {
         self.replies.retain(|(name, canary, _)| {
             peers.iter().any(|peer| peer.name == *name)
@@ -64,7 +60,7 @@ impl Comparison {
                 let reply = if self.was_fatal || (is_fatal_elsewhere && is_made_up) {
                     Some(PeerReply::Withheld)
                 } else {
-                    put(address, tls, gap, canary, registered).await
+                    put(address, visitor, gap, canary, registered).await
                 };
                 let Some(reply) = reply else { continue };
                 self.was_fatal |= reply == PeerReply::Fatal;
@@ -86,12 +82,12 @@ fn has_a_better(peers: &[Peer], call: &CallId, gap: &Gap) -> bool {
 /// Nothing, if the peer could not be reached.
 async fn put(
     address: SocketAddr,
-    tls: &TlsConnector,
+    visitor: &Visitor,
     gap: &Gap,
     canary: &Canary,
     registered: &Registered,
 ) -> Option<PeerReply> {
-    let connected = timeout(BEGIN_WITHIN, visit::connect(address, tls)).await.ok()?.ok()?;
+    let connected = timeout(BEGIN_WITHIN, visitor.connect(address)).await.ok()?.ok()?;
     // A real review may hold a Secret, so it goes only where the API server would send it.
     let is_trusted = || registered.slots.get(&canary.path).is_some_and(|it| connected.fits(it));
     if matches!(gap, Gap::RealCall(..)) && !is_trusted() {
@@ -104,14 +100,14 @@ async fn put(
             Ok(_) => PeerReply::Sound,
             Err(flaw) => PeerReply::Flawed(flaw),
         },
-        Ok(Err(_)) if has_gone_down(address, tls).await => PeerReply::Fatal,
+        Ok(Err(_)) if has_gone_down(address, visitor).await => PeerReply::Fatal,
         Ok(Err(_)) => PeerReply::Flawed(Flaw::dropped()),
         Err(_) => PeerReply::Flawed(Flaw::hang()),
     })
 }
 
-async fn has_gone_down(address: SocketAddr, tls: &TlsConnector) -> bool {
+async fn has_gone_down(address: SocketAddr, visitor: &Visitor) -> bool {
     sleep(TIME_TO_EXIT).await;
-    let connected = timeout(BEGIN_WITHIN, visit::connect(address, tls)).await;
+    let connected = timeout(BEGIN_WITHIN, visitor.connect(address)).await;
     connected.is_ok_and(|connected| connected.is_err())
 }

@@ -21,11 +21,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
-use tokio_rustls::TlsConnector;
 
 use self::compare::Comparison;
 use self::endpoints::{IP_FAMILIES, Listed, peers_in};
-pub use self::visit::{REPORT_PATH, REPORT_TYPE};
+pub use self::visit::{REPORT_PATH, REPORT_TYPE, Visitor};
 use crate::api;
 use crate::view::TrustView;
 
@@ -48,7 +47,7 @@ pub struct Peers {
 /// The task that takes them.
 pub struct CensusTaker {
     pub client: Client,
-    pub tls: TlsConnector,
+    pub visitor: Visitor,
     pub namespace: String,
     pub services: Vec<String>,
     pub own_name: String,
@@ -131,12 +130,12 @@ impl CensusTaker {
         peers
             .iter_mut()
             .for_each(|peer| peer.is_sibling = is_same_release(&peer.name, &self.own_name));
-        comparison.complete(&mut peers, &addresses, gaps, &registered, &self.tls).await;
+        comparison.complete(&mut peers, &addresses, gaps, &registered, &self.visitor).await;
         Ok(peers)
     }
 
     async fn ask(&self, address: SocketAddr) -> Answer {
-        match timeout(STEP_TIMEOUT, visit::ask(address, &self.tls)).await {
+        match timeout(STEP_TIMEOUT, self.visitor.ask(address)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => Answer::Silent(one_line(&error.to_string(), 200)),
             Err(_) => Answer::Silent(format!("{address} timed out")),

@@ -1,6 +1,10 @@
-//! One connection to one peer: its chain, its report, and its replies to canaries.
+//! One visit to one peer: its chain, its report, and its replies to canaries.
+//!
+//! A pod that does not run evenkeel may exit on a request that is no review. So the handshake must
+//! show that a peer is a replica before it is asked for its report.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use evenkeel_core::canary::Canary;
@@ -15,9 +19,12 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ProtocolVersion};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+use crate::tls::{BETWEEN_REPLICAS, HTTP_1, closes_in_turn};
 
 /// Where a replica publishes its report, on the webhook's port.
 pub const REPORT_PATH: &str = "/evenkeel/report";
@@ -36,8 +43,42 @@ pub(super) struct Connected {
     stream: TlsStream<TcpStream>,
 }
 
-pub(super) async fn ask(address: SocketAddr, tls: &TlsConnector) -> Result<Answer, Failure> {
-    let connected = connect(address, tls).await?;
+/// Connects to peers.
+pub struct Visitor {
+    /// For a request, which goes over HTTP/1.1.
+    plain: TlsConnector,
+    /// Offers protocols, so that the peer's choice shows what it is.
+    asking: TlsConnector,
+}
+
+impl Visitor {
+    pub fn new(client: ClientConfig) -> Self {
+        let mut asking = client.clone();
+        asking.alpn_protocols = [BETWEEN_REPLICAS, b"h2", HTTP_1].map(Vec::from).into();
+        Self { plain: Arc::new(client).into(), asking: Arc::new(asking).into() }
+    }
+
+    pub(super) async fn ask(&self, address: SocketAddr) -> Result<Answer, Failure> {
+        let mut connected = connect(address, &self.asking).await?;
+        if connected.stream.get_ref().1.alpn_protocol() == Some(BETWEEN_REPLICAS) {
+            return report_of(connected).await;
+        }
+        let has_said_all = closes_in_turn(&mut connected.stream).await?;
+        if !connected.may_be_of_the_first_release() {
+            Ok(Answer::Stranger(connected.chain))
+        } else if has_said_all {
+            report_of(self.connect(address).await?).await
+        } else {
+            Err("its handshake does not show whether it runs evenkeel".into())
+        }
+    }
+
+    pub(super) async fn connect(&self, address: SocketAddr) -> Result<Connected, Failure> {
+        connect(address, &self.plain).await
+    }
+}
+
+async fn report_of(connected: Connected) -> Result<Answer, Failure> {
     let chain = connected.chain.clone();
     let reply = connected.send(Request::get(REPORT_PATH).body(Full::default())?).await?;
     // A replica that is parting from this connection says "try again", which a stranger doesn't.
@@ -51,7 +92,7 @@ pub(super) async fn ask(address: SocketAddr, tls: &TlsConnector) -> Result<Answe
     }
 }
 
-pub(super) async fn connect(address: SocketAddr, tls: &TlsConnector) -> Result<Connected, Failure> {
+async fn connect(address: SocketAddr, tls: &TlsConnector) -> Result<Connected, Failure> {
     let tcp = TcpStream::connect(address).await?;
     tcp.set_nodelay(true)?;
     let stream = tls.connect(ServerName::from(address.ip()), tcp).await?;
@@ -61,6 +102,15 @@ pub(super) async fn connect(address: SocketAddr, tls: &TlsConnector) -> Result<C
 }
 
 impl Connected {
+    /// Those replicas run beside ours in a rollout, and do not choose our protocol. They are known by
+    /// giving no session ticket, which Go, OpenSSL and Java all do unless they are told not to.
+    fn may_be_of_the_first_release(&self) -> bool {
+        let session = self.stream.get_ref().1;
+        session.protocol_version() == Some(ProtocolVersion::TLSv1_3)
+            && session.alpn_protocol() == Some(HTTP_1)
+            && session.tls13_tickets_received() == 0
+    }
+
     /// Whether the API server would trust the peer for the calls of `slot`.
     pub fn fits(&self, slot: &Slot) -> bool {
         pki::verify(&self.chain, &slot.bundle, &slot.host, Timestamp::now()).is_ok()

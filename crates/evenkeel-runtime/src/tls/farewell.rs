@@ -11,7 +11,14 @@ const LAST_WORD: Duration = Duration::from_millis(500);
 
 /// Closes `stream` with no request sent, and fails if the server has refused the handshake. In TLS 1.3 it
 /// says that it wants a client certificate only after our side of that is over.
-pub async fn take_leave(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+pub async fn take_leave(stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    closes_in_turn(stream).await.map(drop)
+}
+
+/// [Takes leave](take_leave), and says whether the server did too, so that all it had to send has come.
+pub(crate) async fn closes_in_turn(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+) -> io::Result<bool> {
     let last_word = async {
         _ = stream.shutdown().await;
         stream.read(&mut [0]).await
@@ -22,6 +29,6 @@ pub async fn take_leave(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::
     };
     match timeout(LAST_WORD, last_word).await {
         Ok(Err(error)) if is_alert(&error) => Err(error),
-        _ => Ok(()),
+        ended => Ok(matches!(ended, Ok(Ok(0)))),
     }
 }

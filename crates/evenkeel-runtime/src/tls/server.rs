@@ -18,6 +18,7 @@ use tokio_rustls::server::TlsStream;
 
 use super::callers::{AnyCaller, Caller, ClientCa};
 use super::key::certified;
+use super::{BETWEEN_REPLICAS, HTTP_1};
 use crate::error::Error;
 use crate::settings::Settings;
 
@@ -88,7 +89,7 @@ fn server(
     let mut server = server.with_cert_resolver(presented);
     // The API server speaks HTTP/1.1 to a Service and never resumes a session. A resumed handshake
     // would also hide the current chain from a peer.
-    server.alpn_protocols = vec![b"http/1.1".to_vec()];
+    server.alpn_protocols = vec![BETWEEN_REPLICAS.to_vec(), HTTP_1.to_vec()];
     server.session_storage = Arc::new(NoServerSessionStorage {});
     server.send_tls13_tickets = 0;
     Ok(Arc::new(server).into())

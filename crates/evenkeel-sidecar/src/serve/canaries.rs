@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::application::Application;
-use super::made_up::canaries_for;
+use super::made_up::{MadeUp, canaries_for};
 use super::trial;
 use super::trial::Trial;
 
@@ -69,24 +69,24 @@ impl Canaries<'_> {
     async fn try_until_fatal(&mut self) -> (CallSet, Gaps) {
         let mut conditions = self.application.conditions.subscribe();
         let mut made_for = Arc::<Registered>::default();
-        let mut canaries = Vec::new();
+        let mut made_up = MadeUp::default();
         let mut has_survived = false;
         let mut rounds = 0_u32;
         loop {
             let registered = self.registered.borrow_and_update().clone();
-            if registered.harmless != made_for.harmless {
-                canaries = canaries_for(&registered.harmless, self.client).await;
-                (has_survived, rounds) = (canaries.is_empty(), 0);
+            if registered.harmless != made_for.harmless || made_up.is_partial {
+                made_up = canaries_for(&registered.harmless, self.client).await;
+                (has_survived, rounds) = (false, 0);
             }
             made_for = registered;
             _ = conditions.wait_for(|it| it.application == Some(ApplicationHealth::Well)).await;
-            if !has_survived && !canaries.is_empty() {
+            if !has_survived && !made_up.canaries.is_empty() {
                 let fatal = fatal_among(&self.peers.fresh().await);
                 if !fatal.is_empty() {
                     return (fatal, Gaps::new());
                 }
             }
-            let Round { gaps, passed } = match round(self.application, &canaries).await {
+            let Round { gaps, passed } = match round(self.application, &made_up.canaries).await {
                 Ok(round) => round,
                 Err(Stop::Fatal(call)) => {
                     tracing::error!("the application went down after a made-up review for {call}");
@@ -104,7 +104,10 @@ impl Canaries<'_> {
             });
             (has_survived, rounds) = (true, rounds.saturating_add(1));
             let ended = Instant::now();
-            self.await_a_reason(&made_for, doubled(FIRST_PAUSE, rounds, LONGEST_PAUSE)).await;
+            tokio::select! {
+                () = self.await_a_reason(&made_for, doubled(FIRST_PAUSE, rounds, LONGEST_PAUSE)) => {}
+                () = sleep(LONGEST_PAUSE), if made_up.is_partial => {}
+            }
             if ended.elapsed() > LONGEST_PAUSE * 2 {
                 rounds = 0;
             }

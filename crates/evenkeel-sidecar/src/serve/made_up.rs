@@ -9,18 +9,28 @@ use evenkeel_core::registration::{CallId, Harmless, Requests, Reviews, Rule, Tar
 use evenkeel_core::review::made_up::{OPERATIONS, Review};
 use evenkeel_core::review::specimen::{Specimen, Subject};
 use evenkeel_core::text::{is_dns_subdomain, one_line};
-use evenkeel_runtime::api::{Discovery, target_resource};
+use evenkeel_runtime::api::{Discovery, is_refusal, target_resource};
 use evenkeel_versions::{Definition, Example, conditions_hold};
 use kube::api::DynamicObject;
 use kube::{Api, Client};
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 /// For reading all the CRDs that the canaries need.
 const READING_TIME: Duration = Duration::from_secs(10);
 
-/// One for each call, with those for mutators first.
-pub(super) async fn canaries_for(entries: &[Harmless], client: &Client) -> Vec<(CallId, Canary)> {
+const READ_AGAIN_AFTER: Duration = Duration::from_millis(500);
+
+/// The canaries for a registration.
+#[derive(Default)]
+pub(super) struct MadeUp {
+    /// One for each call, with those for mutators first.
+    pub canaries: Vec<(CallId, Canary)>,
+    /// Whether a CRD could not be read in time, so that another try may give more.
+    pub is_partial: bool,
+}
+
+pub(super) async fn canaries_for(entries: &[Harmless], client: &Client) -> MadeUp {
     let mut crds = Crds::new(client);
     let mut canaries = Vec::<(CallId, Canary)>::new();
     for entry in entries.iter().filter(|entry| entry.path != guard::PATH) {
@@ -39,7 +49,7 @@ pub(super) async fn canaries_for(entries: &[Harmless], client: &Client) -> Vec<(
         }
     }
     canaries.sort_by_key(|(_, canary)| canary.review.kind);
-    canaries
+    MadeUp { canaries, is_partial: crds.has_timed_out }
 }
 
 async fn reviews_for(entry: &Harmless, crds: &mut Crds<'_>) -> Vec<(CallId, Review)> {
@@ -99,13 +109,20 @@ struct Crds<'a> {
     client: &'a Client,
     discovery: Discovery,
     deadline: Instant,
+    has_timed_out: bool,
     specimens: BTreeMap<String, Vec<Specimen>>,
 }
 
 impl<'a> Crds<'a> {
     fn new(client: &'a Client) -> Self {
         let deadline = Instant::now() + READING_TIME;
-        Self { client, discovery: Discovery::default(), deadline, specimens: BTreeMap::new() }
+        Self {
+            client,
+            discovery: Discovery::default(),
+            deadline,
+            has_timed_out: false,
+            specimens: BTreeMap::new(),
+        }
     }
 
     /// What the CRDs that `rule` covers would be called. A wildcard stands for one of its group.
@@ -134,16 +151,25 @@ impl<'a> Crds<'a> {
 
     async fn specimens(&mut self, name: &str) -> Vec<Specimen> {
         if !self.specimens.contains_key(name) {
-            let read = timeout_at(self.deadline, self.read(name)).await.ok().flatten();
-            self.specimens.insert(name.into(), read.as_ref().map(specimens_of).unwrap_or_default());
+            let read = timeout_at(self.deadline, self.read(name)).await;
+            self.has_timed_out |= read.is_err();
+            let specimens = read.ok().flatten().as_ref().map(specimens_of);
+            self.specimens.insert(name.into(), specimens.unwrap_or_default());
         }
         self.specimens[name].clone()
     }
 
+    /// Keeps asking until the API server gives the CRD, or says that it will not.
     async fn read(&self, name: &str) -> Option<Definition> {
         let resource = target_resource(TargetKind::Crd);
         let crds = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
-        Definition::read(&json!(crds.get(name).await.ok()?)).ok()
+        loop {
+            match crds.get_opt(name).await {
+                Ok(crd) => return Definition::read(&json!(crd?)).ok(),
+                Err(error) if is_refusal(&error) => return None,
+                Err(_) => sleep(READ_AGAIN_AFTER).await,
+            }
+        }
     }
 }
 

@@ -56,8 +56,8 @@ impl RealCalls {
 
     /// Says whether a review of that path is now being looked into.
     pub fn note_failure(&self, path: &str, kind: TargetKind, review: &[u8]) -> bool {
-        let count = self.in_a_row.lock().get(path).map_or(1, |count| count.saturating_add(1));
-        self.in_a_row.lock().insert(path.into(), count);
+        let one_more = |count: &mut u32| *count = count.saturating_add(1);
+        self.in_a_row.lock().entry(path.into()).and_modify(one_more).or_insert(1);
         let mut failed = self.failed.lock();
         if !failed.contains_key(path)
             && review.len() <= KEPT_BYTES

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use evenkeel_core::canary::{Canary, Flaw, Scope};
+use evenkeel_core::canary::{Canary, Flaw, Scope, TIME_TO_EXIT};
 use evenkeel_core::review::made_up;
 use evenkeel_core::review::reply::Decision;
 use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, USER_AGENT};
@@ -15,9 +15,6 @@ use super::pool::{Failure, Forwarded};
 
 /// The API server's default.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
-
-/// For a process that is exiting to close its port.
-const TIME_TO_EXIT: Duration = Duration::from_millis(100);
 
 /// How a canary ended.
 pub(super) enum Trial {
