@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_diagnose::inject::{
-    Consumer, Injection, Mode, NamedSecret, NamedService, Options, Refusals,
+    Consumer, Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning,
 };
 use evenkeel_diagnose::manifest::{Editor, component};
 use evenkeel_diagnose::{Inventory, Source, inject};
@@ -62,6 +62,8 @@ pub(crate) struct Inject {
     /// The sidecar's port for metrics and probes, in place of the first free one from 18081.
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1024..))]
     health_port: Option<u16>,
+    #[command(flatten)]
+    tuning: Tuning,
     /// Changes nothing: the default suits OpenShift.
     #[arg(long, hide = true)]
     openshift: bool,
@@ -146,6 +148,7 @@ impl Inject {
             client_names: self.client_names,
             port: self.port,
             health_port: self.health_port,
+            tuning: self.tuning,
             consumer,
         };
         let planned = inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
@@ -159,7 +162,10 @@ impl Inject {
         };
         output::verbatim(&match self.emit {
             Emit::Manifests => editor.render(&edits),
-            Emit::Patches => component(&editor.objects, &edits, self.helm_release.as_deref())?,
+            Emit::Patches => {
+                as_comments(&notes)
+                    + &component(&editor.objects, &edits, self.helm_release.as_deref())?
+            }
         })?;
         if edits.changed.is_empty() && edits.before.is_empty() {
             output::aside("nothing to change");
@@ -167,4 +173,12 @@ impl Inject {
         notes.iter().for_each(output::aside);
         Ok(Health::Well)
     }
+}
+
+/// The warnings, for whoever reviews the file: Flux and Argo CD never see this command's stderr.
+fn as_comments(notes: &[String]) -> String {
+    // YAML has line breaks outside ASCII.
+    let plain = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
+    let warnings = notes.iter().filter(|note| note.starts_with("warning: "));
+    warnings.map(|note| format!("# {}\n", String::from_iter(note.chars().map(plain)))).collect()
 }

@@ -21,5 +21,6 @@ pub mod registration;
 pub mod review;
 pub mod scan;
 pub mod spec;
+pub mod steering;
 pub mod text;
 pub mod trust;

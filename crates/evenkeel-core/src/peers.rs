@@ -18,6 +18,8 @@ pub struct Report {
     pub root: Option<String>,
     /// Whether it is Ready.
     pub ready: bool,
+    /// Whether it has been told to stop, which its EndpointSlice may not say yet.
+    pub draining: bool,
     /// The calls that it has handlers for.
     pub knows: CallSet,
     /// The calls that its targets register. A release with fewer targets would not see them all.
@@ -47,10 +49,12 @@ pub struct Peer {
     pub name: String,
     /// Whether its EndpointSlice says that it passes its readiness probe.
     pub serving: bool,
-    /// Whether it is being deleted.
+    /// Whether it is being deleted, or says that it drains.
     pub terminating: bool,
     /// Whether it is [of our release](is_same_release).
     pub is_sibling: bool,
+    /// Whether the API server calls it on another port number than ours.
+    pub has_another_port: bool,
     /// What it said when asked.
     pub answer: Answer,
     /// What it made of the canaries on which our own backend fails.
@@ -60,7 +64,15 @@ pub struct Peer {
 impl Peer {
     /// One that has been sent no canary.
     pub fn new(name: String, serving: bool, terminating: bool, answer: Answer) -> Self {
-        Self { name, serving, terminating, is_sibling: false, answer, canaries: Vec::new() }
+        Self {
+            name,
+            serving,
+            terminating,
+            is_sibling: false,
+            has_another_port: false,
+            answer,
+            canaries: Vec::new(),
+        }
     }
 
     /// Its report, if it gave one.

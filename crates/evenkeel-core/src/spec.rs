@@ -125,6 +125,15 @@ impl Spec {
         &self.services
     }
 
+    /// The name of the EndpointSlice through which the replicas [steer](crate::steering) `service`. It
+    /// has a dot, so that no slice of Kubernetes' own is called that.
+    pub fn steered_slice(&self, service: &str) -> String {
+        match self.service_ports.first() {
+            Some(port) => format!("{service}.steer-{port}"),
+            None => format!("{service}.steer"),
+        }
+    }
+
     /// The root Secret's name, whether or not there is to be a root.
     pub fn secret(&self) -> &str {
         &self.secret

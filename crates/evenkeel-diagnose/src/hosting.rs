@@ -172,15 +172,22 @@ impl<'a> Workload<'a> {
 
     /// The fewest replicas that it is meant to have. A DaemonSet's depend on the cluster.
     pub fn replicas(&self, inventory: &Inventory, namespace: &str) -> Option<u64> {
-        let object = self.object;
-        let scales_it = |scaler: &&Object| {
-            (scaler.text("/spec/scaleTargetRef/kind"), scaler.text("/spec/scaleTargetRef/name"))
-                == (object.kind(), object.name())
-        };
-        let scaler = inventory.all("HorizontalPodAutoscaler", namespace).find(scales_it);
+        let (object, scaler) = (self.object, self.scaler(inventory, namespace));
         let count =
             scaler.map_or(object.at("/spec/replicas"), |scaler| scaler.at("/spec/minReplicas"));
         (object.kind() != "DaemonSet").then(|| count.as_u64().unwrap_or(1))
+    }
+
+    /// Whether it has more than one replica, or an autoscaler can give it that.
+    pub(crate) fn may_have_several(&self, inventory: &Inventory, namespace: &str) -> bool {
+        self.replicas(inventory, namespace) > Some(1) || self.scaler(inventory, namespace).is_some()
+    }
+
+    fn scaler<'i>(&self, inventory: &'i Inventory, namespace: &str) -> Option<&'i Object> {
+        inventory.all("HorizontalPodAutoscaler", namespace).find(|scaler| {
+            (scaler.text("/spec/scaleTargetRef/kind"), scaler.text("/spec/scaleTargetRef/name"))
+                == (self.object.kind(), self.object.name())
+        })
     }
 
     /// Why a rollout of that many replicas has a time with no pod to call, if it has.

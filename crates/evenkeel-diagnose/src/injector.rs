@@ -1,5 +1,6 @@
 //! Who is asked, or allowed, to write a `caBundle`.
 
+use evenkeel_core::install::rbac::allows_on_pods;
 use evenkeel_core::registration::{Selector, TargetKind};
 use serde_json::Value;
 
@@ -45,6 +46,32 @@ impl Inventory {
     /// Whether a ServiceAccount of this name is meant to make webhook configurations.
     pub fn may_register(&self, account: &str) -> bool {
         self.has_cluster_rule(account, None, allows_registering)
+    }
+
+    /// Whether a ServiceAccount may `verb` that subresource of every pod in its `namespace`.
+    pub(crate) fn may_on_pods(
+        &self,
+        account: &str,
+        namespace: &str,
+        verb: &str,
+        subresource: &str,
+    ) -> bool {
+        let allows = |rule: &Value| allows_on_pods(rule, verb, subresource);
+        let binds = |binding: &&Object| {
+            binding.items("/subjects").iter().any(|subject| {
+                let home = subject["namespace"].as_str().unwrap_or(namespace);
+                subject["kind"] == "ServiceAccount"
+                    && subject["name"] == account
+                    && home == namespace
+            })
+        };
+        let grants = |binding: &Object| {
+            let mut roles = self.all(binding.text("/roleRef/kind"), namespace);
+            let role = roles.find(|role| role.name() == binding.text("/roleRef/name"));
+            role.is_some_and(|role| role.items("/rules").iter().any(allows))
+        };
+        self.all("RoleBinding", namespace).filter(binds).any(grants)
+            || self.has_cluster_rule(account, Some(namespace), allows)
     }
 
     fn has_cluster_rule(

@@ -21,6 +21,7 @@ mod server;
 mod settings;
 #[cfg(unix)]
 mod signals;
+mod steering;
 mod time_limit;
 pub mod tls;
 mod trust;

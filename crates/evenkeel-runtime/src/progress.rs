@@ -15,6 +15,7 @@ pub struct DrainProgress(Arc<Shared>);
 #[derive(Debug, Default)]
 struct Shared {
     begun: CancellationToken,
+    released: CancellationToken,
     over: CancellationToken,
     steps_back: AtomicBool,
     last_call: Mutex<Option<Instant>>,
@@ -29,6 +30,15 @@ impl DrainProgress {
     /// Waits until it has answered its last call.
     pub async fn over(&self) {
         self.0.over.cancelled().await;
+    }
+
+    /// Waits until an application behind it may stop. That is no later than its last call.
+    pub async fn released(&self) {
+        self.0.over.run_until_cancelled(self.0.released.cancelled()).await;
+    }
+
+    pub(crate) fn release(&self) {
+        self.0.released.cancel();
     }
 
     pub(crate) fn begin(&self) {

@@ -9,10 +9,10 @@ use evenkeel_core::install::container::{HEALTH_LISTEN, LISTEN};
 use evenkeel_core::readiness::Verdict;
 use evenkeel_core::registration::TargetId;
 use evenkeel_core::spec::Spec;
-use kube::Client;
+use kube::{Api, Client};
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api;
@@ -20,8 +20,9 @@ use crate::backend::Backend;
 use crate::census::{CensusTaker, Visitor};
 use crate::error::Error;
 use crate::handle::Handle;
-use crate::lifecycle::drain;
+use crate::lifecycle::drain::Draining;
 use crate::lifecycle::readiness::Judge;
+use crate::lifecycle::successor;
 use crate::metrics::Metrics;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
@@ -32,7 +33,8 @@ use crate::server::probes::{HealthPort, Probes};
 use crate::server::router::Router;
 use crate::server::service::Port;
 use crate::server::shedding::Heartbeat;
-use crate::settings::Settings;
+use crate::settings::{Settings, Workload};
+use crate::steering;
 use crate::tls::callers::ClientCa;
 use crate::tls::client::unverified_client;
 use crate::tls::server::{Acceptor, Presented};
@@ -42,9 +44,12 @@ use crate::trust::targets::Targets;
 use crate::trust::{discovered, undeclared};
 use crate::view::TrustView;
 
-/// How long past the drain's deadline the last calls may take. With the default deadline this ends
-/// inside the default grace period.
+/// How long past the drain's deadline the last calls may take. This ends inside the grace period.
 const LAST_CALLS: Duration = Duration::from_secs(4);
+
+/// How long a drained sidecar waits for the kubelet's SIGTERM, which follows the application's
+/// exit. If none comes, the pod is not ending, and a restart puts the sidecar back to work.
+const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
 
 /// A replica whose ports are open. Nothing is served or written until it [runs](Self::run).
 pub struct Replica {
@@ -66,10 +71,8 @@ pub struct Replica {
 impl Replica {
     /// Opens the ports.
     pub fn bind(spec: Spec, mut settings: Settings, client: Client) -> Result<Self, Error> {
+        settings.read_pod()?;
         settings.check()?;
-        if settings.pod_name.is_empty() {
-            settings.read_pod_name()?;
-        }
         let (view, trust) = watch::channel(TrustView::default());
         let (judged, verdict) = watch::channel(Verdict::default());
         let (metrics, drain) = (Arc::new(Metrics::new()), DrainProgress::default());
@@ -122,17 +125,17 @@ impl Replica {
         &self.targets
     }
 
-    /// Serves until `shutdown` completes, and drains. The health port then stays open until `linger`
-    /// completes.
+    /// Serves until `shutdown` completes, and drains. A sidecar gets its `sigterm` only when its
+    /// application has exited, and keeps its health port open until then.
     pub async fn run(
         self,
         backend: Arc<dyn Backend>,
         shutdown: impl Future<Output = ()>,
-        linger: impl Future<Output = ()>,
+        sigterm: Option<CancellationToken>,
     ) -> Result<(), Error> {
         let Self { spec, settings, client, webhook, health, client_ca, handle, .. } = self;
         let Self { view, judged, targets, mounted, alive: _alive, .. } = self;
-        let Handle { verdict, trust, metrics, drain: progress, stop } = handle.clone();
+        let Handle { trust, metrics, drain: progress, stop, .. } = handle.clone();
         let client = api::patient(client);
         let (namespace, started) = (settings.namespace_for(&client).to_owned(), Instant::now());
         let (capabilities, presented) =
@@ -159,6 +162,17 @@ impl Replica {
             started,
         };
         let peers = census_taker.spawn(&mut tasks);
+        let has_successor = watch::Sender::new(false);
+        if let Some(Workload::Deployment(name)) = settings.workload.clone() {
+            let deployments = Api::namespaced(client.clone(), &namespace);
+            tasks.spawn(successor::follow(
+                deployments,
+                name,
+                progress.clone(),
+                has_successor.clone(),
+            ));
+        }
+        steering::spawn(&mut tasks, &spec, &settings, &client, webhook.address.port(), &handle);
         let known = Targets::new(&namespace, &spec, capabilities.clone());
         let is_searching = spec.may_lack_targets() || spec.follows_application();
         let (found, findings) = watch::channel(Findings { is_searching, ..Default::default() });
@@ -203,7 +217,7 @@ impl Replica {
         let heartbeat = Arc::new(Heartbeat::new());
         tasks.spawn(heartbeat.clone().keep());
 
-        let probes = Probes { capabilities, follows_issuer, instance, replica: handle };
+        let probes = Probes { capabilities, follows_issuer, instance, replica: handle.clone() };
         let Mounted { routes, health_routes, metrics } = mounted;
         let router = Router::new(
             backend.clone(),
@@ -218,7 +232,7 @@ impl Replica {
             service,
             tls,
             capacity: Capacity::of(&settings),
-            connection_age: settings.connection_age,
+            connection_age: settings.connection_age(),
             drain: progress.clone(),
         };
         let (closing, mut serving) = (CancellationToken::new(), JoinSet::new());
@@ -238,15 +252,19 @@ impl Replica {
             Some(ended) = tasks.join_next() => return Err(stopped(ended)),
             Some(ended) = serving.join_next() => return Err(stopped(ended)),
         }
-        let deadline = Instant::now() + settings.drain.deadline + LAST_CALLS;
-        drain::drain(settings.drain, &progress, &verdict, &trust, &peers, started).await;
+        let (timing, has_successor) = (settings.drain(), has_successor.subscribe());
+        let deadline = Instant::now() + timing.deadline;
+        let draining = Draining { timing, replica: &handle, peers: &peers, has_successor, started };
+        draining.run(sigterm.as_ref()).await;
         closing.cancel();
         let parted = async { while serving.join_next().await.is_some() {} };
-        if timeout_at(deadline, parted).await.is_err() {
+        if timeout_at(deadline.max(Instant::now()) + LAST_CALLS, parted).await.is_err() {
             tracing::warn!("some connections were still busy at the deadline");
         }
         progress.end();
-        linger.await;
+        if let Some(sigterm) = sigterm {
+            _ = timeout(AWAIT_SIGTERM, sigterm.cancelled()).await;
+        }
         Ok(())
     }
 }

@@ -8,18 +8,31 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evenkeel_core::ciphers;
-use evenkeel_core::drain::Timing;
+use evenkeel_core::drain::{DEFAULT_DEADLINE, DEFAULT_MINIMUM, LONGEST_DRAIN, MARGIN, Timing};
 use evenkeel_core::install::container::{
-    BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, HEALTH_LISTEN, LISTEN, MEMORY_LIMIT, POD_NAME, Ports,
-    TLS_CIPHERS, TLS_MIN_VERSION,
+    BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, DRAIN_DEADLINE, DRAIN_MINIMUM, GRACE, HEALTH_LISTEN,
+    LISTEN, MEMORY_LIMIT, POD_NAME, Ports, STEER, TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
 };
-use evenkeel_core::text::{comma_separated, is_dns_label, parse_duration};
+use evenkeel_core::steering::Steering;
+use evenkeel_core::text::{comma_separated, is_dns_label, is_dns_subdomain, parse_duration};
 use evenkeel_core::trust::Lifetimes;
 use kube::Client;
 
 use crate::error::Error;
 
-const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 3600);
+/// How much longer than its minimum a drain lasts when no successor is on its way.
+const EXTRA_PATIENCE: Duration = Duration::from_secs(15);
+
+const CONNECTION_AGE: Duration = Duration::from_secs(300);
+
+/// What runs a replica's pod.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Workload {
+    /// It makes a pod's successor while that pod still runs.
+    Deployment(String),
+    /// A StatefulSet or a DaemonSet, which waits until the pod has gone.
+    Other,
+}
 
 /// The settings of one running replica.
 #[derive(Debug, Clone)]
@@ -29,15 +42,20 @@ pub struct Settings {
     pub health_listen: SocketAddr,
     pub namespace: Option<String>,
     pub pod_name: String,
+    pub workload: Option<Workload>,
+    pub grace: Option<Duration>,
+    pub steering: Steering,
     pub body_limit: usize,
     pub call_limit: usize,
     pub memory_limit: usize,
-    pub connection_age: Duration,
+    pub connection_age: Option<Duration>,
     pub is_tls13_only: bool,
     pub ciphers: Vec<String>,
     pub client_ca: Option<PathBuf>,
     pub client_names: Vec<String>,
-    pub drain: Timing,
+    pub drain_minimum: Duration,
+    pub drain_quiet: Duration,
+    pub drain_deadline: Option<Duration>,
     pub lifetimes: Lifetimes,
 }
 
@@ -48,15 +66,20 @@ impl Default for Settings {
             health_listen: (Ipv6Addr::UNSPECIFIED, Ports::default().health).into(),
             namespace: None,
             pod_name: String::new(),
+            workload: None,
+            grace: None,
+            steering: Steering::Off,
             body_limit: 16 << 20,
             call_limit: 256,
             memory_limit: usize::MAX,
-            connection_age: Duration::from_secs(300),
+            connection_age: None,
             is_tls13_only: false,
             ciphers: Vec::new(),
             client_ca: None,
             client_names: Vec::new(),
-            drain: Timing::default(),
+            drain_minimum: DEFAULT_MINIMUM,
+            drain_quiet: Duration::from_secs(1),
+            drain_deadline: None,
             lifetimes: Lifetimes::default(),
         }
     }
@@ -73,7 +96,7 @@ impl Settings {
         read(LISTEN, &mut settings.listen, address)?;
         read(HEALTH_LISTEN, &mut settings.health_listen, address)?;
         read("EVENKEEL_NAMESPACE", &mut settings.namespace, |name| text(name).map(Some))?;
-        settings.read_pod_name()?;
+        settings.read_pod()?;
         read(BODY_LIMIT, &mut settings.body_limit, number)?;
         read("EVENKEEL_CALL_LIMIT", &mut settings.call_limit, number)?;
         read(MEMORY_LIMIT, &mut settings.memory_limit, number)?;
@@ -88,11 +111,11 @@ impl Settings {
         read(TLS_CIPHERS, &mut settings.ciphers, list)?;
         read(CLIENT_CA, &mut settings.client_ca, |path| path.parse().map(Some))?;
         read(CLIENT_NAMES, &mut settings.client_names, list)?;
+        read("EVENKEEL_CONNECTION_AGE", &mut settings.connection_age, some_duration)?;
+        read(DRAIN_DEADLINE, &mut settings.drain_deadline, some_duration)?;
         for (variable, duration) in [
-            ("EVENKEEL_CONNECTION_AGE", &mut settings.connection_age),
-            ("EVENKEEL_DRAIN_MINIMUM", &mut settings.drain.minimum),
-            ("EVENKEEL_DRAIN_QUIET", &mut settings.drain.quiet),
-            ("EVENKEEL_DRAIN_DEADLINE", &mut settings.drain.deadline),
+            (DRAIN_MINIMUM, &mut settings.drain_minimum),
+            ("EVENKEEL_DRAIN_QUIET", &mut settings.drain_quiet),
             ("EVENKEEL_ROOT_LIFETIME", &mut settings.lifetimes.root),
             ("EVENKEEL_LEAF_LIFETIME", &mut settings.lifetimes.leaf),
             ("EVENKEEL_SETTLING_TIME", &mut settings.lifetimes.settle),
@@ -102,9 +125,31 @@ impl Settings {
         Ok(settings)
     }
 
-    pub(crate) fn read_pod_name(&mut self) -> Result<(), Error> {
-        read("HOSTNAME", &mut self.pod_name, str::parse)?;
-        read(POD_NAME, &mut self.pod_name, str::parse)
+    /// Reads what the manifests say of the pod, which a program cannot know.
+    pub(crate) fn read_pod(&mut self) -> Result<(), Error> {
+        if self.pod_name.is_empty() {
+            read("HOSTNAME", &mut self.pod_name, str::parse)?;
+            read(POD_NAME, &mut self.pod_name, str::parse)?;
+        }
+        read(WORKLOAD, &mut self.workload, workload)?;
+        read(GRACE, &mut self.grace, some_duration)?;
+        read(STEER, &mut self.steering, str::parse)
+    }
+
+    pub(crate) fn drain(&self) -> Timing {
+        let (minimum, quiet) = (self.drain_minimum, self.drain_quiet);
+        let of_grace =
+            self.grace.map(|it| it.saturating_sub(MARGIN).max(minimum).min(LONGEST_DRAIN));
+        let deadline = self.drain_deadline.or(of_grace).unwrap_or(DEFAULT_DEADLINE);
+        // A replica that does not know its workload cannot see that no successor will come.
+        let patience = self.workload.as_ref().map(|_| minimum.saturating_add(EXTRA_PATIENCE));
+        Timing { minimum, quiet, patience: patience.unwrap_or(deadline), deadline }
+    }
+
+    /// No steering reaches a pooled connection, and each one to a dead node would fail a call.
+    pub(crate) fn connection_age(&self) -> Duration {
+        let default = if self.steering == Steering::Off { CONNECTION_AGE } else { Duration::ZERO };
+        self.connection_age.unwrap_or(default)
     }
 
     /// The namespace of the Services and the Secrets.
@@ -121,7 +166,7 @@ impl Settings {
     pub fn check(&self) -> Result<(), Error> {
         self.lifetimes.check().map_err(|error| Error::Setting(error.to_string()))?;
         self.cipher_suites()?;
-        let Timing { minimum, deadline, .. } = self.drain;
+        let Timing { minimum, deadline, .. } = self.drain();
         let problem = if self.body_limit == 0 || self.call_limit == 0 {
             "a body or call limit of 0 would refuse every review: raise it".to_owned()
         } else if deadline > LONGEST_DRAIN {
@@ -144,6 +189,18 @@ impl Settings {
     }
 }
 
+fn some_duration(text: &str) -> Result<Option<Duration>, impl Display + use<>> {
+    parse_duration(text).map(Some)
+}
+
+fn workload(text: &str) -> Result<Option<Workload>, &'static str> {
+    match text.to_lowercase().split_once('/').filter(|(_, name)| is_dns_subdomain(name)) {
+        Some(("deployment", name)) => Ok(Some(Workload::Deployment(name.into()))),
+        Some(("statefulset" | "daemonset", _)) => Ok(Some(Workload::Other)),
+        _ => Err("expected deployment/NAME, statefulset/NAME or daemonset/NAME"),
+    }
+}
+
 fn read<T, E: Display>(
     variable: &str,
     into: &mut T,
@@ -158,4 +215,20 @@ fn read<T, E: Display>(
         Err(VarError::NotUnicode(_)) => Err(Error::Setting(format!("{variable} is not UTF-8"))),
         _ => Ok(()),
     }
+}
+
+#[test]
+fn the_deadline_follows_the_grace_period_unless_it_is_set() {
+    let seconds = Duration::from_secs;
+    let times = |settings: &Settings| [settings.drain().patience, settings.drain().deadline];
+    let mut settings = Settings::default();
+    assert_eq!(times(&settings), [25, 25].map(seconds));
+    settings.drain_deadline = Some(seconds(90));
+    assert_eq!(times(&settings), [90, 90].map(seconds));
+    (settings.workload, settings.grace) = (Some(Workload::Other), Some(seconds(150)));
+    assert_eq!(times(&settings), [25, 90].map(seconds));
+    settings.drain_deadline = None;
+    assert_eq!(times(&settings), [25, 145].map(seconds));
+    settings.grace = Some(Duration::ZERO);
+    settings.check().unwrap();
 }

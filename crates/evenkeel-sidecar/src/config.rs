@@ -76,6 +76,10 @@ pub struct Config {
     /// pod, as in http://localhost:8080/quit.
     #[arg(long, value_name = "URL")]
     pub after_hold: Option<http::Uri>,
+    /// Beside pods with another port, be Ready only once the API server has reached this one's. It takes
+    /// get on pods/proxy.
+    #[arg(long)]
+    pub check_route: bool,
 }
 
 /// Another name for one of the [`FILES`].
@@ -125,6 +129,7 @@ impl Config {
         for Alias { name, file } in &self.aliases {
             add("alias", Some(format!("{name}={file}")));
         }
+        flags.extend(self.check_route.then(|| "--check-route".into()));
         flags
     }
 
@@ -212,6 +217,7 @@ mod tests {
             client_dir: Some("/client".into()),
             aliases: vec!["key.pem=tls.key".parse().unwrap()],
             control_dir: Some("/control".into()),
+            check_route: true,
         };
         let following =
             Config { secret: None, adopt: None, follow: Some("theirs".into()), ..adopting.clone() };

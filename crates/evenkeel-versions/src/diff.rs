@@ -229,7 +229,8 @@ fn means_the_same(schema: &Schema, before: &Value, after: &Value) -> bool {
             && before.as_f64().is_some_and(|it| it.abs() < 1e15 && Some(it) == after.as_f64()))
 }
 
-fn quantity(value: &Value) -> Option<f64> {
+/// The amount that a Kubernetes quantity stands for, such as `500m` or `1Gi`.
+pub fn quantity(value: &Value) -> Option<f64> {
     let Some(text) = value.as_str() else { return value.as_f64() };
     let number = text.trim_end_matches(char::is_alphabetic);
     let power = |letters: &str, suffix: &str| {

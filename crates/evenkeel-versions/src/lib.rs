@@ -22,7 +22,7 @@ mod trips;
 pub use conditions::conditions_hold;
 pub use converter::{Converter, Converting, Failure, Unchanged};
 pub use definition::{BadDefinition, Definition, Version};
-pub use diff::{Change, Difference, differences, every_difference, is_waived};
+pub use diff::{Change, Difference, differences, every_difference, is_waived, quantity};
 pub use example::Example;
 pub use generate::{Generator, Missed, placeholder};
 pub use schema::{Schema, Violation};

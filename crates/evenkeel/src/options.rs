@@ -54,9 +54,10 @@ impl Options {
     }
 
     /// The age at which a connection is closed after its next reply: `EVENKEEL_CONNECTION_AGE`,
-    /// 5 minutes. The API server would keep a busy one for ever, and a new replica get no load.
+    /// 5 minutes. The API server would keep a busy one for ever, and a new replica get no load. Where the
+    /// replicas [steer](crate::Install::steer), the default is 0.
     pub fn connection_age(self, connection_age: Duration) -> Self {
-        Self(Settings { connection_age, ..self.0 })
+        Self(Settings { connection_age: Some(connection_age), ..self.0 })
     }
 
     /// Whether to refuse TLS 1.2: `EVENKEEL_TLS_MIN_VERSION=1.3`. The default is to take it.
@@ -85,20 +86,20 @@ impl Options {
 
     /// How long a draining replica serves on once another is ready: `EVENKEEL_DRAIN_MINIMUM`, 10 s.
     pub fn drain_minimum(mut self, minimum: Duration) -> Self {
-        self.0.drain.minimum = minimum;
+        self.0.drain_minimum = minimum;
         self
     }
 
     /// How long no call must have arrived before it leaves: `EVENKEEL_DRAIN_QUIET`, 1 s.
     pub fn drain_quiet(mut self, quiet: Duration) -> Self {
-        self.0.drain.quiet = quiet;
+        self.0.drain_quiet = quiet;
         self
     }
 
-    /// When it leaves regardless: `EVENKEEL_DRAIN_DEADLINE`, 25 s. Keep it 5 s inside the pod's
-    /// `terminationGracePeriodSeconds`.
+    /// When it leaves regardless: `EVENKEEL_DRAIN_DEADLINE`. The default is 5 s inside the pod's grace
+    /// period, which generated manifests give in `EVENKEEL_GRACE`, or else 25 s.
     pub fn drain_deadline(mut self, deadline: Duration) -> Self {
-        self.0.drain.deadline = deadline;
+        self.0.drain_deadline = Some(deadline);
         self
     }
 

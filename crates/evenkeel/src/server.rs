@@ -155,7 +155,7 @@ impl Server {
         for (name, check) in checks {
             tasks.spawn(check.run(name, conditions.clone()));
         }
-        replica.run(Arc::new(handlers), shutdown, async {}).await.map_err(Error::of_runtime)
+        replica.run(Arc::new(handlers), shutdown, None).await.map_err(Error::of_runtime)
     }
 }
 

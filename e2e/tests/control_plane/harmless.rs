@@ -234,6 +234,38 @@ async fn the_first_sidecar_sends_the_pods_that_have_none_no_request_but_a_review
 }
 
 #[tokio::test]
+async fn a_crd_that_the_api_server_is_too_busy_to_give_gets_its_canary_later() {
+    let stage = installed(&["--no-guard"]).await;
+    let object = |kind: &str, spec: Value| {
+        let version = "flowcontrol.apiserver.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "busy"}, "spec": spec})
+    };
+    let no_seats = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let account = json!({"namespace": "widgets", "name": "widget-operator"});
+    let rule = json!({
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
+        "resourceRules": [{"verbs": ["get"], "apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "clusterScope": true}],
+    });
+    let schema = json!({"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": "busy"}, "rules": [rule]});
+    let level = json!({"type": "Limited", "limited": no_seats});
+    stage.apply(object("PriorityLevelConfiguration", level)).await.unwrap();
+    stage.apply(object("FlowSchema", schema)).await.unwrap();
+    stage.kubectl(&["wait", "flowschema/busy", "--for=condition=Dangling=False"]).await.unwrap();
+
+    let application = Fragile::start(&stage, "127.0.0.1:0", &[]).await;
+    let sidecar = stage.sidecar(&["mutating/widget-operator"]);
+    let sidecar = sidecar.args([format!("--upstream=http://{}", application.address)]);
+    stage.pods.start_ready(&sidecar, 1).await.unwrap();
+    assert_eq!(application.reviews("/mutate", "evenkeel-probe"), 0);
+    stage.kubectl(&["delete", "flowschema/busy"]).await.unwrap();
+    let is_tried = || async {
+        ensure!(application.reviews("/mutate", "evenkeel-probe") > 0, "not yet");
+        Ok(())
+    };
+    until("the application gets its canary", is_tried).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_canary_that_took_an_application_down_is_sent_by_no_replica_again() {
     let stage = installed(&["--no-guard"]).await;
     let mut first = Fragile::start(&stage, "127.0.0.1:0", &["--allergic"]).await;

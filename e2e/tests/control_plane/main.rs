@@ -50,6 +50,7 @@ mod sequences;
 mod sidecar;
 mod signals;
 mod specimens;
+mod steering;
 mod testkit;
 mod traces;
 mod tutorials;

@@ -1,13 +1,14 @@
 //! Who counts as another replica.
 
 use anyhow::ensure;
-use evenkeel_testkit::lab::{Template, until};
+use evenkeel_e2e::traffic::{during, steady};
+use evenkeel_testkit::lab::{Pod, Template, until};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::{PROGRAM, add_endpoint, installed};
+use crate::{PROGRAM, add_endpoint, assert_lossless, installed};
 
-const ALONE: &str = "leaving: the deadline came, and no other replica is ready";
+const ALONE: &str = "leaving: time is up, and no other replica is ready";
 
 #[tokio::test]
 async fn a_pod_without_the_webhooks_port_blocks_no_revocation_and_ends_no_drain() {
@@ -39,4 +40,54 @@ async fn a_replica_that_does_not_know_its_name_is_not_its_own_successor() {
     };
     until("the pod has left", has_left).await.unwrap();
     assert!(pod.log().contains(ALONE), "{}", pod.log());
+}
+
+/// As when both are evicted, and the EndpointSlice is late: it goes on showing both as ready.
+#[tokio::test]
+async fn two_replicas_that_are_told_to_stop_together_do_not_step_back_for_each_other() {
+    let stage = installed(&[]).await;
+    let template =
+        stage.example().env("EVENKEEL_DRAIN_MINIMUM", "3s").env("EVENKEEL_DRAIN_DEADLINE", "8s");
+    let pods = stage.serve(&template, 2).await.unwrap();
+    let mut kill = Command::new("kill");
+    assert!(
+        kill.args(pods.iter().map(|pod| pod.pid().to_string())).status().await.unwrap().success()
+    );
+    let have_left = || async {
+        let mut out = 0;
+        for pod in &pods {
+            out += usize::from(
+                pod.get("/readyz?verbose").await.unwrap_or_default().contains("[-]drain"),
+            );
+        }
+        assert!(out < 2, "both have stepped back");
+        ensure!(!pods.iter().any(Pod::is_running), "one still drains");
+        Ok(())
+    };
+    until("both have left", have_left).await.unwrap();
+    assert!(pods.iter().any(|pod| pod.log().contains(ALONE)), "{}", pods[0].log());
+}
+
+/// No controller runs here, so the test says how many pods the Deployment has.
+#[tokio::test]
+async fn a_sole_replica_stays_while_its_deployment_has_a_pod_that_no_slice_shows() {
+    let stage = installed(&[]).await;
+    let deployment = "/apis/apps/v1/namespaces/widgets/deployments/widget-operator";
+    stage
+        .send("PATCH", &format!("{deployment}/status"), &json!({"status": {"replicas": 1}}))
+        .await
+        .unwrap();
+    let template = stage.example().env("EVENKEEL_GRACE", "150s").env("EVENKEEL_DRAIN_DEADLINE", "");
+    let told = |name: &str| template.clone().env("EVENKEEL_WORKLOAD", name);
+    let stays = stage.serve(&told("deployment/widget-operator"), 1).await.unwrap().remove(0);
+    let control = stage.serve(&told("deployment/uninstalled"), 1).await.unwrap().remove(0);
+    stays.terminate();
+    control.terminate();
+    control.gone().await.unwrap();
+    let successor = async {
+        stage.pods.start_ready(&template, 1).await?;
+        stays.gone().await
+    };
+    assert_lossless(during(&[&stage], steady(), successor).await);
+    assert!(control.log().contains(ALONE) && !stays.log().contains(ALONE), "{}", stays.log());
 }

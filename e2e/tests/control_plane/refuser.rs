@@ -61,7 +61,7 @@ pub async fn bind(cluster: &Cluster, client: Client, services: &[&str]) -> Repli
 }
 
 pub fn spawn(replica: Replica) -> JoinHandle<Result<(), Error>> {
-    tokio::spawn(replica.run(Arc::new(Refuser), std::future::pending(), async {}))
+    tokio::spawn(replica.run(Arc::new(Refuser), std::future::pending(), None))
 }
 
 /// A Service, a configuration and a label that are all called `name`.

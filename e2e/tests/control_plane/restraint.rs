@@ -17,16 +17,16 @@ const POLICY: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionp
 const CONVERSION: &str = "/spec/conversion/webhook/clientConfig";
 
 /// A ServiceAccount that tries patches, as dry runs.
-struct Account(kube::Client);
+pub struct Account(kube::Client);
 
 impl Account {
-    fn new(cluster: &Cluster, namespace: &str, name: &str) -> Self {
+    pub fn new(cluster: &Cluster, namespace: &str, name: &str) -> Self {
         let mut config = cluster.config();
         config.auth_info.impersonate = Some(format!("system:serviceaccount:{namespace}:{name}"));
         Self(config.try_into().unwrap())
     }
 
-    async fn patch(&self, target: &str, patch: &Value) -> Result<()> {
+    pub async fn patch(&self, target: &str, patch: &Value) -> Result<()> {
         let request = http::Request::patch(format!("{target}?dryRun=All"))
             .header("content-type", "application/json-patch+json")
             .body(patch.to_string().into_bytes())?;
@@ -47,11 +47,11 @@ impl Account {
     }
 }
 
-fn set(path: &str, value: impl Into<Value>) -> Value {
+pub fn set(path: &str, value: impl Into<Value>) -> Value {
     json!([{"op": "add", "path": path, "value": value.into()}])
 }
 
-fn remove(path: &str) -> Value {
+pub fn remove(path: &str) -> Value {
     json!([{"op": "remove", "path": path}])
 }
 
@@ -105,7 +105,7 @@ fn changes_to_a_configuration() -> Vec<Value> {
     ]
 }
 
-async fn plane_with(manifests: impl ToString) -> ControlPlane {
+pub async fn plane_with(manifests: impl ToString) -> ControlPlane {
     let plane = ControlPlane::start().await.unwrap();
     create_namespace(&plane).await.unwrap();
     plane.apply(manifests).await.unwrap();

@@ -29,8 +29,11 @@ pub enum Command {
         /// Set no user id on the pod, for OpenShift.
         #[arg(long)]
         openshift: bool,
+        /// Steer an API server that picks endpoints itself, as on GKE and k3s.
+        #[arg(long)]
+        steer: bool,
         /// Register a process outside the cluster, which the API server reaches at this URL.
-        #[arg(long, conflicts_with_all = ["image", "replicas", "openshift"])]
+        #[arg(long, conflicts_with_all = ["image", "replicas", "openshift", "steer"])]
         url: Option<String>,
         /// Print only this stage, for Flux.
         #[arg(long)]
@@ -50,6 +53,9 @@ pub enum Command {
         /// Set no user id on the pod, for OpenShift.
         #[arg(long)]
         openshift: bool,
+        /// Steer an API server that picks endpoints itself, as on GKE and k3s.
+        #[arg(long)]
+        steer: bool,
     },
     /// Serve the webhooks and run the controller. EVENKEEL_* variables configure the server.
     Run,
@@ -68,12 +74,13 @@ impl Command {
     /// Does what the command line asks.
     pub async fn execute(self) -> anyhow::Result<()> {
         match self {
-            Self::Manifests { namespace, image, replicas, openshift, url, stage } => {
+            Self::Manifests { namespace, image, replicas, openshift, steer, url, stage } => {
                 let install = match url {
                     Some(url) => Install::at_url(namespace, url),
                     None => install(&namespace, &image.unwrap_or_default()).replicas(replicas),
                 };
                 let install = if openshift { install.without_user_id() } else { install };
+                let install = if steer { install.steer() } else { install };
                 let all = webhooks().manifests(install)?;
                 let manifests = match stage {
                     Some(Stage::Registration) => all.stage(evenkeel::Stage::Registration),
@@ -82,9 +89,10 @@ impl Command {
                 };
                 Ok(write!(std::io::stdout(), "{manifests}")?)
             }
-            Self::Chart { folder, image, chart_version, openshift } => {
+            Self::Chart { folder, image, chart_version, openshift, steer } => {
                 let chart = webhooks().chart(&chart_version, |namespace| {
                     let install = install(namespace, &image);
+                    let install = if steer { install.steer() } else { install };
                     if openshift { install.without_user_id() } else { install }
                 })?;
                 Ok(chart.write_to(folder)?)

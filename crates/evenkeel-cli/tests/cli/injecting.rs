@@ -8,6 +8,7 @@ pub const INSTALL: &str = include_str!("kubebuilder.yaml");
 pub const ANNOTATION: &str = "cert-manager.io/inject-ca-from: shop/serving-cert";
 pub const FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
 pub const ARGS: &str = "args: [--leader-elect]";
+pub const ACCOUNT: &str = "      serviceAccountName: manager\n";
 
 pub const OWN: &[&str] = &["--mode=own"];
 pub const FOLLOW: &[&str] = &["--mode=follow"];
@@ -28,6 +29,10 @@ pub fn edited(old: &str, new: &str) -> String {
     INSTALL.replace(old, new)
 }
 
+pub fn in_pod(input: &str, line: &str) -> String {
+    input.replace(ACCOUNT, &format!("{ACCOUNT}      {line}\n"))
+}
+
 pub fn with(object: Value) -> String {
     format!("{INSTALL}---\n{object}\n")
 }
@@ -38,6 +43,14 @@ pub fn find(ran: &Ran, kind: &str) -> Value {
 
 pub fn pod(ran: &Ran) -> Value {
     find(ran, "Deployment")["spec"]["template"]["spec"].take()
+}
+
+pub fn sidecar(ran: &Ran) -> Value {
+    pod(ran)["initContainers"][0].take()
+}
+
+pub fn port_of(ran: &Ran) -> Value {
+    sidecar(ran)["readinessProbe"]["httpGet"]["port"].take()
 }
 
 pub fn sidecar_has(ran: &Ran, arg: &str) -> bool {

@@ -9,10 +9,12 @@ mod helm;
 mod inject;
 mod injecting;
 mod modes;
+mod nodes;
 mod order;
 mod pods;
 mod rules;
 mod surface;
+mod tuning;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -5,16 +5,6 @@ use serde_json::{Value, json};
 use crate::Ran;
 use crate::injecting::*;
 
-const ACCOUNT: &str = "      serviceAccountName: manager\n";
-
-fn in_pod(input: &str, line: &str) -> String {
-    input.replace(ACCOUNT, &format!("{ACCOUNT}      {line}\n"))
-}
-
-fn port_of(ran: &Ran) -> Value {
-    pod(ran)["initContainers"][0]["readinessProbe"]["httpGet"]["port"].take()
-}
-
 fn hook_after(own: &str) -> (Ran, Value) {
     let ran = inject(&edited(ARGS, &format!("lifecycle: {{preStop: {own}}}")), &[]);
     let hook = pod(&ran)["containers"][0]["lifecycle"]["preStop"].take();

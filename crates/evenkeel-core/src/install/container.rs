@@ -21,6 +21,16 @@ pub const CLIENT_CA: &str = "EVENKEEL_CLIENT_CA";
 pub const CLIENT_NAMES: &str = "EVENKEEL_CLIENT_NAMES";
 /// The variable for the pod's name.
 pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
+/// The variable for the pod's workload, as `deployment/NAME`.
+pub const WORKLOAD: &str = "EVENKEEL_WORKLOAD";
+/// The variable for how much of the pod's grace period the replica may use.
+pub const GRACE: &str = "EVENKEEL_GRACE";
+/// The variable for how long a draining replica serves on once another is ready.
+pub const DRAIN_MINIMUM: &str = "EVENKEEL_DRAIN_MINIMUM";
+/// The variable for when a draining replica leaves regardless.
+pub const DRAIN_DEADLINE: &str = "EVENKEEL_DRAIN_DEADLINE";
+/// The variable for whether it [steers](crate::steering).
+pub const STEER: &str = "EVENKEEL_STEER";
 
 /// The name of the webhook's port in a generated Service.
 pub const PORT_NAME: &str = "webhook";
@@ -57,14 +67,8 @@ pub struct KubeletProbes<'a> {
     pub health_port: Value,
 }
 
-/// A container that runs a replica, with its probes and no privileges. It declares no ports yet.
-pub fn hardened(
-    name: &str,
-    image: &str,
-    ports: Ports,
-    probes: KubeletProbes<'_>,
-    cpu: &str,
-) -> Value {
+/// A container that runs a replica, with its probes and no privileges. It has no ports or resources yet.
+pub fn hardened(name: &str, image: &str, ports: Ports, probes: KubeletProbes<'_>) -> Value {
     json!({
         "name": name,
         "image": image,
@@ -78,17 +82,31 @@ pub fn hardened(
             "periodSeconds": 2,
             "timeoutSeconds": 5,
         },
+        // A restart makes nothing faster on a busy node, so only five minutes of silence count.
         "livenessProbe": {
             "httpGet": {"path": "/livez", "port": probes.health_port},
-            "timeoutSeconds": 5,
+            "timeoutSeconds": 10,
+            "failureThreshold": 30,
+            // The pod's own grace period is for a successor, and a restart has none.
+            "terminationGracePeriodSeconds": 30,
         },
-        "resources": {"requests": {"cpu": cpu, "memory": "32Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
         },
     })
+}
+
+/// Sets a variable of `container`, in the place of any that has this `name`.
+pub fn set_variable(container: &mut Value, name: &str, value: &str) {
+    let mut variables = container["env"].as_array().cloned().unwrap_or_default();
+    let variable = json!({"name": name, "value": value});
+    match variables.iter_mut().find(|other| other["name"] == name) {
+        Some(other) => *other = variable,
+        None => variables.push(variable),
+    }
+    container["env"] = variables.into();
 }
 
 /// Adds the rest of the `restricted` Pod Security Standard to the `securityContext` of a pod that is

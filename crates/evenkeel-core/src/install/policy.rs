@@ -1,4 +1,4 @@
-//! What the two admission policies share.
+//! What the admission policies share.
 
 use serde_json::{Value, json};
 
@@ -9,6 +9,58 @@ pub(super) const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 /// The objects before and after a write, in CEL. They have no type, since one policy sees several kinds.
 pub(super) const OLD: &str = "variables.old";
 pub(super) const NEW: &str = "variables.new";
+
+/// A ValidatingAdmissionPolicy that restrains some ServiceAccounts, and nobody else.
+pub(super) struct Validating<'a> {
+    pub name: String,
+    /// That of the accounts.
+    pub namespace: &'a str,
+    pub accounts: &'a [&'a str],
+    /// The requests that it sees.
+    pub constraints: Value,
+    /// In CEL, whether a role that is not ours allows the request.
+    pub has_the_right: String,
+    pub validations: Vec<Value>,
+}
+
+impl Validating<'_> {
+    /// The policy and its binding.
+    pub fn objects(self) -> Vec<Value> {
+        let user = |account| format!("system:serviceaccount:{}:{account}", self.namespace);
+        // JSON's strings are CEL's too.
+        let users = Value::from_iter(self.accounts.iter().map(user));
+        let mut variables = variables();
+        variables.push(named("hasTheRight", &self.has_the_right));
+        let policy = json!({
+            "apiVersion": API_VERSION,
+            "kind": "ValidatingAdmissionPolicy",
+            "metadata": {"name": self.name},
+            "spec": {
+                "failurePolicy": "Fail",
+                "matchConstraints": self.constraints,
+                "matchConditions": [named("account", &format!("request.userInfo.username in {users}"))],
+                "variables": variables,
+                "validations": self.validations,
+            },
+        });
+        let binding = json!({
+            "apiVersion": API_VERSION,
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "metadata": {"name": self.name},
+            "spec": {"policyName": self.name, "validationActions": ["Deny"]},
+        });
+        vec![policy, binding]
+    }
+}
+
+/// One of a [`Validating`] policy's. It passes where another role allows the request.
+pub(super) fn validation(message: &str, expression: &str) -> Value {
+    json!({
+        "expression": format!("{expression} ||\nvariables.hasTheRight"),
+        "message": message,
+        "reason": "Forbidden",
+    })
+}
 
 /// The name of a policy and its binding. It cannot have the colons of a ClusterRole's.
 pub(super) fn name(namespace: &str, name: &str) -> String {
@@ -41,11 +93,25 @@ pub(super) fn variables() -> Vec<Value> {
 }
 
 /// A variable or a match condition.
-pub(super) fn named(name: &str, expression: &str) -> Value {
+fn named(name: &str, expression: &str) -> Value {
     json!({"name": name, "expression": expression})
 }
 
 /// The conjunction of `terms`, with one on each line.
 pub(super) fn all(terms: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(terms).join(" &&\n")
+}
+
+/// Whether the old and the new object are [the same](same) at `path`.
+pub(super) fn same_below(path: &str, except: &[&str]) -> String {
+    same(&format!("{NEW}{path}"), &format!("{OLD}{path}"), except)
+}
+
+/// Whether two maps are equal, but for the keys `except`.
+pub(super) fn same(new: &str, old: &str, except: &[&str]) -> String {
+    let except = Value::from(except);
+    all([
+        format!("{new}.all(k, k in {except} || k in {old} && {new}[k] == {old}[k])"),
+        format!("{old}.all(k, k in {except} || k in {new})"),
+    ])
 }

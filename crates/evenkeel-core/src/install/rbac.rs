@@ -8,8 +8,8 @@ use crate::spec::Spec;
 const READ: &[&str] = &["get", "list", "watch"];
 const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
 
-/// The rules of a replica's Role.
-pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
+/// The rules of the Role of the replicas that run in these `deployments`, or in other workloads.
+pub fn namespace_rules(spec: &Spec, deployments: &[&str]) -> Vec<Value> {
     let mut rules = Vec::new();
     if spec.certificates().has_own_root() {
         // `create` with a name allows only a server-side apply of that name.
@@ -26,6 +26,10 @@ pub fn namespace_rules(spec: &Spec) -> Vec<Value> {
         "resources": ["endpointslices"],
         "verbs": ["list"],
     }));
+    // No EndpointSlice shows a successor that waits for a node or for its image.
+    if !deployments.is_empty() {
+        rules.push(named("apps", "deployments/scale", deployments, &["get"]));
+    }
     if !spec.follows_application() {
         rules.push(json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}));
     }
@@ -60,14 +64,24 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
 
 /// Whether `rule` lets its holder change `target`.
 pub fn allows_writing(rule: &Value, target: &TargetId) -> bool {
-    let items = |field: &str| rule[field].as_array().into_iter().flatten();
-    let lists = |field: &str, sought: &str| items(field).any(|it| it == sought || it == "*");
-    let row = target.kind.row();
-    lists("apiGroups", row.group)
-        && lists("resources", row.resource)
-        && (lists("verbs", "patch") || lists("verbs", "update"))
-        && (items("resourceNames").next().is_none()
-            || items("resourceNames").any(|name| *name == target.name))
+    let (row, names) = (target.kind.row(), rule["resourceNames"].as_array());
+    lists(rule, "apiGroups", row.group)
+        && lists(rule, "resources", row.resource)
+        && (lists(rule, "verbs", "patch") || lists(rule, "verbs", "update"))
+        && names.is_none_or(|names| names.is_empty() || names.iter().any(|it| *it == target.name))
+}
+
+/// Whether `rule` allows `verb` on a subresource of every pod, such as `status`.
+pub fn allows_on_pods(rule: &Value, verb: &str, subresource: &str) -> bool {
+    let lists_it = |resource: &str| lists(rule, "resources", &format!("{resource}/{subresource}"));
+    lists(rule, "apiGroups", "")
+        && (lists_it("pods") || lists_it("*"))
+        && lists(rule, "verbs", verb)
+        && rule["resourceNames"].as_array().is_none_or(Vec::is_empty)
+}
+
+fn lists(rule: &Value, field: &str, sought: &str) -> bool {
+    rule[field].as_array().into_iter().flatten().any(|it| it == sought || it == "*")
 }
 
 /// A rule for just the objects with these names.

@@ -4,9 +4,9 @@
 //! Secret in the cluster. The policy lists what may differ, so it also covers fields that a later
 //! Kubernetes adds.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::policy::{self, API_VERSION, NEW, OLD, all, named};
+use super::policy::{self, NEW, OLD, Validating, all, same, same_below};
 use crate::registration::{TargetId, TargetKind};
 use crate::spec::Spec;
 
@@ -34,36 +34,20 @@ impl Restraint<'_> {
         if targets.is_empty() || !spec.certificates().authority.writes_bundles() {
             return Vec::new();
         }
-        let user = |account| format!("system:serviceaccount:{}:{account}", self.namespace);
-        // JSON's strings are CEL's too.
-        let users = Value::from_iter(self.accounts.iter().map(user));
         // We grant neither of these, and must not take away what another role has given.
         let has_the_right = format!(
             "{RIGHTS}.check('patch').allowed() ||\n\
              {RIGHTS}.name(request.name).check('update').allowed()"
         );
-        let mut variables = policy::variables();
-        variables.push(named("hasTheRight", &has_the_right));
-        let name = policy::name(self.namespace, self.name);
-        let policy = json!({
-            "apiVersion": API_VERSION,
-            "kind": "ValidatingAdmissionPolicy",
-            "metadata": {"name": name},
-            "spec": {
-                "failurePolicy": "Fail",
-                "matchConstraints": policy::updates_of(&targets),
-                "matchConditions": [named("account", &format!("request.userInfo.username in {users}"))],
-                "variables": variables,
-                "validations": self.validations(&targets),
-            },
-        });
-        let binding = json!({
-            "apiVersion": API_VERSION,
-            "kind": "ValidatingAdmissionPolicyBinding",
-            "metadata": {"name": name},
-            "spec": {"policyName": name, "validationActions": ["Deny"]},
-        });
-        vec![policy, binding]
+        let validating = Validating {
+            name: policy::name(self.namespace, self.name),
+            namespace: self.namespace,
+            accounts: self.accounts,
+            constraints: policy::updates_of(&targets),
+            has_the_right,
+            validations: self.validations(&targets),
+        };
+        validating.objects()
     }
 
     fn validations(&self, targets: &[&TargetId]) -> Vec<Value> {
@@ -125,11 +109,8 @@ impl Restraint<'_> {
 }
 
 fn validation(what: &str, expression: &str) -> Value {
-    json!({
-        "expression": format!("{expression} ||\nvariables.hasTheRight"),
-        "message": format!("this account may change only caBundle, and the write changes {what}"),
-        "reason": "Forbidden",
-    })
+    let message = format!("this account may change only caBundle, and the write changes {what}");
+    policy::validation(&message, expression)
 }
 
 /// What an uninstall does, while it has the right to the CRD's status that its migration needs.
@@ -149,18 +130,5 @@ fn namesakes(list: &str, test: &str) -> String {
     all([
         format!("{NEW}{list}.map(n, n.name) == {OLD}{list}.map(o, o.name)"),
         format!("{NEW}{list}.all(n, {OLD}{list}.exists(o, o.name == n.name &&\n{test}))"),
-    ])
-}
-
-fn same_below(path: &str, except: &[&str]) -> String {
-    same(&format!("{NEW}{path}"), &format!("{OLD}{path}"), except)
-}
-
-/// Whether two maps are equal, but for the keys `except`.
-fn same(new: &str, old: &str, except: &[&str]) -> String {
-    let except = Value::from(except);
-    all([
-        format!("{new}.all(k, k in {except} || k in {old} && {new}[k] == {old}[k])"),
-        format!("{old}.all(k, k in {except} || k in {new})"),
     ])
 }

@@ -92,6 +92,9 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     if let Some(why) = &facts.conditions.unfinished_install {
         add("install".into(), Effect::Fail(why.clone()));
     }
+    if let Some(why) = facts.conditions.unproven_route.as_ref().filter(|_| !was_ready) {
+        add("route".into(), Effect::Hold(why.clone(), Need::AnotherPort));
+    }
     if let Some(health) = &facts.conditions.application {
         let effect = match health {
             ApplicationHealth::Well => Effect::Pass,

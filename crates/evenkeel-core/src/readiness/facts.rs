@@ -22,6 +22,8 @@ pub struct Conditions {
     pub checks: BTreeMap<String, Option<String>>,
     /// What its install still waits for, if anything.
     pub unfinished_install: Option<String>,
+    /// Why the API server may not reach its port, if it looks into that.
+    pub unproven_route: Option<String>,
     /// The application that it passes calls to, if there is one.
     pub application: Option<ApplicationHealth>,
     /// What that application's TLS has shown, once it has been up.

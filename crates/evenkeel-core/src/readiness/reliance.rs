@@ -27,6 +27,8 @@ pub(super) enum Need<'a> {
     OneOf(&'a Gaps),
     /// By one of these, none of which trusts this replica.
     TrustedBy(&'a [Slot]),
+    /// The API server calls it on a port that a firewall may treat otherwise than ours.
+    AnotherPort,
 }
 
 /// What a replica waits on.
@@ -113,12 +115,13 @@ impl Reliance {
 impl Need<'_> {
     /// Whether it comes from something that waiting will not cure.
     fn is_a_defect(self) -> bool {
-        matches!(self, Self::OneOf(_) | Self::TrustedBy(_))
+        matches!(self, Self::OneOf(_) | Self::TrustedBy(_) | Self::AnotherPort)
     }
 
     /// `None` if the peer has not shown either way.
     fn is_met_by(self, peer: &Peer) -> Option<bool> {
         match (self, &peer.answer) {
+            (Self::AnotherPort, _) => Some(peer.has_another_port),
             (_, Answer::Silent(_)) => None,
             (Self::Any | Self::AllOf(_) | Self::Passing(..), Answer::Stranger(_)) => None,
             (Self::Reports, _) => Some(false),

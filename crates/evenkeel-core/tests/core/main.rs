@@ -9,6 +9,7 @@ mod readiness;
 mod scan;
 mod secret;
 mod simulator;
+mod steering;
 
 use std::time::Duration;
 

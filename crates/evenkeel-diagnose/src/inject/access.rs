@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use evenkeel_core::guard;
 use evenkeel_core::install::rbac;
 use evenkeel_core::install::restraint::Restraint;
+use evenkeel_core::install::steering::{self, Steerers};
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_core::spec::Spec;
 use evenkeel_sidecar::Config;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use super::draft::{Draft, Refusals, map, push, refusal, remove, set};
 use super::group::Group;
 use super::sidecar::Sidecar;
-use super::site::{POD, Site};
+use super::site::{Application, POD, Site};
 use crate::hosting::account_of;
 use crate::object::Object;
 use crate::replicas::added_name;
@@ -42,9 +43,10 @@ pub(super) fn grant(
     }
     for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
         let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
-        let accounts = accounts(site, &own_account);
+        let accounts = accounts(&site.applications, &own_account);
         objects.extend(restraint(site, &spec, &accounts));
-        objects.extend(roles(site, &spec, &accounts));
+        objects.extend(roles(group, site, &spec, &accounts));
+        objects.extend(for_steering(group, site, &spec, &own_account));
         objects.extend(crd_guard(site, config));
     }
     let ahead_of = first.applications[0].object();
@@ -53,9 +55,12 @@ pub(super) fn grant(
     )
 }
 
-/// Those that one site's sidecars run as. `own_account` replaces the default one.
-fn accounts<'a>(site: &'a Site<'_>, own_account: &'a str) -> Vec<&'a str> {
-    let accounts = site.applications.iter().map(|it| account_of(it.workload.pod()));
+/// Those that some applications' sidecars run as. `own_account` replaces the default one.
+fn accounts<'a, 'o: 'a>(
+    applications: impl IntoIterator<Item = &'a Application<'o>>,
+    own_account: &'a str,
+) -> Vec<&'a str> {
+    let accounts = applications.into_iter().map(|it| account_of(it.workload.pod()));
     let accounts = accounts.map(|it| if it == "default" { own_account } else { it });
     BTreeSet::from_iter(accounts).into_iter().collect()
 }
@@ -71,28 +76,61 @@ fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
 }
 
 /// The roles of one site's sidecars and their bindings.
-fn roles(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
-    let namespace = site.namespace();
-    let subjects = Vec::from_iter(accounts.iter().map(|account| subject(account, namespace)));
-    let (version, mut objects) = (format!("{RBAC}/v1"), Vec::new());
-    for (kind, metadata, rules) in [
-        (
-            "Role",
-            json!({"name": added_name(&site.name), "namespace": namespace}),
-            rbac::namespace_rules(spec),
-        ),
-        (
-            "ClusterRole",
-            json!({"name": rbac::cluster_role_name(namespace, &site.name)}),
-            rbac::cluster_rules(spec),
-        ),
-    ] {
-        let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
-        let binding = json!({"metadata": metadata, "roleRef": role, "subjects": subjects});
-        objects.push(object(&version, kind, json!({"metadata": metadata, "rules": rules})));
-        objects.push(object(&version, &format!("{kind}Binding"), binding));
+fn roles(group: &Group<'_>, site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let (namespace, workloads) =
+        (site.namespace(), site.applications.iter().map(|it| &it.workload));
+    let deployments = workloads.clone().map(|it| it.object).filter(|it| it.kind() == "Deployment");
+    let mut rules = rbac::namespace_rules(spec, &Vec::from_iter(deployments.map(Object::name)));
+    if workloads.clone().any(|it| group.checks_route(it) && !group.may_proxy(it)) {
+        rules.push(json!({"apiGroups": [""], "resources": ["pods/proxy"], "verbs": ["get"]}));
     }
-    objects
+    let role = json!({"name": added_name(&site.name), "namespace": namespace});
+    let cluster_role = json!({"name": rbac::cluster_role_name(namespace, &site.name)});
+    [
+        bound_role("Role", role, rules, accounts, namespace),
+        bound_role("ClusterRole", cluster_role, rbac::cluster_rules(spec), accounts, namespace),
+    ]
+    .concat()
+}
+
+fn for_steering(group: &Group<'_>, site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
+    let steering =
+        Vec::from_iter(site.applications.iter().filter(|it| group.tuning(&it.workload).steer));
+    if steering.is_empty() {
+        return Vec::new();
+    }
+    let (namespace, accounts) = (site.namespace(), accounts(steering.iter().copied(), own_account));
+    let may_patch_pods = |it: &&Application<'_>| {
+        site.inventory.may_on_pods(account_of(it.workload.pod()), namespace, "patch", "status")
+    };
+    let steerers = Steerers {
+        name: &site.name,
+        namespace,
+        accounts: &accounts,
+        labels: &site.routes[0].service.labels("/spec/selector"),
+        may_patch_pods: steering.iter().all(may_patch_pods),
+    };
+    let role = json!({"name": format!("{}-steer", added_name(&site.name)), "namespace": namespace});
+    [steerers.policy(spec), bound_role("Role", role, steering::rules(spec), &accounts, namespace)]
+        .concat()
+}
+
+/// A role of this `kind`, and its binding to the `accounts` in `namespace`.
+fn bound_role(
+    kind: &str,
+    metadata: Value,
+    rules: Vec<Value>,
+    accounts: &[&str],
+    namespace: &str,
+) -> Vec<Value> {
+    let subjects = Vec::from_iter(accounts.iter().map(|account| subject(account, namespace)));
+    let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
+    let binding = json!({"metadata": metadata, "roleRef": role, "subjects": subjects});
+    let version = format!("{RBAC}/v1");
+    vec![
+        object(&version, kind, json!({"metadata": metadata, "rules": rules})),
+        object(&version, &format!("{kind}Binding"), binding),
+    ]
 }
 
 fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {

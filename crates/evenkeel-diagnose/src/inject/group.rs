@@ -7,7 +7,8 @@ use super::options::{Consumer, Mode, Options};
 use super::route::Route;
 use super::self_registering;
 use super::site::{Application, Site};
-use crate::hosting::Workload;
+use super::tuning::Tuning;
+use crate::hosting::{Workload, account_of};
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::webhook::Webhook;
@@ -23,6 +24,8 @@ pub(super) struct Group<'a> {
     pub sites: Vec<Site<'a>>,
     /// By its annotations, or else by the flag.
     pub asked: Mode,
+    /// For each of its workloads, in their order.
+    tunings: Vec<Tuning>,
 }
 
 impl<'a> Group<'a> {
@@ -75,8 +78,25 @@ impl<'a> Group<'a> {
         workloads
     }
 
+    /// What the user has chosen for one of its workloads.
+    pub fn tuning(&self, workload: &Workload<'_>) -> &Tuning {
+        let at = self.workloads().iter().position(|known| known.object.is(workload.object));
+        &self.tunings[at.unwrap_or_default()]
+    }
+
+    /// Whether the sidecars of a workload have the API server dial them before they are Ready.
+    pub fn checks_route(&self, workload: &Workload<'_>) -> bool {
+        self.tuning(workload).check_route.unwrap_or_else(|| self.may_proxy(workload))
+    }
+
+    /// Whether the input lets a workload's account have the API server dial a pod.
+    pub fn may_proxy(&self, workload: &Workload<'_>) -> bool {
+        let site = &self.sites[0];
+        site.inventory.may_on_pods(account_of(workload.pod()), site.namespace(), "get", "proxy")
+    }
+
     fn new(options: &Options, sites: Vec<Site<'a>>) -> Result<Self, Refusal> {
-        let mut this = Self { sites, asked: Mode::Auto };
+        let mut this = Self { sites, asked: Mode::Auto, tunings: Vec::new() };
         let mut asking = Vec::new();
         for workload in this.workloads() {
             asking.push((workload.object, asked_of(options, workload.object)?));
@@ -97,6 +117,8 @@ impl<'a> Group<'a> {
                 format!("it has webhooks on more than {MOST_SITES} ports: serve them on fewer");
             return Err(refusal(first, "", cause));
         }
+        let tunings = this.workloads().into_iter().map(|it| options.tuning.for_workload(it.object));
+        this.tunings = tunings.collect::<Result<_, _>>()?;
         this.asked = mode;
         Ok(this)
     }

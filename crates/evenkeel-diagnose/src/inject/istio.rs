@@ -9,14 +9,18 @@ use std::time::Duration;
 use evenkeel_core::text::parse_duration;
 use serde_json::{Map, Value};
 
-use super::draft::{Draft, map};
+use super::draft::Draft;
 use super::mesh::{ANNOTATIONS, lists_port};
+use super::template::annotate;
 use crate::hosting::Workload;
 
 const INJECT: &str = "sidecar.istio.io/inject";
 const EXEMPT_PORTS: &str = "traffic.sidecar.istio.io/excludeInboundPorts";
 const PROXY_CONFIG: &str = "proxy.istio.io/config";
 const DRAIN: &str = "terminationDrainDuration";
+
+/// A classic proxy always stays for as long as it is told to. Any longer, and every pod would linger.
+pub(super) const LONGEST_STAY: u64 = 30;
 
 /// Has the kubelet call the hold on `health_port` directly.
 pub(super) fn bypass_proxy(workload: &Workload<'_>, health_port: u16, draft: &mut Draft<'_>) {
@@ -52,11 +56,4 @@ fn may_get_a_proxy(workload: &Workload<'_>) -> bool {
 
 fn current(workload: &Workload<'_>, key: &str, draft: &Draft<'_>) -> String {
     draft.current(workload.object, ANNOTATIONS)[key].as_str().unwrap_or_default().trim().into()
-}
-
-fn annotate(workload: &Workload<'_>, key: &str, text: String, what: &str, draft: &mut Draft<'_>) {
-    let metadata = draft.change(workload.object, what).pointer_mut("/spec/template/metadata");
-    if let Some(metadata) = metadata.filter(|metadata| metadata.is_object()) {
-        map(metadata, "annotations")[key] = text.into();
-    }
 }

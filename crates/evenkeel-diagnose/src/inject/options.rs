@@ -6,6 +6,8 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
 
+use super::tuning::Tuning;
+
 /// The flags of `evenkeel inject`.
 #[derive(Debug, Default)]
 #[expect(missing_docs, reason = "the command's help describes each")]
@@ -23,6 +25,7 @@ pub struct Options {
     pub client_names: Vec<String>,
     pub port: Option<u16>,
     pub health_port: Option<u16>,
+    pub tuning: Tuning,
     pub consumer: Consumer,
 }
 

@@ -11,10 +11,11 @@ use super::options::{Consumer, Mode, Options};
 use super::sidecar::Sidecar;
 use super::site::Site;
 use super::{
-    access, chart, client_auth, issuer, istio, mesh, ports, rerun, routing, secrets, targets,
-    template, without_sidecar,
+    access, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing, secrets,
+    targets, template, without_sidecar,
 };
 use crate::finding::Code;
+use crate::hosting::Workload;
 use crate::inventory::Inventory;
 use crate::object::Object;
 use crate::rules::lint;
@@ -99,7 +100,7 @@ fn protect(
         each().filter_map(|(site, it)| secrets::hashed_later(site, &it.config)).collect(),
     )?;
     for (site, sidecar) in each() {
-        add_sidecar(options, site, sidecar, draft);
+        add_sidecar(options, group, site, sidecar, draft);
     }
     for (site, sidecar) in each() {
         for application in &site.applications {
@@ -107,13 +108,37 @@ fn protect(
         }
     }
     for workload in group.workloads() {
-        template::lengthen_grace(workload, template::DRAIN_SECONDS, draft);
-        istio::keep_proxy(workload, template::DRAIN_SECONDS, draft);
+        adapt_to_sidecars(group, workload, draft)?;
     }
     access::grant(group, sidecars, draft)
 }
 
-fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mut Draft<'_>) {
+/// What a workload needs once, however many sidecars it has.
+fn adapt_to_sidecars(
+    group: &Group<'_>,
+    workload: &Workload<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusal> {
+    let (site, tuning) = (&group.sites[0], group.tuning(workload));
+    template::lengthen_grace(workload, tuning.drain_seconds(), draft);
+    template::keep_restarts_quick(workload, draft);
+    template::add_pull_secrets(site, workload, &tuning.pull_secrets, draft);
+    istio::keep_proxy(workload, tuning.drain_seconds().min(istio::LONGEST_STAY), draft);
+    evictions::declare_volumes(workload, draft);
+    let may_have_several = workload.may_have_several(site.inventory, site.namespace());
+    if tuning.budget.unwrap_or(may_have_several) {
+        evictions::add_budget(site, workload, draft)?;
+    }
+    Ok(())
+}
+
+fn add_sidecar(
+    options: &Options,
+    group: &Group<'_>,
+    site: &Site<'_>,
+    sidecar: &Sidecar,
+    draft: &mut Draft<'_>,
+) {
     let config = &sidecar.config;
     let may_be_live = issuer::may_be_live(options, site, config.follows_application());
     if may_be_live
@@ -137,7 +162,10 @@ fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mu
             );
         }
         ports::explain(site, application, sidecar.ports.webhook, draft);
-        template::add_sidecar(options, site, application, sidecar, at, draft);
+        if !group.checks_route(&application.workload) {
+            ports::warn_of_the_move(application, sidecar.ports.webhook, draft);
+        }
+        template::add_sidecar(options, group, site, application, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
         istio::bypass_proxy(&application.workload, sidecar.ports.health, draft);
     }

@@ -26,6 +26,11 @@ const OF_THE_NODE: [u16; 3] = [10250, 443, 6443];
 /// The first of the ports that an application is unlikely to have.
 const SPARE: Ports = Ports { webhook: 19443, health: 18081 };
 
+/// Two webhooks that can share a node's network have different ports, so their sidecars' ports follow
+/// from those. Each range starts here, and ends below those of node ports and of outgoing connections.
+const ON_A_NODE: Ports = Ports { webhook: 20000, health: 10400 };
+const SPREAD: u16 = 9500;
+
 /// The ports of each site's sidecar. Those in `on_nodes` are taken where a pod has the node's network.
 pub(super) fn choose(
     options: &Options,
@@ -53,8 +58,16 @@ pub(super) fn choose(
             .max_by_key(|it| reach(it.port))
             .unwrap_or(&site.applications[0]);
         let mut free = |ports: Vec<u16>| ports.into_iter().find(|port| taken.insert(*port));
-        let webhook = webhook.or_else(|| free(successors(strictest.port, mode)));
-        let health = health.or_else(|| free(spare(SPARE.health)));
+        let (for_webhook, for_health) = if is_on_node {
+            (
+                successors_on_a_node(strictest.port),
+                spare(ON_A_NODE.health + strictest.port % SPREAD),
+            )
+        } else {
+            (successors(strictest.port, mode), spare(SPARE.health))
+        };
+        let webhook = webhook.or_else(|| free(for_webhook));
+        let health = health.or_else(|| free(for_health));
         let (Some(webhook), Some(health)) = (webhook, health) else {
             return Err(strictest.refuse(format!(
                 "managed control planes reach its port {}, and none like it is free for the sidecar: \
@@ -88,6 +101,17 @@ pub(super) fn explain(
             application.object().reference()
         ));
     }
+}
+
+/// It is a warning, since Helm shows the user nothing less.
+pub(super) fn warn_of_the_move(application: &Application<'_>, new: u16, draft: &mut Draft<'_>) {
+    draft.warn(format!(
+        "{}: calls move from port {} to {new}. If a firewall or a NetworkPolicy outside this input \
+         admits only the old one, the rollout ends in an outage: open the new one first, or say \
+         --check-route, which holds the rollout until the API server gets through",
+        application.object().reference(),
+        application.port
+    ));
 }
 
 /// The ports that a workload surely listens on.
@@ -131,6 +155,20 @@ fn successors(old: u16, mode: Mode) -> Vec<u16> {
         Reach::Unknown if mode == Mode::Own => spare(SPARE.webhook),
         Reach::Unknown => [open, spare(SPARE.webhook)].concat(),
     }
+}
+
+/// As [`successors`], so that another install's sidecar is unlikely to choose the same.
+fn successors_on_a_node(old: u16) -> Vec<u16> {
+    // The two usual ones lead to the two that applications seldom have.
+    let first = match (old, reach(old)) {
+        (_, Reach::Unknown) => return spare(ON_A_NODE.webhook + old % SPREAD),
+        (_, Reach::Gke) => return OPEN_ON_GKE.into(),
+        (9443, _) => 4443,
+        (8443, _) => 10251,
+        (4443, _) => 8443,
+        _ => 9443,
+    };
+    [&[first][..], &OPEN_ON_EKS].concat()
 }
 
 /// The strictest control plane that reaches a port.

@@ -1,13 +1,19 @@
 //! A run over what an earlier one printed. Only the image can change, since what that replaced is gone.
 
+use std::collections::BTreeMap;
+
+use evenkeel_core::install::container::STEER;
 use evenkeel_sidecar::Config;
 use serde_json::Value;
 
+use super::container::as_text;
 use super::draft::{Draft, Refusal, refusal, set};
 use super::group::Group;
 use super::options::{Mode, Options};
 use super::secrets;
 use super::site::{POD, Site};
+use super::tuning::{Tuning, by_resource};
+use crate::object::items;
 use crate::replicas::{args, port_of};
 
 /// The mode of the sidecars that `group` has already, if it has any.
@@ -31,6 +37,11 @@ pub(super) fn refresh(
             let found = application.workload.sidecars().find(is_in_front).filter(|(_, sidecar)| {
                 [Mode::Auto, mode].contains(&group.asked)
                     && is_as_asked(options, site, mode, sidecar)
+                    && is_tuned(
+                        group.tuning(&application.workload),
+                        application.workload.pod(),
+                        sidecar,
+                    )
                     && (at > 0 || has_ports_as_asked(options, sidecar))
             });
             let Some((index, sidecar)) = found else {
@@ -67,6 +78,24 @@ fn is_as_asked(options: &Options, site: &Site<'_>, mode: Mode, sidecar: &Value) 
         && site.routes.iter().all(|route| has(format!("--service={}", route.reference.name)))
         && (!options.keep_issuer || has_any("--follow=") || mode == Mode::Follow)
         && (!options.plain_http || has_any("--upstream=http:") || mode == Mode::Follow)
+}
+
+fn is_tuned(tuning: &Tuning, pod: &Value, sidecar: &Value) -> bool {
+    let has_amounts = |field: &str, amounts| {
+        by_resource(amounts)
+            .iter()
+            .all(|(resource, it)| sidecar["resources"][field][resource] == **it)
+    };
+    let variable = |name: &str| items(&sidecar["env"]).iter().find(|it| it["name"] == name);
+    let asked = BTreeMap::from_iter(tuning.env.iter().map(|it| (&it.name, as_text(&it.value))));
+    let has_secret =
+        |name: &String| items(&pod["imagePullSecrets"]).iter().any(|it| it["name"] == **name);
+    has_amounts("requests", &tuning.requests)
+        && has_amounts("limits", &tuning.limits)
+        && asked.iter().all(|(name, value)| variable(name).is_some_and(|it| it["value"] == **value))
+        && tuning.pull_secrets.iter().all(has_secret)
+        && (!tuning.steer || variable(STEER).is_some())
+        && tuning.check_route.is_none_or(|asked| asked == args(sidecar).contains(&"--check-route"))
 }
 
 fn has_ports_as_asked(options: &Options, sidecar: &Value) -> bool {

@@ -1,16 +1,10 @@
 //! Puts a sidecar into a pod template.
 
-use evenkeel_core::install::container;
-use evenkeel_core::install::container::{
-    BODY_LIMIT, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, TLS_CIPHERS, TLS_MIN_VERSION,
-    USER,
-};
-use evenkeel_sidecar::{Alias, Config, SELF_LINK};
+use evenkeel_sidecar::{Alias, Config};
 use serde_json::{Value, json};
 
-use super::arguments::{cipher_suites, insists_on_tls13};
-use super::client_auth;
 use super::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
+use super::group::Group;
 use super::hook::{Hook, hold_at_least};
 use super::mount::Mount;
 use super::options::Options;
@@ -18,8 +12,9 @@ use super::ports::used_by;
 use super::routing::port_name;
 use super::sidecar::Sidecar;
 use super::site::{Application, POD, Site};
+use super::{client_auth, container};
 use crate::hosting::{Workload, account_of};
-use crate::object::items;
+use crate::object::{Object, items};
 
 const CONTROL: &str = "control";
 const CERTIFICATE: &str = "certificate";
@@ -28,13 +23,13 @@ const HOOK: &str = "hook";
 const TOKEN: &str = "token";
 
 const CONTROL_FOLDER: &str = "/run/evenkeel/control";
+/// Every pod has this, and its containers may write there. An `emptyDir` would stop `kubectl drain`.
+const SHARED_MEMORY: &str = "/dev/shm";
 const CERTIFICATE_FOLDER: &str = "/run/evenkeel/certificate";
 const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// The drain's deadline, and time for its last calls. The application keeps its own grace after.
-pub(super) const DRAIN_SECONDS: u64 = 30;
-
-const LIMITS: [(&str, &str); 2] = [("cpu", "500m"), ("memory", "256Mi")];
+/// How long a container's hold lasts when the kubelet restarts it, and no drain comes.
+const HOLD_SECONDS: u64 = 10;
 
 const GRACE: &str = "terminationGracePeriodSeconds";
 
@@ -77,6 +72,7 @@ pub(super) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
 /// `at` is the application's place among the site's.
 pub(super) fn add_sidecar(
     options: &Options,
+    group: &Group<'_>,
     site: &Site<'_>,
     application: &Application<'_>,
     sidecar: &Sidecar,
@@ -91,11 +87,20 @@ pub(super) fn add_sidecar(
     let hook_folder = format!("/{}", ordinal.volume(HOOK));
     let mut config = config(options, application, sidecar, mount, &hook, &hook_folder);
     config.client_dir = client_auth.map(|_| client_auth::FOLDER.into());
+    config.check_route = group.checks_route(&application.workload);
+    // With the node's IPC, every such pod would share that folder.
+    let needs_control_volume = pod["hostIPC"] == true;
+    config.control_dir = Some(if needs_control_volume {
+        CONTROL_FOLDER.into()
+    } else {
+        format!("{SHARED_MEMORY}/{}", ordinal.name()).into()
+    });
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
-    let mut container = container(options, application, sidecar, &config);
+    let tuning = group.tuning(&application.workload);
+    let mut container = container::of(&options.image, application, sidecar, &config, tuning);
     for (is_needed, purpose, folder, mut volume) in [
-        (true, CONTROL, CONTROL_FOLDER, in_memory()),
+        (needs_control_volume, CONTROL, CONTROL_FOLDER, in_memory()),
         (mount.is_some(), CERTIFICATE, CERTIFICATE_FOLDER, in_memory()),
         (client_auth.is_some(), CLIENT, client_auth::FOLDER, in_memory()),
         (config.hook_dir.is_some(), HOOK, &hook_folder, json!({"emptyDir": {}})),
@@ -183,6 +188,73 @@ pub(super) fn lengthen_grace(workload: &Workload<'_>, seconds: u64, draft: &mut 
     );
 }
 
+/// Keeps a container that fails its probe from getting the drain's time too before it is restarted.
+pub(super) fn keep_restarts_quick(workload: &Workload<'_>, draft: &mut Draft<'_>) {
+    let grace = workload.grace().saturating_add(HOLD_SECONDS);
+    for list in ["containers", "initContainers"] {
+        for at in 0..items(&workload.pod()[list]).len() {
+            for probe in ["livenessProbe", "startupProbe"] {
+                let pointer = format!("{POD}/{list}/{at}/{probe}");
+                let probe = workload.object.at(&pointer);
+                if probe.is_object() && probe[GRACE].is_null() {
+                    let what = format!("a container that fails its probe gets {grace} s to stop");
+                    set(draft.change(workload.object, what), &pointer, GRACE, grace);
+                }
+            }
+        }
+    }
+}
+
+/// A pod with pull secrets of its own no longer gets those of its account, so it is given them too.
+pub(super) fn add_pull_secrets(
+    site: &Site<'_>,
+    workload: &Workload<'_>,
+    names: &[String],
+    draft: &mut Draft<'_>,
+) {
+    const KEY: &str = "imagePullSecrets";
+    let (object, pod) = (workload.object, workload.pod());
+    if names.is_empty() {
+        return;
+    }
+    let mut secrets = items(&pod[KEY]).to_vec();
+    if secrets.is_empty() {
+        secrets
+            .extend(account(site, pod).into_iter().flat_map(|it| items(&it.value[KEY])).cloned());
+        draft.warn(format!(
+            "{} no longer gets pull secrets that serviceaccount/{} has from outside this input: give \
+             those with --pull-secret too",
+            object.reference(),
+            account_of(pod)
+        ));
+    }
+    for name in names {
+        if secrets.iter().all(|secret| secret["name"] != **name) {
+            secrets.push(json!({"name": name}));
+        }
+    }
+    set(
+        draft.change(object, format!("pulls images with {} too", names.join(", "))),
+        POD,
+        KEY,
+        secrets,
+    );
+}
+
+/// Sets an annotation of a workload's pods, which is the change that `what` describes.
+pub(super) fn annotate(
+    workload: &Workload<'_>,
+    key: &str,
+    text: String,
+    what: &str,
+    draft: &mut Draft<'_>,
+) {
+    let metadata = draft.change(workload.object, what).pointer_mut("/spec/template/metadata");
+    if let Some(metadata) = metadata.filter(|metadata| metadata.is_object()) {
+        map(metadata, "annotations")[key] = text.into();
+    }
+}
+
 fn config(
     options: &Options,
     application: &Application<'_>,
@@ -197,7 +269,6 @@ fn config(
     Config {
         // This always parses.
         upstream: format!("{scheme}://127.0.0.1:{}", application.port).parse().unwrap_or_default(),
-        control_dir: Some(CONTROL_FOLDER.into()),
         cert_dir: mount.map(|_| CERTIFICATE_FOLDER.into()),
         aliases: aliases.map(|(name, file)| Alias { name: name.clone(), file }).collect(),
         hook_dir: matches!(hook, Hook::Command(_)).then(|| hook_folder.into()),
@@ -207,80 +278,6 @@ fn config(
         },
         ..sidecar.config.clone()
     }
-}
-
-fn container(
-    options: &Options,
-    application: &Application<'_>,
-    sidecar: &Sidecar,
-    config: &Config,
-) -> Value {
-    let (pod, Sidecar { ordinal, ports, .. }) = (application.workload.pod(), sidecar);
-    let probes = KubeletProbes {
-        webhook_port: ports.webhook.into(),
-        ready_path: PREFIXED_READY_PATH,
-        health_port: ports.health.into(),
-    };
-    let mut container = container::hardened(&ordinal.name(), &options.image, *ports, probes, "10m");
-    container::restrict(&mut container["securityContext"]);
-    container["restartPolicy"] = "Always".into();
-    // The kubelet would take `$(NAME)` in a hook's path for a variable.
-    let flags = config.to_flags().into_iter().map(|flag| flag.replace('$', "$$"));
-    container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();
-    container["ports"] =
-        json!([{"name": ordinal.health_port_name(), "containerPort": ports.health}]);
-    // The application starts once this link is there, and by then its certificate is written. It is
-    // no GET, since a mesh may send that through a proxy that starts only after the sidecar has.
-    let program = format!("{CONTROL_FOLDER}/{SELF_LINK}");
-    container["startupProbe"] = json!({
-        "exec": {"command": [&program, "--version"]},
-        "periodSeconds": 1,
-        "timeoutSeconds": 5,
-        "failureThreshold": 60,
-    });
-    let drain = [&program, "sidecar-drain", CONTROL_FOLDER];
-    container["lifecycle"] = json!({"preStop": {"exec": {"command": drain}}});
-    if insists_on_tls13(application.container()) {
-        push(&mut container, "env", json!({"name": TLS_MIN_VERSION, "value": "1.3"}));
-    }
-    if let Some(suites) = cipher_suites(application.container()) {
-        push(&mut container, "env", json!({"name": TLS_CIPHERS, "value": suites}));
-    }
-    set_resources(pod, &mut container);
-    // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
-    // pod's user overrules the image's.
-    if pod["securityContext"]["runAsUser"] == 0 {
-        container["securityContext"]["runAsUser"] = USER.into();
-    }
-    container
-}
-
-fn set_resources(pod: &Value, sidecar: &mut Value) {
-    let containers = items(&pod["containers"]);
-    let is_guaranteed = containers.iter().chain(items(&pod["initContainers"])).all(|other| {
-        LIMITS.iter().all(|(resource, _)| {
-            let limit = &other["resources"]["limits"][resource];
-            let request = &other["resources"]["requests"][resource];
-            !limit.is_null() && (request.is_null() || request == limit)
-        })
-    });
-    for (resource, limit) in LIMITS {
-        // A quota on limits refuses a pod in which one container has none.
-        if containers.iter().all(|other| !other["resources"]["limits"][resource].is_null()) {
-            sidecar["resources"]["limits"][resource] = limit.into();
-        }
-        // One request below its limit would cost the pod its class, and have it evicted sooner.
-        if is_guaranteed {
-            sidecar["resources"]["requests"][resource] = limit.into();
-        }
-    }
-    if sidecar["resources"]["limits"]["memory"].is_string() {
-        // Enough for two objects of the largest size, and it halves what bodies can take.
-        push(sidecar, "env", json!({"name": BODY_LIMIT, "value": (8 << 20).to_string()}));
-    }
-    // By reference, since a LimitRange or an autoscaler may set it. With none it is the node's memory.
-    let limit = json!({"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}});
-    push(sidecar, "env", json!({"name": MEMORY_LIMIT, "valueFrom": limit}));
 }
 
 /// The sidecar's port is declared on the application's container, because before Kubernetes 1.33 a
@@ -333,10 +330,13 @@ fn take_over(mount: &Mount, volume: &str, application: &Application<'_>, pod: &m
     }
 }
 
+fn account<'a>(site: &Site<'a>, pod: &Value) -> Option<&'a Object> {
+    site.inventory.all("ServiceAccount", site.namespace()).find(|it| it.name() == account_of(pod))
+}
+
 fn may_lack_token(site: &Site<'_>, pod: &Value) -> bool {
     const KEY: &str = "automountServiceAccountToken";
-    let mut accounts = site.inventory.all("ServiceAccount", site.namespace());
-    let account = accounts.find(|account| account.name() == account_of(pod));
+    let account = account(site, pod);
     // An account that is not in the input may say anything.
     let by_account = account.map_or(account_of(pod) == "default", |it| it.value[KEY] != false);
     !pod[KEY].as_bool().unwrap_or(by_account)

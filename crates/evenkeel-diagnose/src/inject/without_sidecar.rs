@@ -1,18 +1,17 @@
 //! Mode `pod`: what can be done for a webhook that no sidecar can serve.
 
-use evenkeel_core::registration::Selector;
 use serde_json::json;
 
 use super::draft::{Draft, Refusal, map, maps, push};
+use super::evictions::add_budget;
 use super::group::Group;
-use super::hazards::runners;
 use super::hook::Hook;
 use super::istio;
 use super::sidecar::Ordinal;
-use super::site::{Application, POD, Site};
+use super::site::{Application, POD};
 use super::template::lengthen_grace;
 use crate::hosting::Workload;
-use crate::object::{Object, items};
+use crate::object::items;
 
 /// For the news that a pod is going to reach every node's proxy and every API server.
 const DELAY_SECONDS: u16 = 10;
@@ -32,7 +31,16 @@ pub(super) fn protect(group: &Group<'_>, draft: &mut Draft<'_>) -> Result<(), Re
         );
         delay_shutdown(workload, draft);
         istio::keep_proxy(workload, DELAY_SECONDS.into(), draft);
-        add_budget(site, workload, draft)?;
+        let tuning = group.tuning(workload);
+        if tuning.budget != Some(false) {
+            add_budget(site, workload, draft)?;
+        }
+        if tuning.needs_a_sidecar() {
+            let name = workload.object.reference();
+            draft.warn(format!(
+                "{name} has no sidecar, so --steer and --check-route do nothing for it"
+            ));
+        }
     }
     Ok(())
 }
@@ -80,50 +88,4 @@ fn name_port(application: &Application<'_>, ordinal: Ordinal, draft: &mut Draft<
         Some(declared) => declared["name"] = name.into(),
         None => push(container, "ports", json!({"name": name, "containerPort": port})),
     }
-}
-
-fn add_budget(
-    site: &Site<'_>,
-    workload: &Workload<'_>,
-    draft: &mut Draft<'_>,
-) -> Result<(), Refusal> {
-    let (object, namespace) = (workload.object, site.namespace());
-    let covers = |budget: &Object| workload.is_selected_by(budget.at("/spec/selector"));
-    // A node drain leaves a DaemonSet's pods alone, and a pod with two budgets can never be evicted.
-    if object.kind() == "DaemonSet"
-        || site.inventory.all("PodDisruptionBudget", namespace).any(covers)
-    {
-        return Ok(());
-    }
-    // Over a Job's pod, a budget with `maxUnavailable` allows no eviction at all.
-    let is_caught = |other: &&Object| {
-        let job = if other.kind() == "CronJob" { "/spec/jobTemplate" } else { "" };
-        let labels = other.labels(&format!("{job}/spec/template/metadata/labels"));
-        !other.is(object)
-            && site.is_near(other)
-            && Selector::in_json_selects(object.at("/spec/selector"), &labels)
-    };
-    if let Some(other) = runners(site.inventory).into_iter().map(|(it, _)| it).find(is_caught) {
-        draft.warn(format!(
-            "{} gets no disruption budget, since its selector takes the pods of {} too: add one \
-             that shares no pod with another",
-            object.reference(),
-            other.reference()
-        ));
-        return Ok(());
-    }
-    draft.add(
-        object,
-        json!({
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": format!("{}-evenkeel", object.name()), "namespace": namespace},
-            "spec": {
-                "maxUnavailable": 1,
-                // Pods that are all unready would otherwise block a node's drain for ever.
-                "unhealthyPodEvictionPolicy": "AlwaysAllow",
-                "selector": object.at("/spec/selector"),
-            },
-        }),
-    )
 }

@@ -7,25 +7,32 @@ use evenkeel_core::install::container::PORT_NAME;
 use evenkeel_core::peers::{Answer, Peer};
 use evenkeel_core::text::one_line;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
+use kube::ResourceExt;
 
-pub(super) const IP_FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
+pub(crate) const IP_FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
+
+/// The label, and its value, of a slice through which replicas steer. It repeats what others say.
+pub(crate) const STEERED: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "evenkeel.dev");
 
 /// A peer that has yet to be asked.
-pub(super) struct Listed {
+pub(crate) struct Listed {
     pub peer: Peer,
     pub address: Option<SocketAddr>,
+    pub endpoint: Endpoint,
 }
 
 /// The pods in `slices` that have the webhook's port, by name. One that has only the Service's
 /// labels, as a chart's test pod does, is in a slice without that port.
-pub(super) fn peers_in(
+pub(crate) fn peers_in(
     slices: &[EndpointSlice],
     own_name: &str,
     own_port: u16,
 ) -> BTreeMap<String, Listed> {
     let name = port_name(slices, own_name, own_port);
     let mut found = BTreeMap::new();
-    for slice in slices {
+    let is_steered =
+        |it: &&EndpointSlice| it.labels().get(STEERED.0).is_some_and(|by| by == STEERED.1);
+    for slice in slices.iter().filter(|slice| !is_steered(slice)) {
         let port = ports(slice).find(|port| name.is_none_or(|name| name == name_of(port)));
         let Some(port) = port.and_then(|port| u16::try_from(port.port?).ok()) else { continue };
         for endpoint in listed(slice) {
@@ -37,8 +44,9 @@ pub(super) fn peers_in(
                 conditions.terminating.unwrap_or(false),
                 Answer::Silent("it has no IP address".into()),
             );
+            let peer = Peer { has_another_port: port != own_port, ..peer };
             let address = ip.parse().ok().map(|ip| SocketAddr::new(ip, port));
-            found.entry(peer.name.clone()).or_insert(Listed { peer, address });
+            found.entry(peer.name.clone()).or_insert(Listed { peer, address, endpoint });
         }
     }
     found
@@ -62,7 +70,7 @@ fn name_of(port: &EndpointPort) -> &str {
 }
 
 /// The field is optional or not, depending on the user's Kubernetes version feature.
-fn listed(slice: &EndpointSlice) -> Vec<Endpoint> {
+pub(crate) fn listed(slice: &EndpointSlice) -> Vec<Endpoint> {
     let listed: Option<Vec<Endpoint>> = slice.endpoints.clone().into();
     listed.unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! Finds the other replicas in the Services' EndpointSlices, and asks each for its report.
 
 mod compare;
-mod endpoints;
+pub(crate) mod endpoints;
 mod visit;
 
 use std::collections::BTreeMap;
@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use evenkeel_core::peers::{Answer, Census, Peer, Unlisted, is_same_release};
 use evenkeel_core::readiness::Gaps;
+use evenkeel_core::steering::SERVICE_LABEL;
 use evenkeel_core::text::one_line;
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::Service;
@@ -114,6 +115,8 @@ impl CensusTaker {
         let asked = listed.into_values().map(|mut listed| async move {
             if let Some(address) = listed.address {
                 listed.peer.answer = this.ask(address).await;
+                // Or two that are told to stop together would each step back for the other.
+                listed.peer.terminating |= listed.peer.report().is_some_and(|it| it.draining);
             }
             listed
         });
@@ -155,7 +158,7 @@ impl CensusTaker {
 
     /// Those in the Service's primary IP family, which is the one that the API server dials.
     async fn slices_of(&self, service: &str) -> kube::Result<Vec<EndpointSlice>> {
-        let params = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+        let params = ListParams::default().labels(&format!("{SERVICE_LABEL}={service}"));
         let api = Api::<EndpointSlice>::namespaced(self.client.clone(), &self.namespace);
         let mut slices = api.list(&params).await?.items;
         if IP_FAMILIES.iter().all(|family| slices.iter().any(|it| it.address_type == *family)) {

@@ -2,3 +2,4 @@
 
 pub mod drain;
 pub mod readiness;
+pub mod successor;

@@ -78,6 +78,7 @@ impl Probes {
         let report = serde_json::json!(Report {
             root,
             ready,
+            draining: self.replica.drain.has_begun(),
             knows: knows.without(&gaps).without(&untried),
             registered: trust.registered.calls.clone(),
             gaps,

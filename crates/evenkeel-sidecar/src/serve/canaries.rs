@@ -74,8 +74,10 @@ impl Canaries<'_> {
         let mut rounds = 0_u32;
         loop {
             let registered = self.registered.borrow_and_update().clone();
-            if registered.harmless != made_for.harmless || made_up.is_partial {
-                made_up = canaries_for(&registered.harmless, self.client).await;
+            let has_changed = registered.harmless != made_for.harmless;
+            if has_changed || made_up.is_partial {
+                let earlier = if has_changed { MadeUp::default() } else { made_up };
+                made_up = canaries_for(&registered.harmless, self.client, earlier).await;
                 (has_survived, rounds) = (false, 0);
             }
             made_for = registered;

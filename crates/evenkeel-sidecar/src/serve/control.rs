@@ -1,9 +1,10 @@
 //! Starts the drain when the pod begins to end.
 //!
 //! SIGTERM reaches a native sidecar last, but its `preStop` hook runs at once. The hook connects to
-//! a socket that only the sidecar's own container can see, so nothing on the network can do that.
+//! a socket in a folder of the pod's, so nothing on the network can do that.
 
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use evenkeel_runtime::Error;
@@ -35,6 +36,7 @@ pub(super) fn listen(folder: Option<&Path>) -> Result<impl Future<Output = ()> +
 }
 
 fn open(folder: &Path) -> io::Result<UnixListener> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     // The folder outlives a restart of the container.
     for left_over in [SELF_LINK, SOCKET] {
         _ = std::fs::remove_file(folder.join(left_over));

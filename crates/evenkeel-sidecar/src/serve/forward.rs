@@ -13,7 +13,7 @@ use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
 use evenkeel_runtime::{Backend, Call, Handle, Peers, Replica, reply};
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use http::header::{HeaderMap, HeaderName};
 use http::request::Parts;
 use http::{Response, StatusCode, Uri, Version, header};
@@ -30,6 +30,7 @@ use super::handling::{Handling, Incoming};
 use super::hold::{Ending, hold};
 use super::pool::{Failure, Forwarded};
 use super::real_calls::RealCalls;
+use super::route::Route;
 use super::trial::has_gone_down;
 use crate::config::{Config, HOLD_PATH};
 
@@ -50,6 +51,7 @@ static HOP_BY_HOP: [HeaderName; 7] = [
 /// The sidecar's backend.
 pub(super) struct Forwarder {
     application: Application,
+    route: Option<Route>,
     client: Client,
     /// The one webhook that it answers itself.
     guard: Option<Guard>,
@@ -108,8 +110,9 @@ impl Backend for Forwarder {
         peers: Peers,
     ) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            let Self { application, client, replica, real_calls, .. } = &*self;
+            let Self { application, client, replica, real_calls, route, .. } = &*self;
             tokio::join!(
+                OptionFuture::from(route.as_ref().map(|it| it.prove(client, application, replica))),
                 application.watch(),
                 Canaries { application, client, replica, registered, peers }.keep_trying(),
                 real_calls.keep_repeating(application, replica),
@@ -121,6 +124,7 @@ impl Backend for Forwarder {
 impl Forwarder {
     pub fn new(
         application: Application,
+        route: Option<Route>,
         config: &Config,
         replica: &Replica,
         client: Client,
@@ -132,6 +136,7 @@ impl Forwarder {
         let guard = served.map(|served| Guard { meter: metrics.meter_for(&served), served });
         Self {
             application,
+            route,
             client,
             guard,
             replica: replica.handle().clone(),

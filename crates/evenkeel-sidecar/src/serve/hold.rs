@@ -48,7 +48,7 @@ impl Ending {
 pub(super) async fn hold(drain: &DrainProgress, ending: Ending) -> Reply {
     let asked_at = Instant::now();
     if tokio::time::timeout(AWAIT_DRAIN, drain.begun()).await.is_ok() {
-        drain.over().await;
+        drain.released().await;
     }
     let mut reply = reply::new(StatusCode::OK, reply::TEXT, "the application may stop\n");
     match ending {

@@ -21,6 +21,9 @@ const READING_TIME: Duration = Duration::from_secs(10);
 
 const READ_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
+/// An object of each version, by the name of the CRD.
+type Specimens = BTreeMap<String, Vec<Specimen>>;
+
 /// The canaries for a registration.
 #[derive(Default)]
 pub(super) struct MadeUp {
@@ -28,10 +31,13 @@ pub(super) struct MadeUp {
     pub canaries: Vec<(CallId, Canary)>,
     /// Whether a CRD could not be read in time, so that another try may give more.
     pub is_partial: bool,
+    /// Those of the CRDs that were read, for that try.
+    specimens: Specimens,
 }
 
-pub(super) async fn canaries_for(entries: &[Harmless], client: &Client) -> MadeUp {
-    let mut crds = Crds::new(client);
+/// Goes on from where an `earlier` try for the same `entries` ran out of time.
+pub(super) async fn canaries_for(entries: &[Harmless], client: &Client, earlier: MadeUp) -> MadeUp {
+    let mut crds = Crds::new(client, earlier.specimens);
     let mut canaries = Vec::<(CallId, Canary)>::new();
     for entry in entries.iter().filter(|entry| entry.path != guard::PATH) {
         for (call, review) in reviews_for(entry, &mut crds).await {
@@ -49,7 +55,7 @@ pub(super) async fn canaries_for(entries: &[Harmless], client: &Client) -> MadeU
         }
     }
     canaries.sort_by_key(|(_, canary)| canary.review.kind);
-    MadeUp { canaries, is_partial: crds.has_timed_out }
+    MadeUp { canaries, is_partial: crds.has_timed_out, specimens: crds.specimens }
 }
 
 async fn reviews_for(entry: &Harmless, crds: &mut Crds<'_>) -> Vec<(CallId, Review)> {
@@ -110,19 +116,13 @@ struct Crds<'a> {
     discovery: Discovery,
     deadline: Instant,
     has_timed_out: bool,
-    specimens: BTreeMap<String, Vec<Specimen>>,
+    specimens: Specimens,
 }
 
 impl<'a> Crds<'a> {
-    fn new(client: &'a Client) -> Self {
+    fn new(client: &'a Client, specimens: Specimens) -> Self {
         let deadline = Instant::now() + READING_TIME;
-        Self {
-            client,
-            discovery: Discovery::default(),
-            deadline,
-            has_timed_out: false,
-            specimens: BTreeMap::new(),
-        }
+        Self { client, discovery: Discovery::default(), deadline, has_timed_out: false, specimens }
     }
 
     /// What the CRDs that `rule` covers would be called. A wildcard stands for one of its group.
@@ -151,10 +151,11 @@ impl<'a> Crds<'a> {
 
     async fn specimens(&mut self, name: &str) -> Vec<Specimen> {
         if !self.specimens.contains_key(name) {
-            let read = timeout_at(self.deadline, self.read(name)).await;
-            self.has_timed_out |= read.is_err();
-            let specimens = read.ok().flatten().as_ref().map(specimens_of);
-            self.specimens.insert(name.into(), specimens.unwrap_or_default());
+            let Ok(read) = timeout_at(self.deadline, self.read(name)).await else {
+                self.has_timed_out = true;
+                return Vec::new();
+            };
+            self.specimens.insert(name.into(), read.as_ref().map(specimens_of).unwrap_or_default());
         }
         self.specimens[name].clone()
     }

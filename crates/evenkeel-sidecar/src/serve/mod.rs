@@ -14,6 +14,7 @@ mod made_up;
 mod pod_address;
 mod pool;
 mod real_calls;
+mod route;
 mod run;
 mod trial;
 

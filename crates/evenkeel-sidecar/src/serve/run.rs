@@ -1,7 +1,6 @@
 //! The sidecar's process, from the application's certificate to the kubelet's SIGTERM.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use evenkeel_core::install::container::CLIENT_CA;
 use evenkeel_core::pki::Chain;
@@ -11,12 +10,9 @@ use kube::Client;
 
 use super::application::Application;
 use super::forward::Forwarder;
+use super::route::Route;
 use super::{certificate, control, hook};
 use crate::config::Config;
-
-/// How long a drained sidecar waits for the kubelet's SIGTERM, which follows the application's
-/// exit. If none comes, the pod is not ending, and a restart puts the sidecar back to work.
-const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
 
 /// Serves until the `preStop` hook, SIGTERM or Ctrl-C, and then drains.
 pub async fn run(config: Config, client: Client) -> Result<(), Error> {
@@ -32,14 +28,16 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     }
     let application =
         Application::new(&config.upstream, identity(&config, &settings)?, settings.body_limit)?;
+    let (namespace, pod) = (settings.namespace_for(&client).to_owned(), settings.pod_name.clone());
     let replica = Replica::bind(spec, settings, client.clone())?;
-    let forwarder = Arc::new(Forwarder::new(application, &config, &replica, client));
+    let port = replica.address().port();
+    let route = config.check_route.then(|| Route::new(namespace, pod, port, &application));
+    let forwarder = Arc::new(Forwarder::new(application, route, &config, &replica, client));
     let asked = control::listen(config.control_dir.as_deref())?;
 
     let signalled = signals.stop();
     let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
-    let linger = async { _ = tokio::time::timeout(AWAIT_SIGTERM, signalled.cancelled()).await };
-    signals.attend(replica.run(forwarder, shutdown, linger)).await
+    signals.attend(replica.run(forwarder, shutdown, Some(signalled.clone()))).await
 }
 
 /// The client certificate for the application, if that wants one.

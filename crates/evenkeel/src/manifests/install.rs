@@ -30,6 +30,7 @@ pub struct Install {
     service_port: Option<u16>,
     pub(super) fixed_user: bool,
     pub(super) has_bundle_guard: bool,
+    pub(super) steers: bool,
     pub(super) cluster_rules: Vec<PolicyRule>,
     pub(super) namespace_rules: Vec<PolicyRule>,
     pub(super) annotations: BTreeMap<String, String>,
@@ -123,6 +124,15 @@ impl Install {
     /// Kubernetes 1.36. A [`Chart`](crate::Chart) has it without this, wherever the cluster can take it.
     pub fn bundle_guard(self) -> Self {
         Self { has_bundle_guard: true, ..self }
+    }
+
+    /// For an API server that picks endpoints itself, as on GKE and k3s. A sole replica then gets calls
+    /// while it drains, and one on a dead node stops getting them within seconds.
+    ///
+    /// The account may then write an EndpointSlice of its Service, and mark its own pods as not Ready. A
+    /// ValidatingAdmissionPolicy holds it to those.
+    pub fn steer(self) -> Self {
+        Self { steers: true, ..self }
     }
 
     /// Grants the operator `rule` in every namespace.
@@ -233,6 +243,9 @@ impl Install {
                     )
                 })
             }
+            Placement::Url(_) if self.steers => Err(Error::Declaration(
+                "an install at a URL has no Service to steer: leave out steer".into(),
+            )),
             Placement::Url(url) => require(is_https_origin(url), || {
                 format!("the URL {url:?} must be https://HOST or https://HOST:PORT, with no path")
             }),
@@ -249,6 +262,7 @@ impl Install {
             service_port: None,
             fixed_user: true,
             has_bundle_guard: false,
+            steers: false,
             cluster_rules: Vec::new(),
             namespace_rules: Vec::new(),
             annotations: BTreeMap::new(),

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::declaration::Operator;
 use crate::error::Error;
 
+/// The label by which the Service and the Deployment select the pods.
+pub(super) const NAME_LABEL: &str = "app.kubernetes.io/name";
+
 /// An object of kind `K` with the operator's label, and `body` beside its metadata.
 pub(super) fn object<K: k8s_openapi::Resource>(
     operator: &Operator,
@@ -30,7 +33,7 @@ pub(super) fn labelled(operator: &Operator, mut objects: Vec<Value>) -> Vec<Valu
 }
 
 pub(super) fn labels(operator: &Operator) -> Value {
-    json!({"app.kubernetes.io/name": operator.spec.name()})
+    json!({NAME_LABEL: operator.spec.name()})
 }
 
 /// `object` as one document of a YAML stream.

@@ -1,15 +1,16 @@
 //! The operator's account, its roles, and the policy that restrains it.
 
 use evenkeel_core::install::rbac::{
-    allows_writing, cluster_role_name, cluster_rules, namespace_rules,
+    allows_on_pods, allows_writing, cluster_role_name, cluster_rules, namespace_rules,
 };
 use evenkeel_core::install::restraint::Restraint;
+use evenkeel_core::install::steering::{self, Steerers};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::{Value, json};
 
 use super::install::Install;
-use super::object::{labelled, object};
+use super::object::{NAME_LABEL, labelled, object};
 use crate::declaration::Operator;
 
 pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
@@ -26,7 +27,7 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             operator,
             name,
             namespace,
-            rules(namespace_rules(&operator.spec), &install.namespace_rules),
+            rules(namespace_rules(&operator.spec, &[name]), &install.namespace_rules),
         ),
         object::<RoleBinding>(operator, name, namespace, binding("Role", name)),
         object::<ClusterRole>(
@@ -43,7 +44,28 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
         ),
     ];
     // The policy comes first, so that the account never has the right without it.
-    [restraint(operator, install), roles].concat()
+    [restraint(operator, install), roles, for_steering(operator, install)].concat()
+}
+
+fn for_steering(operator: &Operator, install: &Install) -> Vec<Value> {
+    if !install.steers {
+        return Vec::new();
+    }
+    let (name, namespace) = (operator.spec.name(), install.namespace.as_str());
+    let mut own_rules = install.namespace_rules.iter().chain(&install.cluster_rules);
+    let steerers = Steerers {
+        name,
+        namespace,
+        accounts: &[name],
+        labels: &[(NAME_LABEL.into(), name.into())].into(),
+        may_patch_pods: own_rules.any(|rule| allows_on_pods(&json!(rule), "patch", "status")),
+    };
+    let (role, rules) = (format!("{name}-steer"), steering::rules(&operator.spec));
+    let binding = binding(operator, namespace, "Role", &role);
+    let mut objects = labelled(operator, steerers.policy(&operator.spec));
+    objects.push(object::<Role>(operator, &role, Some(namespace), json!({"rules": rules})));
+    objects.push(object::<RoleBinding>(operator, &role, Some(namespace), binding));
+    objects
 }
 
 fn restraint(operator: &Operator, install: &Install) -> Vec<Value> {

@@ -132,6 +132,9 @@ impl Parts {
             install.common.apply(object);
             install.edits.iter().try_for_each(|edit| edit.apply(object))?;
         }
+        if let Some(deployment) = this.pods.first_mut() {
+            workload::state_grace(operator, deployment);
+        }
         Ok(this)
     }
 }

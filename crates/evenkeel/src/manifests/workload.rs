@@ -1,7 +1,10 @@
 //! The Service, the Deployment and its disruption budget.
 
-use evenkeel_core::install::container;
-use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES, KubeletProbes, PORT_NAME, USER};
+use evenkeel_core::drain::GRACE_SECONDS;
+use evenkeel_core::install::container::{
+    CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, PORT_NAME, STEER, USER, WORKLOAD, set_variable,
+};
+use evenkeel_core::install::{budget, container};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -43,19 +46,23 @@ pub(super) fn pods(
         },
         "template": template,
     }});
-    // `minAvailable: 1` would make a sole replica block a node drain for ever.
-    let budget = json!({
-        "spec": {
-            "selector": selector,
-            "maxUnavailable": 1,
-            "unhealthyPodEvictionPolicy": "AlwaysAllow",
-        },
-    });
+    let budget = json!({"spec": budget::spec(&selector)});
     let (name, namespace) = (operator.spec.name(), Some(install.namespace.as_str()));
     Ok(vec![
         object::<Deployment>(operator, name, namespace, deployment),
         object::<PodDisruptionBudget>(operator, name, namespace, budget),
     ])
+}
+
+/// Tells the replica its grace period, as the user's edits have left that.
+pub(super) fn state_grace(operator: &Operator, deployment: &mut Value) {
+    let Some(pod) = deployment.pointer_mut("/spec/template/spec") else { return };
+    let grace = pod["terminationGracePeriodSeconds"].as_u64();
+    let containers = pod.get_mut("containers").and_then(Value::as_array_mut);
+    let ours = containers.into_iter().flatten().find(|it| it["name"] == operator.spec.name());
+    if let Some((container, grace)) = ours.zip(grace) {
+        set_variable(container, GRACE, &format!("{grace}s"));
+    }
 }
 
 fn template(operator: &Operator, install: &Install, image: &str) -> Value {
@@ -64,13 +71,17 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
         ready_path: "/readyz",
         health_port: "health".into(),
     };
-    let mut container =
-        container::hardened(operator.spec.name(), image, install.ports, probes, "50m");
+    let mut container = container::hardened(operator.spec.name(), image, install.ports, probes);
+    container["resources"] = json!({"requests": {"cpu": "50m", "memory": "32Mi"}});
     container["args"] = json!((!install.args.is_empty()).then_some(&install.args));
     container["ports"] = json!([
         {"name": PORT_NAME, "containerPort": install.ports.webhook},
         {"name": "health", "containerPort": install.ports.health},
     ]);
+    set_variable(&mut container, WORKLOAD, &format!("deployment/{}", operator.spec.name()));
+    if install.steers {
+        set_variable(&mut container, STEER, "true");
+    }
     let user = install.fixed_user.then_some(USER);
     let mut security = json!({"runAsUser": user, "runAsGroup": user});
     container::restrict(&mut security);
@@ -78,7 +89,7 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
         "metadata": {"labels": labels(operator)},
         "spec": {
             "serviceAccountName": operator.spec.name(),
-            "terminationGracePeriodSeconds": 30,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
             "securityContext": security,
             "topologySpreadConstraints": [{
                 "topologyKey": "kubernetes.io/hostname",

@@ -1,6 +1,7 @@
 //! The chart's hooks: a barrier for each new CRD, and the Job that runs before an uninstall.
 
 use evenkeel_core::install::barrier;
+use evenkeel_core::install::container::set_variable;
 use evenkeel_core::install::rbac::{cluster_role_name, named};
 use evenkeel_core::registration::{TargetId, TargetKind};
 use k8s_openapi::api::batch::v1::Job;
@@ -11,7 +12,7 @@ use super::template::{NAMESPACE, take};
 use super::values;
 use crate::declaration::Operator;
 use crate::error::Error;
-use crate::manifests::object::object;
+use crate::manifests::object::{NAME_LABEL, object};
 use crate::manifests::rbac::binding;
 use crate::release::role::{self, Role};
 
@@ -40,10 +41,7 @@ pub(super) fn lifting_rule(operator: &Operator) -> Option<Value> {
 
 /// Tells the operator's `container` what it is run for.
 pub(super) fn set_role(container: &mut Value, role: Role) {
-    let variables = container["env"].as_array().into_iter().flatten();
-    let others = variables.filter(|variable| variable["name"] != role::VARIABLE).cloned();
-    let variable = json!({"name": role::VARIABLE, "value": role.name()});
-    container["env"] = others.chain([variable]).collect();
+    set_variable(container, role::VARIABLE, role.name());
 }
 
 /// The Job that frees the CRDs of their conversion webhook, after its RBAC. It has the pod and the
@@ -83,7 +81,7 @@ pub(super) fn uninstall(operator: &Operator, deployment: &Value) -> Result<Vec<V
 fn job_template(deployment: &Value, name: &str) -> Result<Value, Error> {
     let mut template = deployment["spec"]["template"].clone();
     // Neither the Service nor the budget must take it for a replica.
-    template["metadata"]["labels"]["app.kubernetes.io/name"] = name.into();
+    template["metadata"]["labels"][NAME_LABEL] = name.into();
     let pod = &mut template["spec"];
     let mut container = values::container(pod, &deployment["metadata"]["name"])?.take();
     for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {

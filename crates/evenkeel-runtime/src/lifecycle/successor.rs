@@ -1,0 +1,44 @@
+//! Asks a draining replica's Deployment whether it has a successor. One that waits for a node or for
+//! its image has no address yet, and so is in no EndpointSlice.
+
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::Api;
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use crate::api;
+use crate::progress::DrainProgress;
+
+const PAUSE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Keeps `has_successor` current from when the `drain` begins. Never ends.
+pub async fn follow(
+    deployments: Api<Deployment>,
+    name: String,
+    drain: DrainProgress,
+    has_successor: watch::Sender<bool>,
+) {
+    drain.begun().await;
+    has_successor.send_replace(true);
+    loop {
+        match api::within(TIMEOUT, deployments.get_scale(&name)).await {
+            // It counts the pods that are not terminating, ready or not.
+            Ok(scale) => {
+                _ = has_successor.send_replace(scale.status.is_some_and(|it| it.replicas > 0))
+            }
+            // An uninstall deletes the Deployment, the Role and the account, in any order.
+            Err(kube::Error::Api(status)) if [401, 403, 404].contains(&status.code) => {
+                if has_successor.send_replace(false) {
+                    tracing::info!("no successor is in sight: {}", status.message);
+                }
+            }
+            Err(error) => {
+                tracing::debug!("cannot read deployment/{name}: {}", api::describe(&error))
+            }
+        }
+        sleep(PAUSE).await;
+    }
+}
