@@ -47,12 +47,12 @@ pub use wait::until;
 /// - A `ControlPlane` is etcd and API servers on loopback. Replicas are plain processes behind a
 ///   `StandIn` for the kubelet and kube-proxy.
 /// - A `Node` adds the real controllers, kubelet, kube-proxy and containerd, sealed in namespaces of
-///   their own. It needs root.
+///   their own, on one machine or several. It needs root.
 #[doc(hidden)]
 pub mod lab {
     pub use crate::cluster::Cluster;
     pub use crate::control_plane::ControlPlane;
-    pub use crate::node::{Node, libraries_of};
+    pub use crate::node::{Node, Plan, libraries_of};
     pub use crate::stand_in::{Pod, SecretVolume, StandIn, Template};
     pub use crate::tools::Tool;
     pub use crate::wait::{PATIENCE, until};

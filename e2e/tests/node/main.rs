@@ -11,6 +11,7 @@ mod drill;
 mod follow;
 mod helm;
 mod injected;
+mod machines;
 mod moves;
 mod narrow;
 mod peers;

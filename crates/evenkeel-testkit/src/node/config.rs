@@ -1,19 +1,13 @@
-//! The files and flags of the node's programs.
-
-use std::net::Ipv4Addr;
+//! The files and flags of each machine's programs.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::network::{Host, POD_RANGE};
 use crate::sandbox::Sandbox;
 use crate::tools::Tool;
 
-pub(super) const NODE_IP: Ipv4Addr = Ipv4Addr::new(10, 200, 0, 1);
 pub(super) const PAUSE_IMAGE: &str = "evenkeel.invalid/pause:1";
-const POD_RANGE: &str = "10.201.0.0/22";
-
-/// How every Service's address starts.
-pub(super) const SERVICE_PREFIX: &str = "10.202.";
 
 /// The names under which pods reach the API server.
 pub(super) const API_NAMES: [&str; 2] = ["10.202.0.1", "kubernetes.default.svc"];
@@ -30,39 +24,55 @@ const MACHINE_SETTINGS: [(&str, u32); 6] = [
     ("vm/panic_on_oom", 0),
 ];
 
-/// The programs that start once the API server is ready.
-pub(super) fn components() -> [(&'static str, Tool, String); 4] {
+/// The programs that start on `host` once the API server is ready.
+pub(super) fn components(host: &Host) -> Vec<(&'static str, Tool, String)> {
+    let (name, address) = (&host.name, host.address());
     let flags = |more: &str| format!("--kubeconfig=inside.conf {more}");
-    let controllers =
-        "--leader-elect=false --root-ca-file=api.crt --flex-volume-plugin-dir=/run/flex
-         --service-account-private-key-file=accounts.key";
+    let mut components = Vec::new();
+    if host.is_control_plane() {
+        let controllers =
+            "--leader-elect=false --root-ca-file=api.crt --flex-volume-plugin-dir=/run/flex
+             --service-account-private-key-file=accounts.key";
+        components.push(("controllers", Tool::ControllerManager, flags(controllers)));
+        components.push(("scheduler", Tool::Scheduler, flags("--leader-elect=false")));
+    }
     let proxy = format!(
-        "--hostname-override=node --cluster-cidr={POD_RANGE}
+        "--hostname-override={name} --cluster-cidr={POD_RANGE}
          --conntrack-max-per-core=0 --oom-score-adj=0"
     );
-    let kubelet = format!("--hostname-override=node --node-ip={NODE_IP} --config=kubelet.json");
-    [
-        ("controllers", Tool::ControllerManager, flags(controllers)),
-        ("scheduler", Tool::Scheduler, flags("--leader-elect=false")),
-        ("proxy", Tool::KubeProxy, flags(&proxy)),
-        ("kubelet", Tool::Kubelet, flags(&kubelet)),
-    ]
+    components.push(("proxy", Tool::KubeProxy, flags(&proxy)));
+    if host.runs_pods {
+        let kubelet =
+            format!("--hostname-override={name} --node-ip={address} --config={name}/kubelet.json");
+        components.push(("kubelet", Tool::Kubelet, flags(&kubelet)));
+    }
+    components
 }
 
-pub(super) fn write(sandbox: &Sandbox) -> Result<()> {
-    sandbox.write("prepare.sh", prepare_script())?;
+/// kube-proxy wants a Node, also on a machine with no kubelet. This one is never Ready.
+pub(super) fn node_without_kubelet(host: &Host) -> Value {
+    json!({
+        "metadata": {"name": host.name, "labels": {"node.kubernetes.io/exclude-disruption": ""}},
+        "spec": {"unschedulable": true},
+        "status": {"addresses": [{"type": "InternalIP", "address": host.address()}]},
+    })
+}
+
+/// Writes the files of a machine that runs pods, into a folder with its name.
+pub(super) fn write(sandbox: &Sandbox, host: &Host) -> Result<()> {
+    let own = |file: &str| format!("{}/{file}", host.name);
     let bridge = json!({
         "type": "bridge",
         "bridge": "pods",
         "isDefaultGateway": true,
         "hairpinMode": true,
-        "ipam": {"type": "host-local", "subnet": POD_RANGE},
+        "ipam": {"type": "host-local", "subnet": host.pod_range()},
     });
     sandbox.write(
-        "cni/pods.conflist",
+        &own("cni/pods.conflist"),
         json!({"cniVersion": "0.4.0", "name": "pods", "plugins": [bridge]}).to_string(),
     )?;
-    let quoted = |name| json!(sandbox.path(name));
+    let quoted = |name| json!(sandbox.path(&own(name)));
     let containerd = format!(
         r#"version = 2
         root = {root}
@@ -75,7 +85,7 @@ pub(super) fn write(sandbox: &Sandbox) -> Result<()> {
         root = quoted("containerd"),
         cni = quoted("cni"),
     );
-    sandbox.write("containerd.toml", containerd)?;
+    sandbox.write(&own("containerd.toml"), containerd)?;
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -92,21 +102,17 @@ pub(super) fn write(sandbox: &Sandbox) -> Result<()> {
         "imageGCHighThresholdPercent": 100,
         "oomScoreAdj": 0,
     });
-    sandbox.write("kubelet.json", kubelet.to_string()).map(drop)
+    sandbox.write(&own("kubelet.json"), kubelet.to_string()).map(drop)
 }
 
-/// Hides the machine's own state, and makes a network whose default route leads nowhere.
-fn prepare_script() -> String {
-    let mut script = format!(
+/// Hides the real machine's state.
+pub(super) fn isolation_script() -> String {
+    let mut script = String::from(
         "mount --make-rshared /
         mount -t tmpfs run /run
         mount -t tmpfs lib /var/lib
         mount -t tmpfs log /var/log
-        ip link set lo up
-        ip link add name node up type bridge
-        ip address add {NODE_IP}/24 dev node
-        ip route add default dev node
-        "
+        ",
     );
     for (index, (setting, value)) in MACHINE_SETTINGS.iter().enumerate() {
         script += &format!(

@@ -1,22 +1,31 @@
-//! A one-node cluster with real pods.
+//! A cluster with real pods, on one node or several.
 
+mod cgroups;
 mod config;
+mod containers;
 mod image;
+mod machine;
 mod namespaces;
+mod network;
+mod plan;
 mod routing;
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use tokio::process::Command;
 
-use self::config::{NODE_IP, PAUSE_IMAGE};
+use self::cgroups::Cgroups;
+use self::config::PAUSE_IMAGE;
 pub use self::image::libraries_of;
-use self::namespaces::Namespaces;
+use self::machine::Machine;
+use self::network::{CONTROL_PLANE_IP, Host, MOST_NODES};
+pub use self::plan::Plan;
 use crate::cluster::Cluster;
 use crate::process::{Process, system_path};
 use crate::sandbox::Sandbox;
@@ -24,17 +33,19 @@ use crate::servers;
 use crate::servers::{Credentials, command};
 use crate::wait::until;
 
-const API_PORT: u16 = 6443;
+const API: SocketAddr = SocketAddr::new(IpAddr::V4(CONTROL_PLANE_IP), 6443);
 
 const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-plugins \
     iproute2 iptables runc util-linux";
 
 /// A cluster with the real controllers, kubelet, kube-proxy and containerd, in network, mount and
 /// PID namespaces that have no link to the outside. It derefs to its [`Cluster`].
+///
+/// It is one machine, unless its [`Plan`] has nodes beside the control plane.
 pub struct Node {
-    // Ending the namespaces ends every program in them, so this is dropped first.
-    namespaces: Namespaces,
-    programs: Vec<Process>,
+    /// The control plane is the first. They must end before their cgroups can be removed.
+    machines: Vec<Machine>,
+    _cgroups: Cgroups,
     cluster: Cluster,
 }
 
@@ -51,52 +62,55 @@ impl Node {
 
     /// As [`start_with_flags`](Self::start_with_flags), with these variables in its environment.
     pub async fn start_with(env: &[(&str, &str)], more_flags: &[&str]) -> Result<Self> {
+        Self::start_planned(Plan { api_env: env, api_flags: more_flags, ..Plan::default() }).await
+    }
+
+    /// Starts the cluster that `plan` describes, and waits until every node can run pods.
+    pub async fn start_planned(plan: Plan<'_>) -> Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "a node needs root: run this test with sudo");
+        ensure!(plan.nodes <= MOST_NODES, "there are addresses for {MOST_NODES} nodes");
         let busybox = installed("busybox")?;
         for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
             installed(program)?;
         }
-        let sandbox = Arc::new(Sandbox::new().await?);
-        let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
-        let (api, etcd) =
-            (SocketAddr::from((NODE_IP, API_PORT)), SocketAddr::from(([127, 0, 0, 1], 2379)));
-        sandbox.write("inside.conf", credentials.kubeconfig(api, "default", &credentials.token))?;
-        config::write(&sandbox)?;
-
-        let mut namespaces = Namespaces::create(&sandbox).await?;
-        namespaces
-            .run(&command("sh", "-e prepare.sh"), b"")
-            .await
-            .context("cannot prepare the node")?;
-        let outside = namespaces.expose(api, (sandbox.address(), 16_443).into())?;
-        let cluster = Cluster::new(sandbox, credentials, outside).await?;
-        let mut node = Self { namespaces, programs: Vec::new(), cluster };
-
-        node.launch("etcd", servers::etcd(etcd).await?)?;
-        let routing = Self::has_aggregator_routing();
-        let flags = format!(
-            "{} --enable-aggregator-routing={routing} {}",
-            config::API_SERVER_FLAGS,
-            more_flags.join(" ")
-        );
-        let mut api_server = servers::api_server(api, etcd, &flags).await?;
-        // It starts with `env`.
-        api_server.splice(1..1, env.iter().map(|(name, value)| format!("{name}={value}").into()));
-        node.launch("api", api_server)?;
-        node.launch("containerd", command("containerd", "--config=containerd.toml"))?;
-        node.await_ready(&Vec::from_iter(&node.programs)).await?;
+        let mut node = Self::boot(&plan).await?;
+        node.launch_servers(&plan).await?;
         let pause = || node.load_image(PAUSE_IMAGE, &busybox, &["sleep", "2147483647"]);
         until("containerd takes an image", pause).await?;
-        for (name, tool, flags) in config::components() {
-            node.launch(name, servers::tool_command(tool, &flags).await?)?;
-        }
-        until("the node can run pods", || node.check_schedulable()).await?;
+        node.launch_components().await?;
+        until("every node can run pods", || node.check_schedulable()).await?;
         Ok(node)
     }
 
-    /// Whether the API server picks endpoints itself, as `EVENKEEL_AGGREGATOR_ROUTING` asks.
+    /// Whether the API server picks endpoints itself by default, as `EVENKEEL_AGGREGATOR_ROUTING` asks.
     pub fn has_aggregator_routing() -> bool {
-        std::env::var_os("EVENKEEL_AGGREGATOR_ROUTING").is_some()
+        Plan::default().aggregator_routing
+    }
+
+    /// The control plane's name, where it has a machine to itself.
+    pub const CONTROL_PLANE: &str = network::CONTROL_PLANE;
+
+    /// The names of the nodes that run pods and have power.
+    pub fn names(&self) -> Vec<&str> {
+        self.nodes().map(|node| node.host.name.as_str()).collect()
+    }
+
+    /// The address of a node, or of the [control plane](Self::CONTROL_PLANE).
+    pub fn address_of(&self, name: &str) -> Result<Ipv4Addr> {
+        Ok(self.machine(name)?.host.address())
+    }
+
+    /// Runs a shell script on a node, or on the [control plane](Self::CONTROL_PLANE).
+    pub async fn run_on(&self, name: &str, script: &str) -> Result<String> {
+        self.machine(name)?.namespaces.run(&command("sh", "-e"), script.as_bytes()).await
+    }
+
+    /// Cuts a node's power, for good. Its cable goes first, so that no connection is closed in order.
+    pub async fn power_off(&self, name: &str) -> Result<()> {
+        let machine = self.machine(name)?;
+        ensure!(!machine.host.is_control_plane(), "{name} runs the control plane");
+        self.control_plane().run("ip", &format!("link delete {name}")).await?;
+        machine.kill().await
     }
 
     /// Makes an image called `name` whose entrypoint is `program` with `args`.
@@ -115,42 +129,18 @@ impl Node {
         self.import(&image::build(name, program, args, folders).await?).await
     }
 
-    /// Loads the images in an archive, as `docker save` or `cargo image` writes one.
+    /// Loads the images in an archive on every node, as `docker save` or `cargo image` writes one.
     pub async fn import(&self, archive: &[u8]) -> Result<()> {
         let import = command("ctr", "--namespace=k8s.io images import -");
-        self.namespaces.run(&import, archive).await.map(drop)
+        try_join_all(self.nodes().map(|node| node.namespaces.run(&import, archive))).await.map(drop)
     }
 
-    /// Kills one container's process outright. The kubelet starts it again.
-    pub async fn kill_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
-        self.signal(namespace, pod, name, "KILL").await
-    }
+    /// The control plane's address, which only what runs [inside](Self::inside) can reach.
+    pub const ADDRESS: Ipv4Addr = CONTROL_PLANE_IP;
 
-    /// The resident KiB and the open files of one container's process.
-    pub async fn usage(&self, namespace: &str, pod: &str, name: &str) -> Result<[u64; 2]> {
-        let pid = self.pid(namespace, pod, name).await?;
-        let resident =
-            number_after(&self.run("cat", &format!("/proc/{pid}/status")).await?, "VmRSS:")?;
-        Ok([resident, self.run("ls", &format!("/proc/{pid}/fd")).await?.lines().count() as u64])
-    }
-
-    /// Stops one container's process. Its kernel still accepts connections, and nothing answers.
-    pub async fn freeze_container(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
-        self.signal(namespace, pod, name, "STOP").await
-    }
-
-    /// Takes the pod of this container off the network, so that not even a reset comes from it.
-    pub async fn unplug_pod(&self, namespace: &str, pod: &str, name: &str) -> Result<()> {
-        let pid = self.pid(namespace, pod, name).await?;
-        self.run("nsenter", &format!("--target={pid} --net ip link set eth0 down")).await.map(drop)
-    }
-
-    /// The node's address, which only what runs [inside](Self::inside) can reach.
-    pub const ADDRESS: Ipv4Addr = NODE_IP;
-
-    /// A command for `program` that runs in the node's network, as the cluster's admin.
+    /// A command for `program` that runs in the control plane's network, as the cluster's admin.
     pub fn inside(&self, program: impl Into<OsString>) -> Command {
-        let wrapped = self.namespaces.wrap(&[program.into()]);
+        let wrapped = self.control_plane().namespaces.wrap(&[program.into()]);
         let mut command = self.command(&wrapped[0]);
         command.args(&wrapped[1..]).env("PATH", system_path());
         command.env("KUBECONFIG", self.cluster.sandbox.path("inside.conf"));
@@ -159,55 +149,92 @@ impl Node {
 
     /// As [`Cluster::kubeconfig_of`], for a program that runs [inside](Self::inside).
     pub async fn kubeconfig_inside(&self, namespace: &str, account: &str) -> Result<PathBuf> {
-        self.cluster.kubeconfig_at((NODE_IP, API_PORT).into(), namespace, account).await
+        self.cluster.kubeconfig_at(API, namespace, account).await
     }
 
     /// An address on this machine's loopback that leads to one inside.
     pub fn expose(&mut self, inside: SocketAddr) -> Result<SocketAddr> {
-        self.namespaces.expose(inside, (self.cluster.sandbox.address(), inside.port()).into())
+        let outside = (self.cluster.sandbox.address(), inside.port()).into();
+        self.machines[0].namespaces.expose(inside, outside)
     }
 
-    async fn signal(&self, namespace: &str, pod: &str, name: &str, signal: &str) -> Result<()> {
-        let id = self.container_id(namespace, pod, name).await?;
-        self.run("ctr", &format!("--namespace=k8s.io tasks kill --signal={signal} {id}"))
-            .await
-            .map(drop)
+    /// The machines, wired up, with nothing on them.
+    async fn boot(plan: &Plan<'_>) -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::new().await?);
+        let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
+        sandbox.write("inside.conf", credentials.kubeconfig(API, "default", &credentials.token))?;
+        let cgroups = Cgroups::watch(&sandbox)?;
+        let mut machines = Vec::new();
+        for host in Host::all(plan) {
+            machines.push(Machine::boot(&sandbox, host, plan, machines.first()).await?);
+        }
+        let outside = machines[0].namespaces.expose(API, (sandbox.address(), 16_443).into())?;
+        let cluster = Cluster::new(sandbox, credentials, outside).await?;
+        Ok(Self { machines, _cgroups: cgroups, cluster })
     }
 
-    async fn pid(&self, namespace: &str, pod: &str, name: &str) -> Result<u64> {
-        let id = self.container_id(namespace, pod, name).await?;
-        number_after(&self.run("ctr", "--namespace=k8s.io tasks list").await?, &id)
+    /// Starts etcd, the API server and each containerd, and waits for the API server.
+    async fn launch_servers(&mut self, plan: &Plan<'_>) -> Result<()> {
+        let etcd = SocketAddr::from(([127, 0, 0, 1], 2379));
+        self.machines[0].launch("etcd", &servers::etcd(etcd).await?)?;
+        let flags = format!(
+            "{} --enable-aggregator-routing={} {}",
+            config::API_SERVER_FLAGS,
+            plan.aggregator_routing,
+            plan.api_flags.join(" ")
+        );
+        let mut api_server = servers::api_server(API, etcd, &flags).await?;
+        // It starts with `env`.
+        let variables = plan.api_env.iter().map(|(name, value)| format!("{name}={value}").into());
+        api_server.splice(1..1, variables);
+        self.machines[0].launch("api", &api_server)?;
+        for node in self.machines.iter_mut().filter(|machine| machine.host.runs_pods) {
+            config::write(&self.cluster.sandbox, &node.host)?;
+            let flags = format!("--config={}/containerd.toml", node.host.name);
+            node.launch("containerd", &command("containerd", &flags))?;
+        }
+        self.await_ready(&Vec::from_iter(self.programs())).await
     }
 
-    async fn run(&self, program: &str, flags: &str) -> Result<String> {
-        self.namespaces.run(&command(program, flags), b"").await
-    }
-
-    async fn container_id(&self, namespace: &str, pod: &str, name: &str) -> Result<String> {
-        let pod = self.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await?;
-        let mut statuses = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
-        let id = statuses.find(|status| status["name"] == name);
-        let id =
-            id.and_then(|status| status["containerID"].as_str()?.strip_prefix("containerd://"));
-        Ok(id.with_context(|| format!("no container called {name} runs"))?.to_owned())
-    }
-
-    fn launch(&mut self, name: &str, command: Vec<OsString>) -> Result<()> {
-        self.programs.push(self.cluster.sandbox.spawn(
-            name,
-            &self.namespaces.wrap(&command),
-            &[],
-        )?);
+    async fn launch_components(&mut self) -> Result<()> {
+        for machine in &mut self.machines {
+            if !machine.host.runs_pods {
+                let node = config::node_without_kubelet(&machine.host);
+                self.cluster.send("POST", "/api/v1/nodes", &node).await?;
+            }
+            for (name, tool, flags) in config::components(&machine.host) {
+                machine.launch(name, &servers::tool_command(tool, &flags).await?)?;
+            }
+        }
         Ok(())
     }
 
     async fn check_schedulable(&self) -> Result<()> {
-        self.programs.iter().try_for_each(Process::check_running)?;
+        self.programs().try_for_each(Process::check_running)?;
         self.get("/api/v1/namespaces/default/serviceaccounts/default").await?;
-        // A node is tainted from when it registers until it is Ready.
-        let taints = &self.get("/api/v1/nodes/node").await?["spec"]["taints"];
-        ensure!(taints.is_null(), "it is tainted: {taints}");
+        for name in self.names() {
+            // A node is tainted from when it registers until it is Ready.
+            let taints = &self.get(&format!("/api/v1/nodes/{name}")).await?["spec"]["taints"];
+            ensure!(taints.is_null(), "{name} is tainted: {taints}");
+        }
         Ok(())
+    }
+
+    fn control_plane(&self) -> &Machine {
+        &self.machines[0]
+    }
+
+    fn machine(&self, name: &str) -> Result<&Machine> {
+        let found = self.machines.iter().find(|machine| machine.host.name == name);
+        found.with_context(|| format!("there is no machine called {name}"))
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| machine.host.runs_pods && machine.is_on())
+    }
+
+    fn programs(&self) -> impl Iterator<Item = &Process> {
+        self.machines.iter().flat_map(|machine| &machine.programs)
     }
 }
 
@@ -217,11 +244,6 @@ impl Deref for Node {
     fn deref(&self) -> &Cluster {
         &self.cluster
     }
-}
-
-fn number_after(text: &str, first: &str) -> Result<u64> {
-    let mut words = text.split_whitespace().skip_while(|word| *word != first);
-    words.nth(1).and_then(|word| word.parse().ok()).context("it does not run")
 }
 
 fn installed(program: &str) -> Result<PathBuf> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::Signal;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -17,10 +18,10 @@ use crate::sandbox::Sandbox;
 use crate::wait::until;
 
 /// Process 1 of the namespaces. It reaps orphans, and when it ends the kernel ends all the rest.
-const INIT: &str = ": >booted; while :; do sleep 86400 & wait; done";
+const INIT: &str = r#": >"$0"; while :; do sleep 86400 & wait; done"#;
 
 pub(super) struct Namespaces {
-    _holder: Process,
+    holder: Process,
     /// Process 1, by its id outside.
     init: u32,
     folder: PathBuf,
@@ -29,14 +30,15 @@ pub(super) struct Namespaces {
 }
 
 impl Namespaces {
-    pub async fn create(sandbox: &Sandbox) -> Result<Self> {
+    pub async fn create(sandbox: &Sandbox, name: &str) -> Result<Self> {
         let unshare =
             ["unshare", "--net", "--mount", "--pid", "--mount-proc", "--fork", "--kill-child"];
+        let mark = format!("{name}.booted");
         let command: Vec<_> =
-            unshare.iter().chain(&["sh", "-c", INIT]).map(OsString::from).collect();
-        let holder = sandbox.spawn("namespaces", &command, &[])?;
+            unshare.iter().chain(&["sh", "-c", INIT, &mark]).map(OsString::from).collect();
+        let holder = sandbox.spawn(&format!("{name}-namespaces"), &command, &[])?;
         let booted = || async {
-            ensure!(sandbox.path("booted").exists() || holder.exit_status().is_some(), "not yet");
+            ensure!(sandbox.path(&mark).exists() || holder.exit_status().is_some(), "not yet");
             Ok(())
         };
         until("the namespaces exist", booted).await?;
@@ -47,7 +49,28 @@ impl Namespaces {
         let init =
             children.split_whitespace().find(|child| pid_namespace(child) != pid_namespace("self"));
         let init = init.context("the namespaces have no process 1")?.parse()?;
-        Ok(Self { _holder: holder, init, folder: sandbox.path(""), relays: Vec::new() })
+        Ok(Self { holder, init, folder: sandbox.path(""), relays: Vec::new() })
+    }
+
+    pub fn exist(&self) -> bool {
+        self.holder.exit_status().is_none()
+    }
+
+    /// Kills everything inside.
+    pub fn end(&self) {
+        self.holder.signal(Signal::KILL);
+    }
+
+    /// Lays a cable called `name` from the bridge in here to `other`, where it is called as the bridge is.
+    pub async fn connect(&self, name: &str, other: &Self) -> Result<()> {
+        // Only the network is entered, since `other` has its id outside.
+        let add = format!(
+            "--target={} --net ip link add {name} master node up type veth peer name node netns {}",
+            self.init, other.init
+        );
+        let mut nsenter = Command::new("nsenter");
+        nsenter.args(add.split(' ')).env_clear().env("PATH", process::system_path());
+        process::run(&mut nsenter, b"").await.map(drop)
     }
 
     /// The command line that runs `command` inside, in the sandbox's folder.

@@ -1,4 +1,4 @@
-//! What kube-proxy has made of the node's Services.
+//! What kube-proxy has made of the Services, where the API server dials them.
 
 use std::net::SocketAddr;
 
@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use tokio::time::timeout;
 
 use super::Node;
-use super::config::{NODE_IP, SERVICE_PREFIX};
-use crate::servers::command;
+use super::network::{CONTROL_PLANE_IP, SERVICE_PREFIX};
 use crate::wait::{PATIENCE, until};
 
 impl Node {
@@ -20,7 +19,7 @@ impl Node {
         // The comments on the rules for a port with a name, and for one without.
         let comments = [':', ' '].map(|next| format!("\"{namespace}/{service}{next}"));
         let routed = || async {
-            let rules = self.namespaces.run(&command("iptables-save", "--table=nat"), b"").await?;
+            let rules = self.control_plane().run("iptables-save", "--table=nat").await?;
             ensure!(comments.iter().any(|comment| rules.contains(comment)), "it has no rule");
             Ok(())
         };
@@ -29,15 +28,15 @@ impl Node {
 
     /// The dials that the kernel still tracks as unanswered, and that no Service's rule met.
     pub async fn unrouted_dials(&self) -> Result<Vec<String>> {
-        let list = command("conntrack", "--dump --proto=tcp --state=SYN_SENT");
-        let entries = self.namespaces.run(&list, b"").await?;
+        let list = "--dump --proto=tcp --state=SYN_SENT";
+        let entries = self.control_plane().run("conntrack", list).await?;
         Ok(entries.lines().filter(|entry| is_unrouted(entry)).map(str::to_owned).collect())
     }
 
-    /// Opens a connection from a port of the node, as the API server would, and closes it.
+    /// Opens a connection from a port of the control plane, as the API server would, and closes it.
     pub async fn dial(&self, from_port: u16, to: SocketAddr) -> Result<()> {
-        let socket = self.namespaces.socket()?;
-        socket.bind((NODE_IP, from_port).into())?;
+        let socket = self.control_plane().namespaces.socket()?;
+        socket.bind((CONTROL_PLANE_IP, from_port).into())?;
         timeout(PATIENCE, socket.connect(to)).await??;
         Ok(())
     }
