@@ -17,6 +17,7 @@ pub mod kopf;
 pub mod measure;
 mod names;
 pub mod on_node;
+pub mod ordinary;
 pub mod peer;
 pub mod programs;
 mod roughen;

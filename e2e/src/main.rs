@@ -1,9 +1,10 @@
 //! The demo, the measurements, and the programs that run as pods in them and in the tests.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
-use evenkeel_e2e::programs::{fragile, gadget, mock, naive, variant};
+use evenkeel_e2e::programs::{fragile, gadget, mock, naive, ordinary, variant};
 use evenkeel_e2e::stage::NAME;
 use evenkeel_e2e::{demo, measure, programs};
 
@@ -27,6 +28,13 @@ enum Program {
     Mock(mock::Mock),
     /// An application that ends on a review that the API server could not have sent.
     Fragile(fragile::Fragile),
+    /// A webhook server as most projects have one.
+    Ordinary(ordinary::Ordinary),
+    /// Only take time, as an init container that stands for a slow start.
+    Sleep {
+        /// How long.
+        seconds: u64,
+    },
     /// An operator whose CRD changes its versions.
     Gadget {
         /// Which release of it.
@@ -49,6 +57,11 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Naive(naive) => run(naive.run()),
         Program::Mock(mock) => run(mock.run()),
         Program::Fragile(fragile) => run(fragile.run()),
+        Program::Ordinary(ordinary) => run(ordinary.run()),
+        Program::Sleep { seconds } => {
+            std::thread::sleep(Duration::from_secs(seconds));
+            Ok(ExitCode::SUCCESS)
+        }
         Program::Gadget { release } => run(programs::serve(release.webhooks())),
         Program::Routes { storage } => {
             run(programs::serve(evenkeel_model::webhooks(NAME, &storage)))

@@ -84,7 +84,10 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, only: Option<Stri
         .await?)
 }
 
-async fn answer(request: Request<Incoming>, only: Option<String>) -> Result<Response<Full<Bytes>>> {
+pub(super) async fn answer(
+    request: Request<Incoming>,
+    only: Option<String>,
+) -> Result<Response<Full<Bytes>>> {
     let (head, body) = request.into_parts();
     let (path, reply) = (only.as_deref().unwrap_or(head.uri.path()), Response::builder());
     // As an aggregated API with no resources.

@@ -5,6 +5,7 @@ pub mod gadget;
 pub mod mock;
 pub mod naive;
 mod next_release;
+pub mod ordinary;
 pub mod variant;
 
 /// Serves `webhooks` until SIGTERM.

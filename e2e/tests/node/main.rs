@@ -7,6 +7,7 @@ mod cases;
 mod certgen;
 mod clinic;
 mod diagnosis;
+mod drains;
 mod drill;
 mod follow;
 mod helm;
@@ -21,6 +22,7 @@ mod routing;
 mod sidecar;
 mod timeline;
 mod tutorials;
+mod webhook;
 
 use std::time::Duration;
 
