@@ -12,6 +12,7 @@ mod drill;
 mod follow;
 mod helm;
 mod injected;
+mod konnectivity;
 mod machines;
 mod moves;
 mod narrow;

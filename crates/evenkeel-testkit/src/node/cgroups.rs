@@ -3,13 +3,14 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use crate::process;
 use crate::sandbox::Sandbox;
 
-/// Removes them once our end of the pipe closes. A cgroup is busy until its last process has ended.
+/// Removes the root `$1` and what containerd has made elsewhere, once our end of the pipe closes. A
+/// cgroup is busy until its last process has ended.
 const SWEEPER: &str = r#"read -r _
-set --
 for task in */containerd/io.containerd.runtime.v2.task/k8s.io/*; do
   if [ -d "$task" ]; then set -- "$@" "k8s.io/${task##*/}"; fi
 done
@@ -22,17 +23,42 @@ for group; do
   done
 done"#;
 
+/// Makes the root `$1` on the core `$2`, where it weighs as much as ten processes. The first branch
+/// is for cgroup v2.
+const CREATE: &str = r#"cd /sys/fs/cgroup
+if [ -e cgroup.controllers ]; then
+  echo +cpu +cpuset >cgroup.subtree_control
+  mkdir "$1"
+  echo "$2" >"$1/cpuset.cpus"
+  echo 1000 >"$1/cpu.weight"
+else
+  for controller in */; do mkdir -p "$controller$1"; done
+  cat cpuset/cpuset.mems >"cpuset/$1/cpuset.mems"
+  echo "$2" >"cpuset/$1/cpuset.cpus"
+  echo 10240 >"cpu/$1/cpu.shares"
+fi"#;
+
 /// Dropping it removes them.
 pub(super) struct Cgroups {
+    /// The name of the cluster's own root, whether or not it has been made.
+    pub root: String,
     sweeper: Child,
 }
 
 impl Cgroups {
     pub fn watch(sandbox: &Sandbox) -> Result<Self> {
+        let root = format!("evenkeel-{:x}", fastrand::u64(..));
         let mut sweeper = Command::new("sh");
-        sweeper.args(["-c", SWEEPER]).current_dir(sandbox.path("")).process_group(0);
+        sweeper.args(["-c", SWEEPER, "sh", &root]).current_dir(sandbox.path("")).process_group(0);
         sweeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { sweeper: sweeper.spawn()? })
+        Ok(Self { root, sweeper: sweeper.spawn()? })
+    }
+
+    /// Makes the root, and keeps all that is under it on one `core`.
+    pub async fn create_root(&self, core: usize) -> Result<()> {
+        let mut shell = tokio::process::Command::new("sh");
+        shell.args(["-ec", CREATE, "sh", &self.root, &core.to_string()]);
+        process::run(&mut shell, b"").await.map(drop).context("cannot make a cgroup for the pods")
     }
 }
 

@@ -9,8 +9,8 @@ use crate::tools::Tool;
 
 pub(super) const PAUSE_IMAGE: &str = "evenkeel.invalid/pause:1";
 
-/// The names under which pods reach the API server.
-pub(super) const API_NAMES: [&str; 2] = ["10.202.0.1", "kubernetes.default.svc"];
+/// The names under which pods reach the API server, and agents the Konnectivity server.
+pub(super) const API_NAMES: [&str; 3] = ["10.200.0.1", "10.202.0.1", "kubernetes.default.svc"];
 pub(super) const API_SERVER_FLAGS: &str =
     "--service-cluster-ip-range=10.202.0.0/16 --kubelet-preferred-address-types=InternalIP";
 
@@ -40,7 +40,9 @@ pub(super) fn components(host: &Host) -> Vec<(&'static str, Tool, String)> {
         "--hostname-override={name} --cluster-cidr={POD_RANGE}
          --conntrack-max-per-core=0 --oom-score-adj=0"
     );
-    components.push(("proxy", Tool::KubeProxy, flags(&proxy)));
+    if host.reaches_pods() {
+        components.push(("proxy", Tool::KubeProxy, flags(&proxy)));
+    }
     if host.runs_pods {
         let kubelet =
             format!("--hostname-override={name} --node-ip={address} --config={name}/kubelet.json");
@@ -58,8 +60,9 @@ pub(super) fn node_without_kubelet(host: &Host) -> Value {
     })
 }
 
-/// Writes the files of a machine that runs pods, into a folder with its name.
-pub(super) fn write(sandbox: &Sandbox, host: &Host) -> Result<()> {
+/// Writes the files of a machine that runs pods, into a folder with its name. With a `cgroup_root`, each
+/// pod gets a cgroup under it.
+pub(super) fn write(sandbox: &Sandbox, host: &Host, cgroup_root: Option<&str>) -> Result<()> {
     let own = |file: &str| format!("{}/{file}", host.name);
     let bridge = json!({
         "type": "bridge",
@@ -86,7 +89,7 @@ pub(super) fn write(sandbox: &Sandbox, host: &Host) -> Result<()> {
         cni = quoted("cni"),
     );
     sandbox.write(&own("containerd.toml"), containerd)?;
-    let kubelet = json!({
+    let mut kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
@@ -102,6 +105,10 @@ pub(super) fn write(sandbox: &Sandbox, host: &Host) -> Result<()> {
         "imageGCHighThresholdPercent": 100,
         "oomScoreAdj": 0,
     });
+    if let Some(root) = cgroup_root {
+        kubelet["cgroupsPerQOS"] = true.into();
+        kubelet["cgroupRoot"] = format!("/{root}").into();
+    }
     sandbox.write(&own("kubelet.json"), kubelet.to_string()).map(drop)
 }
 

@@ -4,6 +4,7 @@ mod cgroups;
 mod config;
 mod containers;
 mod image;
+mod konnectivity;
 mod machine;
 mod namespaces;
 mod network;
@@ -45,7 +46,7 @@ const PACKAGES: &str = "busybox-static conntrack containerd containernetworking-
 pub struct Node {
     /// The control plane is the first. They must end before their cgroups can be removed.
     machines: Vec<Machine>,
-    _cgroups: Cgroups,
+    cgroups: Cgroups,
     cluster: Cluster,
 }
 
@@ -69,6 +70,8 @@ impl Node {
     pub async fn start_planned(plan: Plan<'_>) -> Result<Self> {
         ensure!(rustix::process::geteuid().is_root(), "a node needs root: run this test with sudo");
         ensure!(plan.nodes <= MOST_NODES, "there are addresses for {MOST_NODES} nodes");
+        ensure!(plan.nodes > 0 || !plan.konnectivity, "Konnectivity needs a node of its own");
+        ensure!(plan.nodes < 2 || plan.pod_core.is_none(), "two kubelets cannot share a cgroup");
         let busybox = installed("busybox")?;
         for program in ["conntrack", "containerd", "ip", "iptables", "nsenter", "runc"] {
             installed(program)?;
@@ -79,6 +82,10 @@ impl Node {
         until("containerd takes an image", pause).await?;
         node.launch_components().await?;
         until("every node can run pods", || node.check_schedulable()).await?;
+        for machine in node.nodes().filter(|_| plan.konnectivity) {
+            let connected = || machine.run("busybox", konnectivity::CHECK_AGENT);
+            until("the Konnectivity agent is connected", connected).await?;
+        }
         Ok(node)
     }
 
@@ -164,32 +171,43 @@ impl Node {
         let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
         sandbox.write("inside.conf", credentials.kubeconfig(API, "default", &credentials.token))?;
         let cgroups = Cgroups::watch(&sandbox)?;
+        if let Some(core) = plan.pod_core {
+            cgroups.create_root(core).await?;
+        }
         let mut machines = Vec::new();
         for host in Host::all(plan) {
             machines.push(Machine::boot(&sandbox, host, plan, machines.first()).await?);
         }
         let outside = machines[0].namespaces.expose(API, (sandbox.address(), 16_443).into())?;
         let cluster = Cluster::new(sandbox, credentials, outside).await?;
-        Ok(Self { machines, _cgroups: cgroups, cluster })
+        Ok(Self { machines, cgroups, cluster })
     }
 
-    /// Starts etcd, the API server and each containerd, and waits for the API server.
+    /// Starts etcd, the API server, its tunnel and each containerd, and waits for the API server.
     async fn launch_servers(&mut self, plan: &Plan<'_>) -> Result<()> {
         let etcd = SocketAddr::from(([127, 0, 0, 1], 2379));
         self.machines[0].launch("etcd", &servers::etcd(etcd).await?)?;
-        let flags = format!(
+        let mut flags = format!(
             "{} --enable-aggregator-routing={} {}",
             config::API_SERVER_FLAGS,
             plan.aggregator_routing,
             plan.api_flags.join(" ")
         );
+        if plan.konnectivity {
+            flags = format!("{flags} {}", konnectivity::api_server_flag(&self.cluster.sandbox)?);
+            self.machines[0].launch("konnectivity", &konnectivity::server().await?)?;
+            for node in &mut self.machines[1..] {
+                node.launch("konnectivity", &konnectivity::agent().await?)?;
+            }
+        }
         let mut api_server = servers::api_server(API, etcd, &flags).await?;
         // It starts with `env`.
         let variables = plan.api_env.iter().map(|(name, value)| format!("{name}={value}").into());
         api_server.splice(1..1, variables);
         self.machines[0].launch("api", &api_server)?;
+        let cgroup_root = plan.pod_core.map(|_| self.cgroups.root.as_str());
         for node in self.machines.iter_mut().filter(|machine| machine.host.runs_pods) {
-            config::write(&self.cluster.sandbox, &node.host)?;
+            config::write(&self.cluster.sandbox, &node.host, cgroup_root)?;
             let flags = format!("--config={}/containerd.toml", node.host.name);
             node.launch("containerd", &command("containerd", &flags))?;
         }
@@ -198,7 +216,7 @@ impl Node {
 
     async fn launch_components(&mut self) -> Result<()> {
         for machine in &mut self.machines {
-            if !machine.host.runs_pods {
+            if machine.host.reaches_pods() && !machine.host.runs_pods {
                 let node = config::node_without_kubelet(&machine.host);
                 self.cluster.send("POST", "/api/v1/nodes", &node).await?;
             }

@@ -19,17 +19,31 @@ pub(super) const SERVICE_PREFIX: &str = "10.202.";
 pub(super) struct Host {
     pub name: String,
     pub runs_pods: bool,
+    /// Whether calls to a Service start here: in the API server, or in a Konnectivity agent.
+    pub dials_services: bool,
     index: u8,
 }
 
 impl Host {
     pub fn all(plan: &Plan) -> Vec<Self> {
-        if plan.nodes == 0 {
-            return vec![Self { name: "node".into(), runs_pods: true, index: 0 }];
-        }
-        let control_plane = Self { name: CONTROL_PLANE.into(), runs_pods: false, index: 0 };
-        let node = |index| Self { name: format!("node{index}"), runs_pods: true, index };
+        let control_plane = Self {
+            name: if plan.nodes == 0 { "node" } else { CONTROL_PLANE }.into(),
+            runs_pods: plan.nodes == 0,
+            dials_services: !plan.konnectivity,
+            index: 0,
+        };
+        let node = |index| Self {
+            name: format!("node{index}"),
+            runs_pods: true,
+            dials_services: plan.konnectivity,
+            index,
+        };
         std::iter::once(control_plane).chain((1..=plan.nodes).map(node)).collect()
+    }
+
+    /// Whether it has kube-proxy, and routes to the pods.
+    pub fn reaches_pods(&self) -> bool {
+        self.runs_pods || self.dials_services
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -62,6 +76,15 @@ impl Host {
             script += "filter=/proc/sys/net/bridge/bridge-nf-call-iptables
                 if [ -e $filter ]; then echo 0 >$filter; fi
                 ";
+        }
+        if !self.reaches_pods() {
+            return script;
+        }
+        if plan.konnectivity {
+            // The API server could not answer a pod at its own address.
+            script += &format!(
+                "iptables -t nat -A POSTROUTING -s {POD_RANGE} -d {CONTROL_PLANE_IP} -j MASQUERADE\n"
+            );
         }
         for other in Self::all(plan).iter().filter(|it| it.runs_pods && it.index != self.index) {
             script += &format!("ip route add {} via {}\n", other.pod_range(), other.address());

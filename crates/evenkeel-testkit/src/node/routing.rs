@@ -1,4 +1,4 @@
-//! What kube-proxy has made of the Services, where the API server dials them.
+//! What kube-proxy has made of the Services, where the API server's calls are dialled.
 
 use std::net::SocketAddr;
 
@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use tokio::time::timeout;
 
 use super::Node;
+use super::machine::Machine;
 use super::network::{CONTROL_PLANE_IP, SERVICE_PREFIX};
 use crate::wait::{PATIENCE, until};
 
@@ -19,8 +20,10 @@ impl Node {
         // The comments on the rules for a port with a name, and for one without.
         let comments = [':', ' '].map(|next| format!("\"{namespace}/{service}{next}"));
         let routed = || async {
-            let rules = self.control_plane().run("iptables-save", "--table=nat").await?;
-            ensure!(comments.iter().any(|comment| rules.contains(comment)), "it has no rule");
+            for machine in self.dialers() {
+                let rules = machine.run("iptables-save", "--table=nat").await?;
+                ensure!(comments.iter().any(|comment| rules.contains(comment)), "it has no rule");
+            }
             Ok(())
         };
         until(&format!("kube-proxy routes service {namespace}/{service}"), routed).await
@@ -29,7 +32,10 @@ impl Node {
     /// The dials that the kernel still tracks as unanswered, and that no Service's rule met.
     pub async fn unrouted_dials(&self) -> Result<Vec<String>> {
         let list = "--dump --proto=tcp --state=SYN_SENT";
-        let entries = self.control_plane().run("conntrack", list).await?;
+        let mut entries = String::new();
+        for machine in self.dialers() {
+            entries += &machine.run("conntrack", list).await?;
+        }
         Ok(entries.lines().filter(|entry| is_unrouted(entry)).map(str::to_owned).collect())
     }
 
@@ -39,6 +45,10 @@ impl Node {
         socket.bind((CONTROL_PLANE_IP, from_port).into())?;
         timeout(PATIENCE, socket.connect(to)).await??;
         Ok(())
+    }
+
+    fn dialers(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| machine.host.dials_services && machine.is_on())
     }
 }
 

@@ -60,7 +60,7 @@ impl Tool {
         let is_in_envtest = [Self::Etcd, Self::ApiServer, Self::Kubectl].contains(&self);
         let fetch = move || {
             if is_built {
-                go::build()
+                go::kubernetes()
             } else if is_in_envtest && envtest::is_the_source() {
                 envtest::fetch(of_envtest)
             } else {
@@ -88,4 +88,9 @@ impl Tool {
             Self::Kustomize => ("kustomize", conda::KUSTOMIZE),
         }
     }
+}
+
+/// The folder with Konnectivity's `server` and `agent`.
+pub(crate) async fn konnectivity() -> Result<PathBuf> {
+    tokio::task::spawn_blocking(go::konnectivity).await?
 }
