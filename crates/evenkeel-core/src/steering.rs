@@ -103,6 +103,14 @@ impl Pilot {
         }
     }
 
+    /// Notes a roster that it has written, or seen. A doubt may be struck out before the watch has shown
+    /// it, so from now on [`plan`](Self::plan) must be given this roster or a later one.
+    pub fn note_roster(&mut self, roster: &Roster, now: Duration) {
+        for peer in &roster.doubted {
+            self.doubts.entry(peer.clone()).or_insert(now);
+        }
+    }
+
     /// Notes that the pod of `peer` has been marked, so that it is not marked again.
     pub fn note_mark(&mut self, peer: &str) {
         self.misses.remove(peer);
@@ -151,9 +159,7 @@ impl Pilot {
                 self.misses.remove(&peer);
             }
         }
-        for peer in &seen.doubted {
-            self.doubts.entry(peer.clone()).or_insert(now);
-        }
+        self.note_roster(seen, now);
         self.misses.retain(|peer, _| members.get(peer).is_some_and(|member| member.serving));
     }
 }

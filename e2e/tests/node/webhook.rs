@@ -10,7 +10,7 @@ use evenkeel_testkit::lab::Node;
 use k8s_openapi::api::core::v1::{Container, PodTemplateSpec};
 
 use crate::PROGRAM;
-use crate::injected::evenkeel;
+use crate::injected::{evenkeel, inject};
 
 /// It serves, with every default.
 pub struct Webhook {
@@ -37,10 +37,24 @@ impl Webhook {
 
     /// The ordinary application after `evenkeel inject`.
     pub async fn with_sidecar(node: Node, install: Install) -> Self {
-        node.load_image(ordinary::IMAGE, PROGRAM.as_ref(), &["ordinary"]).await.unwrap();
-        node.import(&image::archive(&evenkeel()).await.unwrap()).await.unwrap();
+        load_both_images(&node).await;
         let manifests = install.injected(&node, &evenkeel()).await.unwrap();
         Self::serve(node, manifests, ordinary::samples()).await
+    }
+
+    /// The example, or the ordinary application behind a sidecar, with `--steer`.
+    pub async fn steering(node: Node, replicas: u16, has_sidecar: bool) -> Self {
+        if has_sidecar {
+            let install =
+                Install { replicas, start_time: Duration::from_secs(3), ..Install::default() };
+            load_both_images(&node).await;
+            let manifests = inject(&node, &install.manifests().unwrap(), &["--steer"]).await;
+            return Self::serve(node, manifests, ordinary::samples()).await;
+        }
+        node.load_image(IMAGE, PROGRAM.as_ref(), &["widget-operator"]).await.unwrap();
+        let install = widget_operator::install(NAMESPACE, IMAGE).replicas(replicas).steer();
+        let manifests = stage::variant(&[]).unwrap().webhooks().manifests(install).unwrap();
+        Self::serve(node, manifests.to_string(), traffic::samples()).await
     }
 
     async fn serve(node: Node, manifests: String, samples: Vec<Sample>) -> Self {
@@ -49,6 +63,11 @@ impl Webhook {
         traffic::await_passing(&node, &samples).await.unwrap();
         Self { node, manifests, samples }
     }
+}
+
+pub async fn load_both_images(node: &Node) {
+    node.load_image(ordinary::IMAGE, PROGRAM.as_ref(), &["ordinary"]).await.unwrap();
+    node.import(&image::archive(&evenkeel()).await.unwrap()).await.unwrap();
 }
 
 fn delay(pod: &mut PodTemplateSpec, time: Duration) {

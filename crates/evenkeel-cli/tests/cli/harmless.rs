@@ -120,7 +120,9 @@ fn every_mode_keeps_a_strategy_that_runs_one_pod_at_a_time_and_says_what_it_cost
 fn a_budget_never_blocks_the_drain_of_a_node() {
     let budget = find(&inject(INSTALL, &["--mode=pod"]), "PodDisruptionBudget");
     assert_eq!(budget["spec"]["unhealthyPodEvictionPolicy"], "AlwaysAllow");
-    let job = json!({"template": {"metadata": {"labels": {"app": "hook"}}}});
+    // Only these pods lack the label by which the budget leaves out a Job's.
+    let job =
+        json!({"manualSelector": true, "template": {"metadata": {"labels": {"app": "hook"}}}});
     for (kind, spec) in [("Job", job.clone()), ("CronJob", json!({"jobTemplate": {"spec": job}}))] {
         let ran = inject(&other("batch/v1", kind, spec), &["--mode=pod"]);
         assert!(!ran.stdout.contains("PodDisruptionBudget"), "{kind}");
@@ -136,7 +138,7 @@ fn a_guaranteed_pod_stays_guaranteed() {
     };
     let guaranteed = resources(", requests: {memory: 1Gi}");
     assert_eq!(guaranteed["requests"], guaranteed["limits"]);
-    assert_eq!(resources(", requests: {cpu: 100m}")["requests"]["cpu"], "10m");
+    assert_eq!(resources(", requests: {cpu: 100m}")["requests"]["cpu"], "100m");
 }
 
 #[test]

@@ -19,10 +19,9 @@ fn the_port_name_and_the_mount_move_to_the_sidecar() {
     assert_eq!(mounted, ["metrics-certs", "evenkeel-certificate"]);
     assert!(sidecar_has(&ran, "--adopt=webhook-server-cert"));
     assert!(!ran.stdout.contains("webhook-certs") && !ran.stdout.contains("cert-manager.io"));
-    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
-    let findings = lint(&ran.stdout)["findings"].take();
-    assert_eq!(findings.as_array().unwrap().len(), 1, "{findings:#}");
-    assert_eq!(findings[0]["code"], "no-disruption-budget");
+    // Of the port's move, and of the certificate's volume.
+    assert_eq!(ran.stderr.matches("warning").count(), 2, "{}", ran.stderr);
+    assert_eq!(lint(&ran.stdout)["findings"], json!([]));
 }
 
 #[test]

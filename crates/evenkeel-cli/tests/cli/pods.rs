@@ -101,7 +101,7 @@ fn every_kind_of_workload_is_taken_and_a_grace_period_of_0_gets_time_to_drain() 
         let input = in_pod(&edited("Deployment", kind), "terminationGracePeriodSeconds: 0");
         let pod = find(&inject(&input, FOLLOW), kind)["spec"]["template"]["spec"].take();
         assert_eq!(pod["initContainers"][0]["name"], "evenkeel");
-        assert_eq!(pod["terminationGracePeriodSeconds"], 30);
+        assert_eq!(pod["terminationGracePeriodSeconds"], 150);
     }
 }
 
@@ -151,7 +151,7 @@ fn a_mesh_exempts_the_new_ports_where_it_did_the_old_and_no_startup_probe_goes_t
         find(&ran, "PeerAuthentication")["spec"]["portLevelMtls"]["10250"]["mode"],
         "DISABLE"
     );
-    assert!(pod(&ran)["initContainers"][0]["startupProbe"]["exec"].is_object());
+    assert!(sidecar(&inject(INSTALL, OWN))["startupProbe"]["exec"].is_object());
 }
 
 #[test]

@@ -22,6 +22,8 @@ struct World {
     pilots: Vec<Pilot>,
     /// By how many steps each replica's watch lags. `None` if it cannot reach the API server.
     lag: Vec<Option<usize>>,
+    /// The revision that each wrote last.
+    written: Vec<u64>,
     /// Who cannot reach whom.
     cuts: BTreeSet<(usize, usize)>,
     /// How long a mark takes to land.
@@ -44,6 +46,7 @@ impl World {
                 .into(),
             pilots: (0..count).map(|_| Pilot::default()).collect(),
             lag: vec![Some(0); count],
+            written: vec![0; count],
             cuts: BTreeSet::new(),
             mark_delay: Duration::ZERO,
             marks: Vec::new(),
@@ -86,11 +89,16 @@ impl World {
             let them = PODS.iter().position(|pod| *pod == peer).unwrap();
             self.pilots[us].note_knock(peer, !self.cuts.contains(&(us, them)));
         }
+        if seen.revision < self.written[us] {
+            return;
+        }
         let plan = self.pilots[us].plan(PODS[us], true, &seen.members, &seen.roster, self.now);
         if self.api().revision != seen.revision {
             return;
         }
         self.api().revision += u64::from(plan.roster != seen.roster);
+        self.written[us] = self.api().revision;
+        self.pilots[us].note_roster(&plan.roster, self.now);
         self.api().roster = plan.roster;
         for pod in plan.to_mark {
             self.pilots[us].note_mark(&pod);

@@ -102,11 +102,13 @@ impl Steerer {
 
     async fn act(&mut self, standing: &Standing) {
         let Standing { us, members, roster, revision, .. } = standing;
+        if revision.is_some() && *revision == self.replaced {
+            return;
+        }
         let (is_ready, now) = (self.replica.is_ready(), self.started.elapsed());
         let plan = self.pilot.plan(us, is_ready, members, roster, now);
-        let is_current = revision.is_none() || *revision != self.replaced;
         let has_work = plan.roster != *roster || !plan.to_mark.is_empty() || revision.is_none();
-        if !is_current || !has_work {
+        if !has_work {
             return;
         }
         match self.carry_out(standing, plan).await {
@@ -131,6 +133,7 @@ impl Steerer {
         if self.slices.replace(standing, &plan.roster).await? != standing.revision {
             self.replaced = standing.revision.clone();
         }
+        self.pilot.note_roster(&plan.roster, self.started.elapsed());
         let Slices { client, namespace, own_name, .. } = &self.slices;
         for (uid, pod) in plan.to_mark.iter().filter_map(|uid| standing.pods.get_key_value(uid)) {
             marks::mark_unready(client, namespace, &pod.peer.name, uid, own_name).await?;
