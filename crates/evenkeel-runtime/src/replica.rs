@@ -47,8 +47,8 @@ use crate::view::TrustView;
 /// How long past the drain's deadline the last calls may take. This ends inside the grace period.
 const LAST_CALLS: Duration = Duration::from_secs(4);
 
-/// How long a drained sidecar waits for the kubelet's SIGTERM, which follows the application's
-/// exit. If none comes, the pod is not ending, and a restart puts the sidecar back to work.
+/// How long a drained replica waits for the kubelet's SIGTERM, which follows the application's
+/// exit. If none comes, the pod is not ending, and a restart puts the replica back to work.
 const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
 
 /// A replica whose ports are open. Nothing is served or written until it [runs](Self::run).
@@ -125,8 +125,8 @@ impl Replica {
         &self.targets
     }
 
-    /// Serves until `shutdown` completes, and drains. A sidecar gets its `sigterm` only when its
-    /// application has exited, and keeps its health port open until then.
+    /// Serves until `shutdown` completes, and drains. A replica in front of an application gets its
+    /// `sigterm` only when that has exited, and keeps its health port open until then.
     pub async fn run(
         self,
         backend: Arc<dyn Backend>,

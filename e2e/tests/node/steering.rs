@@ -79,7 +79,7 @@ async fn outage_after_a_power_cut(webhook: &Webhook, watch_for: Duration) -> Dur
     let write = async |turn: u32| {
         sleep_until(begun + period * turn).await;
         let sent = Instant::now();
-        (!faults_of(node, &samples[..1]).await.is_empty()).then_some(sent)
+        Some((sent, faults_of(node, &samples[..1]).await.pop()?))
     };
     let cut = async {
         sleep_until(begun + lead).await;
@@ -90,8 +90,21 @@ async fn outage_after_a_power_cut(webhook: &Webhook, watch_for: Duration) -> Dur
     let count = (lead + watch_for).div_duration_f32(period) as u32;
     let (writes, cut_at) = tokio::join!(join_all((0..count).map(write)), cut);
     let failed = Vec::from_iter(writes.into_iter().flatten());
-    let last = failed.iter().max().expect("the dead pod got no call").duration_since(cut_at);
-    println!("{} of {count} failed, the last of them sent {last:.1?} after the cut", failed.len());
+    let (sent, fault) = failed.last().expect("the dead pod got no call");
+    let last = sent.duration_since(cut_at);
+    println!(
+        "{} of {count} failed, the last of them sent {last:.1?} after the cut: {fault:?}",
+        failed.len()
+    );
+    for pod in on_node::pods(node).await.unwrap() {
+        if kubectl(node, &format!("get pod/{pod} -o jsonpath={{.spec.nodeName}}")).await.unwrap()
+            != "node1"
+        {
+            let log =
+                kubectl(node, &format!("logs {pod} --all-containers")).await.unwrap_or_default();
+            log.lines().filter(|line| line.contains("WARN")).for_each(|line| println!("{line}"));
+        }
+    }
     last
 }
 

@@ -7,7 +7,7 @@ use super::options::{Consumer, Mode, Options};
 use super::route::Route;
 use super::self_registering;
 use super::site::{Application, Site};
-use super::tuning::Tuning;
+use super::tuning::{Tuning, annotation};
 use crate::hosting::{Workload, account_of};
 use crate::inventory::Inventory;
 use crate::object::Object;
@@ -136,12 +136,6 @@ fn leave_out<'a>(
             draft.explain(workload.object, format!("left as it is, since {why}"));
         }
     }
-}
-
-/// An annotation of a workload, or else of its pods. Some charts let their users set only one kind.
-pub(super) fn annotation(workload: &Object, key: &str) -> Option<String> {
-    let places = ["/metadata/annotations", "/spec/template/metadata/annotations"];
-    places.into_iter().find_map(|place| workload.labels(place).remove(key))
 }
 
 fn asked_of(options: &Options, workload: &Object) -> Result<Mode, Refusal> {

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::arguments::{Setting, Words, settings};
 use super::draft::{Refusal, refusal};
-use super::group::{Group, annotation};
+use super::group::Group;
 use super::mount::{OTHER_USES, USUAL_FOLDER, is_issued_for};
 use super::options::{NamedSecret, Options};
 use super::site::{Application, Site};
+use super::tuning::annotation;
 use crate::object::{Object, items};
 
 /// The annotation by which a workload names them, with commas between.

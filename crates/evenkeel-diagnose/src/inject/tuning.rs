@@ -12,7 +12,6 @@ use evenkeel_core::text::{comma_separated, is_dns_subdomain, parse_duration};
 use evenkeel_versions::quantity;
 
 use super::draft::{Refusal, refusal};
-use super::group::annotation;
 use crate::object::Object;
 
 /// Below this, the sidecar is killed as it starts. It also catches `64m` for `64Mi`.
@@ -140,6 +139,12 @@ pub(super) fn by_resource(amounts: &[Amount]) -> BTreeMap<&str, &str> {
 /// Whether one quantity is more than another.
 pub(super) fn exceeds(one: &str, other: &str) -> bool {
     quantity(&one.into()) > quantity(&other.into())
+}
+
+/// An annotation of a workload, or else of its pods. Some charts let their users set only one kind.
+pub(super) fn annotation(workload: &Object, key: &str) -> Option<String> {
+    let places = ["/metadata/annotations", "/spec/template/metadata/annotations"];
+    places.into_iter().find_map(|place| workload.labels(place).remove(key))
 }
 
 fn annotated<T>(

@@ -23,8 +23,8 @@ pub struct Draining<'a> {
 }
 
 impl Draining<'_> {
-    /// Returns when no call can be on its way here, or time is up. A sidecar that nobody has relieved
-    /// then lets its application stop, and passes on calls until the `sigterm` that follows its exit.
+    /// Returns when no call can be on its way here, or time is up. A replica that nobody has relieved
+    /// then lets the application behind it stop, and serves until the `sigterm` that follows its exit.
     pub async fn run(self, sigterm: Option<&CancellationToken>) {
         let progress = &self.replica.drain;
         progress.begin();
