@@ -11,7 +11,8 @@ use evenkeel_core::ciphers;
 use evenkeel_core::drain::{DEFAULT_DEADLINE, DEFAULT_MINIMUM, LONGEST_DRAIN, MARGIN, Timing};
 use evenkeel_core::install::container::{
     BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, DRAIN_DEADLINE, DRAIN_MINIMUM, GRACE, HEALTH_LISTEN,
-    LISTEN, MEMORY_LIMIT, POD_NAME, Ports, STEER, TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
+    LEAF_LIFETIME, LISTEN, MEMORY_LIMIT, POD_NAME, Ports, ROOT_LIFETIME, SETTLING_TIME, STEER,
+    TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
 };
 use evenkeel_core::steering::Steering;
 use evenkeel_core::text::{comma_separated, is_dns_label, is_dns_subdomain, parse_duration};
@@ -116,9 +117,9 @@ impl Settings {
         for (variable, duration) in [
             (DRAIN_MINIMUM, &mut settings.drain_minimum),
             ("EVENKEEL_DRAIN_QUIET", &mut settings.drain_quiet),
-            ("EVENKEEL_ROOT_LIFETIME", &mut settings.lifetimes.root),
-            ("EVENKEEL_LEAF_LIFETIME", &mut settings.lifetimes.leaf),
-            ("EVENKEEL_SETTLING_TIME", &mut settings.lifetimes.settle),
+            (ROOT_LIFETIME, &mut settings.lifetimes.root),
+            (LEAF_LIFETIME, &mut settings.lifetimes.leaf),
+            (SETTLING_TIME, &mut settings.lifetimes.settle),
         ] {
             read(variable, duration, parse_duration)?;
         }

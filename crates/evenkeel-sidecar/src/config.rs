@@ -76,6 +76,10 @@ pub struct Config {
     /// pod, as in http://localhost:8080/quit.
     #[arg(long, value_name = "URL")]
     pub after_hold: Option<http::Uri>,
+    /// With no successor, pass on calls for at most this long after the application's hook has been
+    /// answered. Give the grace period that the application had without the sidecar.
+    #[arg(long, value_name = "SECONDS")]
+    pub application_grace: Option<u64>,
     /// Beside pods with another port, be Ready only once the API server has reached this one's. It takes
     /// get on pods/proxy.
     #[arg(long)]
@@ -126,6 +130,7 @@ impl Config {
         add("client-dir", self.client_dir.as_ref().map(shown));
         add("hook-dir", self.hook_dir.as_ref().map(shown));
         add("after-hold", self.after_hold.as_ref().map(ToString::to_string));
+        add("application-grace", self.application_grace.map(|seconds| seconds.to_string()));
         for Alias { name, file } in &self.aliases {
             add("alias", Some(format!("{name}={file}")));
         }
@@ -217,6 +222,7 @@ mod tests {
             client_dir: Some("/client".into()),
             aliases: vec!["key.pem=tls.key".parse().unwrap()],
             control_dir: Some("/control".into()),
+            application_grace: Some(30),
             check_route: true,
         };
         let following =

@@ -14,7 +14,7 @@ use evenkeel_e2e::programs::naive::acceptor;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{Stage, TARGETS, VALIDATING};
 use evenkeel_e2e::traffic::{widget, widgets};
-use evenkeel_testkit::lab::{Cluster, ControlPlane, Pod, until};
+use evenkeel_testkit::lab::{Cluster, ControlPlane, PATIENCE, Pod, until};
 use http_body_util::{BodyExt, Full};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -241,22 +241,60 @@ async fn a_crd_that_the_api_server_is_too_busy_to_give_gets_its_canary_later() {
         json!({"apiVersion": version, "kind": kind, "metadata": {"name": "busy"}, "spec": spec})
     };
     let no_seats = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let rule = |subject: Value, verb: &str, group: &str| {
+        let requests = json!({"verbs": [verb], "apiGroups": [group], "resources": ["*"], "clusterScope": true, "namespaces": ["*"]});
+        json!({"subjects": [subject], "resourceRules": [requests]})
+    };
     let account = json!({"namespace": "widgets", "name": "widget-operator"});
-    let rule = json!({
-        "subjects": [{"kind": "ServiceAccount", "serviceAccount": account}],
-        "resourceRules": [{"verbs": ["get"], "apiGroups": ["apiextensions.k8s.io"], "resources": ["*"], "clusterScope": true}],
-    });
-    let schema = json!({"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": "busy"}, "rules": [rule]});
+    let rules = [
+        rule(
+            json!({"kind": "ServiceAccount", "serviceAccount": account}),
+            "get",
+            "apiextensions.k8s.io",
+        ),
+        rule(json!({"kind": "User", "user": {"name": "hog"}}), "create", ""),
+    ];
+    let schema = json!({"matchingPrecedence": 2, "priorityLevelConfiguration": {"name": "busy"}, "rules": rules});
     let level = json!({"type": "Limited", "limited": no_seats});
     stage.apply(object("PriorityLevelConfiguration", level)).await.unwrap();
     stage.apply(object("FlowSchema", schema)).await.unwrap();
     stage.kubectl(&["wait", "flowschema/busy", "--for=condition=Dangling=False"]).await.unwrap();
+    // A level with no seats still takes one request at a time. This one waits for a webhook.
+    let (arrived, mut has_arrived) = tokio::sync::watch::channel(false);
+    let listener = Listener::start(move |_| {
+        arrived.send_replace(true);
+        std::future::pending()
+    })
+    .await;
+    let mut slow = listener.webhook("slow", "configmaps");
+    slow["webhooks"][0]["timeoutSeconds"] = 30.into();
+    stage.apply(slow).await.unwrap();
+    stage
+        .kubectl(&[
+            "create",
+            "clusterrolebinding",
+            "hog",
+            "--user=hog",
+            "--clusterrole=cluster-admin",
+        ])
+        .await
+        .unwrap();
+    let cluster = Cluster::clone(&stage);
+    let hog = tokio::spawn(async move {
+        for _ in 0..100 {
+            _ = cluster
+                .kubectl(&["create", "configmap", "a", "--as=hog", "--dry-run=server"])
+                .await;
+        }
+    });
+    tokio::time::timeout(PATIENCE, has_arrived.wait_for(|it| *it)).await.unwrap().unwrap();
 
     let application = Fragile::start(&stage, "127.0.0.1:0", &[]).await;
     let sidecar = stage.sidecar(&["mutating/widget-operator"]);
     let sidecar = sidecar.args([format!("--upstream=http://{}", application.address)]);
     stage.pods.start_ready(&sidecar, 1).await.unwrap();
     assert_eq!(application.reviews("/mutate", "evenkeel-probe"), 0);
+    hog.abort();
     stage.kubectl(&["delete", "flowschema/busy"]).await.unwrap();
     let is_tried = || async {
         ensure!(application.reviews("/mutate", "evenkeel-probe") > 0, "not yet");

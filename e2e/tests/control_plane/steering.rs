@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::restraint::{Account, plane_with, remove, set};
 
+const STEERS: &str = "evenkeel.dev/steers";
 const PODS: &str = "/api/v1/namespaces/widgets/pods";
 const SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/widgets/endpointslices";
 
@@ -18,14 +19,18 @@ fn ready(status: &str) -> Value {
 async fn the_account_can_list_only_for_its_service_and_only_mark_its_own_pods_unready() {
     let install = widget_operator::install(NAMESPACE, IMAGE).steer();
     let plane = plane_with(widget_operator::webhooks::webhooks().manifests(install).unwrap()).await;
+    plane
+        .kubectl(&["label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce-"])
+        .await
+        .unwrap();
     for (name, label, account, status) in [
-        ("ours", NAME, NAME, "True"),
-        ("unready", NAME, NAME, "False"),
-        ("other-label", "database", NAME, "True"),
-        ("other-account", NAME, "database", "True"),
+        ("ours", STEERS, NAME, "True"),
+        ("unready", STEERS, NAME, "False"),
+        ("other-label", "app", NAME, "True"),
+        ("other-account", STEERS, "database", "True"),
     ] {
         let pod = json!({
-            "metadata": {"name": name, "labels": {"app.kubernetes.io/name": label}},
+            "metadata": {"name": name, "labels": {label: "true"}},
             "spec": {"serviceAccountName": account, "containers": [{"name": "a", "image": "a"}]},
         });
         plane.send("POST", PODS, &pod).await.unwrap();
@@ -72,6 +77,6 @@ async fn the_account_can_list_only_for_its_service_and_only_mark_its_own_pods_un
         ("unready", set("/status/podIP", "192.0.2.1")),
         ("unready", remove("/status/conditions/1")),
     ] {
-        is_refused(&status(pod), &patch, "only mark the pods of its own").await.unwrap();
+        is_refused(&status(pod), &patch, "only mark its own pods").await.unwrap();
     }
 }

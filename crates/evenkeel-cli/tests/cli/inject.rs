@@ -19,8 +19,8 @@ fn the_port_name_and_the_mount_move_to_the_sidecar() {
     assert_eq!(mounted, ["metrics-certs", "evenkeel-certificate"]);
     assert!(sidecar_has(&ran, "--adopt=webhook-server-cert"));
     assert!(!ran.stdout.contains("webhook-certs") && !ran.stdout.contains("cert-manager.io"));
-    // Of the port's move, and of the certificate's volume.
-    assert_eq!(ran.stderr.matches("warning").count(), 2, "{}", ran.stderr);
+    // Of the port's move, the certificate's volume and the budget.
+    assert_eq!(ran.stderr.matches("warning").count(), 3, "{}", ran.stderr);
     assert_eq!(lint(&ran.stdout)["findings"], json!([]));
 }
 

@@ -38,6 +38,10 @@ fn several_replicas_get_a_budget_in_every_mode_unless_they_have_one() {
         assert_eq!(budgets(&with(theirs), flags).len(), 1);
         assert!(budgets(INSTALL, &[flags, &["--budget=false"]].concat()).is_empty());
     }
+    assert_says(
+        &inject(INSTALL, &["--post-render"]),
+        "warning: deployment/hook gets a disruption budget",
+    );
     let sole = edited("replicas: 2", "replicas: 1");
     assert!(budgets(&sole, &[]).is_empty());
     let scaler = json!({
@@ -117,6 +121,8 @@ fn a_moved_port_is_checked_where_the_account_may_and_else_every_installer_is_tol
         assert!(sidecar_has(&ran, "--check-route") && !ran.stderr.contains(MOVE));
         assert_eq!(ran.stdout.matches("pods/proxy").count(), 1);
     }
+    let recreated = edited("  replicas: 2\n", "  strategy: {type: Recreate}\n");
+    assert_says(&inject(&recreated, &["--check-route"]), MOVE);
     assert!(!sidecar_has(&inject(&granting("*", "*"), &["--check-route=false"]), "--check-route"));
 }
 
@@ -126,6 +132,12 @@ fn only_steer_grants_its_rights_and_its_policy_takes_none_away() {
     let restrains_pods = |input: &str| {
         let ran = inject(input, &["--steer"]);
         assert!(find(&ran, "Role").to_string().contains("pods/status"));
+        assert_eq!(
+            find(&ran, "Deployment")["spec"]["template"]["metadata"]["labels"]["evenkeel.dev/steers"],
+            "true"
+        );
+        // Another webhook may have the same account, and other labels.
+        assert!(!find(&ran, "ValidatingAdmissionPolicy").to_string().contains("\\\"app\\\""));
         find(&ran, "ValidatingAdmissionPolicy").to_string().contains("pods/status")
     };
     assert!(restrains_pods(INSTALL) && !restrains_pods(&granting("pods/status", "patch")));

@@ -77,6 +77,9 @@ fn what_would_not_work_or_would_be_ignored_is_refused() {
         (&["--env=EVENKEEL_LISTEN=:1"], "inject sets the others itself"),
         (&["--env=EVENKEEL_DRAIN_DEADLINE=60"], "a duration such as"),
         (&["--env=EVENKEEL_DRAIN_DEADLINE=5s"], "would not start"),
+        (&["--env=EVENKEEL_LEAF_LIFETIME=1s"], "would not start"),
+        (&["--env=EVENKEEL_TLS_CIPHERS=bogus"], "is no cipher suite"),
+        (&["--env=RUST_LOG=debug,EVENKEEL_DRAIN_DEADLINE=25s"], "no comma"),
         (&["--pull-secret=a/b"], "a Secret's name"),
     ] {
         assert_refused(INSTALL, flags, says);
@@ -87,7 +90,14 @@ fn what_would_not_work_or_would_be_ignored_is_refused() {
         "its evenkeel.dev/steer has",
     );
     let injected = inject(INSTALL, &[]).stdout;
-    for flag in ["--steer", "--requests=cpu=1", "--env=A=b", "--pull-secret=a", "--check-route"] {
+    for flag in [
+        "--steer",
+        "--requests=cpu=1",
+        "--env=A=b",
+        "--pull-secret=a",
+        "--check-route",
+        "--budget=false",
+    ] {
         assert_refused(&injected, &[flag], "run inject on the original");
     }
 }

@@ -29,6 +29,12 @@ pub const GRACE: &str = "EVENKEEL_GRACE";
 pub const DRAIN_MINIMUM: &str = "EVENKEEL_DRAIN_MINIMUM";
 /// The variable for when a draining replica leaves regardless.
 pub const DRAIN_DEADLINE: &str = "EVENKEEL_DRAIN_DEADLINE";
+/// The variable for how long a root lasts.
+pub const ROOT_LIFETIME: &str = "EVENKEEL_ROOT_LIFETIME";
+/// The variable for how long a leaf lasts.
+pub const LEAF_LIFETIME: &str = "EVENKEEL_LEAF_LIFETIME";
+/// The variable for how far an API server may lag behind a bundle.
+pub const SETTLING_TIME: &str = "EVENKEEL_SETTLING_TIME";
 /// The variable for whether it [steers](crate::steering).
 pub const STEER: &str = "EVENKEEL_STEER";
 

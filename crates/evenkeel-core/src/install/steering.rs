@@ -8,9 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::policy::{self, NEW, OLD, Validating, all, same_below};
 use super::rbac::named;
-use crate::registration::Labels;
 use crate::spec::Spec;
 use crate::steering::SERVICE_LABEL;
+
+/// On each pod that steers, with the value `true`. A Service's selector would not do for the policy: of two
+/// webhooks with one account, each one's policy would refuse the other's pods.
+pub const POD_LABEL: &str = "evenkeel.dev/steers";
 
 const SLICES: &str = "discovery.k8s.io";
 
@@ -26,7 +29,7 @@ pub fn rules(spec: &Spec) -> Vec<Value> {
     ]
 }
 
-/// Who steers, and which pods are theirs.
+/// Who steers.
 #[derive(Debug)]
 pub struct Steerers<'a> {
     /// The policy is named after this and the namespace.
@@ -35,8 +38,6 @@ pub struct Steerers<'a> {
     pub namespace: &'a str,
     /// The ServiceAccounts.
     pub accounts: &'a [&'a str],
-    /// The Service's selector.
-    pub labels: &'a Labels,
     /// Whether they may patch the status of every pod there without our grant.
     pub may_patch_pods: bool,
 }
@@ -68,7 +69,7 @@ impl Steerers<'_> {
                 "resources": ["pods/status"],
             }));
             validations.push(policy::validation(
-                "this account may only mark the pods of its own Service as not Ready",
+                "this account may only mark its own pods that steer as not Ready",
                 &format!("request.kind.kind != 'Pod' ||\n{}", self.marks_its_own_pod()),
             ));
         }
@@ -92,18 +93,14 @@ impl Steerers<'_> {
     fn marks_its_own_pod(&self) -> String {
         let conditions = |pod| format!("{pod}.status.?conditions.orValue([])");
         let others = |pod| format!("{}.filter(c, c.type != 'Ready')", conditions(pod));
-        let mut terms = vec![format!("{OLD}.spec.serviceAccountName in {}", json!(self.accounts))];
-        for (key, value) in self.labels {
-            let (key, value) = (json!(key), json!(value));
-            terms.push(format!("{OLD}.metadata.?labels[?{key}] == optional.of({value})"));
-        }
-        terms.extend([
+        all([
+            format!("{OLD}.spec.serviceAccountName in {}", json!(self.accounts)),
+            format!("{OLD}.metadata.?labels[?'{POD_LABEL}'].hasValue()"),
             // A write to the status can change a pod's labels too.
             same_below(".metadata", &["managedFields", "resourceVersion"]),
             same_below(".status", &["conditions"]),
             format!("{} == {}", others(NEW), others(OLD)),
             format!("{}.all(c, c.type != 'Ready' || c.status == 'False')", conditions(NEW)),
-        ]);
-        all(terms)
+        ])
     }
 }

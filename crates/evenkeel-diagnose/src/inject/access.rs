@@ -107,7 +107,6 @@ fn for_steering(group: &Group<'_>, site: &Site<'_>, spec: &Spec, own_account: &s
         name: &site.name,
         namespace,
         accounts: &accounts,
-        labels: &site.routes[0].service.labels("/spec/selector"),
         may_patch_pods: steering.iter().all(may_patch_pods),
     };
     let role = json!({"name": format!("{}-steer", added_name(&site.name)), "namespace": namespace});

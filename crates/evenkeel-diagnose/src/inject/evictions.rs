@@ -4,13 +4,14 @@ use evenkeel_core::install::budget;
 use evenkeel_core::registration::Selector;
 use serde_json::{Value, json};
 
-use super::draft::{Draft, Refusal};
+use super::draft::{Draft, Refusal, refusal};
 use super::hazards::runners;
 use super::mesh::ANNOTATIONS;
 use super::site::{POD, Site};
 use super::template::annotate;
 use crate::hosting::Workload;
 use crate::object::{Object, items};
+use crate::replicas::added_name;
 
 /// The volumes for which the cluster autoscaler need not keep a node.
 const DISPOSABLE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -49,12 +50,12 @@ pub(super) fn add_budget(
         ));
         return Ok(());
     }
-    draft.explain(
-        object,
-        "it gets a disruption budget. A pod with two cannot be evicted, so if one outside this input \
+    draft.warn(format!(
+        "{} gets a disruption budget. A pod with two cannot be evicted, so if one outside this input \
          covers it, say --budget=false",
-    );
-    let name = format!("{}-evenkeel", object.name());
+        object.reference()
+    ));
+    let name = added_name(object.name());
     draft.add(
         object,
         json!({
@@ -64,6 +65,17 @@ pub(super) fn add_budget(
             "spec": spec,
         }),
     )
+}
+
+/// Refuses a budget that an earlier run has added, since no run takes an object away.
+pub(super) fn check_no_budget(site: &Site<'_>, workload: &Workload<'_>) -> Result<(), Refusal> {
+    let mut budgets = site.inventory.all("PodDisruptionBudget", site.namespace());
+    match budgets.find(|budget| budget.name() == added_name(workload.object.name())) {
+        Some(ours) => {
+            Err(refusal(ours, "", "an earlier run added it: run inject on the original manifests"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Tells the user and the autoscaler of the `emptyDir` volumes that the sidecars have brought.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use evenkeel_core::install::steering;
 use jiff::Timestamp;
 
 use super::choice::{Choice, choose};
-use super::draft::{Draft, Injection, Refusal, Refusals};
+use super::draft::{Draft, Injection, Refusal, Refusals, set};
 use super::group::Group;
 use super::options::{Consumer, Mode, Options};
 use super::sidecar::Sidecar;
@@ -75,6 +76,9 @@ fn protect(
         } else {
             draft.explain(workload.object, format!("mode {mode}{since}"));
         }
+        if group.tuning(workload).budget == Some(false) {
+            evictions::check_no_budget(&group.sites[0], workload)?;
+        }
         if *mode == Mode::Own && reason.is_some() {
             draft.warn(format!(
                 "{name}: mode own lets its account patch its webhook configurations: if something \
@@ -124,6 +128,10 @@ fn adapt_to_sidecars(
     template::keep_restarts_quick(workload, draft);
     template::add_pull_secrets(site, workload, &tuning.pull_secrets, draft);
     istio::keep_proxy(workload, tuning.drain_seconds().min(istio::LONGEST_STAY), draft);
+    if tuning.steer {
+        let changed = draft.change(workload.object, "its replicas steer");
+        set(changed, "/spec/template/metadata/labels", steering::POD_LABEL, "true");
+    }
     evictions::declare_volumes(workload, draft);
     let may_have_several = workload.may_have_several(site.inventory, site.namespace());
     if tuning.budget.unwrap_or(may_have_several) {
@@ -162,9 +170,8 @@ fn add_sidecar(
             );
         }
         ports::explain(site, application, sidecar.ports.webhook, draft);
-        if !group.checks_route(&application.workload) {
-            ports::warn_of_the_move(application, sidecar.ports.webhook, draft);
-        }
+        let is_checked = group.checks_route(&application.workload);
+        ports::warn_of_the_move(site, application, sidecar.ports.webhook, is_checked, draft);
         template::add_sidecar(options, group, site, application, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
         istio::bypass_proxy(&application.workload, sidecar.ports.health, draft);

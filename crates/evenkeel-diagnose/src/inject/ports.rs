@@ -103,13 +103,31 @@ pub(super) fn explain(
     }
 }
 
-/// It is a warning, since Helm shows the user nothing less.
-pub(super) fn warn_of_the_move(application: &Application<'_>, new: u16, draft: &mut Draft<'_>) {
+/// It is a warning, since Helm shows the user nothing less. Only an old pod that goes on serving lets a
+/// new one wait for its route to be checked.
+pub(super) fn warn_of_the_move(
+    site: &Site<'_>,
+    application: &Application<'_>,
+    new: u16,
+    is_checked: bool,
+    draft: &mut Draft<'_>,
+) {
+    let workload = &application.workload;
+    let can_wait = workload.replicas(site.inventory, site.namespace()).is_none_or(|replicas| {
+        workload.rollout_gap(replicas).is_none()
+            && (replicas > 1 || workload.object.kind() == "Deployment")
+    });
+    let other_way = match (can_wait, is_checked) {
+        (true, true) => return,
+        (true, false) => {
+            ", or say --check-route, which holds the rollout until the API server gets through"
+        }
+        (false, _) => "",
+    };
     draft.warn(format!(
         "{}: calls move from port {} to {new}. If a firewall or a NetworkPolicy outside this input \
-         admits only the old one, the rollout ends in an outage: open the new one first, or say \
-         --check-route, which holds the rollout until the API server gets through",
-        application.object().reference(),
+         admits only the old one, the rollout ends in an outage: open the new one first{other_way}",
+        workload.object.reference(),
         application.port
     ));
 }

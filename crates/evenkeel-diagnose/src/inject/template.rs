@@ -271,6 +271,7 @@ fn config(
         upstream: format!("{scheme}://127.0.0.1:{}", application.port).parse().unwrap_or_default(),
         cert_dir: mount.map(|_| CERTIFICATE_FOLDER.into()),
         aliases: aliases.map(|(name, file)| Alias { name: name.clone(), file }).collect(),
+        application_grace: Some(application.workload.grace()),
         hook_dir: matches!(hook, Hook::Command(_)).then(|| hook_folder.into()),
         after_hold: match hook {
             Hook::Request { url, .. } => Some(url.clone()),

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use evenkeel_core::ciphers;
 use evenkeel_core::drain::{DEFAULT_MINIMUM, GRACE_SECONDS, LONGEST_DRAIN, MARGIN};
 use evenkeel_core::install::container::{
-    BODY_LIMIT, DRAIN_DEADLINE, DRAIN_MINIMUM, TLS_CIPHERS, TLS_MIN_VERSION,
+    BODY_LIMIT, DRAIN_DEADLINE, DRAIN_MINIMUM, LEAF_LIFETIME, ROOT_LIFETIME, SETTLING_TIME,
+    TLS_CIPHERS, TLS_MIN_VERSION,
 };
 use evenkeel_core::text::{comma_separated, is_dns_subdomain, parse_duration};
+use evenkeel_core::trust::Lifetimes;
 use evenkeel_versions::quantity;
 
 use super::draft::{Refusal, refusal};
@@ -26,9 +29,9 @@ const DURATIONS: [&str; 7] = [
     DRAIN_DEADLINE,
     DRAIN_MINIMUM,
     "EVENKEEL_DRAIN_QUIET",
-    "EVENKEEL_LEAF_LIFETIME",
-    "EVENKEEL_ROOT_LIFETIME",
-    "EVENKEEL_SETTLING_TIME",
+    LEAF_LIFETIME,
+    ROOT_LIFETIME,
+    SETTLING_TIME,
 ];
 
 /// The flags of `evenkeel inject` that an annotation of the same name overrules.
@@ -91,25 +94,35 @@ impl Tuning {
         this.steer = switch("steer")?.unwrap_or(this.steer);
         this.check_route = switch("check-route")?.or(this.check_route);
         this.budget = switch("budget")?.or(this.budget);
-        for (resource, limit) in by_resource(&this.limits) {
-            let request = by_resource(&this.requests).get(resource).copied();
+        let refuse =
+            |cause| refusal(workload, "/metadata", format!("its sidecar would not start: {cause}"));
+        this.check().map_err(refuse)?;
+        Ok(this)
+    }
+
+    /// What no single value shows.
+    fn check(&self) -> Result<(), String> {
+        for (resource, limit) in by_resource(&self.limits) {
+            let request = by_resource(&self.requests).get(resource).copied();
             if let Some(request) = request.filter(|request| exceeds(request, limit)) {
-                let cause = format!(
-                    "its sidecar would request {request} of {resource}, with a limit of {limit}: \
-                     raise the limit"
-                );
-                return Err(refusal(workload, "/metadata", cause));
+                return Err(format!(
+                    "it requests {request} of {resource}, so raise the limit of {limit}"
+                ));
             }
         }
-        let minimum = this.duration(DRAIN_MINIMUM).unwrap_or(DEFAULT_MINIMUM);
-        if !(minimum..=LONGEST_DRAIN).contains(&this.deadline()) {
-            let cause = format!(
-                "its sidecar would not start: make {DRAIN_DEADLINE} at least the drain's minimum of \
-                 {minimum:?}, and at most a day"
-            );
-            return Err(refusal(workload, "/metadata", cause));
+        let minimum = self.duration(DRAIN_MINIMUM).unwrap_or(DEFAULT_MINIMUM);
+        if !(minimum..=LONGEST_DRAIN).contains(&self.deadline()) {
+            return Err(format!(
+                "make {DRAIN_DEADLINE} at least the drain's minimum of {minimum:?}, and at most a day"
+            ));
         }
-        Ok(this)
+        let usual = Lifetimes::default();
+        let lifetimes = Lifetimes {
+            root: self.duration(ROOT_LIFETIME).unwrap_or(usual.root),
+            leaf: self.duration(LEAF_LIFETIME).unwrap_or(usual.leaf),
+            settle: self.duration(SETTLING_TIME).unwrap_or(usual.settle),
+        };
+        lifetimes.check().map_err(|error| error.to_string())
     }
 
     /// How much of the pod's grace period the drain takes. The application keeps its own after that.
@@ -197,13 +210,18 @@ impl FromStr for Variable {
             pair.ok_or("expected NAME=VALUE, with a space or a line between two")?;
         let expected = match name {
             _ if text.len() > LONGEST_VALUE => Some(format!("at most {LONGEST_VALUE} bytes")),
+            _ if value.contains(",EVENKEEL_") => {
+                Some("a space or a line between two, and no comma".into())
+            }
             _ if DURATIONS.contains(&name) => {
                 parse_duration(value).is_err().then(|| "a duration such as 90s or 5m".into())
             }
             _ if COUNTS.contains(&name) => (!value.parse().is_ok_and(|it: usize| it > 0))
                 .then(|| "a plain number above 0".into()),
             TLS_MIN_VERSION => (!["1.2", "1.3"].contains(&value)).then(|| "1.2 or 1.3".into()),
-            TLS_CIPHERS => None,
+            TLS_CIPHERS => ciphers::allowed(&comma_separated(value))
+                .err()
+                .map(|bad| format!("cipher suites: {bad}")),
             _ if name.to_uppercase().starts_with("EVENKEEL") => {
                 let known = [&COUNTS[..], &DURATIONS, &[TLS_CIPHERS, TLS_MIN_VERSION]].concat();
                 Some(format!("one of {}: inject sets the others itself", known.join(", ")))

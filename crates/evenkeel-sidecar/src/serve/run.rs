@@ -1,6 +1,7 @@
 //! The sidecar's process, from the application's certificate to the kubelet's SIGTERM.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_core::install::container::CLIENT_CA;
 use evenkeel_core::pki::Chain;
@@ -13,6 +14,9 @@ use super::forward::Forwarder;
 use super::route::Route;
 use super::{certificate, control, hook};
 use crate::config::Config;
+
+/// For the answer to the application's hook to go out.
+const SHORTEST_OVERTIME: Duration = Duration::from_secs(5);
 
 /// Serves until the `preStop` hook, SIGTERM or Ctrl-C, and then drains.
 pub async fn run(config: Config, client: Client) -> Result<(), Error> {
@@ -37,7 +41,21 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
 
     let signalled = signals.stop();
     let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
-    signals.attend(replica.run(forwarder, shutdown, Some(signalled.clone()))).await
+    let (drain, last_call) = (replica.handle().drain.clone(), signalled.child_token());
+    let running = signals.attend(replica.run(forwarder, shutdown, Some(last_call.clone())));
+    // An application that waits for its calls to stop would otherwise stay for all of the longer grace.
+    let limit_overtime = async {
+        drain.released().await;
+        if let Some(seconds) = config.application_grace {
+            tokio::time::sleep(Duration::from_secs(seconds).max(SHORTEST_OVERTIME)).await;
+            last_call.cancel();
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = running => ended,
+        never = limit_overtime => never,
+    }
 }
 
 /// The client certificate for the application, if that wants one.

@@ -23,19 +23,24 @@ for group; do
   done
 done"#;
 
-/// Makes the root `$1` on the core `$2`, where it weighs as much as ten processes. The first branch
-/// is for cgroup v2.
+/// Makes the root `$1`, which weighs as much as ten processes. The first branch is for cgroup v2.
 const CREATE: &str = r#"cd /sys/fs/cgroup
 if [ -e cgroup.controllers ]; then
   echo +cpu +cpuset >cgroup.subtree_control
   mkdir "$1"
-  echo "$2" >"$1/cpuset.cpus"
   echo 1000 >"$1/cpu.weight"
 else
   for controller in */; do mkdir -p "$controller$1"; done
-  cat cpuset/cpuset.mems >"cpuset/$1/cpuset.mems"
-  echo "$2" >"cpuset/$1/cpuset.cpus"
+  for file in cpuset.cpus cpuset.mems; do cat "cpuset/$file" >"cpuset/$1/$file"; done
   echo 10240 >"cpu/$1/cpu.shares"
+fi"#;
+
+/// Keeps the root `$1` on the core `$2`. In cgroup v1 a child must be narrowed before its parent.
+const CONFINE: &str = r#"cd /sys/fs/cgroup
+if [ -e cgroup.controllers ]; then
+  echo "$2" >"$1/cpuset.cpus"
+else
+  for group in $(find "cpuset/$1" -depth -type d); do echo "$2" >"$group/cpuset.cpus"; done
 fi"#;
 
 /// Dropping it removes them.
@@ -54,11 +59,18 @@ impl Cgroups {
         Ok(Self { root, sweeper: sweeper.spawn()? })
     }
 
-    /// Makes the root, and keeps all that is under it on one `core`.
-    pub async fn create_root(&self, core: usize) -> Result<()> {
+    pub async fn create_root(&self) -> Result<()> {
+        self.run(CREATE, "").await.context("cannot make a cgroup for the pods")
+    }
+
+    /// Keeps all pods on one `core`. The kubelet must have started, since it first claims them all.
+    pub async fn confine(&self, core: usize) -> Result<()> {
+        self.run(CONFINE, &core.to_string()).await.context("cannot keep the pods on one core")
+    }
+
+    async fn run(&self, script: &str, argument: &str) -> Result<()> {
         let mut shell = tokio::process::Command::new("sh");
-        shell.args(["-ec", CREATE, "sh", &self.root, &core.to_string()]);
-        process::run(&mut shell, b"").await.map(drop).context("cannot make a cgroup for the pods")
+        process::run(shell.args(["-ec", script, "sh", &self.root, argument]), b"").await.map(drop)
     }
 }
 

@@ -82,6 +82,9 @@ impl Node {
         until("containerd takes an image", pause).await?;
         node.launch_components().await?;
         until("every node can run pods", || node.check_schedulable()).await?;
+        if let Some(core) = plan.pod_core {
+            node.cgroups.confine(core).await?;
+        }
         for machine in node.nodes().filter(|_| plan.konnectivity) {
             let connected = || machine.run("busybox", konnectivity::CHECK_AGENT);
             until("the Konnectivity agent is connected", connected).await?;
@@ -171,8 +174,8 @@ impl Node {
         let credentials = Arc::new(Credentials::create(&sandbox, &config::API_NAMES)?);
         sandbox.write("inside.conf", credentials.kubeconfig(API, "default", &credentials.token))?;
         let cgroups = Cgroups::watch(&sandbox)?;
-        if let Some(core) = plan.pod_core {
-            cgroups.create_root(core).await?;
+        if plan.pod_core.is_some() {
+            cgroups.create_root().await?;
         }
         let mut machines = Vec::new();
         for host in Host::all(plan) {

@@ -10,7 +10,7 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Ro
 use serde_json::{Value, json};
 
 use super::install::Install;
-use super::object::{NAME_LABEL, labelled, object};
+use super::object::{labelled, object};
 use crate::declaration::Operator;
 
 pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
@@ -57,7 +57,6 @@ fn for_steering(operator: &Operator, install: &Install) -> Vec<Value> {
         name,
         namespace,
         accounts: &[name],
-        labels: &[(NAME_LABEL.into(), name.into())].into(),
         may_patch_pods: own_rules.any(|rule| allows_on_pods(&json!(rule), "patch", "status")),
     };
     let (role, rules) = (format!("{name}-steer"), steering::rules(&operator.spec));

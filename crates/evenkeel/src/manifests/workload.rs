@@ -4,7 +4,7 @@ use evenkeel_core::drain::GRACE_SECONDS;
 use evenkeel_core::install::container::{
     CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, PORT_NAME, STEER, USER, WORKLOAD, set_variable,
 };
-use evenkeel_core::install::{budget, container};
+use evenkeel_core::install::{budget, container, steering};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -31,6 +31,9 @@ pub(super) fn pods(
 ) -> Result<Vec<Value>, Error> {
     let mut template = template(operator, install, image);
     add_to(&mut template["metadata"], "labels", &install.common.labels);
+    if install.steers {
+        template["metadata"]["labels"][steering::POD_LABEL] = "true".into();
+    }
     if let Some(client_ca) = &install.client_ca {
         mount_client_ca(&mut template["spec"], client_ca);
     }
