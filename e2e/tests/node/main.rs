@@ -12,6 +12,7 @@ mod drill;
 mod firewall;
 mod follow;
 mod helm;
+mod host_network;
 mod injected;
 mod konnectivity;
 mod machines;

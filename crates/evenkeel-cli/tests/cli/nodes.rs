@@ -93,6 +93,10 @@ fn webhooks_that_could_share_a_nodes_network_still_can() {
     let mut taken = vec![9443, 8443, 9876, 8000, 8001, 10260];
     for port in taken.clone() {
         let ran = inject(&in_pod(&edited("9443", &port.to_string()), "hostNetwork: true"), &[]);
+        assert_eq!(
+            pod(&ran)["containers"][0]["lifecycle"]["preStop"]["httpGet"]["host"],
+            "127.0.0.1"
+        );
         for ours in [port_of(&ran), sidecar(&ran)["ports"][0]["containerPort"].take()] {
             let ours = ours.as_u64().unwrap();
             assert!(

@@ -1,4 +1,4 @@
-//! A disruption budget that keeps a replica serving, and cannot block a node's drain for ever.
+//! A disruption budget that holds up a node's drain only while that keeps a replica serving.
 
 use serde_json::{Value, json};
 

@@ -51,8 +51,8 @@ pub(super) fn add_budget(
         return Ok(());
     }
     draft.warn(format!(
-        "{} gets a disruption budget. A pod with two cannot be evicted, so if one outside this input \
-         covers it, say --budget=false",
+        "{} gets a disruption budget. Say --budget=false if one outside this input covers its pods, \
+         or if the cluster has one node: either would block a drain",
         object.reference()
     ));
     let name = added_name(object.name());

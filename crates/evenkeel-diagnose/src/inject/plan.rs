@@ -125,6 +125,9 @@ fn adapt_to_sidecars(
 ) -> Result<(), Refusal> {
     let (site, tuning) = (&group.sites[0], group.tuning(workload));
     template::lengthen_grace(workload, tuning.drain_seconds(), draft);
+    if workload.has_host_network() {
+        template::hold_over_loopback(workload, draft);
+    }
     template::keep_restarts_quick(workload, draft);
     template::add_pull_secrets(site, workload, &tuning.pull_secrets, draft);
     istio::keep_proxy(workload, tuning.drain_seconds().min(istio::LONGEST_STAY), draft);

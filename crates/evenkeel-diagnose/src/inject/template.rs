@@ -1,6 +1,6 @@
 //! Puts a sidecar into a pod template.
 
-use evenkeel_sidecar::{Alias, Config};
+use evenkeel_sidecar::{Alias, Config, HOLD_PATH};
 use serde_json::{Value, json};
 
 use super::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
@@ -173,6 +173,19 @@ pub(super) fn hold_the_rest(workload: &Workload<'_>, health_port: u16, draft: &m
         let what = format!("its container {} stays up until the drain is over", container["name"]);
         if let Some(container) = draft.change(workload.object, what).pointer_mut(&pointer) {
             map(container, "lifecycle")["preStop"] = hold_at_least(seconds, health_port);
+        }
+    }
+}
+
+/// The kubelet knows no address for a pod on the node's network, and would fail each hold at once.
+pub(super) fn hold_over_loopback(workload: &Workload<'_>, draft: &mut Draft<'_>) {
+    let changed =
+        draft.change(workload.object, "its preStop hooks call 127.0.0.1, as hostNetwork needs");
+    for container in maps(changed, &format!("{POD}/containers")) {
+        let request = "/lifecycle/preStop/httpGet";
+        let path = container.pointer(request).and_then(|it| it["path"].as_str());
+        if path.is_some_and(|path| path.starts_with(HOLD_PATH)) {
+            set(container, request, "host", "127.0.0.1");
         }
     }
 }

@@ -9,7 +9,7 @@ use evenkeel_core::text::one_line;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::ResourceExt;
 
-pub(crate) const IP_FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
+pub(super) const IP_FAMILIES: [&str; 2] = ["IPv4", "IPv6"];
 
 /// The label, and its value, of a slice through which replicas steer. It repeats what others say.
 pub(crate) const STEERED: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "evenkeel.dev");
