@@ -3,6 +3,8 @@
 mod busy_node;
 mod round;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use evenkeel_e2e::ordinary::Install;
 
@@ -17,6 +19,9 @@ pub struct Saturation {
     /// Also try the sidecar with these CPU requests.
     #[arg(long, value_delimiter = ',', num_args = 0.., default_values = ["10", "50", "100", "250"])]
     millicores: Vec<u32>,
+    /// Measure this `evenkeel` command, such as a release's, and build none.
+    #[arg(long)]
+    evenkeel: Option<PathBuf>,
     /// The most calls in a second.
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=2000))]
     rate: u32,
@@ -45,7 +50,10 @@ impl Application {
 
 impl Saturation {
     pub async fn run(self) -> Result<()> {
-        let [evenkeel] = crate::build::programs(["evenkeel"])?;
+        let [evenkeel] = match &self.evenkeel {
+            Some(given) => [given.clone()],
+            None => crate::build::programs(["evenkeel"])?,
+        };
         let node = BusyNode::start(&evenkeel).await?;
         println!("{}", Round::HEADING);
         let mut worse = Vec::new();
