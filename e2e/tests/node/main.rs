@@ -22,6 +22,7 @@ mod peers;
 mod proxy;
 mod released;
 mod routing;
+mod self_draining;
 mod sidecar;
 mod steering;
 mod timeline;
