@@ -1,5 +1,6 @@
 //! What stands behind a webhook: its Service, and the workloads that the Service selects.
 
+use evenkeel_core::install::container::may_block_its_successor;
 use evenkeel_core::registration::{Labels, Selector, ServiceRef};
 use serde_json::{Value, json};
 
@@ -120,12 +121,9 @@ impl<'a> Workload<'a> {
         self.pod()["hostNetwork"] == true
     }
 
-    /// Whether a pod holds what a second may not get: a port of its node, or a volume.
-    pub(crate) fn is_exclusive(&self) -> bool {
-        let has_claim = |volume: &Value| !volume["persistentVolumeClaim"].is_null();
-        self.has_host_network()
-            || self.ports().any(|port| !port["hostPort"].is_null())
-            || items(&self.pod()["volumes"]).iter().any(has_claim)
+    /// Whether it makes a pod's successor, and can start that, while the pod still runs.
+    pub(crate) fn replaces_pods_early(&self) -> bool {
+        self.object.kind() == "Deployment" && !may_block_its_successor(self.pod())
     }
 
     /// Its containers, with the init containers that keep running.

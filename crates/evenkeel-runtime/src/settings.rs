@@ -11,8 +11,8 @@ use evenkeel_core::ciphers;
 use evenkeel_core::drain::{DEFAULT_DEADLINE, DEFAULT_MINIMUM, LONGEST_DRAIN, MARGIN, Timing};
 use evenkeel_core::install::container::{
     BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, DRAIN_DEADLINE, DRAIN_MINIMUM, GRACE, HEALTH_LISTEN,
-    LEAF_LIFETIME, LISTEN, MEMORY_LIMIT, POD_NAME, Ports, ROOT_LIFETIME, SETTLING_TIME, STEER,
-    TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
+    LEAF_LIFETIME, LISTEN, MEMORY_LIMIT, OTHER_WORKLOAD, POD_NAME, Ports, ROOT_LIFETIME,
+    SETTLING_TIME, STEER, TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
 };
 use evenkeel_core::steering::Steering;
 use evenkeel_core::text::{comma_separated, is_dns_label, is_dns_subdomain, parse_duration};
@@ -31,7 +31,7 @@ const CONNECTION_AGE: Duration = Duration::from_secs(300);
 pub enum Workload {
     /// It makes a pod's successor while that pod still runs.
     Deployment(String),
-    /// A StatefulSet or a DaemonSet, which waits until the pod has gone.
+    /// Its next pod may have to wait until this one has gone, as in a StatefulSet.
     Other,
 }
 
@@ -195,10 +195,10 @@ fn some_duration(text: &str) -> Result<Option<Duration>, impl Display + use<>> {
 }
 
 fn workload(text: &str) -> Result<Option<Workload>, &'static str> {
-    match text.to_lowercase().split_once('/').filter(|(_, name)| is_dns_subdomain(name)) {
-        Some(("deployment", name)) => Ok(Some(Workload::Deployment(name.into()))),
-        Some(("statefulset" | "daemonset", _)) => Ok(Some(Workload::Other)),
-        _ => Err("expected deployment/NAME, statefulset/NAME or daemonset/NAME"),
+    match text.strip_prefix("deployment/").filter(|name| is_dns_subdomain(name)) {
+        Some(name) => Ok(Some(Workload::Deployment(name.into()))),
+        None if text == OTHER_WORKLOAD => Ok(Some(Workload::Other)),
+        None => Err("expected deployment/NAME, or the word other"),
     }
 }
 

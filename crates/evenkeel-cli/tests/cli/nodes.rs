@@ -89,6 +89,26 @@ fn the_drain_covers_a_slow_successor_and_a_hung_application_is_restarted_as_soon
 }
 
 #[test]
+fn a_pod_does_not_wait_for_a_successor_that_may_be_waiting_for_it() {
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}";
+    for input in [
+        in_pod(INSTALL, "hostNetwork: true"),
+        in_pod(INSTALL, apart),
+        edited(
+            "      volumes:\n",
+            "      volumes:\n      - {name: data, persistentVolumeClaim: {claimName: data}}\n",
+        ),
+        edited("Deployment", "StatefulSet"),
+    ] {
+        let output = inject(&input, &[]).stdout;
+        assert!(
+            output.contains("value: other") && !output.contains("deployments/scale"),
+            "{output}"
+        );
+    }
+}
+
+#[test]
 fn webhooks_that_could_share_a_nodes_network_still_can() {
     let mut taken = vec![9443, 8443, 9876, 8000, 8001, 10260];
     for port in taken.clone() {

@@ -89,6 +89,8 @@ fn what_would_not_work_or_would_be_ignored_is_refused() {
         &[],
         "its evenkeel.dev/steer has",
     );
+    let misspelt = inject(&annotated(json!({"evenkeel.dev/steering": "true"})), &[]);
+    assert_says(&misspelt, "ignores its annotation evenkeel.dev/steering");
     let injected = inject(INSTALL, &[]).stdout;
     for flag in [
         "--steer",

@@ -21,8 +21,10 @@ pub const CLIENT_CA: &str = "EVENKEEL_CLIENT_CA";
 pub const CLIENT_NAMES: &str = "EVENKEEL_CLIENT_NAMES";
 /// The variable for the pod's name.
 pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
-/// The variable for the pod's workload, as `deployment/NAME`.
+/// The variable for the pod's workload: `deployment/NAME`, or [`OTHER_WORKLOAD`].
 pub const WORKLOAD: &str = "EVENKEEL_WORKLOAD";
+/// One whose next pod may have to wait for this one, and so counts only once it has an address.
+pub const OTHER_WORKLOAD: &str = "other";
 /// The variable for how much of the pod's grace period the replica may use.
 pub const GRACE: &str = "EVENKEEL_GRACE";
 /// The variable for how long a draining replica serves on once another is ready.
@@ -102,6 +104,26 @@ pub fn hardened(name: &str, image: &str, ports: Ports, probes: KubeletProbes<'_>
             "capabilities": {"drop": ["ALL"]},
         },
     })
+}
+
+/// Whether a pod with this spec holds what a second may not get: a port of its node, or a volume.
+pub fn is_exclusive(pod: &Value) -> bool {
+    let containers = items(&pod["containers"]).chain(items(&pod["initContainers"]));
+    let mut ports = containers.flat_map(|container| items(&container["ports"]));
+    pod["hostNetwork"] == true
+        || ports.any(|port| !port["hostPort"].is_null())
+        || items(&pod["volumes"]).any(|volume| !volume["persistentVolumeClaim"].is_null())
+}
+
+/// Whether the successor of a pod with this spec may be unable to start until that pod has gone.
+pub fn may_block_its_successor(pod: &Value) -> bool {
+    let apart =
+        &pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    is_exclusive(pod) || items(apart).next().is_some()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// Sets a variable of `container`, in the place of any that has this `name`.

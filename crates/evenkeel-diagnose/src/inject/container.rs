@@ -1,8 +1,8 @@
 //! The sidecar's container.
 
 use evenkeel_core::install::container::{
-    self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, STEER, TLS_CIPHERS,
-    TLS_MIN_VERSION, USER, WORKLOAD, set_variable,
+    self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, OTHER_WORKLOAD, PREFIXED_READY_PATH,
+    STEER, TLS_CIPHERS, TLS_MIN_VERSION, USER, WORKLOAD, set_variable,
 };
 use evenkeel_sidecar::{Config, SELF_LINK};
 use serde_json::{Value, json};
@@ -30,6 +30,8 @@ pub(super) fn of(
     };
     let mut container = container::hardened(&ordinal.name(), image, *ports, probes);
     container::restrict(&mut container["securityContext"]);
+    // Whatever this waits is added to the application's own time to Ready.
+    container["readinessProbe"]["periodSeconds"] = 1.into();
     container["restartPolicy"] = "Always".into();
     let flags = config.to_flags().into_iter().map(|flag| as_text(&flag));
     container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();
@@ -75,12 +77,12 @@ fn add_variables(
     tuning: &Tuning,
     container: &mut Value,
 ) {
-    let workload = application.object();
-    set_variable(
-        container,
-        WORKLOAD,
-        &as_text(&format!("{}/{}", workload.kind().to_lowercase(), workload.name())),
-    );
+    if application.workload.replaces_pods_early() {
+        let deployment = format!("deployment/{}", application.object().name());
+        set_variable(container, WORKLOAD, &as_text(&deployment));
+    } else {
+        set_variable(container, WORKLOAD, OTHER_WORKLOAD);
+    }
     set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds()));
     if tuning.steer {
         set_variable(container, STEER, if sidecar.ordinal.0 == 0 { "true" } else { "listing" });

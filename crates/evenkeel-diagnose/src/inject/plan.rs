@@ -13,7 +13,7 @@ use super::sidecar::Sidecar;
 use super::site::Site;
 use super::{
     access, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing, secrets,
-    targets, template, without_sidecar,
+    targets, template, tuning, without_sidecar,
 };
 use crate::finding::Code;
 use crate::hosting::Workload;
@@ -76,6 +76,7 @@ fn protect(
         } else {
             draft.explain(workload.object, format!("mode {mode}{since}"));
         }
+        tuning::warn_of_unknown_annotations(workload.object, draft);
         if group.tuning(workload).budget == Some(false) {
             evictions::check_no_budget(&group.sites[0], workload)?;
         }

@@ -14,7 +14,7 @@ use evenkeel_core::text::{comma_separated, is_dns_subdomain, parse_duration};
 use evenkeel_core::trust::Lifetimes;
 use evenkeel_versions::quantity;
 
-use super::draft::{Refusal, refusal};
+use super::draft::{Draft, Refusal, refusal};
 use crate::object::Object;
 
 /// Below this, the sidecar is killed as it starts. It also catches `64m` for `64Mi`.
@@ -33,6 +33,24 @@ const DURATIONS: [&str; 7] = [
     ROOT_LIFETIME,
     SETTLING_TIME,
 ];
+
+/// How the annotations start that evenkeel reads, and how those on a workload go on.
+const PREFIX: &str = "evenkeel.dev/";
+const ANNOTATIONS: [&str; 10] = [
+    "budget",
+    "check-route",
+    "env",
+    "limits",
+    "mode",
+    "pull-secret",
+    "requests",
+    "secret",
+    "steer",
+    "waive",
+];
+
+/// Where a workload may have them.
+const PLACES: [&str; 2] = ["/metadata/annotations", "/spec/template/metadata/annotations"];
 
 /// The flags of `evenkeel inject` that an annotation of the same name overrules.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -156,8 +174,17 @@ pub(super) fn exceeds(one: &str, other: &str) -> bool {
 
 /// An annotation of a workload, or else of its pods. Some charts let their users set only one kind.
 pub(super) fn annotation(workload: &Object, key: &str) -> Option<String> {
-    let places = ["/metadata/annotations", "/spec/template/metadata/annotations"];
-    places.into_iter().find_map(|place| workload.labels(place).remove(key))
+    PLACES.into_iter().find_map(|place| workload.labels(place).remove(key))
+}
+
+/// A misspelt annotation would otherwise do nothing, in silence.
+pub(super) fn warn_of_unknown_annotations(workload: &Object, draft: &mut Draft<'_>) {
+    for key in PLACES.into_iter().flat_map(|place| workload.labels(place).into_keys()) {
+        if key.strip_prefix(PREFIX).is_some_and(|name| !ANNOTATIONS.contains(&name)) {
+            let (name, known) = (workload.reference(), ANNOTATIONS.join(", "));
+            draft.warn(format!("{name}: inject ignores its annotation {key}, and knows {known}"));
+        }
+    }
 }
 
 fn annotated<T>(
@@ -166,7 +193,7 @@ fn annotated<T>(
     split: impl Fn(&str) -> Vec<String>,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, Refusal> {
-    let key = format!("evenkeel.dev/{name}");
+    let key = format!("{PREFIX}{name}");
     let items = annotation(workload, &key).map(|text| split(&text)).unwrap_or_default();
     let refuse =
         |item, cause| refusal(workload, "/metadata", format!("its {key} has {item:?}: {cause}"));

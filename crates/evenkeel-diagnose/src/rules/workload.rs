@@ -1,5 +1,6 @@
 //! Whether the pods stay available through rollouts and node drains.
 
+use evenkeel_core::install::container::is_exclusive;
 use serde_json::Value;
 
 use super::case::Case;
@@ -79,7 +80,7 @@ fn check_drain(case: &mut Case<'_>, workload: &Workload<'_>) {
 
 /// A command that starts a second pod, unless that could not start or would share a volume.
 fn with_second_pod(advice: &str, workload: &Workload<'_>, pointer: &str, value: Value) -> Fix {
-    match workload.is_exclusive() {
+    match is_exclusive(workload.pod()) {
         true => Fix::advice(format!(
             "{advice}, once a pod needs no port of its node and no volume claim"
         )),

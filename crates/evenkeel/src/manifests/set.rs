@@ -133,7 +133,7 @@ impl Parts {
             install.edits.iter().try_for_each(|edit| edit.apply(object))?;
         }
         if let Some(deployment) = this.pods.first_mut() {
-            workload::state_grace(operator, deployment);
+            workload::describe_to_replica(operator, deployment);
         }
         Ok(this)
     }

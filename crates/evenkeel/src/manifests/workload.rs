@@ -2,7 +2,8 @@
 
 use evenkeel_core::drain::GRACE_SECONDS;
 use evenkeel_core::install::container::{
-    CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, PORT_NAME, STEER, USER, WORKLOAD, set_variable,
+    CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, OTHER_WORKLOAD, PORT_NAME, STEER, USER,
+    WORKLOAD, may_block_its_successor, set_variable,
 };
 use evenkeel_core::install::{budget, container, steering};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -57,14 +58,21 @@ pub(super) fn pods(
     ])
 }
 
-/// Tells the replica its grace period, as the user's edits have left that.
-pub(super) fn state_grace(operator: &Operator, deployment: &mut Value) {
+/// Tells the replica what its drain goes by, as the user's edits have left that.
+pub(super) fn describe_to_replica(operator: &Operator, deployment: &mut Value) {
+    let name = operator.spec.name();
     let Some(pod) = deployment.pointer_mut("/spec/template/spec") else { return };
     let grace = pod["terminationGracePeriodSeconds"].as_u64();
+    let workload = if may_block_its_successor(pod) {
+        OTHER_WORKLOAD.into()
+    } else {
+        format!("deployment/{name}")
+    };
     let containers = pod.get_mut("containers").and_then(Value::as_array_mut);
-    let ours = containers.into_iter().flatten().find(|it| it["name"] == operator.spec.name());
-    if let Some((container, grace)) = ours.zip(grace) {
-        set_variable(container, GRACE, &format!("{grace}s"));
+    let Some(ours) = containers.into_iter().flatten().find(|it| it["name"] == name) else { return };
+    set_variable(ours, WORKLOAD, &workload);
+    if let Some(grace) = grace {
+        set_variable(ours, GRACE, &format!("{grace}s"));
     }
 }
 
@@ -81,7 +89,6 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
         {"name": PORT_NAME, "containerPort": install.ports.webhook},
         {"name": "health", "containerPort": install.ports.health},
     ]);
-    set_variable(&mut container, WORKLOAD, &format!("deployment/{}", operator.spec.name()));
     if install.steers {
         set_variable(&mut container, STEER, "true");
     }

@@ -225,3 +225,23 @@ fn neither_argo_cd_nor_flux_may_prune_a_crd_unless_its_author_says_so() {
         .annotation(flux, "enabled");
     assert_eq!(of_the_crd(own), ["ServerSideApply=true,Prune=confirm,Delete=false", "enabled"]);
 }
+
+#[test]
+fn the_replica_is_told_of_its_pod_as_the_edits_have_left_that() {
+    let told = |install: Install| {
+        let mut deployment = find(&webhooks(), install, "Deployment");
+        let variables = deployment["spec"]["template"]["spec"]["containers"][0]["env"].take();
+        ["EVENKEEL_GRACE", "EVENKEEL_WORKLOAD"].map(|name| {
+            let mut variables = variables.as_array().unwrap().iter();
+            variables.find(|variable| variable["name"] == name).unwrap()["value"].clone()
+        })
+    };
+    assert_eq!(told(install()), ["150s", "deployment/test"]);
+    let edited = install().edit_pod(|pod| {
+        let spec = pod.spec.as_mut().unwrap();
+        (spec.termination_grace_period_seconds, spec.host_network) = (Some(600), Some(true));
+    });
+    assert_eq!(told(edited), ["600s", "other"]);
+    let refusal = webhooks().manifests(Install::at_url("ns", "https://[::1]:9443").steer());
+    assert!(refusal.unwrap_err().to_string().contains("no Service to steer"));
+}
