@@ -51,7 +51,11 @@ impl Ordinary {
     pub async fn run(self) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         if self.busy {
-            std::thread::spawn(|| (0_u64..).for_each(|turn| _ = std::hint::black_box(turn)));
+            std::thread::spawn(|| {
+                loop {
+                    std::hint::black_box(());
+                }
+            });
         }
         let leaving = Leaving::new(false);
         let serve = async {

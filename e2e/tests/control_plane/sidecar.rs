@@ -174,9 +174,29 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
     let (held, hook) =
         tokio::join!(hold(), hook.args(["evenkeel", "sidecar-drain", place]).status());
     assert!(held.is_ok() && hook.unwrap().success());
-    assert!(pod.log().contains("leaving: "), "the hold ended before the drain:\n{}", pod.log());
+    assert!(pod.log().contains("time is up"), "the hold ended before the drain:\n{}", pod.log());
     assert!(pod.is_running(), "it left before the kubelet's signal");
     pod.terminate();
+    pod.gone().await.unwrap();
+}
+
+#[tokio::test]
+async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_may_drain() {
+    let stage = installed(&["--no-guard"]).await;
+    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
+    application.start();
+    let place = folder.path().to_str().unwrap();
+    let template =
+        sidecar(&stage, &application).args(["--control-dir", place, "--application-grace=10"]);
+    let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+
+    let mut hook = stage.command(PROGRAM);
+    assert!(hook.args(["evenkeel", "sidecar-drain", place]).status().await.unwrap().success());
+    let mut hold = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
+    hold.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await.unwrap();
+    hold.read_to_string(&mut String::new()).await.unwrap();
+    assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
+    // No signal comes from an application that stays for as long as calls do.
     pod.gone().await.unwrap();
 }
 
