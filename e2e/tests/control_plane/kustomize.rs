@@ -107,7 +107,7 @@ async fn the_component_fails_on_manifests_that_have_changed_under_it_and_not_on_
     for (old, new, fits) in [
         ("peer:1", "peer:2", true),
         ("      containers:\n", "      containers:\n      - {name: first, image: a}\n", false),
-        ("      containers:\n", "      volumes: [{name: new}]\n      containers:\n", false),
+        ("      containers:\n", "      initContainers: [{name: new}]\n      containers:\n", false),
         ("targetPort: 9443", "targetPort: 8443", false),
         ("name: webhook-server\n", "name: https\n", false),
         ("name: webhook-server\n", "name: webhook-server\n        - containerPort: 10250\n", false),

@@ -25,10 +25,9 @@ async fn it_follows_unless_it_is_told_to_own() {
     each_helm(async |helm, template| {
         helm.write("chart", "templates/all.yaml", &theirs()).unwrap();
         let Printed { stdout, stderr } = helm.run(&format!("{template} {IMAGE}")).await.unwrap();
-        assert!(
-            stdout.contains("--tls-secret=theirs") && !stderr.contains("evenkeel"),
-            "{stdout}{stderr}"
-        );
+        assert!(stdout.contains("--tls-secret=theirs"), "{stdout}{stderr}");
+        // Helm 4 logs it, and Helm 3 keeps it in the manifest.
+        assert!((stdout + &stderr).contains("calls move from port 9443 to 10250"), "{stderr}");
         let owning = helm.run(&format!("{template} {IMAGE} --post-renderer-args=--mode=own")).await;
         assert!(owning.unwrap().stdout.contains("--adopt=theirs"));
     })
