@@ -1,4 +1,4 @@
-//! An install of the ordinary application, under the example's names. It
+//! An install of the [ordinary application](crate::programs::ordinary), under the example's names. It
 //! has a certificate in a Secret, and one webhook, on ConfigMaps.
 
 use std::path::Path;

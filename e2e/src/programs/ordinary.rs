@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use super::mock;
 use super::naive::acceptor;
 
-/// Where it takes calls, at the [mock](mock)'s paths.
+/// Where it takes calls, at the [mock]'s paths.
 pub const PORT: u16 = 9443;
 /// Where it answers probes, over plain HTTP.
 pub const HEALTH_PORT: u16 = 8081;
