@@ -1,6 +1,7 @@
 //! Webhooks that look after their own certificate, through `evenkeel inject` with no flag.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
@@ -13,6 +14,7 @@ use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{kopf, on_node, peer, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::injected::{inject, move_in, node_with_image};
 use crate::{PROGRAM, assert_lossless_with};
@@ -36,7 +38,10 @@ impl Install {
     async fn from_nothing(node: Node, original: String, samples: Vec<Sample>) -> Self {
         let injected = inject(&node, &original, &[]).await;
         assert!(injected.contains("--tls-secret=theirs"), "it is not followed:\n{injected}");
-        roll_out(&node, &injected).await.unwrap();
+        tokio::select! {
+            rolled_out = roll_out(&node, &injected) => rolled_out.unwrap(),
+            () = keep_volumes_fresh(&node) => panic!("the rollout has not ended"),
+        }
         Self { node, original, injected, samples }
     }
 
@@ -91,6 +96,17 @@ impl Install {
             }
         }
         panic!("five rollouts without the sidecar lost no call");
+    }
+}
+
+/// The kubelet fills a running pod's volume up to 90 s after its Secret, and cert-controller looks
+/// there ever more rarely, so a first start can take four minutes. A change to a pod refreshes its volumes.
+async fn keep_volumes_fresh(node: &Node) {
+    for count in 0..100 {
+        sleep(Duration::from_secs(2)).await;
+        // There may be no pod yet.
+        _ = kubectl(node, &format!("annotate --overwrite pods -l control-plane refresh={count}"))
+            .await;
     }
 }
 
