@@ -29,6 +29,10 @@ pub struct Install {
     pub start_time: Duration,
     /// Whether it drains by itself, for most of a minute if calls keep coming.
     pub drains: bool,
+    /// How often its readiness is probed. Kubernetes' default, which most charts keep, is 10 s.
+    pub probe_seconds: u32,
+    /// Whether its strategy is `Recreate`.
+    pub recreates: bool,
     /// Whether it uses all the CPU that it can get.
     pub busy: bool,
     /// What it requests.
@@ -43,6 +47,8 @@ impl Default for Install {
             replicas: 1,
             start_time: Duration::ZERO,
             drains: false,
+            probe_seconds: 1,
+            recreates: false,
             busy: false,
             millicores: 100,
             timeout_seconds: 10,
@@ -73,6 +79,7 @@ impl Install {
                 "metadata": metadata(NAME),
                 "spec": {
                     "replicas": self.replicas,
+                    "strategy": {"type": if self.recreates { "Recreate" } else { "RollingUpdate" }},
                     "selector": {"matchLabels": {"app": NAME}},
                     "template": {"metadata": {"labels": {"app": NAME}}, "spec": self.pod()},
                 },
@@ -94,10 +101,10 @@ impl Install {
             "ports": [{"name": "https", "containerPort": PORT}],
             "readinessProbe": {
                 "httpGet": {"port": HEALTH_PORT},
-                "periodSeconds": 1,
+                "periodSeconds": self.probe_seconds,
                 "timeoutSeconds": 5,
                 // kube-proxy falls back to a terminating pod until this many probes have failed.
-                "failureThreshold": if self.drains { 50 } else { 3 },
+                "failureThreshold": if self.drains { 50 / self.probe_seconds } else { 3 },
             },
             "resources": {"requests": {"cpu": format!("{}m", self.millicores)}},
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

@@ -6,7 +6,8 @@ use anyhow::{Result, anyhow, ensure};
 use evenkeel_cli::load::{Expectation, Fault, Load, Pace, Sample, Tally};
 use evenkeel_testkit::lab::{Cluster, PATIENCE, until};
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, timeout};
 
 /// The Widgets of `version` in the default namespace.
 pub fn widgets(version: &str) -> String {
@@ -78,6 +79,40 @@ pub async fn await_passing(cluster: &Cluster, samples: &[Sample]) -> Result<()> 
 /// A pace that keeps calls in flight, and leaves the CPU to what is being tested.
 pub fn steady() -> Pace {
     Pace { pause: Duration::from_millis(10), ..Pace::flat_out(4) }
+}
+
+/// A write that went wrong.
+#[derive(Debug)]
+pub struct Lost {
+    /// When it was sent.
+    pub sent: Instant,
+    /// What became of it.
+    pub fault: Fault,
+}
+
+/// Runs `event` amid 20 writes a second, for at most 20 minutes. No write waits for another, so the
+/// count of those lost does not depend on how soon each fails.
+pub async fn lost_during<T>(
+    cluster: &Cluster,
+    sample: &Sample,
+    event: impl Future<Output = T>,
+) -> (T, Vec<Lost>) {
+    let (mut writes, mut ticks) = (JoinSet::new(), interval(Duration::from_millis(50)));
+    let send = async {
+        for _ in 0..20 * 60 * 20 {
+            let (sent, sample, client) = (ticks.tick().await, sample.clone(), cluster.client());
+            writes.spawn(
+                async move { Some(Lost { sent, fault: sample.send(&client).await.err()? }) },
+            );
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = event => outcome,
+        () = send => panic!("the load ended before the event did"),
+    };
+    let mut lost = Vec::from_iter(writes.join_all().await.into_iter().flatten());
+    lost.sort_by_key(|it| it.sent);
+    (outcome, lost)
 }
 
 /// Runs `event` under the usual samples, sent to each of `servers`.

@@ -16,6 +16,12 @@ pub const LONGEST_DRAIN: Duration = Duration::from_secs(24 * 3600);
 /// The grace period that covers a successor's start of two minutes, and the drain after it.
 pub const GRACE_SECONDS: u64 = 150;
 
+/// The same where a pod holds up its successor. An application that ignores SIGTERM takes all of it.
+pub const SHORT_GRACE_SECONDS: u64 = 30;
+
+/// How long it must seem that a successor is waiting, since what a replica reads can lag.
+const BEFORE_MAKING_WAY: Duration = Duration::from_secs(2);
+
 /// What a deadline leaves of the grace period, for the last calls.
 pub const MARGIN: Duration = Duration::from_secs(5);
 
@@ -40,7 +46,10 @@ pub enum Successor {
     Ready,
     /// A pod exists that is not ready yet.
     OnItsWay,
-    /// As after scaling to zero, or where the next pod is made only when this one has gone.
+    /// The next pod is made only when this one has gone, so staying puts the outage off and no more.
+    /// Under aggregator routing the outage has already begun, and staying makes it longer.
+    WaitsForUs,
+    /// As after scaling to zero.
     NotInSight,
 }
 
@@ -52,6 +61,8 @@ pub enum Departure {
     Relieved,
     #[error("time is up, and no other replica is ready")]
     NoSuccessor,
+    #[error("no other replica can start until this one has gone")]
+    MakesWay,
     #[error("time is up while calls may still arrive")]
     StillBusy,
 }
@@ -62,13 +73,20 @@ pub struct Drain {
     timing: Timing,
     relieved_since: Option<Duration>,
     was_relieved: bool,
+    awaited_since: Option<Duration>,
     last_on_its_way: Duration,
 }
 
 impl Drain {
     /// Starts a drain.
     pub fn new(timing: Timing) -> Self {
-        Self { timing, relieved_since: None, was_relieved: false, last_on_its_way: Duration::ZERO }
+        Self {
+            timing,
+            relieved_since: None,
+            was_relieved: false,
+            awaited_since: None,
+            last_on_its_way: Duration::ZERO,
+        }
     }
 
     /// Whether to leave now.
@@ -87,6 +105,11 @@ impl Drain {
         let waited = |since| elapsed.saturating_sub(since) >= self.timing.minimum;
         if self.relieved_since.is_some_and(waited) && idle_for >= self.timing.quiet {
             return Some(Departure::Relieved);
+        }
+        let is_awaited = successor == Successor::WaitsForUs;
+        self.awaited_since = is_awaited.then(|| self.awaited_since.unwrap_or(elapsed));
+        if self.awaited_since.is_some_and(|it| elapsed.saturating_sub(it) >= BEFORE_MAKING_WAY) {
+            return Some(Departure::MakesWay);
         }
         let late = if relieved { Departure::StillBusy } else { Departure::NoSuccessor };
         (elapsed >= self.end()).then_some(late)
@@ -110,7 +133,7 @@ impl Drain {
 
 #[cfg(test)]
 mod tests {
-    use super::Successor::{NotInSight, OnItsWay, Ready};
+    use super::Successor::{NotInSight, OnItsWay, Ready, WaitsForUs};
     use super::*;
     use crate::peers::Answer;
 
@@ -140,6 +163,13 @@ mod tests {
         assert_eq!(departure_for(after(120, Ready), 0), (130, Departure::Relieved));
         assert_eq!(departure_for(after(41, NotInSight), 0), (65, Departure::NoSuccessor));
         assert_eq!(departure_for(|_| OnItsWay, 0), (145, Departure::NoSuccessor));
+    }
+
+    #[test]
+    fn it_makes_way_for_a_successor_that_waits_but_not_on_one_glimpse() {
+        assert_eq!(departure_for(|_| WaitsForUs, 99), (2, Departure::MakesWay));
+        let evicted = |second| [WaitsForUs, WaitsForUs, OnItsWay, Ready][3.min(second as usize)];
+        assert_eq!(departure_for(evicted, 0), (13, Departure::Relieved));
     }
 
     #[test]

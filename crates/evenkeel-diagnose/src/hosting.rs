@@ -1,6 +1,6 @@
 //! What stands behind a webhook: its Service, and the workloads that the Service selects.
 
-use evenkeel_core::install::container::may_block_its_successor;
+use evenkeel_core::install::container::Owner;
 use evenkeel_core::registration::{Labels, Selector, ServiceRef};
 use serde_json::{Value, json};
 
@@ -121,9 +121,9 @@ impl<'a> Workload<'a> {
         self.pod()["hostNetwork"] == true
     }
 
-    /// Whether it makes a pod's successor, and can start that, while the pod still runs.
-    pub(crate) fn replaces_pods_early(&self) -> bool {
-        self.object.kind() == "Deployment" && !may_block_its_successor(self.pod())
+    /// What its replicas are told of it.
+    pub(crate) fn as_owner(&self) -> Owner<'a> {
+        Owner::of(&self.object.value, self.pod())
     }
 
     /// Its containers, with the init containers that keep running.

@@ -31,6 +31,7 @@ pub use backend::{Backend, Call};
 pub use census::{Peers, REPORT_PATH};
 pub use error::Error;
 pub use handle::Handle;
+pub use lifecycle::drain::Application;
 pub use progress::DrainProgress;
 pub use replica::Replica;
 pub use server::mounted::Mounted;

@@ -20,7 +20,7 @@ use crate::backend::Backend;
 use crate::census::{CensusTaker, Visitor};
 use crate::error::Error;
 use crate::handle::Handle;
-use crate::lifecycle::drain::Draining;
+use crate::lifecycle::drain::{Application, Draining};
 use crate::lifecycle::readiness::Judge;
 use crate::lifecycle::successor;
 use crate::metrics::Metrics;
@@ -125,13 +125,13 @@ impl Replica {
         &self.targets
     }
 
-    /// Serves until `shutdown` completes, and drains. A replica in front of an application gets its
-    /// `sigterm` only when that has exited, and keeps its health port open until then.
+    /// Serves until `shutdown` completes, and drains. A replica in front of an `application` keeps its
+    /// health port open until that has exited.
     pub async fn run(
         self,
         backend: Arc<dyn Backend>,
         shutdown: impl Future<Output = ()>,
-        sigterm: Option<CancellationToken>,
+        application: Option<Application>,
     ) -> Result<(), Error> {
         let Self { spec, settings, client, webhook, health, client_ca, handle, .. } = self;
         let Self { view, judged, targets, mounted, alive: _alive, .. } = self;
@@ -252,17 +252,23 @@ impl Replica {
             Some(ended) = tasks.join_next() => return Err(stopped(ended)),
             Some(ended) = serving.join_next() => return Err(stopped(ended)),
         }
-        let (timing, has_successor) = (settings.drain(), has_successor.subscribe());
-        let deadline = Instant::now() + timing.deadline;
-        let draining = Draining { timing, replica: &handle, peers: &peers, has_successor, started };
-        draining.run(sigterm.as_ref()).await;
+        let draining = Draining {
+            timing: settings.drain(),
+            replica: &handle,
+            peers: &peers,
+            has_successor: has_successor.subscribe(),
+            is_recreated: settings.is_recreated,
+            started,
+        };
+        let deadline = Instant::now() + draining.timing.deadline;
+        draining.run(application.as_ref()).await;
         closing.cancel();
         let parted = async { while serving.join_next().await.is_some() {} };
         if timeout_at(deadline.max(Instant::now()) + LAST_CALLS, parted).await.is_err() {
             tracing::warn!("some connections were still busy at the deadline");
         }
         progress.end();
-        if let Some(sigterm) = sigterm {
+        if let Some(Application { sigterm, .. }) = application {
             _ = timeout(AWAIT_SIGTERM, sigterm.cancelled()).await;
         }
         Ok(())

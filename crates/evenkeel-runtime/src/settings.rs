@@ -11,7 +11,7 @@ use evenkeel_core::ciphers;
 use evenkeel_core::drain::{DEFAULT_DEADLINE, DEFAULT_MINIMUM, LONGEST_DRAIN, MARGIN, Timing};
 use evenkeel_core::install::container::{
     BODY_LIMIT, CLIENT_CA, CLIENT_NAMES, DRAIN_DEADLINE, DRAIN_MINIMUM, GRACE, HEALTH_LISTEN,
-    LEAF_LIFETIME, LISTEN, MEMORY_LIMIT, OTHER_WORKLOAD, POD_NAME, Ports, ROOT_LIFETIME,
+    LEAF_LIFETIME, LISTEN, MEMORY_LIMIT, OTHER_WORKLOAD, POD_NAME, Ports, RECREATE, ROOT_LIFETIME,
     SETTLING_TIME, STEER, TLS_CIPHERS, TLS_MIN_VERSION, WORKLOAD,
 };
 use evenkeel_core::steering::Steering;
@@ -44,6 +44,7 @@ pub struct Settings {
     pub namespace: Option<String>,
     pub pod_name: String,
     pub workload: Option<Workload>,
+    pub is_recreated: bool,
     pub grace: Option<Duration>,
     pub steering: Steering,
     pub body_limit: usize,
@@ -68,6 +69,7 @@ impl Default for Settings {
             namespace: None,
             pod_name: String::new(),
             workload: None,
+            is_recreated: false,
             grace: None,
             steering: Steering::Off,
             body_limit: 16 << 20,
@@ -133,6 +135,7 @@ impl Settings {
             read(POD_NAME, &mut self.pod_name, str::parse)?;
         }
         read(WORKLOAD, &mut self.workload, workload)?;
+        read(RECREATE, &mut self.is_recreated, str::parse)?;
         read(GRACE, &mut self.grace, some_duration)?;
         read(STEER, &mut self.steering, str::parse)
     }

@@ -197,7 +197,11 @@ async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_ma
     hold.read_to_string(&mut String::new()).await.unwrap();
     assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
     // No signal comes from an application that stays for as long as calls do.
-    pod.gone().await.unwrap();
+    let is_closed = || async {
+        anyhow::ensure!(TcpStream::connect(pod.address()).await.is_err(), "it still takes calls");
+        Ok(())
+    };
+    evenkeel_testkit::lab::until("the sidecar stops", is_closed).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

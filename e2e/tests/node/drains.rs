@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use evenkeel_cli::load::Pace;
-use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
+use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, last_words, pods, restart};
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::traffic::{during_with, steady};
 use evenkeel_testkit::lab::{Node, Plan, Tool};
@@ -147,6 +147,22 @@ mod slow {
     #[ignore = "needs root"]
     async fn library_replicas_wait_for_no_successor_when_scaled_to_zero_or_uninstalled() {
         assert_scales_to_zero_and_uninstalls_soon(library(2, QUICK).await).await;
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs root"]
+    async fn under_recreate_a_sidecar_makes_way_in_a_rollout_and_still_waits_in_an_eviction() {
+        let install = Install { recreates: true, start_time: QUICK * 5, ..Install::default() };
+        let webhook = Webhook::with_sidecar(two_nodes().await, install).await;
+        assert_survives_drains(&webhook).await;
+        let node = &webhook.node;
+        let pod = pods(node).await.unwrap().remove(0);
+        let (log, ()) =
+            tokio::try_join!(last_words(node, &pod, "evenkeel"), restart(node)).unwrap();
+        assert!(
+            log.contains("leaving: no other replica can start until this one has gone"),
+            "{log}"
+        );
     }
 
     /// The control.

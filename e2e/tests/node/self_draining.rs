@@ -1,13 +1,15 @@
 //! `evenkeel drill` on an application that drains by itself, with the sidecar and without.
 
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
+use evenkeel_cli::load::{Cause, Fault};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::on_node::kubectl;
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::stage::{NAMESPACE, VALIDATING};
+use evenkeel_e2e::traffic::{Lost, lost_during};
 use evenkeel_e2e::{ordinary, stage};
 use evenkeel_testkit::lab::{Node, Plan};
 use serde_json::Value;
@@ -15,7 +17,8 @@ use serde_json::Value;
 use crate::PROGRAM;
 use crate::webhook::Webhook;
 
-const SCENARIOS: &str = "rollout,evict,scale,kill,wipe-bundle,rotate,cold-start";
+const SCENARIOS: [&str; 7] =
+    ["rollout", "evict", "scale", "kill", "wipe-bundle", "rotate", "cold-start"];
 
 /// Plays the application's issuer: fills its Secret when that is emptied, and keeps its bundle.
 async fn issue_certificates(node: &Node) -> Result<()> {
@@ -35,49 +38,44 @@ async fn issue_certificates(node: &Node) -> Result<()> {
     }
 }
 
-/// The outcome of each scenario.
-async fn drill(Webhook { node, .. }: Webhook) -> Vec<Value> {
+/// Runs one scenario. The drill's own writers send less while they wait, so their counts would make a
+/// slow failure look better than a quick one.
+async fn drill(Webhook { node, samples, .. }: &Webhook, scenario: &str) -> Vec<Lost> {
     let sample = node.write_file("sample.json", ordinary::denied().to_string()).unwrap();
     let mut drill = node.command(PROGRAM);
     drill.args(["evenkeel", "drill", "-n", NAMESPACE, "deployment/widget-operator", "--yes"]);
-    drill
-        .args(["--rate=40", "--timeout=10m", "--output=json", "--scenario", SCENARIOS, "--sample"])
-        .arg(sample);
-    let output = tokio::select! {
-        output = drill.stdin(Stdio::null()).output() => output.unwrap(),
-        failed = issue_certificates(&node) => panic!("the issuer has failed: {failed:?}"),
+    drill.args(["--rate=16", "--timeout=10m", "--output=json", "--scenario", scenario]);
+    drill.arg("--sample").arg(sample).stdin(Stdio::null());
+    let (output, mut lost) = tokio::select! {
+        ran = lost_during(node, &samples[0], drill.output()) => ran,
+        failed = issue_certificates(node) => panic!("the issuer has failed: {failed:?}"),
     };
-    let said = String::from_utf8(output.stderr).unwrap();
-    let report: Value = serde_json::from_slice(&output.stdout).expect(&said);
-    let outcomes = report["scenarios"].as_array().unwrap();
-    if let Some(outcome) = outcomes.iter().find(|outcome| !outcome["unfinished"].is_null()) {
-        let state = kubectl(&node, "get pods,events").await.unwrap();
-        panic!("{}: {}\n{}\n{state}", outcome["name"], outcome["unfinished"], outcome["failures"]);
+    let Output { stdout, stderr, .. } = output.unwrap();
+    let report: Value = serde_json::from_slice(&stdout).expect(str::from_utf8(&stderr).unwrap());
+    let outcome = &report["scenarios"][0];
+    if outcome["name"] != scenario || !outcome["unfinished"].is_null() {
+        let state = kubectl(node, "get pods,events").await.unwrap();
+        panic!("{scenario}: {}\n{}\n{state}", outcome["unfinished"], outcome["failures"]);
     }
-    assert_eq!(outcomes.len(), SCENARIOS.split(',').count(), "{said}");
-    outcomes.clone()
+    // Whatever a pod presents, an empty bundle refuses it until this test's issuer has woken.
+    if scenario == "wipe-bundle" {
+        lost.retain(|it| !matches!(&it.fault, Fault::Failed(why) if Cause::of(why) == Cause::Tls));
+    }
+    lost
 }
 
-fn summary(outcome: &Value) -> String {
-    let outage = outcome["longestOutageSeconds"].as_f64().unwrap_or_default();
-    format!("{} of {} (outage {outage:.1} s)", outcome["failed"], outcome["sent"])
-}
-
-/// In the `outages`, the drill itself takes away every pod or the bundle. Their counts follow the pace
-/// of the load and differ either way from run to run, so they are printed and not compared.
-async fn assert_no_worse(install: Install, outages: &[&str]) {
-    let plan = Plan { aggregator_routing: false, ..Plan::default() };
-    let start = async || Node::start_planned(plan).await.unwrap();
+async fn assert_no_worse(install: Install) {
+    let install = Install { drains: true, probe_seconds: 10, ..install };
+    let start = || Node::start_planned(Plan { aggregator_routing: false, ..Plan::default() });
+    let (one, other) = tokio::try_join!(start(), start()).unwrap();
     let (alone, followed) =
-        tokio::join!(async { drill(Webhook::alone(start().await, install).await).await }, async {
-            drill(Webhook::with_sidecar(start().await, install).await).await
-        },);
+        tokio::join!(Webhook::alone(one, install), Webhook::with_sidecar(other, install));
     let mut worse = Vec::new();
-    for (alone, followed) in alone.iter().zip(&followed) {
-        let name = alone["name"].as_str().unwrap();
-        println!("{name}: {} alone, {} with the sidecar", summary(alone), summary(followed));
-        if !outages.contains(&name) && followed["failed"].as_u64() > alone["failed"].as_u64() {
-            worse.push((name, &followed["failures"]));
+    for scenario in SCENARIOS {
+        let (without, with) = tokio::join!(drill(&alone, scenario), drill(&followed, scenario));
+        println!("{scenario}: {} lost alone, {} with the sidecar", without.len(), with.len());
+        if with.len() > without.len() {
+            worse.push(format!("{scenario}: {:?}", with[0].fault));
         }
     }
     assert!(worse.is_empty(), "{worse:#?}");
@@ -85,15 +83,13 @@ async fn assert_no_worse(install: Install, outages: &[&str]) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn two_replicas_lose_no_more_with_the_sidecar() {
-    let install = Install { replicas: 2, drains: true, ..Install::default() };
-    assert_no_worse(install, &["wipe-bundle", "cold-start"]).await;
+async fn two_replicas_that_start_in_3_s_lose_no_more_with_the_sidecar() {
+    let start_time = Duration::from_secs(3);
+    assert_no_worse(Install { replicas: 2, start_time, ..Install::default() }).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn one_replica_that_starts_in_40_s_loses_no_more_with_the_sidecar() {
-    let start_time = Duration::from_secs(40);
-    let install = Install { start_time, drains: true, ..Install::default() };
-    assert_no_worse(install, &["kill", "wipe-bundle", "cold-start"]).await;
+    assert_no_worse(Install { start_time: Duration::from_secs(40), ..Install::default() }).await;
 }

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use evenkeel_e2e::on_node::{self, await_count, await_rollout, kubectl, restart};
-use evenkeel_e2e::traffic::{faults_of, steady};
+use evenkeel_e2e::traffic::{Lost, lost_during, steady};
 use evenkeel_testkit::lab::{Node, Plan, until};
-use futures::future::join_all;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use crate::assert_lossless_with;
 use crate::webhook::Webhook;
@@ -74,28 +73,17 @@ async fn spread(webhook: &Webhook) {
 async fn outage_after_a_power_cut(webhook: &Webhook, watch_for: Duration) -> Duration {
     let Webhook { node, samples, .. } = webhook;
     spread(webhook).await;
-    let (period, lead) = (Duration::from_millis(50), Duration::from_secs(3));
-    let begun = Instant::now();
-    let write = async |turn: u32| {
-        sleep_until(begun + period * turn).await;
-        let sent = Instant::now();
-        Some((sent, faults_of(node, &samples[..1]).await.pop()?))
-    };
     let cut = async {
-        sleep_until(begun + lead).await;
+        sleep(Duration::from_secs(3)).await;
         let at = Instant::now();
         node.power_off("node1").await.unwrap();
+        sleep(watch_for).await;
         at
     };
-    let count = (lead + watch_for).div_duration_f32(period) as u32;
-    let (writes, cut_at) = tokio::join!(join_all((0..count).map(write)), cut);
-    let failed = Vec::from_iter(writes.into_iter().flatten());
-    let (sent, fault) = failed.last().expect("the dead pod got no call");
+    let (cut_at, lost) = lost_during(node, &samples[0], cut).await;
+    let Lost { sent, fault } = lost.last().expect("the dead pod got no call");
     let last = sent.duration_since(cut_at);
-    println!(
-        "{} of {count} failed, the last of them sent {last:.1?} after the cut: {fault:?}",
-        failed.len()
-    );
+    println!("{} failed, the last of them sent {last:.1?} after the cut: {fault:?}", lost.len());
     for pod in on_node::pods(node).await.unwrap() {
         if kubectl(node, &format!("get pod/{pod} -o jsonpath={{.spec.nodeName}}")).await.unwrap()
             != "node1"

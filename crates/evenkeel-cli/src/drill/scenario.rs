@@ -134,22 +134,18 @@ impl Scenario {
                 let there = annotate(json!({ANNOTATION: jiff::Timestamp::now().to_string()}));
                 there_and_back(subject, undo, there, annotate(json!({ANNOTATION: null}))).await?;
             }
-            Self::Scale | Self::ColdStart => {
+            Self::Scale => {
                 let old = replicas().await?;
-                if self == Self::Scale {
-                    // Otherwise the new pod would go, which has hardly a connection yet.
-                    let pod = oldest_pod(subject).await?;
-                    let address = Address::of::<Pod>(subject.namespace(), &pod);
-                    let before = subject.get(&address).await?["metadata"]["annotations"]
-                        [DELETION_COST]
-                        .take();
-                    let cost =
-                        |cost: Value| json!({"metadata": {"annotations": {DELETION_COST: cost}}});
-                    let step = Step { address, patch: cost(before) };
-                    undo.change(&cost("-1".into()), vec![step]).await?;
-                }
-                let new = if self == Self::Scale { old.as_u64().unwrap_or(1) + 1 } else { 0 };
-                there_and_back(subject, undo, scale(new.into()), scale(old)).await?;
+                prefer_to_remove(subject, &oldest_pod(subject).await?, undo).await?;
+                let more = old.as_u64().unwrap_or(1) + 1;
+                there_and_back(subject, undo, scale(more.into()), scale(old)).await?;
+            }
+            Self::ColdStart => {
+                let back =
+                    Step { address: subject.address.clone(), patch: scale(replicas().await?) };
+                undo.change(&scale(0.into()), vec![back]).await?;
+                subject.out_of_service().await;
+                undo.take_back_last().await?;
             }
             Self::Evict => evict(subject, &oldest_pod(subject).await?).await?,
             Self::Kill => {
@@ -180,6 +176,14 @@ async fn there_and_back(
     undo.change(&there, vec![Step { address: subject.address.clone(), patch: back }]).await?;
     subject.settled().await;
     undo.take_back_last().await
+}
+
+/// Otherwise the new pod would go, which has hardly a connection yet.
+async fn prefer_to_remove(subject: &Subject, pod: &str, undo: &mut Undo<'_>) -> Result<()> {
+    let address = Address::of::<Pod>(subject.namespace(), pod);
+    let before = subject.get(&address).await?["metadata"]["annotations"][DELETION_COST].take();
+    let cost = |cost: Value| json!({"metadata": {"annotations": {DELETION_COST: cost}}});
+    undo.change(&cost("-1".into()), vec![Step { address, patch: cost(before) }]).await
 }
 
 fn pods(subject: &Subject) -> Api<Pod> {

@@ -114,6 +114,14 @@ impl Subject {
         Ok(is_settled(&deployment, &self.pods().await?))
     }
 
+    /// Waits until no pod is Ready. One that lingers after that takes no new calls, and to wait for it
+    /// would only make the outage longer.
+    pub async fn out_of_service(&self) {
+        while !self.pods().await.is_ok_and(|pods| !pods.iter().any(is_ready)) {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
     /// Waits until every pod is the newest and Ready, and the old ones are gone. A read that fails
     /// is one more thing to wait for.
     pub async fn settled(&self) {
@@ -133,13 +141,13 @@ pub(super) async fn patch(client: &Client, address: &Address, change: &Value) ->
 fn is_settled(deployment: &Object, pods: &[Object]) -> bool {
     let number = |pointer| deployment.at(pointer).as_u64().unwrap_or(0);
     let counts = ["/status/replicas", "/status/updatedReplicas", "/status/availableReplicas"];
-    let is_ready = |pod: &Object| {
-        let mut conditions = pod.items("/status/conditions").iter();
-        pod.at("/metadata/deletionTimestamp").is_null()
-            && conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
-    };
     number("/status/observedGeneration") >= number("/metadata/generation")
         && counts.map(number) == [number("/spec/replicas"); 3]
         && pods.len() as u64 == number("/spec/replicas")
-        && pods.iter().all(is_ready)
+        && pods.iter().all(|pod| pod.at("/metadata/deletionTimestamp").is_null() && is_ready(pod))
+}
+
+fn is_ready(pod: &Object) -> bool {
+    let mut conditions = pod.items("/status/conditions").iter();
+    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
 }

@@ -109,6 +109,29 @@ fn a_pod_does_not_wait_for_a_successor_that_may_be_waiting_for_it() {
 }
 
 #[test]
+fn a_pod_that_holds_up_its_successor_is_told_so_and_gets_little_more_grace() {
+    let with = |kind, strategy: &str| {
+        edited("Deployment", kind).replacen(
+            "  template:\n",
+            &format!("  {strategy}\n  template:\n"),
+            1,
+        )
+    };
+    for (input, recreates) in [
+        (with("Deployment", "strategy: {type: Recreate}"), true),
+        (with("StatefulSet", ""), true),
+        (with("DaemonSet", ""), true),
+        (with("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}"), false),
+        (with("Deployment", ""), false),
+    ] {
+        let output = inject(&input, &[]).stdout;
+        let grace = format!("terminationGracePeriodSeconds: {}", if recreates { 60 } else { 180 });
+        assert_eq!(output.contains("EVENKEEL_RECREATE"), recreates, "{output}");
+        assert!(output.contains(&grace), "{output}");
+    }
+}
+
+#[test]
 fn webhooks_that_could_share_a_nodes_network_still_can() {
     let mut taken = vec![9443, 8443, 9876, 8000, 8001, 10260];
     for port in taken.clone() {

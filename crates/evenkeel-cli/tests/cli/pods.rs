@@ -97,11 +97,11 @@ fn a_move_that_takes_more_than_one_apply_says_what_it_takes() {
 
 #[test]
 fn every_kind_of_workload_is_taken_and_a_grace_period_of_0_gets_time_to_drain() {
-    for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
+    for (kind, grace) in [("Deployment", 150), ("StatefulSet", 30), ("DaemonSet", 30)] {
         let input = in_pod(&edited("Deployment", kind), "terminationGracePeriodSeconds: 0");
         let pod = find(&inject(&input, FOLLOW), kind)["spec"]["template"]["spec"].take();
         assert_eq!(pod["initContainers"][0]["name"], "evenkeel");
-        assert_eq!(pod["terminationGracePeriodSeconds"], 150);
+        assert_eq!(pod["terminationGracePeriodSeconds"], grace);
     }
 }
 

@@ -25,6 +25,8 @@ pub const POD_NAME: &str = "EVENKEEL_POD_NAME";
 pub const WORKLOAD: &str = "EVENKEEL_WORKLOAD";
 /// One whose next pod may have to wait for this one, and so counts only once it has an address.
 pub const OTHER_WORKLOAD: &str = "other";
+/// The variable for whether a rollout makes the next pod only when this one has gone.
+pub const RECREATE: &str = "EVENKEEL_RECREATE";
 /// The variable for how much of the pod's grace period the replica may use.
 pub const GRACE: &str = "EVENKEEL_GRACE";
 /// The variable for how long a draining replica serves on once another is ready.
@@ -115,8 +117,40 @@ pub fn is_exclusive(pod: &Value) -> bool {
         || items(&pod["volumes"]).any(|volume| !volume["persistentVolumeClaim"].is_null())
 }
 
+/// What a replica is told of the object that runs its pod.
+#[derive(Debug)]
+pub struct Owner<'a> {
+    /// The Deployment whose count of pods shows that a successor is on its way, if one does.
+    pub deployment: Option<&'a str>,
+    /// Whether a rollout makes the next pod only when this one has gone.
+    pub recreates: bool,
+}
+
+impl<'a> Owner<'a> {
+    /// Of a workload `object`, whose pods have the spec `pod`.
+    pub fn of(object: &'a Value, pod: &Value) -> Self {
+        let spec = &object["spec"];
+        let surge = &spec["updateStrategy"]["rollingUpdate"]["maxSurge"];
+        let recreates = match object["kind"].as_str() {
+            Some("StatefulSet") => true,
+            Some("DaemonSet") => surge.is_null() || *surge == 0 || *surge == "0%",
+            _ => spec["strategy"]["type"] == "Recreate",
+        };
+        let is_telling = object["kind"] == "Deployment" && !may_block_its_successor(pod);
+        Self { deployment: object["metadata"]["name"].as_str().filter(|_| is_telling), recreates }
+    }
+
+    /// The variables that say so.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let workload = self.deployment.map(|name| format!("deployment/{name}"));
+        let mut variables = vec![(WORKLOAD, workload.unwrap_or(OTHER_WORKLOAD.into()))];
+        variables.extend(self.recreates.then(|| (RECREATE, "true".into())));
+        variables
+    }
+}
+
 /// Whether the successor of a pod with this spec may be unable to start until that pod has gone.
-pub fn may_block_its_successor(pod: &Value) -> bool {
+fn may_block_its_successor(pod: &Value) -> bool {
     let apart =
         &pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     is_exclusive(pod) || items(apart).next().is_some()

@@ -79,7 +79,8 @@ fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
 fn roles(group: &Group<'_>, site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
     let (namespace, workloads) =
         (site.namespace(), site.applications.iter().map(|it| &it.workload));
-    let deployments = workloads.clone().filter(|it| it.replaces_pods_early()).map(|it| it.object);
+    let deployments =
+        workloads.clone().filter(|it| it.as_owner().deployment.is_some()).map(|it| it.object);
     let mut rules = rbac::namespace_rules(spec, &Vec::from_iter(deployments.map(Object::name)));
     if workloads.clone().any(|it| group.checks_route(it) && !group.may_proxy(it)) {
         rules.push(json!({"apiGroups": [""], "resources": ["pods/proxy"], "verbs": ["get"]}));

@@ -1,8 +1,8 @@
 //! The sidecar's container.
 
 use evenkeel_core::install::container::{
-    self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, OTHER_WORKLOAD, PREFIXED_READY_PATH,
-    STEER, TLS_CIPHERS, TLS_MIN_VERSION, USER, WORKLOAD, set_variable,
+    self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, STEER, TLS_CIPHERS,
+    TLS_MIN_VERSION, USER, set_variable,
 };
 use evenkeel_sidecar::{Config, SELF_LINK};
 use serde_json::{Value, json};
@@ -77,13 +77,10 @@ fn add_variables(
     tuning: &Tuning,
     container: &mut Value,
 ) {
-    if application.workload.replaces_pods_early() {
-        let deployment = format!("deployment/{}", application.object().name());
-        set_variable(container, WORKLOAD, &as_text(&deployment));
-    } else {
-        set_variable(container, WORKLOAD, OTHER_WORKLOAD);
+    for (variable, value) in application.workload.as_owner().variables() {
+        set_variable(container, variable, &as_text(&value));
     }
-    set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds()));
+    set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds(&application.workload)));
     if tuning.steer {
         set_variable(container, STEER, if sidecar.ordinal.0 == 0 { "true" } else { "listing" });
     }

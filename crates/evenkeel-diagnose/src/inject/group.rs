@@ -117,7 +117,7 @@ impl<'a> Group<'a> {
                 format!("it has webhooks on more than {MOST_SITES} ports: serve them on fewer");
             return Err(refusal(first, "", cause));
         }
-        let tunings = this.workloads().into_iter().map(|it| options.tuning.for_workload(it.object));
+        let tunings = this.workloads().into_iter().map(|it| options.tuning.for_workload(it));
         this.tunings = tunings.collect::<Result<_, _>>()?;
         this.asked = mode;
         Ok(this)

@@ -125,13 +125,13 @@ fn adapt_to_sidecars(
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusal> {
     let (site, tuning) = (&group.sites[0], group.tuning(workload));
-    template::lengthen_grace(workload, tuning.drain_seconds(), draft);
+    template::lengthen_grace(workload, tuning.drain_seconds(workload), draft);
     if workload.has_host_network() {
         template::hold_over_loopback(workload, draft);
     }
     template::keep_restarts_quick(workload, draft);
     template::add_pull_secrets(site, workload, &tuning.pull_secrets, draft);
-    istio::keep_proxy(workload, tuning.drain_seconds().min(istio::LONGEST_STAY), draft);
+    istio::keep_proxy(workload, tuning.drain_seconds(workload).min(istio::LONGEST_STAY), draft);
     if tuning.steer {
         let changed = draft.change(workload.object, "its replicas steer");
         set(changed, "/spec/template/metadata/labels", steering::POD_LABEL, "true");

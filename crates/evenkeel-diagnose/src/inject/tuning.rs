@@ -5,7 +5,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use evenkeel_core::ciphers;
-use evenkeel_core::drain::{DEFAULT_MINIMUM, GRACE_SECONDS, LONGEST_DRAIN, MARGIN};
+use evenkeel_core::drain::{
+    DEFAULT_MINIMUM, GRACE_SECONDS, LONGEST_DRAIN, MARGIN, SHORT_GRACE_SECONDS,
+};
 use evenkeel_core::install::container::{
     BODY_LIMIT, DRAIN_DEADLINE, DRAIN_MINIMUM, LEAF_LIFETIME, ROOT_LIFETIME, SETTLING_TIME,
     TLS_CIPHERS, TLS_MIN_VERSION,
@@ -15,6 +17,7 @@ use evenkeel_core::trust::Lifetimes;
 use evenkeel_versions::quantity;
 
 use super::draft::{Draft, Refusal, refusal};
+use crate::hosting::Workload;
 use crate::object::Object;
 
 /// Below this, the sidecar is killed as it starts. It also catches `64m` for `64Mi`.
@@ -97,7 +100,8 @@ pub(super) struct Variable {
 
 impl Tuning {
     /// These flags, with what the annotations of `workload` say.
-    pub(super) fn for_workload(&self, workload: &Object) -> Result<Self, Refusal> {
+    pub(super) fn for_workload(&self, of: &Workload<'_>) -> Result<Self, Refusal> {
+        let workload = of.object;
         let by_spaces = |text: &str| text.split_whitespace().map(str::to_owned).collect();
         let mut this = self.clone();
         this.requests.extend(annotated(workload, "requests", comma_separated, str::parse)?);
@@ -114,12 +118,12 @@ impl Tuning {
         this.budget = switch("budget")?.or(this.budget);
         let refuse =
             |cause| refusal(workload, "/metadata", format!("its sidecar would not start: {cause}"));
-        this.check().map_err(refuse)?;
+        this.check(of).map_err(refuse)?;
         Ok(this)
     }
 
     /// What no single value shows.
-    fn check(&self) -> Result<(), String> {
+    fn check(&self, workload: &Workload<'_>) -> Result<(), String> {
         for (resource, limit) in by_resource(&self.limits) {
             let request = by_resource(&self.requests).get(resource).copied();
             if let Some(request) = request.filter(|request| exceeds(request, limit)) {
@@ -129,7 +133,7 @@ impl Tuning {
             }
         }
         let minimum = self.duration(DRAIN_MINIMUM).unwrap_or(DEFAULT_MINIMUM);
-        if !(minimum..=LONGEST_DRAIN).contains(&self.deadline()) {
+        if !(minimum..=LONGEST_DRAIN).contains(&self.deadline(workload)) {
             return Err(format!(
                 "make {DRAIN_DEADLINE} at least the drain's minimum of {minimum:?}, and at most a day"
             ));
@@ -144,12 +148,13 @@ impl Tuning {
     }
 
     /// How much of the pod's grace period the drain takes. The application keeps its own after that.
-    pub(super) fn drain_seconds(&self) -> u64 {
-        self.deadline().saturating_add(MARGIN).as_secs()
+    pub(super) fn drain_seconds(&self, workload: &Workload<'_>) -> u64 {
+        self.deadline(workload).saturating_add(MARGIN).as_secs()
     }
 
-    fn deadline(&self) -> Duration {
-        self.duration(DRAIN_DEADLINE).unwrap_or(Duration::from_secs(GRACE_SECONDS) - MARGIN)
+    fn deadline(&self, workload: &Workload<'_>) -> Duration {
+        let grace = if workload.as_owner().recreates { SHORT_GRACE_SECONDS } else { GRACE_SECONDS };
+        self.duration(DRAIN_DEADLINE).unwrap_or(Duration::from_secs(grace) - MARGIN)
     }
 
     fn duration(&self, name: &str) -> Option<Duration> {

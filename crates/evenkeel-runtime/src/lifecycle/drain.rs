@@ -11,6 +11,14 @@ use tokio_util::sync::CancellationToken;
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
 
+/// An application behind the replica, which is told to stop only when the replica releases it.
+pub struct Application {
+    /// The kubelet's signal to the replica, which follows the application's exit.
+    pub sigterm: CancellationToken,
+    /// How long the application had to stop before there was a replica in front of it.
+    pub grace: Duration,
+}
+
 /// One replica's drain, and what it goes by.
 pub struct Draining<'a> {
     pub timing: Timing,
@@ -18,14 +26,16 @@ pub struct Draining<'a> {
     pub peers: &'a Peers,
     /// Whether its Deployment has a pod that is not leaving.
     pub has_successor: watch::Receiver<bool>,
+    /// Whether a rollout makes the next pod only when this one has gone.
+    pub is_recreated: bool,
     /// When the replica started.
     pub started: Instant,
 }
 
 impl Draining<'_> {
     /// Returns when no call can be on its way here, or time is up. A replica that nobody has relieved
-    /// then lets the application behind it stop, and serves until the `sigterm` that follows its exit.
-    pub async fn run(self, sigterm: Option<&CancellationToken>) {
+    /// then lets the application behind it stop, and serves for as long as that does.
+    pub async fn run(mut self, application: Option<&Application>) {
         let progress = &self.replica.drain;
         progress.begin();
         if !self.replica.verdict.borrow().was_ready && progress.last_call().is_none() {
@@ -34,14 +44,20 @@ impl Draining<'_> {
             );
         }
         tracing::info!("draining");
-        let mut departure = self.departure(self.timing).await;
-        let is_needed = departure == Departure::NoSuccessor && !progress.steps_back();
-        if let Some(sigterm) = sigterm.filter(|sigterm| is_needed && !sigterm.is_cancelled()) {
+        let mut departure = self.departure().await;
+        let is_needed = matches!(departure, Departure::NoSuccessor | Departure::MakesWay)
+            && !progress.steps_back();
+        if let Some(application) = application.filter(|it| is_needed && !it.sigterm.is_cancelled())
+        {
             tracing::warn!("{departure}: serving for as long as the application does");
             progress.release();
-            let endless =
-                Timing { patience: Duration::MAX, deadline: Duration::MAX, ..self.timing };
-            let relieved = sigterm.run_until_cancelled(self.departure(endless)).await;
+            // With nobody to come, an application that waits for its calls to stop would otherwise
+            // stay for all of the longer grace period.
+            self.timing.patience =
+                if self.is_recreated { Duration::MAX } else { application.grace };
+            self.timing.deadline = Duration::MAX;
+            self.is_recreated = false;
+            let relieved = application.sigterm.run_until_cancelled(self.departure()).await;
             departure = relieved.unwrap_or(departure);
         }
         match departure {
@@ -50,17 +66,18 @@ impl Draining<'_> {
         }
     }
 
-    async fn departure(&self, timing: Timing) -> Departure {
+    async fn departure(&self) -> Departure {
         let (progress, begun) = (&self.replica.drain, Instant::now());
-        let (mut drain, mut others) = (Drain::new(timing), Vec::new());
+        let (mut drain, mut others) = (Drain::new(self.timing), Vec::new());
         loop {
             self.peers.ask();
             let latest = self.peers_since(begun);
-            let is_starting = |peer: &Peer| !peer.serving && !peer.terminating;
-            let sees_one_start = latest.iter().flatten().any(is_starting);
+            let unrelieved = self.successor_to_come(latest.as_deref());
             // A census that fails leaves the last answer standing.
             others = latest.unwrap_or(others);
-            let successor = self.successor(&others, sees_one_start);
+            let is_relieved = others.iter().any(Peer::is_ready)
+                || !self.replica.trust.borrow().registered.via_service;
+            let successor = if is_relieved { Successor::Ready } else { unrelieved };
             let idle_for = progress.last_call().map_or(Duration::MAX, |at| at.elapsed());
             let departure = drain.check(begun.elapsed(), successor, idle_for);
             progress.set_steps_back(drain.steps_back(begun.elapsed(), &others));
@@ -76,15 +93,16 @@ impl Draining<'_> {
         census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone().ok()
     }
 
-    fn successor(&self, others: &[Peer], sees_one_start: bool) -> Successor {
-        let is_expected = sees_one_start || *self.has_successor.borrow();
+    /// `peers` is nothing if they could not be listed.
+    fn successor_to_come(&self, peers: Option<&[Peer]>) -> Successor {
+        let is_starting = |peer: &Peer| !peer.serving && !peer.terminating;
+        let is_expected =
+            peers.into_iter().flatten().any(is_starting) || *self.has_successor.borrow();
         // Waiting is no use to a replica that answers nothing, such as one whose application has exited.
-        let can_serve = self.replica.verdict.borrow().ready;
-        if others.iter().any(Peer::is_ready) || !self.replica.trust.borrow().registered.via_service
-        {
-            Successor::Ready
-        } else if is_expected && can_serve {
+        if is_expected && self.replica.verdict.borrow().ready {
             Successor::OnItsWay
+        } else if self.is_recreated && peers.is_some() {
+            Successor::WaitsForUs
         } else {
             Successor::NotInSight
         }

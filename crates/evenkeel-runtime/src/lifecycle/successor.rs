@@ -30,9 +30,9 @@ pub async fn follow(
                 _ = has_successor.send_replace(scale.status.is_some_and(|it| it.replicas > 0))
             }
             // An uninstall deletes the Deployment, the Role and the account, in any order.
-            Err(kube::Error::Api(status)) if [401, 403, 404].contains(&status.code) => {
+            Err(error) if api::is_refusal(&error) || is_not_found(&error) => {
                 if has_successor.send_replace(false) {
-                    tracing::info!("no successor is in sight: {}", status.message);
+                    tracing::info!("no successor is in sight: {}", api::describe(&error));
                 }
             }
             Err(error) => {
@@ -41,4 +41,8 @@ pub async fn follow(
         }
         sleep(PAUSE).await;
     }
+}
+
+fn is_not_found(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_not_found())
 }

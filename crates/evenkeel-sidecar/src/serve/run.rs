@@ -15,9 +15,6 @@ use super::route::Route;
 use super::{certificate, control, hook};
 use crate::config::Config;
 
-/// For the answer to the application's hook to go out.
-const SHORTEST_OVERTIME: Duration = Duration::from_secs(5);
-
 /// Serves until the `preStop` hook, SIGTERM or Ctrl-C, and then drains.
 pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     let (settings, signals) = (Settings::from_env()?, Signals::listen()?);
@@ -41,21 +38,9 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
 
     let signalled = signals.stop();
     let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
-    let (drain, last_call) = (replica.handle().drain.clone(), signalled.child_token());
-    let running = signals.attend(replica.run(forwarder, shutdown, Some(last_call.clone())));
-    // An application that waits for its calls to stop would otherwise stay for all of the longer grace.
-    let limit_overtime = async {
-        drain.released().await;
-        if let Some(seconds) = config.application_grace {
-            tokio::time::sleep(Duration::from_secs(seconds).max(SHORTEST_OVERTIME)).await;
-            last_call.cancel();
-        }
-        std::future::pending().await
-    };
-    tokio::select! {
-        ended = running => ended,
-        never = limit_overtime => never,
-    }
+    let grace = config.application_grace.map_or(Duration::MAX, Duration::from_secs);
+    let behind = evenkeel_runtime::Application { sigterm: signalled.clone(), grace };
+    signals.attend(replica.run(forwarder, shutdown, Some(behind))).await
 }
 
 /// The client certificate for the application, if that wants one.

@@ -2,8 +2,7 @@
 
 use evenkeel_core::drain::GRACE_SECONDS;
 use evenkeel_core::install::container::{
-    CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, OTHER_WORKLOAD, PORT_NAME, STEER, USER,
-    WORKLOAD, may_block_its_successor, set_variable,
+    CLIENT_CA, CLIENT_NAMES, GRACE, KubeletProbes, Owner, PORT_NAME, STEER, USER, set_variable,
 };
 use evenkeel_core::install::{budget, container, steering};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -61,16 +60,14 @@ pub(super) fn pods(
 /// Tells the replica what its drain goes by, as the user's edits have left that.
 pub(super) fn describe_to_replica(operator: &Operator, deployment: &mut Value) {
     let name = operator.spec.name();
+    let variables = Owner::of(deployment, &deployment["spec"]["template"]["spec"]).variables();
     let Some(pod) = deployment.pointer_mut("/spec/template/spec") else { return };
     let grace = pod["terminationGracePeriodSeconds"].as_u64();
-    let workload = if may_block_its_successor(pod) {
-        OTHER_WORKLOAD.into()
-    } else {
-        format!("deployment/{name}")
-    };
     let containers = pod.get_mut("containers").and_then(Value::as_array_mut);
     let Some(ours) = containers.into_iter().flatten().find(|it| it["name"] == name) else { return };
-    set_variable(ours, WORKLOAD, &workload);
+    for (variable, value) in variables {
+        set_variable(ours, variable, &value);
+    }
     if let Some(grace) = grace {
         set_variable(ours, GRACE, &format!("{grace}s"));
     }
