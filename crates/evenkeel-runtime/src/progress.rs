@@ -18,6 +18,7 @@ struct Shared {
     released: CancellationToken,
     over: CancellationToken,
     steps_back: AtomicBool,
+    sends_callers_on: AtomicBool,
     last_call: Mutex<Option<Instant>>,
 }
 
@@ -70,6 +71,15 @@ impl DrainProgress {
 
     pub(crate) fn set_steps_back(&self, steps_back: bool) {
         self.0.steps_back.store(steps_back, Relaxed);
+    }
+
+    /// Whether each connection is to be closed after its reply, so that the next call goes elsewhere.
+    pub(crate) fn sends_callers_on(&self) -> bool {
+        self.0.sends_callers_on.load(Relaxed)
+    }
+
+    pub(crate) fn set_sends_callers_on(&self, sends_on: bool) {
+        self.0.sends_callers_on.store(sends_on, Relaxed);
     }
 
     pub(crate) fn last_call(&self) -> Option<Instant> {

@@ -11,6 +11,9 @@ use tokio_util::sync::CancellationToken;
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
 
+/// A replica that has not learnt of its peers by then acts as if one were ready for its callers.
+const LONGEST_CENSUS: Duration = Duration::from_secs(3);
+
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
     /// The kubelet's signal to the replica, which follows the application's exit.
@@ -73,6 +76,7 @@ impl Draining<'_> {
             self.peers.ask();
             let latest = self.peers_since(begun);
             let unrelieved = self.successor_to_come(latest.as_deref());
+            let is_blind = latest.is_none() && begun.elapsed() > LONGEST_CENSUS;
             // A census that fails leaves the last answer standing.
             others = latest.unwrap_or(others);
             let is_relieved = others.iter().any(Peer::is_ready)
@@ -81,6 +85,9 @@ impl Draining<'_> {
             let idle_for = progress.last_call().map_or(Duration::MAX, |at| at.elapsed());
             let departure = drain.check(begun.elapsed(), successor, idle_for);
             progress.set_steps_back(drain.steps_back(begun.elapsed(), &others));
+            // While no other replica serves, an open connection may be a caller's last way in: it
+            // outlasts the pod's endpoint, and aggregator routing before 1.37 leaves it alone.
+            progress.set_sends_callers_on(is_relieved || is_blind || progress.steps_back());
             if let Some(departure) = departure {
                 return departure;
             }

@@ -74,7 +74,7 @@ async fn converse(
     let service = service_fn(|request| {
         Box::pin(async {
             let mut reply = port.service.answer(request, &caller).await;
-            if port.drain.has_begun() || part.is_cancelled() || opened.elapsed() > max_age {
+            if port.drain.sends_callers_on() || part.is_cancelled() || opened.elapsed() > max_age {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             said_close
