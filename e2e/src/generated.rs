@@ -29,7 +29,7 @@ pub struct Judged {
 /// Makes `count` objects of each version of `crd`, and creates each in a dry run.
 pub async fn judge(cluster: &Cluster, crd: Value, count: usize) -> Result<Vec<Judged>> {
     let mut installed = Vec::new();
-    for version in evenkeel_diagnose::items(&crd["spec"]["versions"]) {
+    for version in evenkeel_objects::items(&crd["spec"]["versions"]) {
         let alone = alone(&crd, version);
         cluster.send("POST", CRDS, &alone).await?;
         installed.push(Definition::read(&alone)?);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::manifest;
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::{Cluster, Node, until};
 use serde_json::json;
 

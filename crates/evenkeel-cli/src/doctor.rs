@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Inventory, Object, Plan, Request, Verdict};
+use evenkeel_diagnose::{Plan, Request, Verdict};
+use evenkeel_objects::{Inventory, Object};
 use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_diagnose::{Object, manifest};
+use evenkeel_objects::{Object, manifest};
 use walkdir::WalkDir;
 
 const MAX_FILES: usize = 100_000;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_diagnose::inject::{
+use evenkeel_inject::{
     Consumer, Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning,
 };
-use evenkeel_diagnose::manifest::{Editor, component};
-use evenkeel_diagnose::{Inventory, Source, inject};
+use evenkeel_objects::manifest::{Editor, component};
+use evenkeel_objects::{Inventory, Source};
 
 use crate::health::Health;
 use crate::{files, output};
@@ -151,7 +151,8 @@ impl Inject {
             tuning: self.tuning,
             consumer,
         };
-        let planned = inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
+        let planned =
+            evenkeel_inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
         let Injection { edits, notes } = match planned {
             Ok(injection) => injection,
             Err(Refusals(mut refusals)) => {

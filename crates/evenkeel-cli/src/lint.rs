@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_diagnose::{Installer, Inventory, Packed, Source, manifest};
+use evenkeel_diagnose::Packed;
+use evenkeel_objects::{Installer, Inventory, Source, manifest};
 
 use crate::health::Health;
 use crate::report::Reporting;

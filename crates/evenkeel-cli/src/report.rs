@@ -3,7 +3,8 @@
 use std::io;
 
 use evenkeel_core::text::listed;
-use evenkeel_diagnose::{Code, Command, Finding, Fix, Inventory, Report, Severity};
+use evenkeel_diagnose::{Code, Command, Finding, Fix, Report, Severity};
+use evenkeel_objects::Inventory;
 use serde_json::{Value, json};
 
 use crate::health::Health;

@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 
 use evenkeel_core::registration::TargetKind;
-
-use crate::webhook::Webhook;
+use evenkeel_objects::Webhook;
 
 /// One reading of `/metrics`, or the rise from one to another.
 #[derive(Debug, Clone, Default)]

@@ -2,12 +2,10 @@
 
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::one_line;
+use evenkeel_objects::{Inventory, Match, Webhook};
 
-use crate::inventory::Inventory;
-use crate::matching::Match;
 use crate::probed::{Broken, Layer, Probed, Route, Symptom};
 use crate::trial::Request;
-use crate::webhook::Webhook;
 
 /// What is said of a patch that does not apply. It names no webhook.
 const MISFIT: [&str; 3] = ["operation does not apply", "nonexistent key", "missing value"];

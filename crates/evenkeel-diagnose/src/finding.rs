@@ -5,10 +5,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use evenkeel_core::registration::waivers;
+use evenkeel_objects::Object;
 use serde::Serialize;
 
 use crate::fix::Fix;
-use crate::object::Object;
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -1,12 +1,11 @@
 //! What to do about a finding, as words and as commands.
 
 use evenkeel_core::registration::Rule;
+use evenkeel_objects::{Object, Webhook};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::command::{Command, Step};
-use crate::object::Object;
-use crate::webhook::Webhook;
 
 /// The way out of a finding. Its commands are for a cluster: a file is fixed in an editor.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]

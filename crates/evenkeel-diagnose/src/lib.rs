@@ -3,7 +3,6 @@
 //!
 //! The command line is the stable interface. This crate is not.
 
-mod catalog;
 mod command;
 mod counts;
 mod dropped;
@@ -11,46 +10,28 @@ mod dry_run;
 mod explain;
 mod finding;
 mod fix;
-mod helm;
 mod hosting;
-pub mod inject;
-mod injector;
-mod inventory;
 mod made;
-pub mod manifest;
-mod matching;
-mod object;
-mod ownership;
 mod packed;
 mod probed;
-mod replicas;
 mod report;
 mod reviews;
 mod rules;
-mod slim;
 mod steadiness;
 mod trial;
 mod verdict;
-mod webhook;
 
-pub use catalog::{Catalog, Resource};
 pub use command::Command;
 pub use counts::{Calls, Counts};
 pub use dropped::dropped_fields;
 pub use dry_run::{Answer, DryRun, Learnt};
 pub use finding::{Code, Finding, Severity, UnknownCode};
 pub use fix::Fix;
-pub use hosting::{Hosting, Workload, account_of};
-pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
-pub use inventory::{Inventory, Source, Unseen};
-pub use matching::{ApiRequest, Match};
-pub use object::{BadInput, Object, items};
 pub use packed::Packed;
 pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use report::{EarlierFailures, NotTested, Report, Undecided};
 pub use reviews::reviews_for;
-pub use rules::{Installer, diagnose, is_critical, lint};
+pub use rules::{diagnose, is_critical, lint};
 pub use steadiness::Steadiness;
 pub use trial::{Plan, Request, Trial};
 pub use verdict::{Evidence, Verdict};
-pub use webhook::{Destination, InvalidDestination, Webhook, check_url};

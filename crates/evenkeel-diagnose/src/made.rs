@@ -1,12 +1,7 @@
 //! The made-up object of one resource, for one webhook in a cluster.
 
 use evenkeel_core::review::specimen::{Specimen, Subject};
-
-use crate::catalog::Resource;
-use crate::inventory::Inventory;
-use crate::matching::NAME_LABEL;
-use crate::slim::{EXAMPLE, EXAMPLE_IS_VALID};
-use crate::webhook::Webhook;
+use evenkeel_objects::{EXAMPLE, EXAMPLE_IS_VALID, Inventory, NAME_LABEL, Resource, Webhook};
 
 pub(crate) struct Made {
     pub specimen: Specimen,

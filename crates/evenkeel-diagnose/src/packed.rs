@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_core::registration::TargetKind;
+use evenkeel_objects::{Object, text};
 use serde_json::{Value, json};
 
-use crate::object::{Object, text};
 use crate::rules::is_critical;
-use crate::{helm, manifest};
+use evenkeel_objects::{helm, manifest};
 
 /// The kinds of which the rules read more than the metadata. All but the first three are namespaced.
 const EXAMINED: [&str; 14] = [

@@ -3,10 +3,9 @@
 use std::fmt;
 
 use evenkeel_core::pki::Certificate;
+use evenkeel_objects::Webhook;
 use jiff::Timestamp;
 use serde::Serialize;
-
-use crate::webhook::Webhook;
 
 /// The links between the API server and a handler, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

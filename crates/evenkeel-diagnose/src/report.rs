@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use evenkeel_objects::Webhook;
 use serde::Serialize;
 
 use crate::finding::{Code, Finding, waives};
-use crate::webhook::Webhook;
 
 /// How many kinds of request a finding names as failing.
 const NAMED_STAKES: usize = 3;

@@ -3,13 +3,11 @@
 
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{OPERATIONS, Review};
+use evenkeel_objects::{Inventory, Resource, Webhook, defined_by};
 use evenkeel_versions::conditions_hold;
 
-use crate::catalog::{Resource, defined_by};
-use crate::inventory::Inventory;
 use crate::made::Made;
 use crate::trial::made_up_requests;
-use crate::webhook::Webhook;
 
 /// One of a made-up object for each operation. A conversion is asked for each served version.
 pub fn reviews_for(webhook: &Webhook, inventory: &Inventory) -> Vec<Review> {

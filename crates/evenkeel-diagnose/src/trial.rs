@@ -1,14 +1,10 @@
 //! Plans the harmless requests that make the API server call each webhook.
 
 use evenkeel_core::registration::{Labels, TargetKind};
+use evenkeel_objects::{ApiRequest, Inventory, Match, Object, Resource, Webhook, defined_by};
 use serde_json::Value;
 
-use crate::catalog::{Resource, defined_by};
-use crate::inventory::Inventory;
 use crate::made::Made;
-use crate::matching::{ApiRequest, Match};
-use crate::object::Object;
-use crate::webhook::Webhook;
 
 /// How many resources are searched for an object that a webhook is sent.
 const RESOURCES_SEARCHED: usize = 3;

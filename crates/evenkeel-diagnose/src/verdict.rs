@@ -11,12 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::registration::TargetKind;
+use evenkeel_objects::{Inventory, Object, Webhook};
 
 use crate::counts::Calls;
-use crate::inventory::Inventory;
-use crate::object::Object;
 use crate::probed::{Broken, Layer, Probed, Route, Symptom};
-use crate::webhook::Webhook;
 
 /// After a CRD has been mended, its old watch cache goes on calling the old webhook for 5 s.
 const OLD_CACHE_LIFE: Duration = Duration::from_secs(6);

@@ -3,6 +3,7 @@
 use evenkeel_diagnose::Layer::{Dns, Endpoints, Review, Tcp, Tls};
 use evenkeel_diagnose::Route::{ApiServer, Direct, PortForward};
 use evenkeel_diagnose::*;
+use evenkeel_objects::{Inventory, Source, manifest};
 
 const WEBHOOK: &str = "
 {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: a},

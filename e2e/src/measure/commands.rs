@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::{items, manifest};
+use evenkeel_objects::{items, manifest};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::manifest;
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::ControlPlane;
 
 use super::usage::{Usage, usage_of};

@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, ensure};
-use evenkeel_diagnose::{Catalog, items};
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_e2e::programs::mock;
 use evenkeel_e2e::programs::naive::acceptor;
+use evenkeel_objects::{Catalog, items};
 use evenkeel_testkit::lab::{Cluster, ControlPlane, until};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use evenkeel_core::pki::Root;
-use evenkeel_diagnose::manifest;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::NAMESPACE;
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::{ControlPlane, StandIn, Template, Tool, until};
 use serde_json::{Value, json};
 

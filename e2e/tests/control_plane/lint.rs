@@ -1,8 +1,8 @@
 //! `evenkeel lint` on the cases, with kubectl and the API server as its judges.
 
-use evenkeel_diagnose::manifest;
 use evenkeel_e2e::cases;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::ControlPlane;
 use serde_json::{Value, json};
 

@@ -76,7 +76,7 @@ fn chart_replica() -> Template {
 }
 
 fn objects(yaml: &str) -> Vec<Value> {
-    let read = evenkeel_diagnose::manifest::read("test", yaml.as_bytes()).unwrap();
+    let read = evenkeel_objects::manifest::read("test", yaml.as_bytes()).unwrap();
     read.into_iter().map(|object| object.value).collect()
 }
 

@@ -1,10 +1,10 @@
 //! A healthy install is broken in a random way. Real writes are the judge of the doctor.
 
 use anyhow::{Context, Result, ensure};
-use evenkeel_diagnose::manifest;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_e2e::programs::mock::DENIAL;
 use evenkeel_e2e::repeats;
+use evenkeel_objects::manifest;
 use evenkeel_testkit::until;
 use serde_json::{Value, json};
 

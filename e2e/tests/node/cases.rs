@@ -196,7 +196,7 @@ async fn enforce(clinic: &Clinic, path: &str) {
     let mut configuration = clinic.node.get(path).await.unwrap();
     if configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] != "true" {
         let terms = &mut configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"];
-        let terms = Value::from_iter(evenkeel_diagnose::items(terms).iter().cloned().chain([term]));
+        let terms = Value::from_iter(evenkeel_objects::items(terms).iter().cloned().chain([term]));
         let patch = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions", "value": terms}]);
         clinic
             .node
@@ -351,7 +351,7 @@ async fn a_webhook_that_gates_its_own_pods(clinic: &Clinic) {
 /// Applies the CRD of a case with `v1alpha1` as its storage version, and stores an object.
 async fn store_in_the_old_version(clinic: &Clinic, case: &str, kind: &str, namespace: &str) {
     let mut objects =
-        evenkeel_diagnose::manifest::read("case", clinic.case(case).as_bytes()).unwrap();
+        evenkeel_objects::manifest::read("case", clinic.case(case).as_bytes()).unwrap();
     let mut crd = objects.pop().unwrap().value;
     crd["spec"]["conversion"] = json!({"strategy": "None"});
     crd["spec"]["versions"][0]["storage"] = true.into();

@@ -2,8 +2,8 @@
 
 use anyhow::ensure;
 use evenkeel_core::registration::ServiceRef;
-use evenkeel_diagnose::{Inventory, Object, Source, Webhook, manifest};
 use evenkeel_e2e::programs::mock::DENIAL;
+use evenkeel_objects::{Inventory, Object, Source, Webhook, manifest};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::{Value, json};
 

@@ -1,8 +1,8 @@
 //! A node that runs the mock webhook, and the doctor beside it.
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::items;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
+use evenkeel_objects::items;
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::{Value, json};
 

@@ -1,12 +1,12 @@
 //! Helm on real pods: the generated chart, and another's chart through the post-renderer.
 
 use evenkeel_cli::load::Cause;
-use evenkeel_diagnose::manifest;
 use evenkeel_e2e::charts::Helm;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::traffic::{during, steady, widget};
 use evenkeel_e2e::{on_node, peer, stage, traffic};
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::Tool;
 use serde_json::json;
 

@@ -1,10 +1,10 @@
 //! A sidecar in a pod that has its node's network.
 
-use evenkeel_diagnose::manifest;
 use evenkeel_e2e::on_node::{self, roll_out};
 use evenkeel_e2e::ordinary::{self, Install};
 use evenkeel_e2e::stage::{self, NAMESPACE};
 use evenkeel_e2e::traffic::{self, steady};
+use evenkeel_objects::manifest;
 use evenkeel_testkit::lab::{Node, Plan};
 
 use crate::assert_lossless_with;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Inventory, Object, Source, Unseen};
+use evenkeel_objects::{Inventory, Listed, Object, Source};
 use evenkeel_runtime::api::target_resource;
 use futures::StreamExt;
 use http::header::ACCEPT;
@@ -35,7 +35,7 @@ pub(crate) struct Snapshot {
     pub revisions: BTreeMap<TargetKind, String>,
     /// In words.
     pub blind_spots: Vec<String>,
-    unseen: BTreeSet<Unseen>,
+    listed: BTreeSet<Listed>,
     lacks_targets: bool,
     discovery: Vec<Value>,
     minor: Option<u32>,
@@ -62,6 +62,8 @@ impl Snapshot {
                 Ok(listed) => {
                     this.objects.extend(listed.objects);
                     this.revisions.insert(kind, listed.revision);
+                    this.listed
+                        .insert(Listed { kind: kind.row().name.into(), namespace: String::new() });
                 }
                 Err(error) => this.blind_spots.push(format!("{error:#}")),
             }
@@ -97,15 +99,17 @@ impl Snapshot {
             (query, listed)
         });
         let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
-        while let Some((Query { resource, namespace, .. }, listed)) = lists.next().await {
+        while let Some((Query { resource, namespace, params, keep }, listed)) = lists.next().await {
             match listed {
                 Ok(listed) => {
+                    if keep.is_none() && params.label_selector.or(params.field_selector).is_none() {
+                        let namespace = namespace.unwrap_or_default();
+                        self.listed.insert(Listed { kind: resource.kind, namespace });
+                    }
                     self.objects
                         .extend(listed.objects.into_iter().filter(|it| known.insert(uid(it))));
                 }
                 Err(error) => {
-                    let namespace = namespace.unwrap_or_default();
-                    self.unseen.insert(Unseen { kind: resource.kind, namespace });
                     self.blind_spots.push(format!("{error:#}"));
                 }
             }
@@ -140,7 +144,7 @@ impl Snapshot {
     }
 
     pub fn inventory(&self) -> Result<Inventory> {
-        let source = Source::Cluster { unseen: self.unseen.clone() };
+        let source = Source::Cluster { listed: self.listed.clone() };
         let mut inventory = Inventory::new(self.objects.iter().cloned(), source)?;
         if !self.named.is_empty() {
             let is_named = |kind, name: &str| self.named.iter().any(|it| it.matches(kind, name));

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{Selector, ServiceRef};
 use evenkeel_core::text::is_dns_label;
-use evenkeel_diagnose::{Inventory, Object, Webhook, is_critical};
+use evenkeel_diagnose::is_critical;
+use evenkeel_objects::{Inventory, Object, Webhook};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{Event, Namespace, Pod, Service};
@@ -44,12 +45,16 @@ pub(crate) fn for_doctor(inventory: &Inventory) -> Vec<Query> {
         queries.extend([Query::of::<ClusterRole>(), Query::of::<ClusterRoleBinding>()]);
     }
     if inventory.webhooks.iter().any(Webhook::may_gate_pods) {
-        queries.extend(workloads().map(|query| Query { keep: is_critical, ..query }));
+        queries.extend(workloads().map(|query| Query { keep: Some(is_critical), ..query }));
     }
     let mut seen = BTreeSet::new();
     for webhook in &inventory.webhooks {
         if let Some(service) = real_service(webhook).filter(|it| seen.insert(it.to_string())) {
-            queries.extend(behind(service, inventory.service_of(webhook), inventory));
+            queries.extend(behind(
+                service,
+                inventory.service_of(webhook).map(|it| it.object),
+                inventory,
+            ));
         }
     }
     queries

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use evenkeel_core::registration::TargetId;
-use evenkeel_diagnose::Object;
+use evenkeel_objects::Object;
 use evenkeel_runtime::api::{Address, collection};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, Resource};
@@ -24,7 +24,7 @@ pub(crate) struct Query {
     pub namespace: Option<String>,
     pub params: ListParams,
     /// Which to keep, where the API server cannot select them.
-    pub keep: fn(&Object) -> bool,
+    pub keep: Option<fn(&Object) -> bool>,
 }
 
 /// The objects of one kind, as of one revision.
@@ -35,7 +35,7 @@ pub(crate) struct Listed {
 
 impl Query {
     pub fn new(resource: ApiResource) -> Self {
-        Self { resource, namespace: None, params: ListParams::default(), keep: |_| true }
+        Self { resource, namespace: None, params: ListParams::default(), keep: None }
     }
 
     pub fn of<K: Resource<DynamicType = ()>>() -> Self {
@@ -63,7 +63,7 @@ impl Query {
             let page = in_time(api.list(&params)).await.map_err(api_error);
             let page = page.with_context(|| format!("cannot list {}{place}", resource.plural))?;
             let items = page.items.into_iter().map(|item| slim(json!(item), resource));
-            objects.extend(items.filter(|object| (self.keep)(object)));
+            objects.extend(items.filter(|object| self.keep.is_none_or(|keep| keep(object))));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 let revision = page.metadata.resource_version.unwrap_or_default();

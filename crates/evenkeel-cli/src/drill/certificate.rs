@@ -9,7 +9,7 @@ use evenkeel_core::pki;
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::trust::secret::{ROTATE_ANNOTATION, data};
 use evenkeel_core::trust::{Record, secret};
-use evenkeel_diagnose::{Webhook, items};
+use evenkeel_objects::{Webhook, items};
 use evenkeel_runtime::api::Address;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};

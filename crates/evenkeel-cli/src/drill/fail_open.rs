@@ -1,6 +1,7 @@
 //! Counts the calls that fail open, which show only in the API server's own counts.
 
-use evenkeel_diagnose::{Counts, Webhook};
+use evenkeel_diagnose::Counts;
+use evenkeel_objects::Webhook;
 
 use super::subject::Subject;
 use crate::counts;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use evenkeel_core::registration::Labels;
-use evenkeel_diagnose::{ApiRequest, Inventory, Match, Object, Webhook};
+use evenkeel_objects::{ApiRequest, Inventory, Match, Object, Webhook};
 use evenkeel_runtime::api::{Address, Discovery};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::Client;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Match, Object, Webhook};
+use evenkeel_objects::{Match, Object, Webhook};
 use evenkeel_runtime::api::Discovery;
 use futures::future::try_join_all;
 use kube::Resource;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use evenkeel_diagnose::{ApiRequest, Code, Match};
+use evenkeel_diagnose::Code;
+use evenkeel_objects::{ApiRequest, Match};
 use evenkeel_runtime::api::Address;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_diagnose::{Finding, Hosting, Inventory, Object, Webhook};
+use evenkeel_diagnose::Finding;
+use evenkeel_objects::{Inventory, Object, ServiceBackend, Webhook};
 use evenkeel_runtime::api::{Address, patch_of};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -58,7 +59,7 @@ impl Subject {
         let inventory = snapshot.inventory()?;
         let is_it = |other: &Object| other.at("/metadata/uid") == deployment.at("/metadata/uid");
         let is_served = |webhook: &&Webhook| {
-            Hosting::of(webhook, &inventory)
+            ServiceBackend::of(webhook, &inventory)
                 .is_some_and(|hosting| hosting.workloads.iter().any(|each| is_it(each.object)))
         };
         let webhooks = Vec::from_iter(inventory.webhooks.iter().filter(is_served).cloned());

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use evenkeel_diagnose::{Command, items};
+use evenkeel_diagnose::Command;
+use evenkeel_objects::items;
 use evenkeel_runtime::api::Address;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

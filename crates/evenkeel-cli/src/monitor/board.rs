@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use evenkeel_core::text::label_value;
-use evenkeel_diagnose::{Evidence, Inventory, Layer, Object, Probed, Route, Steadiness, Verdict};
+use evenkeel_diagnose::{Evidence, Layer, Probed, Route, Steadiness, Verdict};
+use evenkeel_objects::{Inventory, Object};
 use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Object, Webhook};
+use evenkeel_objects::{Object, Webhook};
 use evenkeel_runtime::api;
 use evenkeel_runtime::api::target_resource;
 use kube::api::DynamicObject;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_diagnose::{Calls, Evidence, Plan, Trial, Webhook};
+use evenkeel_diagnose::{Calls, Evidence, Plan, Trial};
+use evenkeel_objects::Webhook;
 use tokio::time::Instant;
 
 /// How long a refusal or a failed call is remembered.

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use evenkeel_diagnose::{Inventory, Plan};
+use evenkeel_diagnose::Plan;
+use evenkeel_objects::Inventory;
 use futures::future::join_all;
 use kube::Client;
 use parking_lot::Mutex;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use evenkeel_core::canary::TIME_TO_EXIT;
 use evenkeel_core::review::made_up::WENT_DOWN;
-use evenkeel_diagnose::{Broken, Inventory, Layer, Learnt, Probed, Route, Symptom, Webhook};
+use evenkeel_diagnose::{Broken, Layer, Learnt, Probed, Route, Symptom};
+use evenkeel_objects::{Inventory, Webhook};
 use tokio::time::sleep;
 
 use super::prober::Prober;
@@ -28,7 +29,7 @@ impl<'a> Aftermath<'a> {
         let mut servers = BTreeSet::new();
         for &index in reached {
             let webhook = &inventory.webhooks[index];
-            if webhook.entry().fails_open()
+            if webhook.entry.fails_open()
                 && servers.insert(webhook.server())
                 && prober.was_whole(webhook, inventory).await
             {

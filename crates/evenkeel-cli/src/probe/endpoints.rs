@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use evenkeel_core::registration::ServiceRef;
-use evenkeel_diagnose::{Broken, Inventory, Layer, Object, Probed, Route, Webhook};
+use evenkeel_diagnose::{Broken, Layer, Probed, Route};
+use evenkeel_objects::{Inventory, Object, Webhook};
 use serde_json::Value;
 use url::Url;
 
@@ -78,15 +79,15 @@ pub(super) fn behind(
     let Some(object) = inventory.service_of(webhook) else {
         return (fails("does not exist".into()), Vec::new());
     };
-    if object.text("/spec/type") == "ExternalName" {
-        let host = object.text("/spec/externalName");
+    if object.is_external_name {
+        let host = object.object.text("/spec/externalName");
         let way = Way::Host { host: host.into(), port: service.port() };
         return (
             None,
             vec![Endpoint::of(service, format!("{host}:{}", service.port()), way, false)],
         );
     }
-    let Some(port) = object.service_port(service.port()) else {
+    let Some(port) = object.port(service.port()) else {
         return (fails(format!("has no TCP port {}", service.port())), Vec::new());
     };
     let pods = |eligible: fn(&Value) -> bool, unready| {
@@ -96,7 +97,7 @@ pub(super) fn behind(
                 .items("/endpoints")
                 .iter()
                 .filter(move |entry| eligible(&entry["conditions"]));
-            entries.filter_map(move |entry| pod(service, slice, &port["name"], entry, direct))
+            entries.filter_map(move |entry| pod(service, slice, port.name, entry, direct))
         });
         // A pod can be in two slices for a moment.
         let unique = all.filter(|(name, _)| seen.insert(name.clone()));
@@ -118,13 +119,11 @@ pub(super) fn behind(
 fn pod(
     service: &ServiceRef,
     slice: &Object,
-    port_name: &Value,
+    port_name: &str,
     entry: &Value,
     direct: bool,
 ) -> Option<(String, Way)> {
-    let named = |port: &&Value| {
-        port["name"].as_str().unwrap_or_default() == port_name.as_str().unwrap_or_default()
-    };
+    let named = |port: &&Value| port["name"].as_str().unwrap_or_default() == port_name;
     let port = u16::try_from(slice.items("/ports").iter().find(named)?["port"].as_u64()?).ok()?;
     let address = entry["addresses"][0].as_str()?;
     let pod = entry["targetRef"]["name"].as_str().filter(|_| entry["targetRef"]["kind"] == "Pod");

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use evenkeel_core::pki::{Bundle, Chain};
-use evenkeel_diagnose::{Inventory, Object, Request};
+use evenkeel_diagnose::Request;
+use evenkeel_objects::{Inventory, Object};
 use kube::Client;
 
 use crate::files;

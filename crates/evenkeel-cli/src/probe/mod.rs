@@ -18,7 +18,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Evidence, Object, Plan, Probed, Route, Symptom, Verdict, Webhook};
+use evenkeel_diagnose::{Evidence, Plan, Probed, Route, Symptom, Verdict};
+use evenkeel_objects::{Object, Webhook};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 

@@ -8,9 +8,8 @@ use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{Mutations, Review};
 use evenkeel_core::review::specimen::Specimen;
-use evenkeel_diagnose::{
-    Broken, Destination, Inventory, Layer, Probed, Route, Symptom, Webhook, check_url, reviews_for,
-};
+use evenkeel_diagnose::{Broken, Layer, Probed, Route, Symptom, reviews_for};
+use evenkeel_objects::{Destination, Inventory, Webhook, check_url};
 use futures::future::join_all;
 use kube::Client;
 use parking_lot::Mutex;

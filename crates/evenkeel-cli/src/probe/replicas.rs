@@ -8,7 +8,7 @@ use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::review::made_up::Review;
 use evenkeel_core::review::reply::BadReply;
 use evenkeel_core::text::one_line;
-use evenkeel_diagnose::{Destination, Inventory, Webhook, check_url};
+use evenkeel_objects::{Destination, Inventory, Webhook, check_url};
 use evenkeel_versions::{Converter, Converting, Failure, Version};
 use http::header::RETRY_AFTER;
 use kube::Client;
@@ -58,7 +58,7 @@ impl Replicas {
                 }
             }
         };
-        Ok(Self::new(endpoints, webhook.bundle(), webhook.entry().review_version(), client, reach))
+        Ok(Self::new(endpoints, webhook.bundle(), webhook.entry.review_version(), client, reach))
     }
 
     /// The one server at `url`.

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use evenkeel_diagnose::{Counts, Evidence, Inventory, Plan, Probed, Request, Trial};
+use evenkeel_diagnose::{Counts, Evidence, Plan, Probed, Request, Trial};
+use evenkeel_objects::Inventory;
 use futures::StreamExt;
 use futures::future::join_all;
 use kube::Client;

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_diagnose::{
-    Answer, DryRun, Inventory, Layer, Learnt, Match, Object, Plan, Probed, Request, Resource,
-    Route, Symptom, Trial, Webhook,
+    Answer, DryRun, Layer, Learnt, Plan, Probed, Request, Route, Symptom, Trial,
 };
+use evenkeel_objects::{Inventory, Match, Object, Resource, Webhook};
 use http::Method;
 use http::header::CONTENT_TYPE;
 use kube::Client;
@@ -69,8 +69,7 @@ impl Caller<'_> {
                 }
             }
             let was_reached = |index: &usize| {
-                let is_certain =
-                    self.inventory.webhooks[*index].entry().match_conditions.is_empty();
+                let is_certain = self.inventory.webhooks[*index].entry.match_conditions.is_empty();
                 let mut own = outcome.learnt.iter().filter(|(at, _)| at == index);
                 own.any(|(_, it)| it.as_ref().is_ok_and(|it| is_certain || !it.is_inconclusive))
             };
@@ -147,7 +146,7 @@ impl Caller<'_> {
         resource: &Resource,
         operation: &'static str,
     ) -> Result<Request, Miss> {
-        let selector = escape(&webhook.entry().object_selector.to_string());
+        let selector = escape(&webhook.entry.object_selector.to_string());
         let path =
             format!("{}?limit={CANDIDATES}&labelSelector={selector}", path_of(resource, "", None));
         let listed = timeout(TRYING_TIME, self.get(&path)).await.map_err(|_| Miss::NoObject)?;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::{Entry, TargetId, TargetKind};
 use evenkeel_core::trust::Record;
-use evenkeel_diagnose::Object;
+use evenkeel_objects::Object;
 use evenkeel_runtime::api::target_resource;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;

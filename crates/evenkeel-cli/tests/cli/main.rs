@@ -19,7 +19,7 @@ mod tuning;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use evenkeel_diagnose::manifest;
+use evenkeel_objects::manifest;
 use serde_json::Value;
 
 const HEALTHY: &str = include_str!("healthy.yaml");

@@ -127,17 +127,9 @@ pub struct Owner<'a> {
 }
 
 impl<'a> Owner<'a> {
-    /// Of a workload `object`, whose pods have the spec `pod`.
-    pub fn of(object: &'a Value, pod: &Value) -> Self {
-        let spec = &object["spec"];
-        let surge = &spec["updateStrategy"]["rollingUpdate"]["maxSurge"];
-        let recreates = match object["kind"].as_str() {
-            Some("StatefulSet") => true,
-            Some("DaemonSet") => surge.is_null() || *surge == 0 || *surge == "0%",
-            _ => spec["strategy"]["type"] == "Recreate",
-        };
-        let is_telling = object["kind"] == "Deployment" && !may_block_its_successor(pod);
-        Self { deployment: object["metadata"]["name"].as_str().filter(|_| is_telling), recreates }
+    /// `deployment` is the name of the pod's Deployment, if it has one, and `pod` its spec.
+    pub fn new(deployment: Option<&'a str>, pod: &Value, recreates: bool) -> Self {
+        Self { deployment: deployment.filter(|_| !may_block_its_successor(pod)), recreates }
     }
 
     /// The variables that say so.

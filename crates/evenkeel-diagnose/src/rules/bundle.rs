@@ -6,6 +6,7 @@ use base64::prelude::*;
 use evenkeel_core::pki;
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::TargetKind;
+use evenkeel_objects::{Object, Owner, Webhook, Workload, account_of, helm, injector_annotation};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -13,12 +14,6 @@ use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::helm;
-use crate::hosting::{Workload, account_of};
-use crate::injector::injector_annotation;
-use crate::object::Object;
-use crate::ownership::Owner;
-use crate::webhook::Webhook;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const FIELD: &str = "/clientConfig/caBundle";
@@ -90,7 +85,7 @@ fn check_writer(case: &mut Case<'_>) {
             "find out why from that writer's log, and see that its certificate has been issued",
         ),
         (true, None) => ("nothing is asked to write one".into(), WRITE_ONE),
-        (false, None) if !hosting.workloads.is_empty() && !inventory.has_writer_of(target) => {
+        (false, None) if !hosting.workloads.is_empty() && !inventory.rbac.has_writer_of(target) => {
             ("nothing in the input writes one".into(), WRITE_ONE)
         }
         (false, _) => return,
@@ -165,6 +160,6 @@ fn injector(case: &Case<'_>) -> Option<String> {
     // In files, the installer may yet set the namespace.
     let namespace = case.is_live().then_some(hosting.reference.namespace.as_str());
     let may_write =
-        |it: &&Workload<'_>| inventory.may_write(account_of(it.pod()), namespace, target);
+        |it: &&Workload<'_>| inventory.rbac.may_write(account_of(it.pod()), namespace, target);
     Some(format!("{} (by its RBAC)", hosting.workloads.iter().find(may_write)?.object.reference()))
 }

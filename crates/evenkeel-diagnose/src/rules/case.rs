@@ -1,14 +1,12 @@
 //! What each rule is given, and how it reports.
 
+use crate::hosting::Hosting;
+use evenkeel_objects::{Inventory, Object, Webhook};
 use jiff::Timestamp;
 
 use crate::finding::{Code, Finding, Severity, waives};
 use crate::fix::Fix;
-use crate::hosting::Hosting;
-use crate::inventory::Inventory;
-use crate::object::Object;
 use crate::report::Report;
-use crate::webhook::Webhook;
 
 /// One webhook under examination, and what has been found on it.
 pub(super) struct Case<'a> {

@@ -1,16 +1,15 @@
 //! Rules that never get the webhook called.
 
 use evenkeel_core::registration::{Rule, TargetKind};
+use evenkeel_objects::{Catalog, Resource, Webhook};
 use serde_json::json;
 use strsim::damerau_levenshtein;
 
 use super::case::Case;
 use super::stakes;
-use crate::catalog::{Catalog, Resource};
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::webhook::Webhook;
 
 /// What the API server sends to no webhook, so that none can guard itself.
 const CONFIGURATIONS: (&str, [&str; 6]) = (

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use crate::hosting::Hosting;
+use evenkeel_objects::{Inventory, Match, Object};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
 use super::case::Case;
 use super::needs::{Deadlock, Scope};
 use crate::finding::{Code, Severity};
-use crate::hosting::Hosting;
-use crate::inventory::Inventory;
-use crate::matching::Match;
-use crate::object::Object;
 
 /// The webhooks that are in a ring, by their index in the inventory.
 pub(super) struct Cycles {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::text::listed;
+use evenkeel_objects::{Match, NAME_LABEL, Object, Webhook, Workload, items};
 use serde_json::json;
 
 use super::case::Case;
@@ -13,10 +14,6 @@ use super::needs::{
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::hosting::Workload;
-use crate::matching::{Match, NAME_LABEL};
-use crate::object::{Object, items};
-use crate::webhook::Webhook;
 
 /// The control plane gives a renewal of its leader's lease this long.
 const LEASE_TIMEOUT_SECONDS: u32 = 5;
@@ -51,7 +48,7 @@ fn check_critical(case: &mut Case<'_>, skipped: &BTreeSet<&String>) {
     let kinds = ["DaemonSet", "Deployment", "StatefulSet"].into_iter();
     let is_gated = |object: &&Object| {
         let namespace = object.namespace().to_owned();
-        let scope = || Scope::of_pods(inventory, &namespace, &Workload::new(object));
+        let scope = || Scope::of_pods(inventory, &namespace, &Workload::read(object).unwrap());
         is_critical(object)
             && !["", "kube-system"].contains(&namespace.as_str())
             && !skipped.contains(&namespace)

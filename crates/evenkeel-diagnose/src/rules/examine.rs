@@ -1,5 +1,7 @@
 //! Takes each webhook through the rules.
 
+use crate::hosting::Hosting;
+use evenkeel_objects::Inventory;
 use jiff::Timestamp;
 
 use super::case::Case;
@@ -7,8 +9,6 @@ use super::{
     bundle, conditions, coverage, cycle, deadlock, pod_rules, reach, renamed, strangers, timeouts,
     workload,
 };
-use crate::hosting::Hosting;
-use crate::inventory::Inventory;
 use crate::report::Report;
 
 /// The findings that need nothing but the objects.

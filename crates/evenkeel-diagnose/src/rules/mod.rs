@@ -21,4 +21,3 @@ mod workload;
 pub use deadlock::is_critical;
 pub use examine::lint;
 pub use live::diagnose;
-pub use order::Installer;

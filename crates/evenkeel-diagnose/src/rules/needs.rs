@@ -1,13 +1,11 @@
 //! The requests that pods and the cluster depend on, and whether a webhook stands in their way.
 
+use crate::hosting::Hosting;
 use evenkeel_core::registration::Labels;
+use evenkeel_objects::{ApiRequest, Inventory, Match, Webhook, Workload};
 
 use self::Labelled::{AsThePod, AsTheService, Not};
 use crate::finding::{Code, Severity};
-use crate::hosting::{Hosting, Workload};
-use crate::inventory::Inventory;
-use crate::matching::{ApiRequest, Match};
-use crate::webhook::Webhook;
 
 /// A request that must succeed.
 #[derive(Clone, Copy)]

@@ -6,20 +6,17 @@ use std::sync::Arc;
 use evenkeel_core::install::{SYNC_WAVE, barrier};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::listed;
+use evenkeel_objects::{Inventory, Object, Webhook, helm};
 
 use crate::finding::{Code, Finding, Severity, waives};
 use crate::fix::Fix;
-use crate::helm;
-use crate::inventory::Inventory;
-use crate::object::Object;
 use crate::report::Report;
-use crate::webhook::Webhook;
 
 /// How many of the CRDs a finding names.
 const NAMED: usize = 3;
 
 /// What applies the manifests.
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Installer {
     /// Goes by the order of the input.
     Kubectl,
@@ -50,8 +47,11 @@ impl Report {
         &mut self,
         objects: &[Arc<Object>],
         inventory: &Inventory,
-        installer: Option<Installer>,
+        installer: Option<evenkeel_objects::Installer>,
     ) {
+        let installer = installer.map(|it| {
+            [Installer::Kubectl, Installer::Helm, Installer::Flux, Installer::Argocd][it as usize]
+        });
         let is_chart = objects.iter().any(|object| helm::has_rendered(object));
         let guess = if is_chart { Installer::Helm } else { Installer::Kubectl };
         let severity = if installer.is_some() { Severity::Error } else { Severity::Warning };

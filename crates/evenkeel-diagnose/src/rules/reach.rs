@@ -1,15 +1,14 @@
 //! Whether the API server can get from the registration to a pod's port.
 
+use crate::hosting::Hosting;
 use evenkeel_core::registration::ServiceRef;
+use evenkeel_objects::{Destination, Object, Workload, items, text};
 use serde_json::Value;
 
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::hosting::{Hosting, Workload};
-use crate::object::{Object, items, text};
-use crate::webhook::Destination;
 
 pub(super) fn check(case: &mut Case<'_>) {
     let webhook = case.webhook;
@@ -160,7 +159,7 @@ fn check_policies(
         .all("NetworkPolicy", &hosting.reference.namespace)
         .filter(|policy| workload.is_isolated_by(policy))
         .collect();
-    let Some(&first) = policies.first().filter(|_| !workload.has_host_network()) else {
+    let Some(&first) = policies.first().filter(|_| !workload.spec.host_network) else {
         return;
     };
     let rules = policies.iter().flat_map(|policy| policy.items("/spec/ingress"));

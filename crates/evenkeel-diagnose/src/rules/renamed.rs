@@ -1,16 +1,13 @@
 //! Objects that were renamed after evenkeel was told their names, as by kustomize's `namePrefix`.
 
 use evenkeel_core::registration::ServiceRef;
+use evenkeel_objects::{Inventory, Object, Workload, account_of, added_name, args, items, port_of};
 use serde_json::Value;
 
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::Error;
 use crate::fix::Fix;
-use crate::hosting::{Workload, account_of};
-use crate::inventory::Inventory;
-use crate::object::{Object, items};
-use crate::replicas::{added_name, args, port_of};
 
 pub(super) fn check(case: &mut Case<'_>) {
     let Some(hosting) = case.hosting else { return };

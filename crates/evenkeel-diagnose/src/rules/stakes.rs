@@ -2,10 +2,7 @@
 
 use evenkeel_core::registration::{Rule, Selector, TargetKind};
 use evenkeel_core::text::{listed, one_line};
-
-use crate::inventory::Inventory;
-use crate::object::Object;
-use crate::webhook::Webhook;
+use evenkeel_objects::{Inventory, Object, Webhook};
 
 /// How many namespaces or groups are named.
 const NAMED: usize = 5;

@@ -1,13 +1,13 @@
 //! A Service that also selects pods which do not serve the webhook.
 
+use crate::hosting::Hosting;
+use evenkeel_objects::{Inventory, Workload};
 use serde_json::{Value, json};
 
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::hosting::{Hosting, Workload};
-use crate::inventory::Inventory;
 
 pub(super) fn check(case: &mut Case<'_>) {
     let Some(hosting) = case.hosting else { return };
@@ -53,7 +53,8 @@ fn selected<'a>(
     hosting: &'a Hosting<'a>,
     inventory: &'a Inventory,
 ) -> impl Iterator<Item = Workload<'a>> {
-    let jobs = inventory.all("Job", &hosting.reference.namespace).map(Workload::new);
+    let jobs =
+        inventory.all("Job", &hosting.reference.namespace).filter_map(|it| Workload::read(it).ok());
     let is_stray = |pod: &Workload<'_>| {
         let mut selectors = hosting.workloads.iter().map(|it| it.object.at("/spec/selector"));
         let is_owned =

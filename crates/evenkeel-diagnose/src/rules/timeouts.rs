@@ -3,6 +3,7 @@
 
 use evenkeel_core::registration::{Rule, TargetKind};
 use evenkeel_core::text::listed;
+use evenkeel_objects::{ApiRequest, Inventory, Match, NAME_LABEL, Webhook};
 
 use evenkeel_core::review::specimen;
 
@@ -10,9 +11,6 @@ use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::Warning;
 use crate::fix::Fix;
-use crate::inventory::Inventory;
-use crate::matching::{ApiRequest, Match, NAME_LABEL};
-use crate::webhook::Webhook;
 
 /// How long the API server gives a write.
 const DEADLINE_SECONDS: u32 = 34;

@@ -1,14 +1,14 @@
 //! Whether the pods stay available through rollouts and node drains.
 
+use crate::hosting::safe_strategy;
 use evenkeel_core::install::container::is_exclusive;
+use evenkeel_objects::{Workload, items};
 use serde_json::Value;
 
 use super::case::Case;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::hosting::{Workload, safe_strategy};
-use crate::object::items;
 
 pub(super) fn check(case: &mut Case<'_>) {
     let Some(hosting) = case.hosting else { return };
@@ -50,7 +50,9 @@ pub(super) fn check(case: &mut Case<'_>) {
             );
         }
         check_drain(case, workload);
-        if let Some(replicas) = workload.replicas(case.inventory, &hosting.reference.namespace) {
+        if let Some(replicas) =
+            case.inventory.least_replicas(workload, &hosting.reference.namespace)
+        {
             check_rollout(case, workload, replicas);
             check_disruption(case, workload, replicas, &hosting.reference.namespace);
         }
@@ -60,7 +62,7 @@ pub(super) fn check(case: &mut Case<'_>) {
 fn check_drain(case: &mut Case<'_>, workload: &Workload<'_>) {
     let has_evenkeel = workload.runs_the_library() || workload.sidecars().next().is_some();
     let has_hook = workload.containers().any(|it| !it["lifecycle"]["preStop"].is_null());
-    let (message, advice) = if workload.grace() == 0 {
+    let (message, advice) = if workload.spec.grace() == 0 {
         (
             "its grace period is 0, so a pod that goes is killed with the calls that it holds",
             "take terminationGracePeriodSeconds out, and give it a drain with evenkeel inject",

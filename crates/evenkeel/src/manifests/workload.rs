@@ -60,8 +60,9 @@ pub(super) fn pods(
 /// Tells the replica what its drain goes by, as the user's edits have left that.
 pub(super) fn describe_to_replica(operator: &Operator, deployment: &mut Value) {
     let name = operator.spec.name();
-    let variables = Owner::of(deployment, &deployment["spec"]["template"]["spec"]).variables();
+    let recreates = deployment["spec"]["strategy"]["type"] == "Recreate";
     let Some(pod) = deployment.pointer_mut("/spec/template/spec") else { return };
+    let variables = Owner::new(Some(name), pod, recreates).variables();
     let grace = pod["terminationGracePeriodSeconds"].as_u64();
     let containers = pod.get_mut("containers").and_then(Value::as_array_mut);
     let Some(ours) = containers.into_iter().flatten().find(|it| it["name"] == name) else { return };

@@ -156,7 +156,7 @@ fn what_cannot_work_is_refused_with_the_way_out() {
 
 #[test]
 fn a_dormant_webhook_passes_lint() {
-    use evenkeel_diagnose::{Inventory, Source, manifest};
+    use evenkeel_objects::{Inventory, Source, manifest};
     let findings = |yaml: &str| {
         let objects = manifest::read("test", yaml.as_bytes()).unwrap().into_iter().map(Into::into);
         let inventory = Inventory::new(objects, Source::Files).unwrap();

@@ -1,13 +1,12 @@
 //! Aggregated APIs that do not answer. Some admission servers are one, and leave it behind.
 
 use evenkeel_core::text::one_line;
+use evenkeel_objects::{Inventory, Object, text};
 
 use super::stuck;
 use crate::finding::Severity::Error;
 use crate::finding::{Code, Finding, waives};
 use crate::fix::Fix;
-use crate::inventory::Inventory;
-use crate::object::{Object, text};
 
 pub(super) fn check(inventory: &Inventory) -> impl Iterator<Item = Finding> {
     let is_down = |api: &&Object| api.condition("Available")["status"] == "False";

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::hosting::Hosting;
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_core::text::listed;
+use evenkeel_objects::{Inventory, Object, Webhook, Workload};
 use serde_json::{Value, json};
 
 use crate::fix::Fix;
-use crate::hosting::{Hosting, Workload};
-use crate::inventory::Inventory;
-use crate::object::Object;
 use crate::rules::case::Case;
-use crate::webhook::Webhook;
 
 /// Words that the names of unrelated projects share.
 const COMMON_WORDS: [&str; 9] = [
@@ -92,7 +90,7 @@ fn likely_servers<'a>(
 ) -> Vec<Workload<'a>> {
     let selector = hosting.map(|it| it.service.labels("/spec/selector")).unwrap_or_default();
     let is_telling = |value: &str| words(value).next().is_some();
-    let mut workloads = Workload::all(inventory, &service.namespace);
+    let mut workloads = inventory.workloads(&service.namespace);
     workloads.retain(|workload| {
         are_kin(workload.object.name(), &service.name)
             || selector

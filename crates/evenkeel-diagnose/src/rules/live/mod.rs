@@ -13,6 +13,7 @@ mod untested;
 mod versions;
 
 use evenkeel_core::text::listed;
+use evenkeel_objects::Inventory;
 use jiff::Timestamp;
 
 use super::case::Case;
@@ -20,7 +21,6 @@ use super::examine::examine;
 use crate::finding::Code;
 use crate::finding::Severity::Warning;
 use crate::fix::Fix;
-use crate::inventory::Inventory;
 use crate::probed::Probed;
 use crate::report::{EarlierFailures, Report};
 use crate::verdict::{Evidence, Verdict};

@@ -1,16 +1,15 @@
 //! Why no pod behind a Service is ready.
 
+use crate::hosting::Hosting;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::one_line;
+use evenkeel_objects::{Inventory, Object, Workload, text};
 use serde_json::Value;
 
 use super::gone;
 use super::remedy::Remedy;
 use crate::finding::{Code, Rank};
 use crate::fix::Fix;
-use crate::hosting::{Hosting, Workload};
-use crate::inventory::Inventory;
-use crate::object::{Object, text};
 use crate::probed::Probed;
 use crate::rules::case::Case;
 

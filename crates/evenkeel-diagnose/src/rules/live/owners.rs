@@ -2,15 +2,13 @@
 //! earlier fix has left.
 
 use evenkeel_core::registration::TargetKind;
+use evenkeel_objects::{OWNERS, Object, Owner, injector_annotation};
 use serde_json::json;
 
 use crate::command::FIELD_MANAGER;
 use crate::finding::Code;
 use crate::finding::Severity::Warning;
 use crate::fix::Fix;
-use crate::injector::injector_annotation;
-use crate::object::Object;
-use crate::ownership::{OWNERS, Owner};
 use crate::rules::case::Case;
 
 /// AKS's controller, which adds terms to each `namespaceSelector`.

@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::{ClientConfig, TargetKind};
+use evenkeel_objects::{OWNERS, Object, Owner, Webhook, text};
 use serde_json::Value;
 
 use super::owners::settling;
 use crate::finding::Code;
 use crate::finding::Severity::{Error, Warning};
 use crate::fix::Fix;
-use crate::object::{Object, text};
-use crate::ownership::{OWNERS, Owner};
 use crate::rules::case::Case;
-use crate::webhook::Webhook;
 
 const BUNDLE: &str = "clientConfig.caBundle";
 

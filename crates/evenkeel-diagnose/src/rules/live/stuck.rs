@@ -1,7 +1,6 @@
 //! What waits for a webhook to come back.
 
-use crate::inventory::Inventory;
-use crate::object::{Object, text};
+use evenkeel_objects::{Inventory, Object, text};
 
 /// The namespaces that cannot finish deleting, for a reason of which `is_the_cause` holds.
 pub(super) fn namespaces(

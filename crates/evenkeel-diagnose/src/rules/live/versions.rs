@@ -1,10 +1,11 @@
 //! Versions in which a CRD may still have objects stored.
 
+use evenkeel_objects::Object;
+
 use crate::command::Step;
 use crate::finding::Severity::Warning;
 use crate::finding::{Code, Finding, waives};
 use crate::fix::Fix;
-use crate::object::Object;
 
 pub(super) fn check(crd: &Object) -> Vec<Finding> {
     let (mut findings, target) = (Vec::new(), format!("crd/{}", crd.name()));

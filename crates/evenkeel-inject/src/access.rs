@@ -1,0 +1,187 @@
+//! The objects that the sidecar needs beside its pod: an account, the least RBAC and its
+//! restraint, the CRD guard.
+
+use std::collections::BTreeSet;
+
+use evenkeel_core::guard;
+use evenkeel_core::install::rbac;
+use evenkeel_core::install::restraint::Restraint;
+use evenkeel_core::install::steering::{self, Steerers};
+use evenkeel_core::registration::{ServiceRef, TargetKind};
+use evenkeel_core::spec::Spec;
+use evenkeel_objects::{Object, account_of, added_name};
+use evenkeel_sidecar::Config;
+use serde_json::{Value, json};
+
+use crate::draft::{Draft, Refusals, map, push, refusal, remove, set};
+use crate::group::Group;
+use crate::sidecar::Sidecar;
+use crate::site::{Application, POD, Site};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(crate) fn grant(
+    group: &Group<'_>,
+    sidecars: &[Sidecar],
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusals> {
+    let first = &group.sites[0];
+    let (own_account, mut objects) = (added_name(&first.name), Vec::new());
+    let mut on_default = group.workloads();
+    on_default.retain(|workload| account_of(workload.pod()) == "default");
+    for workload in &on_default {
+        leave_default(first, workload.object, &own_account, draft);
+    }
+    if !on_default.is_empty() {
+        let mut account = default_account(first).unwrap_or_else(|| json!({}));
+        let metadata = map(&mut account, "metadata");
+        (metadata["name"], metadata["namespace"]) =
+            (own_account.clone().into(), first.namespace().into());
+        objects.push(object("v1", "ServiceAccount", account));
+    }
+    for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
+        let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
+        let accounts = accounts(&site.applications, &own_account);
+        objects.extend(restraint(site, &spec, &accounts));
+        objects.extend(roles(group, site, &spec, &accounts));
+        objects.extend(for_steering(group, site, &spec, &own_account));
+        objects.extend(crd_guard(site, config));
+    }
+    let ahead_of = first.applications[0].object();
+    Refusals::unless_empty(
+        objects.into_iter().filter_map(|o| draft.add(ahead_of, o).err()).collect(),
+    )
+}
+
+/// Those that some applications' sidecars run as. `own_account` replaces the default one.
+fn accounts<'a, 'o: 'a>(
+    applications: impl IntoIterator<Item = &'a Application<'o>>,
+    own_account: &'a str,
+) -> Vec<&'a str> {
+    let accounts = applications.into_iter().map(|it| account_of(it.workload.pod()));
+    let accounts = accounts.map(|it| if it == "default" { own_account } else { it });
+    BTreeSet::from_iter(accounts).into_iter().collect()
+}
+
+fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let namespace = site.namespace();
+    let restraint = Restraint { name: &site.name, namespace, accounts, uninstalls: false };
+    restraint.objects(spec, |target| {
+        site.webhooks().filter(|webhook| webhook.target() == *target).any(|webhook| {
+            accounts
+                .iter()
+                .all(|it| site.inventory.rbac.may_write(it, Some(namespace), &webhook.object))
+        })
+    })
+}
+
+/// The roles of one site's sidecars and their bindings.
+fn roles(group: &Group<'_>, site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let (namespace, workloads) =
+        (site.namespace(), site.applications.iter().map(|it| &it.workload));
+    let deployments =
+        workloads.clone().filter(|it| it.as_owner().deployment.is_some()).map(|it| it.object);
+    let mut rules = rbac::namespace_rules(spec, &Vec::from_iter(deployments.map(Object::name)));
+    if workloads.clone().any(|it| group.checks_route(it) && !group.may_proxy(it)) {
+        rules.push(json!({"apiGroups": [""], "resources": ["pods/proxy"], "verbs": ["get"]}));
+    }
+    let role = json!({"name": added_name(&site.name), "namespace": namespace});
+    let cluster_role = json!({"name": rbac::cluster_role_name(namespace, &site.name)});
+    [
+        bound_role("Role", role, rules, accounts, namespace),
+        bound_role("ClusterRole", cluster_role, rbac::cluster_rules(spec), accounts, namespace),
+    ]
+    .concat()
+}
+
+fn for_steering(group: &Group<'_>, site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
+    let steering =
+        Vec::from_iter(site.applications.iter().filter(|it| group.tuning(&it.workload).steer));
+    if steering.is_empty() {
+        return Vec::new();
+    }
+    let (namespace, accounts) = (site.namespace(), accounts(steering.iter().copied(), own_account));
+    let may_patch_pods = |it: &&Application<'_>| {
+        site.inventory.rbac.may_on_pods(account_of(it.workload.pod()), namespace, "patch", "status")
+    };
+    let steerers = Steerers {
+        name: &site.name,
+        namespace,
+        accounts: &accounts,
+        may_patch_pods: steering.iter().all(may_patch_pods),
+    };
+    let role = json!({"name": format!("{}-steer", added_name(&site.name)), "namespace": namespace});
+    [steerers.policy(spec), bound_role("Role", role, steering::rules(spec), &accounts, namespace)]
+        .concat()
+}
+
+/// A role of this `kind`, and its binding to the `accounts` in `namespace`.
+fn bound_role(
+    kind: &str,
+    metadata: Value,
+    rules: Vec<Value>,
+    accounts: &[&str],
+    namespace: &str,
+) -> Vec<Value> {
+    let subjects = Vec::from_iter(accounts.iter().map(|account| subject(account, namespace)));
+    let role = json!({"apiGroup": RBAC, "kind": kind, "name": metadata["name"]});
+    let binding = json!({"metadata": metadata, "roleRef": role, "subjects": subjects});
+    let version = format!("{RBAC}/v1");
+    vec![
+        object(&version, kind, json!({"metadata": metadata, "rules": rules})),
+        object(&version, &format!("{kind}Binding"), binding),
+    ]
+}
+
+fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {
+    let (mut entry, route) = (config.guard()?, &site.routes[0].reference);
+    entry.client_config.service =
+        Some(ServiceRef::new(&route.namespace, &route.name, route.port(), guard::PATH));
+    let body = json!({"metadata": {"name": config.crd_guard}, "webhooks": [entry]});
+    let kind = TargetKind::Mutating;
+    Some(object(&kind.api_version(), kind.row().name, body))
+}
+
+/// Every pod in the namespace can have the default account, so it must not get to read a key.
+fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut Draft<'_>) {
+    let value = draft.change(workload, format!("runs as serviceaccount/{account}"));
+    remove(value, POD, "serviceAccount");
+    set(value, POD, "serviceAccountName", account);
+    let namespace = site.namespace();
+    let bindings =
+        ["RoleBinding", "ClusterRoleBinding"].map(|kind| site.inventory.everywhere(kind));
+    for binding in bindings.into_iter().flatten() {
+        let is_default = |subject: &Value| {
+            let home = subject["namespace"].as_str().unwrap_or(binding.namespace());
+            (subject["kind"] == "ServiceAccount" && subject["name"] == "default")
+                && ["", namespace].contains(&home)
+        };
+        if binding.items("/subjects").iter().any(is_default) {
+            let value = draft.change(binding, format!("binds serviceaccount/{account} too"));
+            let (new, subjects) = (subject(account, namespace), &value["subjects"]);
+            if subjects.as_array().is_some_and(|subjects| !subjects.contains(&new)) {
+                push(value, "subjects", new);
+            }
+        }
+    }
+    draft.warn(format!(
+        "{} leaves the default ServiceAccount: give serviceaccount/{account} any role, pull \
+         secret or cloud identity that it had from outside this input",
+        workload.reference()
+    ));
+}
+
+/// What the input gives the default account, such as pull secrets.
+fn default_account(site: &Site<'_>) -> Option<Value> {
+    let mut accounts = site.inventory.all("ServiceAccount", site.namespace());
+    accounts.find(|account| account.name() == "default").map(|account| account.value.clone())
+}
+
+fn subject(account: &str, namespace: &str) -> Value {
+    json!({"kind": "ServiceAccount", "name": account, "namespace": namespace})
+}
+
+fn object(api_version: &str, kind: &str, mut body: Value) -> Value {
+    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+    body
+}

@@ -1,0 +1,212 @@
+//! Puts the sidecar in front of an application that demands a client certificate.
+//!
+//! The API server's certificate ends at the sidecar. So the sidecar checks it, against the CA that the
+//! application had, and the application is pointed at a CA that only the sidecar has a certificate from.
+
+use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES};
+use evenkeel_core::text::comma_separated;
+use evenkeel_objects::items;
+use evenkeel_sidecar::FILES;
+use serde_json::{Value, json};
+
+use crate::arguments::{Setting, Words, settings};
+use crate::draft::{Refusal, maps, push};
+use crate::mount::USUAL_FOLDER;
+use crate::options::Options;
+use crate::site::Application;
+
+/// Where both containers have the sidecar's client certificate and its CA.
+pub(crate) const FOLDER: &str = "/run/evenkeel/client";
+
+/// Where the sidecar has the volume with the callers' CA.
+const CALLERS: &str = "/run/evenkeel/callers";
+
+/// How an application checks its callers.
+pub(crate) struct ClientAuth {
+    /// The flag or variable that names the CA's file, and what it is set to.
+    setting: String,
+    value: String,
+    /// What it is to be set to.
+    new_value: String,
+    /// The application's mount that holds the file.
+    pub mount: Value,
+    /// The rest of the file's path, which is empty if it is mounted by itself.
+    rest: String,
+    names: Vec<String>,
+}
+
+/// The flag or variable by which `application` asks for a client certificate, perhaps on another port.
+pub(crate) fn demand<'a>(application: &Application<'a>) -> Option<&'a str> {
+    const OFF: [&str; 3] = ["false", "none", "noclientcert"];
+    let asks_for_one = |setting: &Setting<'_>| {
+        let words = Words::of(setting.name);
+        (names_a_ca(setting)
+            || words.has_pair("client", &["auth", "verification"])
+            || words.has_pair("verify", &["client"])
+            || words.has_pair("require", &["client"])
+            || (words.has_pair("client", &["cert"]) && words.has_pair("cert", &["auth"]))
+            || words.has_any(&["mtls"]))
+            && !OFF.contains(&&*setting.value.to_lowercase())
+    };
+    of_webhooks(application).find(asks_for_one).map(|setting| setting.name)
+}
+
+impl ClientAuth {
+    /// `None` if the user has not asked for it, or `application` wants no certificate.
+    pub fn find(options: &Options, application: &Application<'_>) -> Result<Option<Self>, Refusal> {
+        if !options.client_auth || demand(application).is_none() {
+            return Ok(None);
+        }
+        let mut named = Vec::from_iter(of_webhooks(application).filter(names_a_ca));
+        // A flag and the variable that it expands.
+        named.dedup_by_key(|setting| setting.value);
+        let Some(Setting { name, value }) =
+            named.first().filter(|it| named.len() == 1 && !it.value.contains(','))
+        else {
+            return Err(application.refuse(
+                "its flags and variables must name just one file with the callers' CA, which the \
+                 sidecar then takes over: put all the CAs in one, or say --mode pod",
+            ));
+        };
+        let [ca, ..] = FILES;
+        let (path, new_value) = match certificate_folder(application)
+            .filter(|_| !value.starts_with('/'))
+        {
+            // controller-runtime joins the name to its certificate's folder.
+            Some(folder) => {
+                let up = "../".repeat(folder.split('/').filter(|step| !step.is_empty()).count());
+                (
+                    format!("{}/{value}", folder.trim_end_matches('/')),
+                    format!("{up}{}/{ca}", &FOLDER[1..]),
+                )
+            }
+            None => ((*value).to_owned(), format!("{FOLDER}/{ca}")),
+        };
+        let path = cleaned(&path);
+        let (mount, rest) = mount_of(application, &path).ok_or_else(|| {
+            application.refuse(format!(
+                "its {name} is {value:?}, which is in none of its volumes, so the sidecar cannot \
+                 read it: mount the CA, and give its whole path"
+            ))
+        })?;
+        let given =
+            of_webhooks(application).filter(names_callers).flat_map(|it| comma_separated(it.value));
+        let names = match options.client_names.is_empty() {
+            true => given.collect(),
+            false => options.client_names.clone(),
+        };
+        let (setting, value) = ((*name).to_owned(), (*value).to_owned());
+        Ok(Some(Self { setting, value, new_value, mount: mount.clone(), rest: rest.into(), names }))
+    }
+
+    /// Whether any certificate from the CA will do.
+    pub fn takes_any_name(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    pub fn change(&self) -> String {
+        format!(
+            "the sidecar checks callers against {}, and its {} now lets in only the sidecar",
+            self.value, self.setting
+        )
+    }
+
+    pub fn equip(&self, sidecar: &mut Value) {
+        let mut mount = self.mount.clone();
+        (mount["mountPath"], mount["readOnly"]) = (CALLERS.into(), true.into());
+        push(sidecar, "volumeMounts", mount);
+        push(
+            sidecar,
+            "env",
+            json!({"name": CLIENT_CA, "value": format!("{CALLERS}{}", self.rest)}),
+        );
+        if !self.takes_any_name() {
+            let names = self.names.join(",").replace('$', "$$");
+            push(sidecar, "env", json!({"name": CLIENT_NAMES, "value": names}));
+        }
+    }
+
+    /// Has the `application` trust the CA in `volume`, in place of the callers'.
+    pub fn redirect(&self, application: &mut Value, volume: &str) {
+        push(
+            application,
+            "volumeMounts",
+            json!({"name": volume, "mountPath": FOLDER, "readOnly": true}),
+        );
+        for variable in maps(application, "/env").filter(|it| it["name"] == *self.setting) {
+            variable["value"] = self.new_value.clone().into();
+        }
+        let mut is_next = false;
+        for list in ["/command", "/args"] {
+            let line = application.pointer_mut(list).and_then(Value::as_array_mut);
+            for item in line.into_iter().flatten() {
+                if let Value::String(text) = item {
+                    *text = self.with_new_value(text, &mut is_next);
+                }
+            }
+        }
+    }
+
+    /// `text` is one argument, or a shell's whole command. `is_next` says whether the flag's value is due.
+    fn with_new_value(&self, text: &str, is_next: &mut bool) -> String {
+        let mut rewritten = String::new();
+        for piece in text.split_inclusive(char::is_whitespace) {
+            let word = piece.trim_end();
+            let joined = word.strip_prefix(&self.setting).is_some_and(|rest| rest.starts_with('='));
+            if joined {
+                rewritten += &format!("{}={}", self.setting, self.new_value);
+            } else if *is_next && !word.is_empty() {
+                rewritten += &self.new_value;
+            } else {
+                rewritten += word;
+            }
+            rewritten += &piece[word.len()..];
+            *is_next = word == self.setting || (*is_next && word.is_empty());
+        }
+        rewritten
+    }
+}
+
+fn of_webhooks<'a>(application: &Application<'a>) -> impl Iterator<Item = Setting<'a>> + use<'a> {
+    settings(application.container())
+        .into_iter()
+        .filter(|it| !Words::of(it.name).has_any(&["metrics"]))
+}
+
+fn names_a_ca(Setting { name, value }: &Setting<'_>) -> bool {
+    Words::of(name).has_pair("client", &["ca"]) && !value.is_empty()
+}
+
+/// As Gatekeeper's `--client-cn-name` and cert-manager's `--client-subject-names` do.
+fn names_callers(setting: &Setting<'_>) -> bool {
+    Words::of(setting.name).has_pair("client", &["cn", "common", "subject"])
+}
+
+fn certificate_folder<'a>(application: &Application<'a>) -> Option<&'a str> {
+    let is_a_folder = |it: &Setting<'_>| Words::of(it.name).has_pair("cert", &["dir", "path"]);
+    let named = of_webhooks(application).find(is_a_folder).map(|setting| setting.value);
+    let mounts = items(&application.container()["volumeMounts"]).iter();
+    let mut folders = mounts.filter_map(|mount| mount["mountPath"].as_str());
+    named.or_else(|| folders.find(|folder| folder.contains(USUAL_FOLDER)))
+}
+
+/// The innermost mount that holds `path`, and the rest of that from its slash on.
+fn mount_of<'a, 'p>(application: &Application<'a>, path: &'p str) -> Option<(&'a Value, &'p str)> {
+    let holding = items(&application.container()["volumeMounts"]).iter().filter_map(|mount| {
+        let rest = path.strip_prefix(mount["mountPath"].as_str()?.trim_end_matches('/'))?;
+        (rest.is_empty() || rest.starts_with('/')).then_some((mount, rest))
+    });
+    holding.min_by_key(|(_, rest)| rest.len())
+}
+
+/// `path` with no `.`, `..` or doubled slash, as Go makes it.
+fn cleaned(path: &str) -> String {
+    let mut steps = Vec::new();
+    for step in path.split('/').filter(|step| !["", "."].contains(step)) {
+        match step {
+            ".." => drop(steps.pop()),
+            _ => steps.push(step),
+        }
+    }
+    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, steps.join("/"))
+}

@@ -1,0 +1,103 @@
+//! The sidecar's container.
+
+use evenkeel_core::install::container::{
+    self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, STEER, TLS_CIPHERS,
+    TLS_MIN_VERSION, USER, set_variable,
+};
+use evenkeel_sidecar::{Config, SELF_LINK};
+use serde_json::{Value, json};
+
+use crate::arguments::{cipher_suites, insists_on_tls13};
+use crate::draft::push;
+use crate::resources;
+use crate::sidecar::Sidecar;
+use crate::site::Application;
+use crate::tuning::Tuning;
+
+/// It has no volumes yet.
+pub(crate) fn of(
+    image: &str,
+    application: &Application<'_>,
+    sidecar: &Sidecar,
+    config: &Config,
+    tuning: &Tuning,
+) -> Value {
+    let (pod, Sidecar { ordinal, ports, .. }) = (application.workload.pod(), sidecar);
+    let probes = KubeletProbes {
+        webhook_port: ports.webhook.into(),
+        ready_path: PREFIXED_READY_PATH,
+        health_port: ports.health.into(),
+    };
+    let mut container = container::hardened(&ordinal.name(), image, *ports, probes);
+    container::restrict(&mut container["securityContext"]);
+    // Whatever this waits is added to the application's own time to Ready.
+    container["readinessProbe"]["periodSeconds"] = 1.into();
+    container["restartPolicy"] = "Always".into();
+    let flags = config.to_flags().into_iter().map(|flag| as_text(&flag));
+    container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();
+    container["ports"] =
+        json!([{"name": ordinal.health_port_name(), "containerPort": ports.health}]);
+    add_hooks(config, &mut container);
+    container["resources"] = resources::in_pod(pod, tuning);
+    add_variables(application, sidecar, tuning, &mut container);
+    // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
+    // pod's user overrules the image's.
+    if pod["securityContext"]["runAsUser"] == 0 {
+        container["securityContext"]["runAsUser"] = USER.into();
+    }
+    container
+}
+
+/// The kubelet would take `$(NAME)` in an argument or a variable for another variable.
+pub(crate) fn as_text(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+fn add_hooks(config: &Config, container: &mut Value) {
+    let folder = config.control_dir.clone().unwrap_or_default();
+    let program = folder.join(SELF_LINK);
+    container["lifecycle"] =
+        json!({"preStop": {"exec": {"command": [program, "sidecar-drain", folder]}}});
+    // An application that needs no file of ours starts at once.
+    if [&config.cert_dir, &config.client_dir, &config.hook_dir].iter().any(|it| it.is_some()) {
+        // The link is made after those files. The probe is no GET, since a mesh may send that through
+        // a proxy that starts only after the sidecar has.
+        container["startupProbe"] = json!({
+            "exec": {"command": [program, "--version"]},
+            "periodSeconds": 1,
+            "timeoutSeconds": 5,
+            "failureThreshold": 300,
+        });
+    }
+}
+
+fn add_variables(
+    application: &Application<'_>,
+    sidecar: &Sidecar,
+    tuning: &Tuning,
+    container: &mut Value,
+) {
+    for (variable, value) in application.workload.as_owner().variables() {
+        set_variable(container, variable, &as_text(&value));
+    }
+    set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds(&application.workload)));
+    if tuning.steer {
+        set_variable(container, STEER, if sidecar.ordinal.0 == 0 { "true" } else { "listing" });
+    }
+    if insists_on_tls13(application.container()) {
+        set_variable(container, TLS_MIN_VERSION, "1.3");
+    }
+    if let Some(suites) = cipher_suites(application.container()) {
+        set_variable(container, TLS_CIPHERS, &suites);
+    }
+    if container["resources"].pointer("/limits/memory").is_some() {
+        // Enough for two objects of the largest size, and it halves what bodies can take.
+        set_variable(container, BODY_LIMIT, &(8 << 20).to_string());
+    }
+    // By reference, since a LimitRange or an autoscaler may set it. With none it is the node's memory.
+    let limit = json!({"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}});
+    push(container, "env", json!({"name": MEMORY_LIMIT, "valueFrom": limit}));
+    for variable in &tuning.env {
+        set_variable(container, &variable.name, &as_text(&variable.value));
+    }
+}

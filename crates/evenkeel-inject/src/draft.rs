@@ -1,0 +1,189 @@
+//! The changes so far, and what the user is told of them.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use evenkeel_objects::{Object, manifest::Edits};
+use serde_json::Value;
+
+pub(crate) struct Draft<'a> {
+    /// The whole input.
+    pub objects: &'a [Arc<Object>],
+    indexes: HashMap<*const Object, usize>,
+    edits: Edits,
+    explanations: Vec<String>,
+    changes: Vec<String>,
+    warnings: Vec<String>,
+}
+
+/// What to do to the input.
+#[derive(Debug)]
+pub struct Injection {
+    /// The changes.
+    pub edits: Edits,
+    /// What was decided, a line about each change, and then the warnings.
+    pub notes: Vec<String>,
+}
+
+/// One reason why the input cannot be injected. It names an object and the way forward.
+#[derive(Debug, Clone, Default, PartialEq, thiserror::Error)]
+#[error("{place}{cause}")]
+pub struct Refusal {
+    /// The file and line, with what parts them from the cause.
+    place: String,
+    cause: String,
+}
+
+/// Every such reason.
+#[derive(Debug)]
+pub struct Refusals(pub Vec<Refusal>);
+
+impl<'a> Draft<'a> {
+    pub fn new(objects: &'a [Arc<Object>]) -> Self {
+        let indexes = objects.iter().enumerate().map(|(at, object)| (Arc::as_ptr(object), at));
+        Self {
+            objects,
+            indexes: indexes.collect(),
+            edits: Edits::default(),
+            explanations: Vec::new(),
+            changes: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The value of an object of the input, to change as `what` says.
+    pub fn change(&mut self, object: &Object, what: impl Display) -> &mut Value {
+        note(&mut self.changes, format!("{}: {what}", object.reference()));
+        self.edits.changed.entry(self.index(object)).or_insert_with(|| object.value.clone())
+    }
+
+    /// Adds `new` ahead of an object of the input, unless the input has one of that name.
+    pub fn add(&mut self, ahead_of: &Object, new: Value) -> Result<(), Refusal> {
+        let new = Object::live(new);
+        let is_it = |old: &&Arc<Object>| {
+            (old.kind(), old.name()) == (new.kind(), new.name())
+                && ["", new.namespace()].contains(&old.namespace())
+        };
+        if let Some(old) = self.objects.iter().find(is_it) {
+            return Err(refusal(old, "", "the sidecar needs this name: rename or remove it"));
+        }
+        note(&mut self.changes, format!("{}: added", new.reference()));
+        self.edits.before.entry(self.index(ahead_of)).or_default().push(new.value);
+        Ok(())
+    }
+
+    /// Says what was decided about an object.
+    pub fn explain(&mut self, object: &Object, what: impl Display) {
+        note(&mut self.explanations, format!("{}: {what}", object.reference()));
+    }
+
+    /// What is at `pointer` in an object of the input, after the changes so far.
+    pub fn current<'o>(&'o self, object: &'o Object, pointer: &str) -> &'o Value {
+        let value = self.edits.changed.get(&self.index(object)).unwrap_or(&object.value);
+        value.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    pub fn warn(&mut self, warning: impl Display) {
+        note(&mut self.warnings, format!("warning: {warning}"));
+    }
+
+    pub fn finish(self) -> Injection {
+        Injection {
+            edits: self.edits,
+            notes: [self.explanations, self.changes, self.warnings].concat(),
+        }
+    }
+
+    fn index(&self, object: &Object) -> usize {
+        self.indexes[&std::ptr::from_ref(object)]
+    }
+}
+
+impl Refusal {
+    /// One that is about no single object.
+    pub(crate) fn of_input(cause: String) -> Self {
+        Self { place: String::new(), cause }
+    }
+}
+
+impl Refusals {
+    /// The successes among `results`. The others are added to `refusals`.
+    pub(crate) fn sift<T>(
+        results: impl IntoIterator<Item = Result<T, Refusal>>,
+        refusals: &mut Vec<Refusal>,
+    ) -> Vec<T> {
+        results
+            .into_iter()
+            .filter_map(|it| it.map_err(|refusal| refusals.push(refusal)).ok())
+            .collect()
+    }
+
+    pub(crate) fn first_cause(&self) -> &str {
+        self.0.first().map_or("", |refusal| &refusal.cause)
+    }
+
+    /// The first cause, without the way forward that ends it.
+    pub(crate) fn first_obstacle(&self) -> &str {
+        let cause = self.first_cause();
+        cause.rsplit_once(": ").map_or(cause, |(obstacle, _)| obstacle)
+    }
+
+    pub(crate) fn unless_empty(refusals: Vec<Refusal>) -> Result<(), Self> {
+        let mut distinct = Vec::new();
+        refusals.into_iter().for_each(|refusal| note(&mut distinct, refusal));
+        if distinct.is_empty() { Ok(()) } else { Err(Self(distinct)) }
+    }
+}
+
+impl From<Refusal> for Refusals {
+    fn from(refusal: Refusal) -> Self {
+        Self(vec![refusal])
+    }
+}
+
+/// A refusal over the field at `pointer`, with its file and line.
+pub(crate) fn refusal(object: &Object, pointer: &str, cause: impl Display) -> Refusal {
+    let place = object.refuse(pointer, "").to_string();
+    Refusal { place, cause: format!("{}: {cause}", object.reference()) }
+}
+
+/// The member `key`, which is made a map if it is anything else.
+pub(crate) fn map<'v>(value: &'v mut Value, key: &str) -> &'v mut Value {
+    if !value[key].is_object() {
+        value[key] = Value::Object(Default::default());
+    }
+    &mut value[key]
+}
+
+/// Appends to the list `key` of a map.
+pub(crate) fn push(value: &mut Value, key: &str, item: Value) {
+    match &mut value[key] {
+        Value::Array(items) => items.push(item),
+        other => *other = vec![item].into(),
+    }
+}
+
+/// The maps in the list at `pointer`.
+pub(crate) fn maps<'v>(value: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> {
+    let list = value.pointer_mut(pointer).and_then(Value::as_array_mut);
+    list.into_iter().flatten().filter(|item| item.is_object())
+}
+
+/// Sets the member `key` of the map at `pointer`.
+pub(crate) fn set(value: &mut Value, pointer: &str, key: &str, new: impl Into<Value>) {
+    if let Some(members) = value.pointer_mut(pointer).and_then(Value::as_object_mut) {
+        members.insert(key.into(), new.into());
+    }
+}
+
+/// Takes `key` out of the map at `pointer`.
+pub(crate) fn remove(value: &mut Value, pointer: &str, key: &str) {
+    value.pointer_mut(pointer).and_then(Value::as_object_mut).map(|members| members.remove(key));
+}
+
+fn note<T: PartialEq>(notes: &mut Vec<T>, note: T) {
+    if !notes.contains(&note) {
+        notes.push(note);
+    }
+}

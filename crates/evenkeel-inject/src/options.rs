@@ -1,0 +1,115 @@
+//! What the user asks of an injection.
+
+use std::fmt;
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
+
+use crate::tuning::Tuning;
+
+/// The flags of `evenkeel inject`.
+#[derive(Debug, Default)]
+#[expect(missing_docs, reason = "the command's help describes each")]
+pub struct Options {
+    pub image: String,
+    pub mode: Mode,
+    pub namespace: Option<String>,
+    pub services: Vec<NamedService>,
+    pub secrets: Vec<NamedSecret>,
+    pub plain_http: bool,
+    pub cert_volume: Option<String>,
+    pub keep_issuer: bool,
+    pub rotation_off: bool,
+    pub client_auth: bool,
+    pub client_names: Vec<String>,
+    pub port: Option<u16>,
+    pub health_port: Option<u16>,
+    pub tuning: Tuning,
+    pub consumer: Consumer,
+}
+
+/// What takes the result.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Consumer {
+    /// It applies every document.
+    #[default]
+    Kubectl,
+    /// It keeps `crds/` out of reach, and brings charts with no webhook.
+    Helm,
+    /// It builds with the result, for whatever applies that.
+    Kustomize,
+}
+
+/// How a workload is protected.
+#[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// Mode follow where that fits, own where nothing else issues a certificate, and else pod.
+    #[default]
+    Auto,
+    /// A sidecar, with a root of its own. The pod's account may then patch its webhook configurations.
+    Own,
+    /// A sidecar, with the application's certificate. It only reads.
+    Follow,
+    /// No sidecar: a delay at shutdown, and a disruption budget. Fewer calls fail, not none.
+    Pod,
+    /// Leave it as it is.
+    None,
+}
+
+/// The Service of webhooks that are registered at run time: `NAME[:PORT]`.
+#[derive(Debug, Clone)]
+pub struct NamedService {
+    pub(crate) name: String,
+    pub(crate) port: Option<u16>,
+}
+
+/// The Secret with an application's certificate: `[SERVICE=]NAME`.
+#[derive(Debug, Clone)]
+pub struct NamedSecret {
+    pub(crate) service: Option<String>,
+    pub(crate) name: String,
+}
+
+/// Says what was expected.
+#[derive(Debug, thiserror::Error)]
+#[error("expected {0}")]
+pub struct BadName(&'static str);
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+impl FromStr for NamedService {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        let (name, port) = match text.split_once(':') {
+            Some((name, port)) => (name, port.parse().map(Some)),
+            None => (text, Ok(None)),
+        };
+        match port {
+            Ok(port) if is_dns_label(name) => Ok(Self { name: name.into(), port }),
+            _ => Err(BadName("a Service's name, as in hook or hook:443. Its namespace goes in -n")),
+        }
+    }
+}
+
+impl FromStr for NamedSecret {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        let (service, name) = match text.split_once('=') {
+            Some((service, name)) => (Some(service), name),
+            None => (None, text),
+        };
+        if !is_dns_subdomain(name) || !service.is_none_or(is_dns_label) {
+            return Err(BadName(
+                "a Secret's name, as in hook-tls, or with its Service's: hook=hook-tls",
+            ));
+        }
+        Ok(Self { service: service.map(str::to_owned), name: name.into() })
+    }
+}

@@ -1,0 +1,120 @@
+//! Finds the Service ports that the API server calls, and the workloads behind each.
+
+use std::collections::BTreeMap;
+
+use evenkeel_core::install::barrier;
+use evenkeel_core::registration::ServiceRef;
+use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
+use evenkeel_objects::{Inventory, Object, Webhook, Workload, target_port};
+use serde_json::Value;
+
+use crate::draft::{Draft, Refusal, refusal};
+use crate::options::{Consumer, Options};
+
+/// One port of one Service.
+pub(crate) struct Route<'a> {
+    pub reference: ServiceRef,
+    pub service: &'a Object,
+    /// The Service's entry for the port.
+    pub entry: &'a Value,
+    /// There are none if they are registered at run time.
+    pub webhooks: Vec<&'a Webhook>,
+    pub workloads: Vec<Workload<'a>>,
+}
+
+impl<'a> Route<'a> {
+    /// Those that the input's webhooks name.
+    pub fn all_declared(
+        options: &Options,
+        inventory: &'a Inventory,
+        draft: &mut Draft<'_>,
+    ) -> Vec<Result<Self, Refusal>> {
+        let mut by_port: BTreeMap<_, (&ServiceRef, Vec<&Webhook>)> = BTreeMap::new();
+        for webhook in &inventory.webhooks {
+            match webhook.service() {
+                Some(service)
+                    if options.consumer == Consumer::Helm
+                        && inventory.service_of(webhook).is_none() =>
+                {
+                    pass_over(webhook, service, inventory, draft);
+                }
+                Some(service) => {
+                    let key = (service.to_string(), service.port());
+                    by_port.entry(key).or_insert((service, Vec::new())).1.push(webhook);
+                }
+                None => draft.warn(format!("{} has no Service, and is left alone", webhook.name)),
+            }
+        }
+        let routes = by_port.into_values();
+        routes.map(|(reference, webhooks)| Self::declared(inventory, reference, webhooks)).collect()
+    }
+
+    /// The route to `reference`, with no webhooks yet.
+    pub fn new(
+        inventory: &'a Inventory,
+        reference: ServiceRef,
+        service: &'a Object,
+    ) -> Result<Self, Refusal> {
+        let port = reference.port();
+        let entry = service.service_port(port).ok_or_else(|| {
+            refusal(service, "/spec/ports", format!("its webhooks need its port {port}: add it"))
+        })?;
+        let mut workloads = inventory.workloads_behind(
+            &evenkeel_objects::Service::read(service).unwrap(),
+            &reference.namespace,
+        );
+        if workloads.is_empty() {
+            return Err(refusal(
+                service,
+                "/spec/selector",
+                "it selects the pods of no Deployment, StatefulSet or DaemonSet in the input: add \
+                 the workload, or put the selector's labels in its pod template",
+            ));
+        }
+        // A Service passes over the pods that lack a port of that name.
+        let target = target_port(entry);
+        workloads.retain(|workload| !target.is_string() || workload.port(target).is_some());
+        if workloads.is_empty() {
+            let cause = format!("none of its pods has a port called {target}: declare it");
+            return Err(refusal(service, "/spec/ports", cause));
+        }
+        Ok(Self { reference, service, entry, webhooks: Vec::new(), workloads })
+    }
+
+    fn declared(
+        inventory: &'a Inventory,
+        reference: &ServiceRef,
+        webhooks: Vec<&'a Webhook>,
+    ) -> Result<Self, Refusal> {
+        let refuse = |webhook: &Webhook, cause| refusal(&webhook.object, &webhook.pointer, cause);
+        for webhook in &webhooks {
+            webhook.destination().map_err(|cause| refuse(webhook, cause.to_string()))?;
+            if !is_dns_subdomain(webhook.object.name()) {
+                return Err(refuse(webhook, "give it a valid name".into()));
+            }
+        }
+        let first = webhooks[0];
+        let Some(service) = inventory.service_of(first) else {
+            return Err(refuse(first, format!("service {reference} is not in the input: add it")));
+        };
+        if !is_dns_label(&reference.namespace) {
+            return Err(refuse(first, "give its Service a valid namespace".into()));
+        }
+        Ok(Self { webhooks, ..Self::new(inventory, reference.clone(), service.object)? })
+    }
+}
+
+/// Charts often ship their CRDs or their configurations apart from their pods. Beside other
+/// Services, though, a missing one may be a typo.
+fn pass_over(
+    webhook: &Webhook,
+    service: &ServiceRef,
+    inventory: &Inventory,
+    draft: &mut Draft<'_>,
+) {
+    let why = format!("left as it is, since service {service} is not in this chart");
+    match inventory.everywhere("Service").next().is_some() && webhook.name != barrier::WEBHOOK {
+        true => draft.warn(format!("{}: {why}", webhook.object.reference())),
+        false => draft.explain(&webhook.object, why),
+    }
+}

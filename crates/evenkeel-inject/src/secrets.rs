@@ -1,0 +1,199 @@
+//! Finds the Secrets in which an application may keep its certificate.
+//!
+//! It need not be sure: the sidecar compares them with the application's handshake.
+
+use evenkeel_core::text::is_dns_subdomain;
+use evenkeel_objects::{Object, items};
+use evenkeel_sidecar::Config;
+use serde_json::Value;
+
+use crate::arguments::{Setting, Words, settings};
+use crate::draft::{Refusal, refusal};
+use crate::group::Group;
+use crate::mount::{OTHER_USES, USUAL_FOLDER, is_issued_for};
+use crate::options::{NamedSecret, Options};
+use crate::site::{Application, Site};
+use crate::tuning::annotation;
+
+/// The annotation by which a workload names them, with commas between.
+pub(crate) const SECRET: &str = "evenkeel.dev/secret";
+
+const CERTIFICATE: [&str; 8] =
+    ["ca", "cert", "certificate", "certificates", "certs", "pki", "ssl", "tls"];
+const WEBHOOK: [&str; 4] = ["admission", "serving", "webhook", "webhooks"];
+
+pub(crate) fn find(options: &Options, site: &Site<'_>) -> Result<Vec<String>, Refusal> {
+    let first = &site.applications[0];
+    let mut found = named(options, site);
+    if let Some(name) = found.iter().find(|name| !is_dns_subdomain(name)) {
+        return Err(first.refuse(format!("no Secret can be called {name:?}: check its {SECRET}")));
+    }
+    if found.is_empty() {
+        for application in &site.applications {
+            found.extend(mounted(options, site, application).into_iter().map(str::to_owned));
+            found.extend(in_settings(application.container()).into_iter().map(str::to_owned));
+        }
+    }
+    if found.is_empty() {
+        found.extend(site.webhooks().filter_map(|webhook| injected_from(site, &webhook.object)));
+    }
+    found.retain(|name| is_dns_subdomain(name));
+    found.sort();
+    found.dedup();
+    if found.is_empty() {
+        return Err(first.refuse(format!(
+            "it mounts or names no Secret that must hold its certificate: if one does, say --secret \
+             {}=NAME. If it reads the key from another volume, say --cert-volume NAME, if it speaks HTTP, \
+             --plain-http, and if the key is only in memory, --mode pod",
+            site.routes[0].reference.name
+        )));
+    }
+    Ok(found)
+}
+
+/// Those that the user has named.
+pub(crate) fn named(options: &Options, site: &Site<'_>) -> Vec<String> {
+    let lists = site.applications.iter().filter_map(|it| annotation(it.object(), SECRET));
+    let lists = Vec::from_iter(lists);
+    if !lists.is_empty() {
+        return lists
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(|name| name.trim().into())
+            .collect();
+    }
+    let is_ours =
+        |secret: &&NamedSecret| secret.service.as_ref().is_none_or(|it| site.has_service(it));
+    options.secrets.iter().filter(is_ours).map(|secret| secret.name.clone()).collect()
+}
+
+/// Refuses a `--secret` or `--cert-volume` that fits nothing, or that could be meant for several sites.
+pub(crate) fn check_flags(
+    options: &Options,
+    groups: &[Group<'_>],
+    is_a_rerun: bool,
+) -> Vec<Refusal> {
+    let sites = Vec::from_iter(groups.iter().flat_map(|group| &group.sites));
+    let services = sites.iter().flat_map(|site| &site.routes).map(|route| &*route.reference.name);
+    let services = Vec::from_iter(services).join(", ");
+    let mut refusals = Vec::new();
+    for NamedSecret { service, name } in &options.secrets {
+        let is_clear = match service {
+            Some(service) => sites.iter().any(|site| site.has_service(service)),
+            None => sites.len() == 1,
+        };
+        if !is_clear {
+            refusals.push(Refusal::of_input(format!(
+                "say whose certificate is in {name}, with --secret SERVICE={name} and one of: {services}"
+            )));
+        }
+    }
+    // An earlier run has replaced the volume.
+    if let (Some(name), Some(site)) = (&options.cert_volume, sites.first())
+        && !is_a_rerun
+        && !groups.iter().flat_map(Group::applications).any(|it| !mount_paths(it, name).is_empty())
+    {
+        let cause = format!("it mounts no volume called {name}: check --cert-volume");
+        refusals.push(refusal(site.applications[0].object(), "", cause));
+    }
+    refusals
+}
+
+/// The Secrets that `volume` shows, each with whether the pod can start without it.
+pub(crate) fn in_volume(volume: &Value) -> impl Iterator<Item = (&str, bool)> {
+    let projected =
+        items(&volume["projected"]["sources"]).iter().map(|source| (&source["secret"], "name"));
+    let sources = projected.chain([(&volume["secret"], "secretName")]);
+    sources.filter_map(|(source, key)| Some((source[key].as_str()?, source["optional"] == true)))
+}
+
+/// The Secrets that `container` takes variables from, each with the variable's name.
+pub(crate) fn in_variables(container: &Value) -> impl Iterator<Item = (&str, &str)> {
+    items(&container["env"]).iter().filter_map(|variable| {
+        Some((variable["valueFrom"]["secretKeyRef"]["name"].as_str()?, variable["name"].as_str()?))
+    })
+}
+
+/// A Secret that the sidecar is to read, and whose name kustomize will change after its functions
+/// have run.
+pub(crate) fn hashed_later(site: &Site<'_>, config: &Config) -> Option<Refusal> {
+    let names =
+        Vec::from_iter(config.tls_secrets.iter().chain(&config.adopt).chain(&config.follow));
+    let secret = site.inventory.all("Secret", site.namespace()).find(|secret| {
+        secret.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")
+            && names.iter().any(|name| *name == secret.name())
+    })?;
+    let cause = "kustomize adds a hash to its name only after this function, so the sidecar would \
+                 look for it in vain: give its generator disableNameSuffixHash";
+    Some(refusal(secret, "", cause))
+}
+
+fn mounted<'a>(options: &Options, site: &Site<'_>, application: &Application<'a>) -> Vec<&'a str> {
+    let (mut sure, mut possible) = (Vec::new(), Vec::new());
+    for volume in items(&application.workload.pod()["volumes"]) {
+        let name = volume["name"].as_str().unwrap_or_default();
+        let paths = mount_paths(application, name).join(" ");
+        if paths.is_empty() {
+            continue;
+        }
+        if options.cert_volume.as_deref() == Some(name) {
+            return in_volume(volume).map(|(secret, _)| secret).collect();
+        }
+        for (secret, is_optional) in in_volume(volume) {
+            let words = Words::of(&format!("{name} {secret} {paths}"));
+            let is_a_certificate = words.has_any(&CERTIFICATE) && !words.has_any(&OTHER_USES);
+            if paths.contains(USUAL_FOLDER)
+                || is_issued_for(site, secret)
+                || (is_a_certificate && words.has_any(&WEBHOOK))
+            {
+                sure.push(secret);
+            } else if is_a_certificate && !is_optional {
+                // An optional one is mostly for a feature that is off, and never comes to exist.
+                possible.push(secret);
+            }
+        }
+    }
+    if sure.is_empty() { possible } else { sure }
+}
+
+fn mount_paths<'a>(application: &Application<'a>, volume: &str) -> Vec<&'a str> {
+    let mounts = items(&application.container()["volumeMounts"]).iter();
+    mounts
+        .filter(|mount| mount["name"] == volume)
+        .filter_map(|it| it["mountPath"].as_str())
+        .collect()
+}
+
+fn in_settings(container: &Value) -> Vec<&str> {
+    const OTHER: [&str; 7] =
+        ["client", "field", "key", "label", "metrics", "namespace", "selector"];
+    let names_one = |Setting { name, value }: &Setting<'_>| {
+        let words = Words::of(name);
+        words.has_any(&["secret"])
+            && (words.has_any(&CERTIFICATE)
+                || (words.has_any(&WEBHOOK) && words.has_any(&["name"])))
+            && !words.has_any(&OTHER)
+            && !["true", "false"].contains(value)
+    };
+    let holds_a_key = |variable: &str| Words::of(variable).has_pair("tls", &["key"]);
+    let read = in_variables(container).filter(|(_, variable)| holds_a_key(variable));
+    let named = settings(container).into_iter().filter(names_one).map(|setting| setting.value);
+    named.chain(read.map(|(secret, _)| secret)).collect()
+}
+
+/// The Secret whose CA an injector is asked to put into `target`.
+fn injected_from(site: &Site<'_>, target: &Object) -> Option<String> {
+    let annotations = target.labels("/metadata/annotations");
+    let named_by = |key: &str| {
+        let (namespace, name) = annotations.get(key)?.split_once('/')?;
+        (namespace == site.namespace()).then_some(name)
+    };
+    let of_certificate = |name: &str| {
+        let mut certificates = site.inventory.all("Certificate", site.namespace());
+        Some(certificates.find(|it| it.name() == name)?.text("/spec/secretName"))
+    };
+    let secret = named_by("cert-manager.io/inject-ca-from-secret");
+    secret
+        .or_else(|| of_certificate(named_by("cert-manager.io/inject-ca-from")?))
+        .map(str::to_owned)
+}

@@ -1,0 +1,150 @@
+//! The resources that a cluster serves, as far as is known.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use evenkeel_core::registration::Rule;
+use serde_json::Value;
+
+use crate::kinds::KINDS;
+use crate::object::{Object, items, text};
+
+/// A resource or subresource, in one version.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct Resource {
+    pub group: String,
+    pub version: String,
+    /// The plural, with any subresource after a slash.
+    pub name: String,
+    pub kind: String,
+    pub namespaced: bool,
+    /// A CRD can define a version and not serve it.
+    pub is_served: bool,
+    /// Whether kube-apiserver itself stores it. An aggregated API need not honour a dry run.
+    pub is_local: bool,
+}
+
+/// The known resources.
+#[derive(Debug, Clone, Default)]
+pub struct Catalog {
+    /// The built-in ones come first.
+    pub resources: Vec<Resource>,
+    /// The minor version of Kubernetes.
+    pub minor: Option<u32>,
+    is_from_discovery: bool,
+    /// The groups of aggregated APIs that did not answer.
+    stale: BTreeSet<String>,
+}
+
+impl Catalog {
+    /// The built-in resources, and those that `crds` define.
+    pub fn of(crds: &[Arc<Object>]) -> Self {
+        let defined = crds.iter().flat_map(|crd| defined_by(crd));
+        Self { resources: built_in().chain(defined).collect(), ..Self::default() }
+    }
+
+    /// Adds what a cluster says in its aggregated discovery `documents`.
+    pub fn add_discovery(&mut self, documents: &[Value]) {
+        let known = BTreeSet::from_iter(self.resources.iter().map(Resource::key));
+        let mut more = Vec::new();
+        for group in documents.iter().flat_map(|document| items(&document["items"])) {
+            let name = text(&group["metadata"]["name"]);
+            for version in items(&group["versions"]) {
+                if version["freshness"] == "Stale" {
+                    self.stale.insert(name.into());
+                }
+                for listed in items(&version["resources"]) {
+                    let mut resource = discovered(name, text(&version["version"]), listed);
+                    resource.is_local = known.contains(&resource.key());
+                    let parts = items(&listed["subresources"]).iter();
+                    more.extend(parts.map(|part| resource.part(text(&part["subresource"]))));
+                    more.extend((!resource.is_local).then_some(resource));
+                }
+            }
+        }
+        self.resources.extend(more);
+        self.is_from_discovery = true;
+    }
+
+    /// Whether a resource of `group` that is not here does not exist. The group may be `*`.
+    pub fn is_complete(&self, group: &str) -> bool {
+        self.is_from_discovery
+            && !self.stale.contains(group)
+            && (group != "*" || self.stale.is_empty())
+    }
+
+    /// The resource that holds objects of this kind.
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        let mut served = self.resources.iter().filter(|it| it.is_served && !it.name.contains('/'));
+        served.find(|resource| resource.kind == kind && resource.api_version() == api_version)
+    }
+
+    /// Every version of `resource`.
+    pub fn versions_of(&self, resource: &Resource) -> Vec<&str> {
+        let is_same = |it: &&Resource| it.name == resource.plural() && it.group == resource.group;
+        self.resources.iter().filter(is_same).map(|it| it.version.as_str()).collect()
+    }
+}
+
+impl Resource {
+    /// As in an object.
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.group, self.version).trim_start_matches('/').into()
+    }
+
+    /// Its name, without any subresource.
+    pub fn plural(&self) -> &str {
+        self.name.split('/').next().unwrap_or_default()
+    }
+
+    /// Whether `rule` takes its version and its scope.
+    pub fn is_within(&self, rule: &Rule) -> bool {
+        rule.takes(&self.version, self.namespaced)
+    }
+
+    fn key(&self) -> [String; 3] {
+        [&self.group, &self.version, &self.name].map(String::clone)
+    }
+
+    fn part(&self, subresource: &str) -> Self {
+        Self { name: format!("{}/{subresource}", self.name), ..self.clone() }
+    }
+}
+
+fn built_in() -> impl Iterator<Item = Resource> {
+    KINDS.iter().filter(|kind| kind.is_built_in()).map(|kind| Resource {
+        group: kind.group().into(),
+        version: kind.version().into(),
+        name: kind.plural(),
+        kind: kind.name.into(),
+        namespaced: kind.is_namespaced,
+        is_served: true,
+        is_local: true,
+    })
+}
+
+/// A CRD's resource in each of its versions.
+pub fn defined_by(crd: &Object) -> impl Iterator<Item = Resource> {
+    crd.items("/spec/versions").iter().map(|version| Resource {
+        group: crd.text("/spec/group").into(),
+        version: text(&version["name"]).into(),
+        name: crd.text("/spec/names/plural").into(),
+        kind: crd.text("/spec/names/kind").into(),
+        namespaced: crd.text("/spec/scope") != "Cluster",
+        is_served: version["served"] != false,
+        is_local: true,
+    })
+}
+
+fn discovered(group: &str, version: &str, listed: &Value) -> Resource {
+    Resource {
+        group: group.into(),
+        version: version.into(),
+        name: text(&listed["resource"]).into(),
+        kind: text(&listed["responseKind"]["kind"]).into(),
+        namespaced: listed["scope"] == "Namespaced",
+        is_served: true,
+        is_local: false,
+    }
+}

@@ -1,0 +1,43 @@
+//! The one model under evenkeel's tools: it reads and edits manifests, knows each [kind](KINDS), and
+//! gives typed views of workloads, Services, RBAC and webhooks. Nothing here does I/O or reads a clock.
+//!
+//! The command line is the stable interface. This crate is not.
+
+mod backend;
+mod catalog;
+pub mod helm;
+mod injector;
+mod installer;
+mod inventory;
+mod kinds;
+pub mod manifest;
+mod matching;
+mod network_policy;
+mod object;
+mod ownership;
+mod pod;
+mod rbac;
+mod replicas;
+mod service;
+mod slim;
+mod store;
+mod webhook;
+mod workload;
+
+pub use backend::ServiceBackend;
+pub use catalog::{Catalog, Resource, defined_by};
+pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
+pub use installer::{Installer, Turn};
+pub use inventory::{Inventory, Listed, Source};
+pub use kinds::{KINDS, Kind, Lifetime, Pods, Update};
+pub use matching::{ApiRequest, Match, NAME_LABEL};
+pub use network_policy::{IngressRule, NetworkPolicy};
+pub use object::{BadInput, Object, items, text};
+pub use ownership::{OWNERS, Owner};
+pub use pod::{Container, ContainerPort, PodSpec, PortRef};
+pub use rbac::{Binding, PolicyRule, Rbac, Role};
+pub use replicas::{added_name, args, port_of};
+pub use service::{Service, ServicePort};
+pub use slim::{EXAMPLE, EXAMPLE_IS_VALID};
+pub use webhook::{Destination, InvalidDestination, Webhook, check_url};
+pub use workload::{Workload, account_of, target_port};

@@ -1,0 +1,102 @@
+//! Whether the API server sends a request to a webhook.
+
+use evenkeel_core::registration::{Labels, Rule};
+
+use crate::webhook::Webhook;
+
+/// The label that every namespace has, and that cannot be forged.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// A request, as far as admission's rules and selectors see it.
+#[derive(Debug, Clone, Default)]
+pub struct ApiRequest<'a> {
+    /// `CREATE`, `UPDATE`, `DELETE` or `CONNECT`.
+    pub operation: &'a str,
+    /// The API group, which is empty for the core one.
+    pub group: &'a str,
+    /// The version.
+    pub version: &'a str,
+    /// The resource, with any subresource after a slash.
+    pub resource: &'a str,
+    /// The namespace, or for a request on a Namespace its name. Empty for other cluster-scoped
+    /// kinds.
+    pub namespace: &'a str,
+    /// That namespace's labels, where they are known.
+    pub namespace_labels: Option<&'a Labels>,
+    /// The labels of the new object and of the old, for each that exists and can have labels.
+    pub objects: Vec<&'a Labels>,
+}
+
+/// Whether a webhook is called.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Match {
+    /// It is.
+    Yes,
+    /// It is not.
+    No,
+    /// It turns on this.
+    Depends(String),
+}
+
+impl Webhook {
+    /// Whether the API server sends `call` here.
+    pub fn matches(&self, call: &ApiRequest<'_>) -> Match {
+        let entry = &self.entry;
+        let selector = &entry.object_selector;
+        let selected =
+            selector.is_empty() || call.objects.iter().any(|labels| selector.selects(labels));
+        if !selected || !entry.rules.iter().any(|rule| covers(rule, call)) {
+            return Match::No;
+        }
+        match self.selects_namespace(call) {
+            Match::Yes if !entry.match_conditions.is_empty() => {
+                Match::Depends("its matchConditions".into())
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// As [`matches`](Self::matches), for a kind that has several `versions`. Unless the policy is
+    /// `Exact`, the API server converts the request to a version that a rule names.
+    pub fn matches_any_version(&self, call: &ApiRequest<'_>, versions: &[&str]) -> Match {
+        let others =
+            versions.iter().filter(|_| self.entry.match_policy.as_deref() != Some("Exact"));
+        let mut verdicts = [&call.version]
+            .into_iter()
+            .chain(others)
+            .map(|version| self.matches(&ApiRequest { version, ..call.clone() }));
+        verdicts.find(|verdict| *verdict != Match::No).unwrap_or(Match::No)
+    }
+
+    fn selects_namespace(&self, call: &ApiRequest<'_>) -> Match {
+        if call.namespace.is_empty() {
+            return Match::Yes;
+        }
+        let mut labels = call.namespace_labels.cloned().unwrap_or_default();
+        labels.insert(NAME_LABEL.into(), call.namespace.into());
+        let mut verdict = Match::Yes;
+        for (key, holds) in self.entry.namespace_selector.terms(&labels) {
+            if call.namespace_labels.is_none() && key != NAME_LABEL {
+                verdict =
+                    Match::Depends(format!("the label {key} of namespace {}", call.namespace));
+            } else if !holds {
+                return Match::No;
+            }
+        }
+        verdict
+    }
+}
+
+fn covers(rule: &Rule, call: &ApiRequest<'_>) -> bool {
+    let is_namespace =
+        call.group.is_empty() && call.resource.split('/').next() == Some("namespaces");
+    let namespaced = !call.namespace.is_empty() && !is_namespace;
+    let in_scope = match rule.scope.as_deref() {
+        Some("Namespaced") => namespaced,
+        Some("Cluster") => !namespaced,
+        _ => true,
+    };
+    in_scope
+        && rule.lists(call.operation, call.group, call.resource)
+        && rule.api_versions.iter().any(|version| version == "*" || version == call.version)
+}

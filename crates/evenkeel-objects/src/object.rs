@@ -1,0 +1,174 @@
+//! A Kubernetes object, and where it came from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use evenkeel_core::registration::Labels;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::kinds::Kind;
+
+/// An object from a file or a cluster. It has no null members.
+#[derive(Debug, Clone, Default)]
+pub struct Object {
+    /// The object.
+    pub value: Value,
+    /// Its file, if it came from one.
+    pub file: Option<Arc<str>>,
+    /// The lines of its outer fields, by JSON pointer.
+    pub lines: BTreeMap<String, usize>,
+    /// Where it is in its document, which may be a list, as a JSON pointer.
+    pub place: String,
+}
+
+/// Input that cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{place}{}: {cause}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct BadInput {
+    /// The file, or the object.
+    pub place: String,
+    /// The line in the file.
+    pub line: Option<usize>,
+    /// What is wrong, and the way out.
+    pub cause: String,
+}
+
+impl Object {
+    /// An object that was read from a cluster.
+    pub fn live(value: Value) -> Self {
+        Self { value, ..Self::default() }
+    }
+
+    /// The same object, in a file where `count` lines come before its text.
+    pub(crate) fn after_lines(mut self, count: usize) -> Self {
+        self.lines.values_mut().for_each(|line| *line += count);
+        self
+    }
+
+    /// Whether `other` is this very object, and not just one like it.
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    /// Its row in the table of kinds.
+    pub fn row(&self) -> Option<&'static Kind> {
+        Kind::of(self.group(), self.kind())
+    }
+
+    /// Its API group, which is empty for the core one.
+    pub fn group(&self) -> &str {
+        self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    /// Its namespace, or nothing if it names none.
+    pub fn namespace(&self) -> &str {
+        self.text("/metadata/namespace")
+    }
+
+    /// The value at a JSON pointer, or null.
+    pub fn at(&self, pointer: &str) -> &Value {
+        self.value.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    /// The string at a JSON pointer, or nothing.
+    pub fn text(&self, pointer: &str) -> &str {
+        self.at(pointer).as_str().unwrap_or_default()
+    }
+
+    /// The items of the list at a JSON pointer.
+    pub fn items(&self, pointer: &str) -> &[Value] {
+        items(self.at(pointer))
+    }
+
+    /// The annotation with this key, if it is a string.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.at("/metadata/annotations")[key].as_str()
+    }
+
+    /// The string map at a JSON pointer.
+    pub fn labels(&self, pointer: &str) -> Labels {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let members = self.at(pointer).as_object().into_iter().flatten();
+        members.map(|(key, value)| (key.clone(), text(value))).collect()
+    }
+
+    /// What would make it again: itself, without what the API server has added.
+    pub fn as_new(&self) -> Value {
+        let kept = ["name", "namespace", "labels", "annotations"]
+            .into_iter()
+            .filter_map(|key| Some((key, self.at("/metadata").get(key)?.clone())));
+        let mut members = self.value.as_object().cloned().unwrap_or_default();
+        members.remove("status");
+        members.insert("metadata".into(), kept.collect());
+        members.into()
+    }
+
+    /// For a CRD, the version in which it stores objects.
+    pub fn storage_version(&self) -> Option<&str> {
+        self.items("/spec/versions").iter().find(|it| it["storage"] == true)?["name"].as_str()
+    }
+
+    /// Its condition of this type, or null.
+    pub fn condition(&self, kind: &str) -> &Value {
+        let mut conditions = self.items("/status/conditions").iter();
+        conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    /// As kubectl takes it: `kind/name`.
+    pub fn reference(&self) -> String {
+        format!("{}/{}", self.kind().to_lowercase(), self.name())
+    }
+
+    /// The line of the field at `pointer`, or of the nearest field around it.
+    pub fn line_of(&self, mut pointer: &str) -> Option<usize> {
+        loop {
+            if let Some(&line) = self.lines.get(pointer) {
+                return Some(line);
+            }
+            pointer = pointer.rsplit_once('/')?.0;
+        }
+    }
+
+    /// Reads the field at `pointer` as a `T`, or names the part of it that has the wrong type.
+    pub fn parse<'a, T: Deserialize<'a> + Default>(&'a self, pointer: &str) -> Result<T, BadInput> {
+        let value = self.at(pointer);
+        if value.is_null() {
+            return Ok(T::default());
+        }
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let steps = error.path().iter().map(|step| format!("/{step}").replace(['[', ']'], ""));
+            let pointer = format!("{pointer}{}", String::from_iter(steps));
+            let field = pointer.trim_start_matches('/').replace('/', ".");
+            let cause = error.inner().to_string().replace("u16", "a port's number, with no quotes");
+            let cause = cause.replace("u64", "a whole number, with no quotes");
+            self.refuse(&pointer, format!("{field} in {}: {cause}", self.reference()))
+        })
+    }
+
+    /// An error about the field at `pointer`.
+    pub fn refuse(&self, pointer: &str, cause: impl Into<String>) -> BadInput {
+        let place = self.file.as_deref().map_or_else(|| self.reference(), str::to_owned);
+        BadInput { place, line: self.line_of(pointer), cause: cause.into() }
+    }
+}
+
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The text of a string. Anything else has none.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
