@@ -1,6 +1,7 @@
 //! What a probe concludes. The rules are tested through `evenkeel lint` and `evenkeel doctor`.
 
 use evenkeel_diagnose::*;
+use evenkeel_objects::{Inventory, Source, manifest};
 use serde_json::json;
 
 #[test]

@@ -3,16 +3,13 @@
 use std::time::Duration;
 
 use evenkeel_core::drain::{Departure, Drain, Successor, Timing};
-use evenkeel_core::peers::Peer;
+use evenkeel_core::peers::{Peer, Unlisted};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
-
-/// A replica that has not learnt of its peers by then acts as if one were ready for its callers.
-const LONGEST_CENSUS: Duration = Duration::from_secs(3);
 
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
@@ -74,9 +71,10 @@ impl Draining<'_> {
         let (mut drain, mut others) = (Drain::new(self.timing), Vec::new());
         loop {
             self.peers.ask();
-            let latest = self.peers_since(begun);
+            let census = self.peers_since(begun);
+            let is_blind = matches!(census, Some(Err(_)));
+            let latest = census.and_then(Result::ok);
             let unrelieved = self.successor_to_come(latest.as_deref());
-            let is_blind = latest.is_none() && begun.elapsed() > LONGEST_CENSUS;
             // A census that fails leaves the last answer standing.
             others = latest.unwrap_or(others);
             let is_relieved = others.iter().any(Peer::is_ready)
@@ -95,9 +93,9 @@ impl Draining<'_> {
         }
     }
 
-    fn peers_since(&self, begun: Instant) -> Option<Vec<Peer>> {
+    fn peers_since(&self, begun: Instant) -> Option<Result<Vec<Peer>, Unlisted>> {
         let census = self.peers.census.borrow();
-        census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone().ok()
+        Some(census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone())
     }
 
     /// `peers` is nothing if they could not be listed.
