@@ -5,21 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+pub(crate) use evenkeel_cluster::api::{api_error, get, in_time, is_rbac_refusal};
 use evenkeel_core::text::is_dns_label;
-use evenkeel_runtime::api;
-use evenkeel_runtime::api::Address;
-use kube::api::DynamicObject;
 use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use serde_json::{Value, json};
 use tower::BoxError;
 use tower::util::MapErrLayer;
 
-/// Above the 30 s that the API server gives a webhook, so that its own error arrives first.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(35);
-
-/// Below that, so that the error is one which names the server.
+/// Below a request's own limit, so that the error is one which names the server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, clap::Args)]
@@ -133,29 +127,6 @@ pub(crate) fn client(config: Config) -> Result<Client> {
         BoxError::from(format!("cannot reach {server}: {cause}"))
     });
     Ok(ClientBuilder::try_from(config).map_err(api_error)?.with_layer(&naming).build())
-}
-
-/// Gives one request its time limit.
-pub(crate) async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    api::within(REQUEST_TIMEOUT, request).await
-}
-
-/// Gets one object.
-pub(crate) async fn get(client: &Client, address: &Address) -> kube::Result<Value> {
-    in_time(address.api::<DynamicObject>(client).get(&address.name)).await.map(|it| json!(it))
-}
-
-/// The API server's own words, or else the deepest cause.
-pub(crate) fn api_error(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!("{}", status.message),
-        other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
-    }
-}
-
-/// Whether it is RBAC that refuses, and not admission.
-pub(crate) fn is_rbac_refusal(message: &str) -> bool {
-    message.contains("is forbidden: User ") && message.contains(" cannot ")
 }
 
 /// kube's messages already hold their causes. A YAML error goes on to quote the file, credentials

@@ -3,7 +3,6 @@
 //! The command line is the stable interface. This library is not.
 
 mod certgen;
-mod cluster;
 mod connection;
 mod counts;
 mod doctor;
@@ -28,6 +27,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use evenkeel_cluster::snapshot as cluster;
 use tokio::runtime::Builder;
 
 use crate::health::Health;

@@ -9,7 +9,7 @@ use evenkeel_core::text::is_dns_subdomain;
 
 /// A configuration or CRD named on the command line.
 #[derive(Debug, Clone)]
-pub(crate) struct Named {
+pub struct Named {
     kind: Option<TargetKind>,
     name: String,
 }

@@ -11,14 +11,14 @@ use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
-use crate::connection::{api_error, get, in_time};
+use crate::api::{api_error, get, in_time};
 
 /// CRDs are large, and a cluster can have thousands.
 const PAGE: u32 = 200;
 
 /// What to list.
 #[derive(Clone)]
-pub(crate) struct Query {
+pub struct Query {
     pub resource: ApiResource,
     /// `None` is for every namespace.
     pub namespace: Option<String>,
@@ -28,7 +28,7 @@ pub(crate) struct Query {
 }
 
 /// The objects of one kind, as of one revision.
-pub(crate) struct Listed {
+pub struct Listed {
     pub objects: Vec<Arc<Object>>,
     pub revision: String,
 }
@@ -73,7 +73,7 @@ impl Query {
     }
 }
 
-pub(crate) async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc<Object>>> {
+pub async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc<Object>>> {
     let address @ Address { resource, name, .. } = &Address::of_target(target);
     match get(client, address).await {
         Ok(value) => Ok(Some(slim(value, resource))),
@@ -83,7 +83,7 @@ pub(crate) async fn get_target(client: &Client, target: &TargetId) -> Result<Opt
 }
 
 /// Says what the object is, which a list's items don't, and drops a CRD's schemas.
-pub(crate) fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
+pub fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
     if let Some(members) = value.as_object_mut() {
         members.insert("apiVersion".into(), resource.api_version.clone().into());
         members.insert("kind".into(), resource.kind.clone().into());
@@ -92,6 +92,6 @@ pub(crate) fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
 }
 
 /// Makes `text` one segment of a path, or one value in a query.
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -18,17 +18,17 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use super::read::Query;
 
 /// What it takes to find each Service's pods.
-pub(crate) fn for_probes(inventory: &Inventory) -> Vec<Query> {
+pub fn for_probes(inventory: &Inventory) -> Vec<Query> {
     beside_services(inventory, &[Query::of::<Service>(), Query::of::<EndpointSlice>()])
 }
 
 /// For their labels.
-pub(crate) fn namespaces() -> Vec<Query> {
+pub fn namespaces() -> Vec<Query> {
     vec![Query::of::<Namespace>()]
 }
 
 /// What the rules of `lint` look at, which includes all that probes need.
-pub(crate) fn for_rules(inventory: &Inventory) -> Vec<Query> {
+pub fn for_rules(inventory: &Inventory) -> Vec<Query> {
     let more = [
         Query::of::<HorizontalPodAutoscaler>(),
         Query::of::<NetworkPolicy>(),
@@ -39,7 +39,7 @@ pub(crate) fn for_rules(inventory: &Inventory) -> Vec<Query> {
 }
 
 /// What only the doctor looks at. `inventory` holds what [`for_rules`] found.
-pub(crate) fn for_doctor(inventory: &Inventory) -> Vec<Query> {
+pub fn for_doctor(inventory: &Inventory) -> Vec<Query> {
     let mut queries = vec![Query::of::<APIService>()];
     if inventory.webhooks.iter().any(|webhook| webhook.service().is_some()) {
         queries.extend([Query::of::<ClusterRole>(), Query::of::<ClusterRoleBinding>()]);

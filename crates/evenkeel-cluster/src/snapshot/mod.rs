@@ -1,7 +1,7 @@
 //! Reads webhooks, and what stands behind them, from a cluster. It never reads a Secret.
 
 mod named;
-pub(crate) mod queries;
+pub mod queries;
 mod read;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,9 +16,9 @@ use http::header::ACCEPT;
 use kube::Client;
 use serde_json::Value;
 
-pub(crate) use self::named::Named;
-pub(crate) use self::read::{Query, escape, get_target, slim};
-use crate::connection::{api_error, in_time};
+pub use self::named::Named;
+pub use self::read::{Query, escape, get_target, slim};
+use crate::api::{api_error, in_time};
 
 const LISTS_AT_ONCE: usize = 16;
 
@@ -27,7 +27,7 @@ const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 
 /// What has been read so far, and what could not be.
 #[derive(Default)]
-pub(crate) struct Snapshot {
+pub struct Snapshot {
     objects: Vec<Arc<Object>>,
     /// The targets whose webhooks count. With none, all do.
     named: Vec<Named>,
