@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use evenkeel_core::registration::Labels;
 use evenkeel_objects::{ApiRequest, Inventory, Match, Object, Webhook};
-use evenkeel_runtime::api::{Address, Discovery};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use evenkeel_runtime::api::Address;
 use kube::Client;
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::discovery::{self, Scope};
 
 use crate::cluster::escape;
+use crate::connection::{api_error, in_time};
 
 /// Where an object of the user's would be written.
 pub(super) struct Place<'a> {
@@ -22,32 +22,31 @@ pub(super) struct Place<'a> {
 
 impl<'a> Place<'a> {
     /// An object that names no namespace goes into the client's.
-    pub async fn of(
-        discovery: &Discovery,
-        client: &'a Client,
-        inventory: &Inventory,
-        object: &'a Object,
-    ) -> Result<Self> {
+    pub async fn of(client: &'a Client, inventory: &Inventory, object: &'a Object) -> Result<Self> {
         let api_version = object.text("/apiVersion");
-        let is_its = |found: &APIResource| found.kind == object.kind() && !found.name.contains('/');
-        let resource = discovery.find(client, api_version, is_its).await.with_context(|| {
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let unserved = || {
             format!("the cluster does not serve the sample {} in {api_version}", object.reference())
-        })?;
+        };
+        let group = in_time(discovery::group(client, object.group())).await;
+        let group = group.map_err(api_error).with_context(unserved)?;
+        let mut served = group.versioned_resources(version).into_iter();
+        let (resource, capabilities) =
+            served.find(|(it, _)| it.kind == object.kind()).with_context(unserved)?;
+        let is_namespaced = capabilities.scope == Scope::Namespaced;
         let own = Some(object.namespace()).filter(|name| !name.is_empty());
         let own = own.unwrap_or(client.default_namespace());
-        let (namespace, namespace_labels) = match (resource.namespaced, &*resource.name) {
+        let (namespace, namespace_labels) = match (is_namespaced, &*resource.plural) {
             (true, _) => (own, inventory.labels_of(own)),
             (false, "namespaces") => (object.name(), Some(object.labels("/metadata/labels"))),
             (false, _) => ("", None),
         };
-        let version = api_version.rsplit('/').next().unwrap_or_default();
-        let kind = GroupVersionKind::gvk(object.group(), version, object.kind());
         let address = Address {
-            resource: ApiResource::from_gvk_with_plural(&kind, &resource.name),
-            namespace: resource.namespaced.then(|| escape(own)),
+            resource,
+            namespace: is_namespaced.then(|| escape(own)),
             name: object.name().into(),
         };
-        let versions = discovery.versions(client, object.group()).await;
+        let versions = group.versions().map(String::from).collect();
         Ok(Self { address, object, namespace, namespace_labels, versions })
     }
 

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_objects::{Match, Object, Webhook};
-use evenkeel_runtime::api::Discovery;
 use futures::future::try_join_all;
 use kube::Resource;
 use kube::api::DynamicObject;
@@ -60,9 +59,9 @@ impl Rehearsal {
             "the samples hold {} Kubernetes objects: give from 1 to {MAX_SAMPLES}",
             objects.len()
         );
-        let (discovery, before) = (Discovery::default(), counts::read(&subject.client).await.ok());
+        let before = counts::read(&subject.client).await.ok();
         let trials = objects.iter().map(async |object| {
-            let trial = Trial::hold(subject, &discovery, object).await;
+            let trial = Trial::hold(subject, object).await;
             trial.with_context(|| format!("cannot drill with {}", object.reference()))
         });
         let trials = try_join_all(trials).await?;
@@ -126,9 +125,9 @@ impl Rehearsal {
 }
 
 impl<'a> Trial<'a> {
-    async fn hold(subject: &'a Subject, discovery: &Discovery, object: &'a Object) -> Result<Self> {
+    async fn hold(subject: &'a Subject, object: &'a Object) -> Result<Self> {
         let client = &subject.client;
-        let place = Place::of(discovery, client, &subject.inventory, object).await?;
+        let place = Place::of(client, &subject.inventory, object).await?;
         let collection =
             DynamicObject::url_path(&place.address.resource, place.address.namespace.as_deref());
         let own_path = format!("{collection}/{}", escape(object.name()));

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use evenkeel_core::text::one_line;
 use evenkeel_versions::{Definition, Version};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::api::{
+    ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectList, Patch, PatchParams,
+};
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::report::MigrationError;
-use crate::api::{collection, within};
+use crate::api::{Pager, collection, within};
 
 /// Each object of a page may need a call to the webhook.
 const PAGE: u32 = 100;
@@ -37,8 +39,7 @@ pub struct Objects {
 /// One list, page by page.
 pub struct Pages<'a> {
     objects: &'a Objects,
-    /// Nothing, once it has ended.
-    params: Option<ListParams>,
+    pager: Pager,
 }
 
 impl Objects {
@@ -55,7 +56,7 @@ impl Objects {
 
     /// A list of them all.
     pub fn pages(&self) -> Pages<'_> {
-        Pages { objects: self, params: Some(ListParams::default().limit(PAGE)) }
+        Pages { objects: self, pager: Pager::new(ListParams::default(), PAGE) }
     }
 
     /// Reads `object` again, in any `version`.
@@ -90,6 +91,30 @@ impl Objects {
         patiently(|| api.patch(field(object, "name"), &params, &patch)).await.map(|it| json!(it))
     }
 
+    async fn page(&self, params: ListParams) -> Result<ObjectList<DynamicObject>, MigrationError> {
+        let api = collection(&self.client, &self.resource, None);
+        let error = match patiently(|| api.list(&params)).await {
+            Ok(page) => return Ok(page),
+            Err(error) => error,
+        };
+        // The list has outlasted etcd's history, and goes on in the present. What it then misses
+        // has been written since it began, and so in the storage version.
+        if let kube::Error::Api(status) = &error
+            && status.code == 410
+            && let Some(metadata) = status.metadata.clone().filter(|it| it.continue_.is_some())
+        {
+            return Ok(ObjectList { types: Default::default(), metadata, items: Vec::new() });
+        }
+        let ApiResource { group, version, plural, .. } = &self.resource;
+        Err(match missing_version(&error, group) {
+            Some(gone) => MigrationError::Unfit(format!(
+                "cannot list {plural}, since some are still stored in {gone}, which the CRD no longer \
+                 has: put {gone} back into its versions, served, and migrate with --drop {gone}"
+            )),
+            None => MigrationError::of_request(format!("list {plural} in {version}"), error),
+        })
+    }
+
     fn api_of(&self, object: &Value) -> Api<DynamicObject> {
         collection(&self.client, &self.resource, object["metadata"]["namespace"].as_str())
     }
@@ -98,33 +123,8 @@ impl Objects {
 impl Pages<'_> {
     /// The next page, if there is one.
     pub async fn next(&mut self) -> Result<Option<Vec<Value>>, MigrationError> {
-        let Objects { client, resource, .. } = self.objects;
-        let Some(params) = self.params.take() else { return Ok(None) };
-        let api = collection::<DynamicObject>(client, resource, None);
-        let (items, rest) = match patiently(|| api.list(&params)).await {
-            Ok(page) => (page.items, page.metadata.continue_),
-            // The list has outlasted etcd's history, and goes on in the present. What it then misses
-            // has been written since it began, and so in the storage version.
-            Err(kube::Error::Api(status))
-                if status.code == 410
-                    && status.metadata.iter().any(|it| it.continue_.is_some()) =>
-            {
-                (Vec::new(), status.metadata.and_then(|it| it.continue_))
-            }
-            Err(error) => {
-                let (name, version) = (&resource.plural, &resource.version);
-                if let Some(gone) = missing_version(&error, &resource.group) {
-                    return Err(MigrationError::Unfit(format!(
-                        "cannot list {name}, since some are still stored in {gone}, which the CRD no longer \
-                         has: put {gone} back into its versions, served, and migrate with --drop {gone}"
-                    )));
-                }
-                return Err(MigrationError::of_request(format!("list {name} in {version}"), error));
-            }
-        };
-        self.params =
-            rest.filter(|token| !token.is_empty()).map(|token| params.continue_token(&token));
-        Ok(Some(items.into_iter().map(|item| json!(item)).collect()))
+        let page = self.pager.next(|params| self.objects.page(params)).await?;
+        Ok(page.map(|page| page.iter().map(|item| json!(item)).collect()))
     }
 }
 

@@ -1,15 +1,15 @@
 //! Looks through the cluster for what names a version, and would break in silence without it.
 
 use evenkeel_versions::removal::Removal;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::core::Request;
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList};
+use kube::core::{GroupVersion, Request};
+use kube::discovery::{Scope, pinned_group, verbs};
 use kube::{Client, Resource};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::objects::{code_of, name_of, patiently};
 use super::report::{Outcome, Phase, Progress};
-use crate::api::describe;
+use crate::api::{Pager, describe};
 
 const PAGE: u32 = 500;
 
@@ -24,16 +24,17 @@ pub(super) async fn find(
     progress: Progress<'_>,
 ) {
     let mut count = 0;
-    for (resource, is_namespaced) in resources(client, outcome).await {
+    for (resource, scope) in resources(client, outcome).await {
         // Only an object in a namespace can have an owner in one.
-        let may_depend = is_namespaced || !removal.definition.namespaced;
+        let may_depend = scope == Scope::Namespaced || !removal.definition.namespaced;
         if resource.group != ADMISSION_GROUP && !may_depend {
             continue;
         }
-        let mut params = Some(ListParams::default().limit(PAGE));
-        while let Some(asked) = params.take() {
-            let (objects, rest) = match page(client, &resource, &asked).await {
-                Ok(page) => page,
+        let mut pager = Pager::new(ListParams::default(), PAGE);
+        loop {
+            let objects = match pager.next(|params| page(client, &resource, params)).await {
+                Ok(Some(page)) => page.items,
+                Ok(None) => break,
                 // Its CRD has just been deleted.
                 Err(error) if code_of(&error) == 404 => break,
                 Err(error) => {
@@ -50,8 +51,6 @@ pub(super) async fn find(
             }
             count += objects.len() as u64;
             progress(Phase::Searching, count);
-            params =
-                rest.filter(|token| !token.is_empty()).map(|token| asked.continue_token(&token));
         }
     }
 }
@@ -60,55 +59,48 @@ pub(super) async fn find(
 async fn page(
     client: &Client,
     resource: &ApiResource,
-    params: &ListParams,
-) -> kube::Result<(Vec<Value>, Option<String>)> {
+    params: ListParams,
+) -> kube::Result<ObjectList<Value>> {
     let request = Request::new(DynamicObject::url_path(resource, None));
     let is_whole = resource.group == ADMISSION_GROUP;
     let list = || async {
-        let request = if is_whole { request.list(params) } else { request.list_metadata(params) };
-        client.request::<Value>(request.map_err(kube::Error::BuildRequest)?).await
+        let request = if is_whole { request.list(&params) } else { request.list_metadata(&params) };
+        client.request::<Map<_, _>>(request.map_err(kube::Error::BuildRequest)?).await
     };
-    let page = patiently(list).await?;
+    let mut page = patiently(list).await?;
     // Kubernetes 1.30 leaves `items` out of an empty list of policies, which kube's `Api` cannot read.
-    let objects = page["items"].as_array().cloned().unwrap_or_default();
-    Ok((objects, page["metadata"]["continue"].as_str().map(Into::into)))
+    page.entry("items").or_insert(Value::Null);
+    serde_json::from_value(page.into()).map_err(kube::Error::SerdeError)
 }
 
-/// Each resource that the garbage collector looks after, in the first version that has it, and whether
-/// it is namespaced.
-async fn resources(client: &Client, outcome: &mut Outcome) -> Vec<(ApiResource, bool)> {
-    let mut versions = vec![(String::new(), "v1".to_owned())];
+/// Each resource that the garbage collector looks after, in the first version that has it.
+///
+/// kube's `Discovery` either fails on an aggregated API that is down, or passes over it in silence.
+async fn resources(client: &Client, outcome: &mut Outcome) -> Vec<(ApiResource, Scope)> {
+    let mut versions = vec![GroupVersion::gv("", "v1")];
     match patiently(|| client.list_api_groups()).await {
-        Ok(listed) => versions.extend(listed.groups.into_iter().flat_map(|group| {
-            group.versions.into_iter().map(move |it| (group.name.clone(), it.version))
+        Ok(listed) => versions.extend(listed.groups.iter().flat_map(|group| {
+            group.versions.iter().map(|it| GroupVersion::gv(&group.name, &it.version))
         })),
         Err(error) => outcome.note_unseen("the API groups", &error),
     }
-    let mut found = Vec::<(ApiResource, bool)>::new();
-    for (group, version) in versions {
-        let api_version = format!("{group}/{version}");
-        let listed = if group.is_empty() {
-            patiently(|| client.list_core_api_resources(&version)).await
-        } else {
-            patiently(|| client.list_api_group_resources(&api_version)).await
-        };
-        let listed = listed.inspect_err(|error| outcome.note_unseen(&api_version, error));
-        for listed in listed.unwrap_or_default().resources.into_iter().filter(is_collected) {
-            if !found.iter().any(|(other, _)| other.group == group && other.plural == listed.name) {
-                let kind = GroupVersionKind::gvk(&group, &version, &listed.kind);
-                found.push((
-                    ApiResource::from_gvk_with_plural(&kind, &listed.name),
-                    listed.namespaced,
-                ));
+    let mut found = Vec::<(ApiResource, Scope)>::new();
+    for version in versions {
+        let group = patiently(|| pinned_group(client, &version)).await;
+        let group = group.inspect_err(|error| outcome.note_unseen(&version.api_version(), error));
+        for (resource, can) in group.map(|it| it.recommended_resources()).unwrap_or_default() {
+            let is_collected = can.supports_operation(verbs::LIST)
+                && can.supports_operation(verbs::DELETE)
+                && resource.kind != "Event";
+            let is_known = found
+                .iter()
+                .any(|(it, _)| it.group == resource.group && it.plural == resource.plural);
+            if is_collected && !is_known {
+                found.push((resource, can.scope));
             }
         }
     }
     found
-}
-
-fn is_collected(resource: &APIResource) -> bool {
-    let has = |verb: &str| resource.verbs.iter().any(|it| it == verb);
-    has("list") && has("delete") && resource.kind != "Event"
 }
 
 fn qualified(resource: &ApiResource) -> String {

@@ -77,17 +77,14 @@ pub async fn follow(
 async fn search(client: &Client, declared: &BTreeSet<TargetId>) -> kube::Result<Vec<TargetId>> {
     let mut suspects = Vec::new();
     for kind in TargetKind::with_webhooks() {
-        let all = Api::<DynamicObject>::all_with(client.clone(), &api::target_resource(kind));
-        let mut params = ListParams::default().limit(PAGE);
-        loop {
-            let page = api::within(PAGE_TIMEOUT, all.list_metadata(&params)).await?;
+        let all = &Api::<DynamicObject>::all_with(client.clone(), &api::target_resource(kind));
+        let list =
+            |params| async move { api::within(PAGE_TIMEOUT, all.list_metadata(&params)).await };
+        let mut pager = api::Pager::new(ListParams::default(), PAGE);
+        while let Some(page) = pager.next(list).await? {
             let listed = page.items.into_iter().map(|object| object.metadata);
             let names = listed.filter(may_call_a_webhook).filter_map(|metadata| metadata.name);
             suspects.extend(names.map(|name| TargetId { kind, name }));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
         }
     }
     suspects.retain(|id| !declared.contains(id));

@@ -9,7 +9,7 @@ use evenkeel_core::registration::{CallId, Harmless, Requests, Reviews, Rule, Tar
 use evenkeel_core::review::made_up::{OPERATIONS, Review};
 use evenkeel_core::review::specimen::{Specimen, Subject};
 use evenkeel_core::text::{is_dns_subdomain, one_line};
-use evenkeel_runtime::api::{Discovery, is_refusal, target_resource};
+use evenkeel_runtime::api::{is_refusal, target_resource};
 use evenkeel_versions::{Definition, Example, conditions_hold};
 use kube::api::DynamicObject;
 use kube::{Api, Client};
@@ -113,7 +113,6 @@ fn review_of(
 /// Reads each CRD once, and keeps only an object of each version.
 struct Crds<'a> {
     client: &'a Client,
-    discovery: Discovery,
     deadline: Instant,
     has_timed_out: bool,
     specimens: Specimens,
@@ -122,7 +121,7 @@ struct Crds<'a> {
 impl<'a> Crds<'a> {
     fn new(client: &'a Client, specimens: Specimens) -> Self {
         let deadline = Instant::now() + READING_TIME;
-        Self { client, discovery: Discovery::default(), deadline, has_timed_out: false, specimens }
+        Self { client, deadline, has_timed_out: false, specimens }
     }
 
     /// What the CRDs that `rule` covers would be called. A wildcard stands for one of its group.
@@ -143,10 +142,9 @@ impl<'a> Crds<'a> {
     }
 
     async fn first_in(&self, group: &str) -> Option<String> {
-        let version = self.discovery.versions(self.client, group).await.into_iter().next()?;
-        let api_version = format!("{group}/{version}");
-        let found = self.discovery.find(self.client, &api_version, |it| !it.name.contains('/'));
-        Some(found.await?.name)
+        let group = kube::discovery::group(self.client, group).await.ok()?;
+        let (first, _) = group.recommended_resources().into_iter().next()?;
+        Some(first.plural)
     }
 
     async fn specimens(&mut self, name: &str) -> Vec<Specimen> {
