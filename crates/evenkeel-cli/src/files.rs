@@ -20,7 +20,8 @@ pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
 
 /// What `reduce` leaves of each object in `files`.
 pub(crate) fn read_objects<T>(files: &[PathBuf], reduce: fn(Object) -> T) -> Result<Vec<T>> {
-    let (mut objects, mut total) = (Vec::new(), 0);
+    let mut objects = Vec::new();
+    let mut total = 0;
     for file in files {
         let bytes = read(file)?;
         total += bytes.len();
@@ -41,9 +42,10 @@ pub(crate) fn name(file: &Path) -> Cow<'_, str> {
 
 /// A file, or stdin for `-`. It reads one byte past the limit, which is enough to refuse it.
 pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
-    let source: io::Result<Box<dyn Read>> = match file == Path::new("-") {
-        true => Ok(Box::new(io::stdin())),
-        false => File::open(file).map(|file| Box::new(file) as _),
+    let source: io::Result<Box<dyn Read>> = if file == Path::new("-") {
+        Ok(Box::new(io::stdin()))
+    } else {
+        File::open(file).map(|file| Box::new(file) as _)
     };
     let mut bytes = Vec::new();
     let read = source

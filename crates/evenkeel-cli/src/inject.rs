@@ -4,11 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_inject::{
-    Consumer, Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning,
-};
+use evenkeel_inject::{Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning};
 use evenkeel_objects::manifest::{Editor, component};
-use evenkeel_objects::{Inventory, Source};
+use evenkeel_objects::{Installer, Inventory, Source};
 
 use crate::health::Health;
 use crate::{files, output};
@@ -127,12 +125,12 @@ impl Inject {
             "the input holds no Kubernetes object: check what renders it"
         );
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
-        let consumer = if self.post_render || self.helm_release.is_some() {
-            Consumer::Helm
+        let installer = if self.post_render || self.helm_release.is_some() {
+            Some(Installer::Helm)
         } else if self.emit == Emit::Patches || editor.is_for_a_function() {
-            Consumer::Kustomize
+            None
         } else {
-            Consumer::Kubectl
+            Some(Installer::Kubectl)
         };
         let options = Options {
             image: self.image,
@@ -149,11 +147,10 @@ impl Inject {
             port: self.port,
             health_port: self.health_port,
             tuning: self.tuning,
-            consumer,
+            installer,
         };
-        let planned =
-            evenkeel_inject::plan(&options, &editor.objects, &inventory, jiff::Timestamp::now());
-        let Injection { edits, notes } = match planned {
+        let planned = evenkeel_inject::plan(&options, &editor.objects, &inventory);
+        let Injection { edits, notes, warnings } = match planned {
             Ok(injection) => injection,
             Err(Refusals(mut refusals)) => {
                 let last = refusals.pop().unwrap_or_default();
@@ -161,25 +158,28 @@ impl Inject {
                 bail!("{last}");
             }
         };
+        let warnings = Vec::from_iter(warnings.iter().map(|it| format!("warning: {it}")));
         output::verbatim(&match self.emit {
             Emit::Manifests => editor.render(&edits),
             Emit::Patches => {
-                as_comments(&notes)
+                as_comments(&warnings)
                     + &component(&editor.objects, &edits, self.helm_release.as_deref())?
             }
         })?;
         if edits.changed.is_empty() && edits.before.is_empty() {
             output::aside("nothing to change");
         }
-        notes.iter().for_each(output::aside);
+        notes.iter().chain(&warnings).for_each(output::aside);
         Ok(Health::Well)
     }
 }
 
 /// The warnings, for whoever reviews the file: Flux and Argo CD never see this command's stderr.
-fn as_comments(notes: &[String]) -> String {
+fn as_comments(warnings: &[String]) -> String {
     // YAML has line breaks outside ASCII.
     let plain = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
-    let warnings = notes.iter().filter(|note| note.starts_with("warning: "));
-    warnings.map(|note| format!("# {}\n", String::from_iter(note.chars().map(plain)))).collect()
+    warnings
+        .iter()
+        .map(|note| format!("# {}\n", String::from_iter(note.chars().map(plain))))
+        .collect()
 }

@@ -9,14 +9,14 @@ use evenkeel_core::install::restraint::Restraint;
 use evenkeel_core::install::steering::{self, Steerers};
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_core::spec::Spec;
-use evenkeel_objects::{Object, account_of, added_name};
+use evenkeel_objects::{Binding, Workload, added_name, items};
 use evenkeel_sidecar::Config;
 use serde_json::{Value, json};
 
 use crate::draft::{Draft, Refusals, map, push, refusal, remove, set};
 use crate::group::Group;
 use crate::sidecar::Sidecar;
-use crate::site::{Application, POD, Site};
+use crate::site::{Application, Site};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -26,25 +26,28 @@ pub(crate) fn grant(
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusals> {
     let first = &group.sites[0];
-    let (own_account, mut objects) = (added_name(&first.name), Vec::new());
-    let mut on_default = group.workloads();
-    on_default.retain(|workload| account_of(workload.pod()) == "default");
-    for workload in &on_default {
-        leave_default(first, workload.object, &own_account, draft);
+    let own_account = added_name(&first.name);
+    let mut objects = Vec::new();
+    let on_default =
+        Vec::from_iter(group.members().filter(|it| it.workload.spec.account() == "default"));
+    for member in &on_default {
+        leave_default(first, &member.workload, &own_account, draft);
     }
     if !on_default.is_empty() {
-        let mut account = default_account(first).unwrap_or_else(|| json!({}));
+        // It keeps what the input gives the default account, such as pull secrets.
+        let mut account =
+            first.find("ServiceAccount", "default").map_or(json!({}), |it| it.value.clone());
         let metadata = map(&mut account, "metadata");
-        (metadata["name"], metadata["namespace"]) =
-            (own_account.clone().into(), first.namespace().into());
+        metadata["name"] = own_account.clone().into();
+        metadata["namespace"] = first.namespace().into();
         objects.push(object("v1", "ServiceAccount", account));
     }
     for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
         let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
         let accounts = accounts(&site.applications, &own_account);
         objects.extend(restraint(site, &spec, &accounts));
-        objects.extend(roles(group, site, &spec, &accounts));
-        objects.extend(for_steering(group, site, &spec, &own_account));
+        objects.extend(roles(site, &spec, &accounts));
+        objects.extend(for_steering(site, &spec, &own_account));
         objects.extend(crd_guard(site, config));
     }
     let ahead_of = first.applications[0].object();
@@ -58,7 +61,7 @@ fn accounts<'a, 'o: 'a>(
     applications: impl IntoIterator<Item = &'a Application<'o>>,
     own_account: &'a str,
 ) -> Vec<&'a str> {
-    let accounts = applications.into_iter().map(|it| account_of(it.workload.pod()));
+    let accounts = applications.into_iter().map(|it| it.workload.spec.account());
     let accounts = accounts.map(|it| if it == "default" { own_account } else { it });
     BTreeSet::from_iter(accounts).into_iter().collect()
 }
@@ -76,13 +79,12 @@ fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
 }
 
 /// The roles of one site's sidecars and their bindings.
-fn roles(group: &Group<'_>, site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
-    let (namespace, workloads) =
-        (site.namespace(), site.applications.iter().map(|it| &it.workload));
-    let deployments =
-        workloads.clone().filter(|it| it.as_owner().deployment.is_some()).map(|it| it.object);
-    let mut rules = rbac::namespace_rules(spec, &Vec::from_iter(deployments.map(Object::name)));
-    if workloads.clone().any(|it| group.checks_route(it) && !group.may_proxy(it)) {
+fn roles(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
+    let namespace = site.namespace();
+    let counted = site.applications.iter().filter(|it| it.workload.as_owner().deployment.is_some());
+    let mut rules =
+        rbac::namespace_rules(spec, &Vec::from_iter(counted.map(|it| it.object().name())));
+    if site.applications.iter().any(|it| it.checks_route() && !it.may_proxy) {
         rules.push(json!({"apiGroups": [""], "resources": ["pods/proxy"], "verbs": ["get"]}));
     }
     let role = json!({"name": added_name(&site.name), "namespace": namespace});
@@ -94,15 +96,15 @@ fn roles(group: &Group<'_>, site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> 
     .concat()
 }
 
-fn for_steering(group: &Group<'_>, site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
-    let steering =
-        Vec::from_iter(site.applications.iter().filter(|it| group.tuning(&it.workload).steer));
+fn for_steering(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
+    let steering = Vec::from_iter(site.applications.iter().filter(|it| it.tuning.steer));
     if steering.is_empty() {
         return Vec::new();
     }
-    let (namespace, accounts) = (site.namespace(), accounts(steering.iter().copied(), own_account));
+    let namespace = site.namespace();
+    let accounts = accounts(steering.iter().copied(), own_account);
     let may_patch_pods = |it: &&Application<'_>| {
-        site.inventory.rbac.may_on_pods(account_of(it.workload.pod()), namespace, "patch", "status")
+        site.inventory.rbac.may_on_pods(it.workload.spec.account(), namespace, "patch", "status")
     };
     let steerers = Steerers {
         name: &site.name,
@@ -134,7 +136,8 @@ fn bound_role(
 }
 
 fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {
-    let (mut entry, route) = (config.guard()?, &site.routes[0].reference);
+    let mut entry = config.guard()?;
+    let route = &site.routes[0].reference;
     entry.client_config.service =
         Some(ServiceRef::new(&route.namespace, &route.name, route.port(), guard::PATH));
     let body = json!({"metadata": {"name": config.crd_guard}, "webhooks": [entry]});
@@ -143,38 +146,26 @@ fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {
 }
 
 /// Every pod in the namespace can have the default account, so it must not get to read a key.
-fn leave_default(site: &Site<'_>, workload: &Object, account: &str, draft: &mut Draft<'_>) {
-    let value = draft.change(workload, format!("runs as serviceaccount/{account}"));
-    remove(value, POD, "serviceAccount");
-    set(value, POD, "serviceAccountName", account);
-    let namespace = site.namespace();
-    let bindings =
-        ["RoleBinding", "ClusterRoleBinding"].map(|kind| site.inventory.everywhere(kind));
-    for binding in bindings.into_iter().flatten() {
-        let is_default = |subject: &Value| {
-            let home = subject["namespace"].as_str().unwrap_or(binding.namespace());
-            (subject["kind"] == "ServiceAccount" && subject["name"] == "default")
-                && ["", namespace].contains(&home)
-        };
-        if binding.items("/subjects").iter().any(is_default) {
-            let value = draft.change(binding, format!("binds serviceaccount/{account} too"));
-            let (new, subjects) = (subject(account, namespace), &value["subjects"]);
-            if subjects.as_array().is_some_and(|subjects| !subjects.contains(&new)) {
-                push(value, "subjects", new);
+fn leave_default(site: &Site<'_>, workload: &Workload<'_>, account: &str, draft: &mut Draft<'_>) {
+    let value = draft.change(workload.object, format!("runs as serviceaccount/{account}"));
+    remove(value, &workload.pod_pointer(), "serviceAccount");
+    set(value, &workload.pod_pointer(), "serviceAccountName", account);
+    let new = subject(account, site.namespace());
+    for Binding { object, account_namespace } in site.inventory.rbac.bindings_of("default") {
+        let home =
+            if account_namespace.is_empty() { object.namespace() } else { account_namespace };
+        if ["", site.namespace()].contains(&home) {
+            let value = draft.change(object, format!("binds serviceaccount/{account} too"));
+            if !items(&value["subjects"]).contains(&new) {
+                push(value, "subjects", new.clone());
             }
         }
     }
     draft.warn(format!(
         "{} leaves the default ServiceAccount: give serviceaccount/{account} any role, pull \
          secret or cloud identity that it had from outside this input",
-        workload.reference()
+        workload.object.reference()
     ));
-}
-
-/// What the input gives the default account, such as pull secrets.
-fn default_account(site: &Site<'_>) -> Option<Value> {
-    let mut accounts = site.inventory.all("ServiceAccount", site.namespace());
-    accounts.find(|account| account.name() == "default").map(|account| account.value.clone())
 }
 
 fn subject(account: &str, namespace: &str) -> Value {
@@ -182,6 +173,7 @@ fn subject(account: &str, namespace: &str) -> Value {
 }
 
 fn object(api_version: &str, kind: &str, mut body: Value) -> Value {
-    (body["apiVersion"], body["kind"]) = (api_version.into(), kind.into());
+    body["apiVersion"] = api_version.into();
+    body["kind"] = kind.into();
     body
 }

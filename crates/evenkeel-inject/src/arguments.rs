@@ -2,9 +2,8 @@
 
 use evenkeel_core::ciphers;
 use evenkeel_core::text::comma_separated;
-use evenkeel_objects::items;
+use evenkeel_objects::Container;
 use heck::ToSnakeCase;
-use serde_json::Value;
 
 /// A flag or a variable.
 pub(crate) struct Setting<'a> {
@@ -32,9 +31,8 @@ impl Words {
 }
 
 /// The flags of `container`, also those inside a shell's command, and its variables.
-pub(crate) fn settings(container: &Value) -> Vec<Setting<'_>> {
-    let line = items(&container["command"]).iter().chain(items(&container["args"]));
-    let mut words = line.filter_map(Value::as_str).flat_map(str::split_whitespace).peekable();
+pub(crate) fn settings<'a>(container: &Container<'a>) -> Vec<Setting<'a>> {
+    let mut words = container.command_line().flat_map(str::split_whitespace).peekable();
     let mut settings = Vec::new();
     while let Some(word) = words.next() {
         if !word.starts_with('-') {
@@ -52,7 +50,7 @@ pub(crate) fn settings(container: &Value) -> Vec<Setting<'_>> {
 }
 
 /// Whether `container` is told to refuse TLS 1.2.
-pub(crate) fn insists_on_tls13(container: &Value) -> bool {
+pub(crate) fn insists_on_tls13(container: &Container<'_>) -> bool {
     settings(container).iter().any(|Setting { name, value }| {
         let words = Words::of(name);
         words.has_any(&["tls", "ssl"])
@@ -63,7 +61,7 @@ pub(crate) fn insists_on_tls13(container: &Value) -> bool {
 }
 
 /// The cipher suites that `container` is limited to, if it names them as the sidecar does.
-pub(crate) fn cipher_suites(container: &Value) -> Option<String> {
+pub(crate) fn cipher_suites(container: &Container<'_>) -> Option<String> {
     let mut names = Vec::new();
     for Setting { name, value } in settings(container) {
         let words = Words::of(name);
@@ -74,14 +72,12 @@ pub(crate) fn cipher_suites(container: &Value) -> Option<String> {
     (!names.is_empty() && ciphers::allowed(&names).is_ok()).then(|| names.join(","))
 }
 
-fn variables(container: &Value) -> impl Iterator<Item = Setting<'_>> {
-    items(&container["env"]).iter().filter_map(|variable| {
-        Some(Setting { name: variable["name"].as_str()?, value: variable["value"].as_str()? })
-    })
+fn variables<'a>(container: &Container<'a>) -> impl Iterator<Item = Setting<'a>> {
+    container.env.iter().filter_map(|it| Some(Setting { name: it.name, value: it.value? }))
 }
 
 /// What `$(NAME)` stands for, if `value` is just that.
-fn expanded<'a>(value: &'a str, container: &'a Value) -> &'a str {
+fn expanded<'a>(value: &'a str, container: &Container<'a>) -> &'a str {
     let name = value.strip_prefix("$(").and_then(|rest| rest.strip_suffix(')'));
     variables(container).find(|it| Some(it.name) == name).map_or(value, |it| it.value)
 }

@@ -1,14 +1,16 @@
 //! What goes wrong when the output of `helm template` is applied without Helm.
 
-use evenkeel_objects::{Object, helm};
+use std::sync::Arc;
+
+use evenkeel_objects::{Kind, Object, helm};
 
 use crate::draft::Draft;
 use crate::group::Group;
 
 const WAY_OUT: &str = "let Helm install it, with evenkeel's post-renderer";
 
-pub(crate) fn warn_of_hooks(draft: &mut Draft<'_>) {
-    let untimely = Vec::from_iter(draft.objects.iter().filter(|object| is_untimely(object)));
+pub(crate) fn warn_of_hooks(objects: &[Arc<Object>], draft: &mut Draft<'_>) {
+    let untimely = Vec::from_iter(objects.iter().filter(|object| is_untimely(object)));
     if !untimely.is_empty() {
         let names = Vec::from_iter(untimely.iter().map(|object| object.reference()));
         draft.warn(format!(
@@ -20,8 +22,10 @@ pub(crate) fn warn_of_hooks(draft: &mut Draft<'_>) {
 }
 
 pub(crate) fn warn_of_a_release(groups: &[Group<'_>], draft: &mut Draft<'_>) {
-    let mut workloads = groups.iter().flat_map(Group::workloads);
-    if workloads.any(|workload| helm::has_rendered(workload.object)) {
+    // kubectl merges the lists of a built-in kind, and replaces those of any other.
+    let is_merged = |object: &&Object| object.row().is_some_and(Kind::is_built_in);
+    let workloads = groups.iter().flat_map(Group::applications).map(|it| it.object());
+    if workloads.filter(is_merged).any(helm::has_rendered) {
         draft.warn(format!(
             "this is a chart, and over a live release kubectl apply fails with a duplicate port \
              name: {WAY_OUT}"

@@ -1,18 +1,19 @@
 //! Decides each group's mode, and plans its sidecars. Nothing is changed yet.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
+use std::ptr::from_ref;
 
 use evenkeel_core::install::container::Ports;
-use evenkeel_objects::{Inventory, Object, Webhook};
+use evenkeel_objects::Inventory;
 use evenkeel_sidecar::Config;
 
 use crate::client_auth::ClientAuth;
 use crate::draft::{Refusal, Refusals};
 use crate::group::Group;
+use crate::hazards::Unowned;
 use crate::hook::Hook;
 use crate::mount::Mount;
-use crate::options::{Consumer, Mode, Options};
+use crate::options::{Mode, Options};
 use crate::sidecar::{Ordinal, Sidecar};
 use crate::site::Site;
 use crate::{dependents, hazards, issuer, live, mount, obstacles, ports, rerun, secrets, sidecar};
@@ -44,9 +45,7 @@ impl Choice {
 
 struct Chooser<'a> {
     options: &'a Options,
-    objects: &'a [Arc<Object>],
-    /// The webhooks that get no bundle from a sidecar.
-    unowned: Vec<&'a Webhook>,
+    unowned: Unowned<'a>,
     /// The ports that pods with the node's network have.
     on_nodes: BTreeSet<u16>,
 }
@@ -54,20 +53,22 @@ struct Chooser<'a> {
 /// A choice for each of `groups`.
 pub(crate) fn choose<'a>(
     options: &'a Options,
-    objects: &'a [Arc<Object>],
+
     inventory: &'a Inventory,
     groups: &[Group<'a>],
 ) -> Result<Vec<Choice>, Refusals> {
+    let on_nodes = ports_on_nodes(inventory, groups);
     let mut owning = Vec::from_iter(groups);
     // A group that leaves its trust to an injector can keep another from taking that injector away.
     loop {
-        let is_owned = |webhook: &Webhook| {
-            owning.iter().flat_map(|it| it.webhooks()).any(|it| std::ptr::eq(it, webhook))
-        };
-        let unowned = inventory.webhooks.iter().filter(|webhook| !is_owned(webhook)).collect();
-        let mut chooser =
-            Chooser { options, objects, unowned, on_nodes: ports_on_nodes(inventory, groups) };
-        let (mut choices, mut refusals) = (Vec::new(), Vec::new());
+        let owned: HashSet<_> = owning.iter().flat_map(|it| it.webhooks()).map(from_ref).collect();
+        let mut unowned = Unowned::new();
+        for webhook in inventory.webhooks.iter().filter(|it| !owned.contains(&from_ref(it))) {
+            unowned.entry(from_ref(&*webhook.object)).or_default().push(webhook);
+        }
+        let mut chooser = Chooser { options, unowned, on_nodes: on_nodes.clone() };
+        let mut choices = Vec::new();
+        let mut refusals = Vec::new();
         for group in groups {
             match chooser.choose(group) {
                 Ok(choice) => choices.push(choice),
@@ -102,13 +103,13 @@ impl Chooser<'_> {
             Mode::Own | Mode::Follow => {
                 let sidecars = self.plan(group, asked)?;
                 if group.asked == Mode::Auto {
-                    live::check(options, group, asked, &sidecars, self.objects)?;
+                    live::check(options, group, asked, &sidecars)?;
                 }
                 Choice::new(asked, sidecars)
             }
             Mode::Pod | Mode::None => Choice::new(asked, Vec::new()),
         };
-        if group.workloads().into_iter().any(|it| it.spec.host_network) {
+        if group.is_on_a_node() {
             let chosen = choice.sidecars.iter().map(|sidecar| sidecar.ports);
             self.on_nodes.extend(chosen.flat_map(|Ports { webhook, health }| [webhook, health]));
         }
@@ -120,7 +121,7 @@ impl Chooser<'_> {
             Ok(choice) => choice,
             Err(unfit) => return Ok(Choice::no_sidecar(&unfit)),
         };
-        let checked = live::check(self.options, group, choice.mode, &choice.sidecars, self.objects);
+        let checked = live::check(self.options, group, choice.mode, &choice.sidecars);
         // Mode `pod` would lead calls past live sidecars, to a certificate that nobody trusts.
         if choice.mode == Mode::Own || choice.passes_over_own {
             return checked.map(|()| choice);
@@ -137,8 +138,9 @@ impl Chooser<'_> {
         };
         let following = self.plan(group, Mode::Follow);
         // Helm hides `crds/`, where mode `own` would leave a CRD with the old CA.
-        let owning = self.plan(group, Mode::Own).ok();
-        let Some(owning) = owning.filter(|_| self.options.consumer != Consumer::Helm) else {
+        let is_ruled_out = self.options.is_for_helm()
+            || (!self.options.rotation_off && group.sites.iter().any(hazards::has_a_rival));
+        let Some(Ok(owning)) = (!is_ruled_out).then(|| self.plan(group, Mode::Own)) else {
             return following.map(follow);
         };
         let mut following = match following {
@@ -197,7 +199,7 @@ impl Chooser<'_> {
         let secret = mounts.iter().flatten().find_map(|mount| mount.secret.clone());
         let mut refusals = hazards::check(self.options, site, secret.as_deref(), &self.unowned);
         if let Some(secret) = secret.as_ref().filter(|_| !keep_issuer) {
-            refusals.extend(dependents::check(site, secret, self.objects));
+            refusals.extend(dependents::check(site, secret));
         }
         for ((application, auth), mount) in
             site.applications.iter().zip(client_auth).zip(mounts.iter().flatten())
@@ -221,12 +223,13 @@ fn has_more_to_certify(group: &Group<'_>) -> bool {
     site.routes.len() > 1
         || site.applications.iter().any(|application| {
             !site.other_ways_to(application).is_empty()
-                || !matches!(Hook::of(application.container()), Ok(Hook::Absent | Hook::Sleep(_)))
+                || !matches!(Hook::in_input(application), Ok(Hook::Absent | Hook::Sleep(_)))
         })
 }
 
 fn ports_on_nodes(inventory: &Inventory, groups: &[Group<'_>]) -> BTreeSet<u16> {
     let namespaces = BTreeSet::from_iter(groups.iter().map(|group| group.sites[0].namespace()));
     let workloads = namespaces.into_iter().flat_map(|namespace| inventory.workloads(namespace));
-    workloads.filter(|it| it.spec.host_network).flat_map(|it| ports::declared_by(&it)).collect()
+    let on_nodes = Vec::from_iter(workloads.filter(|it| it.spec.host_network));
+    on_nodes.iter().flat_map(|it| it.spec.ports()).map(|port| port.number).collect()
 }

@@ -5,7 +5,7 @@
 
 use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES};
 use evenkeel_core::text::comma_separated;
-use evenkeel_objects::items;
+
 use evenkeel_sidecar::FILES;
 use serde_json::{Value, json};
 
@@ -91,12 +91,19 @@ impl ClientAuth {
         })?;
         let given =
             of_webhooks(application).filter(names_callers).flat_map(|it| comma_separated(it.value));
-        let names = match options.client_names.is_empty() {
-            true => given.collect(),
-            false => options.client_names.clone(),
+        let names = if options.client_names.is_empty() {
+            given.collect()
+        } else {
+            options.client_names.clone()
         };
-        let (setting, value) = ((*name).to_owned(), (*value).to_owned());
-        Ok(Some(Self { setting, value, new_value, mount: mount.clone(), rest: rest.into(), names }))
+        Ok(Some(Self {
+            setting: (*name).into(),
+            value: (*value).into(),
+            new_value,
+            mount: mount.clone(),
+            rest: rest.into(),
+            names,
+        }))
     }
 
     /// Whether any certificate from the CA will do.
@@ -113,7 +120,8 @@ impl ClientAuth {
 
     pub fn equip(&self, sidecar: &mut Value) {
         let mut mount = self.mount.clone();
-        (mount["mountPath"], mount["readOnly"]) = (CALLERS.into(), true.into());
+        mount["mountPath"] = CALLERS.into();
+        mount["readOnly"] = true.into();
         push(sidecar, "volumeMounts", mount);
         push(
             sidecar,
@@ -185,18 +193,19 @@ fn names_callers(setting: &Setting<'_>) -> bool {
 fn certificate_folder<'a>(application: &Application<'a>) -> Option<&'a str> {
     let is_a_folder = |it: &Setting<'_>| Words::of(it.name).has_pair("cert", &["dir", "path"]);
     let named = of_webhooks(application).find(is_a_folder).map(|setting| setting.value);
-    let mounts = items(&application.container()["volumeMounts"]).iter();
-    let mut folders = mounts.filter_map(|mount| mount["mountPath"].as_str());
+    let mut folders = application.container().volume_mounts.iter().map(|mount| mount.mount_path);
     named.or_else(|| folders.find(|folder| folder.contains(USUAL_FOLDER)))
 }
 
 /// The innermost mount that holds `path`, and the rest of that from its slash on.
 fn mount_of<'a, 'p>(application: &Application<'a>, path: &'p str) -> Option<(&'a Value, &'p str)> {
-    let holding = items(&application.container()["volumeMounts"]).iter().filter_map(|mount| {
-        let rest = path.strip_prefix(mount["mountPath"].as_str()?.trim_end_matches('/'))?;
-        (rest.is_empty() || rest.starts_with('/')).then_some((mount, rest))
+    let mounts = application.container().volume_mounts.iter().enumerate();
+    let holding = mounts.filter_map(|(at, mount)| {
+        let rest = path.strip_prefix(mount.mount_path.trim_end_matches('/'))?;
+        (rest.is_empty() || rest.starts_with('/')).then_some((at, rest))
     });
-    holding.min_by_key(|(_, rest)| rest.len())
+    let (at, rest) = holding.min_by_key(|(_, rest)| rest.len())?;
+    Some((application.object().at(&format!("{}/volumeMounts/{at}", application.pointer())), rest))
 }
 
 /// `path` with no `.`, `..` or doubled slash, as Go makes it.

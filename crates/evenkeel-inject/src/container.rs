@@ -12,7 +12,6 @@ use crate::draft::push;
 use crate::resources;
 use crate::sidecar::Sidecar;
 use crate::site::Application;
-use crate::tuning::Tuning;
 
 /// It has no volumes yet.
 pub(crate) fn of(
@@ -20,9 +19,8 @@ pub(crate) fn of(
     application: &Application<'_>,
     sidecar: &Sidecar,
     config: &Config,
-    tuning: &Tuning,
 ) -> Value {
-    let (pod, Sidecar { ordinal, ports, .. }) = (application.workload.pod(), sidecar);
+    let Sidecar { ordinal, ports, .. } = sidecar;
     let probes = KubeletProbes {
         webhook_port: ports.webhook.into(),
         ready_path: PREFIXED_READY_PATH,
@@ -38,11 +36,11 @@ pub(crate) fn of(
     container["ports"] =
         json!([{"name": ordinal.health_port_name(), "containerPort": ports.health}]);
     add_hooks(config, &mut container);
-    container["resources"] = resources::in_pod(pod, tuning);
-    add_variables(application, sidecar, tuning, &mut container);
+    container["resources"] = resources::in_pod(&application.workload.spec, &application.tuning);
+    add_variables(application, sidecar, &mut container);
     // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
     // pod's user overrules the image's.
-    if pod["securityContext"]["runAsUser"] == 0 {
+    if application.workload.pod()["securityContext"]["runAsUser"] == 0 {
         container["securityContext"]["runAsUser"] = USER.into();
     }
     container
@@ -71,16 +69,12 @@ fn add_hooks(config: &Config, container: &mut Value) {
     }
 }
 
-fn add_variables(
-    application: &Application<'_>,
-    sidecar: &Sidecar,
-    tuning: &Tuning,
-    container: &mut Value,
-) {
-    for (variable, value) in application.workload.as_owner().variables() {
+fn add_variables(application: &Application<'_>, sidecar: &Sidecar, container: &mut Value) {
+    let Application { workload, tuning, .. } = application;
+    for (variable, value) in workload.as_owner().variables() {
         set_variable(container, variable, &as_text(&value));
     }
-    set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds(&application.workload)));
+    set_variable(container, GRACE, &format!("{}s", tuning.drain_seconds(workload)));
     if tuning.steer {
         set_variable(container, STEER, if sidecar.ordinal.0 == 0 { "true" } else { "listing" });
     }

@@ -1,15 +1,17 @@
 //! The changes so far, and what the user is told of them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::hash::Hash;
 use std::sync::Arc;
 
-use evenkeel_objects::{Object, manifest::Edits};
+use evenkeel_objects::{BadInput, Object, manifest::Edits};
 use serde_json::Value;
 
+#[derive(Default)]
 pub(crate) struct Draft<'a> {
-    /// The whole input.
-    pub objects: &'a [Arc<Object>],
+    /// The whole input, by kind and name.
+    named: HashMap<(&'a str, &'a str), Vec<&'a Object>>,
     indexes: HashMap<*const Object, usize>,
     edits: Edits,
     explanations: Vec<String>,
@@ -22,12 +24,14 @@ pub(crate) struct Draft<'a> {
 pub struct Injection {
     /// The changes.
     pub edits: Edits,
-    /// What was decided, a line about each change, and then the warnings.
+    /// What was decided, and then a line about each change.
     pub notes: Vec<String>,
+    /// What the user has to see to.
+    pub warnings: Vec<String>,
 }
 
 /// One reason why the input cannot be injected. It names an object and the way forward.
-#[derive(Debug, Clone, Default, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{place}{cause}")]
 pub struct Refusal {
     /// The file and line, with what parts them from the cause.
@@ -41,41 +45,35 @@ pub struct Refusals(pub Vec<Refusal>);
 
 impl<'a> Draft<'a> {
     pub fn new(objects: &'a [Arc<Object>]) -> Self {
-        let indexes = objects.iter().enumerate().map(|(at, object)| (Arc::as_ptr(object), at));
-        Self {
-            objects,
-            indexes: indexes.collect(),
-            edits: Edits::default(),
-            explanations: Vec::new(),
-            changes: Vec::new(),
-            warnings: Vec::new(),
+        let mut this = Self::default();
+        for (at, object) in objects.iter().enumerate() {
+            this.named.entry((object.kind(), object.name())).or_default().push(object);
+            this.indexes.insert(Arc::as_ptr(object), at);
         }
+        this
     }
 
     /// The value of an object of the input, to change as `what` says.
     pub fn change(&mut self, object: &Object, what: impl Display) -> &mut Value {
-        note(&mut self.changes, format!("{}: {what}", object.reference()));
+        self.changes.push(format!("{}: {what}", object.reference()));
         self.edits.changed.entry(self.index(object)).or_insert_with(|| object.value.clone())
     }
 
     /// Adds `new` ahead of an object of the input, unless the input has one of that name.
     pub fn add(&mut self, ahead_of: &Object, new: Value) -> Result<(), Refusal> {
         let new = Object::live(new);
-        let is_it = |old: &&Arc<Object>| {
-            (old.kind(), old.name()) == (new.kind(), new.name())
-                && ["", new.namespace()].contains(&old.namespace())
-        };
-        if let Some(old) = self.objects.iter().find(is_it) {
+        let mut namesakes = self.named.get(&(new.kind(), new.name())).into_iter().flatten();
+        if let Some(old) = namesakes.find(|old| ["", new.namespace()].contains(&old.namespace())) {
             return Err(refusal(old, "", "the sidecar needs this name: rename or remove it"));
         }
-        note(&mut self.changes, format!("{}: added", new.reference()));
+        self.changes.push(format!("{}: added", new.reference()));
         self.edits.before.entry(self.index(ahead_of)).or_default().push(new.value);
         Ok(())
     }
 
     /// Says what was decided about an object.
     pub fn explain(&mut self, object: &Object, what: impl Display) {
-        note(&mut self.explanations, format!("{}: {what}", object.reference()));
+        self.explanations.push(format!("{}: {what}", object.reference()));
     }
 
     /// What is at `pointer` in an object of the input, after the changes so far.
@@ -85,13 +83,14 @@ impl<'a> Draft<'a> {
     }
 
     pub fn warn(&mut self, warning: impl Display) {
-        note(&mut self.warnings, format!("warning: {warning}"));
+        self.warnings.push(warning.to_string());
     }
 
     pub fn finish(self) -> Injection {
         Injection {
             edits: self.edits,
-            notes: [self.explanations, self.changes, self.warnings].concat(),
+            notes: distinct([self.explanations, self.changes].concat()),
+            warnings: distinct(self.warnings),
         }
     }
 
@@ -130,9 +129,14 @@ impl Refusals {
     }
 
     pub(crate) fn unless_empty(refusals: Vec<Refusal>) -> Result<(), Self> {
-        let mut distinct = Vec::new();
-        refusals.into_iter().for_each(|refusal| note(&mut distinct, refusal));
-        if distinct.is_empty() { Ok(()) } else { Err(Self(distinct)) }
+        if refusals.is_empty() { Ok(()) } else { Err(Self(distinct(refusals))) }
+    }
+}
+
+impl From<BadInput> for Refusal {
+    fn from(mut input: BadInput) -> Self {
+        let cause = std::mem::take(&mut input.cause);
+        Self { place: input.to_string(), cause }
     }
 }
 
@@ -182,8 +186,8 @@ pub(crate) fn remove(value: &mut Value, pointer: &str, key: &str) {
     value.pointer_mut(pointer).and_then(Value::as_object_mut).map(|members| members.remove(key));
 }
 
-fn note<T: PartialEq>(notes: &mut Vec<T>, note: T) {
-    if !notes.contains(&note) {
-        notes.push(note);
-    }
+/// Each of `items` once, where it first came.
+pub(crate) fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }

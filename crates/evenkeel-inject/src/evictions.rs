@@ -1,15 +1,13 @@
 //! Lets a node be drained as before, and keeps a replica serving while it is.
 
 use evenkeel_core::install::budget;
-use evenkeel_core::registration::Selector;
-use evenkeel_objects::{Object, Workload, added_name, items};
+
+use evenkeel_objects::{KINDS, Kind, Object, Update, Workload, added_name, items};
 use serde_json::{Value, json};
 
 use crate::draft::{Draft, Refusal, refusal};
-use crate::hazards::runners;
-use crate::mesh::ANNOTATIONS;
-use crate::site::{POD, Site};
-use crate::template::annotate;
+use crate::site::Site;
+use crate::template::{annotate, annotation_so_far};
 
 /// The volumes for which the cluster autoscaler need not keep a node.
 const DISPOSABLE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -19,27 +17,17 @@ pub(crate) fn add_budget(
     workload: &Workload<'_>,
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusal> {
-    let (object, namespace) = (workload.object, site.namespace());
+    let object = workload.object;
+    let namespace = site.namespace();
     let covers = |budget: &Object| workload.is_selected_by(budget.at("/spec/selector"));
     // A node drain leaves a DaemonSet's pods alone, and a pod with two budgets can never be evicted.
-    if object.kind() == "DaemonSet"
-        || site.inventory.all("PodDisruptionBudget", namespace).any(covers)
+    if workload.kind.update() == Some(Update::OnEachNode)
+        || site.inventory.aimed_at("PodDisruptionBudget", namespace, &workload.labels).any(covers)
     {
         return Ok(());
     }
     let spec = budget::spec(object.at("/spec/selector"));
-    let is_caught = |other: &&Object| {
-        let job = if other.kind() == "CronJob" { "/spec/jobTemplate" } else { "" };
-        let mut labels = other.labels(&format!("{job}/spec/template/metadata/labels"));
-        if other.kind().ends_with("Job") && *other.at(&format!("{job}/spec/manualSelector")) != true
-        {
-            labels.insert(budget::JOB_LABEL.into(), other.name().into());
-        }
-        !other.is(object)
-            && site.is_near(other)
-            && Selector::in_json_selects(&spec["selector"], &labels)
-    };
-    if let Some(other) = runners(site.inventory).into_iter().map(|(it, _)| it).find(is_caught) {
+    if let Some(other) = also_selected(site, object, &spec["selector"]) {
         draft.warn(format!(
             "{} gets no disruption budget, since its selector takes the pods of {} too: add one \
              that shares no pod with another",
@@ -65,21 +53,38 @@ pub(crate) fn add_budget(
     )
 }
 
+/// Something other than `workload` that makes pods which its budget's `selector` would take.
+fn also_selected<'a>(site: &Site<'a>, workload: &Object, selector: &Value) -> Option<&'a Object> {
+    let required = workload.labels("/spec/selector/matchLabels");
+    let candidates = |kind: &Kind| {
+        if required.is_empty() {
+            return site.inventory.all(kind.name, site.namespace()).collect();
+        }
+        site.inventory.with_pod_labels(kind.name, site.namespace(), &required)
+    };
+    let others = KINDS.iter().filter(|kind| kind.pods.is_some()).flat_map(candidates);
+    let others = others.filter(|other| !other.is(workload) && !other.belongs_to_a_workload());
+    others.flat_map(Workload::read).filter(|it| !it.is_a_bare_pod()).find_map(|mut other| {
+        let manual = format!("{}manualSelector", other.template.trim_end_matches("template"));
+        if other.is_a_job() && *other.object.at(&manual) != true {
+            other.labels.insert(budget::JOB_LABEL.into(), other.object.name().into());
+        }
+        other.is_selected_by(selector).then_some(other.object)
+    })
+}
+
 /// Refuses a budget that an earlier run has added, since no run takes an object away.
 pub(crate) fn check_no_budget(site: &Site<'_>, workload: &Workload<'_>) -> Result<(), Refusal> {
-    let mut budgets = site.inventory.all("PodDisruptionBudget", site.namespace());
-    match budgets.find(|budget| budget.name() == added_name(workload.object.name())) {
-        Some(ours) => {
-            Err(refusal(ours, "", "an earlier run added it: run inject on the original manifests"))
-        }
-        None => Ok(()),
-    }
+    let ours = site.find("PodDisruptionBudget", &added_name(workload.object.name()));
+    let cause = "an earlier run added it: run inject on the original manifests";
+    ours.map_or(Ok(()), |ours| Err(refusal(ours, "", cause)))
 }
 
 /// Tells the user and the autoscaler of the `emptyDir` volumes that the sidecars have brought.
 pub(crate) fn declare_volumes(workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let (object, before) = (workload.object, empty_dirs(workload.pod()));
-    let mut added = empty_dirs(draft.current(object, POD));
+    let object = workload.object;
+    let before = empty_dirs(workload.pod());
+    let mut added = empty_dirs(draft.current(object, &workload.pod_pointer()));
     added.retain(|name| !before.contains(name));
     if added.is_empty() {
         return;
@@ -92,8 +97,8 @@ pub(crate) fn declare_volumes(workload: &Workload<'_>, draft: &mut Draft<'_>) {
             added.join(", ")
         ));
     }
-    let listed = draft.current(object, ANNOTATIONS)[DISPOSABLE].as_str().map(str::to_owned);
-    let all = Vec::from_iter(listed.into_iter().filter(|it| !it.is_empty()).chain(added));
+    let listed = annotation_so_far(workload, DISPOSABLE, draft);
+    let all = Vec::from_iter([listed].into_iter().filter(|it| !it.is_empty()).chain(added));
     let what = "the cluster autoscaler may evict it despite the sidecar's volumes";
     annotate(workload, DISPOSABLE, all.join(","), what, draft);
 }

@@ -1,14 +1,18 @@
 //! Sorts an input's webhooks into groups that share no workload, and reads the mode asked of each.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+
 use clap::ValueEnum;
-use evenkeel_objects::{Inventory, Object, Webhook, Workload, account_of};
+use evenkeel_objects::{Inventory, Webhook, Workload};
 
 use crate::draft::{Draft, Refusal, Refusals, refusal};
-use crate::options::{Consumer, Mode, Options};
+use crate::links::Links;
+use crate::options::{Mode, Options};
 use crate::route::Route;
 use crate::self_registering;
 use crate::site::{Application, Site};
-use crate::tuning::{Tuning, annotation};
+use crate::tuning::annotation;
 
 /// The annotation by which a workload chooses its mode.
 pub(crate) const MODE: &str = "evenkeel.dev/mode";
@@ -21,34 +25,32 @@ pub(crate) struct Group<'a> {
     pub sites: Vec<Site<'a>>,
     /// By its annotations, or else by the flag.
     pub asked: Mode,
-    /// For each of its workloads, in their order.
-    tunings: Vec<Tuning>,
 }
 
 impl<'a> Group<'a> {
     pub fn all(
         options: &Options,
         inventory: &'a Inventory,
+        links: &'a Links<'a>,
         draft: &mut Draft<'_>,
     ) -> Result<Vec<Self>, Refusals> {
         let mut refusals = Vec::new();
         let mut routes =
             Refusals::sift(Route::all_declared(options, inventory, draft), &mut refusals);
-        let more = self_registering::routes(options, inventory, &routes);
+        let more = self_registering::routes(options, inventory, links, &routes);
         routes.extend(Refusals::sift(more, &mut refusals));
-        if routes.is_empty() && refusals.is_empty() && options.consumer != Consumer::Helm {
+        if routes.is_empty() && refusals.is_empty() && !options.is_for_helm() {
             refusals.push(self_registering::none_found(inventory));
         }
-        let has_mode_none = |it: &Workload<'_>| asked_of(options, it.object) == Ok(Mode::None);
+        let has_mode_none = |it: &Workload<'_>| asked_of(options, it) == Ok(Mode::None);
         leave_out(&mut routes, has_mode_none, "its mode is none", draft);
         leave_out(&mut routes, Workload::runs_the_library, "it runs evenkeel's library", draft);
-        let sites = routes.into_iter().map(|route| Site::new(inventory, route));
-        let sites = clusters(Refusals::sift(sites, &mut refusals), Site::overlaps);
+        let sites =
+            routes.into_iter().map(|route| Site::new(&options.tuning, inventory, links, route));
+        let sites = clusters(Refusals::sift(sites, &mut refusals), Application::id);
         let mut sites = Vec::from_iter(sites.into_iter().filter_map(merged));
         tell_apart(&mut sites);
-        let groups = clusters(sites, |one, other| {
-            one.applications.iter().any(|application| other.runs_in(application.object()))
-        });
+        let groups = clusters(sites, |application| std::ptr::from_ref(application.object()));
         let groups = Refusals::sift(
             groups.into_iter().map(|sites| Self::new(options, sites)),
             &mut refusals,
@@ -64,44 +66,20 @@ impl<'a> Group<'a> {
         self.sites.iter().flat_map(Site::webhooks)
     }
 
-    /// Each of them once.
-    pub fn workloads(&self) -> Vec<&Workload<'a>> {
-        let mut workloads = Vec::<&Workload<'_>>::new();
-        for Application { workload, .. } in self.applications() {
-            if !workloads.iter().any(|known| known.object.is(workload.object)) {
-                workloads.push(workload);
-            }
-        }
-        workloads
+    /// One application for each of its workloads.
+    pub fn members(&self) -> impl Iterator<Item = &Application<'a>> {
+        let mut seen = HashSet::new();
+        self.applications().filter(move |it| seen.insert(std::ptr::from_ref(it.object())))
     }
 
-    /// What the user has chosen for one of its workloads.
-    pub fn tuning(&self, workload: &Workload<'_>) -> &Tuning {
-        let at = self.workloads().iter().position(|known| known.object.is(workload.object));
-        &self.tunings[at.unwrap_or_default()]
-    }
-
-    /// Whether the sidecars of a workload have the API server dial them before they are Ready.
-    pub fn checks_route(&self, workload: &Workload<'_>) -> bool {
-        self.tuning(workload).check_route.unwrap_or_else(|| self.may_proxy(workload))
-    }
-
-    /// Whether the input lets a workload's account have the API server dial a pod.
-    pub fn may_proxy(&self, workload: &Workload<'_>) -> bool {
-        let site = &self.sites[0];
-        site.inventory.rbac.may_on_pods(
-            account_of(workload.pod()),
-            site.namespace(),
-            "get",
-            "proxy",
-        )
+    pub fn is_on_a_node(&self) -> bool {
+        self.applications().any(|it| it.workload.spec.host_network)
     }
 
     fn new(options: &Options, sites: Vec<Site<'a>>) -> Result<Self, Refusal> {
-        let mut this = Self { sites, asked: Mode::Auto, tunings: Vec::new() };
         let mut asking = Vec::new();
-        for workload in this.workloads() {
-            asking.push((workload.object, asked_of(options, workload.object)?));
+        for Application { workload, .. } in sites.iter().flat_map(|site| &site.applications) {
+            asking.push((workload.object, asked_of(options, workload)?));
         }
         let (first, mode) =
             *asking.iter().find(|(_, mode)| *mode != Mode::Auto).unwrap_or(&asking[0]);
@@ -114,15 +92,12 @@ impl<'a> Group<'a> {
             );
             return Err(refusal(other, "", cause));
         }
-        if this.sites.len() > MOST_SITES {
+        if sites.len() > MOST_SITES {
             let cause =
                 format!("it has webhooks on more than {MOST_SITES} ports: serve them on fewer");
             return Err(refusal(first, "", cause));
         }
-        let tunings = this.workloads().into_iter().map(|it| options.tuning.for_workload(it));
-        this.tunings = tunings.collect::<Result<_, _>>()?;
-        this.asked = mode;
-        Ok(this)
+        Ok(Self { sites, asked: mode })
     }
 }
 
@@ -140,28 +115,35 @@ fn leave_out<'a>(
     }
 }
 
-fn asked_of(options: &Options, workload: &Object) -> Result<Mode, Refusal> {
+fn asked_of(options: &Options, workload: &Workload<'_>) -> Result<Mode, Refusal> {
     let Some(text) = annotation(workload, MODE) else { return Ok(options.mode) };
     Mode::from_str(text.trim(), true).map_err(|_| {
         let cause = format!("its {MODE} is {text:?}: make it auto, own, follow, pod or none");
-        refusal(workload, "/metadata", cause)
+        refusal(workload.object, "/metadata", cause)
     })
 }
 
-/// Puts together the sites that are linked, also by way of others, and keeps their order.
-fn clusters<'a>(
+/// Puts together the sites whose applications share a `key`, also by way of others, and keeps their order.
+fn clusters<'a, K: Eq + Hash>(
     sites: Vec<Site<'a>>,
-    are_linked: impl Fn(&Site<'a>, &Site<'a>) -> bool,
+    key: impl Fn(&Application<'a>) -> K,
 ) -> Vec<Vec<Site<'a>>> {
-    let (mut rest, mut clusters) = (sites, Vec::new());
-    while !rest.is_empty() {
-        let mut cluster = vec![rest.remove(0)];
-        while let Some(at) =
-            rest.iter().position(|site| cluster.iter().any(|it| are_linked(it, site)))
-        {
-            cluster.push(rest.remove(at));
+    let mut sharing = HashMap::<K, Vec<usize>>::new();
+    for (at, site) in sites.iter().enumerate() {
+        site.applications.iter().for_each(|it| sharing.entry(key(it)).or_default().push(at));
+    }
+    let mut rest = Vec::from_iter(sites.into_iter().map(Some));
+    let mut clusters = Vec::new();
+    for first in 0..rest.len() {
+        let mut cluster = Vec::new();
+        let mut linked = BTreeSet::from([first]);
+        while let Some(at) = linked.pop_first() {
+            let Some(site) = rest[at].take() else { continue };
+            linked
+                .extend(site.applications.iter().flat_map(|it| sharing.remove(&key(it))).flatten());
+            cluster.push(site);
         }
-        clusters.push(cluster);
+        clusters.extend((!cluster.is_empty()).then_some(cluster));
     }
     clusters
 }
@@ -175,15 +157,15 @@ fn merged(sites: Vec<Site<'_>>) -> Option<Site<'_>> {
 
 /// Marks the sites that are behind one Service, and names the later ones after their port too.
 fn tell_apart(sites: &mut [Site<'_>]) {
-    for later in 1..sites.len() {
-        let (earlier, rest) = sites.split_at_mut(later);
-        let site = &mut rest[0];
-        for other in earlier.iter_mut() {
-            let is_shared = |route: &Route<'_>| other.has_service(&route.reference.name);
-            if other.namespace() == site.namespace() && site.routes.iter().any(is_shared) {
-                (site.shares_a_service, other.shares_a_service) = (true, true);
-                let first = &site.routes[0].reference;
-                site.name = format!("{}-{}", first.name, first.port());
+    let mut firsts = HashMap::new();
+    for at in 0..sites.len() {
+        for service in Vec::from_iter(sites[at].routes.iter().map(|it| it.reference.host())) {
+            let first = *firsts.entry(service).or_insert(at);
+            if first != at {
+                sites[first].shares_a_service = true;
+                sites[at].shares_a_service = true;
+                let reference = &sites[at].routes[0].reference;
+                sites[at].name = format!("{}-{}", reference.name, reference.port());
             }
         }
     }

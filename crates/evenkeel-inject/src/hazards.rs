@@ -1,33 +1,28 @@
 //! What would make it unsafe for the sidecar to take over the trust.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::spec::root_secret_of;
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_objects::{
-    ApiRequest, Inventory, Match, Object, Webhook, account_of, injector_annotation, items,
-};
-use serde_json::Value;
+use evenkeel_objects::{ApiRequest, Match, Object, Webhook, Workload, injector_annotation};
 
 use crate::draft::{Refusal, refusal};
+use crate::links::Link;
 use crate::mount::is_issued_for;
 use crate::options::Options;
-use crate::site::{POD, Site};
+use crate::site::Site;
 
-/// Each kind that runs pods, and where it keeps their spec.
-const RUNNERS: [(&str, &str); 5] = [
-    ("Deployment", POD),
-    ("StatefulSet", POD),
-    ("DaemonSet", POD),
-    ("Job", POD),
-    ("CronJob", "/spec/jobTemplate/spec/template/spec"),
-];
+/// The webhooks that get no bundle from any sidecar, by the object that they are in.
+pub(crate) type Unowned<'a> = HashMap<*const Object, Vec<&'a Webhook>>;
 
-/// `secret` holds the application's certificate so far, and `unowned` get no bundle from any sidecar.
+/// `secret` holds the application's certificate so far.
 pub(crate) fn check(
     options: &Options,
     site: &Site<'_>,
     secret: Option<&str>,
-    unowned: &[&Webhook],
+    unowned: &Unowned<'_>,
 ) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for route in site.routes.iter().filter(|route| route.webhooks.is_empty()) {
@@ -49,83 +44,89 @@ pub(crate) fn check(
             );
         }
     }
-    let root = root_secret_of(&site.name);
-    let taken = site.inventory.all("Secret", site.namespace()).find(|other| other.name() == root);
+    let taken = site.find("Secret", &root_secret_of(&site.name));
     refusals.extend(taken.map(|it| refusal(it, "", "the sidecar keeps its root there: rename it")));
     refusals.extend(shared_injector(site, unowned));
     refusals.extend(self_blocking(site, secret.is_some()));
     refusals
 }
 
-/// Everything that runs pods, with their spec.
-pub(crate) fn runners(inventory: &Inventory) -> Vec<(&Object, &Value)> {
-    let of_kind =
-        |(kind, pod)| inventory.everywhere(kind).map(move |runner| (runner, runner.at(pod)));
-    RUNNERS.into_iter().flat_map(of_kind).collect()
+/// Whether the RBAC in the input shows that something else writes the site's bundles.
+pub(crate) fn has_a_rival(site: &Site<'_>) -> bool {
+    rivals(site, None).next().is_some()
 }
 
 /// The workloads that make the certificate or write the bundles. Two writers would fight.
-fn rivals(site: &Site<'_>, secret: Option<&str>) -> Vec<Refusal> {
-    let inventory = site.inventory;
-    if site.webhooks().any(|webhook| injector_annotation(&webhook.object).is_some()) {
-        return Vec::new();
-    }
+fn rivals(site: &Site<'_>, secret: Option<&str>) -> impl Iterator<Item = Refusal> {
     let is_empty =
         |secret: &Object| secret.at("/data").is_null() && secret.at("/stringData").is_null();
-    let unfilled = (inventory.all("Secret", site.namespace()))
-        .find(|each| Some(each.name()) == secret && is_empty(each))
-        .filter(|each| !is_issued_for(site, each.name()));
-    let runners = runners(inventory);
-    let is_job = |runner: &Object| runner.kind().ends_with("Job");
-    // Where a Job shares the account, the right is most likely the Job's.
-    let of_jobs = runners.iter().filter(|(runner, _)| is_job(runner));
-    let of_jobs = Vec::from_iter(of_jobs.map(|(_, pod)| account_of(pod)));
-    let mut refusals = Vec::new();
-    for (runner, pod) in runners.into_iter().filter(|(_, pod)| !has_rotation_off(pod)) {
-        let serves = site.runs_in(runner);
-        let may_write = |target: &&Object| inventory.rbac.may_write(account_of(pod), None, target);
-        let written = site.webhooks().map(|webhook| &*webhook.object).find(may_write);
-        let written = written.filter(|_| is_job(runner) || !of_jobs.contains(&account_of(pod)));
-        let sign = match (written, unfilled.filter(|_| serves)) {
-            (Some(target), _) => format!("its RBAC lets it write {}", target.reference()),
-            (None, Some(secret)) => format!("it mounts the empty {}", secret.reference()),
-            (None, None) => continue,
-        };
-        let cause = match is_job(runner) {
-            true => format!(
-                "it seems to write the caBundle, since {sign}, and would replace the sidecar's at \
-                 each run: take it out of the manifests, or if it writes none, say --rotation-off"
-            ),
-            false if serves => format!(
-                "it seems to rotate its own certificate, since {sign}, and would fight the \
-                 sidecar: turn that off, have it read the certificate from a volume, and say \
-                 --rotation-off"
-            ),
-            // An operator may write CRDs for many reasons.
-            false if written.is_some_and(|it| it.kind() == TargetKind::Crd.row().name) => continue,
-            false => format!(
-                "it may write the caBundle, since {sign}, and would then fight the sidecar: see \
-                 that it does not, and say --rotation-off"
-            ),
-        };
-        refusals.push(refusal(runner, "", cause));
+    let secret = secret.and_then(|name| site.find("Secret", name));
+    let unfilled = secret.filter(|it| is_empty(it) && !is_issued_for(site, it.name()));
+    let writes = site.webhooks().flat_map(|webhook| {
+        [None, Some(webhook.object.name())]
+            .map(|name| Link::Writes(webhook.kind.row().resource, name))
+    });
+    let own = site.applications.iter().map(|application| &application.workload);
+    let mut suspects = site.links.runners("", writes);
+    suspects.extend(own);
+    if site.webhooks().any(|webhook| injector_annotation(&webhook.object).is_some()) {
+        suspects.clear();
     }
-    refusals
+    let suspects = suspects.into_iter().filter(|runner| !has_rotation_off(runner));
+    suspects.filter_map(move |runner| as_a_rival(site, runner, unfilled))
+}
+
+/// `unfilled` is the application's Secret, if the input leaves it empty.
+fn as_a_rival(
+    site: &Site<'_>,
+    runner: &Workload<'_>,
+    unfilled: Option<&Object>,
+) -> Option<Refusal> {
+    let account = runner.spec.account();
+    let serves = site.runs_in(runner.object);
+    // Where a Job shares the account, the right is most likely the Job's.
+    let has_the_right = runner.is_a_job() || !site.links.of_jobs.contains(account);
+    let may_write =
+        |it: &&Webhook| has_the_right && site.inventory.rbac.may_write(account, None, &it.object);
+    let written = site.webhooks().find(may_write);
+    let sign = match written {
+        Some(webhook) => format!("its RBAC lets it write {}", webhook.object.reference()),
+        None => format!("it mounts the empty {}", unfilled.filter(|_| serves)?.reference()),
+    };
+    let cause = if runner.is_a_job() {
+        format!(
+            "it seems to write the caBundle, since {sign}, and would replace the sidecar's at each \
+             run: take it out of the manifests, or if it writes none, say --rotation-off"
+        )
+    } else if serves {
+        format!(
+            "it seems to rotate its own certificate, since {sign}, and would fight the sidecar: \
+             turn that off, have it read the certificate from a volume, and say --rotation-off"
+        )
+    } else if written?.kind == TargetKind::Crd {
+        // An operator may write CRDs for many reasons.
+        return None;
+    } else {
+        format!(
+            "it may write the caBundle, since {sign}, and would then fight the sidecar: see that it \
+             does not, and say --rotation-off"
+        )
+    };
+    Some(refusal(runner.object, "", cause))
 }
 
 /// The flag that the users of cert-controller have for it.
-fn has_rotation_off(pod: &Value) -> bool {
-    let mut args = items(&pod["containers"]).iter().flat_map(|container| items(&container["args"]));
+fn has_rotation_off(runner: &Workload<'_>) -> bool {
+    let mut args = runner.spec.containers.iter().flat_map(|container| container.command_line());
     args.any(|arg| arg == "--disable-cert-rotation" || arg == "--disable-cert-rotation=true")
 }
 
 /// An injector writes every entry of a configuration, so one that is not ours would be left with none.
-fn shared_injector(site: &Site<'_>, unowned: &[&Webhook]) -> Option<Refusal> {
+fn shared_injector(site: &Site<'_>, unowned: &Unowned<'_>) -> Option<Refusal> {
     let is_ours = |other: &Webhook| site.webhooks().any(|ours| std::ptr::eq(ours, other));
-    let stranded = unowned.iter().filter(|other| !is_ours(other)).find(|other| {
-        injector_annotation(&other.object).is_some()
-            && site.webhooks().any(|ours| ours.object.is(&other.object))
-    })?;
+    let injected = site.webhooks().filter(|ours| injector_annotation(&ours.object).is_some());
+    let beside = injected.filter_map(|ours| unowned.get(&Arc::as_ptr(&ours.object)));
+    let stranded = beside.flatten().find(|other| !is_ours(other))?;
     let cause = format!(
         "{} needs the injector that the sidecar replaces: move it to a configuration of its own",
         stranded.name
@@ -135,7 +136,8 @@ fn shared_injector(site: &Site<'_>, unowned: &[&Webhook]) -> Option<Refusal> {
 
 /// A fail-closed webhook on a write that the sidecar needs before it can be Ready.
 fn self_blocking(site: &Site<'_>, has_certificate: bool) -> Vec<Refusal> {
-    let (none, labels) = (Default::default(), site.inventory.labels_of(site.namespace()));
+    let none = Default::default();
+    let labels = site.inventory.labels_of(site.namespace());
     let root = ApiRequest {
         operation: "CREATE",
         version: "v1",

@@ -4,10 +4,15 @@
 //! a command by a copy of this program, which needs no shell. With several sidecars in front of one
 //! container, each takes the hook of the one before for the application's own.
 
-use evenkeel_objects::items;
+use evenkeel_objects::{PodSpec, items, text};
 use evenkeel_sidecar::{HOLD_AT_LEAST, HOLD_PATH, LOADER, SELF_LINK};
 use http::Uri;
 use serde_json::{Value, json};
+
+use crate::site::Application;
+
+/// The kubelet knows no address for a pod on the node's network, and would fail each hold at once.
+pub(crate) const HOST_ON_A_NODE: &str = "127.0.0.1";
 
 /// The hook that a container has so far.
 #[derive(Debug, PartialEq)]
@@ -31,6 +36,11 @@ pub(crate) enum Hook {
 pub(crate) struct Unchainable;
 
 impl Hook {
+    /// The hook that `application` has before any edit.
+    pub fn in_input(application: &Application<'_>) -> Result<Self, Unchainable> {
+        Self::of(application.object().at(&application.pointer()))
+    }
+
     pub fn of(container: &Value) -> Result<Self, Unchainable> {
         let hook = &container["lifecycle"]["preStop"];
         let command = items(&hook["exec"]["command"]);
@@ -47,10 +57,10 @@ impl Hook {
     }
 
     /// The hook that takes its place. `folder` is where a command finds this program.
-    pub fn after_drain(&self, health_port: u16, folder: &str) -> Value {
+    pub fn after_drain(&self, pod: &PodSpec<'_>, health_port: u16, folder: &str) -> Value {
         // A drain says nothing of other traffic, or of what else the sleep was for.
         if let Self::Sleep(seconds) = self {
-            return hold_at_least(*seconds, health_port);
+            return hold(pod, health_port, &format!("?{HOLD_AT_LEAST}{seconds}"));
         }
         if let Self::Command(own) = self {
             let (loader, program) = (format!("{folder}/{LOADER}"), format!("{folder}/{SELF_LINK}"));
@@ -59,7 +69,7 @@ impl Hook {
             let command = Value::from_iter(ours.map(Value::from).into_iter().chain(own.clone()));
             return json!({"exec": {"command": command}});
         }
-        let mut hook = json!({"httpGet": {"path": HOLD_PATH, "port": health_port}});
+        let mut hook = hold(pod, health_port, "");
         if let Self::Request { headers: headers @ Value::Array(_), .. } = self {
             hook["httpGet"]["httpHeaders"] = headers.clone();
         }
@@ -78,9 +88,13 @@ impl Hook {
     }
 }
 
-/// A hook that waits for the drain, and for `seconds` if that is longer.
-pub(crate) fn hold_at_least(seconds: u16, health_port: u16) -> Value {
-    json!({"httpGet": {"path": format!("{HOLD_PATH}?{HOLD_AT_LEAST}{seconds}"), "port": health_port}})
+/// A hook that waits for the drain.
+fn hold(pod: &PodSpec<'_>, health_port: u16, query: &str) -> Value {
+    let mut hook = json!({"httpGet": {"path": format!("{HOLD_PATH}{query}"), "port": health_port}});
+    if pod.host_network {
+        hook["httpGet"]["host"] = HOST_ON_A_NODE.into();
+    }
+    hook
 }
 
 /// The seconds that `command` takes, if it only sleeps.
@@ -102,9 +116,10 @@ fn time_slept(command: &[Value]) -> Option<f64> {
 
 /// The kubelet follows a redirect only on the host that it asked, which is the pod.
 fn url_of(request: &Value, container: &Value) -> Option<Uri> {
-    let sets_host =
-        |header: &Value| header["name"].as_str().is_some_and(|it| it.eq_ignore_ascii_case("host"));
-    if request["host"].as_str().is_some_and(|host| !host.is_empty())
+    let sets_host = |header: &Value| text(&header["name"]).eq_ignore_ascii_case("host");
+    let is_ours =
+        request["host"] == HOST_ON_A_NODE && text(&request["path"]).starts_with(HOLD_PATH);
+    if !(is_ours || text(&request["host"]).is_empty())
         || items(&request["httpHeaders"]).iter().any(sets_host)
     {
         return None;
@@ -114,6 +129,6 @@ fn url_of(request: &Value, container: &Value) -> Option<Uri> {
         .find(|port| port["name"] == request["port"] && port["name"].is_string());
     let port = named.map_or(&request["port"], |port| &port["containerPort"]).as_u64()?;
     let scheme = if request["scheme"] == "HTTPS" { "https" } else { "http" };
-    let path = request["path"].as_str().unwrap_or_default().trim_start_matches('/');
+    let path = text(&request["path"]).trim_start_matches('/');
     format!("{scheme}://localhost:{port}/{path}").parse().ok()
 }

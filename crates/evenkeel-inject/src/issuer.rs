@@ -8,13 +8,11 @@ use crate::site::Site;
 
 /// Whether the input fills a bundle of the site or one of its `secrets`, or asks an issuer to.
 pub(crate) fn is_in_sight(site: &Site<'_>, secrets: &[String]) -> bool {
-    let is_filled = |secret: &Object| {
-        secrets.iter().any(|name| name == secret.name())
-            && ["/data", "/stringData"].iter().any(|at| !secret.labels(at).is_empty())
-    };
+    let is_filled =
+        |secret: &Object| ["/data", "/stringData"].iter().any(|at| !secret.labels(at).is_empty());
     site.webhooks().any(|it| carries_a_ca(it) || injector_annotation(&it.object).is_some())
         || secrets.iter().any(|secret| is_issued_for(site, secret))
-        || site.inventory.all("Secret", site.namespace()).any(is_filled)
+        || secrets.iter().filter_map(|name| site.find("Secret", name)).any(is_filled)
 }
 
 /// Whether its `caBundle` is more than a placeholder.

@@ -11,8 +11,8 @@ use evenkeel_objects::Workload;
 use serde_json::{Map, Value};
 
 use crate::draft::Draft;
-use crate::mesh::{ANNOTATIONS, lists_port};
-use crate::template::annotate;
+use crate::mesh::lists_port;
+use crate::template::{annotate, annotation_so_far};
 
 const INJECT: &str = "sidecar.istio.io/inject";
 const EXEMPT_PORTS: &str = "traffic.sidecar.istio.io/excludeInboundPorts";
@@ -24,7 +24,7 @@ pub(crate) const LONGEST_STAY: u64 = 30;
 
 /// Has the kubelet call the hold on `health_port` directly.
 pub(crate) fn bypass_proxy(workload: &Workload<'_>, health_port: u16, draft: &mut Draft<'_>) {
-    let listed = current(workload, EXEMPT_PORTS, draft);
+    let listed = annotation_so_far(workload, EXEMPT_PORTS, draft);
     if !may_get_a_proxy(workload) || lists_port(&listed, health_port) {
         return;
     }
@@ -35,7 +35,7 @@ pub(crate) fn bypass_proxy(workload: &Workload<'_>, health_port: u16, draft: &mu
 
 /// Has the proxy stay for at least `seconds`, since the application may call or be called through it.
 pub(crate) fn keep_proxy(workload: &Workload<'_>, seconds: u64, draft: &mut Draft<'_>) {
-    let text = current(workload, PROXY_CONFIG, draft);
+    let text = annotation_so_far(workload, PROXY_CONFIG, draft);
     let config = if text.is_empty() { Ok(Map::new()) } else { serde_saphyr::from_str(&text) };
     // Istio refuses the pod if it cannot read that either.
     let Ok(mut config) = config else { return };
@@ -49,11 +49,7 @@ pub(crate) fn keep_proxy(workload: &Workload<'_>, seconds: u64, draft: &mut Draf
 
 /// The label overrules the annotation.
 fn may_get_a_proxy(workload: &Workload<'_>) -> bool {
-    let annotations = workload.object.labels(ANNOTATIONS);
+    let annotations = workload.object.labels(&workload.annotations_pointer());
     let asked = workload.labels.get(INJECT).or(annotations.get(INJECT));
     !workload.spec.host_network && asked.is_none_or(|asked| asked != "false")
-}
-
-fn current(workload: &Workload<'_>, key: &str, draft: &Draft<'_>) -> String {
-    draft.current(workload.object, ANNOTATIONS)[key].as_str().unwrap_or_default().trim().into()
 }

@@ -18,6 +18,7 @@ mod hazards;
 mod hook;
 mod issuer;
 mod istio;
+mod links;
 mod live;
 mod mesh;
 mod mount;
@@ -39,6 +40,6 @@ mod tuning;
 mod without_sidecar;
 
 pub use draft::{Injection, Refusal, Refusals};
-pub use options::{BadName, Consumer, Mode, NamedSecret, NamedService, Options};
+pub use options::{BadName, Mode, NamedSecret, NamedService, Options};
 pub use plan::plan;
 pub use tuning::Tuning;

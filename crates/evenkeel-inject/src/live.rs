@@ -3,10 +3,6 @@
 //! The input does not show whether anything runs, or what was done to it since. So only a user who
 //! names the mode gets such a sidecar.
 
-use std::sync::Arc;
-
-use evenkeel_objects::Object;
-
 use crate::draft::{Refusals, refusal};
 use crate::group::Group;
 use crate::options::{Mode, Options};
@@ -18,7 +14,6 @@ pub(crate) fn check(
     group: &Group<'_>,
     mode: Mode,
     sidecars: &[Sidecar],
-    objects: &[Arc<Object>],
 ) -> Result<(), Refusals> {
     let mut refusals = Vec::new();
     for (site, sidecar) in group.sites.iter().zip(sidecars) {
@@ -31,8 +26,9 @@ pub(crate) fn check(
             )));
         }
         for application in &site.applications {
-            let (old, new) = (application.port, sidecar.ports.webhook);
-            for policy in routing::other_policies(site, old, new, objects) {
+            let old = application.port;
+            let new = sidecar.ports.webhook;
+            for policy in routing::other_policies(site, old, new) {
                 let cause = format!(
                     "it names port {old}, and may keep calls from a sidecar that is Ready: add port \
                      {new}, or if it does not cover the webhook's pods, say --mode {mode}"

@@ -7,11 +7,10 @@ use serde_json::Value;
 
 use crate::arguments::Words;
 use crate::draft::{Draft, set};
+use crate::links::Link;
 use crate::routing::port_name;
 use crate::sidecar::Sidecar;
-use crate::site::{Application, POD, Site};
-
-pub(crate) const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
+use crate::site::{Application, Site};
 
 pub(crate) fn exempt(
     site: &Site<'_>,
@@ -20,7 +19,8 @@ pub(crate) fn exempt(
     draft: &mut Draft<'_>,
 ) {
     // The application's preStop hook comes to the health port from outside the mesh too.
-    let (old, new) = (application.port, [sidecar.ports.webhook, sidecar.ports.health]);
+    let new = [sidecar.ports.webhook, sidecar.ports.health];
+    let old = application.port;
     for list in port_lists(application).into_iter().filter(|list| list.has(old)) {
         let value = draft.change(
             application.object(),
@@ -30,7 +30,7 @@ pub(crate) fn exempt(
             *text = format!("{},{},{}", text.as_str().unwrap_or_default(), new[0], new[1]).into();
         }
     }
-    for policy in draft.objects.iter().filter(|object| site.is_near(object)) {
+    for policy in site.links.objects(site.namespace(), Link::Port(old)) {
         let selects = |at: &str| application.workload.is_selected_by(policy.at(at));
         let of_port = policy.at(&format!("/spec/portLevelMtls/{old}"));
         if policy.kind() == "PeerAuthentication" && !of_port.is_null() && selects("/spec/selector")
@@ -77,15 +77,18 @@ pub(crate) fn lists_port(text: &str, port: u16) -> bool {
 
 /// The pod's annotations, and the settings of a proxy that is in the template already.
 fn port_lists<'a>(application: &Application<'a>) -> Vec<PortList<'a>> {
-    let (workload, mut lists) = (application.object(), Vec::new());
+    let workload = application.object();
+    let pod = application.workload.pod_pointer();
+    let annotations = application.workload.annotations_pointer();
+    let mut lists = Vec::new();
     let mut add = |name: &'a Value, text: &'a Value, pointer| {
         if let (Some(name), Some(text)) = (name.as_str(), text.as_str()) {
             lists.push(PortList { name, text, pointer });
         }
     };
     for kind in ["initContainers", "containers"] {
-        for (index, container) in workload.items(&format!("{POD}/{kind}")).iter().enumerate() {
-            let place = format!("{POD}/{kind}/{index}");
+        for (index, container) in workload.items(&format!("{pod}/{kind}")).iter().enumerate() {
+            let place = format!("{pod}/{kind}/{index}");
             for (at, variable) in items(&container["env"]).iter().enumerate() {
                 add(&variable["name"], &variable["value"], format!("{place}/env/{at}/value"));
             }
@@ -94,8 +97,8 @@ fn port_lists<'a>(application: &Application<'a>) -> Vec<PortList<'a>> {
             }
         }
     }
-    for (name, text) in workload.at(ANNOTATIONS).as_object().into_iter().flatten() {
-        let pointer = format!("{ANNOTATIONS}/{}", name.replace('~', "~0").replace('/', "~1"));
+    for (name, text) in workload.at(&annotations).as_object().into_iter().flatten() {
+        let pointer = format!("{annotations}/{}", name.replace('~', "~0").replace('/', "~1"));
         lists.extend(text.as_str().map(|text| PortList { name, text, pointer }));
     }
     lists

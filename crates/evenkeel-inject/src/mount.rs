@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_objects::items;
+use evenkeel_objects::{Volume, VolumeMount};
 use evenkeel_sidecar::{FILES, is_file_name};
 use serde_json::Value;
 
 use crate::draft::Refusal;
+use crate::links::Link;
 use crate::site::{Application, Site};
 
 /// Where controller-runtime looks.
@@ -33,35 +34,33 @@ pub(crate) fn find(
     named: Option<&str>,
 ) -> Result<Mount, Refusal> {
     let refuse = |cause: String| application.refuse(cause);
-    let mounts_of = |volume: &Value| {
-        let mounts = items(&application.container()["volumeMounts"]).iter();
-        Vec::from_iter(mounts.filter(|mount| mount["name"] == volume["name"]))
-    };
-    let mut volumes = Vec::from_iter(items(&application.workload.pod()["volumes"]));
+    let mounts_of = |volume: &Volume<'_>| application.container().mounts_of(volume.name);
+    let mut volumes = Vec::from_iter(&application.workload.spec.volumes);
     volumes.retain(|volume| !mounts_of(volume).is_empty());
     // The flag may be meant for another workload of the input.
-    let named = named.filter(|name| volumes.iter().any(|volume| volume["name"] == *name));
-    volumes.retain(|volume| named.is_none_or(|name| volume["name"] == name));
-    let says = |volume: &Value, words: &[&str]| {
-        let paths = mounts_of(volume).into_iter().map(|mount| &mount["mountPath"]);
-        let mut texts = paths.chain([&volume["name"], &volume["secret"]["secretName"]]);
-        texts.any(|text| words.iter().any(|word| text_of(text).contains(word)))
+    let named = named.filter(|name| volumes.iter().any(|volume| volume.name == *name));
+    volumes.retain(|volume| named.is_none_or(|name| volume.name == name));
+    let says = |volume: &Volume<'_>, words: &[&str]| {
+        let has_one = |text: &str| words.iter().any(|word| text.contains(word));
+        mounts_of(volume).iter().any(|mount| has_one(mount.mount_path))
+            || has_one(volume.name)
+            || volume.secret_name().is_some_and(has_one)
     };
-    let is_a_secret = |volume: &Value, words| volume["secret"].is_object() && says(volume, words);
+    let is_a_secret = |volume: &Volume<'_>, words| volume.secret.is_some() && says(volume, words);
     // The first sign that any volume has settles it.
-    let signs: [&dyn Fn(&Value) -> bool; 4] = [
+    let signs: [&dyn Fn(&Volume<'_>) -> bool; 4] = [
         &|volume| named.is_some() || says(volume, &[USUAL_FOLDER]),
-        &|volume| is_issued_for(site, text_of(&volume["secret"]["secretName"])),
+        &|volume| volume.secret_name().is_some_and(|secret| is_issued_for(site, secret)),
         &|volume| is_a_secret(volume, &["webhook", "admission"]) && says(volume, &["cert", "tls"]),
         &|volume| is_a_secret(volume, &["cert", "tls", "ssl"]) && !says(volume, &OTHER_USES),
     ];
-    let having = |sign: &&dyn Fn(&Value) -> bool| {
+    let having = |sign: &&dyn Fn(&Volume<'_>) -> bool| {
         Vec::from_iter(volumes.iter().copied().filter(|volume| sign(volume)))
     };
     let volume = match signs.iter().map(having).find(|found| !found.is_empty()).as_deref() {
         Some([volume]) => *volume,
         Some(several) => {
-            let names = Vec::from_iter(several.iter().map(|volume| text_of(&volume["name"])));
+            let names = Vec::from_iter(several.iter().map(|volume| volume.name));
             return Err(refuse(format!(
                 "any of the volumes {} may hold its certificate: name one with --cert-volume",
                 names.join(", ")
@@ -74,14 +73,15 @@ pub(crate) fn find(
             ));
         }
     };
-    let name = text_of(&volume["name"]);
-    if volume["projected"].is_object() {
+    let name = volume.name;
+    if volume.is_projected() {
         return Err(refuse(format!(
             "its certificate is in the projected volume {name}, whose other files would be lost: \
              mount the Secret as a volume of its own"
         )));
     }
-    let (mounts, mut aliases) = (mounts_of(volume), BTreeMap::new());
+    let mounts = mounts_of(volume);
+    let mut aliases = BTreeMap::new();
     let subfolder = subfolder(volume, &mounts);
     let mut files = file_names(site, application, volume, &mounts);
     files.retain(|file, _| Some(*file) != subfolder);
@@ -99,29 +99,27 @@ pub(crate) fn find(
         })?;
         aliases.insert(file.to_owned(), stands_for);
     }
-    let secret = volume["secret"]["secretName"].as_str().map(str::to_owned);
+    let secret = volume.secret_name().map(str::to_owned);
     Ok(Mount { volume: name.into(), secret, is_subfolder: subfolder.is_some(), aliases })
 }
 
 /// The `subPath` of a volume's only mount, if that is a folder. A Secret's keys are all files.
-fn subfolder<'a>(volume: &Value, mounts: &[&'a Value]) -> Option<&'a str> {
+fn subfolder<'a>(volume: &Volume<'_>, mounts: &[&VolumeMount<'a>]) -> Option<&'a str> {
     let [mount] = mounts else { return None };
     let is_a_folder = |path: &&str| !path.contains('.') && stands_for(path, |_| false).is_none();
-    mount["subPath"].as_str().filter(|_| !volume["secret"].is_object()).filter(is_a_folder)
+    mount.sub_path.filter(|_| volume.secret.is_none()).filter(is_a_folder)
 }
 
 /// Whether cert-manager or service-ca is asked to fill `secret` for one of the site's Services.
 pub(crate) fn is_issued_for(site: &Site<'_>, secret: &str) -> bool {
     site.routes.iter().any(|route| {
         let host = Value::from(route.reference.host());
-        let mut certificates = site.inventory.all("Certificate", site.namespace());
+        let mut certificates =
+            site.links.objects(site.namespace(), Link::Secret(secret)).into_iter();
         let mut asked = route.service.labels("/metadata/annotations").into_iter();
         asked.any(|(key, name)| {
             key.ends_with("openshift.io/serving-cert-secret-name") && name == secret
-        }) || certificates.any(|certificate| {
-            certificate.text("/spec/secretName") == secret
-                && certificate.items("/spec/dnsNames").contains(&host)
-        })
+        }) || certificates.any(|certificate| certificate.items("/spec/dnsNames").contains(&host))
     })
 }
 
@@ -129,27 +127,26 @@ pub(crate) fn is_issued_for(site: &Site<'_>, secret: &str) -> bool {
 fn file_names<'a>(
     site: &Site<'a>,
     application: &Application<'a>,
-    volume: &'a Value,
-    mounts: &[&'a Value],
+    volume: &Volume<'a>,
+    mounts: &[&VolumeMount<'a>],
 ) -> BTreeMap<&'a str, &'a str> {
     let container = application.container();
-    let values = items(&container["env"]).iter().map(|variable| &variable["value"]);
-    let words = items(&container["command"]).iter().chain(items(&container["args"])).chain(values);
+    let words = Vec::from_iter(
+        container.command_line().chain(container.env.iter().flat_map(|it| it.value)),
+    );
     let mut names = Vec::new();
     for mount in mounts {
-        names.extend(mount["subPath"].as_str().filter(|name| !name.is_empty()));
-        let folder = format!("{}/", text_of(&mount["mountPath"]).trim_end_matches('/'));
-        let rests = words.clone().flat_map(|word| text_of(word).split(&folder).skip(1));
+        names.extend(mount.sub_path.filter(|name| !name.is_empty()));
+        let folder = format!("{}/", mount.mount_path.trim_end_matches('/'));
+        let rests = words.iter().flat_map(|word| word.split(&folder).skip(1));
         let ends = |c: char| c.is_whitespace() || ",;:\"'".contains(c);
         names.extend(rests.filter_map(|rest| rest.split(ends).next()).filter(|n| !n.is_empty()));
     }
-    let mut secrets = site.inventory.all("Secret", site.namespace());
-    if let Some(secret) = secrets.find(|secret| volume["secret"]["secretName"] == secret.name()) {
+    if let Some(secret) = volume.secret_name().and_then(|name| site.find("Secret", name)) {
         let data = ["/data", "/stringData"].into_iter().filter_map(|at| secret.at(at).as_object());
         names.extend(data.flat_map(|data| data.keys().map(String::as_str)));
     }
-    let renamed = items(&volume["secret"]["items"]).iter();
-    let renamed = renamed.map(|item| (text_of(&item["path"]), text_of(&item["key"])));
+    let renamed = volume.secret.iter().flat_map(|it| &it.items).map(|item| (item.path, item.key));
     names.into_iter().map(|name| (name, name)).chain(renamed).collect()
 }
 
@@ -174,8 +171,4 @@ fn stands_for(name: &str, is_paired: impl Fn(&str) -> bool) -> Option<&'static s
         _ => None,
     }
     .filter(|_| is_ours)
-}
-
-fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

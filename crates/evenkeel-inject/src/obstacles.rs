@@ -1,14 +1,13 @@
 //! What no sidecar can stand in front of, whoever keeps the trust.
 
-use evenkeel_core::registration::ServiceRef;
-use evenkeel_objects::{Inventory, Object};
-use serde_json::Value;
+use evenkeel_objects::Object;
 
 use crate::arguments::Words;
 use crate::client_auth;
 use crate::draft::{Refusal, refusal};
 use crate::hook::Hook;
-use crate::site::{Application, Site};
+use crate::links::{Link, Links};
+use crate::site::{Application, Site, Way};
 
 const WAY_OUT: &str = "serve that on another port, or say --mode pod";
 
@@ -17,34 +16,33 @@ pub(crate) fn check(site: &Site<'_>) -> Vec<Refusal> {
     let mut ways = Vec::from_iter(site.routes.iter().map(|route| (route.service, route.entry)));
     for application in &site.applications {
         refusals.extend(grpc(site, application));
-        refusals
-            .extend(Hook::of(application.container()).err().map(|cause| application.refuse(cause)));
+        refusals.extend(Hook::in_input(application).err().map(|cause| application.refuse(cause)));
         ways.extend(site.other_ways_to(application));
     }
     let cause = format!(
         "it shares the webhooks' port, and needs the client certificate that the sidecar does not \
          pass on: {WAY_OUT}"
     );
-    let apis = ways.into_iter().filter_map(|(service, entry)| api_at(site, service, entry));
+    let apis = ways.into_iter().filter_map(|way| api_at(site, way));
     refusals.extend(apis.map(|api| refusal(api, "", &cause)));
     refusals
 }
 
-/// The APIService that is served through this `entry` of a Service in the site's namespace.
-pub(crate) fn api_at<'a>(site: &Site<'a>, service: &Object, entry: &Value) -> Option<&'a Object> {
-    let port = entry["port"].as_u64()?.try_into().ok()?;
-    aggregated_api(site.inventory, &ServiceRef::new(site.namespace(), service.name(), port, ""))
+/// The APIService that is served through an entry of a Service in the site's namespace.
+pub(crate) fn api_at<'a>(site: &Site<'a>, (service, entry): Way<'_>) -> Option<&'a Object> {
+    aggregated_api(site.links, site.namespace(), service, entry.port)
 }
 
-/// The APIService that is served at `reference`, whose namespace is empty if it is not known.
+/// The APIService that is served at a Service's `port`. The `namespace` is empty if it is not known.
 pub(crate) fn aggregated_api<'a>(
-    inventory: &'a Inventory,
-    reference: &ServiceRef,
+    links: &Links<'a>,
+    namespace: &str,
+    service: &Object,
+    port: u16,
 ) -> Option<&'a Object> {
-    inventory.everywhere("APIService").find(|api| {
-        api.text("/spec/service/name") == reference.name
-            && ["", api.text("/spec/service/namespace")].contains(&&*reference.namespace)
-            && api.at("/spec/service/port").as_u64().unwrap_or(443) == u64::from(reference.port())
+    links.objects("", Link::Service(service.name())).into_iter().find(|api| {
+        ["", api.text("/spec/service/namespace")].contains(&namespace)
+            && api.at("/spec/service/port").as_u64().unwrap_or(443) == u64::from(port)
     })
 }
 
@@ -52,12 +50,9 @@ pub(crate) fn aggregated_api<'a>(
 fn grpc(site: &Site<'_>, application: &Application<'_>) -> Option<Refusal> {
     let others = site.other_ways_to(application).into_iter().map(|(_, entry)| entry);
     let entries = site.routes.iter().map(|route| route.entry).chain(others);
-    let names = entries.flat_map(|entry| [&entry["name"], &entry["appProtocol"]]);
-    let mut names = names.filter_map(Value::as_str).chain(application.port_name);
-    let probes = ["livenessProbe", "readinessProbe", "startupProbe"];
-    let is_probed = |probe| application.is_at(&application.container()[probe]["grpc"]["port"]);
+    let mut names = entries.flat_map(|it| [it.name, it.app_protocol]).chain(application.port_name);
     (names.any(|name| Words::of(name).has_any(&["grpc", "h2c", "http2"]))
-        || probes.into_iter().any(is_probed))
+        || application.container().ports_of_grpc_probes().any(|port| application.is_at(port)))
     .then(|| {
         application.refuse(format!(
             "its port {} carries gRPC too, which the sidecar does not forward: {WAY_OUT}",

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use clap::ValueEnum;
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
+use evenkeel_objects::Installer;
 
 use crate::tuning::Tuning;
 
@@ -26,19 +27,15 @@ pub struct Options {
     pub port: Option<u16>,
     pub health_port: Option<u16>,
     pub tuning: Tuning,
-    pub consumer: Consumer,
+    /// What applies the result. Under kustomize, that is not known.
+    pub installer: Option<Installer>,
 }
 
-/// What takes the result.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Consumer {
-    /// It applies every document.
-    #[default]
-    Kubectl,
-    /// It keeps `crds/` out of reach, and brings charts with no webhook.
-    Helm,
-    /// It builds with the result, for whatever applies that.
-    Kustomize,
+impl Options {
+    /// Helm keeps `crds/` out of reach, brings charts with no webhook, and shows only warnings.
+    pub(crate) fn is_for_helm(&self) -> bool {
+        self.installer == Some(Installer::Helm)
+    }
 }
 
 /// How a workload is protected.

@@ -3,31 +3,30 @@
 use std::sync::Arc;
 
 use evenkeel_core::install::steering;
-use evenkeel_objects::{Inventory, Object, Workload};
-use jiff::Timestamp;
+use evenkeel_objects::{Installer, Inventory, Object, Update};
 
 use crate::choice::{Choice, choose};
 use crate::draft::{Draft, Injection, Refusal, Refusals, set};
 use crate::group::Group;
-use crate::options::{Consumer, Mode, Options};
+use crate::hook::HOST_ON_A_NODE;
+use crate::links::Links;
+use crate::options::{Mode, Options};
 use crate::sidecar::Sidecar;
-use crate::site::Site;
+use crate::site::{Application, Site};
 use crate::{
     access, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing, secrets,
     targets, template, tuning, without_sidecar,
 };
-use evenkeel_diagnose::Code;
-use evenkeel_diagnose::lint;
 
 /// Plans the injection into `objects`, of which `inventory` was made.
 pub fn plan(
     options: &Options,
     objects: &[Arc<Object>],
     inventory: &Inventory,
-    now: Timestamp,
 ) -> Result<Injection, Refusals> {
     let mut draft = Draft::new(objects);
-    let groups = Group::all(options, inventory, &mut draft)?;
+    let links = Links::new(objects, inventory);
+    let groups = Group::all(options, inventory, &links, &mut draft)?;
     let is_a_rerun = groups.iter().any(|group| rerun::mode_so_far(group).is_some());
     Refusals::unless_empty(secrets::check_flags(options, &groups, is_a_rerun))?;
     let mut applications = groups.iter().flat_map(Group::applications);
@@ -37,22 +36,17 @@ pub fn plan(
         return Err(Refusal::of_input(cause.into()).into());
     }
     let mut refusals = Vec::new();
-    for (group, choice) in groups.iter().zip(choose(options, objects, inventory, &groups)?) {
+    for (group, choice) in groups.iter().zip(choose(options, inventory, &groups)?) {
         if let Err(Refusals(more)) = protect(options, group, &choice, &mut draft) {
             refusals.extend(more);
         }
     }
     Refusals::unless_empty(refusals)?;
-    // No mode can make up for this.
-    for finding in
-        lint(inventory, now).findings.iter().filter(|it| it.code == Code::PublishesUnready)
-    {
-        draft.warn(format!("{}: {}: {}", finding.object, finding.message, finding.fix.advice));
+    routing::warn_of_unready_pods(inventory, &mut draft);
+    if !options.is_for_helm() {
+        chart::warn_of_hooks(objects, &mut draft);
     }
-    if options.consumer != Consumer::Helm {
-        chart::warn_of_hooks(&mut draft);
-    }
-    if options.consumer == Consumer::Kubectl {
+    if options.installer == Some(Installer::Kubectl) {
         chart::warn_of_a_release(&groups, &mut draft);
     }
     Ok(draft.finish())
@@ -65,17 +59,17 @@ fn protect(
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusals> {
     let Choice { mode, reason, sidecars, passes_over_own } = choice;
-    for workload in group.workloads() {
+    for Application { workload, tuning, .. } in group.members() {
         let name = workload.object.reference();
         let since = reason.as_ref().map(|reason| format!(", since {reason}")).unwrap_or_default();
         // Under Helm, a warning is all that the user sees.
-        if options.consumer == Consumer::Helm && *mode == Mode::Pod && group.asked != Mode::Pod {
+        if options.is_for_helm() && *mode == Mode::Pod && group.asked != Mode::Pod {
             draft.warn(format!("{name}: mode {mode}{since}"));
         } else {
             draft.explain(workload.object, format!("mode {mode}{since}"));
         }
-        tuning::warn_of_unknown_annotations(workload.object, draft);
-        if group.tuning(workload).budget == Some(false) {
+        tuning::warn_of_unknown_annotations(workload, draft);
+        if tuning.budget == Some(false) {
             evictions::check_no_budget(&group.sites[0], workload)?;
         }
         if *mode == Mode::Own && reason.is_some() {
@@ -103,36 +97,42 @@ fn protect(
         each().filter_map(|(site, it)| secrets::hashed_later(site, &it.config)).collect(),
     )?;
     for (site, sidecar) in each() {
-        add_sidecar(options, group, site, sidecar, draft);
+        add_sidecar(options, site, sidecar, draft);
     }
     for (site, sidecar) in each() {
         for application in &site.applications {
             template::hold_the_rest(&application.workload, sidecar.ports.health, draft);
         }
     }
-    for workload in group.workloads() {
-        adapt_to_sidecars(group, workload, draft)?;
+    for member in group.members() {
+        adapt_to_sidecars(&group.sites[0], member, draft)?;
     }
     access::grant(group, sidecars, draft)
 }
 
 /// What a workload needs once, however many sidecars it has.
 fn adapt_to_sidecars(
-    group: &Group<'_>,
-    workload: &Workload<'_>,
+    site: &Site<'_>,
+    member: &Application<'_>,
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusal> {
-    let (site, tuning) = (&group.sites[0], group.tuning(workload));
+    let Application { workload, tuning, .. } = member;
     template::lengthen_grace(workload, tuning.drain_seconds(workload), draft);
     if workload.spec.host_network {
-        template::hold_over_loopback(workload, draft);
+        let what = format!("its preStop hooks call {HOST_ON_A_NODE}, as hostNetwork needs");
+        draft.change(workload.object, what);
     }
     template::keep_restarts_quick(workload, draft);
     template::add_pull_secrets(site, workload, &tuning.pull_secrets, draft);
     istio::keep_proxy(workload, tuning.drain_seconds(workload).min(istio::LONGEST_STAY), draft);
     if tuning.steer {
         let changed = draft.change(workload.object, "its replicas steer");
-        set(changed, "/spec/template/metadata/labels", steering::POD_LABEL, "true");
+        set(
+            changed,
+            &format!("{}/metadata/labels", workload.template),
+            steering::POD_LABEL,
+            "true",
+        );
     }
     evictions::declare_volumes(workload, draft);
     let may_have_several = workload.replicas > Some(1)
@@ -143,13 +143,7 @@ fn adapt_to_sidecars(
     Ok(())
 }
 
-fn add_sidecar(
-    options: &Options,
-    group: &Group<'_>,
-    site: &Site<'_>,
-    sidecar: &Sidecar,
-    draft: &mut Draft<'_>,
-) {
+fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mut Draft<'_>) {
     let config = &sidecar.config;
     let may_be_live = issuer::may_be_live(options, site, config.follows_application());
     if may_be_live
@@ -173,9 +167,9 @@ fn add_sidecar(
             );
         }
         ports::explain(site, application, sidecar.ports.webhook, draft);
-        let is_checked = group.checks_route(&application.workload);
-        ports::warn_of_the_move(site, application, sidecar.ports.webhook, is_checked, draft);
-        template::add_sidecar(options, group, site, application, sidecar, at, draft);
+
+        ports::warn_of_the_move(site, application, sidecar.ports.webhook, draft);
+        template::add_sidecar(options, site, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
         istio::bypass_proxy(&application.workload, sidecar.ports.health, draft);
     }
@@ -185,11 +179,9 @@ fn add_sidecar(
 /// default does that, so the chart may have a reason, such as a singleton.
 fn warn_of_gaps(group: &Group<'_>, draft: &mut Draft<'_>) {
     let site = &group.sites[0];
-    for workload in group.workloads() {
-        let (name, replicas) = (
-            workload.object.reference(),
-            site.inventory.least_replicas(workload, site.namespace()),
-        );
+    for Application { workload, .. } in group.members() {
+        let name = workload.object.reference();
+        let replicas = site.inventory.least_replicas(workload, site.namespace());
         if let Some(gap) = replicas.and_then(|replicas| workload.rollout_gap(replicas)) {
             draft.warn(format!(
                 "{name}: {gap}, and that stays, so every rollout fails calls from when the old pods \
@@ -200,7 +192,7 @@ fn warn_of_gaps(group: &Group<'_>, draft: &mut Draft<'_>) {
             draft.warn(format!(
                 "{name}: no rollout replaces its pods: after each apply, delete them one at a time"
             ));
-        } else if workload.object.kind() == "StatefulSet" && replicas == Some(1) {
+        } else if workload.kind.update() == Some(Update::InTurn) && replicas == Some(1) {
             draft.warn(format!(
                 "{name}: its only pod is replaced after it has gone: run at least two"
             ));

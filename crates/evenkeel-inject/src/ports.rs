@@ -6,15 +6,14 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::install::container::Ports;
-use evenkeel_objects::{Workload, target_port};
-use serde_json::Value;
+use evenkeel_diagnose::Command;
+use evenkeel_objects::{Container, PortRef, Update, Workload};
 
 use crate::arguments::settings;
 use crate::draft::{Draft, Refusal};
 use crate::group::Group;
 use crate::options::{Mode, Options};
 use crate::site::{Application, Site};
-use evenkeel_diagnose::Command;
 
 /// What a private GKE control plane reaches, the better first: 443 takes a sysctl.
 const OPEN_ON_GKE: [u16; 2] = [10250, 443];
@@ -38,17 +37,15 @@ pub(crate) fn choose(
     mode: Mode,
     on_nodes: &BTreeSet<u16>,
 ) -> Result<Vec<Ports>, Refusal> {
-    let is_on_node = group.workloads().into_iter().any(|it| it.spec.host_network);
+    let is_on_node = group.is_on_a_node();
     let mut taken = BTreeSet::from_iter(options.port.into_iter().chain(options.health_port));
-    for site in &group.sites {
-        for Application { workload, .. } in &site.applications {
-            taken.extend(used_by(site, workload).into_iter().chain(mentioned_by(workload)));
-        }
+    for application in group.applications() {
+        taken.extend(used_by(application).into_iter().chain(mentioned_by(&application.workload)));
     }
-    if is_on_node {
-        taken.extend(on_nodes.iter().chain(&OF_THE_NODE));
-    }
-    let (mut asked, mut chosen) = ((options.port, options.health_port), Vec::new());
+    let is_the_nodes =
+        |port: &u16| is_on_node && (on_nodes.contains(port) || OF_THE_NODE.contains(port));
+    let mut asked = (options.port, options.health_port);
+    let mut chosen = Vec::new();
     for site in &group.sites {
         // The flags are for a pod's first sidecar.
         let (webhook, health) = std::mem::take(&mut asked);
@@ -57,7 +54,9 @@ pub(crate) fn choose(
             .iter()
             .max_by_key(|it| reach(it.port))
             .unwrap_or(&site.applications[0]);
-        let mut free = |ports: Vec<u16>| ports.into_iter().find(|port| taken.insert(*port));
+        let mut free = |ports: Vec<u16>| {
+            ports.into_iter().find(|port| !is_the_nodes(port) && taken.insert(*port))
+        };
         let (for_webhook, for_health) = if is_on_node {
             (
                 successors_on_a_node(strictest.port),
@@ -109,16 +108,16 @@ pub(crate) fn warn_of_the_move(
     site: &Site<'_>,
     application: &Application<'_>,
     new: u16,
-    is_checked: bool,
+
     draft: &mut Draft<'_>,
 ) {
     let workload = &application.workload;
+    let surges = matches!(workload.kind.update(), Some(Update::ByStrategy | Update::BySurge));
     let can_wait =
         site.inventory.least_replicas(workload, site.namespace()).is_none_or(|replicas| {
-            workload.rollout_gap(replicas).is_none()
-                && (replicas > 1 || workload.object.kind() == "Deployment")
+            workload.rollout_gap(replicas).is_none() && (replicas > 1 || surges)
         });
-    let other_way = match (can_wait, is_checked) {
+    let other_way = match (can_wait, application.checks_route()) {
         (true, true) => return,
         (true, false) => {
             ", or say --check-route, which holds the rollout until the API server gets through"
@@ -134,16 +133,13 @@ pub(crate) fn warn_of_the_move(
 }
 
 /// The ports that a workload surely listens on.
-pub(crate) fn used_by(site: &Site<'_>, workload: &Workload<'_>) -> Vec<u16> {
-    let probed = workload.containers().flat_map(|container| {
-        let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|key| &container[key]);
-        probes.into_iter().flat_map(|p| ["httpGet", "tcpSocket", "grpc"].map(|by| &p[by]["port"]))
-    });
-    let services =
-        site.inventory.all("Service", site.namespace()).filter(|it| workload.is_behind(it));
-    let served = services.flat_map(|service| service.items("/spec/ports")).map(target_port);
-    let bound = workload.containers().flat_map(settings).filter_map(|it| own_port(it.value));
-    declared_by(workload).chain(probed.chain(served).filter_map(number)).chain(bound).collect()
+pub(crate) fn used_by(application: &Application<'_>) -> Vec<u16> {
+    let pod = &application.workload.spec;
+    let probed = pod.running().flat_map(Container::ports_of_probes);
+    let served = application.ways.iter().map(|(_, entry)| entry.target());
+    let bound = pod.running().flat_map(settings).filter_map(|it| own_port(it.value));
+    let declared = pod.ports().map(|port| port.number);
+    declared.chain(probed.chain(served).filter_map(PortRef::number)).chain(bound).collect()
 }
 
 /// The port of an `address` that can only be in the pod itself.
@@ -152,13 +148,9 @@ fn own_port(address: &str) -> Option<u16> {
     port.parse().ok().filter(|_| ["", "0.0.0.0", "[::]", "127.0.0.1", "localhost"].contains(&host))
 }
 
-pub(crate) fn declared_by<'a>(workload: &Workload<'a>) -> impl Iterator<Item = u16> + use<'a> {
-    workload.ports().filter_map(|port| number(&port["containerPort"]))
-}
-
 /// Those that it may listen on without declaring them, as with `--metrics-port=8443`.
 fn mentioned_by(workload: &Workload<'_>) -> Vec<u16> {
-    let settings = workload.containers().flat_map(settings);
+    let settings = workload.spec.running().flat_map(settings);
     let ports = settings.filter_map(|setting| setting.value.rsplit(':').next()?.parse().ok());
     // This is mostly some Service's port.
     ports.filter(|port| *port != 443).collect()
@@ -208,8 +200,4 @@ fn reach(port: u16) -> Reach {
 
 fn spare(first: u16) -> Vec<u16> {
     (first..first + 100).collect()
-}
-
-fn number(port: &Value) -> Option<u16> {
-    port.as_u64()?.try_into().ok()
 }

@@ -12,7 +12,7 @@ use crate::draft::{Draft, Refusal, refusal, set};
 use crate::group::Group;
 use crate::options::{Mode, Options};
 use crate::secrets;
-use crate::site::{POD, Site};
+use crate::site::Site;
 use crate::tuning::{Tuning, by_resource};
 
 /// The mode of the sidecars that `group` has already, if it has any.
@@ -31,31 +31,23 @@ pub(crate) fn refresh(
     for (at, site) in group.sites.iter().enumerate() {
         for application in &site.applications {
             let object = application.object();
+            let list = format!("{}/initContainers", application.workload.pod_pointer());
             let is_in_front =
                 |(_, it): &(usize, &Value)| port_of(it, "readinessProbe") == application.port;
             let found = application.workload.sidecars().find(is_in_front).filter(|(_, sidecar)| {
                 [Mode::Auto, mode].contains(&group.asked)
                     && is_as_asked(options, site, mode, sidecar)
-                    && is_tuned(
-                        group.tuning(&application.workload),
-                        application.workload.pod(),
-                        sidecar,
-                    )
+                    && is_tuned(&application.tuning, application.workload.pod(), sidecar)
                     && (at > 0 || has_ports_as_asked(options, sidecar))
             });
             let Some((index, sidecar)) = found else {
                 let cause = "its Service was injected for other webhooks, workloads or flags: run \
                              inject on the original manifests";
-                return Err(refusal(object, &format!("{POD}/initContainers"), cause));
+                return Err(refusal(object, &list, cause));
             };
             if sidecar["image"] != options.image {
                 let value = draft.change(object, "changed the sidecar's image");
-                set(
-                    value,
-                    &format!("{POD}/initContainers/{index}"),
-                    "image",
-                    options.image.clone(),
-                );
+                set(value, &format!("{list}/{index}"), "image", options.image.clone());
             }
         }
     }

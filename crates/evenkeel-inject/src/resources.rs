@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use evenkeel_objects::items;
+use evenkeel_objects::PodSpec;
 use serde_json::{Value, json};
 
 use crate::tuning::{Tuning, by_resource, exceeds};
@@ -14,23 +14,21 @@ const REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "32Mi")];
 const LIMITS: [(&str, &str); 2] = [("cpu", "500m"), ("memory", "256Mi")];
 
 /// The `resources` of a sidecar in `pod`.
-pub(crate) fn in_pod(pod: &Value, tuning: &Tuning) -> Value {
-    let (asked_requests, asked_limits) =
-        (by_resource(&tuning.requests), by_resource(&tuning.limits));
-    let (mut requests, mut limits) = (BTreeMap::from(REQUESTS), BTreeMap::new());
-    let containers = items(&pod["containers"]);
-    for (resource, limit) in LIMITS {
-        // A quota on limits refuses a pod in which one container has none.
-        if containers.iter().all(|other| !other["resources"]["limits"][resource].is_null()) {
-            limits.insert(resource, limit);
-        }
-    }
+pub(crate) fn in_pod(pod: &PodSpec<'_>, tuning: &Tuning) -> Value {
+    let asked_requests = by_resource(&tuning.requests);
+    let asked_limits = by_resource(&tuning.limits);
+    let mut requests = BTreeMap::from(REQUESTS);
+    let mut limits = BTreeMap::from(LIMITS);
+    // A quota on limits refuses a pod in which one container has none.
+    limits.retain(|resource, _| pod.containers.iter().all(|other| other.is_limited(resource)));
+    let is_guaranteed =
+        pod.all_containers().all(|other| LIMITS.iter().all(|(it, _)| other.is_guaranteed(it)));
     limits.extend(&asked_limits);
     requests.extend(&asked_requests);
     for (resource, limit) in &mut limits {
         let Some(request) = requests.get_mut(resource) else { continue };
         // One request below its limit would cost the pod its class, and have it evicted sooner.
-        if is_guaranteed(pod) || exceeds(request, limit) {
+        if is_guaranteed || exceeds(request, limit) {
             if !asked_requests.contains_key(resource) {
                 *request = limit;
             } else if !asked_limits.contains_key(resource) {
@@ -43,14 +41,4 @@ pub(crate) fn in_pod(pod: &Value, tuning: &Tuning) -> Value {
         resources["limits"] = json!(limits);
     }
     resources
-}
-
-fn is_guaranteed(pod: &Value) -> bool {
-    items(&pod["containers"]).iter().chain(items(&pod["initContainers"])).all(|other| {
-        LIMITS.iter().all(|(resource, _)| {
-            let limit = &other["resources"]["limits"][resource];
-            let request = &other["resources"]["requests"][resource];
-            !limit.is_null() && (request.is_null() || request == limit)
-        })
-    })
 }

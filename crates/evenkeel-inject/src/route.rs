@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use evenkeel_core::install::barrier;
 use evenkeel_core::registration::ServiceRef;
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
-use evenkeel_objects::{Inventory, Object, Webhook, Workload, target_port};
-use serde_json::Value;
+use evenkeel_objects::{Inventory, Kind, Object, Service, ServicePort, Update, Webhook, Workload};
 
 use crate::draft::{Draft, Refusal, refusal};
-use crate::options::{Consumer, Options};
+use crate::options::Options;
 
 /// One port of one Service.
 pub(crate) struct Route<'a> {
     pub reference: ServiceRef,
     pub service: &'a Object,
     /// The Service's entry for the port.
-    pub entry: &'a Value,
+    pub entry: ServicePort<'a>,
+    pub has_other_ports: bool,
     /// There are none if they are registered at run time.
     pub webhooks: Vec<&'a Webhook>,
     pub workloads: Vec<Workload<'a>>,
@@ -33,8 +33,7 @@ impl<'a> Route<'a> {
         for webhook in &inventory.webhooks {
             match webhook.service() {
                 Some(service)
-                    if options.consumer == Consumer::Helm
-                        && inventory.service_of(webhook).is_none() =>
+                    if options.is_for_helm() && inventory.service_of(webhook).is_none() =>
                 {
                     pass_over(webhook, service, inventory, draft);
                 }
@@ -53,32 +52,40 @@ impl<'a> Route<'a> {
     pub fn new(
         inventory: &'a Inventory,
         reference: ServiceRef,
-        service: &'a Object,
+        object: &'a Object,
     ) -> Result<Self, Refusal> {
+        inventory.check_types_behind(object, &reference.namespace)?;
+        let service = Service::read(object)?;
         let port = reference.port();
-        let entry = service.service_port(port).ok_or_else(|| {
-            refusal(service, "/spec/ports", format!("its webhooks need its port {port}: add it"))
+        let entry = service.port(port).ok_or_else(|| {
+            refusal(object, "/spec/ports", format!("its webhooks need its port {port}: add it"))
         })?;
-        let mut workloads = inventory.workloads_behind(
-            &evenkeel_objects::Service::read(service).unwrap(),
-            &reference.namespace,
-        );
+        let mut workloads = inventory.workloads_behind(&service, &reference.namespace);
         if workloads.is_empty() {
-            return Err(refusal(
-                service,
-                "/spec/selector",
-                "it selects the pods of no Deployment, StatefulSet or DaemonSet in the input: add \
-                 the workload, or put the selector's labels in its pod template",
-            ));
+            let kinds = Kind::workloads().filter(|kind| kind.update() != Some(Update::Never));
+            let cause = format!(
+                "it selects the pods of no workload in the input ({}): add the workload, or put the \
+                 selector's labels in its pod template",
+                Vec::from_iter(kinds.map(|kind| kind.name)).join(", ")
+            );
+            return Err(refusal(object, "/spec/selector", cause));
         }
         // A Service passes over the pods that lack a port of that name.
-        let target = target_port(entry);
-        workloads.retain(|workload| !target.is_string() || workload.port(target).is_some());
+        let target = entry.target();
+        workloads.retain(|workload| !target.is_name() || workload.spec.port(target).is_some());
         if workloads.is_empty() {
             let cause = format!("none of its pods has a port called {target}: declare it");
-            return Err(refusal(service, "/spec/ports", cause));
+            return Err(refusal(object, "/spec/ports", cause));
         }
-        Ok(Self { reference, service, entry, webhooks: Vec::new(), workloads })
+        let has_other_ports = service.ports.len() > 1;
+        Ok(Self {
+            reference,
+            service: object,
+            entry,
+            has_other_ports,
+            webhooks: Vec::new(),
+            workloads,
+        })
     }
 
     fn declared(
@@ -113,8 +120,9 @@ fn pass_over(
     draft: &mut Draft<'_>,
 ) {
     let why = format!("left as it is, since service {service} is not in this chart");
-    match inventory.everywhere("Service").next().is_some() && webhook.name != barrier::WEBHOOK {
-        true => draft.warn(format!("{}: {why}", webhook.object.reference())),
-        false => draft.explain(&webhook.object, why),
+    if inventory.everywhere("Service").next().is_some() && webhook.name != barrier::WEBHOOK {
+        draft.warn(format!("{}: {why}", webhook.object.reference()));
+    } else {
+        draft.explain(&webhook.object, why);
     }
 }

@@ -3,16 +3,16 @@
 //! A named target port is looked up in each pod. So the name of the application's port moves to
 //! the sidecar's, and the Service goes by that name.
 
-use std::sync::Arc;
-
-use evenkeel_objects::{Object, Workload, target_port};
+use evenkeel_core::registration::waivers;
+use evenkeel_diagnose::{Code, Command};
+use evenkeel_objects::{Inventory, NetworkPolicy, Object, PortRef, ServicePort, items};
 use serde_json::{Value, json};
 
-use crate::draft::{Draft, maps, push};
+use crate::draft::{Draft, push, set};
+use crate::links::{Link, ports_in};
 use crate::options::Mode;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
-use evenkeel_diagnose::Command;
 
 /// The name that the site's routes lead to.
 pub(crate) fn port_name(site: &Site<'_>, sidecar: &Sidecar) -> String {
@@ -26,7 +26,7 @@ pub(crate) fn point_at_sidecar(
     draft: &mut Draft<'_>,
 ) {
     let name = port_name(site, sidecar);
-    for route in site.routes.iter().filter(|route| *target_port(route.entry) != name) {
+    for route in site.routes.iter().filter(|route| route.entry.target() != PortRef::Name(&name)) {
         let service = draft.change(route.service, format!("its target port is now {name}"));
         retarget(service, route.entry, name.as_str().into());
     }
@@ -37,8 +37,7 @@ pub(crate) fn point_at_sidecar(
             draft.warn(format!("{workload}: {}", two_steps(site, application, mode)));
         }
         keep_other_ports(site, application, !sidecar.mounts.is_empty(), draft);
-        let selects = |policy: &&Object| application.workload.is_isolated_by(policy);
-        for policy in site.inventory.all("NetworkPolicy", site.namespace()).filter(selects) {
+        for policy in &site.inventory.policies_on(&application.workload, site.namespace()) {
             open_policy(application, sidecar.ports.webhook, policy, draft);
             if !site.other_ways_to(application).is_empty() {
                 keep_open(application, policy, draft);
@@ -48,10 +47,24 @@ pub(crate) fn point_at_sidecar(
     }
 }
 
-fn retarget(service: &mut Value, entry: &Value, target: Value) {
-    if let Some(entry) = maps(service, "/spec/ports").find(|each| **each == *entry) {
-        entry["targetPort"] = target;
+/// No mode can make up for a Service that sends calls to pods before they are Ready.
+pub(crate) fn warn_of_unready_pods(inventory: &Inventory, draft: &mut Draft<'_>) {
+    let waives =
+        |it: &Object| waivers(&it.value).any(|word| word.parse() == Ok(Code::PublishesUnready));
+    for webhook in inventory.webhooks.iter().filter(|webhook| !waives(&webhook.object)) {
+        let service = inventory.service_of(webhook);
+        if let Some(service) = service.filter(|it| it.publishes_unready && !waives(it.object)) {
+            draft.warn(format!(
+                "{}: it publishes pods that are not ready, so in a rollout calls go to pods that do \
+                 not listen yet: turn publishNotReadyAddresses off",
+                service.object.reference()
+            ));
+        }
     }
+}
+
+fn retarget(service: &mut Value, entry: ServicePort<'_>, target: Value) {
+    set(service, &format!("/spec/ports/{}", entry.index), "targetPort", target);
 }
 
 /// The name that every old pod has for the application's port.
@@ -64,6 +77,12 @@ pub(crate) fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
 pub(crate) fn two_steps(site: &Site<'_>, application: &Application<'_>, mode: Mode) -> String {
     let workload = application.object().reference();
     let status = Command::kubectl(["rollout", "status", "-n", site.namespace(), &workload]);
+    // kubectl can wait only for a built-in kind.
+    let wait = if application.workload.kind.is_built_in() {
+        format!("with `{status}`")
+    } else {
+        "until that has rolled out".into()
+    };
     let naming = if site.applications.iter().any(|it| it.port_name.is_some()) {
         "give the port one name in every workload behind the Service,".into()
     } else {
@@ -76,7 +95,7 @@ pub(crate) fn two_steps(site: &Site<'_>, application: &Application<'_>, mode: Mo
     format!(
         "a Service reaches old and new pods together only by a port's name, so over live pods that \
          lack it, calls would fail until the first sidecar is Ready: (1) {naming} and apply that; \
-         (2) wait with `{status}`; (3) inject the original with --mode {mode}"
+         (2) wait {wait}; (3) inject the original with --mode {mode}"
     )
 }
 
@@ -88,60 +107,66 @@ fn keep_other_ports(
     draft: &mut Draft<'_>,
 ) {
     for (service, entry) in site.other_ways_to(application) {
-        if target_port(entry).is_string() {
-            let what = format!("its port {} now leads to {}", entry["port"], application.port);
+        if entry.target().is_name() {
+            let what = format!("its port {} now leads to {}", entry.port, application.port);
             retarget(draft.change(service, what), entry, application.port.into());
         }
         if loses_certificate {
             draft.warn(format!(
                 "port {} of {} leads to the application itself, whose new certificate no client trusts",
-                entry["port"],
+                entry.port,
                 service.reference()
             ));
         }
     }
 }
 
-fn open_policy(application: &Application<'_>, port: u16, policy: &Object, draft: &mut Draft<'_>) {
-    let lacks = |rule: &Value| {
-        // A rule that goes by the name follows the name to the sidecar.
-        Workload::admits(rule, Some(application.port.into()), None)
-            && !Workload::admits(rule, Some(port.into()), None)
-    };
-    admit(port, lacks, policy, &format!("admits the port {port} too"), draft);
+fn open_policy(
+    application: &Application<'_>,
+    port: u16,
+    policy: &NetworkPolicy<'_>,
+    draft: &mut Draft<'_>,
+) {
+    // A rule that goes by the name follows the name to the sidecar.
+    let old = PortRef::Number(application.port);
+    admit(port, old, policy, &format!("admits the port {port} too"), draft);
     draft.warn(format!(
         "{} covers the pods: see that it lets them reach the API server, and each other on port {port}",
-        policy.reference()
+        policy.object.reference()
     ));
 }
 
 /// A rule that goes by the name would no longer admit what still leads to the application.
-fn keep_open(application: &Application<'_>, policy: &Object, draft: &mut Draft<'_>) {
-    let port = application.port;
-    let lacks = |rule: &Value| {
-        Workload::admits(rule, None, application.port_name)
-            && !Workload::admits(rule, Some(port.into()), None)
-    };
-    admit(port, lacks, policy, &format!("admits the port {port} by its number"), draft);
+fn keep_open(application: &Application<'_>, policy: &NetworkPolicy<'_>, draft: &mut Draft<'_>) {
+    if let Application { port, port_name: Some(name), .. } = *application {
+        let what = format!("admits the port {port} by its number");
+        admit(port, PortRef::Name(name), policy, &what, draft);
+    }
 }
 
-/// Adds `port` to each ingress rule of `policy` that `lacks` it.
+/// Adds `port` to each ingress rule of `policy` that lacks it, and admits `old`.
 fn admit(
     port: u16,
-    lacks: impl Fn(&Value) -> bool,
-    policy: &Object,
+    old: PortRef<'_>,
+    policy: &NetworkPolicy<'_>,
     what: &str,
     draft: &mut Draft<'_>,
 ) {
-    if policy.items("/spec/ingress").iter().any(&lacks) {
-        maps(draft.change(policy, what), "/spec/ingress")
-            .filter(|rule| lacks(rule))
-            .for_each(|rule| push(rule, "ports", json!({"port": port, "protocol": "TCP"})));
+    let new = json!({"port": port, "protocol": "TCP"});
+    for (at, rule) in policy.ingress.iter().enumerate() {
+        if rule.covers(old)
+            && !rule.covers(PortRef::Number(port))
+            && let Some(rule) =
+                draft.change(policy.object, what).pointer_mut(&format!("/spec/ingress/{at}"))
+            && !items(&rule["ports"]).contains(&new)
+        {
+            push(rule, "ports", new.clone());
+        }
     }
 }
 
 fn warn_of_other_policies(site: &Site<'_>, old: u16, new: u16, draft: &mut Draft<'_>) {
-    for policy in other_policies(site, old, new, draft.objects) {
+    for policy in other_policies(site, old, new) {
         draft.warn(format!(
             "{} names port {old}, and stays as it is: if it covers the webhook's pods, add port \
              {new} first",
@@ -152,30 +177,8 @@ fn warn_of_other_policies(site: &Site<'_>, old: u16, new: u16, draft: &mut Draft
 
 /// The policies of network plugins and meshes that name the `old` port and not the `new`. Each has
 /// a shape of its own, so none is edited.
-pub(crate) fn other_policies<'o>(
-    site: &Site<'_>,
-    old: u16,
-    new: u16,
-    objects: &'o [Arc<Object>],
-) -> Vec<&'o Object> {
-    let is_one = |policy: &&Object| {
-        policy.kind().ends_with("Policy")
-            && (policy.group(), policy.kind()) != ("networking.k8s.io", "NetworkPolicy")
-            && site.is_near(policy)
-            && names_port(policy.at("/spec"), old)
-            && !names_port(policy.at("/spec"), new)
-    };
-    objects.iter().map(Arc::as_ref).filter(is_one).collect()
-}
-
-/// A port under `egress` is some other server's.
-fn names_port(value: &Value, port: u16) -> bool {
-    match value {
-        Value::Object(members) => {
-            members.iter().any(|(key, it)| !key.starts_with("egress") && names_port(it, port))
-        }
-        Value::Array(items) => items.iter().any(|item| names_port(item, port)),
-        Value::String(text) => text.parse() == Ok(port),
-        other => *other == port,
-    }
+pub(crate) fn other_policies<'a>(site: &Site<'a>, old: u16, new: u16) -> Vec<&'a Object> {
+    let mut policies = site.links.objects(site.namespace(), Link::Port(old));
+    policies.retain(|it| it.kind().ends_with("Policy") && !ports_in(it.at("/spec")).contains(&new));
+    policies
 }

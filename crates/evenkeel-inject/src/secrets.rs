@@ -3,9 +3,8 @@
 //! It need not be sure: the sidecar compares them with the application's handshake.
 
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_objects::{Object, items};
+use evenkeel_objects::{Container, EnvVar, Object};
 use evenkeel_sidecar::Config;
-use serde_json::Value;
 
 use crate::arguments::{Setting, Words, settings};
 use crate::draft::{Refusal, refusal};
@@ -53,7 +52,7 @@ pub(crate) fn find(options: &Options, site: &Site<'_>) -> Result<Vec<String>, Re
 
 /// Those that the user has named.
 pub(crate) fn named(options: &Options, site: &Site<'_>) -> Vec<String> {
-    let lists = site.applications.iter().filter_map(|it| annotation(it.object(), SECRET));
+    let lists = site.applications.iter().filter_map(|it| annotation(&it.workload, SECRET));
     let lists = Vec::from_iter(lists);
     if !lists.is_empty() {
         return lists
@@ -91,7 +90,10 @@ pub(crate) fn check_flags(
     // An earlier run has replaced the volume.
     if let (Some(name), Some(site)) = (&options.cert_volume, sites.first())
         && !is_a_rerun
-        && !groups.iter().flat_map(Group::applications).any(|it| !mount_paths(it, name).is_empty())
+        && !groups
+            .iter()
+            .flat_map(Group::applications)
+            .any(|it| !it.container().mounts_of(name).is_empty())
     {
         let cause = format!("it mounts no volume called {name}: check --cert-volume");
         refusals.push(refusal(site.applications[0].object(), "", cause));
@@ -99,29 +101,12 @@ pub(crate) fn check_flags(
     refusals
 }
 
-/// The Secrets that `volume` shows, each with whether the pod can start without it.
-pub(crate) fn in_volume(volume: &Value) -> impl Iterator<Item = (&str, bool)> {
-    let projected =
-        items(&volume["projected"]["sources"]).iter().map(|source| (&source["secret"], "name"));
-    let sources = projected.chain([(&volume["secret"], "secretName")]);
-    sources.filter_map(|(source, key)| Some((source[key].as_str()?, source["optional"] == true)))
-}
-
-/// The Secrets that `container` takes variables from, each with the variable's name.
-pub(crate) fn in_variables(container: &Value) -> impl Iterator<Item = (&str, &str)> {
-    items(&container["env"]).iter().filter_map(|variable| {
-        Some((variable["valueFrom"]["secretKeyRef"]["name"].as_str()?, variable["name"].as_str()?))
-    })
-}
-
 /// A Secret that the sidecar is to read, and whose name kustomize will change after its functions
 /// have run.
 pub(crate) fn hashed_later(site: &Site<'_>, config: &Config) -> Option<Refusal> {
-    let names =
-        Vec::from_iter(config.tls_secrets.iter().chain(&config.adopt).chain(&config.follow));
-    let secret = site.inventory.all("Secret", site.namespace()).find(|secret| {
+    let names = config.tls_secrets.iter().chain(&config.adopt).chain(&config.follow);
+    let secret = names.filter_map(|name| site.find("Secret", name)).find(|secret| {
         secret.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")
-            && names.iter().any(|name| *name == secret.name())
     })?;
     let cause = "kustomize adds a hash to its name only after this function, so the sidecar would \
                  look for it in vain: give its generator disableNameSuffixHash";
@@ -129,17 +114,20 @@ pub(crate) fn hashed_later(site: &Site<'_>, config: &Config) -> Option<Refusal> 
 }
 
 fn mounted<'a>(options: &Options, site: &Site<'_>, application: &Application<'a>) -> Vec<&'a str> {
-    let (mut sure, mut possible) = (Vec::new(), Vec::new());
-    for volume in items(&application.workload.pod()["volumes"]) {
-        let name = volume["name"].as_str().unwrap_or_default();
-        let paths = mount_paths(application, name).join(" ");
+    let mut sure = Vec::new();
+    let mut possible = Vec::new();
+    for volume in &application.workload.spec.volumes {
+        let name = volume.name;
+        let mounts = application.container().mounts_of(name);
+        let paths = Vec::from_iter(mounts.iter().map(|mount| mount.mount_path)).join(" ");
         if paths.is_empty() {
             continue;
         }
         if options.cert_volume.as_deref() == Some(name) {
-            return in_volume(volume).map(|(secret, _)| secret).collect();
+            return volume.secrets().filter_map(|source| source.name()).collect();
         }
-        for (secret, is_optional) in in_volume(volume) {
+        for source in volume.secrets() {
+            let Some(secret) = source.name() else { continue };
             let words = Words::of(&format!("{name} {secret} {paths}"));
             let is_a_certificate = words.has_any(&CERTIFICATE) && !words.has_any(&OTHER_USES);
             if paths.contains(USUAL_FOLDER)
@@ -147,7 +135,7 @@ fn mounted<'a>(options: &Options, site: &Site<'_>, application: &Application<'a>
                 || (is_a_certificate && words.has_any(&WEBHOOK))
             {
                 sure.push(secret);
-            } else if is_a_certificate && !is_optional {
+            } else if is_a_certificate && !source.optional {
                 // An optional one is mostly for a feature that is off, and never comes to exist.
                 possible.push(secret);
             }
@@ -156,15 +144,7 @@ fn mounted<'a>(options: &Options, site: &Site<'_>, application: &Application<'a>
     if sure.is_empty() { possible } else { sure }
 }
 
-fn mount_paths<'a>(application: &Application<'a>, volume: &str) -> Vec<&'a str> {
-    let mounts = items(&application.container()["volumeMounts"]).iter();
-    mounts
-        .filter(|mount| mount["name"] == volume)
-        .filter_map(|it| it["mountPath"].as_str())
-        .collect()
-}
-
-fn in_settings(container: &Value) -> Vec<&str> {
+fn in_settings<'a>(container: &Container<'a>) -> Vec<&'a str> {
     const OTHER: [&str; 7] =
         ["client", "field", "key", "label", "metrics", "namespace", "selector"];
     let names_one = |Setting { name, value }: &Setting<'_>| {
@@ -175,10 +155,9 @@ fn in_settings(container: &Value) -> Vec<&str> {
             && !words.has_any(&OTHER)
             && !["true", "false"].contains(value)
     };
-    let holds_a_key = |variable: &str| Words::of(variable).has_pair("tls", &["key"]);
-    let read = in_variables(container).filter(|(_, variable)| holds_a_key(variable));
+    let keys = container.env.iter().filter(|it| Words::of(it.name).has_pair("tls", &["key"]));
     let named = settings(container).into_iter().filter(names_one).map(|setting| setting.value);
-    named.chain(read.map(|(secret, _)| secret)).collect()
+    named.chain(keys.filter_map(EnvVar::secret)).collect()
 }
 
 /// The Secret whose CA an injector is asked to put into `target`.
@@ -188,10 +167,7 @@ fn injected_from(site: &Site<'_>, target: &Object) -> Option<String> {
         let (namespace, name) = annotations.get(key)?.split_once('/')?;
         (namespace == site.namespace()).then_some(name)
     };
-    let of_certificate = |name: &str| {
-        let mut certificates = site.inventory.all("Certificate", site.namespace());
-        Some(certificates.find(|it| it.name() == name)?.text("/spec/secretName"))
-    };
+    let of_certificate = |name| Some(site.find("Certificate", name)?.text("/spec/secretName"));
     let secret = named_by("cert-manager.io/inject-ca-from-secret");
     secret
         .or_else(|| of_certificate(named_by("cert-manager.io/inject-ca-from")?))

@@ -1,12 +1,15 @@
 //! Finds the routes of webhooks that are in no manifest, since their application registers them.
 
+use std::collections::HashSet;
+use std::ptr::from_ref;
+
 use evenkeel_core::registration::ServiceRef;
 use evenkeel_core::text::is_dns_label;
-use evenkeel_objects::{Inventory, Object, Workload, account_of};
-use serde_json::Value;
+use evenkeel_objects::{Inventory, Kind, Object, PortRef, Service, ServicePort};
 
 use crate::arguments::Words;
 use crate::draft::{Refusal, refusal};
+use crate::links::Links;
 use crate::obstacles::aggregated_api;
 use crate::options::{NamedService, Options};
 use crate::route::Route;
@@ -15,31 +18,37 @@ use crate::route::Route;
 pub(crate) fn routes<'a>(
     options: &Options,
     inventory: &'a Inventory,
+    links: &Links<'_>,
     declared: &[Route<'a>],
 ) -> Vec<Result<Route<'a>, Refusal>> {
     let mut found = Vec::from_iter(options.services.iter().map(|it| named(options, inventory, it)));
     let known = declared.iter().chain(found.iter().flatten());
-    let known = Vec::from_iter(known.flat_map(|route| &route.workloads).map(|it| it.object));
-    let registers = |workload: Workload<'_>| {
-        !known.iter().any(|each| each.is(workload.object))
-            && inventory.rbac.may_register(account_of(workload.pod()))
+    let known = known.flat_map(|route| &route.workloads);
+    let known: HashSet<_> = known.map(|it| from_ref(it.object)).collect();
+    let registers = |workload: &Object| {
+        !known.contains(&from_ref(workload))
+            && !workload.belongs_to_a_workload()
+            && workload.pod_account().is_some_and(|account| inventory.rbac.may_register(account))
     };
-    for service in inventory.everywhere("Service") {
+    for service in inventory.everywhere("Service").filter(|it| !is_for_metrics(it)) {
+        // The evidence is read with no regard to types, so that a wrong one is named and not passed over.
         let namespace = namespace_of(options, service);
-        if let Some(port) = likely_port(service)
-            && inventory
-                .workloads_behind(&evenkeel_objects::Service::read(service).unwrap(), namespace)
-                .into_iter()
-                .any(registers)
-            && aggregated_api(inventory, &ServiceRef::new(namespace, service.name(), port, ""))
-                .is_none()
-        {
-            found.push(route(options, inventory, service, port));
+        let selector = service.labels("/spec/selector");
+        let behind = |kind: &Kind| inventory.with_pod_labels(kind.name, namespace, &selector);
+        if !Kind::workloads().flat_map(behind).any(registers) {
+            continue;
+        }
+        match Service::read(service).map(|service| likely_port(&service)) {
+            Ok(Some(port)) if aggregated_api(links, namespace, service, port).is_none() => {
+                found.push(route(options, inventory, service, port));
+            }
+            Ok(_) => {}
+            Err(wrong_type) => found.push(Err(wrong_type.into())),
         }
     }
-    let is_declared =
-        |route: &Route<'_>| declared.iter().any(|it| std::ptr::eq(it.entry, route.entry));
-    found.retain(|route| !route.as_ref().is_ok_and(is_declared));
+    let id = |route: &Route<'_>| (from_ref(route.service), route.entry.index);
+    let declared: HashSet<_> = declared.iter().map(id).collect();
+    found.retain(|route| !route.as_ref().is_ok_and(|route| declared.contains(&id(route))));
     found
 }
 
@@ -59,8 +68,7 @@ fn named<'a>(
     named: &NamedService,
 ) -> Result<Route<'a>, Refusal> {
     let NamedService { name, port } = named;
-    let mut services =
-        Vec::from_iter(inventory.everywhere("Service").filter(|it| it.name() == name));
+    let mut services = Vec::from_iter(inventory.named("Service", name));
     if let (Some(namespace), [_, _, ..]) = (&options.namespace, &services[..]) {
         services.retain(|service| service.namespace() == namespace);
     }
@@ -71,11 +79,9 @@ fn named<'a>(
         );
         return Err(Refusal::of_input(cause));
     };
-    let only = match service.items("/spec/ports") {
-        [entry] => number(entry),
-        _ => None,
-    };
-    let port = port.or(only).or_else(|| likely_port(service)).ok_or_else(|| {
+    let typed = Service::read(service)?;
+    let only = if let [entry] = typed.ports[..] { Some(entry.port) } else { None };
+    let port = port.or(only).or_else(|| likely_port(&typed)).ok_or_else(|| {
         let cause = format!("any of its ports may be the webhooks': say --service {name}:PORT");
         refusal(service, "/spec/ports", cause)
     })?;
@@ -105,29 +111,29 @@ fn namespace_of<'a>(options: &'a Options, service: &'a Object) -> &'a str {
 }
 
 /// The port of `service` that looks like a webhook's.
-fn likely_port(service: &Object) -> Option<u16> {
+fn likely_port(service: &Service<'_>) -> Option<u16> {
     const WEBHOOK: [&str; 3] = ["webhook", "webhooks", "admission"];
-    let says = |entry: &Value, words: &[&str]| {
-        let names = [&entry["name"], &entry["targetPort"]].into_iter().filter_map(Value::as_str);
-        names.map(Words::of).any(|name| name.has_any(words))
+    let says = |entry: &ServicePort<'_>, words: &[&str]| {
+        Words::of(entry.name).has_any(words)
+            || matches!(entry.target(), PortRef::Name(name) if Words::of(name).has_any(words))
     };
-    let name = Words::of(service.name());
-    let mut entries = Vec::from_iter(service.items("/spec/ports"));
-    entries.retain(|entry| !says(entry, &["metrics"]) && !name.has_any(&["metrics"]));
+    let mut entries = service.ports.clone();
+    entries.retain(|entry| !says(entry, &["metrics"]) && !is_for_metrics(service.object));
     let by_name = entries.iter().find(|entry| says(entry, &WEBHOOK));
-    let by_number = entries.iter().find(|entry| entry["port"] == 443);
-    let by_service = entries.first().filter(|_| entries.len() == 1 && name.has_any(&WEBHOOK));
-    number(by_name.or(by_number).or(by_service)?)
+    let by_number = entries.iter().find(|entry| entry.port == 443);
+    let is_named = Words::of(service.object.name()).has_any(&WEBHOOK);
+    let by_service = entries.first().filter(|_| entries.len() == 1 && is_named);
+    Some(by_name.or(by_number).or(by_service)?.port)
 }
 
-fn number(entry: &Value) -> Option<u16> {
-    entry["port"].as_u64()?.try_into().ok()
+fn is_for_metrics(service: &Object) -> bool {
+    Words::of(service.name()).has_any(&["metrics"])
 }
 
 fn services_in(inventory: &Inventory) -> String {
     let names = Vec::from_iter(inventory.everywhere("Service").map(Object::name));
-    match names.is_empty() {
-        true => "It has no Service".into(),
-        false => format!("Its Services are {}", names.join(", ")),
+    if names.is_empty() {
+        return "It has no Service".into();
     }
+    format!("Its Services are {}", names.join(", "))
 }

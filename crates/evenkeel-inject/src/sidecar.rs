@@ -8,6 +8,7 @@ use evenkeel_core::spec::root_secret_of;
 use evenkeel_sidecar::Config;
 
 use crate::client_auth::ClientAuth;
+use crate::draft::distinct;
 use crate::mount::Mount;
 use crate::site::Site;
 
@@ -58,17 +59,14 @@ pub(crate) fn owning(site: &Site<'_>, secret: Option<String>, keep_issuer: bool)
 
 /// For mode `follow`, where whatever points at another port of the Service would be taken for a target.
 pub(crate) fn following(site: &Site<'_>, tls_secrets: Vec<String>) -> Config {
-    let has_other_ports =
-        site.routes.iter().any(|route| route.service.items("/spec/ports").len() > 1);
+    let has_other_ports = site.routes.iter().any(|route| route.has_other_ports);
     Config { tls_secrets, ..behind(site, has_other_ports) }
 }
 
 fn behind(site: &Site<'_>, names_ports: bool) -> Config {
     let references = site.routes.iter().map(|route| &route.reference);
     // The first names the root Secret, so their order stays.
-    let mut seen = BTreeSet::new();
-    let names = references.clone().map(|it| &it.name).filter(|name| seen.insert(*name));
-    let services = Vec::from_iter(names.cloned());
+    let services = distinct(references.clone().map(|it| it.name.clone()));
     let ports = BTreeSet::from_iter(references.map(|it| it.port()).filter(|_| names_ports));
     Config { services, service_ports: Vec::from_iter(ports), ..Config::default() }
 }

@@ -3,18 +3,22 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::registration::TargetId;
-use evenkeel_objects::{Inventory, Object, Webhook, Workload, items, target_port};
-use serde_json::Value;
+use evenkeel_objects::{
+    Container, Inventory, Object, PortRef, Service, ServicePort, Update, Webhook, Workload,
+};
 
 use crate::draft::{Refusal, refusal};
+use crate::links::{Link, Links};
 use crate::route::Route;
+use crate::tuning::Tuning;
 
-/// Where a workload keeps its pod's spec.
-pub(crate) const POD: &str = "/spec/template/spec";
+/// A Service, and one of its entries.
+pub(crate) type Way<'a> = (&'a Object, ServicePort<'a>);
 
 /// What one sidecar stands in front of. It has at least one route and one application.
 pub(crate) struct Site<'a> {
     pub inventory: &'a Inventory,
+    pub links: &'a Links<'a>,
     /// What is added for it is named after this, which is its first Service's name if that is free.
     pub name: String,
     pub routes: Vec<Route<'a>>,
@@ -30,24 +34,42 @@ pub(crate) struct Application<'a> {
     pub index: usize,
     pub port: u16,
     pub port_name: Option<&'a str>,
+    /// Each entry of each Service that selects the workload.
+    pub ways: Vec<Way<'a>>,
+    /// What the user has chosen for the workload.
+    pub tuning: Tuning,
+    /// Whether the input lets the workload's account have the API server dial a pod.
+    pub may_proxy: bool,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(inventory: &'a Inventory, route: Route<'a>) -> Result<Self, Refusal> {
-        let target = target_port(route.entry);
-        let applications = route.workloads.iter().map(|it| Application::find(it.clone(), target));
-        let applications = applications.collect::<Result<_, _>>()?;
+    pub fn new(
+        flags: &Tuning,
+        inventory: &'a Inventory,
+        links: &'a Links<'a>,
+        route: Route<'a>,
+    ) -> Result<Self, Refusal> {
+        let find =
+            |it: &Workload<'a>| Application::find(flags, inventory, links, &route, it.clone());
+        let applications = route.workloads.iter().map(find).collect::<Result<_, _>>()?;
         let name = route.reference.name.clone();
-        Ok(Self { inventory, name, routes: vec![route], applications, shares_a_service: false })
+        Ok(Self {
+            inventory,
+            links,
+            name,
+            routes: vec![route],
+            applications,
+            shares_a_service: false,
+        })
     }
 
     pub fn namespace(&self) -> &str {
         &self.routes[0].reference.namespace
     }
 
-    /// Whether `object` is in its namespace, or names none and so may be applied there.
-    pub fn is_near(&self, object: &Object) -> bool {
-        ["", self.namespace()].contains(&object.namespace())
+    /// The object of this kind and name in its namespace, or one that names no namespace.
+    pub fn find(&self, kind: &str, name: &str) -> Option<&'a Object> {
+        self.inventory.find(kind, self.namespace(), name).first().copied()
     }
 
     pub fn webhooks(&self) -> impl Iterator<Item = &'a Webhook> {
@@ -67,35 +89,28 @@ impl<'a> Site<'a> {
         self.applications.iter().any(|application| application.object().is(workload))
     }
 
-    /// Whether both lead to one port of one workload.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.applications.iter().any(|ours| other.applications.iter().any(|theirs| ours.is(theirs)))
-    }
-
     pub fn absorb(&mut self, other: Self) {
         self.routes.extend(other.routes);
         for theirs in other.applications {
-            if !self.applications.iter().any(|ours| ours.is(&theirs)) {
+            if !self.applications.iter().any(|ours| ours.id() == theirs.id()) {
                 self.applications.push(theirs);
             }
         }
     }
 
     /// Each entry of a Service that leads to an application's port, and is none of the routes.
-    pub fn other_ways_to(&self, application: &Application<'_>) -> Vec<(&'a Object, &'a Value)> {
-        let mut entries = self.other_ways_into(&application.workload);
-        entries.retain(|(_, entry)| application.is_at(target_port(entry)));
-        entries
+    pub fn other_ways_to(&self, application: &Application<'a>) -> Vec<Way<'a>> {
+        let mut ways = self.other_ways_into(application);
+        ways.retain(|(_, entry)| application.is_at(entry.target()));
+        ways
     }
 
-    /// Each entry of a Service that leads to any port of `workload`, and is none of the routes.
-    pub fn other_ways_into(&self, workload: &Workload<'_>) -> Vec<(&'a Object, &'a Value)> {
-        let services = self.inventory.all("Service", self.namespace());
-        let services = services.filter(|service| workload.is_behind(service));
-        let entries =
-            services.flat_map(|it| it.items("/spec/ports").iter().map(move |entry| (it, entry)));
-        let is_a_route = |entry| self.routes.iter().any(|route| std::ptr::eq(route.entry, entry));
-        entries.filter(|(_, entry)| !is_a_route(*entry)).collect()
+    /// Each entry of a Service that leads to any port of an application's pods, and is none of the routes.
+    pub fn other_ways_into(&self, application: &Application<'a>) -> Vec<Way<'a>> {
+        let is_a_route = |(service, entry): &Way<'_>| {
+            self.routes.iter().any(|route| route.service.is(service) && route.entry == *entry)
+        };
+        application.ways.iter().copied().filter(|way| !is_a_route(way)).collect()
     }
 }
 
@@ -106,16 +121,21 @@ impl<'a> Application<'a> {
 
     /// Where its container is in the workload.
     pub fn pointer(&self) -> String {
-        format!("{POD}/containers/{}", self.index)
+        format!("{}/containers/{}", self.workload.pod_pointer(), self.index)
     }
 
-    pub fn container(&self) -> &'a Value {
-        self.object().at(&self.pointer())
+    pub fn container(&self) -> &Container<'a> {
+        &self.workload.spec.containers[self.index]
     }
 
-    /// Whether `port`, a number or a name, is its webhook port.
-    pub fn is_at(&self, port: &Value) -> bool {
-        *port == self.port || self.port_name.is_some_and(|name| port == name)
+    /// Whether `port` is its webhook port.
+    pub fn is_at(&self, port: PortRef<'_>) -> bool {
+        port == PortRef::Number(self.port) || self.port_name.map(PortRef::Name) == Some(port)
+    }
+
+    /// Whether its sidecars have the API server dial them before they are Ready.
+    pub fn checks_route(&self) -> bool {
+        self.tuning.check_route.unwrap_or(self.may_proxy)
     }
 
     /// A refusal over its container.
@@ -123,26 +143,65 @@ impl<'a> Application<'a> {
         refusal(self.object(), &self.pointer(), cause)
     }
 
-    fn is(&self, other: &Self) -> bool {
-        self.object().is(other.object()) && self.port == other.port
+    /// Two with the same are one port of one workload.
+    pub fn id(&self) -> (*const Object, u16) {
+        (self.object(), self.port)
     }
 
-    fn find(workload: Workload<'a>, target: &'a Value) -> Result<Self, Refusal> {
-        let (object, containers) = (workload.object, items(&workload.pod()["containers"]));
-        let declared = workload.port(target);
+    fn find(
+        flags: &Tuning,
+        inventory: &'a Inventory,
+        links: &Links<'a>,
+        route: &Route<'a>,
+        mut workload: Workload<'a>,
+    ) -> Result<Self, Refusal> {
+        let object = workload.object;
+        let namespace = &route.reference.namespace;
+        // The edits go to the template, but whatever runs it has the replicas and replaces the pods.
+        if let Some(runner) =
+            links.objects(namespace, Link::Template(object.kind(), object.name())).first()
+        {
+            let Workload { kind, replicas, .. } = Workload::read(runner)?;
+            workload = Workload { kind, replicas, ..workload };
+        }
+        if workload.kind.update() == Some(Update::Never) {
+            let cause = "no change to it reaches the pods that run: put them in a workload that \
+                         rolls out, or annotate it with evenkeel.dev/mode: none";
+            return Err(refusal(object, "", cause));
+        }
+        let target = route.entry.target();
+        let declared = workload.spec.port(target);
+        let containers = &workload.spec.containers;
         let index = match declared {
-            Some(port) => containers.iter().position(|c| items(&c["ports"]).contains(port)),
-            None => matches!(containers, [only] if only.is_object()).then_some(0),
+            Some(port) => containers.iter().position(|container| container.ports.contains(&port)),
+            None => (containers.len() == 1).then_some(0),
         };
-        let port = declared.map_or(target, |port| &port["containerPort"]).as_u64();
-        let (Some(index), Some(Ok(port @ 1..))) = (index, port.map(u16::try_from)) else {
+        let (Some(index), Some(port @ 1..)) =
+            (index, declared.map(|it| it.number).or(target.number()))
+        else {
             let cause = format!(
                 "no container declares the port {target}: declare it on the one that serves it, \
                  which cannot be an init container"
             );
-            return Err(refusal(object, &format!("{POD}/containers"), cause));
+            return Err(refusal(object, &format!("{}/containers", workload.pod_pointer()), cause));
         };
-        let port_name = declared.and_then(|port| port["name"].as_str()).filter(|n| !n.is_empty());
-        Ok(Self { workload, index, port, port_name })
+        let mut ways = Vec::new();
+        for service in inventory.services_of(&workload, namespace) {
+            ways.extend(Service::read(service)?.ports.into_iter().map(|entry| (service, entry)));
+        }
+        Ok(Self {
+            port_name: declared.map(|port| port.name).filter(|name| !name.is_empty()),
+            tuning: flags.for_workload(&workload)?,
+            may_proxy: inventory.rbac.may_on_pods(
+                workload.spec.account(),
+                namespace,
+                "get",
+                "proxy",
+            ),
+            workload,
+            index,
+            port,
+            ways,
+        })
     }
 }

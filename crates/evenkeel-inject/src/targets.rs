@@ -11,7 +11,8 @@ const ANNOTATIONS: &str = "/metadata/annotations";
 
 pub(crate) fn clear(site: &Site<'_>, draft: &mut Draft<'_>) {
     for webhook in site.webhooks() {
-        let (target, config) = (&*webhook.object, format!("{}/clientConfig", webhook.pointer));
+        let target = &*webhook.object;
+        let config = format!("{}/clientConfig", webhook.pointer);
         for key in INJECTOR_ANNOTATIONS {
             if target.at(ANNOTATIONS).get(key).is_some() {
                 let value = draft.change(target, format!("removed the annotation {key}"));
@@ -37,7 +38,8 @@ pub(crate) fn clear(site: &Site<'_>, draft: &mut Draft<'_>) {
 /// live bundles until they have gone.
 pub(crate) fn hand_back(site: &Site<'_>, draft: &mut Draft<'_>) {
     for webhook in site.webhooks() {
-        let (target, config) = (&*webhook.object, format!("{}/clientConfig", webhook.pointer));
+        let target = &*webhook.object;
+        let config = format!("{}/clientConfig", webhook.pointer);
         if carries_a_ca(webhook) {
             draft.warn(format!(
                 "{} sets its caBundle, so over an install in mode own, calls fail until the old \

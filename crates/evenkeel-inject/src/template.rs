@@ -1,18 +1,18 @@
 //! Puts a sidecar into a pod template.
 
-use evenkeel_objects::{Object, Workload, account_of, items};
-use evenkeel_sidecar::{Alias, Config, HOLD_PATH};
+use evenkeel_objects::{Workload, items, text};
+use evenkeel_sidecar::{Alias, Config};
 use serde_json::{Value, json};
 
 use crate::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
-use crate::group::Group;
-use crate::hook::{Hook, hold_at_least};
+
+use crate::hook::Hook;
 use crate::mount::Mount;
 use crate::options::Options;
 use crate::ports::used_by;
 use crate::routing::port_name;
 use crate::sidecar::Sidecar;
-use crate::site::{Application, POD, Site};
+use crate::site::{Application, Site};
 use crate::{client_auth, container};
 
 const CONTROL: &str = "control";
@@ -43,9 +43,11 @@ pub(crate) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
     ours.extend([ordinal.name(), ordinal.health_port_name()]);
     let mut refusals = Vec::new();
     for application in &site.applications {
-        let (workload, mut causes) = (&application.workload, Vec::new());
+        let workload = &application.workload;
+        let used = used_by(application);
+        let mut causes = Vec::new();
         for (port, flag) in [(ports.webhook, "--port"), (ports.health, "--health-port")] {
-            if used_by(site, workload).contains(&port) {
+            if used.contains(&port) {
                 causes
                     .push(format!("it uses the port {port}: give the sidecar another with {flag}"));
             } else if port < 1024 && workload.spec.host_network {
@@ -53,17 +55,21 @@ pub(crate) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
                     .push(format!("on a node's network the port {port} needs root: change {flag}"));
             }
         }
-        let pod = workload.pod();
-        let containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
-        let other_ports = workload.ports().filter(|port| port["containerPort"] != application.port);
-        let named = containers.chain(items(&pod["volumes"])).chain(other_ports);
-        for name in named
-            .filter_map(|each| each["name"].as_str())
+        let pod = &workload.spec;
+        let other_ports = pod.ports().filter(|port| port.number != application.port);
+        let names =
+            pod.all_containers().map(|it| it.name).chain(pod.volumes.iter().map(|it| it.name));
+        for name in names
+            .chain(other_ports.map(|it| it.name))
             .filter(|name| ours.iter().any(|it| it == name))
         {
             causes.push(format!("the sidecar needs the name {name}: rename what has it"));
         }
-        refusals.extend(causes.into_iter().map(|cause| refusal(workload.object, POD, cause)));
+        refusals.extend(
+            causes
+                .into_iter()
+                .map(|cause| refusal(workload.object, &workload.pod_pointer(), cause)),
+        );
     }
     refusals
 }
@@ -71,24 +77,25 @@ pub(crate) fn clashes(site: &Site<'_>, sidecar: &Sidecar) -> Vec<Refusal> {
 /// `at` is the application's place among the site's.
 pub(crate) fn add_sidecar(
     options: &Options,
-    group: &Group<'_>,
     site: &Site<'_>,
-    application: &Application<'_>,
     sidecar: &Sidecar,
     at: usize,
     draft: &mut Draft<'_>,
 ) {
-    let (mount, client_auth) = (sidecar.mounts.get(at), sidecar.client_auth[at].as_ref());
-    let (object, Sidecar { ordinal, ports, .. }) = (application.object(), sidecar);
-    let mut pod = draft.current(object, POD).clone();
+    let application = &site.applications[at];
+    let mount = sidecar.mounts.get(at);
+    let client_auth = sidecar.client_auth[at].as_ref();
+    let workload = &application.workload;
+    let Sidecar { ordinal, ports, .. } = sidecar;
+    let mut pod = draft.current(workload.object, &workload.pod_pointer()).clone();
     // One that cannot be chained has been refused.
     let hook = Hook::of(&pod["containers"][application.index]).unwrap_or(Hook::Absent);
     let hook_folder = format!("/{}", ordinal.volume(HOOK));
     let mut config = config(options, application, sidecar, mount, &hook, &hook_folder);
     config.client_dir = client_auth.map(|_| client_auth::FOLDER.into());
-    config.check_route = group.checks_route(&application.workload);
+    config.check_route = application.checks_route();
     // With the node's IPC, every such pod would share that folder.
-    let needs_control_volume = pod["hostIPC"] == true;
+    let needs_control_volume = workload.spec.host_ipc;
     config.control_dir = Some(if needs_control_volume {
         CONTROL_FOLDER.into()
     } else {
@@ -96,14 +103,14 @@ pub(crate) fn add_sidecar(
     });
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
-    let tuning = group.tuning(&application.workload);
-    let mut container = container::of(&options.image, application, sidecar, &config, tuning);
+
+    let mut container = container::of(&options.image, application, sidecar, &config);
     for (is_needed, purpose, folder, mut volume) in [
         (needs_control_volume, CONTROL, CONTROL_FOLDER, in_memory()),
         (mount.is_some(), CERTIFICATE, CERTIFICATE_FOLDER, in_memory()),
         (client_auth.is_some(), CLIENT, client_auth::FOLDER, in_memory()),
         (config.hook_dir.is_some(), HOOK, &hook_folder, json!({"emptyDir": {}})),
-        (may_lack_token(site, &pod), TOKEN, TOKEN_FOLDER, token()),
+        (may_lack_token(site, workload), TOKEN, TOKEN_FOLDER, token()),
     ] {
         if is_needed {
             volume["name"] = ordinal.volume(purpose).into();
@@ -123,8 +130,9 @@ pub(crate) fn add_sidecar(
     push(&mut pod, "initContainers", container);
 
     let container = &mut pod["containers"][application.index];
-    map(container, "lifecycle")["preStop"] = hook.after_drain(ports.health, &hook_folder);
-    let hook_change = Hook::of(application.container()).unwrap_or(Hook::Absent).change();
+    map(container, "lifecycle")["preStop"] =
+        hook.after_drain(&workload.spec, ports.health, &hook_folder);
+    let hook_change = Hook::in_input(application).unwrap_or(Hook::Absent).change();
     if config.hook_dir.is_some() {
         let mount =
             json!({"name": ordinal.volume(HOOK), "mountPath": hook_folder, "readOnly": true});
@@ -137,8 +145,7 @@ pub(crate) fn add_sidecar(
     if client_auth.is_some_and(|it| it.takes_any_name()) {
         draft.warn(format!(
             "{}: any certificate from the callers' CA is accepted: if the application took only some \
-             names, give them with --client-name",
-            object.reference()
+             names, give them with --client-name", workload.object.reference()
         ));
     }
     if ports.webhook < 1024 {
@@ -156,35 +163,23 @@ pub(crate) fn add_sidecar(
             .extend(mount.aliases.iter().map(|(name, file)| format!("finds {file} as {name} too")));
     }
     for what in changes {
-        set(draft.change(object, what), "/spec/template", "spec", pod.clone());
+        set(draft.change(workload.object, what), workload.template, "spec", pod.clone());
     }
 }
 
 /// Keeps the pod's other containers up through the drain, since the application may need them.
 pub(crate) fn hold_the_rest(workload: &Workload<'_>, health_port: u16, draft: &mut Draft<'_>) {
-    for (at, container) in items(&workload.pod()["containers"]).iter().enumerate() {
-        let pointer = format!("{POD}/containers/{at}");
-        let seconds = match Hook::of(draft.current(workload.object, &pointer)) {
-            Ok(Hook::Absent) if container.is_object() => 0,
-            Ok(Hook::Sleep(seconds)) => seconds,
+    for (at, container) in workload.spec.containers.iter().enumerate() {
+        let pointer = format!("{}/containers/{at}", workload.pod_pointer());
+        let hook = match Hook::of(draft.current(workload.object, &pointer)) {
+            Ok(Hook::Absent) => Hook::Sleep(0),
+            Ok(sleep @ Hook::Sleep(_)) => sleep,
             _ => continue,
         };
-        let what = format!("its container {} stays up until the drain is over", container["name"]);
+        let what = format!("its container {:?} stays up until the drain is over", container.name);
         if let Some(container) = draft.change(workload.object, what).pointer_mut(&pointer) {
-            map(container, "lifecycle")["preStop"] = hold_at_least(seconds, health_port);
-        }
-    }
-}
-
-/// The kubelet knows no address for a pod on the node's network, and would fail each hold at once.
-pub(crate) fn hold_over_loopback(workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let changed =
-        draft.change(workload.object, "its preStop hooks call 127.0.0.1, as hostNetwork needs");
-    for container in maps(changed, &format!("{POD}/containers")) {
-        let request = "/lifecycle/preStop/httpGet";
-        let path = container.pointer(request).and_then(|it| it["path"].as_str());
-        if path.is_some_and(|path| path.starts_with(HOLD_PATH)) {
-            set(container, request, "host", "127.0.0.1");
+            map(container, "lifecycle")["preStop"] =
+                hook.after_drain(&workload.spec, health_port, "");
         }
     }
 }
@@ -192,12 +187,8 @@ pub(crate) fn hold_over_loopback(workload: &Workload<'_>, draft: &mut Draft<'_>)
 /// Makes the grace period `seconds` longer than it is in the input.
 pub(crate) fn lengthen_grace(workload: &Workload<'_>, seconds: u64, draft: &mut Draft<'_>) {
     let grace = workload.spec.grace().saturating_add(seconds);
-    set(
-        draft.change(workload.object, format!("its grace period is now {grace} s")),
-        POD,
-        GRACE,
-        grace,
-    );
+    let changed = draft.change(workload.object, format!("its grace period is now {grace} s"));
+    set(changed, &workload.pod_pointer(), GRACE, grace);
 }
 
 /// Keeps a container that fails its probe from getting the drain's time too before it is restarted.
@@ -206,7 +197,7 @@ pub(crate) fn keep_restarts_quick(workload: &Workload<'_>, draft: &mut Draft<'_>
     for list in ["containers", "initContainers"] {
         for at in 0..items(&workload.pod()[list]).len() {
             for probe in ["livenessProbe", "startupProbe"] {
-                let pointer = format!("{POD}/{list}/{at}/{probe}");
+                let pointer = format!("{}/{list}/{at}/{probe}", workload.pod_pointer());
                 let probe = workload.object.at(&pointer);
                 if probe.is_object() && probe[GRACE].is_null() {
                     let what = format!("a container that fails its probe gets {grace} s to stop");
@@ -225,32 +216,32 @@ pub(crate) fn add_pull_secrets(
     draft: &mut Draft<'_>,
 ) {
     const KEY: &str = "imagePullSecrets";
-    let (object, pod) = (workload.object, workload.pod());
+    let object = workload.object;
     if names.is_empty() {
         return;
     }
-    let mut secrets = items(&pod[KEY]).to_vec();
+    let mut secrets = items(&workload.pod()[KEY]).to_vec();
     if secrets.is_empty() {
-        secrets
-            .extend(account(site, pod).into_iter().flat_map(|it| items(&it.value[KEY])).cloned());
+        let account = site.find("ServiceAccount", workload.spec.account());
+        secrets.extend(account.into_iter().flat_map(|it| items(&it.value[KEY])).cloned());
         draft.warn(format!(
             "{} no longer gets pull secrets that serviceaccount/{} has from outside this input: give \
              those with --pull-secret too",
             object.reference(),
-            account_of(pod)
-        ));
+            workload.spec.account()));
     }
     for name in names {
         if secrets.iter().all(|secret| secret["name"] != **name) {
             secrets.push(json!({"name": name}));
         }
     }
-    set(
-        draft.change(object, format!("pulls images with {} too", names.join(", "))),
-        POD,
-        KEY,
-        secrets,
-    );
+    let changed = draft.change(object, format!("pulls images with {} too", names.join(", ")));
+    set(changed, &workload.pod_pointer(), KEY, secrets);
+}
+
+/// An annotation of a workload's pods, after the changes so far. It is empty if they have none.
+pub(crate) fn annotation_so_far(workload: &Workload<'_>, key: &str, draft: &Draft<'_>) -> String {
+    text(&draft.current(workload.object, &workload.annotations_pointer())[key]).trim().into()
 }
 
 /// Sets an annotation of a workload's pods, which is the change that `what` describes.
@@ -261,7 +252,8 @@ pub(crate) fn annotate(
     what: &str,
     draft: &mut Draft<'_>,
 ) {
-    let metadata = draft.change(workload.object, what).pointer_mut("/spec/template/metadata");
+    let pointer = format!("{}/metadata", workload.template);
+    let metadata = draft.change(workload.object, what).pointer_mut(&pointer);
     if let Some(metadata) = metadata.filter(|metadata| metadata.is_object()) {
         map(metadata, "annotations")[key] = text.into();
     }
@@ -343,16 +335,13 @@ fn take_over(mount: &Mount, volume: &str, application: &Application<'_>, pod: &m
     }
 }
 
-fn account<'a>(site: &Site<'a>, pod: &Value) -> Option<&'a Object> {
-    site.inventory.all("ServiceAccount", site.namespace()).find(|it| it.name() == account_of(pod))
-}
-
-fn may_lack_token(site: &Site<'_>, pod: &Value) -> bool {
-    const KEY: &str = "automountServiceAccountToken";
-    let account = account(site, pod);
+fn may_lack_token(site: &Site<'_>, workload: &Workload<'_>) -> bool {
+    let name = workload.spec.account();
     // An account that is not in the input may say anything.
-    let by_account = account.map_or(account_of(pod) == "default", |it| it.value[KEY] != false);
-    !pod[KEY].as_bool().unwrap_or(by_account)
+    let account = site.find("ServiceAccount", name);
+    let by_account =
+        account.map_or(name == "default", |it| it.value["automountServiceAccountToken"] != false);
+    !workload.spec.automount_service_account_token.unwrap_or(by_account)
 }
 
 /// What Kubernetes mounts by itself, for the sidecar alone.

@@ -12,9 +12,10 @@ use evenkeel_core::install::container::{
     BODY_LIMIT, DRAIN_DEADLINE, DRAIN_MINIMUM, LEAF_LIFETIME, ROOT_LIFETIME, SETTLING_TIME,
     TLS_CIPHERS, TLS_MIN_VERSION,
 };
+use evenkeel_core::registration::Labels;
 use evenkeel_core::text::{comma_separated, is_dns_subdomain, parse_duration};
 use evenkeel_core::trust::Lifetimes;
-use evenkeel_objects::{Object, Workload};
+use evenkeel_objects::Workload;
 use evenkeel_versions::quantity;
 
 use crate::draft::{Draft, Refusal, refusal};
@@ -50,9 +51,6 @@ const ANNOTATIONS: [&str; 10] = [
     "steer",
     "waive",
 ];
-
-/// Where a workload may have them.
-const PLACES: [&str; 2] = ["/metadata/annotations", "/spec/template/metadata/annotations"];
 
 /// The flags of `evenkeel inject` that an annotation of the same name overrules.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -99,8 +97,7 @@ pub(crate) struct Variable {
 
 impl Tuning {
     /// These flags, with what the annotations of `workload` say.
-    pub(crate) fn for_workload(&self, of: &Workload<'_>) -> Result<Self, Refusal> {
-        let workload = of.object;
+    pub(crate) fn for_workload(&self, workload: &Workload<'_>) -> Result<Self, Refusal> {
         let by_spaces = |text: &str| text.split_whitespace().map(str::to_owned).collect();
         let mut this = self.clone();
         this.requests.extend(annotated(workload, "requests", comma_separated, str::parse)?);
@@ -115,9 +112,10 @@ impl Tuning {
         this.steer = switch("steer")?.unwrap_or(this.steer);
         this.check_route = switch("check-route")?.or(this.check_route);
         this.budget = switch("budget")?.or(this.budget);
-        let refuse =
-            |cause| refusal(workload, "/metadata", format!("its sidecar would not start: {cause}"));
-        this.check(of).map_err(refuse)?;
+        let refuse = |cause| {
+            refusal(workload.object, "/metadata", format!("its sidecar would not start: {cause}"))
+        };
+        this.check(workload).map_err(refuse)?;
         Ok(this)
     }
 
@@ -177,30 +175,36 @@ pub(crate) fn exceeds(one: &str, other: &str) -> bool {
 }
 
 /// An annotation of a workload, or else of its pods. Some charts let their users set only one kind.
-pub(crate) fn annotation(workload: &Object, key: &str) -> Option<String> {
-    PLACES.into_iter().find_map(|place| workload.labels(place).remove(key))
+pub(crate) fn annotation(workload: &Workload<'_>, key: &str) -> Option<String> {
+    annotations(workload).into_iter().find_map(|mut all| all.remove(key))
+}
+
+fn annotations(workload: &Workload<'_>) -> [Labels; 2] {
+    ["/metadata/annotations", &workload.annotations_pointer()].map(|at| workload.object.labels(at))
 }
 
 /// A misspelt annotation would otherwise do nothing, in silence.
-pub(crate) fn warn_of_unknown_annotations(workload: &Object, draft: &mut Draft<'_>) {
-    for key in PLACES.into_iter().flat_map(|place| workload.labels(place).into_keys()) {
+pub(crate) fn warn_of_unknown_annotations(workload: &Workload<'_>, draft: &mut Draft<'_>) {
+    for key in annotations(workload).into_iter().flat_map(Labels::into_keys) {
         if key.strip_prefix(PREFIX).is_some_and(|name| !ANNOTATIONS.contains(&name)) {
-            let (name, known) = (workload.reference(), ANNOTATIONS.join(", "));
+            let name = workload.object.reference();
+            let known = ANNOTATIONS.join(", ");
             draft.warn(format!("{name}: inject ignores its annotation {key}, and knows {known}"));
         }
     }
 }
 
 fn annotated<T>(
-    workload: &Object,
+    workload: &Workload<'_>,
     name: &str,
     split: impl Fn(&str) -> Vec<String>,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Vec<T>, Refusal> {
     let key = format!("{PREFIX}{name}");
     let items = annotation(workload, &key).map(|text| split(&text)).unwrap_or_default();
-    let refuse =
-        |item, cause| refusal(workload, "/metadata", format!("its {key} has {item:?}: {cause}"));
+    let refuse = |item, cause| {
+        refusal(workload.object, "/metadata", format!("its {key} has {item:?}: {cause}"))
+    };
     items.iter().map(|item| parse(item).map_err(|cause| refuse(item, cause))).collect()
 }
 
@@ -214,7 +218,8 @@ impl FromStr for Amount {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (resource, amount) = text.split_once('=').unwrap_or_default();
-        let (resource, amount) = (resource.trim(), amount.trim());
+        let resource = resource.trim();
+        let amount = amount.trim();
         let (least, example) = match resource {
             "cpu" => (0.001, "of at least 1m, as in cpu=200m"),
             "memory" => (LEAST_MEMORY, "of at least 16Mi, as in memory=64Mi"),

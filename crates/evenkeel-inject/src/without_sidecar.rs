@@ -1,6 +1,6 @@
 //! Mode `pod`: what can be done for a webhook that no sidecar can serve.
 
-use evenkeel_objects::{Workload, items};
+use evenkeel_objects::{PortRef, Workload};
 use serde_json::json;
 
 use crate::draft::{Draft, Refusal, map, maps, push};
@@ -9,7 +9,7 @@ use crate::group::Group;
 use crate::hook::Hook;
 use crate::istio;
 use crate::sidecar::Ordinal;
-use crate::site::{Application, POD};
+use crate::site::Application;
 use crate::template::lengthen_grace;
 
 /// For the news that a pod is going to reach every node's proxy and every API server.
@@ -22,7 +22,7 @@ pub(crate) fn protect(group: &Group<'_>, draft: &mut Draft<'_>) -> Result<(), Re
         }
     }
     let site = &group.sites[0];
-    for workload in group.workloads() {
+    for Application { workload, tuning, .. } in group.members() {
         draft.explain(
             workload.object,
             "with no sidecar it loses fewer calls, and not none: the API server keeps calling a pod \
@@ -30,7 +30,7 @@ pub(crate) fn protect(group: &Group<'_>, draft: &mut Draft<'_>) -> Result<(), Re
         );
         delay_shutdown(workload, draft);
         istio::keep_proxy(workload, DELAY_SECONDS.into(), draft);
-        let tuning = group.tuning(workload);
+
         if tuning.budget != Some(false) {
             add_budget(site, workload, draft)?;
         }
@@ -46,14 +46,16 @@ pub(crate) fn protect(group: &Group<'_>, draft: &mut Draft<'_>) -> Result<(), Re
 
 /// For each container, since the application may need the others.
 fn delay_shutdown(workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let (object, mut longest, mut has_added) = (workload.object, 0, false);
-    let containers = items(&workload.pod()["containers"]).iter().enumerate();
-    for (at, container) in containers.filter(|(_, container)| container.is_object()) {
-        match Hook::of(container) {
+    let object = workload.object;
+    let mut longest = 0;
+    let mut has_added = false;
+    for at in 0..workload.spec.containers.len() {
+        let pointer = format!("{}/containers/{at}", workload.pod_pointer());
+        match Hook::of(object.at(&pointer)) {
             Ok(Hook::Sleep(seconds @ DELAY_SECONDS..)) => longest = longest.max(seconds),
             Ok(Hook::Absent | Hook::Sleep(_)) => {
                 let what = format!("added a preStop hook that waits {DELAY_SECONDS} s");
-                let pointer = format!("{POD}/containers/{at}");
+
                 if let Some(container) = draft.change(object, what).pointer_mut(&pointer) {
                     map(container, "lifecycle")["preStop"] =
                         json!({"sleep": {"seconds": DELAY_SECONDS}});
@@ -75,8 +77,10 @@ fn delay_shutdown(workload: &Workload<'_>, draft: &mut Draft<'_>) {
 
 /// A sidecar can later take the calls without a gap only if the pods before it have this name.
 fn name_port(application: &Application<'_>, ordinal: Ordinal, draft: &mut Draft<'_>) {
-    let (name, port) = (ordinal.name(), application.port);
-    if application.port_name.is_some() || application.workload.port(&name.as_str().into()).is_some()
+    let name = ordinal.name();
+    let port = application.port;
+    if application.port_name.is_some()
+        || application.workload.spec.port(PortRef::Name(&name)).is_some()
     {
         return;
     }

@@ -11,7 +11,7 @@ use crate::network_policy::NetworkPolicy;
 use crate::object::{BadInput, Object};
 use crate::rbac::Rbac;
 use crate::service::Service;
-use crate::store::Store;
+use crate::store::{Store, name_as_label};
 use crate::webhook::Webhook;
 use crate::workload::Workload;
 
@@ -97,7 +97,7 @@ impl Inventory {
             for object in store.with_pod_labels(namespace, &service.selector) {
                 let workload = Workload::read(object)?;
                 self.scaler_of(&workload, namespace).map(min_replicas).transpose()?;
-                for policy in self.all("NetworkPolicy", namespace) {
+                for policy in self.aimed_at("NetworkPolicy", namespace, &workload.labels) {
                     if NetworkPolicy::isolates(policy, &workload.labels) {
                         NetworkPolicy::read(policy)?;
                     }
@@ -181,21 +181,49 @@ impl Inventory {
         service: &Service<'_>,
         namespace: &str,
     ) -> Vec<Workload<'_>> {
-        let store = self.stores.get(kind).into_iter();
-        let objects = store.flat_map(|store| store.with_pod_labels(namespace, &service.selector));
+        let objects = self.with_pod_labels(kind, namespace, &service.selector).into_iter();
         objects.filter_map(|object| Workload::read(object).ok()).collect()
+    }
+
+    /// The objects of `kind` in `namespace` whose pods have all these `labels`. With no label there is none.
+    pub fn with_pod_labels(&self, kind: &str, namespace: &str, labels: &Labels) -> Vec<&Object> {
+        self.stores
+            .get(kind)
+            .map(|store| store.with_pod_labels(namespace, labels))
+            .unwrap_or_default()
+    }
+
+    /// The Services, NetworkPolicies or budgets in `namespace` that select `labels`, and perhaps others.
+    pub fn aimed_at<'a>(
+        &'a self,
+        kind: &str,
+        namespace: &str,
+        labels: &Labels,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
+        self.stores.get(kind).map(|store| store.aimed_at(namespace, labels)).into_iter().flatten()
+    }
+
+    /// The Services that select a workload in `namespace`, whatever the types of their other fields.
+    pub fn services_of(&self, workload: &Workload<'_>, namespace: &str) -> Vec<&Object> {
+        let selects = |service: &&Object| {
+            let selector = service.labels("/spec/selector");
+            !selector.is_empty()
+                && selector.iter().all(|(key, it)| workload.labels.get(key) == Some(it))
+        };
+        self.aimed_at("Service", namespace, &workload.labels).filter(selects).collect()
     }
 
     /// The NetworkPolicies that limit what reaches a workload in `namespace`.
     pub fn policies_on(&self, workload: &Workload<'_>, namespace: &str) -> Vec<NetworkPolicy<'_>> {
-        let policies = self.all("NetworkPolicy", namespace);
+        let policies = self.aimed_at("NetworkPolicy", namespace, &workload.labels);
         let isolating = policies.filter(|policy| NetworkPolicy::isolates(policy, &workload.labels));
         isolating.filter_map(|policy| NetworkPolicy::read(policy).ok()).collect()
     }
 
     /// The autoscaler of a workload in `namespace`.
     pub fn scaler_of(&self, workload: &Workload<'_>, namespace: &str) -> Option<&Object> {
-        self.all("HorizontalPodAutoscaler", namespace).find(|scaler| {
+        let name = name_as_label(workload.object.name());
+        self.aimed_at("HorizontalPodAutoscaler", namespace, &name).find(|scaler| {
             scaler.text("/spec/scaleTargetRef/kind") == workload.kind.name
                 && scaler.text("/spec/scaleTargetRef/name") == workload.object.name()
         })

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::volume::{Source, Volume, VolumeMount};
+
 /// A pod's spec.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -13,7 +15,11 @@ pub struct PodSpec<'a> {
     #[serde(borrow)]
     pub containers: Vec<Container<'a>>,
     pub init_containers: Vec<Container<'a>>,
+    pub volumes: Vec<Volume<'a>>,
     pub host_network: bool,
+    #[serde(rename = "hostIPC")]
+    pub host_ipc: bool,
+    pub automount_service_account_token: Option<bool>,
     termination_grace_period_seconds: Option<u64>,
     service_account_name: &'a str,
     service_account: &'a str,
@@ -26,12 +32,28 @@ pub struct PodSpec<'a> {
 pub struct Container<'a> {
     pub name: &'a str,
     pub ports: Vec<ContainerPort<'a>>,
+    pub env: Vec<EnvVar<'a>>,
+    pub volume_mounts: Vec<VolumeMount<'a>>,
+    env_from: Vec<Source<'a>>,
     image: &'a str,
-    command: Value,
-    args: Value,
+    command: Vec<Option<&'a str>>,
+    args: Vec<Option<&'a str>>,
+    resources: Resources,
     restart_policy: &'a str,
     readiness_probe: Option<Probe<'a>>,
+    liveness_probe: Option<Probe<'a>>,
+    startup_probe: Option<Probe<'a>>,
     lifecycle: Lifecycle,
+}
+
+/// One of a container's variables.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct EnvVar<'a> {
+    pub name: &'a str,
+    pub value: Option<&'a str>,
+    value_from: Source<'a>,
 }
 
 /// A port that a container declares.
@@ -58,11 +80,13 @@ pub enum PortRef<'a> {
 #[serde(default, rename_all = "camelCase")]
 struct Probe<'a> {
     #[serde(borrow)]
-    http_get: Option<HttpGet<'a>>,
+    http_get: Option<Action<'a>>,
+    tcp_socket: Option<Action<'a>>,
+    grpc: Option<Action<'a>>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
-struct HttpGet<'a> {
+struct Action<'a> {
     #[serde(borrow)]
     port: Option<PortRef<'a>>,
 }
@@ -73,7 +97,29 @@ struct Lifecycle {
     pre_stop: Option<serde::de::IgnoredAny>,
 }
 
+/// A quantity is a string or a number.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    limits: Value,
+    requests: Value,
+}
+
 impl<'a> PodSpec<'a> {
+    /// Its containers, and then its init containers.
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    /// The Secrets that it mounts, or takes variables from.
+    pub fn secrets(&self) -> impl Iterator<Item = &'a str> {
+        let sources = self.all_containers().flat_map(|container| {
+            container.env.iter().map(|variable| &variable.value_from).chain(&container.env_from)
+        });
+        let mounted = self.volumes.iter().flat_map(Volume::secrets);
+        mounted.chain(sources.flat_map(|source| &source.secret)).filter_map(|secret| secret.name())
+    }
+
     /// Its containers, with the init containers that keep running.
     pub fn running(&self) -> impl Iterator<Item = &Container<'a>> {
         let sidecars = self.init_containers.iter().filter(|it| it.restart_policy == "Always");
@@ -102,7 +148,44 @@ impl<'a> PodSpec<'a> {
     }
 }
 
-impl Container<'_> {
+impl<'a> Container<'a> {
+    /// Its command, and then its arguments.
+    pub fn command_line(&self) -> impl Iterator<Item = &'a str> {
+        self.command.iter().chain(&self.args).flatten().copied()
+    }
+
+    /// Its mounts of one volume.
+    pub fn mounts_of(&self, volume: &str) -> Vec<&VolumeMount<'a>> {
+        self.volume_mounts.iter().filter(|mount| mount.name == volume).collect()
+    }
+
+    /// Whether it has a limit on `resource`.
+    pub fn is_limited(&self, resource: &str) -> bool {
+        !self.resources.limits[resource].is_null()
+    }
+
+    /// Whether it requests all of its limit on `resource`.
+    pub fn is_guaranteed(&self, resource: &str) -> bool {
+        let request = &self.resources.requests[resource];
+        self.is_limited(resource)
+            && (request.is_null() || *request == self.resources.limits[resource])
+    }
+
+    /// The ports that any of its probes call.
+    pub fn ports_of_probes(&self) -> impl Iterator<Item = PortRef<'a>> {
+        let actions = self.probes().flat_map(|it| [&it.http_get, &it.tcp_socket, &it.grpc]);
+        actions.flatten().filter_map(|action| action.port)
+    }
+
+    /// Those of them that are called with gRPC.
+    pub fn ports_of_grpc_probes(&self) -> impl Iterator<Item = PortRef<'a>> {
+        self.probes().filter_map(|probe| probe.grpc.as_ref()?.port)
+    }
+
+    fn probes(&self) -> impl Iterator<Item = &Probe<'a>> {
+        [&self.liveness_probe, &self.readiness_probe, &self.startup_probe].into_iter().flatten()
+    }
+
     /// Whether `other` has its image, command and arguments.
     pub fn runs_the_same_as(&self, other: &Self) -> bool {
         self.image == other.image && self.command == other.command && self.args == other.args
@@ -124,6 +207,13 @@ impl Container<'_> {
     }
 }
 
+impl<'a> EnvVar<'a> {
+    /// The Secret that its value comes from.
+    pub fn secret(&self) -> Option<&'a str> {
+        self.value_from.secret.as_ref()?.name()
+    }
+}
+
 impl ContainerPort<'_> {
     /// Whether `target` refers to it.
     pub fn is(self, target: PortRef<'_>) -> bool {
@@ -134,7 +224,17 @@ impl ContainerPort<'_> {
     }
 }
 
-impl PortRef<'_> {
+impl<'a> PortRef<'a> {
+    /// The reference in a field of some other tool's kind, if that holds one.
+    pub fn of(field: &'a Value) -> Option<Self> {
+        Self::deserialize(field).ok()
+    }
+
+    /// Its number, unless it goes by name.
+    pub fn number(self) -> Option<u16> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+
     /// Whether it goes by name.
     pub fn is_name(self) -> bool {
         matches!(self, Self::Name(_))

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use evenkeel_core::install::rbac::allows_on_pods;
 use evenkeel_core::registration::{Selector, TargetKind};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::object::{BadInput, Object};
+use crate::object::{BadInput, Object, text};
 
 const WRITING: [&str; 3] = ["update", "patch", "*"];
 
@@ -17,6 +17,8 @@ const WRITING: [&str; 3] = ["update", "patch", "*"];
 pub struct Rbac {
     /// Roles and ClusterRoles, by name.
     roles: BTreeMap<String, Vec<Role>>,
+    /// The ClusterRoles, by the key and the value of each of their labels.
+    by_label: BTreeMap<(String, String), Vec<Arc<Role>>>,
     /// By the name of each ServiceAccount among their subjects.
     bindings: BTreeMap<String, Vec<Binding>>,
     /// The rules of ClusterRoles that may write a webhook configuration or a CRD.
@@ -71,6 +73,12 @@ impl Rbac {
                     .iter()
                     .filter(|rule| role.is_cluster_wide() && rule.writes_targets());
                 self.writing_rules.extend(writing.cloned());
+                if role.is_cluster_wide() {
+                    let shared = Arc::new(role.clone());
+                    for label in object.labels("/metadata/labels") {
+                        self.by_label.entry(label).or_default().push(shared.clone());
+                    }
+                }
                 self.roles.entry(object.name().into()).or_default().push(role);
             }
             "RoleBinding" | "ClusterRoleBinding" => {
@@ -146,7 +154,7 @@ impl Rbac {
     }
 
     /// The rules that ClusterRoleBindings give an account, with those of aggregated roles.
-    fn cluster_rules(
+    pub fn cluster_rules(
         &self,
         account: &str,
         namespace: Option<&str>,
@@ -167,11 +175,22 @@ impl Rbac {
 
     fn gathered_by<'a>(&'a self, role: &'a Role) -> impl Iterator<Item = &'a Role> {
         role.object.items("/aggregationRule/clusterRoleSelectors").iter().flat_map(|selector| {
-            self.roles.values().flatten().filter(|other| {
+            self.candidates_for(selector).into_iter().filter(|other| {
                 other.is_cluster_wide()
                     && Selector::in_json_selects(selector, &other.object.labels("/metadata/labels"))
             })
         })
+    }
+
+    /// Every role that `selector` selects, and perhaps others.
+    fn candidates_for(&self, selector: &Value) -> Vec<&Role> {
+        let required = selector["matchLabels"].as_object().into_iter().flatten();
+        let lists =
+            required.map(|(key, value)| self.by_label.get(&(key.clone(), text(value).into())));
+        match lists.min_by_key(|list| list.map_or(0, Vec::len)) {
+            Some(shortest) => shortest.into_iter().flatten().map(Arc::as_ref).collect(),
+            None => self.roles.values().flatten().collect(),
+        }
     }
 
     fn named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Role> + use<'a> {
@@ -186,7 +205,8 @@ impl Role {
 }
 
 impl PolicyRule {
-    fn writes_targets(&self) -> bool {
+    /// Whether it may write a webhook configuration or a CRD.
+    pub fn writes_targets(&self) -> bool {
         let mut resources =
             TargetKind::with_webhooks().map(|kind| kind.row().resource).chain(["*"]);
         lists(&self.verbs, &WRITING) && resources.any(|it| lists(&self.resources, &[it]))

@@ -31,6 +31,8 @@ pub struct ServicePort<'a> {
     pub port: u16,
     /// Its name, which is empty if it has none.
     pub name: &'a str,
+    /// What it carries, which is empty if it does not say.
+    pub app_protocol: &'a str,
     /// Its place among the Service's entries.
     #[serde(skip)]
     pub index: usize,

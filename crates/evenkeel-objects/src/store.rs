@@ -6,6 +6,7 @@ use std::sync::Arc;
 use evenkeel_core::registration::Labels;
 
 use crate::object::Object;
+use crate::selectors::Selectors;
 
 /// The objects of one kind. Each look-up gives them in the order in which they came.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +20,8 @@ struct Namespace {
     objects: Vec<Arc<Object>>,
     /// By the key and the value of each label of their pods.
     by_pod_label: BTreeMap<(String, String), Vec<Arc<Object>>>,
+    /// Those that apply to other objects.
+    selectors: Selectors<Arc<Object>>,
 }
 
 impl Store {
@@ -27,6 +30,9 @@ impl Store {
         let within = self.by_namespace.entry(namespace.into()).or_default();
         for label in object.pod_labels().unwrap_or_default() {
             within.by_pod_label.entry(label).or_default().push(object.clone());
+        }
+        if let Some(required) = required_by(&object) {
+            within.selectors.add(required, object.clone());
         }
         within.objects.push(object);
     }
@@ -58,9 +64,33 @@ impl Store {
         found
     }
 
+    /// Those in `namespace` that select `labels`, and perhaps others.
+    pub fn aimed_at(&self, namespace: &str, labels: &Labels) -> Vec<&Object> {
+        self.near(namespace)
+            .flat_map(|it| it.selectors.candidates(labels))
+            .map(Arc::as_ref)
+            .collect()
+    }
+
     /// An object that names no namespace may be applied to any.
     fn near<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Namespace> + use<'a> {
         let unplaced = self.by_namespace.get("").filter(|_| !namespace.is_empty());
         self.by_namespace.get(namespace).into_iter().chain(unplaced)
     }
+}
+
+/// The labels that a pod needs for `object` to apply to it. An autoscaler goes by a workload's name.
+fn required_by(object: &Object) -> Option<Labels> {
+    Some(match object.kind() {
+        "Service" => object.labels("/spec/selector"),
+        "NetworkPolicy" => object.labels("/spec/podSelector/matchLabels"),
+        "PodDisruptionBudget" => object.labels("/spec/selector/matchLabels"),
+        "HorizontalPodAutoscaler" => name_as_label(object.text("/spec/scaleTargetRef/name")),
+        _ => return None,
+    })
+}
+
+/// What [`Store::aimed_at`] takes to find the autoscalers of the workload with this `name`.
+pub(crate) fn name_as_label(name: &str) -> Labels {
+    Labels::from([("name".into(), name.into())])
 }

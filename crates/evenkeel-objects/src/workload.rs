@@ -31,6 +31,14 @@ impl Object {
         Some(self.labels(&format!("{}/metadata/labels", self.row()?.pods?.template)))
     }
 
+    /// The ServiceAccount of the pods that it runs, even if [`Workload::read`] refuses another field.
+    pub fn pod_account(&self) -> Option<&str> {
+        let pod = self.at(&format!("{}/spec", self.row()?.pods?.template));
+        let mut names =
+            ["serviceAccountName", "serviceAccount"].iter().flat_map(|it| pod[it].as_str());
+        Some(names.find(|name| !name.is_empty()).unwrap_or("default"))
+    }
+
     /// Whether it is a workload with one of the priority classes that the cluster's own pods have.
     pub fn is_critical(&self) -> bool {
         let pods = self.row().filter(|kind| kind.update().is_some()).and_then(|kind| kind.pods);
@@ -73,9 +81,24 @@ impl<'a> Workload<'a> {
         })
     }
 
+    /// Whether it is a pod, and has no template.
+    pub fn is_a_bare_pod(&self) -> bool {
+        self.template.is_empty()
+    }
+
+    /// Whether it makes pods that run to their end, as a Job or a CronJob does.
+    pub fn is_a_job(&self) -> bool {
+        self.kind.update().is_none() && !self.is_a_bare_pod()
+    }
+
     /// The JSON pointer of its pods' spec.
     pub fn pod_pointer(&self) -> String {
         format!("{}/spec", self.template)
+    }
+
+    /// The JSON pointer of its pods' annotations.
+    pub fn annotations_pointer(&self) -> String {
+        format!("{}/metadata/annotations", self.template)
     }
 
     /// Its pods' spec as it is written, for an edit.
