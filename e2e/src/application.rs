@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use base64::prelude::*;
 use bytes::Bytes;
-use evenkeel_cli::load::{Expectation, Sample};
+use evenkeel_cluster::load::{Expectation, Sample};
 use evenkeel_core::pki::Certificate;
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, Full};

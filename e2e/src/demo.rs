@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::{Cause, Fault, Load, Pace, Tally};
+use evenkeel_cluster::load::{Cause, Fault, Load, Pace, Tally};
 use evenkeel_testkit::lab::{Template, until};
 
 use crate::stage::Stage;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use base64::prelude::*;
-use evenkeel_cli::load::{Expectation, Sample};
+use evenkeel_cluster::load::{Expectation, Sample};
 use evenkeel_testkit::lab::Cluster;
 use serde_json::{Value, json};
 

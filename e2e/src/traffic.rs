@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use evenkeel_cli::load::{Expectation, Fault, Load, Pace, Sample, Tally};
+use evenkeel_cluster::load::{Expectation, Fault, Load, Pace, Sample, Tally};
 use evenkeel_testkit::lab::{Cluster, PATIENCE, until};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 use evenkeel_e2e::on_node::kubectl;
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::NAMESPACE;

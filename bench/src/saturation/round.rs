@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use evenkeel_cli::load::{Load, Pace, Tally};
+use evenkeel_cluster::load::{Load, Pace, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl};
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::{on_node, ordinary, traffic};

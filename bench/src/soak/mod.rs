@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::{Load, Pace};
+use evenkeel_cluster::load::{Load, Pace};
 use evenkeel_core::text::parse_duration;
 use evenkeel_e2e::stage::SECRET;
 use evenkeel_e2e::{on_node, traffic};

@@ -1,17 +1,12 @@
 //! Finds the cluster as kubectl does.
 
-use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub(crate) use evenkeel_cluster::api::{api_error, get, in_time, is_rbac_refusal};
 use evenkeel_core::text::is_dns_label;
-use kube::client::ClientBuilder;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use tower::BoxError;
-use tower::util::MapErrLayer;
 
 /// Below a request's own limit, so that the error is one which names the server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -48,7 +43,7 @@ impl Connection {
     }
 
     pub async fn client(&self) -> Result<Client> {
-        client(self.config().await?)
+        evenkeel_cluster::client(&self.config().await?)
     }
 
     /// Its default namespace is the one asked for.
@@ -110,23 +105,6 @@ impl Connection {
 fn has_oidc_refresh(config: &Config) -> bool {
     let mut provider = config.auth_info.auth_provider.iter();
     provider.any(|it| it.name == "oidc" && it.config.contains_key("refresh-token"))
-}
-
-/// A client whose errors in reaching the server name it.
-pub(crate) fn client(config: Config) -> Result<Client> {
-    let shown = |url: &http::Uri| {
-        let host =
-            url.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default();
-        format!("{}://{host}", url.scheme_str().unwrap_or("https"))
-    };
-    let proxy = config.proxy_url.iter().map(|proxy| format!(" through {}", shown(proxy)));
-    let server = shown(&config.cluster_url) + &String::from_iter(proxy);
-    let naming = MapErrLayer::new(move |error: BoxError| {
-        let causes = std::iter::successors(Some(&*error as &dyn Error), |it| (*it).source());
-        let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-        BoxError::from(format!("cannot reach {server}: {cause}"))
-    });
-    Ok(ClientBuilder::try_from(config).map_err(api_error)?.with_layer(&naming).build())
 }
 
 /// kube's messages already hold their causes. A YAML error goes on to quote the file, credentials

@@ -1,10 +1,17 @@
 //! Values that several commands take.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use evenkeel_cluster::probe;
+use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::text::parse_duration;
+use evenkeel_objects::Object;
 
+use crate::files;
+
+const PROBE_TIMEOUT: &str = "5s";
 const LONGEST_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Reads a flag's duration, within a bound that no clock arithmetic can overflow.
@@ -15,4 +22,67 @@ pub(crate) fn duration(text: &str) -> Result<Duration> {
         "expected more than 0s, and at most 7d"
     );
     Ok(duration)
+}
+
+/// How probes get to a webhook.
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct Reach {
+    /// How long each probe may take.
+    #[arg(long, default_value = PROBE_TIMEOUT, value_parser = duration, value_name = "DURATION")]
+    timeout: Duration,
+    /// Dial pods at their addresses. That is the default inside a cluster, and port-forward
+    /// outside.
+    #[arg(long)]
+    direct: bool,
+    /// Present the certificate and key in this PEM file to a webhook that asks for one.
+    #[arg(long, value_name = "FILE", value_parser = identity_in)]
+    client_cert: Option<Chain>,
+}
+
+impl Reach {
+    /// As with no flag given.
+    pub fn by_default() -> Result<Self> {
+        Ok(Self { timeout: duration(PROBE_TIMEOUT)?, direct: false, client_cert: None })
+    }
+
+    pub fn options(&self) -> probe::Reach {
+        let direct = self.direct || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        probe::Reach { timeout: self.timeout, direct, client_cert: self.client_cert.clone() }
+    }
+}
+
+fn identity_in(file: &str) -> Result<Chain, String> {
+    let pem = files::read(Path::new(file)).map_err(|error| format!("{error:#}"))?;
+    Chain::from_pem(&pem)
+        .map_err(|error| format!("{error}: put the certificate and its key in one file"))
+}
+
+/// The CAs in the file that `--ca-file` names.
+pub(crate) fn roots_in(file: &Path) -> Result<Bundle> {
+    let bundle = Bundle::from_pem(&files::read(file)?);
+    ensure!(
+        !bundle.is_empty(),
+        "{} holds no certificate in PEM form: decode it first if it is base64",
+        file.display()
+    );
+    Ok(bundle)
+}
+
+/// Objects with which to test the API server's own route.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Samples {
+    /// Also have the API server call the webhooks, in a dry-run create of the objects in this file.
+    #[arg(long, value_name = "FILE")]
+    sample: Vec<PathBuf>,
+}
+
+impl Samples {
+    pub fn read(&self) -> Result<Vec<Object>> {
+        let objects = files::read_manifests(&self.sample)?;
+        ensure!(
+            self.sample.is_empty() || !objects.is_empty(),
+            "the sample holds no Kubernetes object"
+        );
+        Ok(objects)
+    }
 }

@@ -1,10 +1,9 @@
-//! The `evenkeel` command, and the load engine that it shares with the demo and the tests.
+//! The `evenkeel` command: its flags, and what it prints.
 //!
 //! The command line is the stable interface. This library is not.
 
 mod certgen;
 mod connection;
-mod counts;
 mod doctor;
 mod drill;
 mod files;
@@ -12,7 +11,6 @@ mod flags;
 mod health;
 mod inject;
 mod lint;
-pub mod load;
 mod monitor;
 mod output;
 mod probe;
@@ -27,7 +25,6 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use evenkeel_cluster::snapshot as cluster;
 use tokio::runtime::Builder;
 
 use crate::health::Health;

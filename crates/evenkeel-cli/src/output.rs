@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::io::{IsTerminal, Write};
 
+use evenkeel_cluster::Progress;
 use evenkeel_core::text::{ascii_json, one_line};
 use serde::Serialize;
 
@@ -37,17 +38,17 @@ pub(crate) fn headline(tone: Tone, word: impl Display, text: impl Display) -> io
     let text = one_line(&text.to_string(), LONGEST_LINE);
     let coloured =
         io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    match coloured {
-        true => write(&format!("\x1b[1;{}m{word}\x1b[0m {text}", tone as u8)),
-        false => write(&format!("{word} {text}")),
-    }
+    let word =
+        if coloured { format!("\x1b[1;{}m{word}\x1b[0m", tone as u8) } else { word.to_string() };
+    write(&format!("{word} {text}"))
 }
 
 /// A file's own bytes. A terminal gets them with no control character but the line feed.
 pub(crate) fn verbatim(text: &str) -> io::Result<()> {
-    match io::stdout().is_terminal() {
-        true => text.lines().try_for_each(line),
-        false => put(format_args!("{text}")),
+    if io::stdout().is_terminal() {
+        text.lines().try_for_each(line)
+    } else {
+        put(format_args!("{text}"))
     }
 }
 
@@ -56,9 +57,14 @@ pub(crate) fn aside(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), 2000));
 }
 
-/// For a command to paste, which must not be cut.
-pub(crate) fn aside_whole(text: impl Display) {
-    _ = writeln!(io::stderr(), "{}", one_line(&text.to_string(), LONGEST_LINE));
+/// Prints what a task says on its way.
+pub(crate) fn progress(progress: Progress) {
+    match progress {
+        Progress::Event(text) => _ = line(text),
+        Progress::Waiting(_) if !io::stderr().is_terminal() => {}
+        Progress::Note(text) | Progress::Waiting(text) => aside(text),
+        Progress::Command(text) => _ = writeln!(io::stderr(), "{}", one_line(&text, LONGEST_LINE)),
+    }
 }
 
 /// `count` and its noun, as in "1 error" and "2 errors".

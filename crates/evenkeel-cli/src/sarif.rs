@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use evenkeel_cluster::escape;
 use evenkeel_diagnose::{Code, Finding, Report, Undecided};
 use serde_json::{Value, json};
 use url::Url;
-
-use crate::cluster::escape;
 
 pub(crate) fn log(report: &Report) -> Value {
     let open = report.undecided.iter().map(|undecided| undecided.code);

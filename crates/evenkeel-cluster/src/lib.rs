@@ -2,7 +2,19 @@
 //!
 //! The command line is the stable interface. This crate is not.
 
-#[expect(missing_docs, reason = "public only for the engines that are still in the command")]
-pub mod snapshot;
+mod api;
+pub mod certgen;
+pub mod conversion;
+mod counts;
+pub mod doctor;
+pub mod drill;
+pub mod load;
+pub mod monitor;
+pub mod probe;
+mod progress;
+pub mod rotate;
+mod snapshot;
 
-pub mod api;
+pub use api::client;
+pub use progress::{Progress, Tell};
+pub use snapshot::{Named, escape};

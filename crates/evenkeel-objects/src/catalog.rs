@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_core::registration::Rule;
-use serde_json::Value;
 
 use crate::kinds::KINDS;
-use crate::object::{Object, items, text};
+use crate::object::{Object, text};
 
 /// A resource or subresource, in one version.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +36,17 @@ pub struct Catalog {
     stale: BTreeSet<String>,
 }
 
+/// What a cluster's discovery says.
+#[derive(Debug, Default)]
+pub struct Discovered {
+    /// Each resource, with the names of its subresources. The catalog decides which are local.
+    pub resources: Vec<(Resource, Vec<String>)>,
+    /// The groups of aggregated APIs that did not answer, which may have more.
+    pub stale_groups: BTreeSet<String>,
+    /// The minor version of Kubernetes.
+    pub minor: Option<u32>,
+}
+
 impl Catalog {
     /// The built-in resources, and those that `crds` define.
     pub fn of(crds: &[Arc<Object>]) -> Self {
@@ -44,26 +54,17 @@ impl Catalog {
         Self { resources: built_in().chain(defined).collect(), ..Self::default() }
     }
 
-    /// Adds what a cluster says in its aggregated discovery `documents`.
-    pub fn add_discovery(&mut self, documents: &[Value]) {
+    /// Adds what a cluster says that it serves.
+    pub fn add_discovered(&mut self, discovered: &Discovered) {
         let known = BTreeSet::from_iter(self.resources.iter().map(Resource::key));
-        let mut more = Vec::new();
-        for group in documents.iter().flat_map(|document| items(&document["items"])) {
-            let name = text(&group["metadata"]["name"]);
-            for version in items(&group["versions"]) {
-                if version["freshness"] == "Stale" {
-                    self.stale.insert(name.into());
-                }
-                for listed in items(&version["resources"]) {
-                    let mut resource = discovered(name, text(&version["version"]), listed);
-                    resource.is_local = known.contains(&resource.key());
-                    let parts = items(&listed["subresources"]).iter();
-                    more.extend(parts.map(|part| resource.part(text(&part["subresource"]))));
-                    more.extend((!resource.is_local).then_some(resource));
-                }
-            }
+        for (resource, subresources) in &discovered.resources {
+            let resource =
+                Resource { is_local: known.contains(&resource.key()), ..resource.clone() };
+            self.resources.extend(subresources.iter().map(|name| resource.part(name)));
+            self.resources.extend((!resource.is_local).then_some(resource));
         }
-        self.resources.extend(more);
+        self.minor = discovered.minor;
+        self.stale.clone_from(&discovered.stale_groups);
         self.is_from_discovery = true;
     }
 
@@ -137,14 +138,14 @@ pub fn defined_by(crd: &Object) -> impl Iterator<Item = Resource> {
     })
 }
 
-fn discovered(group: &str, version: &str, listed: &Value) -> Resource {
-    Resource {
-        group: group.into(),
-        version: version.into(),
-        name: text(&listed["resource"]).into(),
-        kind: text(&listed["responseKind"]["kind"]).into(),
-        namespaced: listed["scope"] == "Namespaced",
-        is_served: true,
-        is_local: false,
-    }
+#[test]
+fn a_stale_group_stays_unknown() {
+    let mut catalog = Catalog::of(&[]);
+    assert!(!catalog.is_complete("apps"));
+    let stale_groups = ["metrics.k8s.io".to_owned()].into();
+    catalog.add_discovered(&Discovered { stale_groups, ..Discovered::default() });
+    assert_eq!(
+        ["apps", "metrics.k8s.io", "*"].map(|it| catalog.is_complete(it)),
+        [true, false, false]
+    );
 }

@@ -27,7 +27,7 @@ mod webhook;
 mod workload;
 
 pub use backend::ServiceBackend;
-pub use catalog::{Catalog, Resource, defined_by};
+pub use catalog::{Catalog, Discovered, Resource, defined_by};
 pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use installer::{Installer, Turn};
 pub use inventory::{Inventory, Listed, Source};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 use evenkeel_testkit::lab::{PATIENCE, until};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};

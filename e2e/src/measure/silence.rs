@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 
 use crate::on_node;
 use crate::stage::{NAME, NAMESPACE};

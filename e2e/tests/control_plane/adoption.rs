@@ -1,7 +1,7 @@
 //! Taking over from another tool's certificate.
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::Cause;
+use evenkeel_cluster::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{Stage, TARGETS};

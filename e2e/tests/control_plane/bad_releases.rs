@@ -1,7 +1,7 @@
 //! No replica takes the place of one that can answer a call which it cannot.
 
 use anyhow::Result;
-use evenkeel_cli::load::Tally;
+use evenkeel_cluster::load::Tally;
 use evenkeel_e2e::application::{Application, Behaviour, samples};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;

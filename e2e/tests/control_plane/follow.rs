@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 use evenkeel_e2e::application::{Application, samples};
 use evenkeel_e2e::direct::Dialer;
 use evenkeel_e2e::issuer::{HOST, Issue, Layout};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use evenkeel_cli::load::{Cause, Fault, Pace};
+use evenkeel_cluster::load::{Cause, Fault, Pace};
 use evenkeel_e2e::stage::{CRD, IMAGE, NAMESPACE, Stage};
 use evenkeel_e2e::traffic::{during, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};

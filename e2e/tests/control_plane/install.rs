@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use anyhow::ensure;
 use evenkeel::{Denial, Hook, Install, Options, Webhooks};
-use evenkeel_cli::load::{Bursts, Expectation, Pace, Sample};
+use evenkeel_cluster::load::{Bursts, Expectation, Pace, Sample};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, SECRET, VALIDATING, create_namespace};
 use evenkeel_e2e::traffic::{during, during_with, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};

@@ -61,7 +61,7 @@ mod waivers;
 
 use std::path::Path;
 
-use evenkeel_cli::load::Tally;
+use evenkeel_cluster::load::Tally;
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::{SECRET, Stage, TARGETS};
 use evenkeel_testkit::lab::{Cluster, Pod, Template, until};

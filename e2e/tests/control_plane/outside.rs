@@ -1,7 +1,7 @@
 //! Certificates that someone else issues.
 
 use anyhow::ensure;
-use evenkeel_cli::load::Cause;
+use evenkeel_cluster::load::Cause;
 use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::{Issue, Layout};
 use evenkeel_e2e::stage::{CRD, NAMESPACE, SECRET, Stage, TARGETS};

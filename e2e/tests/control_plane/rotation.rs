@@ -1,7 +1,7 @@
 //! Rotating and revoking the root, under load.
 
 use anyhow::ensure;
-use evenkeel_cli::load::Cause;
+use evenkeel_cluster::load::Cause;
 use evenkeel_e2e::stage::{CRD, MUTATING, SECRET, Stage, bundles_in};
 use evenkeel_e2e::traffic;
 use evenkeel_e2e::traffic::{during, steady};

@@ -1,7 +1,7 @@
 //! An upgrade that adds a webhook and a CRD version, with the controller watching the new version.
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::{Cause, Expectation, Sample};
+use evenkeel_cluster::load::{Cause, Expectation, Sample};
 use evenkeel_e2e::programs::variant::NEXT_WEBHOOK;
 use evenkeel_e2e::stage::{IMAGE, NAMESPACE, Stage};
 use evenkeel_e2e::traffic::{during, steady, widget, widgets};
@@ -51,7 +51,7 @@ async fn in_one_apply_it_completes_and_admits_nothing_unchecked() {
         // Old replicas, which don't know the new webhook, must not admit in its place.
         let (client, plaid, next) = (stage.client(), plaid(), stage.variant(&NEXT));
         let (early, rolled) = tokio::join!(plaid.send(&client), stage.pods.roll(&next));
-        ensure!(!matches!(early, Err(evenkeel_cli::load::Fault::Unchecked(_))), "{early:?}");
+        ensure!(!matches!(early, Err(evenkeel_cluster::load::Fault::Unchecked(_))), "{early:?}");
         rolled
     };
     let tally = during(&[&stage], steady(), upgrade).await.unwrap();

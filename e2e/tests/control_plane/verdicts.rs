@@ -1,7 +1,7 @@
 //! Our verdict on a chain is the API server's.
 
 use anyhow::ensure;
-use evenkeel_cli::load::{Cause, Fault};
+use evenkeel_cluster::load::{Cause, Fault};
 use evenkeel_core::pki::{Bundle, verify};
 use evenkeel_e2e::issuer::{HOST, named};
 use evenkeel_e2e::stage::MUTATING;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, last_words, pods, restart};
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::traffic::{during_with, steady};

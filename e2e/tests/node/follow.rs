@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
-use evenkeel_cli::load::{Cause, Pace, Sample, Tally};
+use evenkeel_cluster::load::{Cause, Pace, Sample, Tally};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_out};
 use evenkeel_e2e::peer::Issuer;

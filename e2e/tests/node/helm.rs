@@ -1,6 +1,6 @@
 //! Helm on real pods: the generated chart, and another's chart through the post-renderer.
 
-use evenkeel_cli::load::Cause;
+use evenkeel_cluster::load::Cause;
 use evenkeel_e2e::charts::Helm;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::peer::Issuer;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use evenkeel_cli::load::{Cause, Sample};
+use evenkeel_cluster::load::{Cause, Sample};
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl};
 use evenkeel_e2e::stage::NAMESPACE;
 use evenkeel_e2e::traffic::{during_with, steady};

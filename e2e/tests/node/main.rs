@@ -32,7 +32,7 @@ mod webhook;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use evenkeel_cli::load::{Bursts, Cause, Pace, Sample, Tally};
+use evenkeel_cluster::load::{Bursts, Cause, Pace, Sample, Tally};
 use evenkeel_e2e::on_node::{await_count, kubectl, restart};
 use evenkeel_e2e::traffic::{during, during_with, steady};
 use evenkeel_e2e::{on_node, repeats, stage, traffic};

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use evenkeel_cli::load::Pace;
+use evenkeel_cluster::load::Pace;
 use evenkeel_e2e::on_node::{await_count, roll_out};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::NAMESPACE;

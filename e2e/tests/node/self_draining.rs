@@ -4,7 +4,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
-use evenkeel_cli::load::{Cause, Fault};
+use evenkeel_cluster::load::{Cause, Fault};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::on_node::kubectl;
 use evenkeel_e2e::ordinary::Install;

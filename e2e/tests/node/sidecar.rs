@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use evenkeel_cli::load::{Expectation, Pace, Sample};
+use evenkeel_cluster::load::{Expectation, Pace, Sample};
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_out};
 use evenkeel_e2e::peer::Issuer;

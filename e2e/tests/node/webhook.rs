@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evenkeel_cli::load::Sample;
+use evenkeel_cluster::load::Sample;
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::stage::{IMAGE, NAMESPACE};
 use evenkeel_e2e::{image, on_node, ordinary, stage, traffic};

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use clap::ValueEnum;
+use evenkeel_cluster::Progress;
 use evenkeel_core::text::{ascii_json, one_line};
 use jiff::Timestamp;
 use serde_json::json;
@@ -40,12 +41,12 @@ enum Format {
 }
 
 impl Log {
-    pub fn info(self, message: impl Display) {
-        self.write(Level::Info, "info", message);
-    }
-
-    pub fn warn(self, message: impl Display) {
-        self.write(Level::Warn, "warning", message);
+    pub fn progress(self, progress: Progress) {
+        match progress {
+            Progress::Event(message) => self.write(Level::Info, "info", message),
+            Progress::Note(message) => self.write(Level::Warn, "warning", message),
+            other => output::progress(other),
+        }
     }
 
     pub fn fatal(self, message: impl Display) {

@@ -1,15 +1,14 @@
 //! `evenkeel certgen`, which has the commands, flags and exit codes of kube-webhook-certgen.
 
 mod arguments;
-mod create;
 mod log;
 mod patch;
-mod store;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
+use evenkeel_cluster::{Tell, certgen};
+use evenkeel_core::certgen::Hosts;
 
 pub(crate) use self::arguments::route;
-use self::create::Create;
 use self::log::Log;
 use self::patch::Patch;
 use crate::connection::Connection;
@@ -48,11 +47,49 @@ impl Certgen {
     }
 
     async fn run(&self, connection: &Connection) -> Result<()> {
-        let namespace = || connection.namespace().context("say --namespace, for the Secret");
+        let tell = |progress| self.log.progress(progress);
         match &self.command {
-            Command::Create(create) => create.execute(connection, namespace()?, self.log).await,
-            Command::Patch(patch) => patch.execute(connection, namespace()?, self.log).await,
+            Command::Create(_) | Command::Patch(_) if connection.namespace().is_none() => {
+                bail!("say --namespace, for the Secret")
+            }
+            Command::Create(create) => create.execute(connection, &tell).await,
+            Command::Patch(patch) => patch.execute(connection, &tell).await,
             Command::Version => Ok(output::line(env!("CARGO_PKG_VERSION"))?),
         }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+struct Create {
+    /// The DNS names and IP addresses of the certificate, with commas between them.
+    #[arg(long, value_name = "HOSTS")]
+    host: Hosts,
+    /// The Secret, which is in --namespace.
+    #[arg(long, value_name = "NAME")]
+    secret_name: String,
+    /// The type of a new Secret.
+    #[arg(long, default_value = "Opaque", value_name = "TYPE")]
+    secret_type: String,
+    /// The Secret's key for the CA.
+    #[arg(long, default_value = "ca", value_name = "KEY")]
+    ca_name: String,
+    /// Its key for the certificate.
+    #[arg(long, default_value = "cert", value_name = "KEY")]
+    cert_name: String,
+    /// Its key for the private key.
+    #[arg(long, default_value = "key", value_name = "KEY")]
+    key_name: String,
+}
+
+impl Create {
+    async fn execute(&self, connection: &Connection, tell: Tell<'_>) -> Result<()> {
+        let Self { host, secret_name, secret_type, ca_name, cert_name, key_name } = self;
+        ensure!(
+            ca_name != cert_name && ca_name != key_name && cert_name != key_name,
+            "--ca-name, --cert-name and --key-name must all differ"
+        );
+        let create =
+            certgen::Create { host, secret_name, secret_type, ca_name, cert_name, key_name };
+        create.run(&connection.client().await?, tell).await
     }
 }

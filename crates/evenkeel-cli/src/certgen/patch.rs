@@ -1,24 +1,16 @@
 //! `evenkeel certgen patch`.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ArgAction;
 use clap::builder::BoolishValueParser;
-use evenkeel_core::certgen::replace_bundles;
-use evenkeel_core::pki::Bundle;
+use evenkeel_cluster::certgen::Verb;
+use evenkeel_cluster::{Tell, certgen};
 use evenkeel_core::registration::{FailurePolicy, TargetId, TargetKind};
-use evenkeel_diagnose::{Probed, Route};
-use kube::Client;
-use serde_json::Value;
-use tokio::time::{Instant, sleep};
 
-use super::log::Log;
-use super::store::{self, Place, Verb};
-use crate::cluster::Named;
-use crate::connection::{Connection, api_error, in_time};
-use crate::probe::{POLL, Probe};
+use crate::connection::Connection;
+use crate::flags::Reach;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Patch {
@@ -50,8 +42,8 @@ pub(super) struct Patch {
     #[arg(long, value_delimiter = ',', value_name = "NAME")]
     crd_name: Vec<String>,
     /// The verb to write them with. If RBAC refuses it, the other is tried.
-    #[arg(long, value_enum, default_value = "update")]
-    patch_mode: Verb,
+    #[arg(long, value_parser = ["update", "patch"], default_value = "update")]
+    patch_mode: String,
     /// Then wait until the API server's calls succeed, for at most this long.
     #[arg(long, value_parser = crate::flags::duration, value_name = "DURATION")]
     wait: Option<Duration>,
@@ -61,38 +53,17 @@ pub(super) struct Patch {
 }
 
 impl Patch {
-    pub async fn execute(&self, connection: &Connection, namespace: &str, log: Log) -> Result<()> {
-        let (targets, client) = (self.targets()?, connection.client().await?);
-        let place = Place::new(&client, namespace, &self.secret_name)?;
-        let missing = || format!("there is no {}: run create first", place.title);
-        let secret = place.get().await?.with_context(missing)?;
-        let ca = place.ca_in(&secret, &self.ca_name)?;
-        ensure!(
-            !Bundle::from_pem(ca).is_empty(),
-            "the CA in {} is no certificate in PEM form: delete the Secret, and run create",
-            place.title
-        );
-        if targets.is_empty() {
-            log.warn("nothing is patched: say --webhook-name, --apiservice-name or --crd-name");
-        }
-        for target in &targets {
-            let change = |object: &mut Value| {
-                let count = replace_bundles(target.kind, object, ca, self.failure_policy())?;
-                let is_in_vain = count == 0 && target.kind == TargetKind::Crd;
-                ensure!(!is_in_vain, "{target} has no conversion webhook: leave it out");
-                Ok(())
-            };
-            match store::edit(&client, target, self.patch_mode, change).await? {
-                true => log.info(format_args!("patched {target}")),
-                false => log.info(format_args!("{target} needs no change")),
-            }
-        }
-        match self.wait {
-            Some(wait) => {
-                await_calls(connection, &client, &targets, Instant::now() + wait, log).await
-            }
-            None => Ok(()),
-        }
+    pub async fn execute(&self, connection: &Connection, tell: Tell<'_>) -> Result<()> {
+        let Self { secret_name, ca_name, .. } = self;
+        let targets = &self.targets()?;
+        let failure_policy = self.failure_policy();
+        let verb = if self.patch_mode == "patch" { Verb::Patch } else { Verb::Update };
+        let config = connection.config().await?;
+        let client = evenkeel_cluster::client(&config)?;
+        let patch = certgen::Patch { secret_name, ca_name, targets, failure_policy, verb };
+        patch.run(&client, tell).await?;
+        let Some(wait) = self.wait else { return Ok(()) };
+        patch.await_calls(&config, &client, Reach::by_default()?.options(), wait, tell).await
     }
 
     fn failure_policy(&self) -> Option<FailurePolicy> {
@@ -126,63 +97,5 @@ impl Patch {
             "no webhook would get the failure policy: say --webhook-name"
         );
         Ok(targets)
-    }
-}
-
-async fn await_calls(
-    connection: &Connection,
-    client: &Client,
-    targets: &[TargetId],
-    deadline: Instant,
-    log: Log,
-) -> Result<()> {
-    let (with_webhooks, apis): (Vec<_>, Vec<_>) =
-        targets.iter().cloned().partition(|target| target.kind.has_webhooks());
-    for api in &apis {
-        await_api(client, api, deadline).await?;
-        log.info(format_args!("the API server gets through to {api}"));
-    }
-    if with_webhooks.is_empty() {
-        return Ok(());
-    }
-    let probe = Probe::of_install(with_webhooks.into_iter().map(Named::from).collect());
-    let results = probe.repeat_until(connection, deadline).await?;
-    for result in &results {
-        let (target, webhook) = (&result.target, result.webhook.as_deref().unwrap_or_default());
-        let cause = result.cause.as_deref().unwrap_or_default();
-        ensure!(result.ok, "gave up waiting for {webhook} in {target}: {cause}");
-    }
-    let mut webhooks = BTreeMap::<String, Vec<&Probed>>::new();
-    for result in &results {
-        let name =
-            format!("{} in {}", result.webhook.as_deref().unwrap_or_default(), result.target);
-        webhooks.entry(name).or_default().push(result);
-    }
-    for (name, own) in webhooks {
-        if own.iter().any(|it| it.route == Route::ApiServer && !it.is_inconclusive) {
-            log.info(format_args!("the API server gets through to {name}"));
-        } else {
-            let notes = Vec::from_iter(own.iter().filter_map(|it| it.note.as_deref())).join("; ");
-            log.warn(format_args!(
-                "{name} is up and trusted, but no call of the API server's was seen: {notes}"
-            ));
-        }
-    }
-    Ok(())
-}
-
-/// Its `Available` condition is set with no look at the certificate. Discovery is a real call, and
-/// open to every account.
-async fn await_api(client: &Client, api: &TargetId, deadline: Instant) -> Result<()> {
-    let (group, version) = api.served_api();
-    loop {
-        let request = http::Request::get(format!("/apis/{group}/{version}")).body(Vec::new())?;
-        match in_time(client.request_text(request)).await {
-            Ok(_) => return Ok(()),
-            Err(_) if Instant::now() < deadline => sleep(POLL).await,
-            Err(error) => {
-                return Err(api_error(error).context(format!("gave up waiting for {api}")));
-            }
-        }
     }
 }

@@ -3,99 +3,62 @@
 use std::io;
 use std::time::Duration;
 
-use serde::Serialize;
+use evenkeel_cluster::drill::Outcome;
+use evenkeel_cluster::load::{Cause, Faults, Second, Tally};
+use serde_json::{Value, json};
 
-use super::scenario::Scenario;
-use crate::load::{Cause, Faults, Second, Tally};
 use crate::output;
 use crate::output::Tone;
 
 const TIMELINE_WIDTH: usize = 60;
+const SHARES: [f64; 3] = [0.5, 0.99, 1.0];
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Outcome {
-    name: Scenario,
-    events: u32,
-    sent: u64,
-    pub failed: u64,
-    failures: Vec<Failures>,
-    /// Unknown where the only failures are those that no answer shows.
-    longest_outage_seconds: Option<f64>,
-    latency_seconds: Latency,
-    timeline: Vec<Second>,
-    advice: Vec<String>,
-    /// Why it did not run to its end.
-    pub unfinished: Option<String>,
+pub(super) fn json(Outcome { scenario, tally, advice, unfinished }: &Outcome) -> Value {
+    let [p50, p99, max] = tally.latencies(SHARES).map(|time| time.as_secs_f64());
+    let failures = tally.faults.iter();
+    let failures =
+        failures.map(|(cause, it)| json!({"cause": cause, "count": it.count, "first": it.first}));
+    json!({
+        "name": scenario,
+        "events": scenario.events(),
+        "sent": tally.sent,
+        "failed": tally.failed(),
+        "failures": Vec::from_iter(failures),
+        "longestOutageSeconds": longest_outage(tally).map(|time| time.as_secs_f64()),
+        "latencySeconds": {"p50": p50, "p99": p99, "max": max},
+        "timeline": tally.timeline,
+        "advice": advice,
+        "unfinished": unfinished,
+    })
 }
 
-#[derive(Serialize)]
-struct Failures {
-    cause: Cause,
-    count: u64,
-    first: String,
-}
-
-#[derive(Serialize)]
-struct Latency {
-    p50: f64,
-    p99: f64,
-    max: f64,
-}
-
-impl Outcome {
-    pub fn new(
-        scenario: Scenario,
-        tally: &Tally,
-        advice: Vec<String>,
-        unfinished: Option<String>,
-    ) -> Self {
-        let [p50, p99, max] = tally.latencies([0.5, 0.99, 1.0]).map(|time| time.as_secs_f64());
-        let failures = tally.faults.iter().map(|(&cause, Faults { count, first })| Failures {
-            cause,
-            count: *count,
-            first: first.clone(),
-        });
-        Self {
-            name: scenario,
-            events: scenario.events(),
-            sent: tally.sent,
-            failed: tally.failed(),
-            failures: failures.collect(),
-            longest_outage_seconds: (tally.failed() == 0
-                || tally.failed() > tally.count(Cause::FailedOpen))
-            .then_some(tally.longest_outage.as_secs_f64()),
-            latency_seconds: Latency { p50, p99, max },
-            timeline: tally.timeline.clone(),
-            advice,
-            unfinished,
-        }
+pub(super) fn print(Outcome { scenario, tally, advice, unfinished }: &Outcome) -> io::Result<()> {
+    let failed = tally.failed();
+    let (tone, word) = match (failed, unfinished) {
+        (0, None) => (Tone::Good, "pass"),
+        (0, Some(_)) => (Tone::Doubtful, "unfinished"),
+        _ => (Tone::Bad, "fail"),
+    };
+    output::headline(tone, word, format!("{scenario}: {failed} of {} calls failed", tally.sent))?;
+    let [p50, p99, max] = tally.latencies(SHARES);
+    let mut lines = vec![
+        format!("0s {} {}s", timeline(&tally.timeline), tally.timeline.len()),
+        format!("latency p50 {p50:.1?}, p99 {p99:.1?}, max {max:.1?}"),
+    ];
+    let outage = longest_outage(tally).filter(|_| failed > 0);
+    lines.extend(outage.map(|outage| format!("longest outage {outage:.1?}")));
+    for (cause, Faults { count, first }) in &tally.faults {
+        lines.push(format!("{count} {cause}, first: {first}"));
     }
+    lines.extend(unfinished.iter().map(|cause| format!("unfinished: {cause}")));
+    lines.extend(advice.iter().map(|advice| format!("fix: {advice}")));
+    lines.iter().try_for_each(|line| output::line(format_args!("  {line}")))
+}
 
-    pub fn print(&self) -> io::Result<()> {
-        let (tone, word) = match (self.failed, &self.unfinished) {
-            (0, None) => (Tone::Good, "pass"),
-            (0, Some(_)) => (Tone::Doubtful, "unfinished"),
-            _ => (Tone::Bad, "fail"),
-        };
-        let Self { name, failed, sent, .. } = self;
-        output::headline(tone, word, format_args!("{name}: {failed} of {sent} calls failed"))?;
-        let Latency { p50, p99, max } = self.latency_seconds;
-        let [p50, p99, max] = [p50, p99, max].map(Duration::from_secs_f64);
-        let outage =
-            self.longest_outage_seconds.filter(|_| *failed > 0).map(Duration::from_secs_f64);
-        let mut lines = vec![
-            format!("0s {} {}s", timeline(&self.timeline), self.timeline.len()),
-            format!("latency p50 {p50:.1?}, p99 {p99:.1?}, max {max:.1?}"),
-        ];
-        lines.extend(outage.map(|outage| format!("longest outage {outage:.1?}")));
-        for Failures { cause, count, first } in &self.failures {
-            lines.push(format!("{count} {cause}, first: {first}"));
-        }
-        lines.extend(self.unfinished.iter().map(|cause| format!("unfinished: {cause}")));
-        lines.extend(self.advice.iter().map(|advice| format!("fix: {advice}")));
-        lines.iter().try_for_each(|line| output::line(format_args!("  {line}")))
-    }
+/// It is unknown where the only failures are those that no answer shows.
+fn longest_outage(tally: &Tally) -> Option<Duration> {
+    let is_known = tally.failed() == 0 || tally.failed() > tally.count(Cause::FailedOpen);
+    is_known.then_some(tally.longest_outage)
 }
 
 /// `.` where all passed, `x` where some failed, `X` where all did, and a blank where none was sent.

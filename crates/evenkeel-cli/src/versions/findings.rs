@@ -23,7 +23,8 @@ pub(super) fn print(findings: &[Finding], unfolded: bool) -> io::Result<()> {
         paths.insert(if finding.path.is_empty() { "the whole object" } else { &finding.path });
     }
     for ((_, word, about), paths) in &folded {
-        let (count, paths) = (counted(paths.len(), "field"), listed(paths, NAMED));
+        let count = counted(paths.len(), "field");
+        let paths = listed(paths, NAMED);
         output::headline(Tone::Doubtful, word, format_args!("{count} {about}: {paths}"))?;
     }
     if folded.is_empty() { Ok(()) } else { output::line("--all prints each of those.\n") }

@@ -1,19 +1,19 @@
 //! `evenkeel migrate`.
 
 use anyhow::{Result, ensure};
+use evenkeel_cluster::Named;
+use evenkeel_cluster::conversion::replicas_of;
 use evenkeel_core::text::{is_dns_label, listed};
 use evenkeel_runtime::migration::{Checked, Migration, Outcome, Phase};
 use evenkeel_versions::Converter;
 
 use super::migration_report::Report;
-use super::webhook::replicas_of;
-use crate::cluster::Named;
 use crate::connection::Connection;
+use crate::flags::Reach;
 use crate::health::Health;
+use crate::output;
 use crate::output::{Output, counted};
-use crate::probe::Reach;
 use crate::terminal::{Ticker, confirmed};
-use crate::{connection, output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Migrate {
@@ -53,12 +53,14 @@ impl Migrate {
             "a migration is of every namespace: leave out --namespace"
         );
         let config = connection.config().await?;
-        let client = connection::client(config.clone())?;
+        let client = evenkeel_cluster::client(&config)?;
         let mut migration =
             Migration::of(&client, self.crd.of_crd()?, self.drop.as_deref()).await?;
-        (migration.rate, migration.waived) = (self.rate, self.waive.clone());
+        migration.rate = self.rate;
+        migration.waived = self.waive.clone();
         // They are announced, and the user is asked.
-        (migration.goes_unchecked, migration.accepts_alterations) = (self.unchecked, true);
+        migration.goes_unchecked = self.unchecked;
+        migration.accepts_alterations = true;
         let checked = migration.check(&progress_on(Ticker::default(), None)).await?;
         let mut report =
             Report { migration: &migration, checked: &checked, outcome: None, connection };
@@ -66,9 +68,10 @@ impl Migrate {
             report.outcome = (checked.losses.count == 0).then(Outcome::default);
             return report.print(self.output);
         }
-        let replicas = match migration.calls_the_webhook() {
-            true => Some(replicas_of(&migration.crd, &client, &self.reach).await?),
-            false => None,
+        let replicas = if migration.calls_the_webhook() {
+            Some(replicas_of(&migration.crd, &client, &self.reach.options()).await?)
+        } else {
+            None
         };
         let converter = replicas.as_ref().map(|replicas| replicas as &dyn Converter);
         output::aside(format!("context {}, at {}", connection.context_name(), config.cluster_url));
@@ -82,9 +85,10 @@ impl Migrate {
     }
 
     fn announce(&self, migration: &Migration, checked: &Checked) {
-        let (definition, objects) =
-            (&migration.definition, counted(checked.objects as usize, "object"));
-        let (storage, old) = (&definition.storage().name, migration.old_versions.join(", "));
+        let definition = &migration.definition;
+        let objects = counted(checked.objects as usize, "object");
+        let storage = &definition.storage().name;
+        let old = migration.old_versions.join(", ");
         output::aside(format!(
             "{} has {objects}. With at most {} writes a second, this will:",
             definition.name, self.rate

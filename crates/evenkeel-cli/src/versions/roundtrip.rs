@@ -2,22 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use evenkeel_core::registration::{TargetId, TargetKind};
+use anyhow::{Result, bail, ensure};
+use evenkeel_cluster::probe::Replicas;
+use evenkeel_cluster::{Named, conversion};
 use evenkeel_core::text::listed;
-use evenkeel_runtime::api::Address;
-use evenkeel_runtime::migration::Objects;
-use evenkeel_versions::{Converter, Definition, Origin, RoundTrips, Unchanged, Version};
+use evenkeel_versions::{Converter, Definition, Origin, RoundTrips, Unchanged};
 use kube::Client;
 use serde_json::{Value, json};
 
+use super::counting::Counting;
 use super::findings;
-use super::webhook::{Counting, replicas_of};
-use crate::cluster::Named;
-use crate::connection::{Connection, api_error, get};
+use crate::connection::Connection;
+use crate::flags::{Reach, roots_in};
 use crate::health::Health;
 use crate::output::Output;
-use crate::probe::{Reach, Replicas, roots_in};
 use crate::terminal::Ticker;
 use crate::{files, output};
 
@@ -62,13 +60,9 @@ pub(crate) struct Roundtrip {
 
 impl Roundtrip {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
-        let (name, client) = (self.crd.of_crd()?, connection.client().await?);
-        let crd = get(
-            &client,
-            &Address::of_target(&TargetId { kind: TargetKind::Crd, name: name.into() }),
-        )
-        .await;
-        let crd = crd.map_err(api_error).with_context(|| format!("cannot get the CRD {name}"))?;
+        let name = self.crd.of_crd()?;
+        let client = connection.client().await?;
+        let crd = conversion::get_crd(&client, name).await?;
         let definition = Definition::read(&crd)?;
         ensure!(
             definition.in_use().count() > 1,
@@ -78,23 +72,18 @@ impl Roundtrip {
         ticker.show("reaching the webhook");
         let converter = Counting::new(self.converter(&crd, &client).await?, ticker);
         let mut trips = RoundTrips::new(&definition, &converter);
-        (trips.waived, trips.shows_values) = (self.waive.clone(), self.show_values);
+        trips.waived = self.waive.clone();
+        trips.shows_values = self.show_values;
 
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         trips.generate(seed, self.count as usize).await?;
         let generated = trips.sent;
         self.send_samples(&definition, &mut trips).await?;
-        // An object shows what it would lose only in the version in which it is stored.
-        let mut unread = Vec::new();
-        for version in
-            definition.versions.iter().filter(|it| self.real > 0 && definition.is_stored(it))
-        {
-            let objects = Objects::new(&client, &definition, version, 1);
-            unread.extend(self.send_real(&objects, version, &mut trips).await?);
-        }
+        let unread = conversion::send_real(&client, &definition, self.real, &mut trips).await?;
         converter.ticker.clear();
 
-        let (replicas, real) = (converter.replicas(), trips.sent - generated);
+        let replicas = converter.replicas();
+        let real = trips.sent - generated;
         trips.findings.sort_by_key(|finding| (!finding.is_fault(), finding.minor, finding.kind));
         let is_well = trips.faults().next().is_none();
         match self.output {
@@ -111,7 +100,8 @@ impl Roundtrip {
             }))?,
             Output::Text => {
                 findings::print(&trips.findings, self.all)?;
-                let (faults, replicas) = (findings::summary(&trips.findings), listed(replicas, 3));
+                let faults = findings::summary(&trips.findings);
+                let replicas = listed(replicas, 3);
                 output::line(format_args!(
                     "{faults} on {replicas}. Objects: {generated} from the seed {seed}, {real} real."
                 ))?;
@@ -135,10 +125,11 @@ impl Roundtrip {
 
     async fn converter(&self, crd: &Value, client: &Client) -> Result<Box<dyn Converter>> {
         let roots = self.ca_file.as_deref().map(roots_in).transpose()?;
+        let reach = self.reach.options();
         Ok(match &self.url {
-            Some(url) => Box::new(Replicas::at(url, roots, client, &self.reach)?),
+            Some(url) => Box::new(Replicas::at(url, roots, client, &reach)?),
             None if crd["spec"]["conversion"]["strategy"] != "Webhook" => Box::new(Unchanged),
-            None => Box::new(replicas_of(crd, client, &self.reach).await?),
+            None => Box::new(conversion::replicas_of(crd, client, &reach).await?),
         })
     }
 
@@ -148,63 +139,20 @@ impl Roundtrip {
         trips: &mut RoundTrips<'a>,
     ) -> Result<()> {
         for sample in files::read_manifests(&self.sample)? {
-            let version = definition.version(sample.text("/apiVersion"));
-            let Some(version) =
-                version.filter(|_| sample.kind() == definition.kind && !sample.name().is_empty())
+            let name = sample.reference();
+            let is_its = sample.kind() == definition.kind && !sample.name().is_empty();
+            let Some(version) = definition.version(sample.text("/apiVersion")).filter(|_| is_its)
             else {
-                bail!(
-                    "the sample {} is no named object of {}",
-                    sample.reference(),
-                    definition.name
-                );
+                bail!("the sample {name} is no named object of {}", definition.name);
             };
             let mut object = sample.value.clone();
             version.schema.prune(&mut object);
             version.schema.default_all(&mut object);
             if let Some(flaw) = version.schema.violations(&object).first() {
-                bail!(
-                    "the sample {} could never be stored: {} {}",
-                    sample.reference(),
-                    flaw.path,
-                    flaw.cause
-                );
+                bail!("the sample {name} could never be stored: {} {}", flaw.path, flaw.cause);
             }
             trips.send(version, &[object], Origin::Real).await?;
         }
         Ok(())
-    }
-
-    /// Returns why not all were sent, if so.
-    async fn send_real<'a>(
-        &self,
-        objects: &Objects,
-        version: &'a Version,
-        trips: &mut RoundTrips<'a>,
-    ) -> Result<Option<String>> {
-        if !version.served {
-            return Ok(Some(format!("the real objects in {}, which is not served", version.name)));
-        }
-        let (mut pages, mut left) = (objects.pages(), self.real);
-        loop {
-            let mut page = match pages.next().await {
-                Ok(Some(page)) => page,
-                Ok(None) => return Ok(None),
-                Err(error) if error.is_of_conversion() => {
-                    trips.note_unreadable(version, &error.to_string());
-                    return Ok(None);
-                }
-                Err(error) => return Ok(Some(error.to_string())),
-            };
-            let has_more = page.len() > left;
-            page.truncate(left);
-            left -= page.len();
-            trips.send(version, &page, Origin::Real).await?;
-            if has_more {
-                return Ok(Some(format!(
-                    "the real objects after the first {}: raise --real",
-                    self.real
-                )));
-            }
-        }
     }
 }

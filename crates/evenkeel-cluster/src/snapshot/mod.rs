@@ -1,5 +1,6 @@
 //! Reads webhooks, and what stands behind them, from a cluster. It never reads a Secret.
 
+mod discovery;
 mod named;
 pub mod queries;
 mod read;
@@ -9,21 +10,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{Inventory, Listed, Object, Source};
+use evenkeel_objects::{Discovered, Inventory, Listed, Object, Source};
 use evenkeel_runtime::api::target_resource;
 use futures::StreamExt;
-use http::header::ACCEPT;
 use kube::Client;
-use serde_json::Value;
 
+use self::discovery::discover;
 pub use self::named::Named;
 pub use self::read::{Query, escape, get_target, slim};
-use crate::api::{api_error, in_time};
 
 const LISTS_AT_ONCE: usize = 16;
-
-/// Every group in one answer, even while an aggregated API is down.
-const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 /// What has been read so far, and what could not be.
 #[derive(Default)]
@@ -37,8 +33,7 @@ pub struct Snapshot {
     pub blind_spots: Vec<String>,
     listed: BTreeSet<Listed>,
     lacks_targets: bool,
-    discovery: Vec<Value>,
-    minor: Option<u32>,
+    discovery: Option<Discovered>,
 }
 
 impl Snapshot {
@@ -125,21 +120,9 @@ impl Snapshot {
 
     /// Reads which resources are served, and by which version of Kubernetes.
     pub async fn add_catalog(&mut self, client: &Client) {
-        let get = async |path: &str, media: &str| {
-            let request = http::Request::get(path).header(ACCEPT, media).body(Vec::new());
-            in_time(client.request::<Value>(request.map_err(kube::Error::HttpError)?)).await
-        };
-        let version = get("/version", "application/json");
-        match tokio::try_join!(get("/api", DISCOVERY), get("/apis", DISCOVERY), version) {
-            Ok((core, groups, version)) => {
-                self.discovery = vec![core, groups];
-                let minor = version["minor"].as_str().unwrap_or_default();
-                self.minor = minor.trim_end_matches('+').parse().ok();
-            }
-            Err(error) => {
-                self.blind_spots
-                    .push(format!("cannot discover what is served: {}", api_error(error)));
-            }
+        match discover(client).await {
+            Ok(discovered) => self.discovery = Some(discovered),
+            Err(error) => self.blind_spots.push(format!("cannot discover what is served: {error}")),
         }
     }
 
@@ -151,9 +134,8 @@ impl Snapshot {
             inventory.webhooks.retain(|webhook| is_named(webhook.kind, webhook.object.name()));
         }
         inventory.has_all_webhooks = !self.lacks_targets;
-        inventory.catalog.minor = self.minor;
-        if !self.discovery.is_empty() {
-            inventory.catalog.add_discovery(&self.discovery);
+        if let Some(discovered) = &self.discovery {
+            inventory.catalog.add_discovered(discovered);
         }
         Ok(inventory)
     }

@@ -15,7 +15,7 @@ pub struct Named {
 }
 
 impl Named {
-    pub fn matches(&self, kind: TargetKind, name: &str) -> bool {
+    pub(crate) fn matches(&self, kind: TargetKind, name: &str) -> bool {
         self.name == name && self.kind.is_none_or(|named| named == kind)
     }
 
@@ -27,7 +27,7 @@ impl Named {
     }
 
     /// What it may stand for.
-    pub fn targets(&self) -> impl Iterator<Item = TargetId> {
+    pub(crate) fn targets(&self) -> impl Iterator<Item = TargetId> {
         let kinds = TargetKind::with_webhooks().filter(|&kind| self.matches(kind, &self.name));
         kinds.map(|kind| TargetId { kind, name: self.name.clone() })
     }

@@ -11,7 +11,7 @@ use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
-use crate::api::{api_error, get, in_time};
+use crate::api::{api_error, get_opt, in_time};
 
 /// CRDs are large, and a cluster can have thousands.
 const PAGE: u32 = 200;
@@ -58,7 +58,8 @@ impl Query {
         let Self { resource, namespace, .. } = self;
         let api: Api<DynamicObject> = collection(client, resource, namespace.as_deref());
         let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-        let (mut objects, mut params) = (Vec::new(), self.params.clone().limit(PAGE));
+        let mut objects = Vec::new();
+        let mut params = self.params.clone().limit(PAGE);
         loop {
             let page = in_time(api.list(&params)).await.map_err(api_error);
             let page = page.with_context(|| format!("cannot list {}{place}", resource.plural))?;
@@ -75,11 +76,9 @@ impl Query {
 
 pub async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc<Object>>> {
     let address @ Address { resource, name, .. } = &Address::of_target(target);
-    match get(client, address).await {
-        Ok(value) => Ok(Some(slim(value, resource))),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        Err(error) => Err(api_error(error).context(format!("cannot get {} {name}", resource.kind))),
-    }
+    let found = get_opt(client, address).await;
+    let found = found.with_context(|| format!("cannot get {} {name}", resource.kind))?;
+    Ok(found.map(|value| slim(value, resource)))
 }
 
 /// Says what the object is, which a list's items don't, and drops a CRD's schemas.

@@ -1,0 +1,148 @@
+//! Gathers the evidence from which a cluster's webhooks are diagnosed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use evenkeel_core::registration::TargetKind;
+use evenkeel_diagnose::{Evidence, Plan, Request, Verdict};
+use evenkeel_objects::{Inventory, Object};
+use evenkeel_runtime::api::target_resource;
+use futures::future::join_all;
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::{Api, Client, Config};
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::api;
+use crate::api::api_error;
+use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Survey, requests};
+use crate::progress::{Progress, Tell};
+use crate::snapshot::{Snapshot, queries, slim};
+
+/// How many changes to one kind of target are kept, which is far more than it takes to show a fight.
+const MOST_REVISIONS: usize = 2000;
+
+/// How to examine a cluster.
+#[expect(missing_docs, reason = "named as the command's flags")]
+pub struct Doctor {
+    pub reach: Reach,
+    pub samples: Vec<Object>,
+    pub review: bool,
+    pub observe: Duration,
+}
+
+/// What the doctor saw.
+pub struct Examination {
+    /// What was read.
+    pub inventory: Inventory,
+    /// One item for each of the inventory's webhooks.
+    pub evidence: Vec<Evidence>,
+    /// What could not be read or probed.
+    pub not_seen: Vec<String>,
+    /// Why each sample that got to no webhook did not.
+    pub idle_samples: Vec<String>,
+}
+
+impl Doctor {
+    /// Reads the cluster, probes every webhook, and watches for failed calls.
+    pub async fn examine(&self, config: &Config, tell: Tell<'_>) -> Result<Examination> {
+        let client = api::client(config)?;
+        let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
+        let mut counter = Counter::start(config).await?;
+        snapshot.add(&client, queries::for_rules).await?;
+        snapshot.add(&client, queries::for_doctor).await?;
+        snapshot.add_catalog(&client).await;
+        let inventory = snapshot.inventory()?;
+
+        let samples = requests(&self.samples, &inventory, &client)?;
+        let casualties = Casualties::default();
+        let prober = Prober::new(Some(&client), &self.reach, Reviews::Patient, &casualties);
+        let mut survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
+        let mut uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+        // A second look would not show the replica that went down in the first.
+        let is_unharmed = casualties.reasons().is_empty();
+        if let Some(wait) = time_for_old_calls(&inventory, &survey).filter(|_| is_unharmed) {
+            tell(Progress::Note(format!(
+                "waiting {wait:?}, to tell old failed calls from new ones"
+            )));
+            sleep(wait).await;
+            counter = Counter::start(config).await?;
+            survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
+            uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+        }
+        let uncounted = uncounted.map(|error| format!("{error:#}"));
+        let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
+        let Survey { evidence, idle_samples, .. } = survey;
+        Ok(Examination { inventory, evidence, not_seen, idle_samples })
+    }
+
+    /// Probes, and meanwhile watches the targets.
+    async fn survey(
+        &self,
+        client: &Client,
+        prober: &Prober,
+        snapshot: &mut Snapshot,
+        inventory: &Inventory,
+        samples: &[Request],
+    ) -> Survey {
+        let plans = Plan::all(inventory);
+        let watches =
+            snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
+        let probing = Survey::make(prober, client, inventory, &plans, samples);
+        let (mut survey, watched) = tokio::join!(probing, join_all(watches));
+        let mut revisions = Vec::new();
+        for changes in watched {
+            match changes.context("cannot watch for contested fields") {
+                Ok(changes) => revisions.extend(changes),
+                Err(error) => snapshot.blind_spots.push(format!("{error:#}")),
+            }
+        }
+        for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+            let is_its =
+                |it: &&Arc<Object>| it.at("/metadata/uid") == webhook.object.at("/metadata/uid");
+            evidence.revisions = revisions.iter().filter(is_its).cloned().collect();
+            evidence.is_strict = self.review;
+        }
+        survey
+    }
+
+    /// The targets of `kind` after each change.
+    async fn watch(
+        &self,
+        client: &Client,
+        kind: TargetKind,
+        since: &str,
+    ) -> Result<Vec<Arc<Object>>> {
+        let resource = target_resource(kind);
+        let mut revisions = Vec::new();
+        let watching = async {
+            let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+            let mut events =
+                api.watch(&WatchParams::default(), since).await.map_err(api_error)?.boxed();
+            while let Some(event) = events.try_next().await.map_err(api_error)? {
+                match event {
+                    WatchEvent::Modified(object) if revisions.len() < MOST_REVISIONS => {
+                        revisions.push(slim(json!(object), &resource));
+                    }
+                    WatchEvent::Error(status) => bail!("{}", status.message),
+                    _ => {}
+                }
+            }
+            Ok(())
+        };
+        // The counts are watched for as long, whatever becomes of this.
+        let (watched, ()) = tokio::join!(timeout(self.observe, watching), sleep(self.observe));
+        watched.unwrap_or(Ok(()))?;
+        Ok(revisions)
+    }
+}
+
+/// How long calls that began before this run may go on failing, if that may be all that was seen.
+fn time_for_old_calls(inventory: &Inventory, survey: &Survey) -> Option<Duration> {
+    let verdicts = Verdict::all(inventory, &survey.evidence);
+    let each = inventory.webhooks.iter().zip(&survey.evidence).zip(&verdicts);
+    each.filter_map(|((webhook, evidence), verdict)| verdict.time_for_old_calls(webhook, evidence))
+        .max()
+}

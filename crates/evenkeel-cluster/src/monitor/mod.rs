@@ -1,0 +1,115 @@
+//! Probes continuously, with metrics and an Event on each change.
+
+mod board;
+mod events;
+mod follow;
+mod memory;
+mod serve;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use evenkeel_diagnose::Plan;
+use evenkeel_objects::Inventory;
+use futures::future::join_all;
+use kube::{Client, Config};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use self::board::Board;
+use self::follow::Targets;
+use self::memory::Memory;
+use crate::api;
+use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Survey};
+use crate::progress::{Progress, Tell};
+use crate::snapshot::{Named, Snapshot, queries};
+
+/// The least time between rounds, however fast the configurations change.
+const BREATHER: Duration = Duration::from_secs(1);
+
+/// What to probe, and how often.
+#[expect(missing_docs, reason = "named as the command's flags")]
+pub struct Monitor {
+    pub targets: Vec<Named>,
+    pub interval: Duration,
+    pub threshold: u32,
+    pub review: bool,
+    pub reach: Reach,
+}
+
+impl Monitor {
+    /// Probes in rounds, and serves the metrics on `listener`, until it fails or is dropped.
+    pub async fn run(&self, config: &Config, listener: TcpListener, tell: Tell<'_>) -> Result<()> {
+        let client = api::client(config)?;
+        let board = Arc::new(Mutex::new(Board::default()));
+        let targets = Targets::default();
+        tokio::select! {
+            () = serve::serve(listener, board.clone()) => Ok(()),
+            () = targets.follow(&client) => Ok(()),
+            failed = self.rounds(config, &client, &targets, &board, tell) => failed,
+        }
+    }
+
+    async fn rounds(
+        &self,
+        config: &Config,
+        client: &Client,
+        targets: &Targets,
+        board: &Mutex<Board>,
+        tell: Tell<'_>,
+    ) -> Result<()> {
+        let mut complaints = Vec::new();
+        let mut memory = Memory::default();
+        let mut counter = Counter::start(config).await?;
+        let reviews = Reviews::brief_if(self.review);
+        let casualties = Casualties::default();
+        targets.listed().await;
+        loop {
+            let next = Instant::now() + self.interval;
+            let mut snapshot =
+                Snapshot::of_known(targets.current(), &self.targets, targets.problems());
+            snapshot
+                .add(client, |it| [queries::for_probes(it), queries::namespaces()].concat())
+                .await?;
+            let inventory = snapshot.inventory()?;
+            let prober = Prober::new(Some(client), &self.reach, reviews, &casualties);
+            let plans = memory.allowed(Plan::all(&inventory), Instant::now());
+            let mut survey = Survey::make(&prober, client, &inventory, &plans, &[]).await;
+            let uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+            memory.note_forbidden(&survey.forbidden, Instant::now());
+            for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+                memory.complete(webhook, evidence, Instant::now());
+                evidence.is_strict = true;
+                evidence.is_from_nearby = true;
+            }
+
+            let others = survey.blind_spots().chain(uncounted.map(|error| format!("{error:#}")));
+            let others = others.chain(casualties.reasons());
+            let blind_spots = snapshot.all_blind_spots(others.chain(self.unwatched(&inventory)));
+            let news = blind_spots.iter().filter(|spot| !complaints.contains(*spot));
+            news.for_each(|spot| tell(Progress::Note(spot.clone())));
+            complaints = blind_spots;
+            let changes =
+                board.lock().record(&inventory, &survey.evidence, self.threshold, complaints.len());
+            join_all(changes.iter().map(|change| events::announce(client, change, tell))).await;
+            sleep(BREATHER.min(self.interval)).await;
+            _ = timeout_at(next, targets.changed()).await;
+        }
+    }
+
+    /// What was to be watched, and is not there.
+    fn unwatched(&self, inventory: &Inventory) -> Vec<String> {
+        if self.targets.is_empty() && inventory.webhooks.is_empty() {
+            return vec!["nothing is watched, since the cluster has no webhook".into()];
+        }
+        let is_missing = |named: &&Named| {
+            !inventory.webhooks.iter().any(|it| named.matches(it.kind, it.object.name()))
+        };
+        let missing = self.targets.iter().filter(is_missing);
+        missing
+            .map(|name| format!("{name} is not watched, since no configuration or CRD of that name has a webhook"))
+            .collect()
+    }
+}
