@@ -51,6 +51,12 @@ pub async fn get_opt(client: &Client, address: &Address) -> Result<Option<Value>
     }
 }
 
+/// Gets whatever is at `path`.
+pub async fn get_path(client: &Client, path: &str) -> kube::Result<Value> {
+    let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+    in_time(client.request(request)).await
+}
+
 /// The API server's own words, or else the deepest cause.
 pub fn api_error(error: kube::Error) -> anyhow::Error {
     match error {

@@ -58,9 +58,10 @@ impl Doctor {
 
         let samples = requests(&self.samples, &inventory, &client)?;
         let casualties = Casualties::default();
-        let prober = Prober::new(Some(&client), &self.reach, Reviews::Patient, &casualties);
-        let mut survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
-        let mut uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+        let prober =
+            Prober::new(Some(&client), &inventory, &self.reach, Reviews::Patient, &casualties);
+        let mut survey = self.survey(&client, &prober, &mut snapshot, &samples).await;
+        let mut uncounted = counter.add_to(&mut survey, &prober).await.err();
         // A second look would not show the replica that went down in the first.
         let is_unharmed = casualties.reasons().is_empty();
         if let Some(wait) = time_for_old_calls(&inventory, &survey).filter(|_| is_unharmed) {
@@ -69,8 +70,8 @@ impl Doctor {
             )));
             sleep(wait).await;
             counter = Counter::start(config).await?;
-            survey = self.survey(&client, &prober, &mut snapshot, &inventory, &samples).await;
-            uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+            survey = self.survey(&client, &prober, &mut snapshot, &samples).await;
+            uncounted = counter.add_to(&mut survey, &prober).await.err();
         }
         let uncounted = uncounted.map(|error| format!("{error:#}"));
         let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
@@ -82,15 +83,14 @@ impl Doctor {
     async fn survey(
         &self,
         client: &Client,
-        prober: &Prober,
+        prober: &Prober<'_>,
         snapshot: &mut Snapshot,
-        inventory: &Inventory,
         samples: &[Request],
     ) -> Survey {
-        let plans = Plan::all(inventory);
+        let plans = Plan::all(prober.inventory);
         let watches =
             snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
-        let probing = Survey::make(prober, client, inventory, &plans, samples);
+        let probing = Survey::make(prober, client, &plans, samples);
         let (mut survey, watched) = tokio::join!(probing, join_all(watches));
         let mut revisions = Vec::new();
         for changes in watched {
@@ -99,7 +99,7 @@ impl Doctor {
                 Err(error) => snapshot.blind_spots.push(format!("{error:#}")),
             }
         }
-        for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+        for (evidence, webhook) in survey.evidence.iter_mut().zip(&prober.inventory.webhooks) {
             let is_its =
                 |it: &&Arc<Object>| it.at("/metadata/uid") == webhook.object.at("/metadata/uid");
             evidence.revisions = revisions.iter().filter(is_its).cloned().collect();

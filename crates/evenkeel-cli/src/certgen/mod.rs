@@ -89,7 +89,7 @@ impl Create {
             "--ca-name, --cert-name and --key-name must all differ"
         );
         let create =
-            certgen::Create { host, secret_name, secret_type, ca_name, cert_name, key_name };
-        create.run(&connection.client().await?, tell).await
+            certgen::Create { host, secret_name, secret_type, ca_name, cert_name, key_name, tell };
+        create.run(&connection.client().await?).await
     }
 }

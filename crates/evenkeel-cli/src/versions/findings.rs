@@ -20,7 +20,7 @@ pub(super) fn print(findings: &[Finding], unfolded: bool) -> io::Result<()> {
     for finding in findings.iter().filter(is_folded) {
         let paths =
             folded.entry((!finding.is_fault(), word_for(finding), about(finding))).or_default();
-        paths.insert(if finding.path.is_empty() { "the whole object" } else { &finding.path });
+        paths.insert(field(&finding.path));
     }
     for ((_, word, about), paths) in &folded {
         let count = counted(paths.len(), "field");
@@ -39,6 +39,11 @@ pub(super) fn summary(findings: &[Finding]) -> String {
             format!("{} and {}", counted(count(false), "fault"), counted(minor, "minor fault"))
         }
     }
+}
+
+/// What messages call the field at `path`.
+pub(super) fn field(path: &str) -> &str {
+    if path.is_empty() { "the whole object" } else { path }
 }
 
 fn word_for(finding: &Finding) -> &'static str {
@@ -67,10 +72,9 @@ fn print_whole(finding: &Finding) -> io::Result<()> {
         return output::headline(Tone::Doubtful, word_for(finding), finding);
     }
     output::headline(Tone::Bad, finding.kind, finding)?;
-    finding
-        .object
-        .iter()
-        .try_for_each(|object| output::line(format_args!("  object: {object}")))?;
+    if let Some(object) = &finding.object {
+        output::line(format_args!("  object: {object}"))?;
+    }
     let seed = finding.seed.map(|seed| format!(", with --seed {seed}")).unwrap_or_default();
     output::line(format_args!("  in:     {}{seed}", counted(finding.count, "object")))?;
     if !finding.real_objects.is_empty() {

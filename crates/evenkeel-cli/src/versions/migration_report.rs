@@ -69,22 +69,15 @@ impl Report<'_> {
             None => output::line(format_args!("storedVersions is [{storage}]"))?,
         }
         for (version, &count) in self.still_managed() {
-            let (tone, word, then) = match definition.version(version) {
-                Some(_) => {
-                    (Tone::Doubtful, "note", "Applies would fail once it has gone, so before that,")
-                }
-                None => (
-                    Tone::Bad,
-                    "error",
-                    "The CRD no longer has it, so applies of those fail. To mend that,",
-                ),
-            };
             let named = format!("managedFields still name {version} in {}", objects(count));
-            output::headline(
-                tone,
-                word,
-                format_args!("{named}. {then} run this with --drop {version}"),
-            )?;
+            let mend = format!("run this with --drop {version}");
+            if definition.version(version).is_some() {
+                let then = "Applies would fail once it has gone, so before that,";
+                output::headline(Tone::Doubtful, "note", format_args!("{named}. {then} {mend}"))?;
+            } else {
+                let then = "The CRD no longer has it, so applies of those fail. To mend that,";
+                output::headline(Tone::Bad, "error", format_args!("{named}. {then} {mend}"))?;
+            }
         }
         Ok(())
     }
@@ -108,21 +101,19 @@ impl Report<'_> {
         let (tone, verdict) = if outcome.is_complete() {
             (
                 Tone::Good,
-                "can go, as far as its writers show. Clients that only read it leave no trace."
-                    .into(),
+                "can go, as far as its writers show. Clients that only read it leave no trace.",
             )
         } else if !outcome.active_writers.is_empty() {
             let writers = listed(&outcome.active_writers, 10);
-            (Tone::Bad, format!("cannot go yet: it is still written by {writers}"))
+            (Tone::Bad, &*format!("cannot go yet: it is still written by {writers}"))
         } else if outcome.blocked.count + outcome.named_by.count > 0
             || outcome.not_trimmed.is_some()
         {
-            (Tone::Bad, "cannot go yet".into())
+            (Tone::Bad, "cannot go yet")
         } else {
             (
                 Tone::Doubtful,
-                "may still be named by what was not seen. Run this again once that can be listed."
-                    .into(),
+                "may still be named by what was not seen. Run this again once that can be listed.",
             )
         };
         output::headline(tone, version, verdict)?;
@@ -140,10 +131,8 @@ impl Report<'_> {
 
     /// The versions that `managedFields` name and that are not being dropped, with in how many objects.
     fn still_managed(&self) -> impl Iterator<Item = (&String, &u64)> {
-        self.checked
-            .managed_versions
-            .iter()
-            .filter(|(version, _)| Some(version.as_str()) != self.dropped())
+        let managed = self.checked.managed_versions.iter();
+        managed.filter(|(version, _)| Some(version.as_str()) != self.dropped())
     }
 
     /// The command without which the version's removal would be refused, if there is one.

@@ -107,16 +107,13 @@ impl Roundtrip {
                 ))?;
                 for missed in &trips.missed {
                     let what = if missed.is_left_out { "not generated" } else { "not checked" };
-                    let path =
-                        if missed.path.is_empty() { "the whole object" } else { &missed.path };
-                    output::line(format_args!(
+                    let path = findings::field(&missed.path);
+                    output::line(format!(
                         "{what}: {path} in {}: {}",
                         missed.version, missed.cause
                     ))?;
                 }
-                unread
-                    .iter()
-                    .try_for_each(|cause| output::line(format_args!("not seen: {cause}")))?;
+                unread.iter().try_for_each(|it| output::line(format_args!("not seen: {it}")))?;
             }
         }
         ensure!(!is_well || trips.sent > 0, "no object was sent: give some with --sample");

@@ -28,6 +28,7 @@ pub struct Create<'a> {
     pub ca_name: &'a str,
     pub cert_name: &'a str,
     pub key_name: &'a str,
+    pub tell: Tell<'a>,
 }
 
 enum Renewal {
@@ -38,10 +39,10 @@ enum Renewal {
 
 impl Create<'_> {
     /// Makes or renews the Secret, in the client's namespace, unless what it holds will do.
-    pub async fn run(&self, client: &Client, tell: Tell<'_>) -> Result<()> {
-        let Self { ca_name, cert_name, .. } = self;
+    pub async fn run(&self, client: &Client) -> Result<()> {
+        let Self { ca_name, cert_name, tell, .. } = self;
         let place = Place::new(client, self.secret_name)?;
-        let Some(secret) = place.get().await? else { return self.make(&place, tell).await };
+        let Some(secret) = place.get().await? else { return self.make(&place).await };
 
         let old = Stored {
             chain: Bundle::from_pem(value_in(&secret, cert_name).unwrap_or_default()),
@@ -65,7 +66,7 @@ impl Create<'_> {
             ),
             Condition::Incomplete(cause) | Condition::Outdated(cause) => {
                 let is_in_use = matches!(condition, Condition::Incomplete(_));
-                let renewal = self.renew(client, &place, secret, &old, is_in_use, tell).await;
+                let renewal = self.renew(&place, secret, &old, is_in_use).await;
                 match renewal.with_context(|| format!("cannot renew {title}"))? {
                     Renewal::Done => tell(Event(format!("renewed {title}, since {cause}"))),
                     Renewal::PutOff(way_out) => {
@@ -80,30 +81,28 @@ impl Create<'_> {
         Ok(())
     }
 
-    async fn make(&self, place: &Place, tell: Tell<'_>) -> Result<()> {
+    async fn make(&self, place: &Place) -> Result<()> {
         let mut secret = Secret { type_: Some(self.secret_type.into()), ..Secret::default() };
         secret.metadata.name = Some(place.name.clone());
         self.fill(&mut secret, &Issued::new(self.host, &Stored::default(), Timestamp::now())?);
-        match in_time(place.api.create(&store::params(), &secret)).await {
-            Ok(_) => tell(Event(format!("created {}", place.title))),
+        let title = &place.title;
+        let event = match in_time(place.api.create(&store::params(), &secret)).await {
+            Ok(_) => format!("created {title}"),
             Err(kube::Error::Api(status)) if status.reason == "AlreadyExists" => {
-                tell(Event(format!("another run has just created {}", place.title)));
+                format!("another run has just created {title}")
             }
-            Err(error) => {
-                return Err(api_error(error).context(format!("cannot create {}", place.title)));
-            }
-        }
+            Err(error) => return Err(api_error(error).context(format!("cannot create {title}"))),
+        };
+        (self.tell)(Event(event));
         Ok(())
     }
 
     async fn renew(
         &self,
-        client: &Client,
         place: &Place,
         mut secret: Secret,
         old: &Stored,
         is_in_use: bool,
-        tell: Tell<'_>,
     ) -> Result<Renewal> {
         let issued = Issued::new(self.host, old, Timestamp::now())?;
         self.fill(&mut secret, &issued);
@@ -122,7 +121,7 @@ impl Create<'_> {
         };
         // Pods may load the new certificate long before a chart gets to `patch`.
         let hosts = old.hosts_in_charge(self.host);
-        let widening = widen(client, &hosts, &old.ca, &issued.ca, tell).await;
+        let widening = self.widen(&place.client, &hosts, &old.ca, &issued.ca).await;
         if is_in_use && widening.has_missed_a_target() {
             return Ok(Renewal::PutOff(format!(
                 "The API server takes it, and would not yet take a new one. Let this Job list and \
@@ -131,10 +130,40 @@ impl Create<'_> {
             )));
         }
         for failure in widening.failures() {
-            tell(Note(format!("any of these gets the new CA only from patch: {failure}")));
+            (self.tell)(Note(format!("any of these gets the new CA only from patch: {failure}")));
         }
         let renewed = in_time(place.api.replace(&place.name, &store::params(), &secret)).await;
         renewed.map(|_| Renewal::Done).map_err(api_error)
+    }
+
+    /// Has the webhooks that call one of the `hosts`, and trust an `old` CA, trust the `new` ones too.
+    async fn widen(&self, client: &Client, hosts: &Hosts, old: &Bundle, new: &Bundle) -> Widening {
+        let mut widening = Widening::default();
+        for kind in TargetKind::all() {
+            let objects = match Query::new(target_resource(kind)).list(client).await {
+                Ok(listed) => listed.objects,
+                Err(error) => {
+                    widening.unlisted.push(format!("{error:#}"));
+                    continue;
+                }
+            };
+            let change = |object: &mut Value| Ok(widen_bundles(kind, object, hosts, old, new)?);
+            for object in objects {
+                let mut widened = object.value.clone();
+                if change(&mut widened).is_ok() && widened == object.value {
+                    continue;
+                }
+                let target = TargetId { kind, name: object.name().into() };
+                match store::edit(client, &target, Verb::Update, change).await {
+                    Ok(_) => {
+                        (self.tell)(Event(format!("{target} trusts the new CA too")));
+                        widening.written += 1;
+                    }
+                    Err(error) => widening.unwritten.push(format!("{error:#}")),
+                }
+            }
+        }
+        widening
     }
 
     fn fill(&self, secret: &mut Secret, issued: &Issued) {
@@ -164,40 +193,4 @@ impl Widening {
     fn failures(self) -> Vec<String> {
         [self.unwritten, self.unlisted].concat()
     }
-}
-
-/// Has the webhooks that call one of the `hosts`, and trust an `old` CA, trust the `new` ones too.
-async fn widen(
-    client: &Client,
-    hosts: &Hosts,
-    old: &Bundle,
-    new: &Bundle,
-    tell: Tell<'_>,
-) -> Widening {
-    let mut widening = Widening::default();
-    for kind in TargetKind::all() {
-        let objects = match Query::new(target_resource(kind)).list(client).await {
-            Ok(listed) => listed.objects,
-            Err(error) => {
-                widening.unlisted.push(format!("{error:#}"));
-                continue;
-            }
-        };
-        let change = |object: &mut Value| Ok(widen_bundles(kind, object, hosts, old, new)?);
-        for object in objects {
-            let mut widened = object.value.clone();
-            if change(&mut widened).is_ok() && widened == object.value {
-                continue;
-            }
-            let target = TargetId { kind, name: object.name().into() };
-            match store::edit(client, &target, Verb::Update, change).await {
-                Ok(_) => {
-                    tell(Event(format!("{target} trusts the new CA too")));
-                    widening.written += 1;
-                }
-                Err(error) => widening.unwritten.push(format!("{error:#}")),
-            }
-        }
-    }
-    widening
 }

@@ -27,6 +27,7 @@ pub enum Verb {
 
 /// The Secret that holds the certificate.
 pub(super) struct Place {
+    pub client: Client,
     pub api: Api<Secret>,
     pub name: String,
     /// For messages.
@@ -36,9 +37,9 @@ pub(super) struct Place {
 impl Place {
     pub fn new(client: &Client, name: &str) -> Result<Self> {
         ensure!(is_dns_subdomain(name), "a Secret cannot be called {name:?}");
-        let namespace = client.default_namespace();
-        let api = Api::namespaced(client.clone(), namespace);
-        Ok(Self { api, name: name.into(), title: format!("secret {namespace}/{name}") })
+        let api = Api::default_namespaced(client.clone());
+        let title = format!("secret {}/{name}", client.default_namespace());
+        Ok(Self { client: client.clone(), api, name: name.into(), title })
     }
 
     pub async fn get(&self) -> Result<Option<Secret>> {
@@ -100,12 +101,10 @@ async fn write(
 ) -> kube::Result<DynamicObject> {
     let api = address.api::<DynamicObject>(client);
     let name = &address.name;
+    let manager = PatchParams::apply(FIELD_MANAGER);
     let send = async |verb| match verb {
         Verb::Update => in_time(api.replace(name, &params(), object)).await,
-        Verb::Patch => {
-            in_time(api.patch(name, &PatchParams::apply(FIELD_MANAGER), &Patch::Merge(object)))
-                .await
-        }
+        Verb::Patch => in_time(api.patch(name, &manager, &Patch::Merge(object))).await,
     };
     let written = send(first).await;
     if !is_forbidden(&written) {

@@ -65,7 +65,7 @@ pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()>
             return Ok(());
         }
     }
-    have_reissued(subject, &webhooks, &bundle, undo).await
+    have_reissued(&webhooks, &bundle, undo).await
 }
 
 /// Says whether a replica took the request up. A root can outlast the sidecars that made it.
@@ -90,12 +90,8 @@ async fn rotate_own(subject: &Subject, address: Address, undo: &mut Undo<'_>) ->
 
 /// An issuer replaces a certificate that it cannot read. The keys are left, so nothing secret can
 /// be lost.
-async fn have_reissued(
-    subject: &Subject,
-    webhooks: &[Webhook],
-    bundle: &Bundle,
-    undo: &mut Undo<'_>,
-) -> Result<()> {
+async fn have_reissued(webhooks: &[Webhook], bundle: &Bundle, undo: &mut Undo<'_>) -> Result<()> {
+    let subject = undo.subject;
     let host = webhooks.iter().find_map(Webhook::service).map(|it| it.host()).unwrap_or_default();
     let is_served = |pem: &Vec<u8>| {
         pki::verify(&Bundle::from_pem(pem), bundle, &host, jiff::Timestamp::now()).is_ok()

@@ -8,18 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
 use evenkeel_diagnose::{Counts, Request};
 use evenkeel_objects::{Match, Object, Webhook};
-use evenkeel_runtime::api::Address;
 use futures::future::try_join_all;
-use kube::Resource;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::subject::Subject;
+use crate::api::get_path;
 use crate::counts;
 use crate::load::{Expectation, Refused, Sample};
 use crate::probe::resource_of;
-use crate::snapshot::escape;
+use crate::snapshot::path_of;
 
 const MAX_SAMPLES: usize = 100;
 
@@ -152,14 +150,8 @@ impl<'a> Rehearsed<'a> {
         let resource = resource_of(object, &subject.inventory)?;
         let namespace = Some(object.namespace()).filter(|name| !name.is_empty());
         let namespace = namespace.unwrap_or(client.default_namespace());
-        let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
-        let address = Address {
-            resource: ApiResource::from_gvk_with_plural(&kind, &resource.name),
-            namespace: resource.namespaced.then(|| escape(namespace)),
-            name: object.name().into(),
-        };
-        let collection = DynamicObject::url_path(&address.resource, address.namespace.as_deref());
-        let own_path = format!("{collection}/{}", escape(object.name()));
+        let collection = path_of(resource, namespace, None);
+        let own_path = path_of(resource, namespace, Some(object.name()));
 
         // What `kubectl get` prints would be refused for these.
         let mut value = object.value.clone();
@@ -169,7 +161,7 @@ impl<'a> Rehearsed<'a> {
         }
         let stored = match object.name() {
             "" => Value::Null,
-            _ => subject.get(&address).await.unwrap_or_default(),
+            _ => get_path(client, &own_path).await.unwrap_or_default(),
         };
         let exists = !stored.is_null();
         let unknown = Expectation::Fields(Vec::new());
@@ -184,16 +176,14 @@ impl<'a> Rehearsed<'a> {
             answers.push(sample.ask(client).await);
         }
         let denial = |webhook: &Webhook| format!("admission webhook \"{}\" denied", webhook.name);
+        let refusals = answers.iter().map(|answer| answer.as_ref().err());
         let denies = |webhook: &&Webhook| {
-            answers
-                .iter()
-                .all(|it| it.as_ref().is_err_and(|said| said.0.contains(&denial(webhook))))
+            refusals.clone().all(|it| it.is_some_and(|said| said.0.contains(&denial(webhook))))
         };
         let denied_by = subject.webhooks.iter().find(denies);
         // A handler's error is a denial too, so the reason must be the same as well.
         let reason = answers.first().cloned().and_then(Result::err);
-        let reason =
-            reason.filter(|it| answers.iter().all(|other| other.as_ref().err() == Some(it)));
+        let reason = reason.filter(|it| refusals.clone().all(|other| other == Some(it)));
         let (expectation, answered) = match (denied_by, Result::<Vec<_>, _>::from_iter(answers)) {
             (Some(webhook), _) => {
                 (Expectation::Denial(reason.map_or(denial(webhook), |it| it.0)), value)

@@ -139,13 +139,13 @@ impl Scenario {
                     json!({"spec": {"template": {"metadata": metadata}}})
                 };
                 let there = annotate(json!({ANNOTATION: jiff::Timestamp::now().to_string()}));
-                there_and_back(subject, undo, there, annotate(json!({ANNOTATION: null}))).await?;
+                there_and_back(undo, there, annotate(json!({ANNOTATION: null}))).await?;
             }
             Self::Scale => {
                 let old = replicas().await?;
                 prefer_to_remove(subject, &oldest_pod(subject).await?, undo).await?;
                 let more = old.as_u64().unwrap_or(1) + 1;
-                there_and_back(subject, undo, scale(more.into()), scale(old)).await?;
+                there_and_back(undo, scale(more.into()), scale(old)).await?;
             }
             Self::ColdStart => {
                 let back =
@@ -174,12 +174,8 @@ impl fmt::Display for Scenario {
     }
 }
 
-async fn there_and_back(
-    subject: &Subject,
-    undo: &mut Undo<'_>,
-    there: Value,
-    back: Value,
-) -> Result<()> {
+async fn there_and_back(undo: &mut Undo<'_>, there: Value, back: Value) -> Result<()> {
+    let subject = undo.subject;
     undo.change(&there, vec![Step { address: subject.address.clone(), patch: back }]).await?;
     subject.settled().await;
     undo.take_back_last().await

@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 const DISOWN_TRIES: u32 = 10;
 
 pub(super) struct Undo<'a> {
-    subject: &'a Subject,
+    pub subject: &'a Subject,
     /// What takes kubectl to the same cluster.
     kubectl_flags: &'a [String],
     tell: Tell<'a>,

@@ -54,7 +54,7 @@ impl Expectation {
 
     /// What the healthy `answers` to `sent` all have in common. What they only repeat from the
     /// `stored` object is left out, since others may change that.
-    pub fn learn(sent: &Value, stored: &Value, answers: &[Value]) -> Self {
+    pub(crate) fn learn(sent: &Value, stored: &Value, answers: &[Value]) -> Self {
         let mut fields = Vec::new();
         let every = |pointer: &str, holds: &dyn Fn(Option<&Value>) -> bool| {
             answers.iter().all(|answer| holds(answer.pointer(pointer)))

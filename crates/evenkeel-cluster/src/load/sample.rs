@@ -37,14 +37,14 @@ impl Sample {
     }
 
     /// A dry-run server-side apply of `object` over the one at `path`.
-    pub fn apply(path: &str, object: &Value, expectation: Expectation) -> Self {
+    pub(crate) fn apply(path: &str, object: &Value, expectation: Expectation) -> Self {
         let mut sample = Self::create(path, object, expectation);
         sample.path += "&fieldManager=evenkeel-drill&force=true";
         Self { method: Method::PATCH, ..sample }
     }
 
     /// The same request, with another expectation.
-    pub fn expecting(self, expectation: Expectation) -> Self {
+    pub(crate) fn expecting(self, expectation: Expectation) -> Self {
         Self { expectation, ..self }
     }
 

@@ -70,14 +70,13 @@ impl Monitor {
             let next = Instant::now() + self.interval;
             let mut snapshot =
                 Snapshot::of_known(targets.current(), &self.targets, targets.problems());
-            snapshot
-                .add(client, |it| [queries::for_probes(it), queries::namespaces()].concat())
-                .await?;
+            let wanted = |it: &Inventory| [queries::for_probes(it), queries::namespaces()].concat();
+            snapshot.add(client, wanted).await?;
             let inventory = snapshot.inventory()?;
-            let prober = Prober::new(Some(client), &self.reach, reviews, &casualties);
+            let prober = Prober::new(Some(client), &inventory, &self.reach, reviews, &casualties);
             let plans = memory.allowed(Plan::all(&inventory), Instant::now());
-            let mut survey = Survey::make(&prober, client, &inventory, &plans, &[]).await;
-            let uncounted = counter.add_to(&mut survey, &prober, &inventory).await.err();
+            let mut survey = Survey::make(&prober, client, &plans, &[]).await;
+            let uncounted = counter.add_to(&mut survey, &prober).await.err();
             memory.note_forbidden(&survey.forbidden, Instant::now());
             for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
                 memory.complete(webhook, evidence, Instant::now());

@@ -93,6 +93,8 @@ impl Way {
                 within(deadline, Layer::Tcp, "the proxy's tunnel", tunnelling).await?
             }
             Self::Pod { namespace, name, port } => {
+                let client =
+                    client.ok_or_else(|| Stop::on_our_side("there is no cluster".into()))?;
                 let forwarded = timeout_at(deadline, forward(client, namespace, name, *port)).await;
                 let forwarded = forwarded.unwrap_or_else(|_| Err(anyhow::anyhow!("it timed out")));
                 return forwarded.map_err(|e| {
@@ -171,12 +173,11 @@ async fn tunnel(
 }
 
 async fn forward(
-    client: Option<&Client>,
+    client: &Client,
     namespace: &str,
     name: &str,
     port: u16,
 ) -> anyhow::Result<Dialled> {
-    let client = anyhow::Context::context(client, "there is no cluster")?;
     let api = Api::<Pod>::namespaced(client.clone(), namespace);
     let mut forwarder =
         api.portforward(&crate::snapshot::escape(name), &[port]).await.map_err(api_error)?;

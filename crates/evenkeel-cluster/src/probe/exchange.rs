@@ -41,6 +41,7 @@ const LAST_WORD: Duration = Duration::from_millis(500);
 pub(super) type Sender = http1::SendRequest<Full<Bytes>>;
 
 pub(super) struct Exchange<'a> {
+    pub client: Option<&'a Client>,
     pub endpoint: &'a Endpoint,
     pub roots: &'a Bundle,
     /// Whether the roots are a `caBundle`, and not the system's.
@@ -89,10 +90,10 @@ fn judge(review: &Review, reply: &http::Response<Bytes>) -> Result<Decision, Sto
 }
 
 impl Exchange<'_> {
-    pub async fn run(&self, client: Option<&Client>, probed: Probed) -> Seen {
+    pub async fn run(&self, probed: Probed) -> Seen {
         let begun = Instant::now();
         let mut seen = Seen { probed, first_decision: None, was_sent_a_request: false };
-        let ended = self.steps(client, &mut seen).await;
+        let ended = self.steps(&mut seen).await;
         let mut probed = seen.probed;
         probed.seconds = begun.elapsed().as_secs_f64();
         probed.expires = pki::trusted_until(&probed.chain, self.roots, &self.endpoint.host);
@@ -107,29 +108,25 @@ impl Exchange<'_> {
     }
 
     /// Whether the server refuses connections. `None` if that cannot be told from here.
-    pub async fn is_down(&self, client: Option<&Client>) -> Option<bool> {
+    pub async fn is_down(&self) -> Option<bool> {
         // It could as well be the proxy.
         if matches!(self.endpoint.way, Way::Proxy { .. }) {
             return None;
         }
-        match self.knock(client, &mut Vec::new()).await {
+        match self.knock(&mut Vec::new()).await {
             Ok(()) => Some(false),
             Err(Stop { layer: None, .. } | Stop { symptom: Symptom::NoAnswer, .. }) => None,
             Err(stop) => Some(![Symptom::WantsClient, Symptom::Distrusted].contains(&stop.symptom)),
         }
     }
 
-    async fn steps(
-        &self,
-        client: Option<&Client>,
-        seen: &mut Seen,
-    ) -> Result<Option<String>, Stop> {
+    async fn steps(&self, seen: &mut Seen) -> Result<Option<String>, Stop> {
         let ended = if !self.reviews.is_empty() {
-            self.review(client, seen).await.map(|()| None)
+            self.review(seen).await.map(|()| None)
         } else if self.sends_a_get {
-            self.get(client, seen).await
+            self.get(seen).await
         } else {
-            return self.knock(client, &mut seen.probed.chain).await.map(|()| None);
+            return self.knock(&mut seen.probed.chain).await.map(|()| None);
         };
         let failure = ended.as_ref().err();
         if !seen.was_sent_a_request || failure.is_some_and(|it| it.symptom == Symptom::NoAnswer) {
@@ -139,38 +136,34 @@ impl Exchange<'_> {
             sleep(TIME_TO_EXIT).await;
         }
         let says_so = failure.is_some_and(|stop| stop.cause.contains(made_up::WENT_DOWN));
-        if says_so || self.is_down(client).await == Some(true) {
+        if says_so || self.is_down().await == Some(true) {
             return Err(Stop::at(Layer::Review, "it went down".into()).showing(Symptom::WentDown));
         }
         ended
     }
 
     /// Shakes hands, and sends nothing.
-    async fn knock(
-        &self,
-        client: Option<&Client>,
-        chain: &mut Vec<Certificate>,
-    ) -> Result<(), Stop> {
-        let stream = self.connect(client, Instant::now() + self.reach.timeout, chain).await?;
+    async fn knock(&self, chain: &mut Vec<Certificate>) -> Result<(), Stop> {
+        let stream = self.connect(Instant::now() + self.reach.timeout, chain).await?;
         let leaving = async { Ok(take_leave(stream).await?) };
         within(Instant::now() + LAST_WORD * 2, Layer::Tls, "the TLS handshake", leaving).await
     }
 
     /// Returns what is worth noting of the status.
-    async fn get(&self, client: Option<&Client>, seen: &mut Seen) -> Result<Option<String>, Stop> {
+    async fn get(&self, seen: &mut Seen) -> Result<Option<String>, Stop> {
         let deadline = Instant::now() + self.reach.timeout;
-        let mut sender = self.open(client, deadline, &mut seen.probed.chain).await?;
+        let mut sender = self.open(deadline, &mut seen.probed.chain).await?;
         seen.was_sent_a_request = true;
         let reply = within(deadline, Layer::Http, "a GET", self.request(&mut sender, None)).await?;
         Layer::judge_get(reply.status().as_u16()).map_err(|it| Stop::at(it.layer, it.cause))
     }
 
-    async fn review(&self, client: Option<&Client>, seen: &mut Seen) -> Result<(), Stop> {
+    async fn review(&self, seen: &mut Seen) -> Result<(), Stop> {
         let Seen { probed, first_decision, was_sent_a_request } = seen;
         for review in self.reviews {
             // On a connection of its own, since a server may close each after one call.
             let deadline = Instant::now() + self.reach.timeout;
-            let mut sender = self.open(client, deadline, &mut probed.chain).await?;
+            let mut sender = self.open(deadline, &mut probed.chain).await?;
             *was_sent_a_request = true;
             probed.operation = review.operation().map(Into::into);
             let asked = self.request(&mut sender, Some(review));
@@ -188,11 +181,10 @@ impl Exchange<'_> {
 
     async fn connect(
         &self,
-        client: Option<&Client>,
         deadline: Instant,
         chain: &mut Vec<Certificate>,
     ) -> Result<impl Stream + use<>, Stop> {
-        let Dialled { stream, mut refusal } = self.endpoint.way.dial(client, deadline).await?;
+        let Dialled { stream, mut refusal } = self.endpoint.way.dial(self.client, deadline).await?;
         let provider = Arc::new(aws_lc_rs::default_provider());
         let judge = Arc::new(Judge {
             roots: self.roots.clone(),
@@ -251,11 +243,10 @@ impl Exchange<'_> {
     /// Makes a connection. It closes when what is returned is dropped.
     pub async fn open(
         &self,
-        client: Option<&Client>,
         deadline: Instant,
         chain: &mut Vec<Certificate>,
     ) -> Result<Sender, Stop> {
-        let stream = TokioIo::new(self.connect(client, deadline, chain).await?);
+        let stream = TokioIo::new(self.connect(deadline, chain).await?);
         let handshake = async { Ok(http1::handshake(stream).await?) };
         let (sender, connection) =
             within(deadline, Layer::Http, "starting HTTP", handshake).await?;

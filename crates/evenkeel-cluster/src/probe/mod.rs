@@ -18,7 +18,7 @@ use anyhow::{Result, bail, ensure};
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_diagnose::{Evidence, Plan, Probed, Route, Symptom, Verdict};
-use evenkeel_objects::{Object, Webhook};
+use evenkeel_objects::{Inventory, Object, Source, Webhook};
 use kube::{Client, Config};
 use tokio::time::{Instant, sleep_until};
 
@@ -49,8 +49,7 @@ impl Probe {
     /// Probes the webhooks of the targets, or with none named, all of a cluster's.
     pub async fn cluster(&self, config: &Config, tell: Tell<'_>) -> Result<Vec<Probed>> {
         let client = api::client(config)?;
-        let round = async |prober: &Prober| self.round(prober, config, &client).await;
-        self.repeat(Some(&client), round, tell).await
+        self.repeat(async |casualties| self.round(config, &client, casualties).await, tell).await
     }
 
     /// Probes a URL that no cluster registers.
@@ -60,20 +59,24 @@ impl Probe {
         roots: Option<Bundle>,
         tell: Tell<'_>,
     ) -> Result<Vec<Probed>> {
-        self.repeat(None, async |prober| Ok(vec![prober.url(url, roots.clone()).await]), tell).await
+        let inventory = Inventory::new([], Source::Files)?;
+        let reviews = Reviews::brief_if(self.review);
+        let round = async |casualties: &Casualties| {
+            let prober = Prober::new(None, &inventory, &self.reach, reviews, casualties);
+            Ok(vec![prober.url(url, roots.clone()).await])
+        };
+        self.repeat(round, tell).await
     }
 
     /// The first round in which all is well, or else the one that ends after the deadline.
     async fn repeat(
         &self,
-        client: Option<&Client>,
-        round: impl AsyncFn(&Prober) -> Result<Vec<Probed>>,
+        round: impl AsyncFn(&Casualties) -> Result<Vec<Probed>>,
         tell: Tell<'_>,
     ) -> Result<Vec<Probed>> {
-        let reviews = Reviews::brief_if(self.review);
         let casualties = Casualties::default();
         loop {
-            let round = round(&Prober::new(client, &self.reach, reviews, &casualties)).await;
+            let round = round(&casualties).await;
             let cause = match round.as_ref().map(|results| results.iter().find(|it| !it.ok)) {
                 Ok(None) => return round,
                 Ok(Some(failure)) => failure.cause.clone().unwrap_or_default(),
@@ -90,9 +93,9 @@ impl Probe {
 
     async fn round(
         &self,
-        prober: &Prober,
         config: &Config,
         client: &Client,
+        casualties: &Casualties,
     ) -> Result<Vec<Probed>> {
         let mut snapshot = Snapshot::of_targets(client, &self.targets).await?;
         let unlisted = std::mem::take(&mut snapshot.blind_spots).into_iter();
@@ -118,10 +121,12 @@ impl Probe {
         );
         let plans = if self.dry_runs { Plan::all(&inventory) } else { Plan::reads(&inventory) };
         let samples = requests(&self.samples, &inventory, client)?;
-        let mut survey = Survey::make(prober, client, &inventory, &plans, &samples).await;
+        let reviews = Reviews::brief_if(self.review);
+        let prober = Prober::new(Some(client), &inventory, &self.reach, reviews, casualties);
+        let mut survey = Survey::make(&prober, client, &plans, &samples).await;
         if let Some(counter) = &mut counter {
             // Without them, a result says that it proves nothing.
-            _ = counter.add_to(&mut survey, prober, &inventory).await;
+            _ = counter.add_to(&mut survey, &prober).await;
         }
         if let Some(idle) = survey.idle_samples.first() {
             bail!("{idle}");

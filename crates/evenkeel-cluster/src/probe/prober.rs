@@ -46,9 +46,11 @@ impl Reviews {
     }
 }
 
-pub(crate) struct Prober {
-    client: Option<Client>,
-    reach: Reach,
+/// Makes one round of probes.
+pub(crate) struct Prober<'a> {
+    client: Option<&'a Client>,
+    pub inventory: &'a Inventory,
+    reach: &'a Reach,
     reviews: Reviews,
     connections: Semaphore,
     pub(super) pacing: Pacing,
@@ -65,16 +67,18 @@ struct Visit {
     review_timeout: Duration,
 }
 
-impl Prober {
+impl<'a> Prober<'a> {
     pub fn new(
-        client: Option<&Client>,
-        reach: &Reach,
+        client: Option<&'a Client>,
+        inventory: &'a Inventory,
+        reach: &'a Reach,
         reviews: Reviews,
         casualties: &Casualties,
     ) -> Self {
         Self {
-            client: client.cloned(),
-            reach: reach.clone(),
+            client,
+            inventory,
+            reach,
             reviews,
             connections: Semaphore::new(AT_ONCE),
             pacing: Pacing::new(casualties.clone()),
@@ -113,74 +117,60 @@ impl Prober {
     }
 
     /// For each webhook, the results from here, pod by pod.
-    pub(super) async fn directly(&self, inventory: &Inventory) -> Vec<Vec<Probed>> {
+    pub(super) async fn directly(&self) -> Vec<Vec<Probed>> {
         let mut servers = BTreeMap::<String, Vec<usize>>::new();
-        for (index, webhook) in inventory.webhooks.iter().enumerate() {
+        for (index, webhook) in self.inventory.webhooks.iter().enumerate() {
             servers.entry(webhook.server()).or_default().push(index);
         }
-        let probed = join_all(servers.into_values().map(|it| self.server(it, inventory))).await;
+        let probed = join_all(servers.into_values().map(|it| self.server(it))).await;
         BTreeMap::from_iter(probed.into_iter().flatten()).into_values().collect()
     }
 
     /// Whether every replica of `webhook` was up when its server was first looked at.
-    pub(super) async fn was_whole(&self, webhook: &Webhook, inventory: &Inventory) -> bool {
+    pub(super) async fn was_whole(&self, webhook: &Webhook) -> bool {
         let known = self.whole_servers.lock().get(&webhook.server()).copied();
         if let Some(was_whole) = known {
             return was_whole;
         }
-        let is_whole = self.has_lost_a_replica(webhook, inventory).await == Some(false);
+        let is_whole = self.has_lost_a_replica(webhook).await == Some(false);
         self.whole_servers.lock().insert(webhook.server(), is_whole);
         is_whole
     }
 
     /// Whether a replica of `webhook` is down, or `None` if that cannot be told from here.
-    pub(super) async fn has_lost_a_replica(
-        &self,
-        webhook: &Webhook,
-        inventory: &Inventory,
-    ) -> Option<bool> {
-        let (_, endpoints) = self.endpoints_of(webhook, inventory);
+    pub(super) async fn has_lost_a_replica(&self, webhook: &Webhook) -> Option<bool> {
+        let (_, endpoints) = self.endpoints_of(webhook);
         let visit = self.visit_to(webhook);
         let mut verdicts = Vec::new();
         for endpoint in endpoints.iter().filter(|endpoint| !endpoint.unready) {
-            verdicts.push(self.exchange(&visit, endpoint).is_down(self.client.as_ref()).await);
+            verdicts.push(self.exchange(&visit, endpoint).is_down().await);
         }
         let has_lost_one = verdicts.contains(&Some(true));
         (has_lost_one || !verdicts.contains(&None)).then_some(has_lost_one)
     }
 
     /// The webhooks of one server, by their indices. Its validators come after its mutators.
-    async fn server(
-        &self,
-        webhooks: Vec<usize>,
-        inventory: &Inventory,
-    ) -> Vec<(usize, Vec<Probed>)> {
+    async fn server(&self, webhooks: Vec<usize>) -> Vec<(usize, Vec<Probed>)> {
         let mutations = Mutex::default();
-        let probe = async |index: usize| {
-            (index, self.webhook(&inventory.webhooks[index], inventory, &mutations).await)
-        };
-        let has_mutators =
-            webhooks.iter().any(|&at| inventory.webhooks[at].kind == TargetKind::Mutating);
+        let all = &self.inventory.webhooks;
+        let probe = async |index: usize| (index, self.webhook(&all[index], &mutations).await);
+        let has_mutators = webhooks.iter().any(|&at| all[at].kind == TargetKind::Mutating);
         let (later, first): (Vec<_>, Vec<_>) = webhooks.into_iter().partition(|&index| {
-            let is_validator = inventory.webhooks[index].kind == TargetKind::Validating;
-            is_validator && has_mutators && self.reviews != Reviews::None
+            all[index].kind == TargetKind::Validating
+                && has_mutators
+                && self.reviews != Reviews::None
         });
         let mut results = join_all(first.into_iter().map(&probe)).await;
         results.extend(join_all(later.into_iter().map(&probe)).await);
         results
     }
 
-    async fn webhook(
-        &self,
-        webhook: &Webhook,
-        inventory: &Inventory,
-        mutations: &Mutex<Mutations>,
-    ) -> Vec<Probed> {
-        let (verdict, endpoints) = self.endpoints_of(webhook, inventory);
+    async fn webhook(&self, webhook: &Webhook, mutations: &Mutex<Mutations>) -> Vec<Probed> {
+        let (verdict, endpoints) = self.endpoints_of(webhook);
         let mut visit = self.visit_to(webhook);
         let mut unreviewed = None;
         if self.reviews != Reviews::None && webhook.takes_dry_runs() {
-            let made_up = reviews_for(webhook, inventory);
+            let made_up = reviews_for(webhook, self.inventory);
             visit.reviews.extend(made_up.iter().filter_map(|it| mutations.lock().applied_to(it)));
             unreviewed = visit.reviews.is_empty().then_some(if made_up.is_empty() {
                 "no valid object can be made up for it"
@@ -206,11 +196,7 @@ impl Prober {
     }
 
     /// The verdict on the registration or its Service, if there is one already, and where to call.
-    fn endpoints_of(
-        &self,
-        webhook: &Webhook,
-        inventory: &Inventory,
-    ) -> (Option<Probed>, Vec<Endpoint>) {
+    fn endpoints_of(&self, webhook: &Webhook) -> (Option<Probed>, Vec<Endpoint>) {
         let broken = |cause: String| {
             let blank = Probed::blank(webhook, Route::Direct);
             (Some(blank.ended(Err(Broken::at(Layer::Config, cause)))), Vec::new())
@@ -222,7 +208,7 @@ impl Prober {
             }
             Ok(Destination::Url(url)) => (None, vec![Endpoint::at(&url)]),
             Ok(Destination::Service(service)) => {
-                endpoints::behind(service, webhook, inventory, self.reach.direct)
+                endpoints::behind(service, webhook, self.inventory, self.reach.direct)
             }
         }
     }
@@ -261,7 +247,7 @@ impl Prober {
             },
             ..visit.blank.clone()
         };
-        let mut seen = exchange.run(self.client.as_ref(), probed).await;
+        let mut seen = exchange.run(probed).await;
         turn.was_answered = seen.probed.symptom != Symptom::NoAnswer;
         if seen.probed.symptom == Symptom::WentDown {
             let call = if visit.reviews.is_empty() { "a GET" } else { "a review" };
@@ -270,13 +256,14 @@ impl Prober {
         seen
     }
 
-    fn exchange<'a>(&'a self, visit: &'a Visit, endpoint: &'a Endpoint) -> Exchange<'a> {
+    fn exchange<'e>(&'e self, visit: &'e Visit, endpoint: &'e Endpoint) -> Exchange<'e> {
         let bundle = visit.bundle.as_ref();
         Exchange {
+            client: self.client,
             endpoint,
             roots: bundle.unwrap_or_else(|| self.system_roots.get_or_init(system_roots)),
             has_bundle: bundle.is_some(),
-            reach: &self.reach,
+            reach: self.reach,
             reviews: &visit.reviews,
             // The API server sends none, but a handshake shows nothing of what is behind a gateway.
             sends_a_get: endpoint.is_a_url(),

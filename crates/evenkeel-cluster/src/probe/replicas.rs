@@ -92,6 +92,7 @@ impl Replicas {
     ) -> Result<http::Response<Bytes>, Failure> {
         let (endpoint, idle) = &self.endpoints[replica];
         let exchange = Exchange {
+            client: Some(&self.client),
             endpoint,
             roots: &self.roots,
             has_bundle: self.has_bundle,
@@ -105,14 +106,14 @@ impl Replicas {
         let mut turned_away = 0;
         loop {
             let old = idle.lock().pop();
+            let deadline = Instant::now() + self.reach.timeout;
             let is_new = old.is_none();
             let mut sender = match old {
                 Some(sender) => sender,
-                None => {
-                    let deadline = Instant::now() + self.reach.timeout;
-                    let opened = exchange.open(Some(&self.client), deadline, &mut Vec::new()).await;
-                    opened.map_err(|stop| unreachable(stop.cause))?
-                }
+                None => exchange
+                    .open(deadline, &mut Vec::new())
+                    .await
+                    .map_err(|it| unreachable(it.cause))?,
             };
             let asked = exchange.request(&mut sender, Some(review));
             match timeout(PATIENCE.max(self.reach.timeout), asked).await {

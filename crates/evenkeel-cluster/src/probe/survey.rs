@@ -11,7 +11,7 @@ use kube::{Client, Config};
 use tokio::time::timeout;
 
 use super::prober::Prober;
-use super::through_api::{Caller, Gathered};
+use super::through_api::{Caller, Results};
 use crate::{api, counts};
 
 /// As long as any write may take.
@@ -44,38 +44,36 @@ pub(crate) struct Counter {
 
 impl Survey {
     pub async fn make(
-        prober: &Prober,
+        prober: &Prober<'_>,
         client: &Client,
-        inventory: &Inventory,
         plans: &[Plan],
         samples: &[Request],
     ) -> Self {
+        let inventory = prober.inventory;
         let planner = Caller { client, prober, inventory, patience: prober.patience() };
         let sampler = Caller { patience: SAMPLE_PATIENCE, ..planner };
         let planned = futures::stream::iter(plans).map(|plan| planner.carry_out(plan));
         let sampled = samples.iter().map(async |sample| {
-            let mut gathered = Gathered::default();
-            sampler.dry_run(sample.clone(), &mut gathered).await;
-            gathered
+            let mut results = Results::default();
+            sampler.dry_run(sample.clone(), &mut results).await;
+            results
         });
         // The API server's own route gets the first turn.
-        let (planned, sampled, direct) = tokio::join!(
-            planned.buffer_unordered(PLANS_AT_ONCE).collect::<Vec<_>>(),
-            join_all(sampled),
-            prober.directly(inventory),
-        );
+        let planned = planned.buffer_unordered(PLANS_AT_ONCE).collect::<Vec<_>>();
+        let (planned, sampled, direct) =
+            tokio::join!(planned, join_all(sampled), prober.directly());
         let evidence = direct.into_iter().map(|probes| Evidence { probes, ..Evidence::default() });
         let mut this = Self { evidence: evidence.collect(), ..Self::default() };
         this.idle_samples.extend(samples.iter().zip(&sampled).filter_map(|(it, of)| idle(it, of)));
-        for mut gathered in planned.into_iter().chain(sampled) {
-            for (index, learnt) in gathered.learnt {
+        for mut results in planned.into_iter().chain(sampled) {
+            for (index, learnt) in results.learnt {
                 match learnt {
                     Ok(probe) => this.evidence[index].probes.push(probe),
                     Err(miss) => this.evidence[index].misses.push(miss),
                 }
             }
-            this.forbidden.append(&mut gathered.forbidden);
-            this.unproven.append(&mut gathered.unproven);
+            this.forbidden.append(&mut results.forbidden);
+            this.unproven.append(&mut results.unproven);
         }
         this
     }
@@ -87,10 +85,10 @@ impl Survey {
     }
 }
 
-fn idle(sample: &Request, gathered: &Gathered) -> Option<String> {
+fn idle(sample: &Request, results: &Results) -> Option<String> {
     let name = sample.object.reference();
-    match gathered.learnt.first() {
-        _ if gathered.learnt.iter().any(|(_, learnt)| learnt.is_ok()) => None,
+    match results.learnt.first() {
+        _ if results.learnt.iter().any(|(_, learnt)| learnt.is_ok()) => None,
         Some((_, miss)) => {
             Some(format!("the sample {name} shows nothing, since {}", miss.as_ref().err()?))
         }
@@ -108,23 +106,18 @@ impl Counter {
     }
 
     /// Adds what has been counted since the last reading.
-    pub async fn add_to(
-        &mut self,
-        survey: &mut Survey,
-        prober: &Prober,
-        inventory: &Inventory,
-    ) -> Result<()> {
+    pub async fn add_to(&mut self, survey: &mut Survey, prober: &Prober<'_>) -> Result<()> {
         let earlier = self.last.take();
         let now = self.last.insert(counts::read(&self.client).await?);
         let (mut rise, earlier) = earlier.and_then(|it| now.since(&it).zip(Some(it))).context(
             "cannot tell the API server's new counts from its old, since no two readings in a row \
              came from one server",
         )?;
-        if self.repeat_uncounted(survey, prober, inventory, &rise).await {
+        if self.repeat_uncounted(survey, prober, &rise).await {
             let now = self.last.insert(counts::read(&self.client).await?);
             rise = now.since(&earlier).unwrap_or(rise);
         }
-        for (evidence, webhook) in survey.evidence.iter_mut().zip(&inventory.webhooks) {
+        for (evidence, webhook) in survey.evidence.iter_mut().zip(&prober.inventory.webhooks) {
             evidence.calls = Some(rise.of(webhook));
             evidence.earlier = earlier.of(webhook);
         }
@@ -132,13 +125,8 @@ impl Counter {
     }
 
     /// A dry run that left no trace in the counts went to another API server. Says whether any did.
-    async fn repeat_uncounted(
-        &self,
-        survey: &Survey,
-        prober: &Prober,
-        inventory: &Inventory,
-        rise: &Counts,
-    ) -> bool {
+    async fn repeat_uncounted(&self, survey: &Survey, prober: &Prober<'_>, rise: &Counts) -> bool {
+        let inventory = prober.inventory;
         let mut requests = Vec::<&Request>::new();
         for (index, request) in &survey.unproven {
             let calls = rise.of(&inventory.webhooks[*index]);
@@ -148,7 +136,7 @@ impl Counter {
         let caller = Caller { client: &self.client, prober, inventory, patience: SAMPLE_PATIENCE };
         let repeats = async {
             for &request in &requests {
-                caller.dry_run(request.clone(), &mut Gathered::default()).await;
+                caller.dry_run(request.clone(), &mut Results::default()).await;
             }
         };
         _ = timeout(REPEAT_TIME, repeats).await;

@@ -16,8 +16,8 @@ use tokio::time::{Instant, timeout};
 
 use super::aftermath::Aftermath;
 use super::prober::Prober;
-use crate::api::{api_error, in_time, is_rbac_refusal};
-use crate::snapshot::escape;
+use crate::api::{api_error, get_path, is_rbac_refusal};
+use crate::snapshot::{escape, path_of};
 
 /// How many objects are listed to find one that a webhook is sent.
 const CANDIDATES: u32 = 20;
@@ -31,7 +31,7 @@ const LAST_WORD: Duration = Duration::from_secs(1);
 /// Makes the API server call webhooks.
 pub(super) struct Caller<'a> {
     pub client: &'a Client,
-    pub prober: &'a Prober,
+    pub prober: &'a Prober<'a>,
     pub inventory: &'a Inventory,
     /// How long each call may take.
     pub patience: Duration,
@@ -39,7 +39,7 @@ pub(super) struct Caller<'a> {
 
 /// What came of some trials.
 #[derive(Default)]
-pub(super) struct Gathered {
+pub(super) struct Results {
     /// By the webhook's index in the inventory.
     pub learnt: Vec<(usize, Learnt)>,
     /// The requests that were admitted, each with a webhook of which that proves nothing.
@@ -59,37 +59,33 @@ enum Miss {
 
 impl Caller<'_> {
     /// Makes the plan's trials in turn, until one has got to all its webhooks.
-    pub async fn carry_out(&self, plan: &Plan) -> Gathered {
-        let mut gathered = Gathered::default();
+    pub async fn carry_out(&self, plan: &Plan) -> Results {
+        let mut results = Results::default();
         let begun = Instant::now();
         for trial in &plan.trials {
-            if let Err(miss) = self.attempt(plan, trial, &mut gathered).await {
-                gathered
-                    .forbidden
-                    .extend(matches!(miss, Miss::Forbidden(_)).then(|| trial.clone()));
+            if let Err(miss) = self.attempt(plan, trial, &mut results).await {
+                results.forbidden.extend(matches!(miss, Miss::Forbidden(_)).then(|| trial.clone()));
                 if let Miss::Forbidden(cause) | Miss::Failed(cause) = miss {
-                    gathered
-                        .learnt
-                        .extend(plan.webhooks.iter().map(|&at| (at, Err(cause.clone()))));
+                    results.learnt.extend(plan.webhooks.iter().map(|&at| (at, Err(cause.clone()))));
                 }
             }
             let was_reached = |index: &usize| {
                 let is_certain = self.inventory.webhooks[*index].entry.match_conditions.is_empty();
-                let mut own = gathered.learnt.iter().filter(|(at, _)| at == index);
+                let mut own = results.learnt.iter().filter(|(at, _)| at == index);
                 own.any(|(_, it)| it.as_ref().is_ok_and(|it| is_certain || !it.is_inconclusive))
             };
             if plan.webhooks.iter().all(was_reached)
-                || begun.elapsed() > TRYING_TIME + gathered.waited
+                || begun.elapsed() > TRYING_TIME + results.waited
             {
                 break;
             }
         }
-        gathered
+        results
     }
 
     /// Makes `request` as a dry run, and notes what that shows. There is no answer if a server that
     /// it would reach is being spared.
-    pub async fn dry_run(&self, request: Request, gathered: &mut Gathered) -> Option<Answer> {
+    pub async fn dry_run(&self, request: Request, results: &mut Results) -> Option<Answer> {
         let webhooks = &self.inventory.webhooks;
         let is_reached =
             |index: &usize| request.reaches(&webhooks[*index], self.inventory) != Match::No;
@@ -102,11 +98,11 @@ impl Caller<'_> {
             turns.push(self.prober.pacing.turn(server, None).await);
         }
         if let Some(why) = servers.iter().find_map(|server| self.prober.pacing.spares(server)) {
-            gathered.learnt.extend(reached.iter().map(|&index| (index, Err(why.clone()))));
+            results.learnt.extend(reached.iter().map(|&index| (index, Err(why.clone()))));
             return None;
         }
-        let aftermath = Aftermath::before(self.prober, self.inventory, &reached).await;
-        gathered.waited += asked.elapsed();
+        let aftermath = Aftermath::before(self.prober, &reached).await;
+        results.waited += asked.elapsed();
 
         let begun = Instant::now();
         let answer = self.send(&request).await;
@@ -115,27 +111,20 @@ impl Caller<'_> {
         for (index, learnt) in run.results(self.inventory) {
             let learnt = aftermath.casualty(index, &learnt).await.map_or(learnt, Ok);
             if learnt.as_ref().is_ok_and(|probe| probe.is_inconclusive) {
-                gathered.unproven.push((index, run.request.clone()));
+                results.unproven.push((index, run.request.clone()));
             }
             was_answered &= !learnt.as_ref().is_ok_and(|it| it.symptom == Symptom::NoAnswer);
-            gathered.learnt.push((index, learnt));
+            results.learnt.push((index, learnt));
         }
         turns.iter_mut().for_each(|turn| turn.was_answered = was_answered);
         Some(run.answer)
     }
 
-    async fn attempt(
-        &self,
-        plan: &Plan,
-        trial: &Trial,
-        gathered: &mut Gathered,
-    ) -> Result<(), Miss> {
+    async fn attempt(&self, plan: &Plan, trial: &Trial, results: &mut Results) -> Result<(), Miss> {
         let webhook = &self.inventory.webhooks[plan.webhooks[0]];
         let request = match trial {
             Trial::Read(versions) => {
-                gathered
-                    .learnt
-                    .push((plan.webhooks[0], Ok(self.convert(webhook, versions).await?)));
+                results.learnt.push((plan.webhooks[0], Ok(self.convert(webhook, versions).await?)));
                 return Ok(());
             }
             Trial::MadeUp(resource, object) => Request::create(resource, object, ""),
@@ -146,8 +135,8 @@ impl Caller<'_> {
         if !request.is_harmless(self.inventory) {
             return Err(Miss::Failed("a webhook with side effects gets the same requests".into()));
         }
-        if self.dry_run(request, gathered).await == Some(Answer::Forbidden) {
-            gathered.forbidden.push(trial.clone());
+        if self.dry_run(request, results).await == Some(Answer::Forbidden) {
+            results.forbidden.push(trial.clone());
         }
         Ok(())
     }
@@ -161,7 +150,8 @@ impl Caller<'_> {
         let selector = escape(&webhook.entry.object_selector.to_string());
         let path =
             format!("{}?limit={CANDIDATES}&labelSelector={selector}", path_of(resource, "", None));
-        let listed = timeout(TRYING_TIME, self.get(&path)).await.map_err(|_| Miss::NoObject)?;
+        let listed =
+            timeout(TRYING_TIME, get_path(self.client, &path)).await.map_err(|_| Miss::NoObject)?;
         let mut list = listed.map_err(|error| miss(resource, error))?;
         let items = list["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
         let objects = items.into_iter().filter(Value::is_object).map(|mut item| {
@@ -176,11 +166,14 @@ impl Caller<'_> {
     /// Reads one object of a CRD in each of its `versions`.
     async fn convert(&self, webhook: &Webhook, versions: &[Resource]) -> Result<Probed, Miss> {
         let reads = async {
-            let listed = self.get(&format!("{}?limit=1", path_of(&versions[0], "", None))).await?;
+            let listed =
+                get_path(self.client, &format!("{}?limit=1", path_of(&versions[0], "", None)))
+                    .await?;
             let first = Object::live(listed["items"][0].clone());
             // A list may come from the cache. A get by name is read from etcd, and converted afresh.
             for version in versions.iter().filter(|_| !first.name().is_empty()) {
-                self.get(&path_of(version, first.namespace(), Some(first.name()))).await?;
+                get_path(self.client, &path_of(version, first.namespace(), Some(first.name())))
+                    .await?;
             }
             Ok(!first.name().is_empty())
         };
@@ -198,11 +191,6 @@ impl Caller<'_> {
         };
         let seconds = begun.elapsed().as_secs_f64();
         Ok(Probed { seconds, ..Probed::blank(webhook, Route::ApiServer) }.ended(ended))
-    }
-
-    async fn get(&self, path: &str) -> kube::Result<Value> {
-        let request = http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
-        in_time(self.client.request(request)).await
     }
 
     async fn send(&self, Request { resource, operation, object }: &Request) -> Answer {
@@ -235,22 +223,6 @@ impl Caller<'_> {
             Ok(Err(error)) => Answer::Refused(api_error(error).to_string()),
         }
     }
-}
-
-/// Of the collection, or of one object with any subresource. No `namespace` means every one.
-fn path_of(resource: &Resource, namespace: &str, name: Option<&str>) -> String {
-    let mut steps = match resource.group.as_str() {
-        "" => vec!["api", &resource.version],
-        group => vec!["apis", group, &resource.version],
-    };
-    if resource.namespaced && !namespace.is_empty() {
-        steps.extend(["namespaces", namespace]);
-    }
-    steps.push(resource.plural());
-    if let Some(name) = name {
-        steps.extend([name].into_iter().chain(resource.name.split('/').skip(1)));
-    }
-    steps.into_iter().map(|step| format!("/{}", escape(step))).collect()
 }
 
 fn miss(resource: &Resource, error: kube::Error) -> Miss {

@@ -11,20 +11,18 @@ pub(super) struct Goal {
     pub revoke: bool,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Stage {
-    Done,
-    /// Each reason completes the words "waiting for".
-    Waiting(Vec<String>),
-}
-
 impl Goal {
-    /// `bundles` are those that hold a root of this Secret.
-    pub fn stage(&self, record: &Record, bundles: &[(TargetId, Bundle)], now: Timestamp) -> Stage {
+    /// What is left to wait for. `bundles` are those that hold a root of this Secret.
+    pub fn unmet(
+        &self,
+        record: &Record,
+        bundles: &[(TargetId, Bundle)],
+        now: Timestamp,
+    ) -> Vec<String> {
         let root = record.root.certificate();
         let unrevoked = record.ancestors.iter().any(|a| a.root == self.old && !a.revoked);
         if *root == self.old || (self.revoke && unrevoked) {
-            return Stage::Waiting(vec!["a replica to make the new root: is one running?".into()]);
+            return vec!["a replica to make the new root: is one running?".into()];
         }
         // Replicas write no bundle just to remove an expired root.
         let retired = |other: &Certificate| {
@@ -44,7 +42,7 @@ impl Goal {
         if reasons.is_empty() && !record.is_settled() {
             reasons.push("the new root to settle in every target".into());
         }
-        if reasons.is_empty() { Stage::Done } else { Stage::Waiting(reasons) }
+        reasons
     }
 }
 
@@ -75,10 +73,8 @@ mod tests {
             TargetId { kind: TargetKind::Crd, name: "crd".into() },
             new.roots().cloned().collect(),
         )];
-        assert_ne!(goal.stage(&new, &bundles, now), Stage::Done);
-        assert_eq!(
-            goal.stage(&new, &bundles, now + lifetimes.root + Duration::from_secs(1)),
-            Stage::Done
-        );
+        assert!(!goal.unmet(&new, &bundles, now).is_empty());
+        let expired = now + lifetimes.root + Duration::from_secs(1);
+        assert!(goal.unmet(&new, &bundles, expired).is_empty());
     }
 }

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use self::goal::{Goal, Stage};
+use self::goal::Goal;
 use self::observer::Observer;
 use crate::api::api_error;
 use crate::progress::{Progress, Tell};
@@ -68,43 +68,33 @@ pub async fn rotate(
 
     let mut rotation = Rotation { secret: secret.clone(), old_root, revoke, ..Rotation::default() };
     let Some((observer, wait)) = waiting else { return Ok(rotation) };
-    if timeout(wait, rotation.follow(&goal, &observer, read, tell)).await.is_err() {
-        let complaints = timeout(LAST_LOOK, observer.complaints()).await;
-        rotation.waiting_for.extend(complaints.unwrap_or_default());
-    }
-    Ok(rotation)
-}
-
-impl Rotation {
-    /// Waits until the goal is met. A failed read is one more thing to wait for.
-    async fn follow(
-        &mut self,
-        goal: &Goal,
-        observer: &Observer,
-        read: impl AsyncFn() -> Result<Record>,
-        tell: Tell<'_>,
-    ) {
-        self.waiting_for = vec!["the API server to answer".to_owned()];
+    rotation.waiting_for = vec!["the API server to answer".to_owned()];
+    let polling = async {
         loop {
-            let stage = async {
+            let looking = async {
                 let record = read().await?;
-                self.new_root = Some(record.id().to_string()).filter(|id| *id != self.old_root);
-                anyhow::Ok(goal.stage(&record, &observer.bundles().await?, Timestamp::now()))
+                rotation.new_root =
+                    Some(record.id().to_string()).filter(|id| *id != rotation.old_root);
+                anyhow::Ok(goal.unmet(&record, &observer.bundles().await?, Timestamp::now()))
             };
-            let waiting_for = match stage.await {
-                Ok(Stage::Done) => break,
-                Ok(Stage::Waiting(reasons)) => reasons,
-                Err(error) => vec![format!("the API server: {error:#}")],
-            };
-            if waiting_for != self.waiting_for {
-                tell(Progress::Waiting(format!("waiting for {}", waiting_for.join(", and "))));
+            // A failed read is one more thing to wait for.
+            let unmet = looking.await.unwrap_or_else(|it| vec![format!("the API server: {it:#}")]);
+            if unmet.is_empty() {
+                return;
+            } else if unmet != rotation.waiting_for {
+                tell(Progress::Waiting(format!("waiting for {}", unmet.join(", and "))));
             }
-            self.waiting_for = waiting_for;
+            rotation.waiting_for = unmet;
             sleep(POLL).await;
         }
-        self.done = true;
-        self.waiting_for.clear();
+    };
+    if timeout(wait, polling).await.is_ok() {
+        return Ok(Rotation { done: true, waiting_for: Vec::new(), ..rotation });
     }
+    rotation
+        .waiting_for
+        .extend(timeout(LAST_LOOK, observer.complaints()).await.unwrap_or_default());
+    Ok(rotation)
 }
 
 async fn read_record(secrets: &Api<Secret>, name: &str) -> Result<Record> {

@@ -17,7 +17,7 @@ use kube::Client;
 
 use self::discovery::discover;
 pub use self::named::Named;
-pub use self::read::{Query, escape, get_target, slim};
+pub use self::read::{Query, escape, get_target, path_of, slim};
 
 const LISTS_AT_ONCE: usize = 16;
 

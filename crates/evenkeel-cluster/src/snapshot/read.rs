@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use evenkeel_core::registration::TargetId;
 use evenkeel_objects::Object;
-use evenkeel_runtime::api::{Address, collection};
+use evenkeel_runtime::api::{Address, Pager, collection};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ pub struct Query {
 }
 
 /// The objects of one kind, as of one revision.
+#[derive(Default)]
 pub struct Listed {
     pub objects: Vec<Arc<Object>>,
     pub revision: String,
@@ -56,21 +57,18 @@ impl Query {
 
     pub async fn list(&self, client: &Client) -> Result<Listed> {
         let Self { resource, namespace, .. } = self;
-        let api: Api<DynamicObject> = collection(client, resource, namespace.as_deref());
+        let api: &Api<DynamicObject> = &collection(client, resource, namespace.as_deref());
         let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-        let mut objects = Vec::new();
-        let mut params = self.params.clone().limit(PAGE);
-        loop {
-            let page = in_time(api.list(&params)).await.map_err(api_error);
-            let page = page.with_context(|| format!("cannot list {}{place}", resource.plural))?;
+        let list = |params| async move { in_time(api.list(&params)).await.map_err(api_error) };
+        let failure = || format!("cannot list {}{place}", resource.plural);
+        let mut pager = Pager::new(self.params.clone(), PAGE);
+        let mut listed = Listed::default();
+        while let Some(page) = pager.next(list).await.with_context(failure)? {
             let items = page.items.into_iter().map(|item| slim(json!(item), resource));
-            objects.extend(items.filter(|object| self.keep.is_none_or(|keep| keep(object))));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                let revision = page.metadata.resource_version.unwrap_or_default();
-                return Ok(Listed { objects, revision });
-            }
+            listed.objects.extend(items.filter(|object| self.keep.is_none_or(|keep| keep(object))));
+            listed.revision = page.metadata.resource_version.unwrap_or_default();
         }
+        Ok(listed)
     }
 }
 
@@ -93,4 +91,24 @@ pub fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
 /// Makes `text` one segment of a path, or one value in a query.
 pub fn escape(text: &str) -> String {
     byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+/// Of the collection, or of one object with any subresource. No `namespace` means every one.
+pub fn path_of(
+    resource: &evenkeel_objects::Resource,
+    namespace: &str,
+    name: Option<&str>,
+) -> String {
+    let mut steps = match resource.group.as_str() {
+        "" => vec!["api", &resource.version],
+        group => vec!["apis", group, &resource.version],
+    };
+    if resource.namespaced && !namespace.is_empty() {
+        steps.extend(["namespaces", namespace]);
+    }
+    steps.push(resource.plural());
+    if let Some(name) = name {
+        steps.extend([name].into_iter().chain(resource.name.split('/').skip(1)));
+    }
+    steps.into_iter().map(|step| format!("/{}", escape(step))).collect()
 }
