@@ -24,6 +24,8 @@ use crate::snapshot::{Snapshot, queries, slim};
 /// How many changes to one kind of target are kept, which is far more than it takes to show a fight.
 const MOST_REVISIONS: usize = 2000;
 
+type Revisions = Vec<Arc<Object>>;
+
 /// How to examine a cluster.
 #[expect(missing_docs, reason = "named as the command's flags")]
 pub struct Doctor {
@@ -65,9 +67,8 @@ impl Doctor {
         // A second look would not show the replica that went down in the first.
         let is_unharmed = casualties.reasons().is_empty();
         if let Some(wait) = time_for_old_calls(&inventory, &survey).filter(|_| is_unharmed) {
-            tell(Progress::Note(format!(
-                "waiting {wait:?}, to tell old failed calls from new ones"
-            )));
+            let note = format!("waiting {wait:?}, to tell old failed calls from new ones");
+            tell(Progress::Note(note));
             sleep(wait).await;
             counter = Counter::start(config).await?;
             survey = self.survey(&client, &prober, &mut snapshot, &samples).await;
@@ -109,12 +110,7 @@ impl Doctor {
     }
 
     /// The targets of `kind` after each change.
-    async fn watch(
-        &self,
-        client: &Client,
-        kind: TargetKind,
-        since: &str,
-    ) -> Result<Vec<Arc<Object>>> {
+    async fn watch(&self, client: &Client, kind: TargetKind, since: &str) -> Result<Revisions> {
         let resource = target_resource(kind);
         let mut revisions = Vec::new();
         let watching = async {

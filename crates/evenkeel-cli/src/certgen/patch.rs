@@ -59,11 +59,12 @@ impl Patch {
         let failure_policy = self.failure_policy();
         let verb = if self.patch_mode == "patch" { Verb::Patch } else { Verb::Update };
         let config = connection.config().await?;
-        let client = evenkeel_cluster::client(&config)?;
-        let patch = certgen::Patch { secret_name, ca_name, targets, failure_policy, verb };
-        patch.run(&client, tell).await?;
+        let client = &evenkeel_cluster::client(&config)?;
+        let patch =
+            certgen::Patch { secret_name, ca_name, targets, failure_policy, verb, client, tell };
+        patch.run().await?;
         let Some(wait) = self.wait else { return Ok(()) };
-        patch.await_calls(&config, &client, Reach::by_default()?.options(), wait, tell).await
+        patch.await_calls(&config, Reach::by_default()?.options(), wait).await
     }
 
     fn failure_policy(&self) -> Option<FailurePolicy> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use evenkeel_cluster::Named;
-use evenkeel_cluster::conversion::replicas_of;
+use evenkeel_cluster::probe::Replicas;
 use evenkeel_core::text::{is_dns_label, listed};
 use evenkeel_runtime::migration::{Checked, Migration, Outcome, Phase};
 use evenkeel_versions::Converter;
@@ -69,7 +69,7 @@ impl Migrate {
             return report.print(self.output);
         }
         let replicas = if migration.calls_the_webhook() {
-            Some(replicas_of(&migration.crd, &client, &self.reach.options()).await?)
+            Some(Replicas::of(&migration.crd, &client, &self.reach.options()).await?)
         } else {
             None
         };

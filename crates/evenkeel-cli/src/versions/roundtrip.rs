@@ -126,7 +126,7 @@ impl Roundtrip {
         Ok(match &self.url {
             Some(url) => Box::new(Replicas::at(url, roots, client, &reach)?),
             None if crd["spec"]["conversion"]["strategy"] != "Webhook" => Box::new(Unchanged),
-            None => Box::new(conversion::replicas_of(crd, client, &reach).await?),
+            None => Box::new(Replicas::of(crd, client, &reach).await?),
         })
     }
 

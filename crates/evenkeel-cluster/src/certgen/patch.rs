@@ -28,11 +28,14 @@ pub struct Patch<'a> {
     pub targets: &'a [TargetId],
     pub failure_policy: Option<FailurePolicy>,
     pub verb: Verb,
+    pub client: &'a Client,
+    pub tell: Tell<'a>,
 }
 
 impl Patch<'_> {
     /// Writes the bundles. The Secret is in the client's namespace.
-    pub async fn run(&self, client: &Client, tell: Tell<'_>) -> Result<()> {
+    pub async fn run(&self) -> Result<()> {
+        let Self { client, tell, .. } = *self;
         let place = Place::new(client, self.secret_name)?;
         let missing = || format!("there is no {}: run create first", place.title);
         let secret = place.get().await?.with_context(missing)?;
@@ -43,9 +46,8 @@ impl Patch<'_> {
             place.title
         );
         if self.targets.is_empty() {
-            tell(Note(
-                "nothing is patched: say --webhook-name, --apiservice-name or --crd-name".into(),
-            ));
+            let note = "nothing is patched: say --webhook-name, --apiservice-name or --crd-name";
+            tell(Note(note.into()));
         }
         for target in self.targets {
             let change = |object: &mut Value| {
@@ -64,14 +66,8 @@ impl Patch<'_> {
     }
 
     /// Waits, for at most `wait`, until the API server's calls to the targets succeed.
-    pub async fn await_calls(
-        &self,
-        config: &Config,
-        client: &Client,
-        reach: Reach,
-        wait: Duration,
-        tell: Tell<'_>,
-    ) -> Result<()> {
+    pub async fn await_calls(&self, config: &Config, reach: Reach, wait: Duration) -> Result<()> {
+        let Self { client, tell, .. } = *self;
         let deadline = Instant::now() + wait;
         let (with_webhooks, apis): (Vec<_>, Vec<_>) =
             self.targets.iter().cloned().partition(|target| target.kind.has_webhooks());
@@ -96,8 +92,7 @@ impl Patch<'_> {
             if own.iter().any(|it| it.route == Route::ApiServer && !it.is_inconclusive) {
                 tell(Event(format!("the API server gets through to {name}")));
             } else {
-                let notes =
-                    Vec::from_iter(own.iter().filter_map(|it| it.note.as_deref())).join("; ");
+                let notes = Vec::from_iter(own.into_iter().filter_map(|it| it.note)).join("; ");
                 tell(Note(format!(
                     "{name} is up and trusted, but no call of the API server's was seen: {notes}"
                 )));

@@ -42,10 +42,8 @@ pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Resu
             without.as_object_mut().map(|config| config.remove("caBundle"));
             wipe.extend([test(&config, old), json!({"op": "remove", "path": place})]);
             let restore = json!({"op": "add", "path": place, "value": old["caBundle"]});
-            steps.push(Step {
-                address: Address::of_target(&webhook.target()),
-                patch: json!([test(&config, &without), restore]),
-            });
+            let address = Address::of_target(&webhook.target());
+            steps.push(Step { address, patch: json!([test(&config, &without), restore]) });
         }
         undo.change(&wipe.into(), steps).await?;
     }

@@ -112,7 +112,7 @@ impl Drill<'_> {
         };
         let (mut tally, restored) = tokio::join!(load.stop(), undo.run());
         restored?;
-        match rehearsal.failed_open_since(subject, counts).await {
+        match rehearsal.failed_open(subject, counts).await {
             Some(count) => tally.add_failed_open(count),
             None => _ = unfinished.get_or_insert(
                 "calls that failed open could not be counted, since /metrics did not come from \

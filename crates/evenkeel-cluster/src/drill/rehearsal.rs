@@ -130,17 +130,12 @@ impl Rehearsal {
         if self.watched.is_empty() { None } else { counts::read(&subject.client).await.ok() }
     }
 
-    /// How many calls have failed open, if the counts show it.
-    pub(super) async fn failed_open_since(
-        &self,
-        subject: &Subject,
-        earlier: Option<Counts>,
-    ) -> Option<u64> {
-        let rise = rise_since(subject, earlier).await;
+    /// How many calls have failed open since the reading `from`, if the counts show it.
+    pub(super) async fn failed_open(&self, subject: &Subject, from: Option<Counts>) -> Option<u64> {
+        let rise = rise_since(subject, from).await;
         // One write may fail open at several webhooks, and counts once.
-        self.watched
-            .iter()
-            .try_fold(0, |most, it| Some(rise.as_ref()?.of(it).failed_open.max(most)))
+        let mut each = self.watched.iter().map(|it| Some(rise.as_ref()?.of(it).failed_open));
+        each.try_fold(0, |most, count| Some(count?.max(most)))
     }
 }
 

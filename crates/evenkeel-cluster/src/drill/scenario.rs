@@ -148,8 +148,8 @@ impl Scenario {
                 there_and_back(undo, scale(more.into()), scale(old)).await?;
             }
             Self::ColdStart => {
-                let back =
-                    Step { address: subject.address.clone(), patch: scale(replicas().await?) };
+                let patch = scale(replicas().await?);
+                let back = Step { address: subject.address.clone(), patch };
                 undo.change(&scale(0.into()), vec![back]).await?;
                 subject.out_of_service().await;
                 undo.take_back_last().await?;

@@ -92,10 +92,11 @@ impl Load {
                 let tally = load.tally.clone();
                 let stop = load.stop.clone();
                 load.workers.spawn(async move {
-                    let turns = std::iter::repeat_with(|| turn.fetch_add(1, Ordering::Relaxed));
-                    for sample in
-                        turns.map_while(|turn| samples.get(turn.checked_rem(samples.len())?))
-                    {
+                    let next = || {
+                        samples
+                            .get(turn.fetch_add(1, Ordering::Relaxed).checked_rem(samples.len())?)
+                    };
+                    while let Some(sample) = next() {
                         let rest = pace.rest(begun.elapsed());
                         if !rest.is_zero() {
                             stop.run_until_cancelled(sleep(rest)).await;

@@ -88,24 +88,16 @@ impl Board {
             registry.register(name, help, family.clone());
             family
         };
-        let up = family(
-            "webhook_up",
-            "1 when every replica answers, and no call of the API server's fails",
-        );
-        let failed =
-            family("webhook_failed_layer", "1 for the layer at which a webhook that is down fails");
-        let latency = family(
-            "webhook_probe_duration_seconds",
-            "How long the slowest replica took in the last round",
-        );
-        let expiry = family(
-            "webhook_certificate_expiry_timestamp_seconds",
-            "When the first replica stops being trusted",
-        );
-        let tested = family(
-            "webhook_route_tested",
-            "1 when the last round saw a call of the API server's own to the webhook",
-        );
+        let help = "1 when every replica answers, and no call of the API server's fails";
+        let up = family("webhook_up", help);
+        let help = "1 for the layer at which a webhook that is down fails";
+        let failed = family("webhook_failed_layer", help);
+        let help = "How long the slowest replica took in the last round";
+        let latency = family("webhook_probe_duration_seconds", help);
+        let help = "When the first replica stops being trusted";
+        let expiry = family("webhook_certificate_expiry_timestamp_seconds", help);
+        let help = "1 when the last round saw a call of the API server's own to the webhook";
+        let tested = family("webhook_route_tested", help);
         for ([target, webhook, kind], row) in &self.rows {
             let labels = vec![
                 ("target", label_value(target)),

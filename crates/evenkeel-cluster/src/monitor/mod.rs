@@ -106,9 +106,8 @@ impl Monitor {
         let is_missing = |named: &&Named| {
             !inventory.webhooks.iter().any(|it| named.matches(it.kind, it.object.name()))
         };
+        let why = "no configuration or CRD of that name has a webhook";
         let missing = self.targets.iter().filter(is_missing);
-        missing
-            .map(|name| format!("{name} is not watched, since no configuration or CRD of that name has a webhook"))
-            .collect()
+        missing.map(|name| format!("{name} is not watched, since {why}")).collect()
     }
 }

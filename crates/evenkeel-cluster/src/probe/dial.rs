@@ -80,10 +80,9 @@ impl Way {
             Self::Host { host, port } => Box::new(connect(host, *port, deadline).await?),
             Self::Proxy { proxy, credentials, authority } => {
                 if proxy.scheme_str() != Some("http") {
-                    return Err(Stop::on_our_side(
-                        "only an http:// proxy is supported: change HTTPS_PROXY, or set NO_PROXY"
-                            .into(),
-                    ));
+                    let cause =
+                        "only an http:// proxy is supported: change HTTPS_PROXY, or set NO_PROXY";
+                    return Err(Stop::on_our_side(cause.into()));
                 }
                 let host = proxy.host().unwrap_or_default().trim_matches(['[', ']']);
                 let stream = connect(host, proxy.port_u16().unwrap_or(80), deadline).await;
@@ -97,12 +96,10 @@ impl Way {
                     client.ok_or_else(|| Stop::on_our_side("there is no cluster".into()))?;
                 let forwarded = timeout_at(deadline, forward(client, namespace, name, *port)).await;
                 let forwarded = forwarded.unwrap_or_else(|_| Err(anyhow::anyhow!("it timed out")));
-                return forwarded.map_err(|e| {
-                    Stop::on_our_side(format!(
-                        "cannot port-forward to pods in {namespace} ({e}): allow that, or use \
-                             --direct"
-                    ))
-                });
+                let advice = "allow that, or use --direct";
+                let cause =
+                    |e| format!("cannot port-forward to pods in {namespace} ({e}): {advice}");
+                return forwarded.map_err(|error| Stop::on_our_side(cause(error)));
             }
         };
         Ok(Dialled { stream, refusal: std::future::ready(None).boxed() })

@@ -152,7 +152,7 @@ impl Exchange<'_> {
     /// Returns what is worth noting of the status.
     async fn get(&self, seen: &mut Seen) -> Result<Option<String>, Stop> {
         let deadline = Instant::now() + self.reach.timeout;
-        let mut sender = self.open(deadline, &mut seen.probed.chain).await?;
+        let mut sender = self.open(&mut seen.probed.chain).await?;
         seen.was_sent_a_request = true;
         let reply = within(deadline, Layer::Http, "a GET", self.request(&mut sender, None)).await?;
         Layer::judge_get(reply.status().as_u16()).map_err(|it| Stop::at(it.layer, it.cause))
@@ -162,8 +162,7 @@ impl Exchange<'_> {
         let Seen { probed, first_decision, was_sent_a_request } = seen;
         for review in self.reviews {
             // On a connection of its own, since a server may close each after one call.
-            let deadline = Instant::now() + self.reach.timeout;
-            let mut sender = self.open(deadline, &mut probed.chain).await?;
+            let mut sender = self.open(&mut probed.chain).await?;
             *was_sent_a_request = true;
             probed.operation = review.operation().map(Into::into);
             let asked = self.request(&mut sender, Some(review));
@@ -241,11 +240,8 @@ impl Exchange<'_> {
     }
 
     /// Makes a connection. It closes when what is returned is dropped.
-    pub async fn open(
-        &self,
-        deadline: Instant,
-        chain: &mut Vec<Certificate>,
-    ) -> Result<Sender, Stop> {
+    pub async fn open(&self, chain: &mut Vec<Certificate>) -> Result<Sender, Stop> {
+        let deadline = Instant::now() + self.reach.timeout;
         let stream = TokioIo::new(self.connect(deadline, chain).await?);
         let handshake = async { Ok(http1::handshake(stream).await?) };
         let (sender, connection) =

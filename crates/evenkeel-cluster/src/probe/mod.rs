@@ -34,6 +34,9 @@ use crate::snapshot::{Named, Snapshot, queries};
 
 pub(crate) const POLL: Duration = Duration::from_millis(500);
 
+/// The results of probing each webhook once.
+type Round = Result<Vec<Probed>>;
+
 /// Probes until all is well, or the `deadline` has passed.
 #[expect(missing_docs, reason = "named as the command's flags")]
 pub struct Probe {
@@ -47,18 +50,13 @@ pub struct Probe {
 
 impl Probe {
     /// Probes the webhooks of the targets, or with none named, all of a cluster's.
-    pub async fn cluster(&self, config: &Config, tell: Tell<'_>) -> Result<Vec<Probed>> {
+    pub async fn cluster(&self, config: &Config, tell: Tell<'_>) -> Round {
         let client = api::client(config)?;
         self.repeat(async |casualties| self.round(config, &client, casualties).await, tell).await
     }
 
     /// Probes a URL that no cluster registers.
-    pub async fn url(
-        &self,
-        url: &str,
-        roots: Option<Bundle>,
-        tell: Tell<'_>,
-    ) -> Result<Vec<Probed>> {
+    pub async fn url(&self, url: &str, roots: Option<Bundle>, tell: Tell<'_>) -> Round {
         let inventory = Inventory::new([], Source::Files)?;
         let reviews = Reviews::brief_if(self.review);
         let round = async |casualties: &Casualties| {
@@ -69,11 +67,7 @@ impl Probe {
     }
 
     /// The first round in which all is well, or else the one that ends after the deadline.
-    async fn repeat(
-        &self,
-        round: impl AsyncFn(&Casualties) -> Result<Vec<Probed>>,
-        tell: Tell<'_>,
-    ) -> Result<Vec<Probed>> {
+    async fn repeat(&self, round: impl AsyncFn(&Casualties) -> Round, tell: Tell<'_>) -> Round {
         let casualties = Casualties::default();
         loop {
             let round = round(&casualties).await;
@@ -91,12 +85,7 @@ impl Probe {
         }
     }
 
-    async fn round(
-        &self,
-        config: &Config,
-        client: &Client,
-        casualties: &Casualties,
-    ) -> Result<Vec<Probed>> {
+    async fn round(&self, config: &Config, client: &Client, casualties: &Casualties) -> Round {
         let mut snapshot = Snapshot::of_targets(client, &self.targets).await?;
         let unlisted = std::mem::take(&mut snapshot.blind_spots).into_iter();
         let unlisted = unlisted

@@ -5,22 +5,26 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use evenkeel_core::pki::Bundle;
+use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::Review;
 use evenkeel_core::review::reply::BadReply;
 use evenkeel_core::text::one_line;
-use evenkeel_objects::{Destination, Inventory, Webhook, check_url};
+use evenkeel_objects::{Destination, check_url};
+use evenkeel_runtime::api::target_resource;
 use evenkeel_versions::{Converter, Converting, Failure, Version};
+use http::Response;
 use http::header::RETRY_AFTER;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::endpoints;
 use super::endpoints::Endpoint;
 use super::exchange::{Exchange, Sender};
 use super::reach::Reach;
 use super::verifier::system_roots;
+use crate::snapshot::{Snapshot, queries, slim};
 
 /// As long as the API server waits for a conversion.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -40,56 +44,47 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    /// Those that the API server calls for `webhook`.
-    pub(crate) fn of(
-        webhook: &Webhook,
-        inventory: &Inventory,
-        client: &Client,
-        reach: &Reach,
-    ) -> Result<Self> {
+    /// Those that the API server calls to convert the objects of `crd`.
+    pub async fn of(crd: &Value, client: &Client, reach: &Reach) -> Result<Self> {
+        let crd = slim(crd.clone(), &target_resource(TargetKind::Crd));
+        let mut snapshot = Snapshot::of_known(vec![crd], &[], Vec::new());
+        snapshot.add(client, queries::for_probes).await?;
+        let inventory = snapshot.inventory()?;
+        let webhook = inventory.webhooks.first().context("the CRD has no conversion webhook")?;
         let endpoints = match webhook.destination()? {
             Destination::Url(url) => vec![Endpoint::at(&url)],
             Destination::Service(service) => {
-                match endpoints::behind(service, webhook, inventory, reach.direct) {
-                    (None, endpoints) => endpoints,
-                    (Some(verdict), _) => {
-                        bail!("{}: run evenkeel doctor", verdict.cause.unwrap_or_default())
-                    }
+                let (verdict, endpoints) =
+                    endpoints::behind(service, webhook, &inventory, reach.direct);
+                if let Some(verdict) = verdict {
+                    bail!("{}: run evenkeel doctor", verdict.cause.unwrap_or_default());
                 }
+                endpoints
             }
         };
-        Ok(Self::new(endpoints, webhook.bundle(), webhook.entry.review_version(), client, reach))
+        let review_version = webhook.entry.review_version().into();
+        Ok(Self { review_version, ..Self::new(endpoints, webhook.bundle(), client, reach) })
     }
 
     /// The one server at `url`.
     pub fn at(url: &str, roots: Option<Bundle>, client: &Client, reach: &Reach) -> Result<Self> {
         let url = check_url(url).context("cannot use --url")?;
-        Ok(Self::new(vec![Endpoint::at(&url)], roots, "v1", client, reach))
+        Ok(Self::new(vec![Endpoint::at(&url)], roots, client, reach))
     }
 
-    fn new(
-        endpoints: Vec<Endpoint>,
-        roots: Option<Bundle>,
-        review_version: &str,
-        client: &Client,
-        reach: &Reach,
-    ) -> Self {
+    fn new(at: Vec<Endpoint>, roots: Option<Bundle>, client: &Client, reach: &Reach) -> Self {
         Self {
             client: client.clone(),
-            endpoints: endpoints.into_iter().map(|endpoint| (endpoint, Mutex::default())).collect(),
+            endpoints: at.into_iter().map(|endpoint| (endpoint, Mutex::default())).collect(),
             has_bundle: roots.is_some(),
             roots: roots.unwrap_or_else(system_roots),
             reach: reach.clone(),
-            review_version: review_version.into(),
+            review_version: "v1".into(),
         }
     }
 
     /// A connection that was idle may have been closed, so only a failure on a new one counts.
-    async fn post(
-        &self,
-        replica: usize,
-        review: &Review,
-    ) -> Result<http::Response<Bytes>, Failure> {
+    async fn post(&self, replica: usize, review: &Review) -> Result<Response<Bytes>, Failure> {
         let (endpoint, idle) = &self.endpoints[replica];
         let exchange = Exchange {
             client: Some(&self.client),
@@ -106,14 +101,10 @@ impl Replicas {
         let mut turned_away = 0;
         loop {
             let old = idle.lock().pop();
-            let deadline = Instant::now() + self.reach.timeout;
             let is_new = old.is_none();
             let mut sender = match old {
                 Some(sender) => sender,
-                None => exchange
-                    .open(deadline, &mut Vec::new())
-                    .await
-                    .map_err(|it| unreachable(it.cause))?,
+                None => exchange.open(&mut Vec::new()).await.map_err(|it| unreachable(it.cause))?,
             };
             let asked = exchange.request(&mut sender, Some(review));
             match timeout(PATIENCE.max(self.reach.timeout), asked).await {
@@ -167,7 +158,7 @@ impl Converter for Replicas {
     }
 }
 
-fn refusal(reply: &http::Response<Bytes>) -> String {
+fn refusal(reply: &Response<Bytes>) -> String {
     let said = one_line(&String::from_utf8_lossy(reply.body()), 300);
     format!("{} {said}", reply.status()).trim().into()
 }

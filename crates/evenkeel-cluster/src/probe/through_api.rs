@@ -166,14 +166,12 @@ impl Caller<'_> {
     /// Reads one object of a CRD in each of its `versions`.
     async fn convert(&self, webhook: &Webhook, versions: &[Resource]) -> Result<Probed, Miss> {
         let reads = async {
-            let listed =
-                get_path(self.client, &format!("{}?limit=1", path_of(&versions[0], "", None)))
-                    .await?;
+            let get = async |path: String| get_path(self.client, &path).await;
+            let listed = get(path_of(&versions[0], "", None) + "?limit=1").await?;
             let first = Object::live(listed["items"][0].clone());
             // A list may come from the cache. A get by name is read from etcd, and converted afresh.
             for version in versions.iter().filter(|_| !first.name().is_empty()) {
-                get_path(self.client, &path_of(version, first.namespace(), Some(first.name())))
-                    .await?;
+                get(path_of(version, first.namespace(), Some(first.name()))).await?;
             }
             Ok(!first.name().is_empty())
         };
@@ -202,9 +200,8 @@ impl Caller<'_> {
         let uri = format!("{path}?dryRun=All&timeout={}ms", self.patience.as_millis());
         let request = http::Request::builder().method(method).uri(uri).header(CONTENT_TYPE, media);
         let sent = async {
-            self.client
-                .request_text(request.body(body.into()).map_err(kube::Error::HttpError)?)
-                .await
+            let request = request.body(body.into()).map_err(kube::Error::HttpError)?;
+            self.client.request_text(request).await
         };
         match timeout(self.patience + LAST_WORD, sent).await {
             Err(_) => Answer::CutOff,
