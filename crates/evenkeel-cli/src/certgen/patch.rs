@@ -68,11 +68,7 @@ impl Patch {
     }
 
     fn failure_policy(&self) -> Option<FailurePolicy> {
-        match self.patch_failure_policy.as_deref()? {
-            "Fail" => Some(FailurePolicy::Fail),
-            "Ignore" => Some(FailurePolicy::Ignore),
-            _ => None,
-        }
+        serde_json::from_value(self.patch_failure_policy.as_deref()?.into()).ok()
     }
 
     /// A template leaves a name empty where there is no such object.
