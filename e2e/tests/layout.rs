@@ -160,3 +160,15 @@ fn the_library_links_neither_the_sidecar_nor_the_linter_and_the_linter_does_no_i
         assert!(names.contains(has) && !lacks.iter().any(|name| names.contains(name)), "{tree}");
     }
 }
+
+/// The example's tests, and so the test kit, count too.
+#[test]
+fn a_program_that_only_serves_admission_compiles_no_cel_interpreter() {
+    for (package, converts) in [("proxy-operator", false), ("widget-operator", true)] {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["tree", "--offline", "--prefix=none", "--package", package]);
+        let tree = String::from_utf8(cargo.current_dir(root()).output().unwrap().stdout).unwrap();
+        let has = |name| tree.lines().any(|line| line.split(' ').next() == Some(name));
+        assert!(has("evenkeel") && has("cel") == converts, "{tree}");
+    }
+}

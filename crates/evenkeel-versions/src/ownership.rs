@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::converter::{Converter, Failure, convert};
 use crate::definition::Version;
 use crate::fields::{Path, paths, tree};
-use crate::generate::placeholder;
 use crate::members::{Member, members};
+use crate::placeholder::placeholder;
 use crate::pointer;
 
 /// How a manager owns a field of the old version.

@@ -33,6 +33,9 @@
 //! The crate installs nothing process-wide: no crypto provider, no logger and no metrics registry.
 //! It listens for signals only in [`Server::run_until_signal`].
 //!
+//! The default feature `cel` gives [`Hub`], [`testing::RoundTrips`] and [`testing::generate`]. A program
+//! that uses none of them can turn it off, and then compiles no CEL interpreter.
+//!
 //! With the feature `opentelemetry`, the `tracing` span of each call joins the API server's trace.
 
 mod certificates;
@@ -57,7 +60,9 @@ pub use evenkeel_core::review::Denial;
 pub use evenkeel_core::review::admission::{Operation, User};
 pub use gate::Gate;
 pub use handle::Handle;
-pub use handlers::{Conversion, Hook, Hub, Request, Scope};
+#[cfg(feature = "cel")]
+pub use handlers::Hub;
+pub use handlers::{Conversion, Hook, Request, Scope};
 pub use manifests::{Chart, Install, Manifests, Stage};
 pub use migration::Migration;
 pub use options::Options;

@@ -7,7 +7,7 @@
 use evenkeel_core::patch::is_zero;
 use serde_json::{Map, Value};
 
-use crate::generate::placeholder;
+use crate::placeholder::placeholder;
 use crate::schema::Schema;
 
 /// How many levels of absent objects are made up. Some schemas have tens of thousands of fields.

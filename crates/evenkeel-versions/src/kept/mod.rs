@@ -6,18 +6,22 @@
 mod absent;
 mod cuts;
 mod items;
+#[cfg(feature = "cel")]
 mod journey;
+#[cfg(feature = "cel")]
 mod keeper;
 mod merge;
 mod notes;
 mod parts;
 mod provenance;
 mod record;
+#[cfg(feature = "cel")]
 mod restore;
 mod seal;
 mod steps;
 mod unrestored;
 
+#[cfg(feature = "cel")]
 pub use keeper::{Converted, Keeper};
 pub use notes::{ANNOTATIONS_LIMIT, is_bookkeeping, size_of_annotations};
 pub use provenance::Caller;

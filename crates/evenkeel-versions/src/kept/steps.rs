@@ -13,7 +13,7 @@ use super::merge::{Merge, values_in};
 use super::provenance::{Purpose, applied_in};
 use super::record::Record;
 use crate::definition::{Definition, Version};
-use crate::generate::placeholder;
+use crate::placeholder::placeholder;
 
 /// The author's conversion, between versions that are given by their place in the CRD.
 pub trait Typed: Send + Sync {

@@ -44,21 +44,6 @@ impl Schema {
         }
     }
 
-    /// The path of a field of `value` that has the wrong type.
-    pub fn misfit(&self, value: &Value, path: &str) -> Option<String> {
-        match value {
-            Value::Null => None,
-            _ if !self.has_type_of(value) => Some(path.into()),
-            Value::Object(members) => members
-                .iter()
-                .find_map(|(key, it)| self.member(key)?.misfit(it, &self.path_to(path, key))),
-            Value::Array(items) => {
-                items.iter().find_map(|it| self.items.as_ref()?.misfit(it, &format!("{path}[*]")))
-            }
-            _ => None,
-        }
-    }
-
     /// The first thing wrong with `value`, whose members and items are taken to be right.
     pub(crate) fn flaw(&self, value: &Value) -> Option<String> {
         let mut missing = self.missing(value);
@@ -136,22 +121,6 @@ impl Schema {
         })
     }
 
-    fn has_type_of(&self, value: &Value) -> bool {
-        // Go reads any other number as a float.
-        let is_whole = value.is_i64()
-            || value.as_f64().is_some_and(|number| number.fract() == 0.0 && number.abs() < 9e15);
-        match self.kind.as_str() {
-            _ if self.is_int_or_string => is_whole || value.is_string(),
-            "object" => value.is_object(),
-            "array" => value.is_array(),
-            "string" => value.is_string(),
-            "boolean" => value.is_boolean(),
-            "integer" => is_whole,
-            "number" => value.is_number(),
-            _ => true,
-        }
-    }
-
     fn flaw_of_number(&self, number: f64) -> Option<String> {
         let is_under =
             |least: &f64| number < *least || (self.exclusive_minimum && number == *least);
@@ -198,20 +167,6 @@ impl Schema {
         let mut seen = HashSet::new();
         let identities = items.iter().filter_map(|item| self.identity_of(item));
         identities.into_iter().any(|it| !seen.insert(it)).then(|| "has an item twice".into())
-    }
-
-    /// What no other item of this list may share with `item`.
-    pub(crate) fn identity_of(&self, item: &Value) -> Option<Value> {
-        match self.list_type.as_str() {
-            "set" => Some(item.clone()),
-            "map" => Some(
-                self.list_keys
-                    .iter()
-                    .filter_map(|key| Some((key, item.get(key)?.clone())))
-                    .collect(),
-            ),
-            _ => None,
-        }
     }
 
     fn flaw_of_alternatives(&self, value: &Value) -> Option<String> {

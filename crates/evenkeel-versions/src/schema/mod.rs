@@ -1,12 +1,15 @@
 //! A CRD's structural schema, and what the API server does to an object by it.
 
+#[cfg(feature = "cel")]
 mod check;
 mod coerce;
 mod node;
+#[cfg(feature = "cel")]
 mod rule;
+#[cfg(feature = "cel")]
 mod typed;
 
-pub use check::Violation;
 pub(crate) use node::RESOURCE_FIELDS;
 pub use node::Schema;
-pub(crate) use rule::{Rule, compile};
+#[cfg(feature = "cel")]
+pub(crate) use {check::Violation, rule::Rule, rule::compile};

@@ -7,8 +7,6 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::rule::Rule;
-
 /// What every resource has, whatever its schema says.
 pub(crate) const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
@@ -59,8 +57,9 @@ pub struct Schema {
     pub(crate) list_keys: Vec<String>,
     #[serde(rename = "x-kubernetes-map-type")]
     pub(crate) map_type: String,
+    #[cfg(feature = "cel")]
     #[serde(rename = "x-kubernetes-validations")]
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Vec<super::rule::Rule>,
 }
 
 /// A regular expression, compiled when it is first needed.
@@ -105,6 +104,51 @@ impl Schema {
             || (self.is_resource && RESOURCE_FIELDS.contains(&key));
         let step = if is_named { key } else { "*" };
         if parent.is_empty() { step.into() } else { format!("{parent}.{step}") }
+    }
+
+    /// The path of a field of `value` that has the wrong type.
+    pub fn misfit(&self, value: &Value, path: &str) -> Option<String> {
+        match value {
+            Value::Null => None,
+            _ if !self.has_type_of(value) => Some(path.into()),
+            Value::Object(members) => members
+                .iter()
+                .find_map(|(key, it)| self.member(key)?.misfit(it, &self.path_to(path, key))),
+            Value::Array(items) => {
+                items.iter().find_map(|it| self.items.as_ref()?.misfit(it, &format!("{path}[*]")))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_type_of(&self, value: &Value) -> bool {
+        // Go reads any other number as a float.
+        let is_whole = value.is_i64()
+            || value.as_f64().is_some_and(|number| number.fract() == 0.0 && number.abs() < 9e15);
+        match self.kind.as_str() {
+            _ if self.is_int_or_string => is_whole || value.is_string(),
+            "object" => value.is_object(),
+            "array" => value.is_array(),
+            "string" => value.is_string(),
+            "boolean" => value.is_boolean(),
+            "integer" => is_whole,
+            "number" => value.is_number(),
+            _ => true,
+        }
+    }
+
+    /// What no other item of this list may share with `item`.
+    pub(crate) fn identity_of(&self, item: &Value) -> Option<Value> {
+        match self.list_type.as_str() {
+            "set" => Some(item.clone()),
+            "map" => Some(
+                self.list_keys
+                    .iter()
+                    .filter_map(|key| Some((key, item.get(key)?.clone())))
+                    .collect(),
+            ),
+            _ => None,
+        }
     }
 
     /// Whether it is a `resource.Quantity`, as controller-gen writes those.

@@ -5,9 +5,12 @@ mod backend;
 mod contain;
 mod conversion;
 mod hook;
+#[cfg(feature = "cel")]
 mod hub;
 mod in_process;
+#[cfg(feature = "cel")]
 mod live_crd;
+#[cfg(feature = "cel")]
 mod lossless;
 mod request;
 mod shared;
@@ -17,6 +20,7 @@ pub(crate) use admission::Admission;
 pub(crate) use backend::Handlers;
 pub use conversion::Conversion;
 pub use hook::{Hook, Scope};
+#[cfg(feature = "cel")]
 pub use hub::Hub;
 pub(crate) use in_process::InProcess;
 pub use request::Request;

@@ -22,8 +22,12 @@
 //! Like `assert!`, the functions here panic when a test is wrong.
 
 mod conversion;
+#[cfg(feature = "cel")]
+mod generated;
 mod json;
 mod review;
 
-pub use conversion::{RoundTrips, assert_round_trip, convert, generate};
+pub use conversion::{assert_round_trip, convert};
+#[cfg(feature = "cel")]
+pub use generated::{RoundTrips, generate};
 pub use review::{Reply, Review};

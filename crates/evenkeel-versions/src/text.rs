@@ -6,7 +6,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use crate::schema::Schema;
 
 /// The longest text or repetition that is made to meet a minimum.
-pub(super) const LONGEST: usize = 1024;
+pub(crate) const LONGEST: usize = 1024;
 
 /// What conversions that split, join, trim or fold text trip over.
 const AWKWARD: [&str; 8] = ["", "Two Words", "a,b", "a:b=c", "a/b.c", " a ", "\"é\"", "007"];
@@ -15,7 +15,7 @@ const AWKWARD: [&str; 8] = ["", "Two Words", "a,b", "a:b=c", "a/b.c", " a ", "\"
 const QUANTITIES: [&str; 5] = ["1", "2", "250m", "64Mi", "3Gi"];
 
 /// With `is_plain`, there is nothing awkward about it.
-pub(super) fn text(schema: &Schema, rng: &mut Rng, is_plain: bool) -> String {
+pub(crate) fn text(schema: &Schema, rng: &mut Rng, is_plain: bool) -> String {
     let number = rng.u8(1..60);
     let formatted = match schema.format.as_str() {
         _ if schema.is_quantity() => QUANTITIES[rng.usize(..QUANTITIES.len())].into(),
@@ -53,7 +53,7 @@ pub(super) fn text(schema: &Schema, rng: &mut Rng, is_plain: bool) -> String {
     }
 }
 
-pub(super) fn word(rng: &mut Rng, length: usize) -> String {
+pub(crate) fn word(rng: &mut Rng, length: usize) -> String {
     (0..length).map(|_| rng.lowercase()).collect()
 }
 
