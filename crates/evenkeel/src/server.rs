@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::text::one_line;
+use evenkeel_runtime::api::Address;
 use evenkeel_runtime::{Replica, Settings};
 use hyper::body::{Body, Bytes, Incoming};
+use k8s_openapi::api::batch::v1::Job;
 use kube::Client;
 use tokio::task::JoinSet;
 use tower::{BoxError, Service};
@@ -31,6 +33,7 @@ pub struct Server {
     checks: BTreeMap<String, Check>,
     /// What a chart runs it for, if one does.
     role: Option<Role>,
+    uninstall_job: Address,
 }
 
 impl Server {
@@ -40,11 +43,14 @@ impl Server {
         settings: Settings,
     ) -> Result<Self, Error> {
         let Operator { spec, admissions, conversions, state } = operator;
+        let job = uninstall::job_name(spec.name());
+        let uninstall_job = Address::of::<Job>(settings.namespace_for(&client), &job);
         let replica = Replica::bind(spec, settings, client.clone()).map_err(Error::of_runtime)?;
         replica.load_client_ca().map_err(Error::of_runtime)?;
         let handlers =
             Handlers::new(admissions, conversions, client.clone(), state, replica.metrics());
-        Ok(Self { replica, handlers, client, checks: BTreeMap::new(), role: Role::from_env()? })
+        let role = Role::from_env()?;
+        Ok(Self { replica, handlers, client, checks: BTreeMap::new(), role, uninstall_job })
     }
 
     /// The gate called `name`, which is closed until you open it. Running fails if a hook
@@ -138,15 +144,18 @@ impl Server {
     /// keep whatever the handlers use alive until then.
     ///
     /// Let the program end when this returns. In the Job that a [`Chart`](crate::Chart) runs before
-    /// an uninstall, it serves nothing, and returns once the CRDs need no webhook.
+    /// an uninstall, it serves nothing, and returns once the CRDs need no webhook. It first makes
+    /// sure that the cluster is running that Job, so no environment variable alone can uninstall.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { replica, handlers, client, checks, role } = self;
+        let Self { replica, handlers, client, checks, role, uninstall_job } = self;
         handlers.check_gates()?;
         let targets = Vec::from_iter(replica.targets().borrow().iter().cloned());
         // Dropping the set ends its tasks.
         let (mut tasks, conditions) = (JoinSet::new(), &handlers.shared.gates);
         match role {
-            Some(Role::Uninstall) => return uninstall::run(&client, &targets, shutdown).await,
+            Some(Role::Uninstall) => {
+                return uninstall::run(&client, &uninstall_job, &targets, shutdown).await;
+            }
             Some(Role::Replica) => {
                 tasks.spawn(barriers::lift(client, targets, conditions.clone()));
             }

@@ -236,7 +236,7 @@ async fn a_charts_policy_follows_its_namespace_and_lets_only_an_uninstall_end_th
     account.is_refused(CRD, &unconverting).await.unwrap();
 
     let mut hooks = objects(&helm.run("get hooks widgets").await.unwrap().stdout);
-    hooks.retain(|hook| hook["kind"].to_string().contains("ClusterRole"));
+    hooks.retain(|hook| hook["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete");
     plane.apply(json!({"apiVersion": "v1", "kind": "List", "items": hooks})).await.unwrap();
     until("the Job has its rights", || account.patch(CRD, &unconverting)).await.unwrap();
     for more in [

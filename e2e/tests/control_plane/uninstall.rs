@@ -17,11 +17,50 @@ async fn run_job(cluster: &Cluster) -> anyhow::Result<Printed> {
     run_job_of(cluster, &["widget-operator", "run"]).await
 }
 
+/// As Helm does, it first makes the Job. A control plane starts no pod for it.
 async fn run_job_of(cluster: &Cluster, args: &[&str]) -> anyhow::Result<Printed> {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "job", "image": IMAGE}]});
+    let metadata = json!({"name": format!("{NAME}-uninstall"), "namespace": NAMESPACE});
+    let spec = json!({"template": {"spec": pod}});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec});
+    cluster.apply(job).await?;
+    run_with_the_variable(cluster, args).await
+}
+
+async fn run_with_the_variable(cluster: &Cluster, args: &[&str]) -> anyhow::Result<Printed> {
     let mut job = cluster.command(PROGRAM);
-    job.args(args).env("EVENKEEL_CHART_ROLE", "uninstall");
+    job.args(args).env("EVENKEEL_CHART_ROLE", "uninstall").env("EVENKEEL_NAMESPACE", NAMESPACE);
     finish(job.env("EVENKEEL_LISTEN", "127.0.0.1:0").env("EVENKEEL_HEALTH_LISTEN", "127.0.0.1:0"))
         .await
+}
+
+#[tokio::test]
+async fn a_stray_variable_uninstalls_nothing_with_no_job_or_with_one_that_has_failed() {
+    let plane = ControlPlane::start().await.unwrap();
+    create_namespace(&plane).await.unwrap();
+    plane.apply(stage::manifests(&[]).unwrap()).await.unwrap();
+    let is_refused = async || {
+        let ran = run_with_the_variable(&plane, &["widget-operator", "run"]).await;
+        let failure = ran.unwrap_err().to_string();
+        assert!(failure.contains("is not running, so nothing was changed"), "{failure}");
+        assert_eq!(plane.get(CRD).await.unwrap()["spec"]["conversion"]["strategy"], "Webhook");
+        plane.get(VALIDATING).await.expect("the webhooks are still registered");
+    };
+    is_refused().await;
+
+    // The control.
+    run_job(&plane).await.unwrap();
+    assert!(plane.get(VALIDATING).await.is_err());
+
+    // Helm leaves a Job that has failed.
+    plane.send("DELETE", CRD, &json!({})).await.unwrap();
+    until("the CRD is gone", || async { plane.get(CRD).await.err().context("no") }).await.unwrap();
+    plane.apply(stage::manifests(&[]).unwrap()).await.unwrap();
+    let conditions = ["FailureTarget", "Failed"].map(|it| json!({"type": it, "status": "True"}));
+    let status = json!({"status": {"startTime": "2020-01-01T00:00:00Z", "conditions": conditions}});
+    let job = format!("/apis/batch/v1/namespaces/{NAMESPACE}/jobs/{NAME}-uninstall/status");
+    plane.send("PATCH", &job, &status).await.unwrap();
+    is_refused().await;
 }
 
 #[tokio::test]

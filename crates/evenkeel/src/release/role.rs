@@ -9,7 +9,7 @@ pub(crate) const VARIABLE: &str = "EVENKEEL_CHART_ROLE";
 pub(crate) enum Role {
     /// It serves, and lifts the barriers.
     Replica,
-    /// It frees the CRDs of their conversion webhook, and ends.
+    /// It frees the CRDs of their conversion webhook, and ends. The cluster must confirm this role.
     Uninstall,
 }
 

@@ -26,8 +26,12 @@ async fn attempt<T>(
 }
 
 pub(super) async fn get(client: &Client, id: &TargetId) -> Result<Option<Value>, FailedRequest> {
-    let api = Address::of_target(id).api::<DynamicObject>(client);
-    Ok(attempt(format!("get {id}"), api.get(&id.name)).await?.map(|object| json!(object)))
+    get_at(client, &Address::of_target(id)).await
+}
+
+pub(super) async fn get_at(client: &Client, at: &Address) -> Result<Option<Value>, FailedRequest> {
+    let api = at.api::<DynamicObject>(client);
+    Ok(attempt(format!("get {at}"), api.get(&at.name)).await?.map(|object| json!(object)))
 }
 
 pub(super) async fn delete(client: &Client, id: &TargetId) -> Result<(), FailedRequest> {

@@ -5,11 +5,12 @@
 
 use evenkeel_core::install::barrier;
 use evenkeel_core::registration::{Entry, TargetId, TargetKind};
-use evenkeel_runtime::api::Address;
+use evenkeel_runtime::api::{Address, is_refusal};
 use evenkeel_runtime::migration::{Blocked, Checked, Migration, MigrationError};
 use kube::Client;
 use serde_json::{Value, json};
 
+use super::role::VARIABLE;
 use super::store;
 use crate::error::Error;
 use crate::migration::problem_in;
@@ -17,12 +18,21 @@ use crate::migration::problem_in;
 /// The most writes in a second. Helm waits five minutes for the Job.
 const RATE: u32 = 1000;
 
-/// It can be run again after a failure at any step.
+/// The name of the Job that the chart of `operator` runs before an uninstall.
+pub(crate) fn job_name(operator: &str) -> String {
+    // It becomes a label, which has at most 63 characters.
+    format!("{operator:.53}-uninstall")
+}
+
+/// Changes nothing unless `job` is running, which only Helm's uninstall brings about. It can be run
+/// again after a failure at any step.
 pub(crate) async fn run(
     client: &Client,
+    job: &Address,
     targets: &[TargetId],
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    require_running(client, job).await?;
     let freed = tokio::select! {
         freed = free(client, targets) => freed,
         () = shutdown => return Err(Error::Uninstall("the Job was stopped before it had finished".into())),
@@ -31,6 +41,27 @@ pub(crate) async fn run(
         MigrationError::Request(failed) => Error::of_request(failed, "uninstall"),
         MigrationError::Unfit(problem) => Error::Uninstall(problem),
     })
+}
+
+async fn require_running(client: &Client, job: &Address) -> Result<(), Error> {
+    // Each condition of a Job says that it has ended, is ending or is suspended.
+    let is_running = |job: &Value| {
+        job["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .all(|it| it["status"] != "True")
+    };
+    let doubt = match store::get_at(client, job).await {
+        Ok(Some(found)) if is_running(&found) => return Ok(()),
+        Ok(_) => format!("{job} is not running"),
+        Err(failed) if is_refusal(&failed.cause) => format!("this account may not get {job}"),
+        Err(failed) => return Err(Error::of_request(failed, "uninstall")),
+    };
+    Err(Error::Setting(format!(
+        "{VARIABLE} asks for an uninstall, but {doubt}, so nothing was changed: unset the variable, \
+         or if Helm is uninstalling, first upgrade to a chart that this program has generated"
+    )))
 }
 
 async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationError> {

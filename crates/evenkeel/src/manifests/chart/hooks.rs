@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::manifests::object::{NAME_LABEL, object};
 use crate::manifests::rbac::binding;
 use crate::release::role::{self, Role};
+use crate::release::uninstall::job_name;
 
 /// The barrier of `crd`, unless none of the `configurations` checks its objects.
 pub(super) fn barrier(crd: &str, configurations: &[Value]) -> Option<Value> {
@@ -52,8 +53,7 @@ pub(super) fn uninstall(operator: &Operator, deployment: &Value) -> Result<Vec<V
     if crds.is_empty() {
         return Ok(Vec::new());
     }
-    // A Job's name becomes a label, which has at most 63 characters.
-    let name = format!("{:.53}-uninstall", operator.spec.name());
+    let name = job_name(operator.spec.name());
     let role = format!("{}:uninstall", cluster_role_name(NAMESPACE, operator.spec.name()));
     let template = job_template(deployment, &name)?;
     let job = json!({"spec": {"backoffLimit": 2, "template": template}});
@@ -96,7 +96,7 @@ fn job_template(deployment: &Value, name: &str) -> Result<Value, Error> {
 
 fn job_rules(operator: &Operator, crds: &[&str]) -> Vec<Value> {
     let targets = Vec::from_iter(operator.spec.targets().iter().cloned());
-    let mut rules = Vec::new();
+    let mut rules = vec![named("batch", "jobs", &[&job_name(operator.spec.name())], &["get"])];
     for kind in TargetKind::with_webhooks() {
         let verb = if kind == TargetKind::Crd { "patch" } else { "delete" };
         rules.extend(rule_for(kind, &targets, &[verb]));
