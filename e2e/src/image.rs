@@ -26,3 +26,16 @@ pub async fn archive(evenkeel: &Path) -> Result<Vec<u8>> {
     };
     tokio::task::spawn_blocking(move || image.to_tar()).await?
 }
+
+/// Puts into `root` the shared libraries that the program in [`archive`] needs, for an image in which
+/// a hook is to run its copy. The one in `EVENKEEL_IMAGE` must do with none.
+pub async fn copy_libraries(evenkeel: &Path, root: &Path) -> Result<()> {
+    if env::var_os("EVENKEEL_IMAGE").is_none() {
+        for library in libraries_of(&[evenkeel.into()]).await? {
+            let copy = root.join(library.trim_start_matches('/'));
+            fs::create_dir_all(copy.parent().context("a library has no folder")?)?;
+            fs::copy(library, copy)?;
+        }
+    }
+    Ok(())
+}

@@ -37,7 +37,7 @@ use crate::health::Health;
 pub struct Cli {
     #[command(flatten)]
     connection: connection::Connection,
-    /// A dynamic loader's arguments, which a static build gets when it stands in for one in a hook.
+    /// Ignored. It is in the preStop hook of pods that release e2dcc86 has injected.
     #[arg(long, hide = true, num_args = 2)]
     library_path: Vec<std::path::PathBuf>,
     #[command(subcommand)]

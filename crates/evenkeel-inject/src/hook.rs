@@ -5,7 +5,7 @@
 //! container, each takes the hook of the one before for the application's own.
 
 use evenkeel_objects::{PodSpec, items, text};
-use evenkeel_sidecar::{HOLD_AT_LEAST, HOLD_PATH, LOADER, SELF_LINK};
+use evenkeel_sidecar::{HOLD_AT_LEAST, HOLD_PATH, SELF_LINK};
 use http::Uri;
 use serde_json::{Value, json};
 
@@ -63,9 +63,9 @@ impl Hook {
             return hold(pod, health_port, &format!("?{HOLD_AT_LEAST}{seconds}"));
         }
         if let Self::Command(own) = self {
-            let (loader, program) = (format!("{folder}/{LOADER}"), format!("{folder}/{SELF_LINK}"));
+            let program = format!("{folder}/{SELF_LINK}");
             let port = format!("--port={health_port}");
-            let ours = [&loader, "--library-path", folder, &program, "sidecar-hold", &port, "--"];
+            let ours = [&program, "sidecar-hold", &port, "--"];
             let command = Value::from_iter(ours.map(Value::from).into_iter().chain(own.clone()));
             return json!({"exec": {"command": command}});
         }

@@ -20,9 +20,6 @@ pub const HOLD_AT_LEAST: &str = "at-least=";
 /// entrypoint, and nothing else says where the binary is.
 pub const SELF_LINK: &str = "evenkeel";
 
-/// What starts the copy of this program in the hook's folder, where it is called [`SELF_LINK`] too.
-pub const LOADER: &str = "loader";
-
 /// The flags of `evenkeel sidecar`.
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 #[command(about = None, long_about = None)]

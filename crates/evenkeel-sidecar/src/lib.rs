@@ -8,5 +8,5 @@ mod config;
 pub mod serve;
 
 pub use config::{
-    Alias, BadAlias, Config, FILES, HOLD_AT_LEAST, HOLD_PATH, LOADER, SELF_LINK, is_file_name,
+    Alias, BadAlias, Config, FILES, HOLD_AT_LEAST, HOLD_PATH, SELF_LINK, is_file_name,
 };

@@ -181,6 +181,27 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
 }
 
 #[tokio::test]
+async fn the_copy_for_a_hook_also_takes_the_command_line_that_e2dcc86_injected() {
+    let stage = installed(&["--no-guard"]).await;
+    let mut application = Application::down();
+    application.start();
+    let folder = tempfile::tempdir().unwrap();
+    let place = folder.path().to_str().unwrap();
+    let template = sidecar(&stage, &application).args(["--hook-dir", place]);
+    let _pod = stage.pods.start_ready(&template, 1).await.unwrap();
+
+    // With no sidecar at this port, the hook has no drain to wait for.
+    let closed = Application::down();
+    let port = format!("--port={}", closed.port.local_addr().unwrap().port());
+    let program = format!("{place}/evenkeel");
+    for (name, flags) in [("evenkeel", &[][..]), ("loader", &["--library-path", place, &program])] {
+        let mut hook = stage.command(folder.path().join(name));
+        hook.arg("evenkeel").args(flags).args(["sidecar-hold", &port, "--", "echo", "its own"]);
+        assert_eq!(hook.output().await.unwrap().stdout, b"its own\n", "{name}");
+    }
+}
+
+#[tokio::test]
 async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_may_drain() {
     let stage = installed(&["--no-guard"]).await;
     let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());

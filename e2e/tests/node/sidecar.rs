@@ -9,7 +9,7 @@ use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_o
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::TARGETS;
 use evenkeel_e2e::traffic::{during, during_with, steady};
-use evenkeel_e2e::{on_node, peer, stage, traffic};
+use evenkeel_e2e::{image, on_node, peer, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 
@@ -102,7 +102,10 @@ async fn a_controller_runtime_webhook_moves_to_the_sidecar_loses_no_call_and_mov
 #[ignore = "needs root"]
 async fn a_shell_webhook_over_plain_http_loses_no_call() {
     let node = node_with_image().await;
-    node.load_image("evenkeel.invalid/busybox:1", Path::new("/bin/busybox"), &[]).await.unwrap();
+    let libraries = tempfile::tempdir().unwrap();
+    image::copy_libraries(&evenkeel(), libraries.path()).await.unwrap();
+    let (busybox, folders) = (Path::new("/bin/busybox"), [(libraries.path(), "/")]);
+    node.load_image_with("evenkeel.invalid/busybox:1", busybox, &[], &folders).await.unwrap();
     let injected = inject(&node, include_str!("shell-webhook.yaml"), &["--plain-http"]).await;
     roll_out(&node, &injected).await.unwrap();
 

@@ -43,8 +43,9 @@ fn the_webhook_never_moves_to_a_port_that_fewer_control_planes_reach() {
 fn an_applications_own_hook_follows_the_drain_and_a_sleep_keeps_its_time() {
     let (_, command) = hook_after("{exec: {command: [sh, -c, sleep 5;/bin/flush]}}");
     let command = command["exec"]["command"].as_array().unwrap();
+    assert_eq!(command[0], "/evenkeel-hook/evenkeel");
     assert_eq!(
-        json!(command[4..]),
+        json!(command[1..]),
         json!(["sidecar-hold", "--port=18081", "--", "sh", "-c", "sleep 5;/bin/flush"])
     );
 

@@ -3,19 +3,18 @@
 //! A container has one such hook. So an application's own command can follow the drain only if
 //! something in that container waits first, and its image may have no shell and no C library.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs, io};
 
 use evenkeel_runtime::Error;
 
-use crate::config::{LOADER, SELF_LINK};
+use crate::config::SELF_LINK;
 
-/// Copies the program, its libraries and their loader into `folder`, unless they are there.
+/// Pods that release e2dcc86 has injected start the copy by this name, whatever their image is now.
+const OLD_NAME: &str = "loader";
+
+/// Copies the program, which is static, into `folder`, unless it is there.
 pub(super) fn provide(folder: &Path) -> Result<(), Error> {
-    if folder.join(LOADER).is_file() {
-        return Ok(());
-    }
     copy_into(folder).map_err(|cause| {
         let folder = folder.display();
         Error::Start(format!("cannot fill {folder}: {cause}; mount a writable emptyDir there"))
@@ -23,24 +22,10 @@ pub(super) fn provide(folder: &Path) -> Result<(), Error> {
 }
 
 fn copy_into(folder: &Path) -> io::Result<()> {
-    // A static program is its own loader.
-    let mut loader = env::current_exe()?;
-    fs::copy(&loader, folder.join(SELF_LINK))?;
-    for library in libraries_in(&fs::read_to_string("/proc/self/maps")?) {
-        let Some(name) = library.file_name() else { continue };
-        if name.as_encoded_bytes().starts_with(b"ld-") {
-            loader = library;
-        } else {
-            fs::copy(&library, folder.join(name))?;
-        }
+    if folder.join(OLD_NAME).exists() {
+        return Ok(());
     }
-    // Last and whole, so that a copy that a crash cuts short is made again.
-    let partial = folder.join(".partial");
-    fs::copy(loader, &partial)?;
-    fs::rename(partial, folder.join(LOADER))
-}
-
-fn libraries_in(maps: &str) -> BTreeSet<PathBuf> {
-    let files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-    files.filter(|file| file.ends_with(".so") || file.contains(".so.")).map(PathBuf::from).collect()
+    fs::copy(env::current_exe()?, folder.join(SELF_LINK))?;
+    // Last, so that a copy that a crash cuts short is made again.
+    fs::hard_link(folder.join(SELF_LINK), folder.join(OLD_NAME))
 }
