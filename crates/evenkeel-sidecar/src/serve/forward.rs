@@ -165,7 +165,7 @@ impl Forwarder {
             self.failures.record(uri.path(), route.is_some(), status.as_u16(), cause);
         };
         let was_delivered = matches!(ended, Some(Ok(_) | Err(Failure::Unanswered(_))));
-        let may_be_fatal = was_delivered && incoming.is_made_up();
+        let may_be_fatal = was_delivered && incoming.is_made_up;
         // Whoever sent it cannot see that behind our open port, and must not go on to the next replica.
         let handling = if may_be_fatal && has_gone_down(&self.application).await {
             Handling::Fail(StatusCode::BAD_GATEWAY, WENT_DOWN.into())

@@ -20,8 +20,8 @@ pub(super) struct Incoming<'a> {
     is_a_review: bool,
     /// As the API server's calls do.
     states_a_timeout: bool,
-    /// Whether a peer or a command has sent it.
-    is_ours: bool,
+    /// Whether a peer or a command is behind it, directly or through a dry run.
+    pub is_made_up: bool,
 }
 
 pub(super) enum Handling {
@@ -43,8 +43,11 @@ impl<'a> Incoming<'a> {
         states_a_timeout: bool,
     ) -> Self {
         let is_ours = head.headers.get(USER_AGENT).is_some_and(|it| it == made_up::USER_AGENT);
+        // The name of a dry run's object comes in its first few hundred bytes.
+        let start = String::from_utf8_lossy(&body[..body.len().min(1024)]);
+        let is_made_up = is_ours || start.contains(&format!(r#""name":"{}""#, specimen::NAME));
         let is_a_review = head.method == Method::POST;
-        Self { body, route, is_a_review, states_a_timeout, is_ours }
+        Self { body, route, is_a_review, states_a_timeout, is_made_up }
     }
 
     /// Whether it says anything of how the application answers a registered call. The doctor's dry
@@ -52,7 +55,7 @@ impl<'a> Incoming<'a> {
     pub fn is_real(&self) -> bool {
         let is_from_api_server =
             self.is_a_review && self.states_a_timeout && self.body.starts_with(br#"{"kind":""#);
-        self.route.is_some() && is_from_api_server && !self.is_made_up()
+        self.route.is_some() && is_from_api_server && !self.is_made_up
     }
 
     /// In an upgrade the registration changes before the pods do.
@@ -66,7 +69,7 @@ impl<'a> Incoming<'a> {
             Some(Ok(reply)) => self.handling_of(reply),
             Some(Err(failure @ Failure::Undelivered(_))) => Handling::Retry(failure.to_string()),
             Some(Err(failure @ Failure::Unanswered(_)))
-                if self.is_repeatable() && !self.is_made_up() =>
+                if self.is_repeatable() && !self.is_made_up =>
             {
                 Handling::Retry(failure.to_string())
             }
@@ -102,11 +105,5 @@ impl<'a> Incoming<'a> {
 
     fn is_repeatable(&self) -> bool {
         self.route.is_some_and(|route| route.repeatable)
-    }
-
-    /// Whether evenkeel is behind it. The name of a dry run's object comes in its first few hundred bytes.
-    pub fn is_made_up(&self) -> bool {
-        let start = String::from_utf8_lossy(&self.body[..self.body.len().min(1024)]);
-        self.is_ours || start.contains(&format!(r#""name":"{}""#, specimen::NAME))
     }
 }

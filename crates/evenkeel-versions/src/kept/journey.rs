@@ -23,8 +23,6 @@ pub(super) struct Journey<'a> {
     flaw: Option<Violation>,
     /// Why the result does not convert back, so that nothing shows what it loses.
     no_way_back: Option<String>,
-    /// Whether something that was kept on it has not been put back.
-    pub has_dropped: bool,
 }
 
 impl<'a> Journey<'a> {
@@ -51,10 +49,8 @@ impl<'a> Journey<'a> {
         let was_just_sealed =
             is_a_write && seal::has_room(version) && seal::has_room(&steps.own.versions[from]);
         let is_sealed = seal::take(object, version, &notes, was_just_sealed);
-        let mut has_dropped = notes.was_damaged;
         let is_guarded = crd.versions.iter().any(|version| version.protects_status);
         if is_guarded && !is_sealed && steps.purpose == Purpose::Storage {
-            has_dropped |= notes.records().any(|record| record.whole.contains_key("status"));
             notes.forget(&["status"]);
         }
         version.schema.remove_idle_nulls(object);
@@ -66,7 +62,6 @@ impl<'a> Journey<'a> {
             has_unknown_fields: false,
             flaw: None,
             no_way_back: None,
-            has_dropped,
         })
     }
 
@@ -108,7 +103,6 @@ impl<'a> Journey<'a> {
                 origin: self.origin,
                 flaw: None,
                 is_of_later_release: false,
-                is_partial: false,
             };
             let restored = restoration.run(converted.clone()).await;
             if restoration.is_of_later_release {
@@ -121,7 +115,6 @@ impl<'a> Journey<'a> {
                 converted = restored;
             }
             self.flaw = restoration.flaw.or(self.flaw.take());
-            self.has_dropped |= restoration.is_partial;
         }
         Ok(converted)
     }

@@ -30,8 +30,6 @@ pub struct Converted {
     pub object: Box<RawValue>,
     /// Whether a CRD that has changed since it was read could give another result.
     pub hangs_on_schema: bool,
-    /// Whether something that was kept on it has not been put back.
-    pub has_dropped: bool,
 }
 
 impl Keeper {
@@ -96,7 +94,6 @@ impl Keeper {
         Ok(Converted {
             object: to_raw_value(&object).map_err(|error| error.to_string())?,
             hangs_on_schema: journey.hangs_on_schema(),
-            has_dropped: journey.has_dropped,
         })
     }
 

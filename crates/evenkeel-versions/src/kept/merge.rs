@@ -172,7 +172,7 @@ impl Merge<'_> {
 }
 
 /// Every number, flag and text in `value`, and in the keys of its maps.
-pub(super) fn values_in(value: &Value, found: &mut Vec<Value>) {
+pub(crate) fn values_in(value: &Value, found: &mut Vec<Value>) {
     match value {
         Value::Object(members) => members.iter().for_each(|(key, member)| {
             found.push(key.as_str().into());

@@ -10,7 +10,7 @@ mod items;
 mod journey;
 #[cfg(feature = "cel")]
 mod keeper;
-mod merge;
+pub(crate) mod merge;
 mod notes;
 mod parts;
 mod provenance;

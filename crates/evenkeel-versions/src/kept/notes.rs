@@ -31,8 +31,6 @@ pub(super) struct Notes {
     pub parts: BTreeSet<String>,
     /// The value of the label [`INCOMPLETE`].
     pub incomplete: Option<Value>,
-    /// Whether an annotation was not what evenkeel writes, and so has been dropped.
-    pub was_damaged: bool,
 }
 
 impl Notes {
@@ -41,8 +39,8 @@ impl Notes {
         let mut notes = Self::default();
         for (key, text) in take_own(object, "annotations") {
             match key.as_str() {
-                KEPT => notes.kept = notes.read(&text),
-                KEPT_UNKNOWN => notes.by_version = notes.read(&text).unwrap_or_default(),
+                KEPT => notes.kept = read(&text),
+                KEPT_UNKNOWN => notes.by_version = read(&text).unwrap_or_default(),
                 _ => _ = notes.parts.insert(key),
             }
         }
@@ -100,12 +98,11 @@ impl Notes {
         self.kept.take_if(|record| record.is_empty());
         self.by_version.retain(|_, record| !record.is_empty());
     }
+}
 
-    fn read<T: DeserializeOwned>(&mut self, text: &Value) -> Option<T> {
-        let read = serde_json::from_str(text.as_str().unwrap_or_default()).ok();
-        self.was_damaged |= read.is_none();
-        read
-    }
+/// An annotation that is not what evenkeel writes is dropped.
+fn read<T: DeserializeOwned>(text: &Value) -> Option<T> {
+    serde_json::from_str(text.as_str()?).ok()
 }
 
 /// Whether the label or annotation `key` is one that a conversion writes afresh each time.

@@ -43,8 +43,6 @@ pub(super) struct Restoration<'a> {
     pub flaw: Option<Violation>,
     /// Whether the cluster's schema allows a change that this release cannot read.
     pub is_of_later_release: bool,
-    /// Whether any change has been left out.
-    pub is_partial: bool,
 }
 
 /// What all tries are compared with.
@@ -82,7 +80,6 @@ impl Restoration<'_> {
                 waiting.extend([middle..tried.end, tried.start..middle]);
             }
         }
-        self.is_partial = is_made.contains(&false);
         self.without_unwanted_values(&plain, restored).await
     }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use evenkeel_core::patch::is_zero;
 use serde_json::Value;
 
+use crate::kept::merge::values_in;
 use crate::schema::Schema;
 
 /// What the other version shows of each item around a value, the outermost first.
@@ -74,20 +75,10 @@ impl Kept {
 
 /// Every text and number in `object`, and every key, as JSON. Its metadata are left out.
 pub(super) fn values_of(object: &Value) -> HashSet<String> {
-    fn add(value: &Value, found: &mut HashSet<String>) {
-        match value {
-            Value::Object(members) => members.iter().for_each(|(key, member)| {
-                found.insert(Value::from(key.as_str()).to_string());
-                add(member, found);
-            }),
-            Value::Array(items) => items.iter().for_each(|item| add(item, found)),
-            scalar => _ = found.insert(scalar.to_string()),
-        }
-    }
-    let mut found = HashSet::new();
+    let mut found = Vec::new();
     let members = object.as_object().into_iter().flatten();
-    members.filter(|(key, _)| *key != "metadata").for_each(|(_, member)| add(member, &mut found));
-    found
+    members.filter(|(key, _)| *key != "metadata").for_each(|(_, it)| values_in(it, &mut found));
+    found.iter().map(Value::to_string).collect()
 }
 
 struct Walk<'a> {

@@ -43,12 +43,7 @@ impl Lossless {
         if latest.as_ref().is_some_and(|it| !crd.as_ref().is_some_and(|crd| Arc::ptr_eq(it, crd))) {
             converted = convert(latest.as_deref()).await;
         }
-        let converted = converted?;
-        if converted.has_dropped {
-            let crd = &self.keeper.definition.name;
-            tracing::debug!(crd, "an annotation kept something that has not been put back");
-        }
-        Ok(converted.object)
+        Ok(converted?.object)
     }
 }
 
