@@ -46,8 +46,8 @@ impl Lint {
         );
         let objects = Vec::from_iter(Packed::unpack(objects, namespace).into_iter().map(Arc::new));
         let inventory = Inventory::new(objects.iter().cloned(), Source::Files)?;
-        let mut report = evenkeel_diagnose::lint(&inventory, jiff::Timestamp::now());
-        report.check_order(&objects, &inventory, self.installer);
+        let now = jiff::Timestamp::now();
+        let mut report = evenkeel_diagnose::lint_files(&inventory, &objects, self.installer, now);
         report.waive(&self.reporting.waive);
         match self.output {
             Format::Text => report::print(&report, inventory.webhooks.len(), &[])?,

@@ -1,6 +1,5 @@
 //! What the commands report.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,6 +8,7 @@ use evenkeel_objects::Object;
 use serde::Serialize;
 
 use crate::fix::Fix;
+use crate::outage::{Impact, Outage};
 
 /// How much a finding matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -68,6 +68,7 @@ pub enum Code {
     NoReadinessProbe,
     PublishesUnready,
     NoDisruptionBudget,
+    TwoDisruptionBudgets,
     NoDrain,
     ExemptRule,
     MutatesPodUpdates,
@@ -102,10 +103,13 @@ pub struct Finding {
     pub stuck: Vec<String>,
     /// What to do.
     pub fix: Fix,
-    /// The parts of `blocks`.
+    /// The outages that it explains.
     #[serde(skip)]
-    pub(crate) stakes: BTreeSet<String>,
-    /// Findings that have the same are one.
+    pub(crate) outages: Vec<Outage>,
+    /// The requests that go unchecked because of it, although no call fails.
+    #[serde(skip)]
+    pub(crate) unchecked: Vec<Impact>,
+    /// Findings with the same cause are merged into one.
     #[serde(skip)]
     pub(crate) cause: Option<String>,
     #[serde(skip)]
@@ -127,41 +131,6 @@ pub(crate) enum Rank {
 }
 
 impl Finding {
-    /// A finding about the field at `pointer` in `object`.
-    pub(crate) fn at(
-        object: &Object,
-        pointer: &str,
-        severity: Severity,
-        code: Code,
-        message: String,
-        fix: Fix,
-    ) -> Self {
-        Self {
-            code,
-            severity,
-            object: object.reference(),
-            namespace: Some(object.namespace()).filter(|name| !name.is_empty()).map(Into::into),
-            webhooks: Vec::new(),
-            registrations: Vec::new(),
-            file: object.file.as_deref().map(Into::into),
-            line: object.line_of(pointer),
-            message,
-            blocks: None,
-            stuck: Vec::new(),
-            fix,
-            stakes: BTreeSet::new(),
-            cause: None,
-            rank: Rank::Link,
-            is_waived: false,
-        }
-    }
-
-    /// Whether calls are failing now because of it. A webhook that is never called fails none.
-    pub(crate) fn is_outage(&self) -> bool {
-        !self.stakes.is_empty()
-            && ![Code::EmptyRules, Code::RuleMatchesNothing].contains(&self.code)
-    }
-
     /// Takes in a finding with the same cause.
     pub(crate) fn absorb(&mut self, mut other: Self) {
         self.severity = self.severity.max(other.severity);
@@ -169,16 +138,17 @@ impl Finding {
         self.cause = self.cause.take().or(other.cause);
         self.webhooks.append(&mut other.webhooks);
         self.registrations.append(&mut other.registrations);
-        self.stakes.append(&mut other.stakes);
-        self.stuck.append(&mut other.stuck);
+        self.outages.append(&mut other.outages);
+        self.unchecked.append(&mut other.unchecked);
         if self.code == other.code {
             self.fix.absorb(other.fix);
         }
     }
 }
 
-pub(crate) fn waives(object: &Object, code: Code) -> bool {
-    waivers(&object.value).any(|word| word.parse() == Ok(code))
+/// The codes that an annotation of `object` asks not to hear of.
+pub(crate) fn waived_by(object: &Object) -> Vec<Code> {
+    waivers(&object.value).filter_map(|word| word.parse().ok()).collect()
 }
 
 /// Text that is no [`Code`]. Its message lists those that are.

@@ -1,37 +1,36 @@
-//! Why a webhook fails, or will: the one model and the one set of findings behind `lint`, `probe`,
-//! `doctor` and `monitor`, and the planner of `inject`. Nothing here does I/O or reads a clock.
+//! Why a webhook fails, or will: the evidence and the findings behind `lint`, `probe`, `doctor` and
+//! `monitor`. Nothing here does I/O or reads a clock.
+//!
+//! Each file in `rules/` holds one finding: its text, the kinds that it reads, and its check.
 //!
 //! The command line is the stable interface. This crate is not.
 
+mod case;
 mod command;
-mod counts;
-mod dropped;
-mod dry_run;
-mod explain;
+mod evidence;
+mod examine;
+mod fault;
 mod finding;
 mod fix;
-mod hosting;
-mod made;
+mod gates;
+#[cfg(test)]
+mod manual;
+mod outage;
+mod overrun;
 mod packed;
-mod probed;
+mod reads;
 mod report;
-mod reviews;
+mod rule;
 mod rules;
-mod steadiness;
-mod trial;
-mod verdict;
+#[cfg(test)]
+mod scene;
+mod untested;
 
 pub use command::Command;
-pub use counts::{Calls, Counts};
-pub use dropped::dropped_fields;
-pub use dry_run::{Answer, DryRun, Learnt};
+pub use evidence::*;
+pub use examine::{diagnose, lint, lint_files, queries};
 pub use finding::{Code, Finding, Severity, UnknownCode};
 pub use fix::Fix;
 pub use packed::Packed;
-pub use probed::{Broken, Layer, Probed, Route, Symptom};
+pub use reads::Query;
 pub use report::{EarlierFailures, NotTested, Report, Undecided};
-pub use reviews::reviews_for;
-pub use rules::{diagnose, is_critical, lint};
-pub use steadiness::Steadiness;
-pub use trial::{Plan, Request, Trial};
-pub use verdict::{Evidence, Verdict};

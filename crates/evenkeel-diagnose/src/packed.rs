@@ -5,29 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{Object, text};
+use evenkeel_objects::{Installer, Object, helm, manifest, text};
 use serde_json::{Value, json};
 
-use crate::rules::is_critical;
-use evenkeel_objects::{helm, manifest};
-
-/// The kinds of which the rules read more than the metadata. All but the first three are namespaced.
-const EXAMINED: [&str; 14] = [
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "Namespace",
-    "DaemonSet",
-    "Deployment",
-    "HorizontalPodAutoscaler",
-    "Job",
-    "NetworkPolicy",
-    "PodDisruptionBudget",
-    "Role",
-    "RoleBinding",
-    "Secret",
-    "Service",
-    "StatefulSet",
-];
+use crate::reads::Scope;
+use crate::rule::Topic;
+use crate::rules::RULES;
 
 /// An object from a file, without what no rule reads.
 pub struct Packed {
@@ -35,83 +18,68 @@ pub struct Packed {
     value: Box<str>,
     lines: Box<str>,
     file: Option<Arc<str>>,
-    name: Box<str>,
-    relevance: Relevance,
+    /// The namespace and the name of each Service that it calls.
+    services: Vec<[String; 2]>,
+    is_always_read: bool,
+    /// Its namespace, if it is read beside a webhook's Service.
+    read_in: Option<Box<str>>,
+    /// Its name, if it is read when that is a Service's, since it may be in the wrong namespace.
+    read_as: Option<Box<str>>,
+    /// Its group and kind, if a CRD defines that. The first stands for all that Argo CD applies in wave 0.
+    custom_kind: Option<Box<str>>,
     is_from_a_chart: bool,
-}
-
-enum Relevance {
-    /// A configuration or a CRD, with the namespace and the name of each Service that it calls.
-    Target(Vec<[String; 2]>),
-    Always,
-    /// Only beside a webhook's Service.
-    InNamespace(Box<str>),
-    /// Also if it is named after one, since it may be in the wrong namespace.
-    InNamespaceOrNamed(Box<str>),
-    /// Only the first of this group and kind, which stands for all that Argo CD applies in wave 0.
-    Custom(Box<str>),
-    Never,
 }
 
 impl Packed {
     /// Packs `object`.
     pub fn new(mut object: Object) -> Self {
-        let is_target =
-            TargetKind::of(object.group(), object.kind()).is_some_and(TargetKind::has_webhooks);
-        let is_examined = EXAMINED.contains(&object.kind());
-        // These say when Argo CD applies the object's CRD.
-        let marks = ["argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave", "helm.sh/hook"];
-        let relevance = if is_target {
-            Relevance::Target(services_of(&object))
-        } else if is_critical(&object) || marks.iter().any(|it| object.annotation(it).is_some()) {
-            Relevance::Always
-        } else if ["RoleBinding", "Service"].contains(&object.kind()) {
-            Relevance::InNamespaceOrNamed(object.namespace().into())
-        } else if is_examined {
-            Relevance::InNamespace(object.namespace().into())
-        } else if object.group().contains('.') && !object.group().ends_with(".k8s.io") {
-            Relevance::Custom(format!("{}/{}", object.group(), object.kind()).into())
-        } else {
-            Relevance::Never
-        };
-        trim(&mut object, is_target || is_examined);
+        let group = object.group();
+        let is_target = TargetKind::of(group, object.kind()).is_some_and(TargetKind::has_webhooks);
+        let scopes = scopes_of(&object);
+        let is_always_read = is_target
+            || scopes.contains(&Scope::Cluster)
+            || (scopes.contains(&Scope::Critical) && object.is_critical())
+            || Installer::is_scheduled(&object);
+        let is_custom = group.contains('.') && !group.ends_with(".k8s.io") && !is_always_read;
+        let custom_kind = is_custom.then(|| format!("{group}/{}", object.kind()).into());
+        let is_read_whole = scopes.contains(&Scope::Cluster) || scopes.contains(&Scope::Near);
+        trim(&mut object, is_target || is_read_whole);
         Self {
             value: object.value.to_string().into(),
             lines: json!(object.lines).to_string().into(),
-            name: object.name().into(),
+            services: if is_target { services_of(&object) } else { Vec::new() },
+            is_always_read,
+            read_in: scopes.contains(&Scope::Near).then(|| object.namespace().into()),
+            read_as: scopes.contains(&Scope::Namesakes).then(|| object.name().into()),
+            custom_kind,
             is_from_a_chart: helm::has_rendered(&object),
             file: object.file,
-            relevance,
         }
     }
 
     /// Those of `all` that matter. One that names no namespace gets `namespace`, as with kubectl.
     pub fn unpack(all: Vec<Self>, namespace: Option<&str>) -> Vec<Object> {
-        let services = all.iter().flat_map(|packed| match &packed.relevance {
-            Relevance::Target(services) => services.clone(),
-            _ => Vec::new(),
-        });
+        let services = all.iter().flat_map(|packed| packed.services.clone());
         let (namespaces, names): (BTreeSet<_>, BTreeSet<_>) =
             services.map(|[namespace, name]| (namespace, name)).unzip();
         // One is enough to show what installs them.
         let first_of_a_chart = all.iter().position(|packed| packed.is_from_a_chart);
         let mut kinds = BTreeSet::new();
-        let is_beside = |own: &str| own.is_empty() || namespaces.contains(own);
-        let matters = |(index, packed): &(usize, Self)| match &packed.relevance {
-            _ if Some(*index) == first_of_a_chart => true,
-            Relevance::Target(_) | Relevance::Always => true,
-            Relevance::InNamespace(own) => is_beside(own),
-            Relevance::InNamespaceOrNamed(own) => {
-                is_beside(own) || names.contains(packed.name.trim_end_matches("-evenkeel"))
+        let mut objects = Vec::new();
+        for (index, packed) in all.into_iter().enumerate() {
+            let is_first_of_its_kind = packed.custom_kind.clone().is_some_and(|it| kinds.insert(it));
+            let is_near = packed.read_in.as_deref().is_some_and(|it| it.is_empty() || namespaces.contains(it));
+            let name = packed.read_as.as_deref().map(|name| name.trim_end_matches("-evenkeel"));
+            if packed.is_always_read
+                || is_near
+                || name.is_some_and(|name| names.contains(name))
+                || is_first_of_its_kind
+                || Some(index) == first_of_a_chart
+            {
+                objects.push(packed.open(namespace));
             }
-            Relevance::Custom(kind) => kinds.insert(kind.clone()),
-            Relevance::Never => false,
-        };
-        all.into_iter()
-            .enumerate()
-            .filter(matters)
-            .map(|(_, packed)| packed.open(namespace))
-            .collect()
+        }
+        objects
     }
 
     fn open(self, namespace: Option<&str>) -> Object {
@@ -120,7 +88,7 @@ impl Packed {
         let value = serde_json::from_str(&self.value).ok().or_else(deep).unwrap_or_default();
         let lines = serde_json::from_str(&self.lines).unwrap_or_default();
         let mut object = Object { value, lines, file: self.file, ..Object::default() };
-        let is_unplaced = object.namespace().is_empty() && EXAMINED[3..].contains(&object.kind());
+        let is_unplaced = object.namespace().is_empty() && self.read_in.is_some();
         if let Some((namespace, metadata)) = namespace.zip(object.value["metadata"].as_object_mut())
             && is_unplaced
         {
@@ -128,6 +96,13 @@ impl Packed {
         }
         object
     }
+}
+
+/// Where the rules of `lint` look for objects of its kind.
+fn scopes_of(object: &Object) -> Vec<Scope> {
+    let Some(kind) = object.row() else { return Vec::new() };
+    let reads = RULES.iter().filter(|rule| rule.topic != Topic::Doctor).flat_map(|rule| rule.reads);
+    reads.filter(|read| read.takes(kind)).map(|read| read.scope).collect()
 }
 
 fn services_of(target: &Object) -> Vec<[String; 2]> {
@@ -145,7 +120,7 @@ fn trim(object: &mut Object, is_examined: bool) {
     let value = &mut object.value;
     value.as_object_mut().map(|members| members.remove("status"));
     keep(Some(value).filter(|_| !is_examined), &["apiVersion", "kind", "metadata"]);
-    keep(object.value.get_mut("metadata"), &["annotations", "labels", "name", "namespace"]);
+    keep(object.value.get_mut("metadata"), &["annotations", "labels", "name", "namespace", "ownerReferences"]);
     let versions = object.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
     for version in versions.into_iter().flatten() {
         keep(Some(version), &["name", "served", "storage"]);

@@ -1,16 +1,14 @@
 //! All the findings on an inventory, and what was left open.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::collections::btree_map::Entry;
 
 use evenkeel_objects::Webhook;
 use serde::Serialize;
 
-use crate::finding::{Code, Finding, waives};
-
-/// How many kinds of request a finding names as failing.
-const NAMED_STAKES: usize = 3;
+use crate::finding::{Code, Finding, Severity};
+use crate::outage::Impact;
 
 const NOT_WAIVED: &str = ". No waiver hides this while calls fail";
 
@@ -76,7 +74,7 @@ impl Report {
 
     /// A waiver accepts a risk. It says nothing of an outage, which whoever wrote it has not seen.
     fn apply_waivers(&mut self) {
-        let is_hidden = |finding: &mut Finding| finding.is_waived && !finding.is_outage();
+        let is_hidden = |finding: &mut Finding| finding.is_waived && finding.outages.is_empty();
         self.waived.extend(self.findings.extract_if(.., is_hidden));
         for finding in self.findings.iter_mut().filter(|finding| finding.is_waived) {
             if !finding.message.ends_with(NOT_WAIVED) {
@@ -87,7 +85,8 @@ impl Report {
 
     /// Notes `what` as not tested, for one webhook or for all.
     pub fn leave_untested(&mut self, what: impl Into<String>, webhook: Option<&Webhook>) {
-        let (what, name) = (what.into(), webhook.map(|webhook| webhook.name.clone()));
+        let what = what.into();
+        let name = webhook.map(|webhook| webhook.name.clone());
         match self.not_tested.iter_mut().find(|known| known.what == what) {
             Some(known) => known.webhooks.extend(name.filter(|it| !known.webhooks.contains(it))),
             None => self.not_tested.push(NotTested { what, webhooks: Vec::from_iter(name) }),
@@ -107,11 +106,16 @@ impl Report {
         });
         self.join_causes();
         for finding in &mut self.findings {
+            finding.stuck = finding.outages.iter().flat_map(|it| it.stuck.clone()).collect();
             for list in [&mut finding.webhooks, &mut finding.registrations, &mut finding.stuck] {
                 list.sort();
                 list.dedup();
             }
-            finding.blocks = blocks(finding);
+            let failing = finding.outages.iter().map(|outage| &outage.impact);
+            finding.blocks = Impact::summary(BTreeSet::from_iter(failing.chain(&finding.unchecked)));
+            if finding.blocks.is_some() {
+                finding.severity = Severity::Error;
+            }
         }
         // Of the links that are broken now, an earlier one may be the cause of a later.
         let link = |it: &Finding| it.blocks.as_ref().map(|_| Reverse((it.rank, it.code)));
@@ -134,33 +138,8 @@ impl Report {
         }
         self.findings.extend(others);
     }
-
-    pub(crate) fn leave_open(&mut self, webhook: &Webhook, code: Code, reason: String) {
-        if !waives(&webhook.object, code) {
-            self.undecided.push(Undecided {
-                code,
-                object: webhook.object.reference(),
-                webhook: webhook.name.clone(),
-                file: webhook.object.file.as_deref().map(Into::into),
-                line: webhook.object.line_of(&webhook.pointer),
-                reason,
-            });
-        }
-    }
 }
 
 fn place(it: &Finding) -> impl Ord + '_ {
     (&it.file, it.line, &it.namespace, &it.object, it.code, &it.message)
-}
-
-fn blocks(finding: &Finding) -> Option<String> {
-    let (mut named, mut last_fate) = (Vec::new(), "");
-    for stake in finding.stakes.iter().take(NAMED_STAKES) {
-        let (fate, requests) = stake.split_once(": ").unwrap_or((stake, stake));
-        named.push(if fate == last_fate { requests } else { stake }.to_owned());
-        last_fate = fate;
-    }
-    let more = finding.stakes.len() - named.len();
-    named.extend((more > 0).then(|| format!("and {more} more like these")));
-    (!named.is_empty()).then(|| named.join("; "))
 }

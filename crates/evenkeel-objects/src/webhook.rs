@@ -101,6 +101,14 @@ impl Webhook {
         self.entry.takes_dry_runs(self.kind)
     }
 
+    /// The index of its first rule for this operation on pods by name. A rule for every resource is
+    /// that of a policy engine, and says nothing of what is done to pods.
+    pub fn rule_on_pods(&self, operation: &str) -> Option<usize> {
+        self.entry.rules.iter().position(|rule| {
+            rule.resources.iter().any(|resource| resource == "pods") && rule.lists(operation, "", "pods")
+        })
+    }
+
     /// Whether it could keep a pod from starting. Most are on custom kinds, and cannot.
     pub fn may_gate_pods(&self) -> bool {
         self.fails_closed

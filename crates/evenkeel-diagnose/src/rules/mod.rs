@@ -1,23 +1,105 @@
-//! The rules that turn an inventory into findings. Those in `live` need a cluster.
+//! One file for each finding. To add one, give it a [`Code`](crate::Code), a file, and a row here.
 
-mod bundle;
-mod case;
-mod conditions;
-mod coverage;
-mod cycle;
-mod deadlock;
-mod examine;
-mod live;
-mod needs;
-mod order;
-mod pod_rules;
-mod reach;
-mod renamed;
-mod stakes;
-mod strangers;
-mod timeouts;
-mod workload;
+mod admission_cycle;
+mod bad_match_condition;
+mod bad_reply;
+mod blocks_critical_pods;
+mod blocks_own_pods;
+mod blocks_system;
+mod certificate_expiring;
+mod chains_differ;
+mod contested_ca_bundle;
+mod contested_field;
+mod conversion_deadlock;
+mod drops_fields;
+mod empty_rules;
+mod ephemeral_containers;
+mod exempt_rule;
+mod expired_ca_bundle;
+mod generated_ca;
+mod headless_service;
+mod helm_hook;
+mod invalid_url;
+mod leftover_owner;
+mod mutates_pod_updates;
+mod network_policy_blocks;
+mod no_ca_bundle;
+mod no_disruption_budget;
+mod no_drain;
+mod no_endpoints;
+mod no_readiness_probe;
+mod no_service;
+mod old_stored_version;
+mod placeholder_ca_bundle;
+mod port_mismatch;
+mod publishes_unready;
+mod renamed_objects;
+mod rendered_ca_bundle;
+mod rule_matches_nothing;
+mod selects_strangers;
+mod shared;
+mod single_replica;
+mod still_failing_open;
+mod taken_field;
+mod timeouts_add_up;
+mod two_disruption_budgets;
+mod unavailable_api_service;
+mod unreachable;
+mod unsafe_order;
+mod unsafe_rollout;
+mod unserved_stored_version;
+mod untrusted_certificate;
 
-pub use deadlock::is_critical;
-pub use examine::lint;
-pub use live::diagnose;
+use crate::rule::Rule;
+
+/// In the order in which they run, and in which the manual lists those of one topic.
+pub(crate) const RULES: &[Rule] = &[
+    empty_rules::RULE,
+    rule_matches_nothing::RULE,
+    exempt_rule::RULE,
+    bad_match_condition::RULE,
+    unsafe_order::RULE,
+    helm_hook::RULE,
+    mutates_pod_updates::RULE,
+    ephemeral_containers::RULE,
+    timeouts_add_up::RULE,
+    invalid_url::RULE,
+    no_service::RULE,
+    headless_service::RULE,
+    port_mismatch::RULE,
+    no_endpoints::RULE,
+    conversion_deadlock::RULE,
+    selects_strangers::RULE,
+    renamed_objects::RULE,
+    network_policy_blocks::RULE,
+    no_ca_bundle::RULE,
+    placeholder_ca_bundle::RULE,
+    expired_ca_bundle::RULE,
+    rendered_ca_bundle::RULE,
+    generated_ca::RULE,
+    blocks_system::RULE,
+    blocks_own_pods::RULE,
+    blocks_critical_pods::RULE,
+    admission_cycle::RULE,
+    unsafe_rollout::RULE,
+    no_drain::RULE,
+    single_replica::RULE,
+    no_readiness_probe::RULE,
+    publishes_unready::RULE,
+    no_disruption_budget::RULE,
+    two_disruption_budgets::RULE,
+    unreachable::RULE,
+    untrusted_certificate::RULE,
+    bad_reply::RULE,
+    unavailable_api_service::RULE,
+    contested_ca_bundle::RULE,
+    contested_field::RULE,
+    taken_field::RULE,
+    leftover_owner::RULE,
+    still_failing_open::RULE,
+    drops_fields::RULE,
+    chains_differ::RULE,
+    certificate_expiring::RULE,
+    old_stored_version::RULE,
+    unserved_stored_version::RULE,
+];

@@ -1,0 +1,22 @@
+//! What can be learnt of a webhook in a cluster: which requests are harmless, what their answers and
+//! the API server's counts show, and how all that is weighed.
+
+mod counts;
+mod dropped;
+mod dry_run;
+mod explain;
+mod made;
+mod probed;
+mod reviews;
+mod steadiness;
+mod trial;
+mod verdict;
+
+pub use counts::{Calls, Counts};
+pub use dropped::dropped_fields;
+pub use dry_run::{Answer, DryRun, Learnt};
+pub use probed::{Broken, Layer, Probed, Route, Symptom};
+pub use reviews::reviews_for;
+pub use steadiness::Steadiness;
+pub use trial::{Plan, Request, Trial};
+pub use verdict::{Evidence, Verdict};

@@ -1,0 +1,98 @@
+use evenkeel_core::text::listed;
+use evenkeel_objects::ServiceBackend;
+
+use super::shared::pods::{EVENTS, PODS, SLICES, claim, publishing, trouble};
+use super::shared::uninstall::{can_tell, likely_servers, unregistering};
+use crate::rule::*;
+
+pub(super) const RULE: Rule = Rule {
+    code: Code::NoEndpoints,
+    topic: Topic::Doctor,
+    severity: Error,
+    found_when: "No pod behind the Service is ready. It says why: uninstalled, not selected, scaled \
+        to zero, refused, unscheduled, without an image or a volume, crashing, or not Ready.",
+    effect: "No call succeeds.",
+    reads: &[SERVICES, WORKLOADS, PODS, EVENTS, SLICES],
+    check: Check::Many(check),
+};
+
+fn check(case: &Case<'_>) -> Vec<Note> {
+    if let Some(backend) = case.pod_backend().filter(|_| !case.is_live())
+        && backend.entry().is_some()
+        && backend.workloads.is_empty()
+    {
+        let service = backend.reference;
+        let reason = format!("no workload in the input is behind service {service}, so its pods were not checked");
+        return vec![case.undecided(reason)];
+    }
+    let Some(breakdown) = case.breakdown.as_ref().filter(|it| it.layer == Layer::Endpoints) else {
+        return Vec::new();
+    };
+    let unknown = || {
+        let fix = Fix::advice("find out why no pod behind the Service is ready");
+        describe(case, breakdown.cause().into(), fix, Rank::Link)
+    };
+    vec![case.backend.and_then(|backend| explain(case, backend)).unwrap_or_else(unknown).into()]
+}
+
+fn describe(case: &Case<'_>, message: String, fix: Fix, rank: Rank) -> Fault {
+    case.fault("", message, fix).claiming(Some(claim(Claim { rank, ..Claim::describing(Fit::ByLayer) })))
+}
+
+fn explain(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<Fault> {
+    let has_unready = case.evidence()?.probes.iter().any(|probe| probe.unready);
+    if backend.workloads.is_empty() && backend.pods(case.inventory).is_empty() && !has_unready {
+        let (message, fix) = without_workload(case, backend)?;
+        return Some(describe(case, message, fix, Rank::Link));
+    }
+    let trouble = trouble(backend, case.inventory)?;
+    let rank = if trouble.names_a_webhook(case.inventory) { Rank::Consequence } else { Rank::Link };
+    let message = format!("no pod behind service {} is ready: {}", backend.reference, trouble.words);
+    let fix = Fix { last_resort: publishing(case).map(Box::new), ..trouble.fix };
+    Some(describe(case, message, fix, rank))
+}
+
+/// What is wrong with a Service that selects no workload and no pod, and the way out.
+fn without_workload(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<(String, Fix)> {
+    let service = backend.reference;
+    if backend.service.selector.is_empty() {
+        let message = format!("service {service} has no selector, and nothing has given it endpoints");
+        return Some((message, Fix::advice("give it a selector, or an EndpointSlice")));
+    }
+    let servers = likely_servers(service, &backend.service.selector, case.inventory);
+    let Some(server) = servers.first() else {
+        let message = format!("no workload is behind service {service}, as after an uninstall");
+        return can_tell(service, case.inventory).then(|| (message, unregistering(case.webhook)));
+    };
+    let message = format!(
+        "the selector of service {service} matches no pod, and not those of {}",
+        listed(servers.iter().map(|it| it.object.reference()), 3)
+    );
+    let labels = server.object.at("/spec/selector/matchLabels");
+    let mut fix = Fix::advice("if the webhook runs there, select those pods. If not, install it again");
+    let has_port = backend.target_port().is_some_and(|port| server.spec.port(port).is_some());
+    if servers.len() == 1 && has_port && labels.is_object() {
+        fix = fix.setting(backend.service.object, "/spec/selector", labels.clone());
+    }
+    Some((message, fix))
+}
+
+#[test]
+fn a_blocked_workload_of_any_kind_is_no_uninstall() {
+    let blocked = "status: {conditions: [{type: ReplicaFailure, message: 'exceeded quota: pods'}]}, spec: {replicas";
+    for kind in evenkeel_objects::Kind::workloads() {
+        let finding = crate::scene::Scene::new()
+            .edited("apps/v1, kind: Deployment", &format!("{}, kind: {}", kind.api_version, kind.name))
+            .edited("spec: {replicas", blocked)
+            .refused(crate::scene::NO_ENDPOINTS)
+            .finds_only(RULE.code);
+        let words = format!("{}/shop cannot create its pods: exceeded quota", kind.name.to_lowercase());
+        assert!(finding.message.contains(&words) && finding.fix.command.is_none(), "{finding:?}");
+    }
+}
+
+#[test]
+fn a_service_with_nothing_behind_it_is_an_uninstall() {
+    let finding = crate::scene::Scene::new().without("Deployment").refused(crate::scene::NO_ENDPOINTS).finds_only(RULE.code);
+    assert!(finding.message.ends_with("as after an uninstall") && finding.fix.undo.is_some());
+}

@@ -1,0 +1,96 @@
+//! Who writes a webhook's `caBundle`, and where a good one can be had.
+
+use evenkeel_objects::{Inventory, Owner, Webhook, Workload, injector_annotation};
+use serde_json::Value;
+
+use crate::reads::Scope;
+use crate::rule::{Case, Claim, Fit, Fix, Read};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const FIELD: &str = "/clientConfig/caBundle";
+pub const CLUSTER_ROLES: Read = Read::of("ClusterRole", Scope::Cluster).when(has_a_service);
+pub const CLUSTER_BINDINGS: Read = Read::of("ClusterRoleBinding", Scope::Cluster).when(has_a_service);
+
+/// How the names of their field managers start.
+const INSTALLERS: [&str; 4] = ["argocd", "helm", "kubectl", "kustomize"];
+
+fn has_a_service(webhook: &Webhook, _: &Inventory) -> bool {
+    webhook.service().is_some()
+}
+
+/// For a bundle that no call can succeed with.
+pub fn replacing(case: &Case<'_>) -> Fix {
+    Fix::advice(if case.is_live() {
+        "have its injector write the bundle again, and take caBundle out of the manifest"
+    } else {
+        "take caBundle out of the manifest and let it be injected, or put the real CA there"
+    })
+}
+
+/// The claim of a fault in the bundle.
+pub fn claim(case: &Case<'_>) -> Claim {
+    Claim { cure: borrowed(case), ..Claim::of(Fit::Certain) }
+}
+
+/// Copies the bundle of a webhook on the same Service whose calls get through. The CA that a server
+/// sends is never taken on its word.
+pub fn borrowed(case: &Case<'_>) -> Option<Fix> {
+    let webhook = case.webhook;
+    let mut others = case.inventory.webhooks.iter().zip(&case.whole.verdicts);
+    let (lender, _) = others.find(|(other, verdict)| {
+        other.server() == webhook.server()
+            && verdict.failure.is_none()
+            && (verdict.api_server_passes || verdict.some_replica_passes)
+            && other.bundle().is_some_and(|bundle| Some(bundle) != webhook.bundle())
+    })?;
+    let advice = format!(
+        "give it the caBundle of {}, under which the same server is trusted, and see that its own \
+         manifest or injector does not put the wrong one back",
+        lender.object.reference()
+    );
+    let bundle = lender.entry.client_config.ca_bundle.clone();
+    Some(Fix::advice(advice).setting_on(webhook, FIELD, bundle.into()))
+}
+
+/// The installers that own the bundle. An operator that registers itself is none.
+pub fn installers(webhook: &Webhook) -> Vec<Owner<'_>> {
+    let mut owners = Owner::all(webhook, &webhook.object);
+    owners.retain(|owner| {
+        owner.has_installed()
+            && owner.owns("clientConfig.caBundle")
+            && INSTALLERS.iter().any(|name| owner.manager.starts_with(name))
+    });
+    owners
+}
+
+/// Who else writes the bundle: an annotation says so, or the webhook's own pods are allowed to.
+pub fn injector(case: &Case<'_>) -> Option<String> {
+    let target = &case.webhook.object;
+    if let Some(annotation) = injector_annotation(target) {
+        return Some(format!("the injector that {annotation} asks for"));
+    }
+    let backend = case.backend?;
+    // In files, the installer may yet set the namespace.
+    let namespace = case.is_live().then_some(backend.reference.namespace.as_str());
+    let may_write =
+        |it: &&Workload<'_>| case.inventory.rbac.may_write(it.spec.account(), namespace, target);
+    Some(format!("{} (by its RBAC)", backend.workloads.iter().find(may_write)?.object.reference()))
+}
+
+/// Who else writes a bundle that the manifest sets.
+pub fn rival_of_the_manifest(case: &Case<'_>) -> Option<String> {
+    case.webhook.bundle().filter(|bundle| !bundle.is_empty())?;
+    injector(case).filter(|_| is_rendered(case))
+}
+
+/// Whether the bundle is in the manifest. In a cluster, kubectl keeps a copy of what was applied, and
+/// any installer owns the field until the other writer changes it.
+fn is_rendered(case: &Case<'_>) -> bool {
+    let applied = case.webhook.object.annotation(LAST_APPLIED);
+    let applied = applied.and_then(|json| serde_json::from_str::<Value>(json).ok());
+    let field = format!("{}{FIELD}", case.webhook.pointer);
+    !case.is_live()
+        || !installers(case.webhook).is_empty()
+        || applied.is_some_and(|applied| applied.pointer(&field).is_some_and(|bundle| bundle != ""))
+}
+

@@ -1,0 +1,11 @@
+//! What several rules work out in the same way.
+
+pub(super) mod bundles;
+pub(super) mod exempt;
+pub(super) mod pods;
+pub(super) mod ports;
+pub(super) mod probes;
+pub(super) mod rewrites;
+pub(super) mod uninstall;
+pub(super) mod workloads;
+pub(super) mod stored;
