@@ -137,7 +137,10 @@ fn no_crate_names_what_it_must_not_know_of() {
         ("evenkeel-runtime", &["handler", "sidecar"][..]),
         ("evenkeel", &["doc(hidden)"]),
         ("evenkeel-core", IO),
+        ("evenkeel-objects", IO),
         ("evenkeel-diagnose", IO),
+        ("evenkeel-inject", IO),
+        ("evenkeel-cluster", &["clap", "println!", "stdout()", "stderr()", "process::exit"]),
     ] {
         for (module, text) in modules(&root().join("crates").join(folder).join("src")) {
             let found = words.iter().find(|word| text.to_lowercase().contains(**word));
@@ -146,11 +149,46 @@ fn no_crate_names_what_it_must_not_know_of() {
     }
 }
 
+/// A file without its tests and its comments.
+fn code_of(text: &str) -> String {
+    let lines = text.lines().take_while(|line| !["#[test]", "#[cfg(test)]"].contains(line));
+    lines.filter(|line| !line.trim_start().starts_with("//")).collect()
+}
+
+#[test]
+fn only_the_table_of_kinds_lists_the_kinds_of_workload() {
+    let mut naming = Vec::new();
+    for tool in ["objects", "diagnose", "inject", "cluster", "cli"] {
+        for (module, text) in modules(&root().join(format!("crates/evenkeel-{tool}/src"))) {
+            if ["StatefulSet", "DaemonSet"].iter().any(|kind| code_of(&text).contains(kind)) {
+                naming.push(format!("{tool}::{}", module.join("::")));
+            }
+        }
+    }
+    assert_eq!(naming, ["objects::kinds"]);
+}
+
+#[test]
+fn no_rule_sees_a_finding_or_another_rule() {
+    let rules = modules(&root().join("crates/evenkeel-diagnose/src/rules"));
+    assert!(rules.len() > 40);
+    for (module, text) in rules.iter().filter(|(module, _)| !module.is_empty()) {
+        let code = code_of(text).replace("super::shared", "");
+        let found = ["Finding", "Report", "super::", "crate::rules"]
+            .into_iter()
+            .find(|it| code.contains(it));
+        assert_eq!(found, None, "in {module:?}");
+    }
+}
+
 #[test]
 fn the_library_links_neither_the_sidecar_nor_the_linter_and_the_linter_does_no_io() {
     for (package, has, lacks) in [
         ("evenkeel", "evenkeel-runtime", ["evenkeel-sidecar", "evenkeel-diagnose"]),
-        ("evenkeel-diagnose", "evenkeel-core", ["evenkeel-runtime", "tokio"]),
+        ("evenkeel-objects", "evenkeel-core", ["evenkeel-diagnose", "tokio"]),
+        ("evenkeel-diagnose", "evenkeel-objects", ["evenkeel-inject", "tokio"]),
+        ("evenkeel-inject", "evenkeel-objects", ["evenkeel-runtime", "tokio"]),
+        ("evenkeel-cluster", "evenkeel-diagnose", ["evenkeel-inject", "evenkeel-cli"]),
         ("evenkeel-versions", "evenkeel-core", ["evenkeel-runtime", "tokio"]),
     ] {
         let mut cargo = Command::new(env!("CARGO"));

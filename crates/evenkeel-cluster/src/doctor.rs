@@ -53,7 +53,7 @@ impl Doctor {
         let client = api::client(config)?;
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
         let mut counter = Counter::start(config).await?;
-        snapshot.add(&client, queries::for_rules).await?;
+        snapshot.add(&client, queries::for_backends).await?;
         snapshot.add(&client, queries::for_doctor).await?;
         snapshot.add_catalog(&client).await;
         let inventory = snapshot.inventory()?;

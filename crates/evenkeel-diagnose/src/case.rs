@@ -87,7 +87,9 @@ impl<'a> Case<'a> {
     /// Whether its calls fail at `layer`, with no sign of a cause that lies elsewhere.
     pub fn fails_at(&self, layer: Layer) -> bool {
         use Symptom::{Condition, Counted, Proxy};
-        let is_there = |it: &Breakdown<'_>| it.layer == layer && ![Condition, Counted, Proxy].contains(&it.symptom);
+        let is_there = |it: &Breakdown<'_>| {
+            it.layer == layer && ![Condition, Counted, Proxy].contains(&it.symptom)
+        };
         self.breakdown.as_ref().is_some_and(is_there)
     }
 
@@ -100,7 +102,8 @@ impl<'a> Case<'a> {
     pub fn is_reached(&self) -> bool {
         let mut all = self.inventory.webhooks.iter().zip(&self.whole.verdicts);
         self.breakdown.is_none()
-            && all.any(|(other, it)| it.api_server_passes && other.server() == self.webhook.server())
+            && all
+                .any(|(other, it)| it.api_server_passes && other.server() == self.webhook.server())
     }
 
     /// Whether none of its calls fails, and each replica has answered a probe of ours.
@@ -123,7 +126,14 @@ impl<'a> Breakdown<'a> {
         if symptom == Symptom::WentDown {
             // That is our doing, and says nothing of which real requests fail.
             let outage = Outage { impact: Impact::plain("a replica is down"), stuck: Vec::new() };
-            return Some(Self { failure, layer, symptom, outage, overruns: false, last_resort: None });
+            return Some(Self {
+                failure,
+                layer,
+                symptom,
+                outage,
+                overruns: false,
+                last_resort: None,
+            });
         }
         let hanging = inventory.webhooks.iter().zip(&whole.verdicts).filter(|(_, it)| it.hangs());
         let mut hanging = Vec::from_iter(hanging.map(|(webhook, _)| webhook));
@@ -148,10 +158,7 @@ impl<'a> Breakdown<'a> {
 /// `Ignore`, where that would let requests through. `overrun` is the one that it would then be in.
 fn failing_open(webhook: &Webhook, symptom: Symptom, overrun: Option<Overrun<'_>>) -> Option<Fix> {
     // A patch that does not apply fails its request under either policy.
-    if !webhook.fails_closed
-        || webhook.kind == TargetKind::Crd
-        || symptom == Symptom::BadPatch
-    {
+    if !webhook.fails_closed || webhook.kind == TargetKind::Crd || symptom == Symptom::BadPatch {
         return None;
     }
     let fix = Fix::advice("if requests cannot wait for that, admit them unchecked until then")

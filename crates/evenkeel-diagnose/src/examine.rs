@@ -39,7 +39,9 @@ pub fn diagnose(inventory: &Inventory, evidence: &[Evidence], now: Timestamp) ->
     let verdicts = Verdict::all(inventory, evidence);
     let whole = Whole { evidence, verdicts, ..whole(inventory, now) };
     let mut report = examine(&whole);
-    for ((webhook, evidence), verdict) in inventory.webhooks.iter().zip(evidence).zip(&whole.verdicts) {
+    for ((webhook, evidence), verdict) in
+        inventory.webhooks.iter().zip(evidence).zip(&whole.verdicts)
+    {
         if verdict.failure.is_some() {
             continue;
         }
@@ -80,13 +82,17 @@ fn whole(inventory: &Inventory, now: Timestamp) -> Whole<'_> {
 fn examine(whole: &Whole<'_>) -> Report {
     let inventory = whole.inventory;
     let mut report = Report::default();
-    let backends = Vec::from_iter(inventory.webhooks.iter().map(|it| ServiceBackend::of(it, inventory)));
+    let backends =
+        Vec::from_iter(inventory.webhooks.iter().map(|it| ServiceBackend::of(it, inventory)));
     let mut rings = rings(inventory, &backends);
     for (index, (webhook, backend)) in inventory.webhooks.iter().zip(&backends).enumerate() {
         let backend = backend.as_ref();
         let gates = Gates::of(webhook, backend, inventory, rings.remove(&index));
         let breakdown = Breakdown::of(index, whole);
-        examine_one(&Case { whole, inventory, index, webhook, backend, gates, breakdown }, &mut report);
+        examine_one(
+            &Case { whole, inventory, index, webhook, backend, gates, breakdown },
+            &mut report,
+        );
     }
     for rule in RULES {
         let Check::Whole(check) = rule.check else { continue };
@@ -112,7 +118,10 @@ fn examine_one(case: &Case<'_>, report: &mut Report) {
                 report.leave_untested(what, Some(case.webhook));
             } else if let Some(mut fault) = record(note, rule, case.inventory, report) {
                 let claim = fault.claim.take();
-                found.push((fault.concerning(case.webhook).into_finding(rule.code, rule.severity), claim));
+                found.push((
+                    fault.concerning(case.webhook).into_finding(rule.code, rule.severity),
+                    claim,
+                ));
             }
         }
     }
@@ -120,7 +129,9 @@ fn examine_one(case: &Case<'_>, report: &mut Report) {
     let best = (0..found.len()).rev().filter(|at| fit(at).is_some()).min_by_key(fit);
     for (at, (finding, claim)) in found.into_iter().enumerate() {
         match claim {
-            Some(claim) if Some(at) == best => report.findings.push(explaining(case, finding, claim)),
+            Some(claim) if Some(at) == best => {
+                report.findings.push(explaining(case, finding, claim))
+            }
             Some(claim) if claim.is_all_there_is => {}
             _ => report.findings.push(finding),
         }

@@ -48,7 +48,12 @@ impl Impact {
     }
 
     /// On these `requests`, as far as a webhook's selectors take them.
-    pub fn on(mut requests: String, webhook: &Webhook, inventory: &Inventory, are_refused: bool) -> Self {
+    pub fn on(
+        mut requests: String,
+        webhook: &Webhook,
+        inventory: &Inventory,
+        are_refused: bool,
+    ) -> Self {
         let entry = &webhook.entry;
         if !entry.namespace_selector.is_empty() {
             requests += &format!(", {}", namespaces(&entry.namespace_selector, inventory));

@@ -67,8 +67,12 @@ impl Packed {
         let mut kinds = BTreeSet::new();
         let mut objects = Vec::new();
         for (index, packed) in all.into_iter().enumerate() {
-            let is_first_of_its_kind = packed.custom_kind.clone().is_some_and(|it| kinds.insert(it));
-            let is_near = packed.read_in.as_deref().is_some_and(|it| it.is_empty() || namespaces.contains(it));
+            let is_first_of_its_kind =
+                packed.custom_kind.clone().is_some_and(|it| kinds.insert(it));
+            let is_near = packed
+                .read_in
+                .as_deref()
+                .is_some_and(|it| it.is_empty() || namespaces.contains(it));
             let name = packed.read_as.as_deref().map(|name| name.trim_end_matches("-evenkeel"));
             if packed.is_always_read
                 || is_near
@@ -120,7 +124,10 @@ fn trim(object: &mut Object, is_examined: bool) {
     let value = &mut object.value;
     value.as_object_mut().map(|members| members.remove("status"));
     keep(Some(value).filter(|_| !is_examined), &["apiVersion", "kind", "metadata"]);
-    keep(object.value.get_mut("metadata"), &["annotations", "labels", "name", "namespace", "ownerReferences"]);
+    keep(
+        object.value.get_mut("metadata"),
+        &["annotations", "labels", "name", "namespace", "ownerReferences"],
+    );
     let versions = object.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
     for version in versions.into_iter().flatten() {
         keep(Some(version), &["name", "served", "storage"]);

@@ -101,12 +101,17 @@ impl Read {
     fn narrowed(&self, all: Query, webhook: &Webhook, inventory: &Inventory) -> Option<Query> {
         // The API server takes any text in a Service's reference. Only a real name goes in a request.
         let service = webhook.service().filter(|service| is_dns_label(&service.namespace));
-        let near = |service: &ServiceRef| Query { namespace: Some(service.namespace.clone()), ..all.clone() };
+        let near = |service: &ServiceRef| Query {
+            namespace: Some(service.namespace.clone()),
+            ..all.clone()
+        };
         match self.scope {
             Scope::Cluster => Some(all),
             Scope::Critical => Some(Query { only_critical: true, ..all }),
             Scope::Near => Some(near(service?)),
-            Scope::Warnings => Some(Query { fields: Some("type=Warning".into()), ..near(service?) }),
+            Scope::Warnings => {
+                Some(Query { fields: Some("type=Warning".into()), ..near(service?) })
+            }
             Scope::Namesakes => {
                 let name = Some(&service?.name).filter(|name| is_dns_label(name))?;
                 Some(Query { fields: Some(format!("metadata.name={name}")), ..all })
@@ -122,12 +127,7 @@ impl Read {
 
 impl Query {
     /// Every object of `kind`.
-    pub fn all(kind: &'static Kind) -> Self {
+    fn all(kind: &'static Kind) -> Self {
         Self { kind, namespace: None, labels: None, fields: None, only_critical: false }
-    }
-
-    /// Whether an object that it does not give does not exist.
-    pub fn is_whole(&self) -> bool {
-        self.labels.is_none() && self.fields.is_none() && !self.only_critical
     }
 }

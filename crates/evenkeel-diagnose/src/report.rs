@@ -1,8 +1,8 @@
 //! All the findings on an inventory, and what was left open.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_objects::Webhook;
 use serde::Serialize;
@@ -112,7 +112,8 @@ impl Report {
                 list.dedup();
             }
             let failing = finding.outages.iter().map(|outage| &outage.impact);
-            finding.blocks = Impact::summary(BTreeSet::from_iter(failing.chain(&finding.unchecked)));
+            finding.blocks =
+                Impact::summary(BTreeSet::from_iter(failing.chain(&finding.unchecked)));
             if finding.blocks.is_some() {
                 finding.severity = Severity::Error;
             }

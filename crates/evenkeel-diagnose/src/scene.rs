@@ -19,8 +19,10 @@ use crate::finding::{Code, Finding};
 
 // How the API server's errors end, after `failed calling webhook "...": failed to call webhook: `.
 pub const CONNECTION_REFUSED: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": dial tcp 10.202.222.63:443: connect: connection refused"#;
-pub const NO_ENDPOINTS: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": no endpoints available for service "shop""#;
-pub const TIMED_OUT: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": context deadline exceeded"#;
+pub const NO_ENDPOINTS: &str =
+    r#"Post "https://shop.shop.svc:443/?timeout=10s": no endpoints available for service "shop""#;
+pub const TIMED_OUT: &str =
+    r#"Post "https://shop.shop.svc:443/?timeout=10s": context deadline exceeded"#;
 pub const UNKNOWN_AUTHORITY: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": tls: failed to verify certificate: x509: certificate signed by unknown authority"#;
 pub const NOT_FOUND: &str = "the server could not find the requested resource";
 
@@ -63,7 +65,12 @@ impl Scene {
     /// A mutator with no fault, of which nothing has been seen.
     pub fn new() -> Self {
         let documents = [CONFIGURATION].into_iter().chain(BACKEND).map(String::from).collect();
-        Self { documents, bundle: new_bundle(), unlisted: Vec::new(), evidence: Evidence::default() }
+        Self {
+            documents,
+            bundle: new_bundle(),
+            unlisted: Vec::new(),
+            evidence: Evidence::default(),
+        }
     }
 
     /// A conversion webhook in its place, with objects in an old version.
@@ -96,7 +103,8 @@ impl Scene {
     /// Each manager wrote one field of the webhook, by an `Apply` or an `Update`.
     pub fn owned(self, owners: &[(&str, &str, &str)]) -> Self {
         let entries = Vec::from_iter(owners.iter().map(|(manager, operation, field)| {
-            let fields = json!({"f:webhooks": {r#"k:{"name":"shop.example"}"#: {format!("f:{field}"): {}}}});
+            let fields =
+                json!({"f:webhooks": {r#"k:{"name":"shop.example"}"#: {format!("f:{field}"): {}}}});
             json!({"manager": manager, "operation": operation, "fieldsV1": fields})
         }));
         self.edited("}, webhooks", &format!(", managedFields: {}}}, webhooks", json!(entries)))
@@ -114,14 +122,20 @@ impl Scene {
 
     /// A dry run ended in this `message`.
     pub fn refused(self, message: &str) -> Self {
-        self.probed(Probed { route: Route::ApiServer, ..Probed::default() }.ended(Err(Layer::explain(message))))
+        self.probed(
+            Probed { route: Route::ApiServer, ..Probed::default() }
+                .ended(Err(Layer::explain(message))),
+        )
     }
 
     /// One more replica answered, with a certificate of its own that has this age and life in days.
     pub fn serving(self, age: u32, life: u32) -> Self {
-        let certificate = Root::generate("test", NOW - DAY * age, DAY * life).unwrap().certificate().clone();
+        let certificate =
+            Root::generate("test", NOW - DAY * age, DAY * life).unwrap().certificate().clone();
         let expires = Some(certificate.not_after());
-        self.probed(Probed { chain: vec![certificate], expires, ..Probed::default() }.ended(Ok(None)))
+        self.probed(
+            Probed { chain: vec![certificate], expires, ..Probed::default() }.ended(Ok(None)),
+        )
     }
 
     /// While it was watched, the configuration became the original with this edit.
@@ -133,7 +147,10 @@ impl Scene {
 
     pub fn finds(&self, code: Code) -> Finding {
         let all = self.findings(|asking| asking == code);
-        all.iter().find(|it| it.code == code).unwrap_or_else(|| panic!("no {code} in {all:#?}")).clone()
+        all.iter()
+            .find(|it| it.code == code)
+            .unwrap_or_else(|| panic!("no {code} in {all:#?}"))
+            .clone()
     }
 
     pub fn finds_only(&self, code: Code) -> Finding {
@@ -159,8 +176,11 @@ impl Scene {
         for _ in 0..2 {
             let asked = queries(&inventory, &asking).into_iter().map(|query| query.kind.name);
             let allowed = asked.filter(|kind| !self.unlisted.contains(kind));
-            listed.extend(allowed.map(|kind| Listed { kind: kind.into(), namespace: String::new() }));
-            let is_read = |it: &&Arc<Object>| it.is(&all[0]) || listed.iter().any(|list| list.kind == it.kind());
+            listed
+                .extend(allowed.map(|kind| Listed { kind: kind.into(), namespace: String::new() }));
+            let is_read = |it: &&Arc<Object>| {
+                it.is(&all[0]) || listed.iter().any(|list| list.kind == it.kind())
+            };
             let source = Source::Cluster { listed: listed.clone() };
             inventory = Inventory::new(all.iter().filter(is_read).cloned(), source).unwrap();
         }

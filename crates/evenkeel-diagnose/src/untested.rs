@@ -18,15 +18,22 @@ pub(crate) fn by_lint(inventory: &Inventory) -> &'static str {
 }
 
 /// For a webhook whose calls were not seen to fail.
-pub(crate) fn of(webhook: &Webhook, evidence: &Evidence, verdict: &Verdict, inventory: &Inventory) -> Vec<String> {
+pub(crate) fn of(
+    webhook: &Webhook,
+    evidence: &Evidence,
+    verdict: &Verdict,
+    inventory: &Inventory,
+) -> Vec<String> {
     let mut untested = Vec::new();
     if !verdict.api_server_passes {
-        let what = format!("the API server's own call, since {}", why_not(webhook, evidence, inventory));
+        let what =
+            format!("the API server's own call, since {}", why_not(webhook, evidence, inventory));
         untested.push(what);
     } else {
         let operations = ["CREATE", "UPDATE", "DELETE", "CONNECT"].into_iter();
-        let left =
-            Vec::from_iter(operations.filter(|it| is_sent(webhook, it) && !evidence.has_dry_run(it)));
+        let left = Vec::from_iter(
+            operations.filter(|it| is_sent(webhook, it) && !evidence.has_dry_run(it)),
+        );
         if !left.is_empty() {
             untested.push(format!("a dry run of {}", left.join(" or ")));
         }

@@ -44,4 +44,4 @@ pub use service::{Service, ServicePort};
 pub use slim::{EXAMPLE, EXAMPLE_IS_VALID};
 pub use volume::{KeyToPath, SecretSource, Volume, VolumeMount};
 pub use webhook::{Destination, InvalidDestination, Webhook, check_url};
-pub use workload::{Workload, account_of, target_port};
+pub use workload::Workload;

@@ -105,7 +105,8 @@ impl Webhook {
     /// that of a policy engine, and says nothing of what is done to pods.
     pub fn rule_on_pods(&self, operation: &str) -> Option<usize> {
         self.entry.rules.iter().position(|rule| {
-            rule.resources.iter().any(|resource| resource == "pods") && rule.lists(operation, "", "pods")
+            rule.resources.iter().any(|resource| resource == "pods")
+                && rule.lists(operation, "", "pods")
         })
     }
 

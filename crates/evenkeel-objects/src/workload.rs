@@ -5,7 +5,7 @@ use evenkeel_core::registration::{Labels, Selector};
 use serde_json::Value;
 
 use crate::kinds::{Kind, Update};
-use crate::object::{BadInput, Object, items};
+use crate::object::{BadInput, Object};
 use crate::pod::PodSpec;
 
 /// An object that runs pods: a workload proper, or else a Job or a pod, which have no [`Update`].
@@ -51,13 +51,6 @@ impl Object {
         self.items("/metadata/ownerReferences").iter().any(|owner| {
             owner["controller"] == true && Kind::workloads().any(|kind| owner["kind"] == kind.name)
         })
-    }
-
-    /// TEMPORARY: use `Service::port`.
-    pub fn service_port(&self, number: u16) -> Option<&Value> {
-        let is_tcp =
-            |port: &Value| port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP");
-        self.items("/spec/ports").iter().find(|port| port["port"] == number && is_tcp(port))
     }
 }
 
@@ -148,63 +141,4 @@ impl<'a> Workload<'a> {
         (replicas > 0 && unavailable >= replicas)
             .then_some("its maxUnavailable covers every replica")
     }
-}
-
-/// TEMPORARY: untyped look-ups, which go once their last user has.
-#[allow(missing_docs)]
-impl<'a> Workload<'a> {
-    /// Whether `service` selects its pods.
-    pub fn is_behind(&self, service: &Object) -> bool {
-        let selector = service.labels("/spec/selector");
-        !selector.is_empty()
-            && selector.iter().all(|(key, value)| self.labels.get(key) == Some(value))
-    }
-
-    /// Its containers, with the init containers that keep running.
-    pub fn containers(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        let sidecars = items(&self.pod()["initContainers"])
-            .iter()
-            .filter(|init| init["restartPolicy"] == "Always");
-        items(&self.pod()["containers"]).iter().chain(sidecars)
-    }
-
-    /// Whether a NetworkPolicy limits what reaches its pods.
-    pub fn is_isolated_by(&self, policy: &Object) -> bool {
-        let (types, selector) = (policy.items("/spec/policyTypes"), policy.at("/spec/podSelector"));
-        (types.is_empty() || types.contains(&"Ingress".into()))
-            && (selector.is_null() || self.is_selected_by(selector))
-    }
-
-    /// Whether an ingress `rule` covers the TCP port with this number, or with this name.
-    pub fn admits(rule: &Value, number: Option<u64>, name: Option<&str>) -> bool {
-        let covers = |port: &Value| {
-            let start = &port["port"];
-            let end = port["endPort"].as_u64().or(start.as_u64());
-            let in_range = start.is_u64() && (start.as_u64()..=end).contains(&number);
-            port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
-                && (start.is_null() || in_range || (name.is_some() && start.as_str() == name))
-        };
-        items(&rule["ports"]).is_empty() || items(&rule["ports"]).iter().any(covers)
-    }
-
-    /// The ports that its containers declare.
-    pub fn ports(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        self.containers().flat_map(|container| items(&container["ports"]))
-    }
-
-    /// The declared port with this number or name.
-    pub fn port(&self, target: &Value) -> Option<&'a Value> {
-        self.ports().find(|port| port["containerPort"] == *target || port["name"] == *target)
-    }
-}
-
-/// TEMPORARY. The port on the pods, by number or name, that an entry of a Service leads to.
-pub fn target_port(entry: &Value) -> &Value {
-    entry.get("targetPort").unwrap_or(&entry["port"])
-}
-
-/// TEMPORARY. The ServiceAccount of a pod's spec.
-pub fn account_of(pod: &Value) -> &str {
-    let names = ["serviceAccountName", "serviceAccount"].into_iter();
-    names.filter_map(|key| pod[key].as_str()).find(|name| !name.is_empty()).unwrap_or("default")
 }

@@ -55,7 +55,7 @@ impl Subject {
         let selector = Selector::try_from(selector)?;
 
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
-        snapshot.add(&client, queries::for_rules).await?;
+        snapshot.add(&client, queries::for_backends).await?;
         snapshot.add_catalog(&client).await;
         let inventory = snapshot.inventory()?;
         let is_it = |other: &Object| other.at("/metadata/uid") == deployment.at("/metadata/uid");

@@ -5,8 +5,8 @@ mod rings;
 
 use std::collections::BTreeSet;
 
-use evenkeel_objects::{Inventory, Match, NAME_LABEL, ServiceBackend, Webhook, items};
 use evenkeel_core::text::listed;
+use evenkeel_objects::{Inventory, Match, NAME_LABEL, ServiceBackend, Webhook, items};
 use serde_json::json;
 
 pub(crate) use self::needs::{Need, Scope};
@@ -66,21 +66,26 @@ impl Gates {
     pub fn skipping(&self, webhook: &Webhook, more: &[&str]) -> Fix {
         let namespaces = self.to_skip.iter().map(String::as_str).chain(more.iter().copied());
         let namespaces = BTreeSet::from_iter(namespaces);
-    let selector = webhook.object.at(&format!("{}/namespaceSelector", webhook.pointer));
-    let mut terms = items(&selector["matchExpressions"]).to_vec();
-    terms.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": namespaces}));
-    let selector = json!({
-        "matchLabels": selector.get("matchLabels").unwrap_or(&json!({})),
-        "matchExpressions": terms,
-    });
-    let advice = format!(
-        "skip {} with a namespaceSelector on {NAME_LABEL}, which leaves requests there unchecked",
-        listed(namespaces, usize::MAX)
-    );
-    Fix::advice(advice).setting_on(webhook, "/namespaceSelector", selector)
+        let selector = webhook.object.at(&format!("{}/namespaceSelector", webhook.pointer));
+        let mut terms = items(&selector["matchExpressions"]).to_vec();
+        terms.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": namespaces}));
+        let selector = json!({
+            "matchLabels": selector.get("matchLabels").unwrap_or(&json!({})),
+            "matchExpressions": terms,
+        });
+        let advice = format!(
+            "skip {} with a namespaceSelector on {NAME_LABEL}, which leaves requests there unchecked",
+            listed(namespaces, usize::MAX)
+        );
+        Fix::advice(advice).setting_on(webhook, "/namespaceSelector", selector)
     }
 
-    fn find_own_pods(&mut self, webhook: &Webhook, backend: Option<&ServiceBackend<'_>>, inventory: &Inventory) {
+    fn find_own_pods(
+        &mut self,
+        webhook: &Webhook,
+        backend: Option<&ServiceBackend<'_>>,
+        inventory: &Inventory,
+    ) {
         let Some(service) = webhook.service() else { return };
         let Some(backend) = backend.filter(|backend| !backend.workloads.is_empty()) else {
             if Scope::bare(inventory, &service.namespace).pods_need(webhook).0 != Match::No {
@@ -111,7 +116,8 @@ impl Gates {
             (refuses, "kube-system", &TO_START_A_POD, "the cluster's DNS and network pods cannot be replaced"),
             (refuses, "", &TO_RUN_A_NODE, "the cluster cannot manage its nodes, which no namespaceSelector skips"),
         ];
-        for (_, namespace, needs, loss) in dependencies.into_iter().filter(|(applies, ..)| *applies) {
+        for (_, namespace, needs, loss) in dependencies.into_iter().filter(|(applies, ..)| *applies)
+        {
             match Scope::bare(inventory, namespace).needs(webhook, needs) {
                 (Match::Yes, need) => {
                     self.system = Some(SystemGate { namespace, need, loss });
@@ -127,7 +133,12 @@ impl Gates {
         }
     }
 
-    fn find_services(&mut self, webhook: &Webhook, backend: Option<&ServiceBackend<'_>>, inventory: &Inventory) {
+    fn find_services(
+        &mut self,
+        webhook: &Webhook,
+        backend: Option<&ServiceBackend<'_>>,
+        inventory: &Inventory,
+    ) {
         let own = backend.and_then(|it| Some(Scope::of(inventory, it, it.workloads.first()?)));
         for scope in [Scope::bare(inventory, "kube-system")].into_iter().chain(own) {
             if scope.needs(webhook, &TO_MAKE_A_SERVICE).0 == Match::Yes {

@@ -66,7 +66,11 @@ impl Scope {
         }
     }
 
-    pub fn of(inventory: &Inventory, backend: &ServiceBackend<'_>, workload: &Workload<'_>) -> Self {
+    pub fn of(
+        inventory: &Inventory,
+        backend: &ServiceBackend<'_>,
+        workload: &Workload<'_>,
+    ) -> Self {
         let mut slice = backend.service.object.labels("/metadata/labels");
         slice.insert("kubernetes.io/service-name".into(), backend.reference.name.clone());
         Self { slice, ..Self::of_pods(inventory, &backend.reference.namespace, workload) }

@@ -26,7 +26,10 @@ struct Edge {
 }
 
 /// The ring of each webhook that is in one, by its index in the inventory.
-pub(crate) fn rings(inventory: &Inventory, backends: &[Option<ServiceBackend<'_>>]) -> BTreeMap<usize, Ring> {
+pub(crate) fn rings(
+    inventory: &Inventory,
+    backends: &[Option<ServiceBackend<'_>>],
+) -> BTreeMap<usize, Ring> {
     let mut workloads = Vec::<(&Object, Scope)>::new();
     let mut ids = BTreeMap::new();
     let mut gatekeepers = Vec::new();

@@ -13,14 +13,22 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Vec<Note> {
-    let Some(Ring { workload, namespace, is_certain }) = &case.gates.ring else { return Vec::new() };
+    let Some(Ring { workload, namespace, is_certain }) = &case.gates.ring else {
+        return Vec::new();
+    };
     if !is_certain {
-        let reason = format!("the match conditions or namespace labels between it and {workload} in {namespace}");
+        let reason = format!(
+            "the match conditions or namespace labels between it and {workload} in {namespace}"
+        );
         return vec![case.undecided(reason)];
     }
     let message = format!(
         "it gates the pods of {workload} in {namespace}, whose webhooks in turn gate its own, so if both \
          are down neither can start"
     );
-    vec![case.fault("", message, case.gates.skipping(case.webhook, &[])).claiming(deadlock(case)).into()]
+    vec![
+        case.fault("", message, case.gates.skipping(case.webhook, &[]))
+            .claiming(deadlock(case))
+            .into(),
+    ]
 }

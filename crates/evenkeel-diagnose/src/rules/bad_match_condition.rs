@@ -41,7 +41,9 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     for (index, condition) in conditions.enumerate() {
         notes.push(Note::Untested("the functions and types in match conditions"));
         if condition.expression.len() > LONGEST {
-            notes.push(case.undecided(format!("{} is over the limit of {LONGEST} bytes", condition.name)));
+            notes.push(
+                case.undecided(format!("{} is over the limit of {LONGEST} bytes", condition.name)),
+            );
         } else if let Err(flaw) = compile(&condition.expression) {
             let message = format!(
                 "its match condition {} does not compile: {}. The API server refuses the whole \
@@ -58,7 +60,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 
 fn check_errors(case: &Case<'_>) -> Option<Fault> {
     let message = how_calls_fail(case).filter(|_| case.shows(Symptom::Condition))?;
-    let advice = "make the expression hold up for every object: test a field with has() before you read it";
+    let advice =
+        "make the expression hold up for every object: test a field with has() before you read it";
     let claim = Claim { cause: Some(message.clone()), ..Claim::describing(Fit::BySymptom) };
     Some(case.fault("", message, Fix::advice(advice)).claiming(Some(claim)))
 }
@@ -80,7 +83,8 @@ fn check_deletes(case: &Case<'_>) -> Option<Fault> {
     let is_sent =
         entry.rules.iter().flat_map(|rule| &rule.operations).any(|it| it == "DELETE" || it == "*");
     let is_guarded = has(&["operation", "null", "oldObject", "has(object", "object.?"]);
-    let condition = entry.match_conditions.iter().find(reads_it).filter(|_| is_sent && !is_guarded)?;
+    let condition =
+        entry.match_conditions.iter().find(reads_it).filter(|_| is_sent && !is_guarded)?;
     // Another term may decide without it.
     let is_sure = entry.match_conditions.len() == 1 && !has(&["||", "&&", "?"]);
     let fate = if case.webhook.fails_closed { "refused" } else { "admitted unchecked" };

@@ -19,7 +19,9 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let (fit, advice) = match (breakdown.symptom, breakdown.layer) {
         (Symptom::WentDown, _) => {
             let fix = Fix::advice("have its handler answer with an error, and not end the process");
-            return Some(case.fault("", breakdown.cause(), fix).claiming(Some(Claim::of(Fit::Certain))));
+            return Some(
+                case.fault("", breakdown.cause(), fix).claiming(Some(Claim::of(Fit::Certain))),
+            );
         }
         (Symptom::WrongPath, _) => (
             Fit::BySymptom,
@@ -66,5 +68,11 @@ fn the_api_servers_404_is_an_error_and_a_failure_of_our_review_alone_a_warning()
     let finding = crate::scene::Scene::new().refused(crate::scene::NOT_FOUND).finds_only(RULE.code);
     assert!(finding.severity == Error && finding.fix.advice.contains("no handler at that path"));
     let broken = crate::Broken::at(Layer::Review, "it got 500".into()).showing(Symptom::Handler);
-    assert_eq!(crate::scene::Scene::new().probed(Probed::default().ended(Err(broken))).finds_only(RULE.code).severity, Warning);
+    assert_eq!(
+        crate::scene::Scene::new()
+            .probed(Probed::default().ended(Err(broken)))
+            .finds_only(RULE.code)
+            .severity,
+        Warning
+    );
 }

@@ -11,7 +11,12 @@ pub(super) const RULE: Rule = Rule {
     severity: Warning,
     found_when: "It fails closed on pods with a `system-` priority class outside `kube-system`.",
     effect: "Its outage becomes the cluster's.",
-    reads: &[SERVICES, WORKLOADS, NAMESPACES, WORKLOADS.within(reads::Scope::Critical).when(|webhook, _| webhook.may_gate_pods())],
+    reads: &[
+        SERVICES,
+        WORKLOADS,
+        NAMESPACES,
+        WORKLOADS.within(reads::Scope::Critical).when(|webhook, _| webhook.may_gate_pods()),
+    ],
     check: Check::One(check),
 };
 
@@ -22,7 +27,8 @@ fn check(case: &Case<'_>) -> Option<Fault> {
         let namespace = workload.object.namespace();
         !["", "kube-system"].contains(&namespace)
             && !case.gates.to_skip.contains(namespace)
-            && Scope::of_pods(case.inventory, namespace, workload).pods_need(webhook).0 == Match::Yes
+            && Scope::of_pods(case.inventory, namespace, workload).pods_need(webhook).0
+                == Match::Yes
     };
     let mut gated = Vec::from_iter(case.whole.critical.iter().filter(is_gated).map(|it| it.object));
     gated.sort_by_key(|object| object.kind());

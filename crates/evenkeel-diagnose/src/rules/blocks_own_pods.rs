@@ -20,15 +20,26 @@ fn check(case: &Case<'_>) -> Vec<Note> {
             "it fails closed on {operation} of {resource} for its own {workload}, so once all its pods \
              are down none can start"
         );
-        notes.push(case.fault("", message, case.gates.skipping(case.webhook, &[])).claiming(deadlock(case)).into());
+        notes.push(
+            case.fault("", message, case.gates.skipping(case.webhook, &[]))
+                .claiming(deadlock(case))
+                .into(),
+        );
     }
     notes
 }
 
 #[test]
 fn it_explains_missing_pods_unless_they_have_another_reason() {
-    let on_pods = || crate::scene::Scene::new().edited("[configmaps]", "[pods]").refused(crate::scene::NO_ENDPOINTS);
+    let on_pods = || {
+        crate::scene::Scene::new()
+            .edited("[configmaps]", "[pods]")
+            .refused(crate::scene::NO_ENDPOINTS)
+    };
     assert!(on_pods().finds(RULE.code).message.contains("That has happened"));
     let stopped = on_pods().edited("replicas: 2", "replicas: 0");
-    assert!(stopped.finds(RULE.code).blocks.is_none() && stopped.finds(Code::NoEndpoints).blocks.is_some());
+    assert!(
+        stopped.finds(RULE.code).blocks.is_none()
+            && stopped.finds(Code::NoEndpoints).blocks.is_some()
+    );
 }

@@ -24,7 +24,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 
 fn on_pods_nodes_or_leases(case: &Case<'_>) -> Option<Fault> {
     let webhook = case.webhook;
-    let SystemGate { namespace, need: Need { operation, resource, .. }, loss } = case.gates.system.as_ref()?;
+    let SystemGate { namespace, need: Need { operation, resource, .. }, loss } =
+        case.gates.system.as_ref()?;
     let (severity, how, when) = if webhook.fails_closed {
         (Error, "fails closed on".to_owned(), "is down")
     } else {
@@ -47,7 +48,8 @@ fn on_services(case: &Case<'_>) -> Option<Fault> {
          there, and a lost Service cannot be made again",
         namespaces.join(" and ")
     );
-    (!namespaces.is_empty()).then(|| case.fault("", message, case.gates.skipping(case.webhook, &[])).rated(Warning))
+    (!namespaces.is_empty())
+        .then(|| case.fault("", message, case.gates.skipping(case.webhook, &[])).rated(Warning))
 }
 
 fn on_reviews(case: &Case<'_>) -> impl Iterator<Item = Fault> {
@@ -59,6 +61,10 @@ fn on_reviews(case: &Case<'_>) -> impl Iterator<Item = Fault> {
              aggregated APIs let no one in. From Kubernetes 1.{REVIEWS_EXEMPT_FROM} {NEVER_SENT}"
         );
         let fix = Fix::advice("take the reviews out of the rule");
-        case.fault(&format!("/rules/{index}"), message, fix).rated(if minor.is_some() { Error } else { Warning })
+        case.fault(&format!("/rules/{index}"), message, fix).rated(if minor.is_some() {
+            Error
+        } else {
+            Warning
+        })
     })
 }

@@ -21,7 +21,8 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let history = histories(case).remove(BUNDLE)?;
     // One displacement is a change of CA. Two are a fight.
     history.values.windows(2).filter(|pair| displaces(pair[0], pair[1])).nth(1)?;
-    let message = format!("its caBundle {}, and calls fail whenever the wrong one wins", history.summary());
+    let message =
+        format!("its caBundle {}, and calls fail whenever the wrong one wins", history.summary());
     Some(case.fault("", message, Fix::advice("leave caBundle to one writer, with one CA")))
 }
 

@@ -33,7 +33,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 
 #[test]
 fn one_return_is_no_fight_and_two_are() {
-    let and_back = || crate::scene::Scene::new().rewritten("Fail", "Ignore").rewritten("Fail", "Fail");
+    let and_back =
+        || crate::scene::Scene::new().rewritten("Fail", "Ignore").rewritten("Fail", "Fail");
     and_back().is_clean();
     and_back().rewritten("Fail", "Ignore").finds_only(RULE.code);
 }

@@ -26,7 +26,8 @@ fn check(case: &Case<'_>) -> Option<Fault> {
 #[test]
 fn pods_that_answer_but_are_not_ready_are_to_be_published() {
     let unready = crate::Probed { unready: true, ..Default::default() }.ended(Ok(None));
-    let scene = crate::scene::Scene::converting().refused(crate::scene::NO_ENDPOINTS).probed(unready);
+    let scene =
+        crate::scene::Scene::converting().refused(crate::scene::NO_ENDPOINTS).probed(unready);
     let command = scene.finds(RULE.code).fix.command.unwrap().to_string();
     assert!(command.contains("publishNotReadyAddresses"), "{command}");
 }

@@ -25,6 +25,9 @@ fn check(case: &Case<'_>) -> Option<Fault> {
 
 #[test]
 fn the_fields_are_named() {
-    let probe = crate::Probed { dropped: vec!["spec.os".into()], ..Default::default() }.ended(Ok(None));
-    assert!(crate::scene::Scene::new().probed(probe).finds_only(RULE.code).message.contains("spec.os"));
+    let probe =
+        crate::Probed { dropped: vec!["spec.os".into()], ..Default::default() }.ended(Ok(None));
+    assert!(
+        crate::scene::Scene::new().probed(probe).finds_only(RULE.code).message.contains("spec.os")
+    );
 }

@@ -17,16 +17,21 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     for (index, rule) in single_resources(case.webhook) {
         let (message, advice) = match exemption(&rule) {
             Some(Exempt::Configurations) => (
-                format!("the API server sends {} to no webhook, so they go unchecked", rule.resources[0]),
+                format!(
+                    "the API server sends {} to no webhook, so they go unchecked",
+                    rule.resources[0]
+                ),
                 "guard them with RBAC, and take them out of the rule",
             ),
-            Some(Exempt::Reviews) if !gates_reviews(case.webhook, case.inventory.catalog.minor) => (
-                format!(
-                    "it names reviews of tokens or access, and from Kubernetes \
+            Some(Exempt::Reviews) if !gates_reviews(case.webhook, case.inventory.catalog.minor) => {
+                (
+                    format!(
+                        "it names reviews of tokens or access, and from Kubernetes \
                      1.{REVIEWS_EXEMPT_FROM} {NEVER_SENT}"
-                ),
-                "take the reviews out of the rule",
-            ),
+                    ),
+                    "take the reviews out of the rule",
+                )
+            }
             _ => continue,
         };
         notes.push(case.fault(&format!("/rules/{index}"), message, Fix::advice(advice)).into());

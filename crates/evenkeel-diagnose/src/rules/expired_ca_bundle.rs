@@ -13,10 +13,14 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Option<Fault> {
     let bundle = case.webhook.bundle()?;
-    let last = bundle.iter().map(|root| root.not_after()).max().filter(|last| *last < case.whole.now)?;
+    let last =
+        bundle.iter().map(|root| root.not_after()).max().filter(|last| *last < case.whole.now)?;
     let message = format!(
         "every certificate in its caBundle had expired by {last}, so no call can succeed until that is \
          replaced"
     );
-    Some(case.fault(FIELD, message, replacing(case)).claiming(case.shows(Symptom::Distrusted).then(|| claim(case))))
+    Some(
+        case.fault(FIELD, message, replacing(case))
+            .claiming(case.shows(Symptom::Distrusted).then(|| claim(case))),
+    )
 }

@@ -15,7 +15,13 @@ pub(super) const RULE: Rule = Rule {
     found_when: "In files: the input has both the bundle and a Secret under it. In a cluster: a \
         chart's CA was made within ten minutes of its apply.",
     effect: "If each render makes a new CA, each upgrade loses calls.",
-    reads: &[SERVICES, WORKLOADS, CLUSTER_ROLES, CLUSTER_BINDINGS, Read::near("Secret").only_in_files()],
+    reads: &[
+        SERVICES,
+        WORKLOADS,
+        CLUSTER_ROLES,
+        CLUSTER_BINDINGS,
+        Read::near("Secret").only_in_files(),
+    ],
     check: Check::One(check),
 };
 
@@ -26,13 +32,13 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     if !is_generated(case, &case.webhook.bundle()?) || rival_of_the_manifest(case).is_some() {
         return None;
     }
-        let message = "its CA comes with its manifests. If each render makes a new one, each upgrade \
+    let message = "its CA comes with its manifests. If each render makes a new one, each upgrade \
                        changes the bundle at once and the pods' certificate later, and calls fail in \
                        between";
-        let fix = Fix::advice(
-            "keep one CA: have the chart reuse its Secret, which a GitOps tool's render cannot, or \
+    let fix = Fix::advice(
+        "keep one CA: have the chart reuse its Secret, which a GitOps tool's render cannot, or \
              hand it to cert-manager or to evenkeel inject --mode own",
-        );
+    );
     Some(case.fault(FIELD, message, fix).caused_by(format!("the CA of {}", case.webhook.server())))
 }
 

@@ -25,7 +25,10 @@ fn check(case: &Case<'_>) -> Option<Fault> {
 
 #[test]
 fn calls_that_get_through_clear_it() {
-    let headless = || crate::scene::Scene::new().edited("spec: {selector: {app: shop}", "spec: {clusterIP: None, selector: {app: shop}");
+    let headless = || {
+        crate::scene::Scene::new()
+            .edited("spec: {selector: {app: shop}", "spec: {clusterIP: None, selector: {app: shop}")
+    };
     headless().finds(RULE.code);
     headless().admitted().is_clean();
 }

@@ -15,7 +15,8 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Option<Fault> {
     let target = &case.webhook.object;
-    let is_hook = helm::hook_events(target).any(|it| it.ends_with("-install") || it.ends_with("-upgrade"));
+    let is_hook =
+        helm::hook_events(target).any(|it| it.ends_with("-install") || it.ends_with("-upgrade"));
     let message = "it is a Helm hook. Helm deletes a hook before it creates it again, so requests go \
                    unchecked in between, and an uninstall leaves it behind with no pod to call";
     let fix = Fix::advice("take helm.sh/hook off it, so that it is part of the release");

@@ -28,13 +28,24 @@ fn check(case: &Case<'_>) -> Vec<Note> {
              removes or renames a webhook will fail"
         );
         let fix = Fix::advice("take that manager out of managedFields, which changes no field");
-        Fault::at(target, "", message, fix.removing(target, &format!("{OWNERS}/{index}"), "manager")).into()
+        Fault::at(
+            target,
+            "",
+            message,
+            fix.removing(target, &format!("{OWNERS}/{index}"), "manager"),
+        )
+        .into()
     };
     let owners = Owner::all(case.webhook, target).into_iter();
-    owners.filter(|owner| owner.applies && owner.manager.contains("cainjector")).map(fault).collect()
+    owners
+        .filter(|owner| owner.applies && owner.manager.contains("cainjector"))
+        .map(fault)
+        .collect()
 }
 
 #[test]
 fn the_injector_that_nobody_asks_for_is_found() {
-    crate::scene::Scene::new().owned(&[("cert-manager-cainjector", "Apply", "clientConfig")]).finds_only(RULE.code);
+    crate::scene::Scene::new()
+        .owned(&[("cert-manager-cainjector", "Apply", "clientConfig")])
+        .finds_only(RULE.code);
 }

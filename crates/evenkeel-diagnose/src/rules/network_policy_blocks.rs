@@ -29,19 +29,26 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     servers.filter_map(check_one).collect()
 }
 
-fn check_port(case: &Case<'_>, workload: &Workload<'_>, port: ContainerPort<'_>, namespace: &str) -> Option<Note> {
+fn check_port(
+    case: &Case<'_>,
+    workload: &Workload<'_>,
+    port: ContainerPort<'_>,
+    namespace: &str,
+) -> Option<Note> {
     let policies = case.inventory.policies_on(workload, namespace);
     let first = policies.first()?.object;
     let number = port.number;
     let rules = policies.iter().flat_map(|policy| &policy.ingress);
-    let open = rules.filter(|it| it.covers(PortRef::Number(number)) || it.covers(PortRef::Name(port.name)));
+    let open = rules
+        .filter(|it| it.covers(PortRef::Number(number)) || it.covers(PortRef::Name(port.name)));
     let sources = Vec::from_iter(open.map(|rule| &rule.from));
     let blocks = || sources.iter().copied().flatten().filter_map(|from| from.get("ipBlock"));
     if sources.iter().any(|from| from.is_empty()) || blocks().any(|it| it["cidr"] == "0.0.0.0/0") {
         return None;
     }
     if blocks().next().is_some() {
-        let reason = format!("whether the API server's address is one that {} admits", first.reference());
+        let reason =
+            format!("whether the API server's address is one that {} admits", first.reference());
         return Some(case.undecided(reason));
     }
     let (mut severity, problem) = if sources.is_empty() {
@@ -60,7 +67,12 @@ fn check_port(case: &Case<'_>, workload: &Workload<'_>, port: ContainerPort<'_>,
     let mut rules = first.items("/spec/ingress").to_vec();
     rules.push(json!({"ports": [{"protocol": "TCP", "port": number}]}));
     let fix = Fix::advice(format!("allow ingress to port {number} from anywhere"));
-    let fault = Fault::at(first, "/spec/ingress", message, fix.setting(first, "/spec/ingress", rules.into()));
+    let fault = Fault::at(
+        first,
+        "/spec/ingress",
+        message,
+        fix.setting(first, "/spec/ingress", rules.into()),
+    );
     // No policy stands in the way of a port-forward.
     let is_forwarded = case.breakdown.as_ref().is_some_and(|it| it.failure.is_refused_forward());
     let explains = case.shows(Symptom::Counted) || (case.fails_at(Layer::Tcp) && !is_forwarded);
@@ -70,6 +82,16 @@ fn check_port(case: &Case<'_>, workload: &Workload<'_>, port: ContainerPort<'_>,
 #[test]
 fn it_explains_a_timeout_and_is_only_a_warning_while_calls_get_through() {
     let policy = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: deny, namespace: shop}}";
-    assert!(crate::scene::Scene::new().with(policy).refused(crate::scene::TIMED_OUT).finds_only(RULE.code).blocks.is_some());
-    assert_eq!(crate::scene::Scene::new().with(policy).admitted().finds_only(RULE.code).severity, Warning);
+    assert!(
+        crate::scene::Scene::new()
+            .with(policy)
+            .refused(crate::scene::TIMED_OUT)
+            .finds_only(RULE.code)
+            .blocks
+            .is_some()
+    );
+    assert_eq!(
+        crate::scene::Scene::new().with(policy).admitted().finds_only(RULE.code).severity,
+        Warning
+    );
 }

@@ -12,13 +12,17 @@ pub(super) const RULE: Rule = Rule {
     check: Check::One(check),
 };
 
-const WRITE_ONE: &str = "have cert-manager inject the CA, or pipe the manifests through evenkeel inject";
+const WRITE_ONE: &str =
+    "have cert-manager inject the CA, or pipe the manifests through evenkeel inject";
 
 /// No public CA vouches for a Service's name, so with no bundle something must write one.
 fn check(case: &Case<'_>) -> Option<Fault> {
-    let is_trusted = case.breakdown.is_none() && case.verdict().is_some_and(|it| it.api_server_passes);
+    let is_trusted =
+        case.breakdown.is_none() && case.verdict().is_some_and(|it| it.api_server_passes);
     let backend = case.backend.filter(|_| case.webhook.bundle().is_none() && !is_trusted)?;
-    let has_no_writer = || !backend.workloads.is_empty() && !case.inventory.rbac.has_writer_of(&case.webhook.object);
+    let has_no_writer = || {
+        !backend.workloads.is_empty() && !case.inventory.rbac.has_writer_of(&case.webhook.object)
+    };
     let (problem, advice) = match injector(case) {
         Some(injector) if case.is_live() => (
             format!("{injector} has not written one"),
@@ -30,14 +34,20 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     };
     let message = format!("it has no caBundle, and {problem}, so its certificate is not trusted");
     let explains = case.shows(Symptom::Counted) || case.shows(Symptom::Distrusted);
-    let fault = case.fault("/clientConfig", message, Fix::advice(advice)).claiming(explains.then(|| claim(case)));
+    let fault = case
+        .fault("/clientConfig", message, Fix::advice(advice))
+        .claiming(explains.then(|| claim(case)));
     Some(fault.caused_by(format!("the bundles of {}", case.webhook.server())))
 }
 
 #[test]
 fn it_explains_distrust_better_than_the_probe_and_no_waiver_hides_that() {
     let waived = "name: shop, annotations: {evenkeel.dev/waive: no-ca-bundle}}, webhooks";
-    let bare = || crate::scene::Scene::new().edited(", caBundle: BUNDLE", "").edited("name: shop}, webhooks", waived);
+    let bare = || {
+        crate::scene::Scene::new()
+            .edited(", caBundle: BUNDLE", "")
+            .edited("name: shop}, webhooks", waived)
+    };
     bare().is_clean();
     let finding = bare().refused(crate::scene::UNKNOWN_AUTHORITY).finds_only(RULE.code);
     assert_eq!(finding.blocks.unwrap(), "these are refused: CREATE of configmaps");

@@ -16,7 +16,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         least_replicas(case, workload).filter(|&count| count > 1)?;
         let budgets = known(case, "PodDisruptionBudget")?;
         let is_covered = budgets.iter().any(|it| workload.is_selected_by(it.at("/spec/selector")));
-        let message = "no PodDisruptionBudget covers its pods, so node drains can evict them all at once";
+        let message =
+            "no PodDisruptionBudget covers its pods, so node drains can evict them all at once";
         let fix = Fix::advice("add a PodDisruptionBudget with maxUnavailable: 1");
         (!is_covered).then(|| Fault::at(workload.object, "", message, fix))
     })

@@ -16,23 +16,23 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Vec<Note> {
     on_each(case, |workload| {
-    let has_evenkeel = workload.runs_the_library() || workload.sidecars().next().is_some();
-    let has_hook = workload.spec.running().any(Container::has_pre_stop);
-    let (message, advice) = if workload.spec.grace() == 0 {
-        (
-            "its grace period is 0, so a pod that goes is killed with the calls that it holds",
-            "take terminationGracePeriodSeconds out, and give it a drain with evenkeel inject",
-        )
-    } else if !has_evenkeel && !has_hook {
-        (
-            "nothing holds its pods while calls still come, so unless the program does that itself, \
+        let has_evenkeel = workload.runs_the_library() || workload.sidecars().next().is_some();
+        let has_hook = workload.spec.running().any(Container::has_pre_stop);
+        let (message, advice) = if workload.spec.grace() == 0 {
+            (
+                "its grace period is 0, so a pod that goes is killed with the calls that it holds",
+                "take terminationGracePeriodSeconds out, and give it a drain with evenkeel inject",
+            )
+        } else if !has_evenkeel && !has_hook {
+            (
+                "nothing holds its pods while calls still come, so unless the program does that itself, \
              each rollout and eviction loses calls",
-            "pipe the manifests through evenkeel inject, which adds a drain",
-        )
-    } else {
-        return None;
-    };
-    let field = format!("{}/terminationGracePeriodSeconds", workload.pod_pointer());
-    Some(Fault::at(workload.object, &field, message, Fix::advice(advice)))
+                "pipe the manifests through evenkeel inject, which adds a drain",
+            )
+        } else {
+            return None;
+        };
+        let field = format!("{}/terminationGracePeriodSeconds", workload.pod_pointer());
+        Some(Fault::at(workload.object, &field, message, Fix::advice(advice)))
     })
 }

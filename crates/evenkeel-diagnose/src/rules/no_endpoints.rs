@@ -22,7 +22,9 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         && backend.workloads.is_empty()
     {
         let service = backend.reference;
-        let reason = format!("no workload in the input is behind service {service}, so its pods were not checked");
+        let reason = format!(
+            "no workload in the input is behind service {service}, so its pods were not checked"
+        );
         return vec![case.undecided(reason)];
     }
     let Some(breakdown) = case.breakdown.as_ref().filter(|it| it.layer == Layer::Endpoints) else {
@@ -36,7 +38,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 }
 
 fn describe(case: &Case<'_>, message: String, fix: Fix, rank: Rank) -> Fault {
-    case.fault("", message, fix).claiming(Some(claim(Claim { rank, ..Claim::describing(Fit::ByLayer) })))
+    case.fault("", message, fix)
+        .claiming(Some(claim(Claim { rank, ..Claim::describing(Fit::ByLayer) })))
 }
 
 fn explain(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<Fault> {
@@ -47,7 +50,8 @@ fn explain(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<Fault> {
     }
     let trouble = trouble(backend, case.inventory)?;
     let rank = if trouble.names_a_webhook(case.inventory) { Rank::Consequence } else { Rank::Link };
-    let message = format!("no pod behind service {} is ready: {}", backend.reference, trouble.words);
+    let message =
+        format!("no pod behind service {} is ready: {}", backend.reference, trouble.words);
     let fix = Fix { last_resort: publishing(case).map(Box::new), ..trouble.fix };
     Some(describe(case, message, fix, rank))
 }
@@ -56,7 +60,8 @@ fn explain(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<Fault> {
 fn without_workload(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<(String, Fix)> {
     let service = backend.reference;
     if backend.service.selector.is_empty() {
-        let message = format!("service {service} has no selector, and nothing has given it endpoints");
+        let message =
+            format!("service {service} has no selector, and nothing has given it endpoints");
         return Some((message, Fix::advice("give it a selector, or an EndpointSlice")));
     }
     let servers = likely_servers(service, &backend.service.selector, case.inventory);
@@ -69,7 +74,8 @@ fn without_workload(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<(St
         listed(servers.iter().map(|it| it.object.reference()), 3)
     );
     let labels = server.object.at("/spec/selector/matchLabels");
-    let mut fix = Fix::advice("if the webhook runs there, select those pods. If not, install it again");
+    let mut fix =
+        Fix::advice("if the webhook runs there, select those pods. If not, install it again");
     let has_port = backend.target_port().is_some_and(|port| server.spec.port(port).is_some());
     if servers.len() == 1 && has_port && labels.is_object() {
         fix = fix.setting(backend.service.object, "/spec/selector", labels.clone());
@@ -82,17 +88,24 @@ fn a_blocked_workload_of_any_kind_is_no_uninstall() {
     let blocked = "status: {conditions: [{type: ReplicaFailure, message: 'exceeded quota: pods'}]}, spec: {replicas";
     for kind in evenkeel_objects::Kind::workloads() {
         let finding = crate::scene::Scene::new()
-            .edited("apps/v1, kind: Deployment", &format!("{}, kind: {}", kind.api_version, kind.name))
+            .edited(
+                "apps/v1, kind: Deployment",
+                &format!("{}, kind: {}", kind.api_version, kind.name),
+            )
             .edited("spec: {replicas", blocked)
             .refused(crate::scene::NO_ENDPOINTS)
             .finds_only(RULE.code);
-        let words = format!("{}/shop cannot create its pods: exceeded quota", kind.name.to_lowercase());
+        let words =
+            format!("{}/shop cannot create its pods: exceeded quota", kind.name.to_lowercase());
         assert!(finding.message.contains(&words) && finding.fix.command.is_none(), "{finding:?}");
     }
 }
 
 #[test]
 fn a_service_with_nothing_behind_it_is_an_uninstall() {
-    let finding = crate::scene::Scene::new().without("Deployment").refused(crate::scene::NO_ENDPOINTS).finds_only(RULE.code);
+    let finding = crate::scene::Scene::new()
+        .without("Deployment")
+        .refused(crate::scene::NO_ENDPOINTS)
+        .finds_only(RULE.code);
     assert!(finding.message.ends_with("as after an uninstall") && finding.fix.undo.is_some());
 }

@@ -19,12 +19,14 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         let is_probed = workload.spec.running().any(|container| {
             let serves = port.is_none_or(|port| container.ports.contains(&port));
             // A sidecar may serve a port that another container declares.
-            let probes_it = port.is_some_and(|it| container.probed_port() == Some(PortRef::Number(it.number)));
+            let probes_it =
+                port.is_some_and(|it| container.probed_port() == Some(PortRef::Number(it.number)));
             (serves && container.has_readiness_probe()) || probes_it
         });
         let message = "the webhook's container has no readiness probe, so a new pod gets calls before \
                        it listens or is trusted";
-        let fix = Fix::advice("add a readiness probe that passes only once the webhook's port serves");
+        let fix =
+            Fix::advice("add a readiness probe that passes only once the webhook's port serves");
         let field = format!("{}/containers", workload.pod_pointer());
         (!is_probed).then(|| Fault::at(workload.object, &field, message, fix))
     })

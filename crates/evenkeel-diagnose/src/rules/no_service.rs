@@ -13,7 +13,12 @@ pub(super) const RULE: Rule = Rule {
     found_when: "The Service does not exist. In files: the input creates its namespace, or has that \
         name in another. A warning if it only has other Services there.",
     effect: "No call succeeds.",
-    reads: &[SERVICES, WORKLOADS, NAMESPACES, SERVICES.within(Scope::Namesakes).when(lacks_its_service)],
+    reads: &[
+        SERVICES,
+        WORKLOADS,
+        NAMESPACES,
+        SERVICES.within(Scope::Namesakes).when(lacks_its_service),
+    ],
     check: Check::Many(check),
 };
 
@@ -23,11 +28,13 @@ fn lacks_its_service(webhook: &Webhook, inventory: &Inventory) -> bool {
 }
 
 fn check(case: &Case<'_>) -> Vec<Note> {
-    let (Ok(Destination::Service(service)), None) = (case.webhook.destination(), case.backend) else {
+    let (Ok(Destination::Service(service)), None) = (case.webhook.destination(), case.backend)
+    else {
         return Vec::new();
     };
     let inventory = case.inventory;
-    let neighbours = Vec::from_iter(inventory.all("Service", &service.namespace).map(Object::name).take(5));
+    let neighbours =
+        Vec::from_iter(inventory.all("Service", &service.namespace).map(Object::name).take(5));
     let namesake = inventory.named("Service", &service.name).map(Object::namespace).min();
     let (severity, problem) = if inventory.is_complete("Service", &service.namespace) {
         (Error, "does not exist".to_owned())
@@ -40,7 +47,8 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     } else if !neighbours.is_empty() {
         (Warning, format!("is not in the input, which has {} there", neighbours.join(", ")))
     } else {
-        let reason = format!("service {service} is not in the input, so nothing behind it was checked");
+        let reason =
+            format!("service {service} is not in the input, so nothing behind it was checked");
         return vec![case.undecided(reason)];
     };
     let claim = case.fails_at(Layer::Endpoints).then(|| Claim {
@@ -55,10 +63,12 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 
 fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
     let inventory = case.inventory;
-    let has_port = |other: &&Object| Service::read(other).is_ok_and(|it| it.port(service.port()).is_some());
+    let has_port =
+        |other: &&Object| Service::read(other).is_ok_and(|it| it.port(service.port()).is_some());
     let neighbours = inventory.all("Service", &service.namespace);
     let kin = neighbours.filter(|other| are_kin(other.name(), &service.name));
-    let others = Vec::from_iter(inventory.named("Service", &service.name).chain(kin).filter(has_port));
+    let others =
+        Vec::from_iter(inventory.named("Service", &service.name).chain(kin).filter(has_port));
     if !others.is_empty() {
         // Another install's Service would get this one's objects, so the choice is the admin's.
         let names = others.iter().map(|other| format!("{}/{}", other.namespace(), other.name()));
@@ -77,7 +87,12 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
 
 #[test]
 fn deleting_the_configuration_is_offered_only_where_every_kind_of_workload_was_seen() {
-    let gone = || crate::scene::Scene::new().without("Service").without("Deployment").refused(r#"service "shop" not found"#);
+    let gone = || {
+        crate::scene::Scene::new()
+            .without("Service")
+            .without("Deployment")
+            .refused(r#"service "shop" not found"#)
+    };
     let command = |finding: crate::Finding| finding.fix.command.map(|it| it.to_string());
     assert!(command(gone().finds(RULE.code)).unwrap().starts_with("kubectl delete"));
     assert_eq!(command(gone().unlisted("ReplicaSet").finds(RULE.code)), None);

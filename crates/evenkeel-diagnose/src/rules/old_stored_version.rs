@@ -13,11 +13,17 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(whole: &Whole<'_>) -> Vec<Note> {
-    stale_versions(whole, |it| it["served"] != false && it["storage"] != true, "the storage version", |crd, _| {
-        let advice = "rewrite every object, and only then take the version out of status.storedVersions";
-        let migrate = Step::Own(vec!["migrate".into(), format!("crd/{}", crd.name())]);
-        Fix { command: Some(migrate.into()), ..Fix::advice(advice) }
-    })
+    stale_versions(
+        whole,
+        |it| it["served"] != false && it["storage"] != true,
+        "the storage version",
+        |crd, _| {
+            let advice =
+                "rewrite every object, and only then take the version out of status.storedVersions";
+            let migrate = Step::Own(vec!["migrate".into(), format!("crd/{}", crd.name())]);
+            Fix { command: Some(migrate.into()), ..Fix::advice(advice) }
+        },
+    )
 }
 
 #[test]

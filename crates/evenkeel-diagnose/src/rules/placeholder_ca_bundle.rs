@@ -15,5 +15,8 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     case.webhook.bundle().filter(|bundle| bundle.is_empty())?;
     let message = "its caBundle holds no certificate, so no call can succeed until that is replaced, \
                    and each apply puts it back";
-    Some(case.fault(FIELD, message, replacing(case)).claiming(case.fails_at(Layer::Config).then(|| claim(case))))
+    Some(
+        case.fault(FIELD, message, replacing(case))
+            .claiming(case.fails_at(Layer::Config).then(|| claim(case))),
+    )
 }

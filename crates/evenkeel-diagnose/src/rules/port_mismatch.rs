@@ -16,12 +16,17 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Vec<Note> {
     let Some(backend) = case.pod_backend() else { return Vec::new() };
-    let Some(target) = backend.target_port() else { return vec![lacks_the_port(case, backend).into()] };
+    let Some(target) = backend.target_port() else {
+        return vec![lacks_the_port(case, backend).into()];
+    };
     let mut faults = Vec::from_iter(is_refused_there(case, backend, target));
     for workload in backend.servers().into_iter().filter(|it| it.spec.port(target).is_none()) {
         let name = workload.object.reference();
         let (severity, message) = if target.is_name() {
-            (Error, format!("its targetPort {target} names no port of {name}, so it has no endpoints"))
+            (
+                Error,
+                format!("its targetPort {target} names no port of {name}, so it has no endpoints"),
+            )
         } else if workload.spec.ports().next().is_some() && !case.is_live() {
             let message = format!(
                 "its targetPort {target} is not among the ports that {name} declares, so calls may be \
@@ -31,14 +36,20 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         } else {
             continue;
         };
-        let fault = Fault::at(backend.service.object, "/spec/ports", &message, retargeting(backend, workload));
+        let fault = Fault::at(
+            backend.service.object,
+            "/spec/ports",
+            &message,
+            retargeting(backend, workload),
+        );
         faults.push(fault.rated(severity).claiming(claim(case, message)));
     }
     faults.into_iter().map(Note::from).collect()
 }
 
 fn claim(case: &Case<'_>, message: String) -> Option<Claim> {
-    case.fails_at(Layer::Endpoints).then(|| Claim { cause: Some(message), ..Claim::of(Fit::Certain) })
+    case.fails_at(Layer::Endpoints)
+        .then(|| Claim { cause: Some(message), ..Claim::of(Fit::Certain) })
 }
 
 fn lacks_the_port(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Fault {
@@ -56,8 +67,14 @@ fn lacks_the_port(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Fault {
 }
 
 /// A port need not be declared, so in a cluster it takes a refused connection to show a fault.
-fn is_refused_there(case: &Case<'_>, backend: &ServiceBackend<'_>, port: PortRef<'_>) -> Option<Fault> {
-    case.breakdown.as_ref().filter(|it| it.layer == Layer::Tcp && it.cause().contains("refused"))?;
+fn is_refused_there(
+    case: &Case<'_>,
+    backend: &ServiceBackend<'_>,
+    port: PortRef<'_>,
+) -> Option<Fault> {
+    case.breakdown
+        .as_ref()
+        .filter(|it| it.layer == Layer::Tcp && it.cause().contains("refused"))?;
     let server = *backend.servers().first()?;
     server.spec.ports().next().filter(|_| server.spec.port(port).is_none())?;
     let message = format!(

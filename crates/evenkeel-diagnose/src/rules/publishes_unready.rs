@@ -16,6 +16,7 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let service = case.backend.filter(|it| it.service.publishes_unready)?.service.object;
     let message = "it publishes pods that are not ready, so in a rollout calls go to pods that do not \
                    listen yet";
-    let fix = Fix::advice("turn publishNotReadyAddresses off").setting(service, FIELD, false.into());
+    let fix =
+        Fix::advice("turn publishNotReadyAddresses off").setting(service, FIELD, false.into());
     Some(Fault::at(service, FIELD, message, fix))
 }

@@ -1,5 +1,7 @@
 use evenkeel_core::registration::ServiceRef;
-use evenkeel_objects::{Binding, Inventory, ServiceBackend, Webhook, Workload, added_name, args, port_of};
+use evenkeel_objects::{
+    Binding, Inventory, ServiceBackend, Webhook, Workload, added_name, args, port_of,
+};
 use serde_json::Value;
 
 use crate::reads::Scope;
@@ -12,12 +14,19 @@ pub(super) const RULE: Rule = Rule {
     found_when: "The sidecar's arguments, or the library's Role, name another Service than the \
         webhook does, as after a `namePrefix`, or the sidecar's RoleBinding misses its pods.",
     effect: "The pods are not trusted, or never Ready.",
-    reads: &[SERVICES, WORKLOADS, Read::near("Role").when(runs_the_library), Read::near("RoleBinding").only_in_files(), Read::of("RoleBinding", Scope::Namesakes).only_in_files()],
+    reads: &[
+        SERVICES,
+        WORKLOADS,
+        Read::near("Role").when(runs_the_library),
+        Read::near("RoleBinding").only_in_files(),
+        Read::of("RoleBinding", Scope::Namesakes).only_in_files(),
+    ],
     check: Check::Many(check),
 };
 
 fn runs_the_library(webhook: &Webhook, inventory: &Inventory) -> bool {
-    ServiceBackend::of(webhook, inventory).is_some_and(|it| it.workloads.iter().any(Workload::runs_the_library))
+    ServiceBackend::of(webhook, inventory)
+        .is_some_and(|it| it.workloads.iter().any(Workload::runs_the_library))
 }
 
 fn check(case: &Case<'_>) -> Vec<Note> {
@@ -43,7 +52,10 @@ fn check(case: &Case<'_>) -> Vec<Note> {
             continue;
         };
         let message = format!("{fault}, so its pods will not be trusted, or not be Ready");
-        notes.push(Fault::at(workload.object, &workload.pod_pointer(), message, Fix::advice(advice)).into());
+        notes.push(
+            Fault::at(workload.object, &workload.pod_pointer(), message, Fix::advice(advice))
+                .into(),
+        );
     }
     notes
 }
@@ -77,7 +89,8 @@ fn has_misled_library(
 ) -> bool {
     let roles = inventory.rbac.roles(&service.namespace, workload.spec.account());
     let rules = roles.flat_map(|role| &role.rules);
-    let on_services = rules.filter(|rule| rule.resources.first().is_some_and(|it| it == "services"));
+    let on_services =
+        rules.filter(|rule| rule.resources.first().is_some_and(|it| it == "services"));
     let names = Vec::from_iter(on_services.flat_map(|rule| &rule.resource_names));
     workload.runs_the_library() && !names.is_empty() && !names.contains(&&service.name)
 }
@@ -86,6 +99,7 @@ fn has_misled_library(
 fn the_doctor_reads_the_role_of_a_renamed_library() {
     let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: default, namespace: shop},
         rules: [{resources: [services], resourceNames: [old-name]}]}";
-    let library = crate::scene::Scene::new().edited("name: app,", "name: app, env: [{name: EVENKEEL_LISTEN}],");
+    let library = crate::scene::Scene::new()
+        .edited("name: app,", "name: app, env: [{name: EVENKEEL_LISTEN}],");
     library.with(role).finds_only(RULE.code);
 }

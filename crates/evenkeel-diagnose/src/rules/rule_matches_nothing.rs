@@ -46,7 +46,7 @@ fn check_one(case: &Case<'_>, index: usize, rule: &ApiRule) -> Option<Fault> {
     let Some(meant) = meant(&sought, catalog, is_complete) else {
         let has_group = catalog.resources.iter().any(|it| rule.api_groups.contains(&it.group));
         let message = format!("it names {named}, which this cluster does not serve");
-            let fix = Fix::advice("correct the rule, unless it is for a kind that is yet to come");
+        let fix = Fix::advice("correct the rule, unless it is for a kind that is yet to come");
         return (is_complete && has_group).then(|| case.fault(&field, message, fix).rated(Warning));
     };
     // A chart often has a rule, or a whole webhook, for each version that a cluster may have.
@@ -70,7 +70,10 @@ fn check_one(case: &Case<'_>, index: usize, rule: &ApiRule) -> Option<Fault> {
     };
     let served = format!("{} in {}", name.replace('*', "all resources"), meant.api_version());
     let (flaw, advice) = if takes(webhook, &ApiRule { scope: None, ..sought.clone() }, meant) {
-        (format!(" with scope {}", rule.scope.as_deref().unwrap_or_default()), "take the scope out".into())
+        (
+            format!(" with scope {}", rule.scope.as_deref().unwrap_or_default()),
+            "take the scope out".into(),
+        )
     } else {
         (String::new(), format!("name {served}, once the handler can read those"))
     };
@@ -104,7 +107,8 @@ fn meant<'a>(rule: &ApiRule, catalog: &'a Catalog, is_complete: bool) -> Option<
     let served = || catalog.resources.iter().filter(|resource| resource.is_served);
     let in_group = || served().filter(|resource| groups.contains(&resource.group));
     if name.contains('*') {
-        let has_version = in_group().any(|it| it.is_within(&ApiRule { scope: None, ..rule.clone() }));
+        let has_version =
+            in_group().any(|it| it.is_within(&ApiRule { scope: None, ..rule.clone() }));
         return in_group().next().filter(|_| is_complete && name == "*" && !has_version);
     }
     let is_misspelt = |resource: &&Resource| {

@@ -24,7 +24,10 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     strangers.retain(|other| other.spec.port(port).is_none() && other.replicas != Some(0));
     let stranger = strangers.first()?;
     // A port need not be declared, so the same program may well serve on it.
-    let is_same_program = stranger.spec.running().any(|theirs| server.spec.running().any(|ours| ours.runs_the_same_as(theirs)));
+    let is_same_program = stranger
+        .spec
+        .running()
+        .any(|theirs| server.spec.running().any(|ours| ours.runs_the_same_as(theirs)));
     let (severity, when) = match stranger.object.kind() {
         _ if is_same_program => (Warning, "unless it serves there all the same, "),
         "Job" => (Warning, "while that runs "),
@@ -40,12 +43,18 @@ fn check(case: &Case<'_>) -> Option<Fault> {
         Some(Claim::of(Fit::Possible))
     } else {
         // A stranger refuses a connection at once. Only a port-forward to it may hang.
-        let is_forwarded = case.breakdown.as_ref().is_some_and(|it| it.failure.is_refused_forward());
-        let explains = case.fails_at(Layer::Tcp) && (is_forwarded || !case.shows(Symptom::NoAnswer));
+        let is_forwarded =
+            case.breakdown.as_ref().is_some_and(|it| it.failure.is_refused_forward());
+        let explains =
+            case.fails_at(Layer::Tcp) && (is_forwarded || !case.shows(Symptom::NoAnswer));
         explains.then(|| Claim::of(Fit::Certain))
     };
     let fix = narrowing(backend, server, &strangers, port);
-    Some(Fault::at(backend.service.object, "/spec/selector", message, fix).rated(severity).claiming(claim))
+    Some(
+        Fault::at(backend.service.object, "/spec/selector", message, fix)
+            .rated(severity)
+            .claiming(claim),
+    )
 }
 
 /// The workloads, and then the Jobs in files or the pods in a cluster that belong to none of those.
@@ -82,7 +91,8 @@ fn narrowing(
     }
     let advice = "narrow the selector, with a label that only the webhook's pods have";
     let name = server.spec.port(port).map_or("", |declared| declared.name);
-    let is_named_by_all = backend.servers().iter().all(|it| it.spec.port(PortRef::Name(name)).is_some());
+    let is_named_by_all =
+        backend.servers().iter().all(|it| it.spec.port(PortRef::Name(name)).is_some());
     match backend.entry().filter(|_| is_named_by_all) {
         Some(entry) => Fix::advice(format!(
             "{advice}. Or make the targetPort {name:?}, which leaves out the pods with no such port"
@@ -95,7 +105,10 @@ fn narrowing(
 #[test]
 fn a_stray_pod_explains_refused_connections_and_a_deployments_replica_set_is_no_stranger() {
     let stray = "{apiVersion: v1, kind: Pod, metadata: {name: debug, namespace: shop, labels: {app: shop}}}";
-    let finding = crate::scene::Scene::new().with(stray).refused(crate::scene::CONNECTION_REFUSED).finds_only(RULE.code);
+    let finding = crate::scene::Scene::new()
+        .with(stray)
+        .refused(crate::scene::CONNECTION_REFUSED)
+        .finds_only(RULE.code);
     assert!(finding.blocks.is_some() && finding.message.contains("pod/debug"));
     let owned = "{apiVersion: apps/v1, kind: ReplicaSet, spec: {template: {metadata: {labels: {app: shop}}}},
         metadata: {name: old, namespace: shop, ownerReferences: [{kind: Deployment, controller: true}]}}";

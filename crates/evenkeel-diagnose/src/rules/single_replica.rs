@@ -13,8 +13,10 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Vec<Note> {
     on_each(case, |workload| {
-        least_replicas(case, workload).filter(|&count| count == 1 || (count == 0 && !case.is_live()))?;
-        let message = "it may run fewer than two replicas, so a node drain or a crash leaves no pod to call";
+        least_replicas(case, workload)
+            .filter(|&count| count == 1 || (count == 0 && !case.is_live()))?;
+        let message =
+            "it may run fewer than two replicas, so a node drain or a crash leaves no pod to call";
         let advice = "run at least two replicas";
         // An autoscaler would take the change back.
         let fix = if known(case, "HorizontalPodAutoscaler")?.is_empty() {

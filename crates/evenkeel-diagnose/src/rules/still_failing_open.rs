@@ -23,12 +23,22 @@ fn check(case: &Case<'_>) -> Option<Fault> {
         doctor.time
     );
     let fix = Fix::advice("once its calls succeed, have it fail closed again");
-    Some(case.fault("/failurePolicy", message, fix.setting_on(webhook, "/failurePolicy", "Fail".into())))
+    Some(case.fault(
+        "/failurePolicy",
+        message,
+        fix.setting_on(webhook, "/failurePolicy", "Fail".into()),
+    ))
 }
 
 #[test]
 fn only_the_doctors_own_ignore_is_found() {
-    let set_by = |manager| crate::scene::Scene::new().edited("Fail", "Ignore").owned(&[(manager, "Update", "failurePolicy")]);
+    let set_by = |manager| {
+        crate::scene::Scene::new().edited("Fail", "Ignore").owned(&[(
+            manager,
+            "Update",
+            "failurePolicy",
+        )])
+    };
     set_by("kubectl").is_clean();
     set_by(FIELD_MANAGER).finds_only(RULE.code);
 }

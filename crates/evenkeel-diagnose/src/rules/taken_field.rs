@@ -17,9 +17,14 @@ pub(super) const RULE: Rule = Rule {
 /// Only a server-side apply meets a conflict.
 fn check(case: &Case<'_>) -> Vec<Note> {
     let owners = Owner::all(case.webhook, &case.webhook.object);
-    let Some(installer) = owners.iter().find(|it| it.applies && it.has_installed()) else { return Vec::new() };
+    let Some(installer) = owners.iter().find(|it| it.applies && it.has_installed()) else {
+        return Vec::new();
+    };
     let others = owners.iter().filter(|it| !it.has_installed() && it.manager != FIELD_MANAGER);
-    others.filter_map(|owner| fault(&case.webhook.object, owner, installer)).map(Note::from).collect()
+    others
+        .filter_map(|owner| fault(&case.webhook.object, owner, installer))
+        .map(Note::from)
+        .collect()
 }
 
 fn fault(target: &Object, owner: &Owner<'_>, installer: &Owner<'_>) -> Option<Fault> {
@@ -34,7 +39,11 @@ fn fault(target: &Object, owner: &Owner<'_>, installer: &Owner<'_>) -> Option<Fa
         installer.manager
     );
     let fix = if manager == ENFORCER {
-        turning_off_the_enforcer(target).removing(target, &format!("{OWNERS}/{}", owner.index), "manager")
+        turning_off_the_enforcer(target).removing(
+            target,
+            &format!("{OWNERS}/{}", owner.index),
+            "manager",
+        )
     } else {
         Fix::advice("leave the field to one of them, or apply with --force-conflicts")
     };
@@ -43,7 +52,12 @@ fn fault(target: &Object, owner: &Owner<'_>, installer: &Owner<'_>) -> Option<Fa
 
 #[test]
 fn it_matters_only_under_a_server_side_apply() {
-    let installed_by = |operation| crate::scene::Scene::new().owned(&[("helm", operation, "admissionReviewVersions"), (ENFORCER, "Update", "namespaceSelector")]);
+    let installed_by = |operation| {
+        crate::scene::Scene::new().owned(&[
+            ("helm", operation, "admissionReviewVersions"),
+            (ENFORCER, "Update", "namespaceSelector"),
+        ])
+    };
     installed_by("Update").is_clean();
     assert!(installed_by("Apply").finds_only(RULE.code).fix.command.is_some());
 }

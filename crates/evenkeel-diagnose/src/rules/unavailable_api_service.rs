@@ -17,7 +17,8 @@ pub(super) const RULE: Rule = Rule {
 
 /// Some admission servers are an aggregated API, and leave that behind.
 fn check(whole: &Whole<'_>) -> Vec<Note> {
-    let is_down = |api: &&Object| api.file.is_none() && api.condition("Available")["status"] == "False";
+    let is_down =
+        |api: &&Object| api.file.is_none() && api.condition("Available")["status"] == "False";
     let down = whole.inventory.all("APIService", "").filter(is_down);
     down.map(|api| fault(api, whole.inventory).into()).collect()
 }
@@ -38,10 +39,14 @@ fn fault(api: &Object, inventory: &Inventory) -> Fault {
     };
     let message = format!("it is not available: {}", one_line(text(&condition["message"]), 500));
     let outage = Outage {
-        impact: Impact::plain(format!("requests for {served} fail, and no namespace can finish deleting")),
+        impact: Impact::plain(format!(
+            "requests for {served} fail, and no namespace can finish deleting"
+        )),
         stuck: stuck_namespaces(inventory, |message| message.contains(&served)),
     };
-    Fault::at(api, "", message, fix).explaining(Some(outage)).caused_by(format!("APIServices of {service}"))
+    Fault::at(api, "", message, fix)
+        .explaining(Some(outage))
+        .caused_by(format!("APIServices of {service}"))
 }
 
 #[test]
@@ -50,5 +55,8 @@ fn it_names_the_namespaces_that_wait_for_it() {
         status: {conditions: [{type: Available, status: 'False', reason: ServiceNotFound}]}}";
     let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: old},
         status: {conditions: [{status: 'True', message: 'Discovery failed for some groups: a.b/v1'}]}}";
-    assert_eq!(crate::scene::Scene::new().with(api).with(namespace).finds_only(RULE.code).stuck, ["namespace/old cannot finish deleting"]);
+    assert_eq!(
+        crate::scene::Scene::new().with(api).with(namespace).finds_only(RULE.code).stuck,
+        ["namespace/old cannot finish deleting"]
+    );
 }

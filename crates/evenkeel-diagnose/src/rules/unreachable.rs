@@ -59,6 +59,9 @@ fn it_is_what_is_left_when_the_objects_show_no_cause() {
     let finding = crate::scene::Scene::new().refused(crate::scene::TIMED_OUT).finds_only(RULE.code);
     assert!(finding.fix.last_resort.unwrap().command.unwrap().to_string().contains("Ignore"));
     let answers = crate::Probed::default().ended(Ok(None));
-    let finding = crate::scene::Scene::new().refused(crate::scene::TIMED_OUT).probed(answers).finds_only(RULE.code);
+    let finding = crate::scene::Scene::new()
+        .refused(crate::scene::TIMED_OUT)
+        .probed(answers)
+        .finds_only(RULE.code);
     assert_eq!(finding.fix.advice, ROUTE);
 }

@@ -37,7 +37,8 @@ enum Order {
 fn check(whole: &Whole<'_>) -> Vec<Note> {
     let Whole { inventory, applied, .. } = whole;
     let is_chart = applied.iter().any(|object| helm::has_rendered(object));
-    let installer = whole.installer.unwrap_or(if is_chart { Installer::Helm } else { Installer::Kubectl });
+    let installer =
+        whole.installer.unwrap_or(if is_chart { Installer::Helm } else { Installer::Kubectl });
     let severity = if whole.installer.is_some() { Error } else { Warning };
     let may_be_staged = whole.installer.is_none_or(|installer| installer == Installer::Flux);
     let schedule = Schedule::of(installer, applied);
@@ -104,13 +105,16 @@ impl<'a> Schedule<'a> {
             Installer::Kubectl => place(configuration) < place(crd),
             Installer::Helm if crd.annotation(barrier::ANNOTATION).is_some() => true,
             Installer::Helm if ours < theirs && theirs == Turn::default() => {
-                return Order::Depends("whether the CRDs are in crds/, which comes before any hook");
+                return Order::Depends(
+                    "whether the CRDs are in crds/, which comes before any hook",
+                );
             }
             Installer::Helm => ours < theirs,
             Installer::Flux => false,
             Installer::Argocd => {
                 // Argo CD moves a CRD up to the first object of its kind.
-                let first = self.first_turns.get(&(crd.text("/spec/group"), crd.text("/spec/names/kind")));
+                let first =
+                    self.first_turns.get(&(crd.text("/spec/group"), crd.text("/spec/names/kind")));
                 ours < theirs && first.is_none_or(|first| ours < *first)
             }
         };
@@ -118,24 +122,24 @@ impl<'a> Schedule<'a> {
     }
 }
 
-    fn advice(installer: Installer) -> &'static str {
-        match installer {
-            Installer::Kubectl => {
-                "put the configuration before the CRDs, or if another tool installs them, name it \
+fn advice(installer: Installer) -> &'static str {
+    match installer {
+        Installer::Kubectl => {
+            "put the configuration before the CRDs, or if another tool installs them, name it \
                  with --installer"
-            }
-            Installer::Helm => {
-                "generate the chart with Webhooks::chart, or install the CRDs in a later release"
-            }
-            Installer::Flux => {
-                "put the configuration in a Kustomization of its own, which that of the CRDs and \
+        }
+        Installer::Helm => {
+            "generate the chart with Webhooks::chart, or install the CRDs in a later release"
+        }
+        Installer::Flux => {
+            "put the configuration in a Kustomization of its own, which that of the CRDs and \
                  the pods dependsOn"
-            }
-            Installer::Argocd => {
-                "give the configuration an earlier argocd.argoproj.io/sync-wave than the CRDs"
-            }
+        }
+        Installer::Argocd => {
+            "give the configuration an earlier argocd.argoproj.io/sync-wave than the CRDs"
         }
     }
+}
 
 /// One that fails open admits objects until its pods are up, whatever the order.
 fn is_closed_admission(webhook: &Webhook) -> bool {

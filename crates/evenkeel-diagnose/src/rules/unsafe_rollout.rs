@@ -17,8 +17,14 @@ pub(super) const RULE: Rule = Rule {
 fn check(case: &Case<'_>) -> Vec<Note> {
     on_each(case, |workload| {
         let problem = workload.rollout_gap(least_replicas(case, workload)?)?;
-        let safe = json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
-        let fix = with_second_pod("use RollingUpdate with maxUnavailable: 0", workload, "/spec/strategy", safe);
+        let safe =
+            json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}});
+        let fix = with_second_pod(
+            "use RollingUpdate with maxUnavailable: 0",
+            workload,
+            "/spec/strategy",
+            safe,
+        );
         let message = format!("{problem}, so every rollout has a time with no pod to call");
         let severity = if case.webhook.fails_closed { Error } else { Warning };
         Some(Fault::at(workload.object, "/spec/strategy", message, fix).rated(severity))

@@ -12,16 +12,23 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(whole: &Whole<'_>) -> Vec<Note> {
-    stale_versions(whole, |version| version["served"] == false, "served", |crd, field| {
-        let advice = format!(
-            "serve it again with this command, so that losses can be seen, and run evenkeel migrate crd/{}",
-            crd.name()
-        );
-        Fix::advice(advice).setting(crd, field, true.into())
-    })
+    stale_versions(
+        whole,
+        |version| version["served"] == false,
+        "served",
+        |crd, field| {
+            let advice = format!(
+                "serve it again with this command, so that losses can be seen, and run evenkeel migrate crd/{}",
+                crd.name()
+            );
+            Fix::advice(advice).setting(crd, field, true.into())
+        },
+    )
 }
 
 #[test]
 fn it_is_found_in_place_of_an_old_version() {
-    crate::scene::Scene::converting().edited("name: v1alpha1", "name: v1alpha1, served: false").finds_only(RULE.code);
+    crate::scene::Scene::converting()
+        .edited("name: v1alpha1", "name: v1alpha1, served: false")
+        .finds_only(RULE.code);
 }

@@ -25,5 +25,11 @@ fn check(case: &Case<'_>) -> Option<Fault> {
 
 #[test]
 fn a_bundle_that_looks_sound_is_blamed_by_the_api_servers_words() {
-    assert!(crate::scene::Scene::new().refused(crate::scene::UNKNOWN_AUTHORITY).finds_only(RULE.code).message.contains("x509"));
+    assert!(
+        crate::scene::Scene::new()
+            .refused(crate::scene::UNKNOWN_AUTHORITY)
+            .finds_only(RULE.code)
+            .message
+            .contains("x509")
+    );
 }

@@ -9,7 +9,8 @@ use crate::rule::{Case, Claim, Fit, Fix, Read};
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const FIELD: &str = "/clientConfig/caBundle";
 pub const CLUSTER_ROLES: Read = Read::of("ClusterRole", Scope::Cluster).when(has_a_service);
-pub const CLUSTER_BINDINGS: Read = Read::of("ClusterRoleBinding", Scope::Cluster).when(has_a_service);
+pub const CLUSTER_BINDINGS: Read =
+    Read::of("ClusterRoleBinding", Scope::Cluster).when(has_a_service);
 
 /// How the names of their field managers start.
 const INSTALLERS: [&str; 4] = ["argocd", "helm", "kubectl", "kustomize"];
@@ -93,4 +94,3 @@ fn is_rendered(case: &Case<'_>) -> bool {
         || !installers(case.webhook).is_empty()
         || applied.is_some_and(|applied| applied.pointer(&field).is_some_and(|bundle| bundle != ""))
 }
-

@@ -34,7 +34,8 @@ pub enum Exempt {
 /// Each resource of each of a webhook's rules as a rule of its own, with the index of the whole.
 pub fn single_resources(webhook: &Webhook) -> impl Iterator<Item = (usize, Rule)> {
     webhook.entry.rules.iter().enumerate().flat_map(|(index, whole)| {
-        let single = move |it: &String| (index, Rule { resources: vec![it.clone()], ..whole.clone() });
+        let single =
+            move |it: &String| (index, Rule { resources: vec![it.clone()], ..whole.clone() });
         whole.resources.iter().map(single)
     })
 }

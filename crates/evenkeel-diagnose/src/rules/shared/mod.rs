@@ -6,6 +6,6 @@ pub(super) mod pods;
 pub(super) mod ports;
 pub(super) mod probes;
 pub(super) mod rewrites;
+pub(super) mod stored;
 pub(super) mod uninstall;
 pub(super) mod workloads;
-pub(super) mod stored;

@@ -56,8 +56,9 @@ pub fn publishing(case: &Case<'_>) -> Option<Fix> {
     let advice = "its pods serve but are not Ready, as when readiness waits for a cache that needs \
                   this conversion. This command sends calls to them anyway. Undo it once they are Ready";
     let service = case.backend?.service.object;
-    (case.webhook.kind == TargetKind::Crd && would_answer)
-        .then(|| Fix::advice(advice).setting(service, "/spec/publishNotReadyAddresses", true.into()))
+    (case.webhook.kind == TargetKind::Crd && would_answer).then(|| {
+        Fix::advice(advice).setting(service, "/spec/publishNotReadyAddresses", true.into())
+    })
 }
 
 pub fn trouble(backend: &ServiceBackend<'_>, inventory: &Inventory) -> Option<Trouble> {

@@ -12,7 +12,9 @@ pub fn retargeting(backend: &ServiceBackend<'_>, workload: &Workload<'_>) -> Fix
         ports.retain(|port| ["webhook", "https"].iter().any(|word| port.name.contains(word)));
     }
     match (&ports[..], backend.entry()) {
-        ([only], Some(entry)) => fix.setting(backend.service.object, &entry.target_pointer(), only.number.into()),
+        ([only], Some(entry)) => {
+            fix.setting(backend.service.object, &entry.target_pointer(), only.number.into())
+        }
         _ => fix,
     }
 }

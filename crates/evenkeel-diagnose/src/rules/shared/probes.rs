@@ -22,7 +22,9 @@ pub fn how_calls_fail(case: &Case<'_>) -> Option<String> {
 /// The advice, with a command that shows the server's log.
 pub fn with_log(case: &Case<'_>, advice: &str) -> Fix {
     match case.backend.and_then(|backend| backend.servers().first().copied()) {
-        Some(server) => Fix::advice(advice).looking(&["logs"], server.object, &["--all-containers"]),
+        Some(server) => {
+            Fix::advice(advice).looking(&["logs"], server.object, &["--all-containers"])
+        }
         None => Fix::advice(advice),
     }
 }

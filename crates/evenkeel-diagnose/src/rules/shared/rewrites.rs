@@ -91,4 +91,3 @@ pub fn turning_off_the_enforcer(target: &Object) -> Fix {
     let pointer = format!("{annotations}/{}", ENFORCER_OFF.replace('/', "~1"));
     fix.setting(target, &pointer, "true".into())
 }
-

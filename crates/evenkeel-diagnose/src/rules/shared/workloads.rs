@@ -32,7 +32,13 @@ pub fn known<'a>(case: &Case<'a>, kind: &str) -> Option<Vec<&'a evenkeel_objects
 /// A command that starts a second pod, unless that could not start or would share a volume.
 pub fn with_second_pod(advice: &str, workload: &Workload<'_>, pointer: &str, value: Value) -> Fix {
     if is_exclusive(workload.pod()) {
-        return Fix::advice(format!("{advice}, once a pod needs no port of its node and no volume claim"));
+        return Fix::advice(format!(
+            "{advice}, once a pod needs no port of its node and no volume claim"
+        ));
     }
-    Fix::advice(format!("{advice}, if two of the program can run at once")).setting(workload.object, pointer, value)
+    Fix::advice(format!("{advice}, if two of the program can run at once")).setting(
+        workload.object,
+        pointer,
+        value,
+    )
 }
