@@ -47,14 +47,6 @@ impl Query {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
-    pub fn labelled(self, selector: &str) -> Self {
-        Self { params: self.params.labels(selector), ..self }
-    }
-
-    pub fn with_fields(self, selector: &str) -> Self {
-        Self { params: self.params.fields(selector), ..self }
-    }
-
     pub async fn list(&self, client: &Client) -> Result<Listed> {
         let Self { resource, namespace, .. } = self;
         let api: &Api<DynamicObject> = &collection(client, resource, namespace.as_deref());
