@@ -41,22 +41,16 @@ struct ApiServer {
 impl ControlPlane {
     /// Starts etcd and one API server.
     pub async fn start() -> Result<Self> {
-        Self::start_with(&[]).await
+        Self::start_with_flags(&[]).await
     }
 
-    /// As [`start`](Self::start), with these variables in that API server's environment.
-    pub async fn start_with(env: &[(&str, &str)]) -> Result<Self> {
-        Self::start_with_flags(env, &[]).await
-    }
-
-    /// As [`start_with`](Self::start_with), with more flags for that API server.
-    pub async fn start_with_flags(env: &[(&str, &str)], flags: &[&str]) -> Result<Self> {
+    /// As [`start`](Self::start), with more flags for that API server.
+    pub async fn start_with_flags(flags: &[&str]) -> Result<Self> {
         let sandbox = Arc::new(Sandbox::new().await?);
         let credentials = Arc::new(Credentials::create(&sandbox, &[])?);
         let etcd_address = SocketAddr::from((sandbox.address(), ETCD_PORT));
         let etcd = sandbox.spawn("etcd", &servers::etcd(etcd_address).await?, &[])?;
-        let first =
-            ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, env, flags).await?;
+        let first = ApiServer::start(&sandbox, &credentials, &etcd, etcd_address, flags).await?;
         Ok(Self {
             first,
             others: Vec::new(),
@@ -73,7 +67,7 @@ impl ControlPlane {
         let relay =
             EtcdRelay::start((self.sandbox.address(), ETCD_PORT).into(), self.etcd_address).await?;
         let server =
-            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address, &[], &[])
+            ApiServer::start(&self.sandbox, &self.credentials, &self.etcd, relay.address, &[])
                 .await?;
         let cluster = server.cluster.clone();
         self.others.push((server, relay));
@@ -118,7 +112,6 @@ impl ApiServer {
         credentials: &Arc<Credentials>,
         etcd: &Process,
         etcd_address: SocketAddr,
-        env: &[(&str, &str)],
         more_flags: &[&str],
     ) -> Result<Self> {
         let address = SocketAddr::from((sandbox.address(), API_PORT));
@@ -130,8 +123,6 @@ impl ApiServer {
         );
         let mut command = servers::api_server(address, etcd_address, &flags).await?;
         command.extend(more_flags.iter().map(OsString::from));
-        // It starts with `env`.
-        command.splice(1..1, env.iter().map(|(name, value)| format!("{name}={value}").into()));
         let process = sandbox.spawn(&format!("api-{}", address.ip()), &command, &[])?;
         let cluster = Cluster::new(sandbox.clone(), credentials.clone(), address).await?;
         cluster.await_ready(&[etcd, &process]).await?;

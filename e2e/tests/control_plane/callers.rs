@@ -17,7 +17,7 @@ use crate::{PROGRAM, assert_lossless, evenkeel};
 #[tokio::test(flavor = "multi_thread")]
 async fn rollouts_lose_nothing_while_every_other_caller_is_refused_and_the_doctor_knows() {
     let caller = Caller::new().unwrap();
-    let plane = ControlPlane::start_with_flags(&[], &[&caller.flag()]).await.unwrap();
+    let plane = ControlPlane::start_with_flags(&[&caller.flag()]).await.unwrap();
     let install = widget_operator::install(NAMESPACE, IMAGE).service_port(8443);
     let manifests = stage::variant(&[]).unwrap().webhooks().manifests(install).unwrap();
     let stage = Stage::on(plane, Path::new(PROGRAM), manifests).await.unwrap();
@@ -65,7 +65,7 @@ async fn rollouts_lose_nothing_while_every_other_caller_is_refused_and_the_docto
 #[tokio::test(flavor = "multi_thread")]
 async fn a_sidecar_checks_the_callers_and_has_its_own_certificate_for_the_application() {
     let caller = Caller::new().unwrap();
-    let plane = ControlPlane::start_with_flags(&[], &[&caller.flag()]).await.unwrap();
+    let plane = ControlPlane::start_with_flags(&[&caller.flag()]).await.unwrap();
     let manifests = stage::manifests(&["--no-guard"]).unwrap();
     let stage = Stage::on(plane, Path::new(PROGRAM), manifests).await.unwrap();
     let folder = tempfile::tempdir().unwrap();

@@ -10,7 +10,7 @@ use evenkeel_e2e::on_node::{await_count, kubectl, pods, restart, roll_out};
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::TARGETS;
 use evenkeel_e2e::{peer, stage, traffic};
-use evenkeel_testkit::lab::{Node, until};
+use evenkeel_testkit::lab::{Node, Plan, until};
 use serde_json::json;
 
 use crate::injected::{evenkeel, inject, move_in};
@@ -21,7 +21,8 @@ use crate::{PROGRAM, assert_lossless_with};
 async fn only_the_api_server_gets_to_an_application_behind_a_sidecar_and_no_call_is_lost() {
     let (caller, issue) = (Caller::new().unwrap(), Layout::CertManager.issue().unwrap());
     let program = peer::build(Path::new(PROGRAM)).await.unwrap();
-    let node = Node::start_with_flags(&[&caller.flag()]).await.unwrap();
+    let plan = Plan { api_flags: &[&caller.flag()], ..Plan::default() };
+    let node = Node::start_planned(plan).await.unwrap();
     node.import(&evenkeel_e2e::image::archive(&evenkeel()).await.unwrap()).await.unwrap();
     node.load_image(peer::IMAGE, &program, &[]).await.unwrap();
     stage::create_namespace(&node).await.unwrap();

@@ -2,7 +2,7 @@
 //! takes the addresses of a node.
 
 use anyhow::ensure;
-use evenkeel_testkit::lab::{Node, until};
+use evenkeel_testkit::lab::{Node, Plan, until};
 
 use crate::clinic::Clinic;
 
@@ -15,7 +15,8 @@ const REFUSAL: &str = "Bad Request";
 async fn check(no_proxy: &str, works_on: fn(minor: &str) -> bool) {
     let (proxy, no_proxy) = (format!("http://{PROXY}"), format!("{},{no_proxy}", Node::ADDRESS));
     let env = [("HTTPS_PROXY", proxy.as_str()), ("NO_PROXY", &no_proxy)];
-    let clinic = Clinic::on(Node::start_with(&env, &[]).await.unwrap()).await;
+    let plan = Plan { api_env: &env, ..Plan::default() };
+    let clinic = Clinic::on(Node::start_planned(plan).await.unwrap()).await;
     let node = &clinic.node;
     let works = works_on(node.get("/version").await.unwrap()["minor"].as_str().unwrap());
 

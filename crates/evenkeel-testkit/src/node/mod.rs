@@ -53,17 +53,7 @@ pub struct Node {
 impl Node {
     /// Starts the cluster, and waits until it can run pods.
     pub async fn start() -> Result<Self> {
-        Self::start_with_flags(&[]).await
-    }
-
-    /// As [`start`](Self::start), with more flags for the API server.
-    pub async fn start_with_flags(more_flags: &[&str]) -> Result<Self> {
-        Self::start_with(&[], more_flags).await
-    }
-
-    /// As [`start_with_flags`](Self::start_with_flags), with these variables in its environment.
-    pub async fn start_with(env: &[(&str, &str)], more_flags: &[&str]) -> Result<Self> {
-        Self::start_planned(Plan { api_env: env, api_flags: more_flags, ..Plan::default() }).await
+        Self::start_planned(Plan::default()).await
     }
 
     /// Starts the cluster that `plan` describes, and waits until every node can run pods.

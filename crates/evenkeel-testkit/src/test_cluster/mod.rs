@@ -39,7 +39,7 @@ impl TestCluster {
 
     /// As [`start`](Self::start), with more flags for the API server. Give any file by its whole path.
     pub async fn start_with_flags(flags: &[&str]) -> Result<Self> {
-        let plane = ControlPlane::start_with_flags(&[], flags).await?;
+        let plane = ControlPlane::start_with_flags(flags).await?;
         Ok(Self { servers: Mutex::default(), plane })
     }
 
