@@ -50,6 +50,11 @@ impl Cluster {
         self.client.clone()
     }
 
+    /// The same cluster for another Tokio runtime, since a client ends with the runtime that made it.
+    pub fn with_new_client(&self) -> Result<Self> {
+        Ok(Self { client: Client::try_from(self.config())?, ..self.clone() })
+    }
+
     /// The client's configuration.
     pub fn config(&self) -> Config {
         self.config.clone()

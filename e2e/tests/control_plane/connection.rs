@@ -7,7 +7,7 @@ use anyhow::Result;
 use base64::prelude::*;
 use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::programs::naive::acceptor;
-use evenkeel_testkit::lab::{Cluster, ControlPlane, Tool};
+use evenkeel_testkit::lab::{Cluster, Tool};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -16,6 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::PROGRAM;
+use crate::shared::SharedPlane;
 
 /// The exit code of `evenkeel probe`, and what it said.
 async fn probe(cluster: &Cluster, env: &[(&str, &Path)]) -> (i32, String) {
@@ -43,7 +44,7 @@ async fn socks5(mut client: TcpStream) -> Result<()> {
 
 #[tokio::test]
 async fn a_missing_file_in_the_list_and_a_socks_proxy_work_and_an_error_names_the_server() {
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = SharedPlane::join().await;
     let list = format!("/absent/config:{}", plane.kubeconfig().display());
     assert_eq!(probe(&plane, &[("KUBECONFIG", list.as_ref())]).await, (0, String::new()));
 
@@ -80,7 +81,8 @@ async fn a_missing_file_in_the_list_and_a_socks_proxy_work_and_an_error_names_th
 
 #[tokio::test]
 async fn an_expired_oidc_token_is_refreshed_and_the_next_refresh_token_is_saved() {
-    let (plane, ca) = (ControlPlane::start().await.unwrap(), Authority::until(2100).unwrap());
+    let plane = SharedPlane::join().await;
+    let ca = Authority::until(2100).unwrap();
     // A ServiceAccount's token is a JWT that the API server takes.
     let grant = "kubectl create sa user && kubectl create clusterrolebinding user \
                  --clusterrole=cluster-admin --serviceaccount=default:user";

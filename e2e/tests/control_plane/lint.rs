@@ -3,11 +3,11 @@
 use evenkeel_e2e::cases;
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_objects::manifest;
-use evenkeel_testkit::lab::ControlPlane;
 use serde_json::{Value, json};
 
 use crate::PROGRAM;
 use crate::probe::configuration;
+use crate::shared::SharedPlane;
 
 async fn lint(text: &str) -> Diagnosis {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -54,7 +54,7 @@ async fn each_case_for_files_gives_its_findings() {
 
 #[tokio::test]
 async fn odd_yaml_is_read_as_kubectl_reads_it_or_refused_with_its_line() {
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = SharedPlane::join().await;
     let case = |name: &str| std::fs::read_to_string(cases::path(&format!("yaml/{name}"))).unwrap();
     let merges = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: a, labels: &l {a: l, b: l}},
         data: {a: own, <<: [{c: first}, *l, {c: last, <<: {d: inner}}], b: own, '<<': text}}";
@@ -84,7 +84,7 @@ async fn odd_yaml_is_read_as_kubectl_reads_it_or_refused_with_its_line() {
 
 #[tokio::test]
 async fn a_match_condition_is_an_error_just_where_the_api_server_refuses_it() {
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = SharedPlane::join().await;
     let fields = "dryRun kind name namespace operation options requestKind requestResource \
         requestSubResource resource subResource userInfo uid user object oldObject";
     let others = [

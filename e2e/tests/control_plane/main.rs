@@ -1,5 +1,6 @@
 //! evenkeel against a real API server, with replicas as processes. One binary, with a file for each
-//! topic. Each test has a cluster of its own, and prints the end of every log if it fails.
+//! topic. A test has a cluster of its own, unless it can do with a `SharedPlane`. One that fails prints
+//! the end of every log.
 
 mod admission;
 mod adoption;
@@ -47,6 +48,7 @@ mod rotation;
 mod roundtrip;
 mod seam;
 mod sequences;
+mod shared;
 mod sidecar;
 mod signals;
 mod specimens;

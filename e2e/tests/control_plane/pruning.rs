@@ -1,9 +1,9 @@
 //! Our pruning and defaulting, with the real API server's as the judge.
 
 use evenkeel_e2e::generated;
-use evenkeel_testkit::lab::ControlPlane;
 use serde_json::{Value, json};
 
+use crate::shared::SharedPlane;
 use crate::{evenkeel, objects};
 
 /// A CRD whose versions have these fields in their spec, and no conversion.
@@ -24,7 +24,7 @@ fn crd(plural: &str, fields: &[Value]) -> Value {
 
 #[tokio::test]
 async fn unknown_fields_and_nulls_fare_here_as_in_the_api_server() {
-    let plane = ControlPlane::start().await.unwrap();
+    let plane = SharedPlane::join().await;
     let (text, open) = (json!({"type": "string"}), "x-kubernetes-preserve-unknown-fields");
     let closed = json!({"type": "object", "properties": {"a": text}});
     let defaulted = json!({"type": "string", "default": "d"});
@@ -52,8 +52,8 @@ async fn unknown_fields_and_nulls_fare_here_as_in_the_api_server() {
 
 #[tokio::test]
 async fn roundtrip_reports_what_pruning_loses_and_nothing_that_it_keeps() {
-    let (plane, open) =
-        (ControlPlane::start().await.unwrap(), "x-kubernetes-preserve-unknown-fields");
+    let plane = SharedPlane::join().await;
+    let open = "x-kubernetes-preserve-unknown-fields";
     let row = json!({"type": "object", "properties": {"a": {"type": "string"}}});
     let crates = [
         json!({"rows": {"type": "array", "items": row}}),
