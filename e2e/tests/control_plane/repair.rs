@@ -175,10 +175,18 @@ async fn a_bundle_is_repaired_even_when_the_watch_has_stalled() {
         .unwrap()
         .remove(0);
     pod.shows("/readyz?verbose", "[+]settled ok").await.unwrap();
+    let bundles = async || bundles_in(&plane.get(VALIDATING).await?);
+    let before = bundles().await.unwrap();
+    assert_eq!(before[0].len(), 1);
     plane.hold_updates(true);
     let wipe = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     plane.send("PATCH", VALIDATING, &wipe).await.unwrap();
     pod.shows("/metrics", "evenkeel_bundle_repairs_total{").await.unwrap();
+    let is_back = || async {
+        ensure!(bundles().await? == before, "it differs");
+        Ok(())
+    };
+    until("the bundle is as it was", is_back).await.unwrap();
 }
 
 #[tokio::test]
