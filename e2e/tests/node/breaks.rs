@@ -1,5 +1,7 @@
 //! A healthy install is broken in a random way. Real writes are the judge of the doctor.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_e2e::programs::mock::DENIAL;
@@ -279,7 +281,18 @@ impl Clinic {
     }
 }
 
-/// `EVENKEEL_SEED` picks other breaks, and `EVENKEEL_THOROUGH` makes each under both policies.
+/// `EVENKEEL_SEED`, or else a number from the last commit's files, so that a run can be repeated even
+/// after the commit is reworded. Outside a repository it is 1.
+fn seed() -> u64 {
+    if let Ok(seed) = std::env::var("EVENKEEL_SEED") {
+        return seed.parse().expect("EVENKEEL_SEED must be a number");
+    }
+    let tree = Command::new("git").args(["rev-parse", "HEAD^{tree}"]).output().ok();
+    let start = tree.as_ref().and_then(|tree| str::from_utf8(tree.stdout.get(..8)?).ok());
+    start.and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(1)
+}
+
+/// The [`seed`] picks a few breaks, and `EVENKEEL_THOROUGH` makes each under both policies.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn the_doctor_exits_with_1_whenever_writes_fail_and_names_the_cause_first() {
@@ -293,7 +306,7 @@ async fn the_doctor_exits_with_1_whenever_writes_fail_and_names_the_cause_first(
     breaks.extend(breaks_behind_it(&installs[0]));
     let mut turns =
         Vec::from_iter(breaks.iter().flat_map(|it| [(it, &installs[0]), (it, &installs[1])]));
-    let seed = std::env::var("EVENKEEL_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = seed();
     fastrand::Rng::with_seed(seed).shuffle(&mut turns);
     turns.truncate(repeats(8, usize::MAX));
 
@@ -301,7 +314,7 @@ async fn the_doctor_exits_with_1_whenever_writes_fail_and_names_the_cause_first(
     let reader = clinic.node.kubeconfig_inside("default", "reader").await.unwrap();
     for (each @ (change, code, words), install) in turns {
         println!(
-            "seed {seed}: {code}, {words}, under {}",
+            "EVENKEEL_SEED={seed}: {code}, {words}, under {}",
             install[3]["webhooks"][0]["failurePolicy"]
         );
         clinic.restore(install, None).await;
