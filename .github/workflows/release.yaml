@@ -12,6 +12,9 @@ env:
   RUSTUP_TOOLCHAIN: 1.95.0
 
 jobs:
+  test:
+    uses: ./.github/workflows/test.yaml
+
   build:
     strategy:
       matrix:
@@ -34,7 +37,7 @@ jobs:
           if-no-files-found: error
 
   draft:
-    needs: build
+    needs: [test, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
