@@ -11,7 +11,7 @@ use evenkeel_e2e::on_node::{await_count, await_rollout, kubectl, restart, roll_o
 use evenkeel_e2e::peer::Issuer;
 use evenkeel_e2e::stage::{NAMESPACE, TARGETS, VALIDATING};
 use evenkeel_e2e::traffic::{during, during_with, steady};
-use evenkeel_e2e::{kopf, on_node, peer, stage, traffic};
+use evenkeel_e2e::{kopf, on_node, peer, repeats, stage, traffic};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::json;
 use tokio::time::sleep;
@@ -55,15 +55,15 @@ impl Install {
         }
     }
 
-    /// Five rollouts and three evictions. Returns the log of the last application that was evicted.
+    /// Rollouts, and then evictions. Returns the log of the last application that was evicted.
     async fn assert_survives(&self) -> String {
         let (node, mut log) = (&self.node, String::new());
         traffic::await_passing(node, &self.samples).await.unwrap();
         let life = async {
-            for _ in 0..5 {
+            for _ in 0..repeats(2, 5) {
                 restart(node).await?;
             }
-            for _ in 0..3 {
+            for _ in 0..repeats(1, 3) {
                 await_count(node, 2).await?;
                 let pod = on_node::pods(node).await?.remove(0);
                 let last_words = on_node::last_words(node, &pod, "manager");
@@ -85,7 +85,7 @@ impl Install {
         assert_lossless_with(&self.node, &self.samples, steady(), way_back).await;
     }
 
-    /// The control: back without the sidecar, the same load loses calls in as many rollouts.
+    /// The control: back without the sidecar, the same load loses calls within five rollouts.
     async fn assert_loses_calls_alone(&self) {
         self.move_back().await;
         for count in 1..=5 {
