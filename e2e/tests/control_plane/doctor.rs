@@ -33,6 +33,28 @@ async fn found(stage: &Stage, code: &str) -> Vec<Value> {
     found
 }
 
+/// Scripts depend on them. `surface/json.txt` has what the doctor shares with lint.
+async fn assert_json_keys_are_as_they_were(stage: &Stage) {
+    let keys = |object: &Value| {
+        let mut keys = Vec::from_iter(object.as_object().unwrap().keys().map(String::as_str));
+        keys.sort_unstable();
+        keys.join(" ")
+    };
+    let (_, doctor) = evenkeel(stage, &["doctor", "--observe=1ms"]).await;
+    let (_, probe) = evenkeel(stage, &["probe"]).await;
+    assert_eq!(
+        keys(&doctor),
+        "earlierFailures findings notSeen notTested results undecided webhooks"
+    );
+    assert_eq!(keys(&probe), "results");
+    for report in [doctor, probe] {
+        assert_eq!(
+            keys(&report["results"][0]),
+            "cause endpoint expires failedLayer note ok route seconds target webhook"
+        );
+    }
+}
+
 /// Pastes the `which` line of each finding that has one, in its fix or else its last resort.
 async fn paste(stage: &Stage, findings: &[Value], which: &str) {
     let fixes = findings.iter().map(|finding| &finding["fix"]);
@@ -95,6 +117,7 @@ async fn a_healthy_example_gives_none_and_its_manifests_lint_clean() {
         assert_eq!(report["webhooks"].as_array().unwrap().len(), 4);
     }
     assert_eq!(revisions(&stage).await, before);
+    assert_json_keys_are_as_they_were(&stage).await;
 
     // With the right to list one kind and no more, it still judges that kind.
     stage

@@ -8,6 +8,7 @@ mod harmless;
 mod helm;
 mod inject;
 mod injecting;
+mod json;
 mod modes;
 mod nodes;
 mod order;
