@@ -51,7 +51,8 @@ async fn drill(Webhook { node, samples, .. }: &Webhook, scenario: &str) -> Vec<L
         failed = issue_certificates(node) => panic!("the issuer has failed: {failed:?}"),
     };
     let Output { stdout, stderr, .. } = output.unwrap();
-    let report: Value = serde_json::from_slice(&stdout).expect(str::from_utf8(&stderr).unwrap());
+    let said = String::from_utf8(stderr).unwrap();
+    let report: Value = serde_json::from_slice(&stdout).expect(&said);
     let outcome = &report["scenarios"][0];
     if outcome["name"] != scenario || !outcome["unfinished"].is_null() {
         let state = kubectl(node, "get pods,events").await.unwrap();

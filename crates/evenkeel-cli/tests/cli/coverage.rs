@@ -91,8 +91,9 @@ fn timeouts_add_up_only_on_one_request() {
 #[test]
 fn strangers_behind_the_service_and_critical_pods_in_front() {
     let beside = |kind: &str, namespace: &str, pod: &str| {
+        let group = if kind == "Job" { "batch" } else { "apps" };
         format!(
-            "{HEALTHY}---\n{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: other, namespace: {namespace}}},
+            "{HEALTHY}---\n{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: other, namespace: {namespace}}},
              spec: {{template: {{metadata: {{labels: {{app: hook}}}}, spec: {{{pod}}}}}}}}}"
         )
     };
