@@ -160,6 +160,25 @@ fn bad_input_gets_its_file_line_and_cause() {
 }
 
 #[test]
+fn a_flood_of_tiny_items_is_refused_in_yaml_and_in_json() {
+    let list = |count: usize| format!("[{}1]", "1,".repeat(count - 1));
+    let too_long = "over the limit of 500,000 items";
+    for (input, says) in [
+        (format!("kind: A\nitems: {}", list(500_001)), too_long),
+        (list(500_001), too_long),
+        ("---\n".repeat(500_001), too_long),
+        ("{}".repeat(500_001), too_long),
+        (format!("[{}]", vec![list(500_000); 17].join(",")), "limit of 8,000,000 keys and values"),
+    ] {
+        let ran = evenkeel(&["lint", "-"], input);
+        assert!(ran.code == 2 && ran.stderr.contains(says), "{says}: {}", ran.stderr);
+    }
+    // What is in a string is no item.
+    let commas = json!({"kind": "A", "text": format!("\"{}", list(500_001))});
+    assert_eq!(evenkeel(&["lint", "-"], commas.to_string()).code, 0);
+}
+
+#[test]
 fn kustomize_sources_are_to_be_rendered_first_unless_nothing_changes_them() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("all.yaml"), HEALTHY).unwrap();

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::yaml;
-use super::yaml::Problem;
+use super::yaml::{MAX_ITEMS, MAX_NODES, Problem, TOO_MANY_ITEMS, TOO_MANY_NODES};
 use crate::object::Object;
 
 /// A list whose items are still text.
@@ -24,7 +24,8 @@ struct List<'a> {
 pub(super) fn parts(text: &str) -> Option<Vec<&str>> {
     text.trim_start().starts_with(['{', '[']).then_some(())?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     while let Some(value) = stream.next() {
         value.ok()?;
         parts.push(&text[start..stream.byte_offset()]);
@@ -32,6 +33,42 @@ pub(super) fn parts(text: &str) -> Option<Vec<&str>> {
     }
     parts.push(&text[start..]);
     Some(parts)
+}
+
+/// Holds valid JSON to the limits of YAML, before any of it is in memory as values.
+pub(super) fn check_limits(text: &str) -> Result<(), Problem> {
+    // The items so far in each list or map that is open.
+    let mut open = Vec::new();
+    let mut nodes = 0;
+    let mut line = 1;
+    let mut is_in_string = false;
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            b'\n' => line += 1,
+            b']' | b'}' => _ = open.pop(),
+            // A key or a value follows each of these, unless a list or a map is empty.
+            b'[' | b'{' | b',' | b':' => {
+                nodes += 1;
+                match (byte, open.last_mut()) {
+                    (b',', Some(&mut MAX_ITEMS)) => {
+                        return Err(Problem { line, cause: TOO_MANY_ITEMS.into() });
+                    }
+                    (b',', Some(items)) => *items += 1,
+                    (b'[' | b'{', _) => open.push(1),
+                    _ => {}
+                }
+                if nodes > MAX_NODES {
+                    return Err(Problem { line, cause: TOO_MANY_NODES.into() });
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// The values in the `parts` of `text`, and for a list its items, each parsed only when asked for.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::yaml::{BOM, Problem};
 use super::{json, nulls, yaml};
-use crate::object::{BadInput, Object};
+use crate::object::{BadInput, Object, items};
 
 /// The largest file. The largest install manifests are a few megabytes.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -30,7 +30,8 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
     }
     let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
     let text = plain_lines(&text);
-    let (name, mut objects) = (Arc::<str>::from(file), Vec::new());
+    let name = Arc::<str>::from(file);
+    let mut objects = Vec::new();
     let mut keep = |mut document: Object| {
         nulls::remove(&mut document.value);
         let mut within = Vec::new();
@@ -38,21 +39,32 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
         objects.extend(within.into_iter().map(reduce));
         Ok::<_, BadInput>(())
     };
-    if let Some(parts) = json::parts(&text) {
+    let json = json::parts(&text);
+    let is_json = json.is_some();
+    let parts = json.unwrap_or_else(|| yaml::parts(&text));
+    // One part more may stand before the first document, or after the last.
+    if parts.len() > yaml::MAX_ITEMS + 1 {
+        return Err(BadInput {
+            place: file.to_owned(),
+            line: None,
+            cause: yaml::TOO_MANY_ITEMS.into(),
+        });
+    }
+    if is_json {
+        json::check_limits(&text).map_err(|problem| problem.in_file(file))?;
         for document in json::objects(&text, parts) {
             keep(document.map_err(|problem| problem.in_file(file))?)?;
         }
         return Ok(objects);
     }
-    let (mut lines_before, mut size) = (0, 0);
-    for part in yaml::parts(&text) {
+    let mut lines_before = 0;
+    let mut size = Size::default();
+    for part in parts {
         let refuse =
             |Problem { line, cause }| Problem { line: lines_before + line, cause }.in_file(file);
         for document in yaml_documents(part).map_err(refuse)? {
-            size += size_of(&document.value);
-            if size > yaml::MAX_TEXT {
-                return Err(refuse(Problem { line: 1, cause: yaml::TOO_MANY_ALIASES.into() }));
-            }
+            size.add(&document.value);
+            size.check().map_err(|cause| refuse(Problem { line: 1, cause: cause.into() }))?;
             keep(document.after_lines(lines_before))?;
         }
         lines_before += part.matches('\n').count();
@@ -87,15 +99,31 @@ fn yaml_documents(text: &str) -> Result<Vec<Object>, Problem> {
     })
 }
 
-/// About how long `value` is as text.
-fn size_of(value: &Value) -> usize {
-    match value {
-        Value::String(text) => 1 + text.len(),
-        Value::Array(items) => 1 + items.iter().map(size_of).sum::<usize>(),
-        Value::Object(members) => {
-            1 + members.iter().map(|(key, value)| key.len() + size_of(value)).sum::<usize>()
+/// What a file's documents come to, with their aliases expanded.
+#[derive(Default)]
+struct Size {
+    /// About how long they are as text.
+    bytes: usize,
+    nodes: usize,
+}
+
+impl Size {
+    fn add(&mut self, value: &Value) {
+        self.bytes += 1 + value.as_str().map_or(0, str::len);
+        self.nodes += 1;
+        items(value).iter().for_each(|item| self.add(item));
+        for (key, member) in value.as_object().into_iter().flatten() {
+            self.bytes += key.len();
+            self.nodes += 1;
+            self.add(member);
         }
-        _ => 1,
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        if self.bytes > yaml::MAX_TEXT {
+            return Err(yaml::TOO_MANY_ALIASES);
+        }
+        if self.nodes > yaml::MAX_NODES { Err(yaml::TOO_MANY_NODES) } else { Ok(()) }
     }
 }
 

@@ -22,6 +22,18 @@ pub(super) const MAX_TEXT: usize = 192 << 20;
 pub(super) const TOO_MANY_ALIASES: &str =
     "its aliases expand past the limit: write out what they stand for";
 
+/// The keys and values in one file. What kubectl prints has fewer in the largest file that is read.
+pub(super) const MAX_NODES: usize = 8_000_000;
+
+pub(super) const TOO_MANY_NODES: &str =
+    "it is over the limit of 8,000,000 keys and values: split it";
+
+/// The items in one list, the members of one map, or the documents in one file.
+pub(super) const MAX_ITEMS: usize = 500_000;
+
+pub(super) const TOO_MANY_ITEMS: &str =
+    "this is over the limit of 500,000 items in one list, map or file: split it";
+
 /// Lines are kept this deep: enough for a webhook's `caBundle` inside a `List`.
 const LINE_DEPTH: usize = 7;
 
@@ -59,7 +71,9 @@ pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
 /// Splits a file into its documents. A marker at the start of a line is always one, even in a block
 /// of text.
 pub(super) fn parts(text: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut at) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut at = 0;
     // Directives belong to the marker that follows them.
     let mut in_directives = false;
     for line in text.split_inclusive('\n') {
@@ -105,7 +119,7 @@ fn unmarked_document(text: &str) -> Option<usize> {
 }
 
 /// kubectl follows YAML 1.1, where `no` is false and `0644` is octal, and lets the last of two equal
-/// keys win. The file's size already bounds what is written out, so the limits are on what is not.
+/// keys win.
 fn options() -> Options {
     serde_saphyr::options! {
         legacy_octal_numbers: true,
@@ -119,7 +133,7 @@ fn options() -> Options {
             max_depth: MAX_DEPTH,
             max_total_scalar_bytes: MAX_TEXT,
             max_events: usize::MAX,
-            max_nodes: usize::MAX,
+            max_nodes: MAX_NODES,
             max_aliases: usize::MAX,
             max_anchors: usize::MAX,
             max_documents: usize::MAX,
@@ -140,6 +154,8 @@ fn cause_of(error: &Error) -> String {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
             format!("this nests deeper than the limit of {MAX_DEPTH} levels")
         }
+        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => TOO_MANY_NODES.into(),
+        Error::Message { msg, .. } if msg == TOO_MANY_ITEMS => msg.clone(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => TOO_MANY_ALIASES.into(),
         Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => {
             "this alias has no finished anchor before it".into()
@@ -276,11 +292,19 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
         let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Node::List)
+        within_limit(items).map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
         let entries = std::iter::from_fn(|| map.next_entry().transpose());
-        entries.collect::<Result<_, _>>().map(Node::Map)
+        within_limit(entries).map(Node::Map)
     }
+}
+
+/// Stops at the first item over the limit, before the rest has taken any memory.
+fn within_limit<T, E: serde::de::Error>(
+    items: impl Iterator<Item = Result<T, E>>,
+) -> Result<Vec<T>, E> {
+    let items = items.take(MAX_ITEMS + 1).collect::<Result<Vec<_>, _>>()?;
+    if items.len() > MAX_ITEMS { Err(E::custom(TOO_MANY_ITEMS)) } else { Ok(items) }
 }
