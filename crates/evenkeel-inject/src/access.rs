@@ -43,7 +43,8 @@ pub(crate) fn grant(
         objects.push(object("v1", "ServiceAccount", account));
     }
     for (site, Sidecar { config, .. }) in group.sites.iter().zip(sidecars) {
-        let spec = config.spec().map_err(|error| refusal(site.routes[0].service, "", error))?;
+        let spec =
+            config.spec().map_err(|error| refusal(site.routes[0].service.object, "", error))?;
         let accounts = accounts(&site.applications, &own_account);
         objects.extend(restraint(site, &spec, &accounts));
         objects.extend(roles(site, &spec, &accounts));
@@ -51,9 +52,7 @@ pub(crate) fn grant(
         objects.extend(crd_guard(site, config));
     }
     let ahead_of = first.applications[0].object();
-    Refusals::unless_empty(
-        objects.into_iter().filter_map(|o| draft.add(ahead_of, o).err()).collect(),
-    )
+    Refusals::unless_empty(objects.into_iter().filter_map(|it| draft.add(ahead_of, it).err()))
 }
 
 /// Those that some applications' sidecars run as. `own_account` replaces the default one.
@@ -70,11 +69,9 @@ fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
     let namespace = site.namespace();
     let restraint = Restraint { name: &site.name, namespace, accounts, uninstalls: false };
     restraint.objects(spec, |target| {
-        site.webhooks().filter(|webhook| webhook.target() == *target).any(|webhook| {
-            accounts
-                .iter()
-                .all(|it| site.inventory.rbac.may_write(it, Some(namespace), &webhook.object))
-        })
+        let mut webhooks = site.webhooks().filter(|webhook| webhook.target() == *target);
+        let rbac = &site.inventory.rbac;
+        webhooks.any(|of| accounts.iter().all(|it| rbac.may_write(it, Some(namespace), &of.object)))
     })
 }
 
@@ -89,11 +86,9 @@ fn roles(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
     }
     let role = json!({"name": added_name(&site.name), "namespace": namespace});
     let cluster_role = json!({"name": rbac::cluster_role_name(namespace, &site.name)});
-    [
-        bound_role("Role", role, rules, accounts, namespace),
-        bound_role("ClusterRole", cluster_role, rbac::cluster_rules(spec), accounts, namespace),
-    ]
-    .concat()
+    let wide =
+        bound_role("ClusterRole", cluster_role, rbac::cluster_rules(spec), accounts, namespace);
+    [bound_role("Role", role, rules, accounts, namespace), wide].concat()
 }
 
 fn for_steering(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
@@ -103,15 +98,10 @@ fn for_steering(site: &Site<'_>, spec: &Spec, own_account: &str) -> Vec<Value> {
     }
     let namespace = site.namespace();
     let accounts = accounts(steering.iter().copied(), own_account);
-    let may_patch_pods = |it: &&Application<'_>| {
-        site.inventory.rbac.may_on_pods(it.workload.spec.account(), namespace, "patch", "status")
-    };
-    let steerers = Steerers {
-        name: &site.name,
-        namespace,
-        accounts: &accounts,
-        may_patch_pods: steering.iter().all(may_patch_pods),
-    };
+    let rbac = &site.inventory.rbac;
+    let mut old_accounts = steering.iter().map(|it| it.workload.spec.account());
+    let may_patch_pods = old_accounts.all(|it| rbac.may_on_pods(it, namespace, "patch", "status"));
+    let steerers = Steerers { name: &site.name, namespace, accounts: &accounts, may_patch_pods };
     let role = json!({"name": format!("{}-steer", added_name(&site.name)), "namespace": namespace});
     [steerers.policy(spec), bound_role("Role", role, steering::rules(spec), &accounts, namespace)]
         .concat()

@@ -3,14 +3,14 @@
 //! The API server's certificate ends at the sidecar. So the sidecar checks it, against the CA that the
 //! application had, and the application is pointed at a CA that only the sidecar has a certificate from.
 
-use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES};
+use evenkeel_core::install::container::{CLIENT_CA, CLIENT_NAMES, set_variable};
 use evenkeel_core::text::comma_separated;
 
 use evenkeel_sidecar::FILES;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::arguments::{Setting, Words, settings};
-use crate::draft::{Refusal, maps, push};
+use crate::draft::{Refusal, maps, mount_read_only, push};
 use crate::mount::USUAL_FOLDER;
 use crate::options::Options;
 use crate::site::Application;
@@ -69,19 +69,14 @@ impl ClientAuth {
             ));
         };
         let [ca, ..] = FILES;
-        let (path, new_value) = match certificate_folder(application)
-            .filter(|_| !value.starts_with('/'))
-        {
-            // controller-runtime joins the name to its certificate's folder.
-            Some(folder) => {
-                let up = "../".repeat(folder.split('/').filter(|step| !step.is_empty()).count());
-                (
-                    format!("{}/{value}", folder.trim_end_matches('/')),
-                    format!("{up}{}/{ca}", &FOLDER[1..]),
-                )
-            }
-            None => ((*value).to_owned(), format!("{FOLDER}/{ca}")),
-        };
+        let mut path = (*value).to_owned();
+        let mut new_value = format!("{FOLDER}/{ca}");
+        // controller-runtime joins a relative name to its certificate's folder.
+        if let Some(folder) = certificate_folder(application).filter(|_| !value.starts_with('/')) {
+            let up = "../".repeat(folder.split('/').filter(|step| !step.is_empty()).count());
+            path = format!("{}/{value}", folder.trim_end_matches('/'));
+            new_value = format!("{up}{}", &new_value[1..]);
+        }
         let path = cleaned(&path);
         let (mount, rest) = mount_of(application, &path).ok_or_else(|| {
             application.refuse(format!(
@@ -91,19 +86,11 @@ impl ClientAuth {
         })?;
         let given =
             of_webhooks(application).filter(names_callers).flat_map(|it| comma_separated(it.value));
-        let names = if options.client_names.is_empty() {
-            given.collect()
-        } else {
-            options.client_names.clone()
-        };
-        Ok(Some(Self {
-            setting: (*name).into(),
-            value: (*value).into(),
-            new_value,
-            mount: mount.clone(),
-            rest: rest.into(),
-            names,
-        }))
+        let mut names = options.client_names.clone();
+        names.extend(given.filter(|_| options.client_names.is_empty()));
+        let setting = (*name).to_owned();
+        let value = (*value).to_owned();
+        Ok(Some(Self { setting, value, new_value, mount: mount.clone(), rest: rest.into(), names }))
     }
 
     /// Whether any certificate from the CA will do.
@@ -123,24 +110,15 @@ impl ClientAuth {
         mount["mountPath"] = CALLERS.into();
         mount["readOnly"] = true.into();
         push(sidecar, "volumeMounts", mount);
-        push(
-            sidecar,
-            "env",
-            json!({"name": CLIENT_CA, "value": format!("{CALLERS}{}", self.rest)}),
-        );
+        set_variable(sidecar, CLIENT_CA, &format!("{CALLERS}{}", self.rest));
         if !self.takes_any_name() {
-            let names = self.names.join(",").replace('$', "$$");
-            push(sidecar, "env", json!({"name": CLIENT_NAMES, "value": names}));
+            set_variable(sidecar, CLIENT_NAMES, &self.names.join(",").replace('$', "$$"));
         }
     }
 
     /// Has the `application` trust the CA in `volume`, in place of the callers'.
     pub fn redirect(&self, application: &mut Value, volume: &str) {
-        push(
-            application,
-            "volumeMounts",
-            json!({"name": volume, "mountPath": FOLDER, "readOnly": true}),
-        );
+        mount_read_only(application, volume, FOLDER);
         for variable in maps(application, "/env").filter(|it| it["name"] == *self.setting) {
             variable["value"] = self.new_value.clone().into();
         }

@@ -14,7 +14,7 @@ const WAY_OUT: &str = "say --mode follow, or --keep-issuer";
 /// `secret` holds that certificate.
 pub(crate) fn check(site: &Site<'_>, secret: &str) -> Vec<Refusal> {
     let mut refusals = Vec::new();
-    let users = site.links.runners(site.namespace(), [Link::Secret(secret)]);
+    let users = site.links.runners(site.namespace(), &[Link::Secret(secret)]);
     for user in users.into_iter().filter(|user| !site.runs_in(user.object)) {
         let cause = format!(
             "it relies on secret/{secret}, which the sidecar would no longer serve: {WAY_OUT}"
@@ -34,7 +34,8 @@ pub(crate) fn check(site: &Site<'_>, secret: &str) -> Vec<Refusal> {
                 .items("/spec/namespaceSelector/matchNames")
                 .contains(&site.namespace().into())
     };
-    let of_services = site.routes.iter().map(|route| route.service.labels("/metadata/labels"));
+    let of_services =
+        site.routes.iter().map(|route| route.service.object.labels("/metadata/labels"));
     let labels = of_services.chain(site.applications.iter().map(|it| it.workload.labels.clone()));
     let scrapers = labels.flat_map(|labels| site.links.scrapers.candidates(&labels)).copied();
     let monitors = site.links.objects("", Link::Ca(secret)).into_iter().chain(scrapers);
@@ -57,7 +58,10 @@ fn verifies(monitor: &Object, site: &Site<'_>, secret: &str) -> bool {
         let is_ours = site.routes.iter().any(|route| {
             let is_named = !route.entry.name.is_empty() && endpoint["port"] == route.entry.name;
             (is_named || is_at_ours(&endpoint["targetPort"]))
-                && Selector::in_json_selects(selector, &route.service.labels("/metadata/labels"))
+                && Selector::in_json_selects(
+                    selector,
+                    &route.service.object.labels("/metadata/labels"),
+                )
         });
         (endpoint, is_ours)
     });

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use evenkeel_objects::{BadInput, Object, manifest::Edits};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Default)]
 pub(crate) struct Draft<'a> {
@@ -87,11 +87,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self) -> Injection {
-        Injection {
-            edits: self.edits,
-            notes: distinct([self.explanations, self.changes].concat()),
-            warnings: distinct(self.warnings),
-        }
+        let notes = distinct([self.explanations, self.changes].concat());
+        Injection { edits: self.edits, notes, warnings: distinct(self.warnings) }
     }
 
     fn index(&self, object: &Object) -> usize {
@@ -112,10 +109,7 @@ impl Refusals {
         results: impl IntoIterator<Item = Result<T, Refusal>>,
         refusals: &mut Vec<Refusal>,
     ) -> Vec<T> {
-        results
-            .into_iter()
-            .filter_map(|it| it.map_err(|refusal| refusals.push(refusal)).ok())
-            .collect()
+        results.into_iter().filter_map(|it| it.map_err(|why| refusals.push(why)).ok()).collect()
     }
 
     pub(crate) fn first_cause(&self) -> &str {
@@ -128,8 +122,9 @@ impl Refusals {
         cause.rsplit_once(": ").map_or(cause, |(obstacle, _)| obstacle)
     }
 
-    pub(crate) fn unless_empty(refusals: Vec<Refusal>) -> Result<(), Self> {
-        if refusals.is_empty() { Ok(()) } else { Err(Self(distinct(refusals))) }
+    pub(crate) fn unless_empty(refusals: impl IntoIterator<Item = Refusal>) -> Result<(), Self> {
+        let refusals = distinct(refusals);
+        if refusals.is_empty() { Ok(()) } else { Err(Self(refusals)) }
     }
 }
 
@@ -166,6 +161,11 @@ pub(crate) fn push(value: &mut Value, key: &str, item: Value) {
         Value::Array(items) => items.push(item),
         other => *other = vec![item].into(),
     }
+}
+
+/// Gives `container` the volume with this `name`, at `folder`.
+pub(crate) fn mount_read_only(container: &mut Value, name: &str, folder: &str) {
+    push(container, "volumeMounts", json!({"name": name, "mountPath": folder, "readOnly": true}));
 }
 
 /// The maps in the list at `pointer`.

@@ -9,6 +9,8 @@ use crate::draft::{Draft, Refusal, refusal};
 use crate::site::Site;
 use crate::template::{annotate, annotation_so_far};
 
+const BUDGET: &str = "PodDisruptionBudget";
+
 /// The volumes for which the cluster autoscaler need not keep a node.
 const DISPOSABLE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
@@ -22,7 +24,7 @@ pub(crate) fn add_budget(
     let covers = |budget: &Object| workload.is_selected_by(budget.at("/spec/selector"));
     // A node drain leaves a DaemonSet's pods alone, and a pod with two budgets can never be evicted.
     if workload.kind.update() == Some(Update::OnEachNode)
-        || site.inventory.aimed_at("PodDisruptionBudget", namespace, &workload.labels).any(covers)
+        || site.inventory.aimed_at(BUDGET, namespace, &workload.labels).any(covers)
     {
         return Ok(());
     }
@@ -41,16 +43,10 @@ pub(crate) fn add_budget(
          or if the cluster has one node: either would block a drain",
         object.reference()
     ));
-    let name = added_name(object.name());
-    draft.add(
-        object,
-        json!({
-            "apiVersion": "policy/v1",
-            "kind": "PodDisruptionBudget",
-            "metadata": {"name": name, "namespace": namespace},
-            "spec": spec,
-        }),
-    )
+    let metadata = json!({"name": added_name(object.name()), "namespace": namespace});
+    let new =
+        json!({"apiVersion": "policy/v1", "kind": BUDGET, "metadata": metadata, "spec": spec});
+    draft.add(object, new)
 }
 
 /// Something other than `workload` that makes pods which its budget's `selector` would take.
@@ -75,7 +71,7 @@ fn also_selected<'a>(site: &Site<'a>, workload: &Object, selector: &Value) -> Op
 
 /// Refuses a budget that an earlier run has added, since no run takes an object away.
 pub(crate) fn check_no_budget(site: &Site<'_>, workload: &Workload<'_>) -> Result<(), Refusal> {
-    let ours = site.find("PodDisruptionBudget", &added_name(workload.object.name()));
+    let ours = site.find(BUDGET, &added_name(workload.object.name()));
     let cause = "an earlier run added it: run inject on the original manifests";
     ours.map_or(Ok(()), |ours| Err(refusal(ours, "", cause)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use clap::ValueEnum;
-use evenkeel_objects::{Inventory, Webhook, Workload};
+use evenkeel_objects::{Webhook, Workload};
 
 use crate::draft::{Draft, Refusal, Refusals, refusal};
 use crate::links::Links;
@@ -30,14 +30,14 @@ pub(crate) struct Group<'a> {
 impl<'a> Group<'a> {
     pub fn all(
         options: &Options,
-        inventory: &'a Inventory,
         links: &'a Links<'a>,
         draft: &mut Draft<'_>,
     ) -> Result<Vec<Self>, Refusals> {
+        let inventory = links.inventory;
         let mut refusals = Vec::new();
         let mut routes =
             Refusals::sift(Route::all_declared(options, inventory, draft), &mut refusals);
-        let more = self_registering::routes(options, inventory, links, &routes);
+        let more = self_registering::routes(options, links, &routes);
         routes.extend(Refusals::sift(more, &mut refusals));
         if routes.is_empty() && refusals.is_empty() && !options.is_for_helm() {
             refusals.push(self_registering::none_found(inventory));
@@ -45,16 +45,13 @@ impl<'a> Group<'a> {
         let has_mode_none = |it: &Workload<'_>| asked_of(options, it) == Ok(Mode::None);
         leave_out(&mut routes, has_mode_none, "its mode is none", draft);
         leave_out(&mut routes, Workload::runs_the_library, "it runs evenkeel's library", draft);
-        let sites =
-            routes.into_iter().map(|route| Site::new(&options.tuning, inventory, links, route));
+        let sites = routes.into_iter().map(|route| Site::new(&options.tuning, links, route));
         let sites = clusters(Refusals::sift(sites, &mut refusals), Application::id);
         let mut sites = Vec::from_iter(sites.into_iter().filter_map(merged));
         tell_apart(&mut sites);
         let groups = clusters(sites, |application| std::ptr::from_ref(application.object()));
-        let groups = Refusals::sift(
-            groups.into_iter().map(|sites| Self::new(options, sites)),
-            &mut refusals,
-        );
+        let groups = groups.into_iter().map(|sites| Self::new(options, sites));
+        let groups = Refusals::sift(groups, &mut refusals);
         Refusals::unless_empty(refusals).map(|()| groups)
     }
 

@@ -28,20 +28,19 @@ pub(crate) fn check(
     for route in site.routes.iter().filter(|route| route.webhooks.is_empty()) {
         let cause =
             "its webhooks are registered at run time, with the application's CA: say --mode follow";
-        refusals.push(refusal(route.service, "", cause));
+        refusals.push(refusal(route.service.object, "", cause));
     }
     if !options.rotation_off {
         refusals.extend(rivals(site, secret));
     }
     for application in &site.applications {
         if options.keep_issuer && secret.is_none() {
-            refusals
-                .push(application.refuse("it mounts no Secret to follow: leave out --keep-issuer"));
+            let cause = "it mounts no Secret to follow: leave out --keep-issuer";
+            refusals.push(application.refuse(cause));
         }
         if !secret.is_none_or(is_dns_subdomain) {
-            refusals.push(
-                application.refuse("its certificate's Secret has no valid name: give it one"),
-            );
+            let cause = "its certificate's Secret has no valid name: give it one";
+            refusals.push(application.refuse(cause));
         }
     }
     let taken = site.find("Secret", &root_secret_of(&site.name));
@@ -62,12 +61,11 @@ fn rivals(site: &Site<'_>, secret: Option<&str>) -> impl Iterator<Item = Refusal
         |secret: &Object| secret.at("/data").is_null() && secret.at("/stringData").is_null();
     let secret = secret.and_then(|name| site.find("Secret", name));
     let unfilled = secret.filter(|it| is_empty(it) && !is_issued_for(site, it.name()));
-    let writes = site.webhooks().flat_map(|webhook| {
-        [None, Some(webhook.object.name())]
-            .map(|name| Link::Writes(webhook.kind.row().resource, name))
+    let writes = site.webhooks().flat_map(|it| {
+        [None, Some(it.object.name())].map(|name| Link::Writes(it.kind.row().resource, name))
     });
     let own = site.applications.iter().map(|application| &application.workload);
-    let mut suspects = site.links.runners("", writes);
+    let mut suspects = site.links.runners("", &Vec::from_iter(writes));
     suspects.extend(own);
     if site.webhooks().any(|webhook| injector_annotation(&webhook.object).is_some()) {
         suspects.clear();
@@ -76,12 +74,8 @@ fn rivals(site: &Site<'_>, secret: Option<&str>) -> impl Iterator<Item = Refusal
     suspects.filter_map(move |runner| as_a_rival(site, runner, unfilled))
 }
 
-/// `unfilled` is the application's Secret, if the input leaves it empty.
-fn as_a_rival(
-    site: &Site<'_>,
-    runner: &Workload<'_>,
-    unfilled: Option<&Object>,
-) -> Option<Refusal> {
+/// `empty` is the application's Secret, if the input leaves it empty.
+fn as_a_rival(site: &Site<'_>, runner: &Workload<'_>, empty: Option<&Object>) -> Option<Refusal> {
     let account = runner.spec.account();
     let serves = site.runs_in(runner.object);
     // Where a Job shares the account, the right is most likely the Job's.
@@ -91,7 +85,7 @@ fn as_a_rival(
     let written = site.webhooks().find(may_write);
     let sign = match written {
         Some(webhook) => format!("its RBAC lets it write {}", webhook.object.reference()),
-        None => format!("it mounts the empty {}", unfilled.filter(|_| serves)?.reference()),
+        None => format!("it mounts the empty {}", empty.filter(|_| serves)?.reference()),
     };
     let cause = if runner.is_a_job() {
         format!(

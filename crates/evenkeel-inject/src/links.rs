@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{Inventory, KINDS, Object, Selectors, Workload, text};
+use evenkeel_objects::{Inventory, KINDS, Kind, Object, Selectors, Workload, text};
 use serde_json::Value;
 
 /// Something that an object refers to.
@@ -28,6 +27,7 @@ pub(crate) enum Link<'a> {
 type Places<'a> = HashMap<(&'a str, Link<'a>), Vec<usize>>;
 
 pub(crate) struct Links<'a> {
+    pub inventory: &'a Inventory,
     objects: &'a [Arc<Object>],
     of_objects: Places<'a>,
     /// Everything that runs pods, with the bare pods last.
@@ -44,9 +44,9 @@ impl<'a> Links<'a> {
         let mut of_objects = Places::new();
         let mut scrapers = Selectors::default();
         for (at, object) in objects.iter().enumerate() {
-            links_of(object)
-                .into_iter()
-                .for_each(|key| of_objects.entry(key).or_default().push(at));
+            for key in links_of(object) {
+                of_objects.entry(key).or_default().push(at);
+            }
             if endpoints(object).any(|endpoint| endpoint["scheme"] == "https") {
                 scrapers.add(object.labels("/spec/selector/matchLabels"), &**object);
             }
@@ -56,9 +56,8 @@ impl<'a> Links<'a> {
         let mut runners = Vec::from_iter(runners.filter_map(|it| Workload::read(it).ok()));
         runners.retain(|runner| !runner.object.belongs_to_a_workload());
         runners.sort_by_key(Workload::is_a_bare_pod);
-        let of_jobs = HashSet::from_iter(
-            runners.iter().filter(|it| it.is_a_job()).map(|it| it.spec.account()),
-        );
+        let jobs = runners.iter().filter(|runner| runner.is_a_job());
+        let of_jobs = jobs.map(|job| job.spec.account()).collect();
         let mut of_runners = Places::new();
         for (at, runner) in runners.iter().enumerate() {
             let secrets =
@@ -66,24 +65,17 @@ impl<'a> Links<'a> {
             let writes = writes(runner, inventory).into_iter().map(|link| ("", link));
             secrets.chain(writes).for_each(|key| of_runners.entry(key).or_default().push(at));
         }
-        Self { objects, of_objects, runners, of_runners, of_jobs, scrapers }
+        Self { inventory, objects, of_objects, runners, of_runners, of_jobs, scrapers }
     }
 
     /// The objects near `namespace` that have `link`, in the order of the input.
     pub fn objects(&self, namespace: &str, link: Link<'_>) -> Vec<&'a Object> {
-        places(&self.of_objects, namespace, [link])
-            .into_iter()
-            .map(|at| &*self.objects[at])
-            .collect()
+        places(&self.of_objects, namespace, &[link]).map(|at| &*self.objects[at]).collect()
     }
 
     /// Whatever runs pods near `namespace`, and has one of the `links`.
-    pub fn runners<'l>(
-        &self,
-        namespace: &str,
-        links: impl IntoIterator<Item = Link<'l>>,
-    ) -> Vec<&Workload<'a>> {
-        places(&self.of_runners, namespace, links).into_iter().map(|at| &self.runners[at]).collect()
+    pub fn runners(&self, namespace: &str, links: &[Link<'_>]) -> Vec<&Workload<'a>> {
+        places(&self.of_runners, namespace, links).map(|at| &self.runners[at]).collect()
     }
 }
 
@@ -94,40 +86,32 @@ fn endpoints(object: &Object) -> impl Iterator<Item = &Value> {
     lists.filter(move |_| is_a_monitor).flat_map(|list| object.items(list))
 }
 
-fn places<'l>(
-    all: &Places<'_>,
-    namespace: &str,
-    links: impl IntoIterator<Item = Link<'l>>,
-) -> BTreeSet<usize> {
-    let keys = links.into_iter().flat_map(|link| [(namespace, link), ("", link)]);
-    keys.flat_map(|key| all.get(&key).cloned()).flatten().collect()
+fn places(all: &Places<'_>, namespace: &str, links: &[Link<'_>]) -> impl Iterator<Item = usize> {
+    let keys = links.iter().flat_map(|link| [(namespace, *link), ("", *link)]);
+    BTreeSet::from_iter(keys.filter_map(|key| all.get(&key)).flatten().copied()).into_iter()
 }
 
 fn links_of(object: &Object) -> Vec<(&str, Link<'_>)> {
     let here = |link| (object.namespace(), link);
-    let cas = endpoints(object).map(|it| text(&it["tlsConfig"]["ca"]["secret"]["name"]));
-    let mut links = Vec::from_iter(cas.map(|secret| ("", Link::Ca(secret))));
-    match object.row() {
-        Some(kind) if kind.update().is_some() => {
-            let lender = object.at("/spec/workloadRef");
-            links.push(here(Link::Template(text(&lender["kind"]), text(&lender["name"]))));
+    let lender = object.at("/spec/workloadRef");
+    match object.kind() {
+        _ if lender.is_object() && object.row().and_then(Kind::update).is_some() => {
+            vec![here(Link::Template(text(&lender["kind"]), text(&lender["name"])))]
         }
-        Some(kind) if kind.name == "Certificate" => {
-            links.push(here(Link::Secret(object.text("/spec/secretName"))))
-        }
-        Some(kind) if kind.name == "APIService" => {
-            links.push(("", Link::Service(object.text("/spec/service/name"))))
-        }
-        None if object.kind().ends_with("Policy") || object.kind() == "Server" => {
-            links.extend(ports_in(object.at("/spec")).into_iter().map(Link::Port).map(here));
-        }
-        None if object.kind() == "PeerAuthentication" => {
+        "Certificate" => vec![here(Link::Secret(object.text("/spec/secretName")))],
+        "APIService" => vec![("", Link::Service(object.text("/spec/service/name")))],
+        "PeerAuthentication" => {
             let ports = object.labels("/spec/portLevelMtls").into_keys().flat_map(|it| it.parse());
-            links.extend(ports.map(Link::Port).map(here));
+            ports.map(Link::Port).map(here).collect()
         }
-        _ => {}
+        kind if object.row().is_none() && (kind.ends_with("Policy") || kind == "Server") => {
+            ports_in(object.at("/spec")).into_iter().map(Link::Port).map(here).collect()
+        }
+        _ => {
+            let cas = endpoints(object).map(|it| text(&it["tlsConfig"]["ca"]["secret"]["name"]));
+            cas.map(|secret| ("", Link::Ca(secret))).collect()
+        }
     }
-    links
 }
 
 /// An operator may write CRDs for many reasons, so only a Job is linked to those.
@@ -135,14 +119,10 @@ fn writes<'a>(runner: &Workload<'_>, inventory: &'a Inventory) -> Vec<Link<'a>> 
     let mut links = Vec::new();
     let rules = inventory.rbac.cluster_rules(runner.spec.account(), None);
     for rule in rules.filter(|rule| rule.writes_targets() && !runner.is_a_bare_pod()) {
-        let kinds =
-            TargetKind::with_webhooks().filter(|kind| kind.is_admission() || runner.is_a_job());
-        for resource in kinds.map(|kind| kind.row().resource) {
-            if rule.resources.iter().any(|it| it == resource) {
-                links.extend(rule.resource_names.iter().map(|it| Link::Writes(resource, Some(it))));
-                links
-                    .extend(rule.resource_names.is_empty().then_some(Link::Writes(resource, None)));
-            }
+        let counts = |it: &&String| it.ends_with("webhookconfigurations") || runner.is_a_job();
+        for resource in rule.resources.iter().filter(counts) {
+            links.extend(rule.resource_names.iter().map(|it| Link::Writes(resource, Some(it))));
+            links.extend(rule.resource_names.is_empty().then_some(Link::Writes(resource, None)));
         }
     }
     links

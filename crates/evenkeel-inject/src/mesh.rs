@@ -22,10 +22,8 @@ pub(crate) fn exempt(
     let new = [sidecar.ports.webhook, sidecar.ports.health];
     let old = application.port;
     for list in port_lists(application).into_iter().filter(|list| list.has(old)) {
-        let value = draft.change(
-            application.object(),
-            format!("its {} lists the sidecar's ports too", list.name),
-        );
+        let what = format!("its {} lists the sidecar's ports too", list.name);
+        let value = draft.change(application.object(), what);
         if let Some(text) = value.pointer_mut(&list.pointer) {
             *text = format!("{},{},{}", text.as_str().unwrap_or_default(), new[0], new[1]).into();
         }

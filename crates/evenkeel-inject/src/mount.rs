@@ -33,7 +33,6 @@ pub(crate) fn find(
     application: &Application<'_>,
     named: Option<&str>,
 ) -> Result<Mount, Refusal> {
-    let refuse = |cause: String| application.refuse(cause);
     let mounts_of = |volume: &Volume<'_>| application.container().mounts_of(volume.name);
     let mut volumes = Vec::from_iter(&application.workload.spec.volumes);
     volumes.retain(|volume| !mounts_of(volume).is_empty());
@@ -61,7 +60,7 @@ pub(crate) fn find(
         Some([volume]) => *volume,
         Some(several) => {
             let names = Vec::from_iter(several.iter().map(|volume| volume.name));
-            return Err(refuse(format!(
+            return Err(application.refuse(format!(
                 "any of the volumes {} may hold its certificate: name one with --cert-volume",
                 names.join(", ")
             )));
@@ -75,7 +74,7 @@ pub(crate) fn find(
     };
     let name = volume.name;
     if volume.is_projected() {
-        return Err(refuse(format!(
+        return Err(application.refuse(format!(
             "its certificate is in the projected volume {name}, whose other files would be lost: \
              mount the Secret as a volume of its own"
         )));
@@ -91,7 +90,7 @@ pub(crate) fn find(
         };
         let stands_for = stands_for(origin, is_paired).filter(|_| is_file_name(file));
         let stands_for = stands_for.ok_or_else(|| {
-            refuse(format!(
+            application.refuse(format!(
                 "it may read {file:?} from the volume {name}, where the sidecar writes only a \
                  certificate, its key and its CA: call those tls.crt, tls.key and ca.crt, and \
                  move any other file to another volume"
@@ -116,7 +115,7 @@ pub(crate) fn is_issued_for(site: &Site<'_>, secret: &str) -> bool {
         let host = Value::from(route.reference.host());
         let mut certificates =
             site.links.objects(site.namespace(), Link::Secret(secret)).into_iter();
-        let mut asked = route.service.labels("/metadata/annotations").into_iter();
+        let mut asked = route.service.object.labels("/metadata/annotations").into_iter();
         asked.any(|(key, name)| {
             key.ends_with("openshift.io/serving-cert-secret-name") && name == secret
         }) || certificates.any(|certificate| certificate.items("/spec/dnsNames").contains(&host))

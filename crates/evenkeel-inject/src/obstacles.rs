@@ -13,7 +13,8 @@ const WAY_OUT: &str = "serve that on another port, or say --mode pod";
 
 pub(crate) fn check(site: &Site<'_>) -> Vec<Refusal> {
     let mut refusals = Vec::new();
-    let mut ways = Vec::from_iter(site.routes.iter().map(|route| (route.service, route.entry)));
+    let mut ways =
+        Vec::from_iter(site.routes.iter().map(|route| (route.service.object, route.entry)));
     for application in &site.applications {
         refusals.extend(grpc(site, application));
         refusals.extend(Hook::in_input(application).err().map(|cause| application.refuse(cause)));

@@ -26,7 +26,7 @@ pub fn plan(
 ) -> Result<Injection, Refusals> {
     let mut draft = Draft::new(objects);
     let links = Links::new(objects, inventory);
-    let groups = Group::all(options, inventory, &links, &mut draft)?;
+    let groups = Group::all(options, &links, &mut draft)?;
     let is_a_rerun = groups.iter().any(|group| rerun::mode_so_far(group).is_some());
     Refusals::unless_empty(secrets::check_flags(options, &groups, is_a_rerun))?;
     let mut applications = groups.iter().flat_map(Group::applications);
@@ -92,10 +92,8 @@ fn protect(
         return Ok(rerun::refresh(options, group, *mode, draft)?);
     }
     let each = || group.sites.iter().zip(sidecars);
-    Refusals::unless_empty(each().flat_map(|(site, it)| template::clashes(site, it)).collect())?;
-    Refusals::unless_empty(
-        each().filter_map(|(site, it)| secrets::hashed_later(site, &it.config)).collect(),
-    )?;
+    Refusals::unless_empty(each().flat_map(|(site, it)| template::clashes(site, it)))?;
+    Refusals::unless_empty(each().filter_map(|(site, it)| secrets::hashed_later(site, it)))?;
     for (site, sidecar) in each() {
         add_sidecar(options, site, sidecar, draft);
     }
@@ -145,12 +143,9 @@ fn adapt_to_sidecars(
 
 fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mut Draft<'_>) {
     let config = &sidecar.config;
-    let may_be_live = issuer::may_be_live(options, site, config.follows_application());
-    if may_be_live
-        && !config.follows_application()
-        && config.adopt.is_none()
-        && config.follow.is_none()
-    {
+    let follows = config.follows_application();
+    let may_be_live = issuer::may_be_live(options, site, follows);
+    if may_be_live && !follows && config.adopt.is_none() && config.follow.is_none() {
         draft.warn(format!(
             "there is no Secret to adopt for service {}, so over a live install its old pods are \
              trusted only while their CA stays in the caBundle",
@@ -159,16 +154,13 @@ fn add_sidecar(options: &Options, site: &Site<'_>, sidecar: &Sidecar, draft: &mu
     }
     routing::point_at_sidecar(site, sidecar, may_be_live, draft);
     for (at, application) in site.applications.iter().enumerate() {
-        if config.follows_application() {
+        if follows {
             let secrets = config.tls_secrets.join(" or secret/");
-            draft.explain(
-                application.object(),
-                format!("the key for port {} is taken to be in secret/{secrets}", application.port),
-            );
+            let port = application.port;
+            let what = format!("the key for port {port} is taken to be in secret/{secrets}");
+            draft.explain(application.object(), what);
         }
         ports::explain(site, application, sidecar.ports.webhook, draft);
-
-        ports::warn_of_the_move(site, application, sidecar.ports.webhook, draft);
         template::add_sidecar(options, site, sidecar, at, draft);
         mesh::exempt(site, application, sidecar, draft);
         istio::bypass_proxy(&application.workload, sidecar.ports.health, draft);

@@ -49,29 +49,23 @@ pub(crate) fn choose(
     for site in &group.sites {
         // The flags are for a pod's first sidecar.
         let (webhook, health) = std::mem::take(&mut asked);
-        let strictest = site
-            .applications
-            .iter()
-            .max_by_key(|it| reach(it.port))
-            .unwrap_or(&site.applications[0]);
+        let strictest = site.applications.iter().max_by_key(|it| reach(it.port));
+        let strictest = strictest.unwrap_or(&site.applications[0]);
+        let old = strictest.port;
         let mut free = |ports: Vec<u16>| {
             ports.into_iter().find(|port| !is_the_nodes(port) && taken.insert(*port))
         };
         let (for_webhook, for_health) = if is_on_node {
-            (
-                successors_on_a_node(strictest.port),
-                spare(ON_A_NODE.health + strictest.port % SPREAD),
-            )
+            (successors_on_a_node(old), spare(ON_A_NODE.health + old % SPREAD))
         } else {
-            (successors(strictest.port, mode), spare(SPARE.health))
+            (successors(old, mode), spare(SPARE.health))
         };
         let webhook = webhook.or_else(|| free(for_webhook));
         let health = health.or_else(|| free(for_health));
         let (Some(webhook), Some(health)) = (webhook, health) else {
             return Err(strictest.refuse(format!(
-                "managed control planes reach its port {}, and none like it is free for the sidecar: \
-                 open another to yours and give it with --port, or say --mode pod",
-                strictest.port
+                "managed control planes reach its port {old}, and none like it is free for the \
+                 sidecar: open another to yours and give it with --port, or say --mode pod"
             )));
         };
         chosen.push(Ports { webhook, health });
@@ -79,7 +73,7 @@ pub(crate) fn choose(
     Ok(chosen)
 }
 
-/// Names the old port and the new, and the way to check the route.
+/// Names the old port and the new, the way to check the route, and what the move may break.
 pub(crate) fn explain(
     site: &Site<'_>,
     application: &Application<'_>,
@@ -97,20 +91,10 @@ pub(crate) fn explain(
         draft.warn(format!(
             "private GKE or common EKS set-ups reach port {old} of {} and not port {new}, and its pods \
              would be Ready all the same: open that port first, or leave out --port",
-            application.object().reference()
-        ));
+            application.object().reference()));
     }
-}
-
-/// It is a warning, since Helm shows the user nothing less. Only an old pod that goes on serving lets a
-/// new one wait for its route to be checked.
-pub(crate) fn warn_of_the_move(
-    site: &Site<'_>,
-    application: &Application<'_>,
-    new: u16,
-
-    draft: &mut Draft<'_>,
-) {
+    // The move is a warning, since Helm shows the user nothing less. Only an old pod that goes on serving
+    // lets a new one wait for its route to be checked.
     let workload = &application.workload;
     let surges = matches!(workload.kind.update(), Some(Update::ByStrategy | Update::BySurge));
     let can_wait =
@@ -125,10 +109,9 @@ pub(crate) fn warn_of_the_move(
         (false, _) => "",
     };
     draft.warn(format!(
-        "{}: calls move from port {} to {new}. If a firewall or a NetworkPolicy outside this input \
+        "{}: calls move from port {old} to {new}. If a firewall or a NetworkPolicy outside this input \
          admits only the old one, the rollout ends in an outage: open the new one first{other_way}",
-        workload.object.reference(),
-        application.port
+        workload.object.reference()
     ));
 }
 

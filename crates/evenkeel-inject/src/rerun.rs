@@ -73,9 +73,8 @@ fn is_as_asked(options: &Options, site: &Site<'_>, mode: Mode, sidecar: &Value) 
 
 fn is_tuned(tuning: &Tuning, pod: &Value, sidecar: &Value) -> bool {
     let has_amounts = |field: &str, amounts| {
-        by_resource(amounts)
-            .iter()
-            .all(|(resource, it)| sidecar["resources"][field][resource] == **it)
+        let given = &sidecar["resources"][field];
+        by_resource(amounts).iter().all(|(resource, it)| given[resource] == **it)
     };
     let variable = |name: &str| items(&sidecar["env"]).iter().find(|it| it["name"] == name);
     let asked = BTreeMap::from_iter(tuning.env.iter().map(|it| (&it.name, as_text(&it.value))));

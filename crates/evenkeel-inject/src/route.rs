@@ -13,10 +13,10 @@ use crate::options::Options;
 /// One port of one Service.
 pub(crate) struct Route<'a> {
     pub reference: ServiceRef,
-    pub service: &'a Object,
+    pub service: Service<'a>,
     /// The Service's entry for the port.
     pub entry: ServicePort<'a>,
-    pub has_other_ports: bool,
+
     /// There are none if they are registered at run time.
     pub webhooks: Vec<&'a Webhook>,
     pub workloads: Vec<Workload<'a>>,
@@ -31,17 +31,15 @@ impl<'a> Route<'a> {
     ) -> Vec<Result<Self, Refusal>> {
         let mut by_port: BTreeMap<_, (&ServiceRef, Vec<&Webhook>)> = BTreeMap::new();
         for webhook in &inventory.webhooks {
-            match webhook.service() {
-                Some(service)
-                    if options.is_for_helm() && inventory.service_of(webhook).is_none() =>
-                {
-                    pass_over(webhook, service, inventory, draft);
-                }
-                Some(service) => {
-                    let key = (service.to_string(), service.port());
-                    by_port.entry(key).or_insert((service, Vec::new())).1.push(webhook);
-                }
-                None => draft.warn(format!("{} has no Service, and is left alone", webhook.name)),
+            let Some(service) = webhook.service() else {
+                draft.warn(format!("{} has no Service, and is left alone", webhook.name));
+                continue;
+            };
+            if options.is_for_helm() && inventory.service_of(webhook).is_none() {
+                pass_over(webhook, service, inventory, draft);
+            } else {
+                let key = (service.to_string(), service.port());
+                by_port.entry(key).or_insert((service, Vec::new())).1.push(webhook);
             }
         }
         let routes = by_port.into_values();
@@ -77,15 +75,7 @@ impl<'a> Route<'a> {
             let cause = format!("none of its pods has a port called {target}: declare it");
             return Err(refusal(object, "/spec/ports", cause));
         }
-        let has_other_ports = service.ports.len() > 1;
-        Ok(Self {
-            reference,
-            service: object,
-            entry,
-            has_other_ports,
-            webhooks: Vec::new(),
-            workloads,
-        })
+        Ok(Self { reference, service, entry, webhooks: Vec::new(), workloads })
     }
 
     fn declared(

@@ -27,7 +27,7 @@ pub(crate) fn point_at_sidecar(
 ) {
     let name = port_name(site, sidecar);
     for route in site.routes.iter().filter(|route| route.entry.target() != PortRef::Name(&name)) {
-        let service = draft.change(route.service, format!("its target port is now {name}"));
+        let service = draft.change(route.service.object, format!("its target port is now {name}"));
         retarget(service, route.entry, name.as_str().into());
     }
     for application in &site.applications {

@@ -4,13 +4,13 @@
 
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_objects::{Container, EnvVar, Object};
-use evenkeel_sidecar::Config;
 
 use crate::arguments::{Setting, Words, settings};
 use crate::draft::{Refusal, refusal};
 use crate::group::Group;
 use crate::mount::{OTHER_USES, USUAL_FOLDER, is_issued_for};
 use crate::options::{NamedSecret, Options};
+use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 use crate::tuning::annotation;
 
@@ -53,13 +53,8 @@ pub(crate) fn find(options: &Options, site: &Site<'_>) -> Result<Vec<String>, Re
 /// Those that the user has named.
 pub(crate) fn named(options: &Options, site: &Site<'_>) -> Vec<String> {
     let lists = site.applications.iter().filter_map(|it| annotation(&it.workload, SECRET));
-    let lists = Vec::from_iter(lists);
-    if !lists.is_empty() {
-        return lists
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(|name| name.trim().into())
-            .collect();
+    if let Some(lists) = lists.reduce(|one, other| format!("{one},{other}")) {
+        return lists.split(',').map(|name| name.trim().into()).collect();
     }
     let is_ours =
         |secret: &&NamedSecret| secret.service.as_ref().is_none_or(|it| site.has_service(it));
@@ -103,7 +98,7 @@ pub(crate) fn check_flags(
 
 /// A Secret that the sidecar is to read, and whose name kustomize will change after its functions
 /// have run.
-pub(crate) fn hashed_later(site: &Site<'_>, config: &Config) -> Option<Refusal> {
+pub(crate) fn hashed_later(site: &Site<'_>, Sidecar { config, .. }: &Sidecar) -> Option<Refusal> {
     let names = config.tls_secrets.iter().chain(&config.adopt).chain(&config.follow);
     let secret = names.filter_map(|name| site.find("Secret", name)).find(|secret| {
         secret.annotation("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled")

@@ -17,10 +17,10 @@ use crate::route::Route;
 /// Those that `--service` names, and those that there is evidence of. None is among `declared`.
 pub(crate) fn routes<'a>(
     options: &Options,
-    inventory: &'a Inventory,
-    links: &Links<'_>,
+    links: &Links<'a>,
     declared: &[Route<'a>],
 ) -> Vec<Result<Route<'a>, Refusal>> {
+    let inventory = links.inventory;
     let mut found = Vec::from_iter(options.services.iter().map(|it| named(options, inventory, it)));
     let known = declared.iter().chain(found.iter().flatten());
     let known = known.flat_map(|route| &route.workloads);
@@ -46,7 +46,7 @@ pub(crate) fn routes<'a>(
             Err(wrong_type) => found.push(Err(wrong_type.into())),
         }
     }
-    let id = |route: &Route<'_>| (from_ref(route.service), route.entry.index);
+    let id = |route: &Route<'_>| (from_ref(route.service.object), route.entry.index);
     let declared: HashSet<_> = declared.iter().map(id).collect();
     found.retain(|route| !route.as_ref().is_ok_and(|route| declared.contains(&id(route))));
     found

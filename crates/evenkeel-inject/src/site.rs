@@ -43,24 +43,13 @@ pub(crate) struct Application<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(
-        flags: &Tuning,
-        inventory: &'a Inventory,
-        links: &'a Links<'a>,
-        route: Route<'a>,
-    ) -> Result<Self, Refusal> {
-        let find =
-            |it: &Workload<'a>| Application::find(flags, inventory, links, &route, it.clone());
+    pub fn new(flags: &Tuning, links: &'a Links<'a>, route: Route<'a>) -> Result<Self, Refusal> {
+        let find = |it: &Workload<'a>| Application::find(flags, links, &route, it.clone());
         let applications = route.workloads.iter().map(find).collect::<Result<_, _>>()?;
         let name = route.reference.name.clone();
-        Ok(Self {
-            inventory,
-            links,
-            name,
-            routes: vec![route],
-            applications,
-            shares_a_service: false,
-        })
+        let routes = vec![route];
+        let inventory = links.inventory;
+        Ok(Self { inventory, links, name, routes, applications, shares_a_service: false })
     }
 
     pub fn namespace(&self) -> &str {
@@ -108,7 +97,9 @@ impl<'a> Site<'a> {
     /// Each entry of a Service that leads to any port of an application's pods, and is none of the routes.
     pub fn other_ways_into(&self, application: &Application<'a>) -> Vec<Way<'a>> {
         let is_a_route = |(service, entry): &Way<'_>| {
-            self.routes.iter().any(|route| route.service.is(service) && route.entry == *entry)
+            self.routes
+                .iter()
+                .any(|route| route.service.object.is(service) && route.entry == *entry)
         };
         application.ways.iter().copied().filter(|way| !is_a_route(way)).collect()
     }
@@ -150,7 +141,6 @@ impl<'a> Application<'a> {
 
     fn find(
         flags: &Tuning,
-        inventory: &'a Inventory,
         links: &Links<'a>,
         route: &Route<'a>,
         mut workload: Workload<'a>,
@@ -158,9 +148,8 @@ impl<'a> Application<'a> {
         let object = workload.object;
         let namespace = &route.reference.namespace;
         // The edits go to the template, but whatever runs it has the replicas and replaces the pods.
-        if let Some(runner) =
-            links.objects(namespace, Link::Template(object.kind(), object.name())).first()
-        {
+        let runners = links.objects(namespace, Link::Template(object.kind(), object.name()));
+        if let Some(runner) = runners.first() {
             let Workload { kind, replicas, .. } = Workload::read(runner)?;
             workload = Workload { kind, replicas, ..workload };
         }
@@ -176,9 +165,8 @@ impl<'a> Application<'a> {
             Some(port) => containers.iter().position(|container| container.ports.contains(&port)),
             None => (containers.len() == 1).then_some(0),
         };
-        let (Some(index), Some(port @ 1..)) =
-            (index, declared.map(|it| it.number).or(target.number()))
-        else {
+        let number = declared.map(|port| port.number).or(target.number());
+        let (Some(index), Some(port @ 1..)) = (index, number) else {
             let cause = format!(
                 "no container declares the port {target}: declare it on the one that serves it, \
                  which cannot be an init container"
@@ -186,22 +174,13 @@ impl<'a> Application<'a> {
             return Err(refusal(object, &format!("{}/containers", workload.pod_pointer()), cause));
         };
         let mut ways = Vec::new();
-        for service in inventory.services_of(&workload, namespace) {
+        for service in links.inventory.services_of(&workload, namespace) {
             ways.extend(Service::read(service)?.ports.into_iter().map(|entry| (service, entry)));
         }
-        Ok(Self {
-            port_name: declared.map(|port| port.name).filter(|name| !name.is_empty()),
-            tuning: flags.for_workload(&workload)?,
-            may_proxy: inventory.rbac.may_on_pods(
-                workload.spec.account(),
-                namespace,
-                "get",
-                "proxy",
-            ),
-            workload,
-            index,
-            port,
-            ways,
-        })
+        let port_name = declared.map(|port| port.name).filter(|name| !name.is_empty());
+        let tuning = flags.for_workload(&workload)?;
+        let account = workload.spec.account();
+        let may_proxy = links.inventory.rbac.may_on_pods(account, namespace, "get", "proxy");
+        Ok(Self { workload, index, port, port_name, ways, tuning, may_proxy })
     }
 }

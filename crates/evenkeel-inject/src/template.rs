@@ -4,8 +4,7 @@ use evenkeel_objects::{Workload, items, text};
 use evenkeel_sidecar::{Alias, Config};
 use serde_json::{Value, json};
 
-use crate::draft::{Draft, Refusal, map, maps, push, refusal, remove, set};
-
+use crate::draft::{Draft, Refusal, map, maps, mount_read_only, push, refusal, remove, set};
 use crate::hook::Hook;
 use crate::mount::Mount;
 use crate::options::Options;
@@ -96,11 +95,8 @@ pub(crate) fn add_sidecar(
     config.check_route = application.checks_route();
     // With the node's IPC, every such pod would share that folder.
     let needs_control_volume = workload.spec.host_ipc;
-    config.control_dir = Some(if needs_control_volume {
-        CONTROL_FOLDER.into()
-    } else {
-        format!("{SHARED_MEMORY}/{}", ordinal.name()).into()
-    });
+    let shared = format!("{SHARED_MEMORY}/{}", ordinal.name());
+    config.control_dir = Some(if needs_control_volume { CONTROL_FOLDER } else { &shared }.into());
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
 
@@ -114,11 +110,8 @@ pub(crate) fn add_sidecar(
     ] {
         if is_needed {
             volume["name"] = ordinal.volume(purpose).into();
-            push(
-                &mut container,
-                "volumeMounts",
-                json!({"name": volume["name"], "mountPath": folder}),
-            );
+            let mount = json!({"name": volume["name"], "mountPath": folder});
+            push(&mut container, "volumeMounts", mount);
             push(&mut pod, "volumes", volume);
         }
     }
@@ -134,9 +127,7 @@ pub(crate) fn add_sidecar(
         hook.after_drain(&workload.spec, ports.health, &hook_folder);
     let hook_change = Hook::in_input(application).unwrap_or(Hook::Absent).change();
     if config.hook_dir.is_some() {
-        let mount =
-            json!({"name": ordinal.volume(HOOK), "mountPath": hook_folder, "readOnly": true});
-        push(container, "volumeMounts", mount);
+        mount_read_only(container, &ordinal.volume(HOOK), &hook_folder);
     }
     move_port_name(application, &port_name(site, sidecar), ports.webhook, container);
     let added = format!("added the sidecar, on ports {} and {}", ports.webhook, ports.health);
@@ -228,7 +219,8 @@ pub(crate) fn add_pull_secrets(
             "{} no longer gets pull secrets that serviceaccount/{} has from outside this input: give \
              those with --pull-secret too",
             object.reference(),
-            workload.spec.account()));
+            workload.spec.account()
+        ));
     }
     for name in names {
         if secrets.iter().all(|secret| secret["name"] != **name) {
@@ -320,9 +312,8 @@ fn allow_low_port(port: u16, pod: &mut Value) {
 /// Other containers keep the old volume, if they use it.
 fn take_over(mount: &Mount, volume: &str, application: &Application<'_>, pod: &mut Value) {
     let is_old = |each: &Value| each["name"] == *mount.volume;
-    for each in
-        maps(&mut pod["containers"][application.index], "/volumeMounts").filter(|each| is_old(each))
-    {
+    let container = &mut pod["containers"][application.index];
+    for each in maps(container, "/volumeMounts").filter(|each| is_old(each)) {
         each["name"] = volume.into();
         if mount.is_subfolder {
             remove(each, "", "subPath");

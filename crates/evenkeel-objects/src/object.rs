@@ -146,6 +146,15 @@ impl Object {
         if value.is_null() {
             return Ok(T::default());
         }
+        // serde would take a list for a struct's fields, in their order.
+        if let Some(within) = list_in_a_list(value) {
+            let pointer = format!("{pointer}{within}");
+            let field = pointer.trim_start_matches('/').replace('/', ".");
+            return Err(self.refuse(
+                &pointer,
+                format!("{field} in {}: a list cannot be an item here", self.reference()),
+            ));
+        }
         serde_path_to_error::deserialize(value).map_err(|error| {
             let steps = error.path().iter().map(|step| format!("/{step}").replace(['[', ']'], ""));
             let pointer = format!("{pointer}{}", String::from_iter(steps));
@@ -161,6 +170,18 @@ impl Object {
         let place = self.file.as_deref().map_or_else(|| self.reference(), str::to_owned);
         BadInput { place, line: self.line_of(pointer), cause: cause.into() }
     }
+}
+
+/// The JSON pointer of the first list in `value` that is an item of another.
+fn list_in_a_list(value: &Value) -> Option<String> {
+    let in_items = items(value).iter().enumerate().find_map(|(at, item)| {
+        let within = if item.is_array() { String::new() } else { list_in_a_list(item)? };
+        Some(format!("/{at}{within}"))
+    });
+    let mut members = value.as_object().into_iter().flatten();
+    in_items.or_else(|| {
+        members.find_map(|(key, it)| list_in_a_list(it).map(|within| format!("/{key}{within}")))
+    })
 }
 
 /// The items of a list. Anything else has none.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod gaps;
+mod inject;
 mod median;
 mod silence;
 mod usage;
@@ -23,6 +24,8 @@ pub enum Measure {
         /// A large install manifest.
         file: PathBuf,
     },
+    /// The CPU time that inject takes on 100 installs of one webhook each, and on 1,000.
+    Inject,
     /// The most memory that lint takes on JSON lists of 50 MB.
     LintMemory,
     /// How long the doctor takes on 200 webhooks, 20 of which hang.
@@ -44,6 +47,7 @@ impl Measure {
             Self::Gaps => gaps::run(program).await,
             Self::Silence => silence::run(program).await,
             Self::Lint { file } => commands::lint(program, &file).await,
+            Self::Inject => inject::run(program),
             Self::LintMemory => commands::lint_memory(program).await,
             Self::Doctor => commands::doctor(program).await,
             Self::Migrate => versions::migrate(program).await,

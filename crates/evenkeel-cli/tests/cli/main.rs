@@ -16,6 +16,7 @@ mod pods;
 mod rules;
 mod surface;
 mod tuning;
+mod workloads;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

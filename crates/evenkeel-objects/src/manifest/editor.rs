@@ -92,9 +92,8 @@ impl Editor {
         let mut first = 0;
         for part in &self.parts {
             let own = first..first + part.places.len();
-            let same_endings = |text: String| match part.text.contains("\r\n") {
-                true => text.replace('\n', "\r\n"),
-                false => text,
+            let same_endings = |text: String| {
+                if part.text.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
             };
             let added = edits.before.range(own.clone()).flat_map(|(_, objects)| objects);
             let (within, ahead): (Vec<_>, Vec<_>) = added.partition(|_| part.is_for_a_function());

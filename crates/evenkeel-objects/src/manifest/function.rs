@@ -2,25 +2,30 @@
 //!
 //! It has renamed them by then, but mends the references to them only at the end of the build.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::object::Object;
+use crate::object::{Object, text};
 
 const PREVIOUS_NAMES: &str = "internal.config.kubernetes.io/previousNames";
 const AFFIXES: [&str; 2] =
     ["internal.config.kubernetes.io/prefixes", "internal.config.kubernetes.io/suffixes"];
 
 /// The references that `inject` follows.
-const REFERENCES: [Reference; 7] = [
+const REFERENCES: [Reference; 5] = [
     Reference { at: "webhooks/*/clientConfig/service", key: "name", kind: "Service" },
     Reference { at: "spec/conversion/webhook/clientConfig/service", key: "name", kind: "Service" },
     Reference { at: "spec/service", key: "name", kind: "Service" },
-    Reference { at: "spec/template/spec", key: "serviceAccountName", kind: "ServiceAccount" },
-    Reference { at: "spec/template/spec/volumes/*/secret", key: "secretName", kind: "Secret" },
     Reference { at: "subjects/*", key: "name", kind: "ServiceAccount" },
     Reference { at: "roleRef", key: "name", kind: "ClusterRole" },
+];
+
+/// Those in a pod template, wherever its kind has that.
+const IN_A_TEMPLATE: [Reference; 2] = [
+    Reference { at: "spec", key: "serviceAccountName", kind: "ServiceAccount" },
+    Reference { at: "spec/volumes/*/secret", key: "secretName", kind: "Secret" },
 ];
 
 struct Reference {
@@ -33,13 +38,28 @@ struct Reference {
 
 /// `objects` with those references as they will be.
 pub(super) fn with_references_resolved(objects: &[Arc<Object>]) -> Vec<Arc<Object>> {
+    let mut by_old_name = HashMap::<_, Vec<&Object>>::new();
+    for object in objects {
+        let names =
+            object.annotation(PREVIOUS_NAMES).into_iter().flat_map(|names| names.split(','));
+        for name in BTreeSet::from_iter(names) {
+            by_old_name.entry((object.kind(), name)).or_default().push(object);
+        }
+    }
     let mut resolved = Vec::new();
     for original in objects {
         let mut object = Object::clone(original);
-        for Reference { at, key, kind } in REFERENCES {
-            for map in maps_at(&mut object.value, at) {
+        let pods = original.row().and_then(|kind| kind.pods);
+        let in_template =
+            pods.into_iter().flat_map(|pods| IN_A_TEMPLATE.map(|it| (pods.template, it)));
+        for (root, Reference { at, key, kind }) in
+            REFERENCES.map(|it| ("", it)).into_iter().chain(in_template)
+        {
+            for map in object.value.pointer_mut(root).into_iter().flat_map(|root| maps_at(root, at))
+            {
                 let kind = map["kind"].as_str().unwrap_or(kind);
-                let Some(referent) = renamed(objects, kind, &map[key], original) else { continue };
+                let found = by_old_name.get(&(kind, text(&map[key]))).cloned().unwrap_or_default();
+                let Some(referent) = meant_by(original, found) else { continue };
                 map[key] = referent.name().into();
                 if map["namespace"].is_string() && !referent.namespace().is_empty() {
                     map["namespace"] = referent.namespace().into();
@@ -51,17 +71,8 @@ pub(super) fn with_references_resolved(objects: &[Arc<Object>]) -> Vec<Arc<Objec
     resolved
 }
 
-/// The object that once had this `name`. Where two bases had one, it is that of the `referrer`'s.
-fn renamed<'a>(
-    objects: &'a [Arc<Object>],
-    kind: &str,
-    name: &Value,
-    referrer: &Object,
-) -> Option<&'a Object> {
-    let mut found = Vec::from_iter(objects.iter().filter(|object| {
-        let mut names = object.annotation(PREVIOUS_NAMES).unwrap_or_default().split(',');
-        object.kind() == kind && names.any(|previous| name == previous)
-    }));
+/// Of the objects that once had a name, the one that `referrer` means: that of its own base.
+fn meant_by<'a>(referrer: &Object, mut found: Vec<&'a Object>) -> Option<&'a Object> {
     if found.len() > 1 {
         found.retain(|it| AFFIXES.iter().all(|key| it.annotation(key) == referrer.annotation(key)));
     }

@@ -82,9 +82,13 @@ fn members(
 fn items(entries: &[Entry<'_>], indent: usize, old: &[Value], new: &[Value]) -> Option<Lines> {
     let mut lines = Lines::new();
     for (item, origin) in new.iter().zip(origins(old, new)) {
-        let kept = origin.and_then(|origin| match old[origin] == *item {
-            true => Some(entries[origin].body.to_vec()),
-            false => edit_item(entries[origin].body, indent, &old[origin], item),
+        let kept = origin.and_then(|origin| {
+            let body = entries[origin].body;
+            if old[origin] == *item {
+                Some(body.to_vec())
+            } else {
+                edit_item(body, indent, &old[origin], item)
+            }
         });
         lines.extend(kept.or_else(|| print(&json!([item]), indent))?);
         if let Some(origin) = origin.filter(|origin| origin + 1 < entries.len()) {
