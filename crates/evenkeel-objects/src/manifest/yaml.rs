@@ -291,20 +291,26 @@ impl<'de> Visitor<'de> for NodeVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        within_limit(items).map(Node::List)
+        within_limit(|| list.next_element()).map(Node::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry().transpose());
-        within_limit(entries).map(Node::Map)
+        within_limit(|| map.next_entry()).map(Node::Map)
     }
 }
 
 /// Stops at the first item over the limit, before the rest has taken any memory.
+///
+/// The stack holds this once for each level of nesting, and iterator adapters would overflow it.
 fn within_limit<T, E: serde::de::Error>(
-    items: impl Iterator<Item = Result<T, E>>,
+    mut next: impl FnMut() -> Result<Option<T>, E>,
 ) -> Result<Vec<T>, E> {
-    let items = items.take(MAX_ITEMS + 1).collect::<Result<Vec<_>, _>>()?;
-    if items.len() > MAX_ITEMS { Err(E::custom(TOO_MANY_ITEMS)) } else { Ok(items) }
+    let mut items = Vec::new();
+    while let Some(item) = next()? {
+        if items.len() == MAX_ITEMS {
+            return Err(E::custom(TOO_MANY_ITEMS));
+        }
+        items.push(item);
+    }
+    Ok(items)
 }
