@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -44,13 +44,21 @@ fn check(whole: &Whole<'_>) -> Vec<Note> {
     let schedule = Schedule::of(installer, applied);
     let webhooks = inventory.webhooks.iter().enumerate().filter(|_| !applied.is_empty());
     let admissions = Vec::from_iter(webhooks.filter(|(_, it)| is_closed_admission(it)));
+    let mut by_group = BTreeMap::<&str, Vec<usize>>::new();
+    for (index, crd) in inventory.crds.iter().enumerate() {
+        by_group.entry(crd.text("/spec/group")).or_default().push(index);
+    }
+    by_group.insert("*", (0..inventory.crds.len()).collect());
     let mut notes = Vec::new();
     for entries in admissions.chunk_by(|(_, one), (_, next)| one.object.is(&next.object)) {
         let (first, Webhook { object: configuration, .. }) = entries[0];
         let webhooks = || entries.iter().map(|(_, webhook)| *webhook);
         let mut early = Vec::new();
         let mut doubt = None;
-        for crd in inventory.crds.iter().filter(|crd| webhooks().any(|it| checks(it, crd))) {
+        let groups = BTreeSet::from_iter(webhooks().flat_map(|it| it.entry.groups()));
+        let indices = groups.into_iter().filter_map(|group| by_group.get(group)).flatten();
+        let crds = BTreeSet::from_iter(indices).into_iter().map(|&index| &inventory.crds[index]);
+        for crd in crds.filter(|crd| webhooks().any(|it| checks(it, crd))) {
             match schedule.order(configuration, crd) {
                 Order::Safe => {}
                 Order::Unsafe if may_be_staged && folder(configuration) != folder(crd) => {
@@ -151,6 +159,7 @@ fn folder(object: &Object) -> Option<&Path> {
 }
 
 fn checks(webhook: &Webhook, crd: &Object) -> bool {
-    let (group, resource) = (crd.text("/spec/group"), crd.text("/spec/names/plural"));
+    let group = crd.text("/spec/group");
+    let resource = crd.text("/spec/names/plural");
     webhook.entry.rules.iter().any(|rule| rule.lists("CREATE", group, resource))
 }
