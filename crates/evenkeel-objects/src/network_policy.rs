@@ -4,7 +4,7 @@ use evenkeel_core::registration::{Labels, Selector};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::object::{BadInput, Object};
+use crate::object::{BadInput, Object, with_nulls};
 use crate::pod::PortRef;
 
 /// A NetworkPolicy.
@@ -16,13 +16,20 @@ pub struct NetworkPolicy<'a> {
     pub ingress: Vec<IngressRule<'a>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec<'a> {
+    #[serde(borrow, deserialize_with = "with_nulls")]
+    ingress: Vec<IngressRule<'a>>,
+}
+
 /// One way in.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct IngressRule<'a> {
     /// The peers that may use it. With none, all may.
     pub from: Vec<Value>,
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "with_nulls")]
     ports: Vec<PortRange<'a>>,
 }
 
@@ -37,7 +44,8 @@ struct PortRange<'a> {
 impl<'a> NetworkPolicy<'a> {
     /// Reads `object`, or names the field that has the wrong type.
     pub fn read(object: &'a Object) -> Result<Self, BadInput> {
-        Ok(Self { object, ingress: object.parse("/spec/ingress")? })
+        let Spec { ingress } = object.parse("/spec")?;
+        Ok(Self { object, ingress })
     }
 
     /// Whether the policy in `object` limits what reaches the pods with these labels.

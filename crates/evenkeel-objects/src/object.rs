@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evenkeel_core::registration::Labels;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::kinds::Kind;
@@ -170,6 +170,13 @@ impl Object {
         let place = self.file.as_deref().map_or_else(|| self.reference(), str::to_owned);
         BadInput { place, line: self.line_of(pointer), cause: cause.into() }
     }
+}
+
+/// Reads a list as the API server does, to which a null item, such as a bare `-`, is an empty one.
+pub(crate) fn with_nulls<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Vec::<Option<T>>::deserialize(list)?.into_iter().map(Option::unwrap_or_default).collect())
 }
 
 /// The JSON pointer of the first list in `value` that is an item of another.

@@ -39,9 +39,13 @@ pub struct Role {
 #[serde(default, rename_all = "camelCase")]
 #[expect(missing_docs, reason = "named as in Kubernetes")]
 pub struct PolicyRule {
+    #[serde(deserialize_with = "with_nulls")]
     pub api_groups: Vec<String>,
+    #[serde(deserialize_with = "with_nulls")]
     pub resources: Vec<String>,
+    #[serde(deserialize_with = "with_nulls")]
     pub resource_names: Vec<String>,
+    #[serde(deserialize_with = "with_nulls")]
     pub verbs: Vec<String>,
 }
 

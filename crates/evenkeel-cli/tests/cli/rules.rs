@@ -243,6 +243,35 @@ fn faults_in_the_workload() {
 }
 
 #[test]
+fn replica_sets_and_rollouts_are_workloads() {
+    for kind in ["apps/v1\nkind: ReplicaSet", "argoproj.io/v1alpha1\nkind: Rollout"] {
+        let sole = changed(&[("apps/v1\nkind: Deployment", kind), ("replicas: 2", "replicas: 1")]);
+        assert_finds(&sole, &["warning single-replica"]);
+    }
+}
+
+#[test]
+fn a_cluster_role_counts_whatever_namespace_it_carries() {
+    assert_finds(&changed(&[("  name: issuer\n", "  name: issuer\n  namespace: other\n")]), &[]);
+    assert_finds(&changed(&[("verbs: [patch]", "verbs: [get]")]), &["warning no-ca-bundle"]);
+}
+
+#[test]
+fn a_field_of_the_wrong_type_is_named_and_a_null_item_is_an_empty_one() {
+    for (old, new, field) in [
+        ("{port: 443,", "{port: '443',", "spec.ports.0.port in service/hook"),
+        ("replicas: 2", "replicas: n/a", "spec.replicas in deployment/hook"),
+        ("verbs: [patch]", "verbs: patch", "rules.0.verbs in clusterrole/issuer"),
+    ] {
+        let ran = evenkeel(&["lint", "-"], changed(&[(old, new)]));
+        assert!(ran.code == 2 && ran.stderr.contains(field), "{}", ran.stderr);
+    }
+    let open =
+        "---\n{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, spec: {ingress: [null]}}";
+    assert_finds(&(changed(&[("apiGroups: ['*']", "apiGroups: [null]")]) + open), &[]);
+}
+
+#[test]
 fn the_exit_code_follows_the_severity_and_the_waivers() {
     let (warning, error) = (changed(&[("replicas: 2", "replicas: 1")]), with_bundle("Cg=="));
     let annotated = error.replace(
