@@ -75,7 +75,7 @@ fn whole(inventory: &Inventory, now: Timestamp) -> Whole<'_> {
         evidence: &[],
         verdicts: Vec::new(),
         failing_open: inventory.webhooks.iter().filter(|it| !it.fails_closed).collect(),
-        critical: critical.filter_map(|object| Workload::read(object).ok()).collect(),
+        critical: critical.filter_map(Workload::of).collect(),
     }
 }
 

@@ -90,8 +90,9 @@ impl Packed {
         // A file may nest deeper than serde_json reads.
         let deep = || Some(manifest::read("", self.value.as_bytes()).ok()?.pop()?.value);
         let value = serde_json::from_str(&self.value).ok().or_else(deep).unwrap_or_default();
-        let lines = serde_json::from_str(&self.lines).unwrap_or_default();
-        let mut object = Object { value, lines, file: self.file, ..Object::default() };
+        let mut object = Object::live(value);
+        object.lines = serde_json::from_str(&self.lines).unwrap_or_default();
+        object.file = self.file;
         let is_unplaced = object.namespace().is_empty() && self.read_in.is_some();
         if let Some((namespace, metadata)) = namespace.zip(object.value["metadata"].as_object_mut())
             && is_unplaced

@@ -60,7 +60,7 @@ fn also_selected<'a>(site: &Site<'a>, workload: &Object, selector: &Value) -> Op
     };
     let others = KINDS.iter().filter(|kind| kind.pods.is_some()).flat_map(candidates);
     let others = others.filter(|other| !other.is(workload) && !other.belongs_to_a_workload());
-    others.flat_map(Workload::read).filter(|it| !it.is_a_bare_pod()).find_map(|mut other| {
+    others.filter_map(Workload::of).filter(|it| !it.is_a_bare_pod()).find_map(|mut other| {
         let manual = format!("{}manualSelector", other.template.trim_end_matches("template"));
         if other.is_a_job() && *other.object.at(&manual) != true {
             other.labels.insert(budget::JOB_LABEL.into(), other.object.name().into());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use evenkeel_objects::{Inventory, KINDS, Kind, Object, Selectors, Workload, text};
+use evenkeel_objects::{Inventory, KINDS, Object, Selectors, Workload, text};
 use serde_json::Value;
 
 /// Something that an object refers to.
@@ -17,8 +17,6 @@ pub(crate) enum Link<'a> {
     Service(&'a str),
     /// A port in a policy of a mesh or a network plugin.
     Port(u16),
-    /// The kind and the name of a workload whose pod template it runs.
-    Template(&'a str, &'a str),
     /// A resource that it may write, with the one object's name or else with none.
     Writes(&'a str, Option<&'a str>),
 }
@@ -53,7 +51,7 @@ impl<'a> Links<'a> {
         }
         let kinds = KINDS.iter().filter(|kind| kind.pods.is_some());
         let runners = kinds.flat_map(|kind| inventory.everywhere(kind.name));
-        let mut runners = Vec::from_iter(runners.filter_map(|it| Workload::read(it).ok()));
+        let mut runners = Vec::from_iter(runners.filter_map(Workload::of));
         runners.retain(|runner| !runner.object.belongs_to_a_workload());
         runners.sort_by_key(Workload::is_a_bare_pod);
         let jobs = runners.iter().filter(|runner| runner.is_a_job());
@@ -93,11 +91,7 @@ fn places(all: &Places<'_>, namespace: &str, links: &[Link<'_>]) -> impl Iterato
 
 fn links_of(object: &Object) -> Vec<(&str, Link<'_>)> {
     let here = |link| (object.namespace(), link);
-    let lender = object.at("/spec/workloadRef");
     match object.kind() {
-        _ if lender.is_object() && object.row().and_then(Kind::update).is_some() => {
-            vec![here(Link::Template(text(&lender["kind"]), text(&lender["name"])))]
-        }
         "Certificate" => vec![here(Link::Secret(object.text("/spec/secretName")))],
         "APIService" => vec![("", Link::Service(object.text("/spec/service/name")))],
         "PeerAuthentication" => {

@@ -5,7 +5,7 @@ use std::ptr::from_ref;
 
 use evenkeel_core::registration::ServiceRef;
 use evenkeel_core::text::is_dns_label;
-use evenkeel_objects::{Inventory, Kind, Object, PortRef, Service, ServicePort};
+use evenkeel_objects::{Inventory, Kind, Object, PortRef, Service, ServicePort, Workload};
 
 use crate::arguments::Words;
 use crate::draft::{Refusal, refusal};
@@ -28,7 +28,8 @@ pub(crate) fn routes<'a>(
     let registers = |workload: &Object| {
         !known.contains(&from_ref(workload))
             && !workload.belongs_to_a_workload()
-            && workload.pod_account().is_some_and(|account| inventory.rbac.may_register(account))
+            && Workload::of(workload)
+                .is_some_and(|it| inventory.rbac.may_register(it.spec.account()))
     };
     for service in inventory.everywhere("Service").filter(|it| !is_for_metrics(it)) {
         // The evidence is read with no regard to types, so that a wrong one is named and not passed over.

@@ -8,7 +8,7 @@ use evenkeel_objects::{
 };
 
 use crate::draft::{Refusal, refusal};
-use crate::links::{Link, Links};
+use crate::links::Links;
 use crate::route::Route;
 use crate::tuning::Tuning;
 
@@ -143,16 +143,10 @@ impl<'a> Application<'a> {
         flags: &Tuning,
         links: &Links<'a>,
         route: &Route<'a>,
-        mut workload: Workload<'a>,
+        workload: Workload<'a>,
     ) -> Result<Self, Refusal> {
         let object = workload.object;
         let namespace = &route.reference.namespace;
-        // The edits go to the template, but whatever runs it has the replicas and replaces the pods.
-        let runners = links.objects(namespace, Link::Template(object.kind(), object.name()));
-        if let Some(runner) = runners.first() {
-            let Workload { kind, replicas, .. } = Workload::read(runner)?;
-            workload = Workload { kind, replicas, ..workload };
-        }
         if workload.kind.update() == Some(Update::Never) {
             let cause = "no change to it reaches the pods that run: put them in a workload that \
                          rolls out, or annotate it with evenkeel.dev/mode: none";

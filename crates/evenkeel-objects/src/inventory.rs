@@ -8,7 +8,7 @@ use evenkeel_core::registration::{Labels, ServiceRef};
 use crate::catalog::Catalog;
 use crate::kinds::Kind;
 use crate::network_policy::NetworkPolicy;
-use crate::object::{BadInput, Object};
+use crate::object::{BadInput, Object, text};
 use crate::rbac::Rbac;
 use crate::service::Service;
 use crate::store::{Store, name_as_label};
@@ -72,7 +72,7 @@ impl Inventory {
         for object in objects {
             this.webhooks.extend(Webhook::all_in(&object)?);
             let Some(kind) = object.row() else { continue };
-            this.rbac.add(&object)?;
+            this.rbac.add(&object);
             if kind.name == "CustomResourceDefinition" {
                 this.crds.push(object.clone());
             }
@@ -81,7 +81,9 @@ impl Inventory {
             this.stores.entry(kind.name).or_default().add(object.clone(), namespace);
         }
         this.catalog = Catalog::of(&this.crds);
-        for service in this.webhooks.iter().filter_map(Webhook::service) {
+        // A cluster has accepted its objects, and one that is odd must not stop the doctor.
+        let in_files = this.webhooks.iter().filter(|_| this.source == Source::Files);
+        for service in in_files.filter_map(Webhook::service) {
             for object in this.find("Service", &service.namespace, &service.name) {
                 this.check_types_behind(object, &service.namespace)?;
             }
@@ -89,13 +91,15 @@ impl Inventory {
         Ok(this)
     }
 
-    /// Fails on a field of the wrong type in a Service, or in what it selects. The typed look-ups pass
-    /// over such objects, since a fault elsewhere in the input is none of the tools' business.
+    /// Fails on a field of the wrong type in a Service, in what it selects, or in their roles. A fault
+    /// elsewhere in the input is none of the tools' business.
     pub fn check_types_behind(&self, service: &Object, namespace: &str) -> Result<(), BadInput> {
         let service = Service::read(service)?;
         for store in self.stores.values() {
             for object in store.with_pod_labels(namespace, &service.selector) {
-                let workload = Workload::read(object)?;
+                let workload = self.with_runner(Workload::read(object)?, namespace);
+                Workload::read(workload.runner)?;
+                self.rbac.check_types_for(workload.spec.account())?;
                 self.scaler_of(&workload, namespace).map(min_replicas).transpose()?;
                 for policy in self.aimed_at("NetworkPolicy", namespace, &workload.labels) {
                     if NetworkPolicy::isolates(policy, &workload.labels) {
@@ -165,13 +169,48 @@ impl Inventory {
     pub fn workloads(&self, namespace: &str) -> Vec<Workload<'_>> {
         let objects = Kind::workloads().flat_map(|kind| self.all(kind.name, namespace));
         let objects = objects.filter(|object| !object.belongs_to_a_workload());
-        objects.filter_map(|object| Workload::read(object).ok()).collect()
+        objects.filter_map(Workload::of).collect()
     }
 
     /// Those of them that `service`, which is in `namespace`, selects.
     pub fn workloads_behind(&self, service: &Service<'_>, namespace: &str) -> Vec<Workload<'_>> {
         let all = Kind::workloads().flat_map(|kind| self.selected(kind.name, service, namespace));
-        all.filter(|workload| !workload.object.belongs_to_a_workload()).collect()
+        let all = Vec::from_iter(all);
+        // A blue-green Rollout's Service selects one of its ReplicaSets, by a label that its template lacks.
+        let stands_alone = |workload: &&Workload<'_>| {
+            let Some(owner) =
+                workload.object.controller().filter(|_| workload.object.belongs_to_a_workload())
+            else {
+                return true;
+            };
+            workload.replicas != Some(0)
+                && self.find(text(&owner["kind"]), namespace, text(&owner["name"])).iter().all(
+                    |owner| {
+                        owner.at("/spec/workloadRef").is_null()
+                            && !all.iter().any(|it| it.object.is(owner))
+                    },
+                )
+        };
+        all.iter().filter(stands_alone).map(|it| self.with_runner(it.clone(), namespace)).collect()
+    }
+
+    /// `workload` as it is run, which may be by a Rollout that only borrows its template.
+    fn with_runner<'a>(&'a self, workload: Workload<'a>, namespace: &str) -> Workload<'a> {
+        let borrows = |other: &&Object| {
+            other.text("/spec/workloadRef/name") == workload.object.name()
+                && other.text("/spec/workloadRef/kind") == workload.kind.name
+        };
+        let custom = Kind::workloads().filter(|kind| !kind.is_built_in());
+        match custom
+            .flat_map(|kind| self.all(kind.name, namespace))
+            .find(borrows)
+            .and_then(Workload::of)
+        {
+            Some(Workload { runner, kind, replicas, .. }) => {
+                Workload { runner, kind, replicas, ..workload }
+            }
+            None => workload,
+        }
     }
 
     /// The objects of `kind` whose pods `service`, which is in `namespace`, selects.
@@ -182,7 +221,7 @@ impl Inventory {
         namespace: &str,
     ) -> Vec<Workload<'_>> {
         let objects = self.with_pod_labels(kind, namespace, &service.selector).into_iter();
-        objects.filter_map(|object| Workload::read(object).ok()).collect()
+        objects.filter_map(Workload::of).collect()
     }
 
     /// The objects of `kind` in `namespace` whose pods have all these `labels`. With no label there is none.
@@ -222,10 +261,10 @@ impl Inventory {
 
     /// The autoscaler of a workload in `namespace`.
     pub fn scaler_of(&self, workload: &Workload<'_>, namespace: &str) -> Option<&Object> {
-        let name = name_as_label(workload.object.name());
+        let name = name_as_label(workload.runner.name());
         self.aimed_at("HorizontalPodAutoscaler", namespace, &name).find(|scaler| {
             scaler.text("/spec/scaleTargetRef/kind") == workload.kind.name
-                && scaler.text("/spec/scaleTargetRef/name") == workload.object.name()
+                && scaler.text("/spec/scaleTargetRef/name") == workload.runner.name()
         })
     }
 

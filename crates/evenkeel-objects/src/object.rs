@@ -1,7 +1,7 @@
 //! A Kubernetes object, and where it came from.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use evenkeel_core::registration::Labels;
 use serde::{Deserialize, Deserializer};
@@ -20,6 +20,8 @@ pub struct Object {
     pub lines: BTreeMap<String, usize>,
     /// Where it is in its document, which may be a list, as a JSON pointer.
     pub place: String,
+    /// Its pods' spec without the fields of the wrong type, once it has been found to have any.
+    pub(crate) readable_pod: OnceLock<Value>,
 }
 
 /// Input that cannot be read.
@@ -156,11 +158,12 @@ impl Object {
             ));
         }
         serde_path_to_error::deserialize(value).map_err(|error| {
-            let steps = error.path().iter().map(|step| format!("/{step}").replace(['[', ']'], ""));
-            let pointer = format!("{pointer}{}", String::from_iter(steps));
+            let pointer = format!("{pointer}{}", pointer_of(error.path()));
             let field = pointer.trim_start_matches('/').replace('/', ".");
             let cause = error.inner().to_string().replace("u16", "a port's number, with no quotes");
             let cause = cause.replace("u64", "a whole number, with no quotes");
+            let cause =
+                cause.replace("i64", "a whole number, with no quotes").replace("borrowed ", "");
             self.refuse(&pointer, format!("{field} in {}: {cause}", self.reference()))
         })
     }
@@ -170,6 +173,10 @@ impl Object {
         let place = self.file.as_deref().map_or_else(|| self.reference(), str::to_owned);
         BadInput { place, line: self.line_of(pointer), cause: cause.into() }
     }
+}
+
+pub(crate) fn pointer_of(path: &serde_path_to_error::Path) -> String {
+    path.iter().map(|step| format!("/{step}").replace(['[', ']'], "")).collect()
 }
 
 /// Reads a list as the API server does, to which a null item, such as a bare `-`, is an empty one.

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::object::pointer_of;
 use crate::volume::{Source, Volume, VolumeMount};
 
 /// A pod's spec.
@@ -20,7 +21,7 @@ pub struct PodSpec<'a> {
     #[serde(rename = "hostIPC")]
     pub host_ipc: bool,
     pub automount_service_account_token: Option<bool>,
-    termination_grace_period_seconds: Option<u64>,
+    termination_grace_period_seconds: Option<i64>,
     service_account_name: &'a str,
     service_account: &'a str,
 }
@@ -105,6 +106,23 @@ struct Resources {
     requests: Value,
 }
 
+/// How many fields of the wrong type are passed over in one pod's spec.
+const MOST_FLAWS: usize = 32;
+
+/// A pod's `spec` without its fields of the wrong type.
+pub(crate) fn readable_part(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    for _ in 0..MOST_FLAWS {
+        let Err(flaw) = serde_path_to_error::deserialize::<_, PodSpec<'_>>(&spec) else { break };
+        let removal = json!([{"op": "remove", "path": pointer_of(flaw.path())}]);
+        let removal: Option<json_patch::Patch> = serde_json::from_value(removal).ok();
+        if removal.is_none_or(|removal| json_patch::patch(&mut spec, &removal).is_err()) {
+            break;
+        }
+    }
+    spec
+}
+
 impl<'a> PodSpec<'a> {
     /// Its containers, and then its init containers.
     pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
@@ -138,7 +156,8 @@ impl<'a> PodSpec<'a> {
 
     /// How many seconds it has to shut down.
     pub fn grace(&self) -> u64 {
-        self.termination_grace_period_seconds.unwrap_or(30)
+        // The API server takes a negative number, and makes it 1.
+        self.termination_grace_period_seconds.map_or(30, |seconds| seconds.try_into().unwrap_or(1))
     }
 
     /// Its ServiceAccount.

@@ -8,7 +8,7 @@ use evenkeel_core::registration::{Selector, TargetKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::object::{BadInput, Object, text};
+use crate::object::{BadInput, Object, text, with_nulls};
 
 const WRITING: [&str; 3] = ["update", "patch", "*"];
 
@@ -68,10 +68,12 @@ struct Subject<'a> {
 
 impl Rbac {
     /// Takes in `object`, if it is a role or a binding.
-    pub(crate) fn add(&mut self, object: &Arc<Object>) -> Result<(), BadInput> {
+    pub(crate) fn add(&mut self, object: &Arc<Object>) {
         match object.kind() {
             "Role" | "ClusterRole" => {
-                let role = Role { object: object.clone(), rules: object.parse("/rules")? };
+                let rules =
+                    object.items("/rules").iter().flat_map(PolicyRule::deserialize).collect();
+                let role = Role { object: object.clone(), rules };
                 let writing = role
                     .rules
                     .iter()
@@ -88,8 +90,8 @@ impl Rbac {
             "RoleBinding" | "ClusterRoleBinding" => {
                 self.binds_an_admin |= object.kind() == "ClusterRoleBinding"
                     && object.text("/roleRef/name") == "cluster-admin";
-                let subjects: Vec<Subject<'_>> = object.parse("/subjects")?;
-                for account in subjects.iter().filter(|it| it.kind == "ServiceAccount") {
+                let subjects = object.items("/subjects").iter().flat_map(Subject::deserialize);
+                for account in subjects.filter(|it| it.kind == "ServiceAccount") {
                     let binding = Binding {
                         object: object.clone(),
                         account_namespace: account.namespace.into(),
@@ -99,7 +101,12 @@ impl Rbac {
             }
             _ => {}
         }
-        Ok(())
+    }
+
+    /// Fails on a field of the wrong type in a role of this account's. Elsewhere such a rule is left out.
+    pub(crate) fn check_types_for(&self, account: &str) -> Result<(), BadInput> {
+        let mut roles = self.bindings_of(account).iter().flat_map(|it| self.bound_by(&it.object));
+        roles.try_for_each(|role| role.object.parse::<Vec<PolicyRule>>("/rules").map(drop))
     }
 
     /// The Roles with this name in `namespace`, or that name none.

@@ -2,18 +2,21 @@
 
 use evenkeel_core::install::container::Owner;
 use evenkeel_core::registration::{Labels, Selector};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::kinds::{Kind, Update};
 use crate::object::{BadInput, Object};
-use crate::pod::PodSpec;
+use crate::pod::{PodSpec, readable_part};
 
 /// An object that runs pods: a workload proper, or else a Job or a pod, which have no [`Update`].
 #[derive(Debug, Clone)]
 pub struct Workload<'a> {
     /// The object.
     pub object: &'a Object,
-    /// Its kind.
+    /// The object that runs its pods: itself, or a Rollout that names it in `workloadRef`.
+    pub runner: &'a Object,
+    /// The runner's kind.
     pub kind: &'static Kind,
     /// The JSON pointer of its pod template.
     pub template: &'static str,
@@ -21,7 +24,7 @@ pub struct Workload<'a> {
     pub labels: Labels,
     /// Its pods' spec.
     pub spec: PodSpec<'a>,
-    /// The replicas that it asks for. A kind with one pod on each node has no such count.
+    /// The replicas that the runner asks for. A kind with one pod on each node has no such count.
     pub replicas: Option<u64>,
 }
 
@@ -31,14 +34,6 @@ impl Object {
         Some(self.labels(&format!("{}/metadata/labels", self.row()?.pods?.template)))
     }
 
-    /// The ServiceAccount of the pods that it runs, even if [`Workload::read`] refuses another field.
-    pub fn pod_account(&self) -> Option<&str> {
-        let pod = self.at(&format!("{}/spec", self.row()?.pods?.template));
-        let mut names =
-            ["serviceAccountName", "serviceAccount"].iter().flat_map(|it| pod[it].as_str());
-        Some(names.find(|name| !name.is_empty()).unwrap_or("default"))
-    }
-
     /// Whether it is a workload with one of the priority classes that the cluster's own pods have.
     pub fn is_critical(&self) -> bool {
         let pods = self.row().filter(|kind| kind.update().is_some()).and_then(|kind| kind.pods);
@@ -46,32 +41,51 @@ impl Object {
         class.is_some_and(|class| class.starts_with("system-"))
     }
 
-    /// Whether a workload controls it, as a Deployment does its ReplicaSets.
+    /// Whether it is only how another workload runs its pods, as a Deployment's ReplicaSet is. A
+    /// Deployment that an operator's Deployment owns is a workload of its own.
     pub fn belongs_to_a_workload(&self) -> bool {
-        self.items("/metadata/ownerReferences").iter().any(|owner| {
+        self.controller().is_some()
+            && self.row().and_then(Kind::update).is_none_or(|it| it == Update::Never)
+    }
+
+    /// The reference to the workload that controls it.
+    pub(crate) fn controller(&self) -> Option<&Value> {
+        self.items("/metadata/ownerReferences").iter().find(|owner| {
             owner["controller"] == true && Kind::workloads().any(|kind| owner["kind"] == kind.name)
         })
     }
 }
 
 impl<'a> Workload<'a> {
+    /// Reads `object`, if it runs pods. A field of the wrong type counts as not set, so that it hides
+    /// neither the workload nor what else that says.
+    pub fn of(object: &'a Object) -> Option<Self> {
+        let kind = object.row()?;
+        let template = kind.pods?.template;
+        let written = object.at(&format!("{template}/spec"));
+        let readable =
+            |_| PodSpec::deserialize(object.readable_pod.get_or_init(|| readable_part(written)));
+        let is_counted = kind.update().is_some_and(|update| update != Update::OnEachNode);
+        Some(Self {
+            object,
+            runner: object,
+            kind,
+            template,
+            labels: object.pod_labels()?,
+            spec: PodSpec::deserialize(written).or_else(readable).unwrap_or_default(),
+            replicas: is_counted.then(|| object.at("/spec/replicas").as_u64().unwrap_or(1)),
+        })
+    }
+
     /// Reads `object`, or names the field that has the wrong type.
     pub fn read(object: &'a Object) -> Result<Self, BadInput> {
-        let Some((kind, pods)) = object.row().and_then(|kind| Some((kind, kind.pods?))) else {
-            return Err(object.refuse("", format!("{} runs no pods", object.reference())));
-        };
-        let replicas = match kind.update() {
-            None | Some(Update::OnEachNode) => None,
-            Some(_) => Some(object.parse::<Option<u64>>("/spec/replicas")?.unwrap_or(1)),
-        };
-        Ok(Self {
-            object,
-            kind,
-            template: pods.template,
-            labels: object.pod_labels().unwrap_or_default(),
-            spec: object.parse(&format!("{}/spec", pods.template))?,
-            replicas,
-        })
+        let no_pods = || object.refuse("", format!("{} runs no pods", object.reference()));
+        let this = Self::of(object).ok_or_else(no_pods)?;
+        if this.replicas.is_some() {
+            object.parse::<Option<u64>>("/spec/replicas")?;
+        }
+        object.parse::<PodSpec<'_>>(&this.pod_pointer())?;
+        Ok(this)
     }
 
     /// Whether it is a pod, and has no template.
@@ -115,7 +129,13 @@ impl<'a> Workload<'a> {
             Some(Update::BySurge | Update::Never) | None => false,
         };
         let deployment = (update == Some(Update::ByStrategy)).then(|| self.object.name());
-        Owner::new(deployment, self.pod(), recreates)
+        // Only its Deployment tells a rollout from an eviction. Should the successor need what this pod
+        // holds, the short grace period of a pod that is recreated ends the wait soon.
+        if recreates {
+            Owner { deployment, recreates }
+        } else {
+            Owner::new(deployment, self.pod(), false)
+        }
     }
 
     /// Why a rollout of that many replicas has a time with no pod to call, if it has.

@@ -129,6 +129,9 @@ fn a_pod_that_holds_up_its_successor_is_told_so_and_gets_little_more_grace() {
         assert_eq!(output.contains("EVENKEEL_RECREATE"), recreates, "{output}");
         assert!(output.contains(&grace), "{output}");
     }
+    // Without its Deployment's count, an eviction would look like a rollout.
+    let exclusive = in_pod(&with("Deployment", "strategy: {type: Recreate}"), "hostNetwork: true");
+    assert!(inject(&exclusive, &[]).stdout.contains("value: deployment/hook"));
 }
 
 #[test]

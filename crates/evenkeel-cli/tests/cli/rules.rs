@@ -248,6 +248,10 @@ fn replica_sets_and_rollouts_are_workloads() {
         let sole = changed(&[("apps/v1\nkind: Deployment", kind), ("replicas: 2", "replicas: 1")]);
         assert_finds(&sole, &["warning single-replica"]);
     }
+    let lent = changed(&[("replicas: 2", "replicas: 0\n  strategy: {type: Recreate}")]);
+    let rollout = "---\n{apiVersion: argoproj.io/v1alpha1, kind: Rollout,
+        spec: {replicas: 3, workloadRef: {kind: Deployment, name: hook}}}";
+    assert_finds(&(lent + rollout), &[]);
 }
 
 #[test]
@@ -258,10 +262,12 @@ fn a_cluster_role_counts_whatever_namespace_it_carries() {
 
 #[test]
 fn a_field_of_the_wrong_type_is_named_and_a_null_item_is_an_empty_one() {
+    let bound = "verbs: patch}\n---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding,
+        roleRef: {kind: ClusterRole, name: issuer}, subjects: [{kind: ServiceAccount, name: default}]}";
     for (old, new, field) in [
         ("{port: 443,", "{port: '443',", "spec.ports.0.port in service/hook"),
         ("replicas: 2", "replicas: n/a", "spec.replicas in deployment/hook"),
-        ("verbs: [patch]", "verbs: patch", "rules.0.verbs in clusterrole/issuer"),
+        ("verbs: [patch]}", bound, "rules.0.verbs in clusterrole/issuer"),
     ] {
         let ran = evenkeel(&["lint", "-"], changed(&[(old, new)]));
         assert!(ran.code == 2 && ran.stderr.contains(field), "{}", ran.stderr);

@@ -161,13 +161,30 @@ fn a_field_of_the_wrong_type_in_an_unrelated_object_stops_nothing() {
     let spec = json!({"replicas": "n/a", "template": {"metadata": {"labels": labels}}});
     let workload =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec});
-    let others = format!("---\n{service}\n---\n{workload}\n");
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding",
+        "metadata": metadata, "subjects": "${SUBJECTS}",
+    });
+    let others = format!("---\n{service}\n---\n{workload}\n---\n{binding}\n");
     for input in [INSTALL, &self_registering()] {
         assert_eq!(
             inject(&format!("{input}{others}"), &[]).stdout,
             inject(input, &[]).stdout + &others
         );
     }
+}
+
+#[test]
+fn a_field_of_the_wrong_type_does_not_hide_that_a_workload_relies_on_the_secret() {
+    let secret =
+        &find(&inject(INSTALL, FOLLOW), "Deployment")["spec"]["template"]["spec"]["volumes"][0];
+    let pod =
+        json!({"containers": [{"ports": [{"containerPort": "${PORT}"}]}], "volumes": [secret]});
+    let other = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "other", "namespace": "shop"},
+        "spec": {"replicas": "${REPLICAS}", "template": {"spec": pod}},
+    });
+    assert_refused(&with(other), &["--mode=own"], "deployment/other: it relies on secret/");
 }
 
 #[test]

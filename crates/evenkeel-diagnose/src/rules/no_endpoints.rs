@@ -109,3 +109,35 @@ fn a_service_with_nothing_behind_it_is_an_uninstall() {
         .finds_only(RULE.code);
     assert!(finding.message.ends_with("as after an uninstall") && finding.fix.undo.is_some());
 }
+
+#[test]
+fn a_workload_that_is_owned_borrowed_or_odd_is_still_seen() {
+    use crate::scene::{NO_ENDPOINTS, Scene};
+    let stopped = || Scene::new().edited("replicas: 2", "replicas: 0").refused(NO_ENDPOINTS);
+    let says = |scene: Scene| scene.finds(RULE.code).message;
+    let owned =
+        "kind: Deployment, metadata: {ownerReferences: [{kind: Deployment, controller: true}],";
+    for (old, new) in [
+        ("kind: Deployment, metadata: {", owned),
+        (
+            "spec: {containers",
+            "spec: {terminationGracePeriodSeconds: -1, hostNetwork: 7, containers",
+        ),
+    ] {
+        assert!(says(stopped().edited(old, new)).ends_with("deployment/shop is scaled to zero"));
+    }
+
+    let blocked = "status: {conditions: [{type: ReplicaFailure, message: quota}]}";
+    let rollout = format!(
+        "{{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {{name: blue, namespace: shop}},
+          spec: {{workloadRef: {{kind: Deployment, name: shop}}}}, {blocked}}}"
+    );
+    assert!(says(stopped().with(&rollout)).contains("rollout/blue cannot create its pods"));
+
+    let green = format!(
+        "{{apiVersion: apps/v1, kind: ReplicaSet, spec: {{template: {{metadata: {{labels: {{hash: a}}}}}}}}, {blocked},
+          metadata: {{name: green, namespace: shop, ownerReferences: [{{kind: Rollout, controller: true}}]}}}}"
+    );
+    let by_hash = stopped().edited("selector: {app: shop}, ports", "selector: {hash: a}, ports");
+    assert!(says(by_hash.with(&green)).contains("replicaset/green cannot create its pods"));
+}

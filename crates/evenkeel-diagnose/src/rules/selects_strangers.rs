@@ -111,6 +111,6 @@ fn a_stray_pod_explains_refused_connections_and_a_deployments_replica_set_is_no_
         .finds_only(RULE.code);
     assert!(finding.blocks.is_some() && finding.message.contains("pod/debug"));
     let owned = "{apiVersion: apps/v1, kind: ReplicaSet, spec: {template: {metadata: {labels: {app: shop}}}},
-        metadata: {name: old, namespace: shop, ownerReferences: [{kind: Deployment, controller: true}]}}";
+        metadata: {name: old, namespace: shop, ownerReferences: [{kind: Deployment, name: shop, controller: true}]}}";
     crate::scene::Scene::new().with(owned).is_clean();
 }

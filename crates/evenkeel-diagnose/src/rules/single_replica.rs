@@ -24,7 +24,7 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         } else {
             Fix::advice(advice)
         };
-        Some(Fault::at(workload.object, "/spec/replicas", message, fix))
+        Some(Fault::at(workload.runner, "/spec/replicas", message, fix))
     })
 }
 

@@ -184,7 +184,10 @@ pub(super) fn unpack(mut document: Object, objects: &mut Vec<Object>) -> Result<
         let mut lines: std::collections::BTreeMap<_, _> = lines.collect();
         lines.extend(document.line_of(&place).map(|line| (String::new(), line)));
         let place = format!("{}{place}", document.place);
-        unpack(Object { value, file: document.file.clone(), lines, place }, objects)?;
+        unpack(
+            Object { file: document.file.clone(), lines, place, ..Object::live(value) },
+            objects,
+        )?;
     }
     Ok(())
 }

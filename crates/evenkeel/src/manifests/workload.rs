@@ -62,7 +62,10 @@ pub(super) fn describe_to_replica(operator: &Operator, deployment: &mut Value) {
     let name = operator.spec.name();
     let recreates = deployment["spec"]["strategy"]["type"] == "Recreate";
     let Some(pod) = deployment.pointer_mut("/spec/template/spec") else { return };
-    let variables = Owner::new(Some(name), pod, recreates).variables();
+    let mut owner = Owner::new(Some(name), pod, recreates);
+    // A replica that does not read its Deployment would take an eviction for a rollout.
+    owner.recreates &= owner.deployment.is_some();
+    let variables = owner.variables();
     let grace = pod["terminationGracePeriodSeconds"].as_u64();
     let containers = pod.get_mut("containers").and_then(Value::as_array_mut);
     let Some(ours) = containers.into_iter().flatten().find(|it| it["name"] == name) else { return };

@@ -62,7 +62,7 @@ pub fn publishing(case: &Case<'_>) -> Option<Fix> {
 }
 
 pub fn trouble(backend: &ServiceBackend<'_>, inventory: &Inventory) -> Option<Trouble> {
-    let servers = Vec::from_iter(backend.servers().into_iter().map(|workload| workload.object));
+    let servers = Vec::from_iter(backend.servers().into_iter().map(|workload| workload.runner));
     let is_stopped = |server: &&Object| server.at("/spec/replicas") == 0;
     if let Some(stopped) = servers.first().filter(|_| servers.iter().all(is_stopped)) {
         let fix = Fix::advice("scale it up").setting(stopped, "/spec/replicas", 1.into());

@@ -37,7 +37,7 @@ pub fn with_second_pod(advice: &str, workload: &Workload<'_>, pointer: &str, val
         ));
     }
     Fix::advice(format!("{advice}, if two of the program can run at once")).setting(
-        workload.object,
+        workload.runner,
         pointer,
         value,
     )
