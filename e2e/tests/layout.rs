@@ -42,6 +42,12 @@ struct Paths {
 impl Visit<'_> for Paths {
     fn visit_item_mod(&mut self, _: &syn::ItemMod) {}
 
+    fn visit_item_fn(&mut self, function: &syn::ItemFn) {
+        if !function.attrs.iter().any(|attribute| attribute.path().is_ident("test")) {
+            visit::visit_item_fn(self, function);
+        }
+    }
+
     fn visit_visibility(&mut self, _: &syn::Visibility) {}
 
     fn visit_use_tree(&mut self, tree: &syn::UseTree) {

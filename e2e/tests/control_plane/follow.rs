@@ -77,7 +77,10 @@ async fn each_tools_new_ca_is_followed_before_the_application_has_it_and_nothing
         }
     }
     assert!(stage.get(SECRET).await.is_err());
-    assert_eq!(stage.kubectl(&["get", "events", "-n", NAMESPACE, "-o", "name"]).await.unwrap(), "");
+    // A starting API server may write an Event of its own about the Service's address.
+    let ours = "--field-selector=source=evenkeel";
+    let events = stage.kubectl(&["get", "events", "-n", NAMESPACE, ours, "-o", "name"]).await;
+    assert_eq!(events.unwrap(), "");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -176,8 +176,7 @@ fn a_field_of_the_wrong_type_in_an_unrelated_object_stops_nothing() {
 
 #[test]
 fn a_field_of_the_wrong_type_does_not_hide_that_a_workload_relies_on_the_secret() {
-    let secret =
-        &find(&inject(INSTALL, FOLLOW), "Deployment")["spec"]["template"]["spec"]["volumes"][0];
+    let secret = json!({"name": "tls", "secret": {"secretName": "webhook-server-cert"}});
     let pod =
         json!({"containers": [{"ports": [{"containerPort": "${PORT}"}]}], "volumes": [secret]});
     let other = json!({
