@@ -29,8 +29,6 @@ pub struct Install {
     pub start_time: Duration,
     /// Whether it drains by itself, for most of a minute if calls keep coming.
     pub drains: bool,
-    /// How often its readiness is probed. Kubernetes' default, which most charts keep, is 10 s.
-    pub probe_seconds: u32,
     /// Whether its strategy is `Recreate`.
     pub recreates: bool,
     /// Whether it uses all the CPU that it can get.
@@ -47,7 +45,6 @@ impl Default for Install {
             replicas: 1,
             start_time: Duration::ZERO,
             drains: false,
-            probe_seconds: 1,
             recreates: false,
             busy: false,
             millicores: 100,
@@ -101,10 +98,10 @@ impl Install {
             "ports": [{"name": "https", "containerPort": PORT}],
             "readinessProbe": {
                 "httpGet": {"port": HEALTH_PORT},
-                "periodSeconds": self.probe_seconds,
+                "periodSeconds": 1,
                 "timeoutSeconds": 5,
                 // kube-proxy falls back to a terminating pod until this many probes have failed.
-                "failureThreshold": if self.drains { 50 / self.probe_seconds } else { 3 },
+                "failureThreshold": if self.drains { 50 } else { 3 },
             },
             "resources": {"requests": {"cpu": format!("{}m", self.millicores)}},
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

@@ -258,10 +258,11 @@ impl Replica {
             peers: &peers,
             has_successor: has_successor.subscribe(),
             is_recreated: settings.is_recreated,
+            application: application.as_ref(),
             started,
         };
         let deadline = Instant::now() + draining.timing.deadline;
-        draining.run(application.as_ref()).await;
+        draining.run().await;
         closing.cancel();
         let parted = async { while serving.join_next().await.is_some() {} };
         if timeout_at(deadline.max(Instant::now()) + LAST_CALLS, parted).await.is_err() {

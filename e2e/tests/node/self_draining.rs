@@ -20,6 +20,9 @@ use crate::webhook::Webhook;
 const SCENARIOS: [&str; 7] =
     ["rollout", "evict", "scale", "kill", "wipe-bundle", "rotate", "cold-start"];
 
+/// How soon a pod starts varies by a second with the kubelet's phase, so one kill decides nothing.
+const KILLS: usize = 5;
+
 /// Plays the application's issuer: fills its Secret when that is emptied, and keeps its bundle.
 async fn issue_certificates(node: &Node) -> Result<()> {
     let path = format!("/api/v1/namespaces/{NAMESPACE}/secrets/{}", ordinary::SECRET);
@@ -66,14 +69,19 @@ async fn drill(Webhook { node, samples, .. }: &Webhook, scenario: &str) -> Vec<L
 }
 
 async fn assert_no_worse(install: Install) {
-    let install = Install { drains: true, probe_seconds: 10, ..install };
+    let install = Install { drains: true, ..install };
     let start = || Node::start_planned(Plan { aggregator_routing: false, ..Plan::default() });
     let (one, other) = tokio::try_join!(start(), start()).unwrap();
     let (alone, followed) =
         tokio::join!(Webhook::alone(one, install), Webhook::with_sidecar(other, install));
     let mut worse = Vec::new();
     for scenario in SCENARIOS {
-        let (without, with) = tokio::join!(drill(&alone, scenario), drill(&followed, scenario));
+        let (mut without, mut with) = (Vec::new(), Vec::new());
+        for _ in 0..if scenario == "kill" { KILLS } else { 1 } {
+            let lost = tokio::join!(drill(&alone, scenario), drill(&followed, scenario));
+            without.extend(lost.0);
+            with.extend(lost.1);
+        }
         println!("{scenario}: {} lost alone, {} with the sidecar", without.len(), with.len());
         if with.len() > without.len() {
             worse.push(format!("{scenario}: {:?}", with[0].fault));
@@ -84,9 +92,8 @@ async fn assert_no_worse(install: Install) {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
-async fn two_replicas_that_start_in_3_s_lose_no_more_with_the_sidecar() {
-    let start_time = Duration::from_secs(3);
-    assert_no_worse(Install { replicas: 2, start_time, ..Install::default() }).await;
+async fn two_replicas_that_start_at_once_lose_no_more_with_the_sidecar() {
+    assert_no_worse(Install { replicas: 2, ..Install::default() }).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

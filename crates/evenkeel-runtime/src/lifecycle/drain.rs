@@ -3,13 +3,20 @@
 use std::time::Duration;
 
 use evenkeel_core::drain::{Departure, Drain, Successor, Timing};
-use evenkeel_core::peers::{Peer, Unlisted};
+use evenkeel_core::peers::Peer;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
+
+/// How long a replica that cannot list its peers keeps its connections open. That is the lot of a pod
+/// that is deleted by force, since its token ends with it. It is killed 2 s after SIGTERM.
+const OPEN_WHILE_BLIND: Duration = Duration::from_millis(1500);
+
+/// In such a pod, how long the application's hook puts SIGTERM off.
+const SHORTEST_HOOK: Duration = Duration::from_secs(1);
 
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
@@ -28,6 +35,8 @@ pub struct Draining<'a> {
     pub has_successor: watch::Receiver<bool>,
     /// Whether a rollout makes the next pod only when this one has gone.
     pub is_recreated: bool,
+    /// The application behind it, if it is a sidecar.
+    pub application: Option<&'a Application>,
     /// When the replica started.
     pub started: Instant,
 }
@@ -35,7 +44,7 @@ pub struct Draining<'a> {
 impl Draining<'_> {
     /// Returns when no call can be on its way here, or time is up. A replica that nobody has relieved
     /// then lets the application behind it stop, and serves for as long as that does.
-    pub async fn run(mut self, application: Option<&Application>) {
+    pub async fn run(self) {
         let progress = &self.replica.drain;
         progress.begin();
         if !self.replica.verdict.borrow().was_ready && progress.last_call().is_none() {
@@ -44,20 +53,20 @@ impl Draining<'_> {
             );
         }
         tracing::info!("draining");
-        let mut departure = self.departure().await;
+        let mut departure = self.departure(self.timing, self.is_recreated).await;
         let is_needed = matches!(departure, Departure::NoSuccessor | Departure::MakesWay)
             && !progress.steps_back();
-        if let Some(application) = application.filter(|it| is_needed && !it.sigterm.is_cancelled())
+        if let Some(application) =
+            self.application.filter(|it| is_needed && !it.sigterm.is_cancelled())
         {
             tracing::warn!("{departure}: serving for as long as the application does");
             progress.release();
             // With nobody to come, an application that waits for its calls to stop would otherwise
             // stay for all of the longer grace period.
-            self.timing.patience =
-                if self.is_recreated { Duration::MAX } else { application.grace };
-            self.timing.deadline = Duration::MAX;
-            self.is_recreated = false;
-            let relieved = application.sigterm.run_until_cancelled(self.departure()).await;
+            let patience = if self.is_recreated { Duration::MAX } else { application.grace };
+            let overtime = Timing { patience, deadline: Duration::MAX, ..self.timing };
+            let served_on = self.departure(overtime, false);
+            let relieved = application.sigterm.run_until_cancelled(served_on).await;
             departure = relieved.unwrap_or(departure);
         }
         match departure {
@@ -66,25 +75,27 @@ impl Draining<'_> {
         }
     }
 
-    async fn departure(&self) -> Departure {
+    async fn departure(&self, timing: Timing, makes_way: bool) -> Departure {
         let (progress, begun) = (&self.replica.drain, Instant::now());
-        let (mut drain, mut others) = (Drain::new(self.timing), Vec::new());
+        let (mut drain, mut listed) = (Drain::new(timing), None);
+        let open_while_blind =
+            OPEN_WHILE_BLIND + self.application.map_or(Duration::ZERO, |_| SHORTEST_HOOK);
         loop {
             self.peers.ask();
-            let census = self.peers_since(begun);
-            let is_blind = matches!(census, Some(Err(_)));
-            let latest = census.and_then(Result::ok);
-            let unrelieved = self.successor_to_come(latest.as_deref());
+            let latest = self.peers_since(begun);
+            let unrelieved = self.successor_to_come(latest.as_deref(), makes_way);
             // A census that fails leaves the last answer standing.
-            others = latest.unwrap_or(others);
+            listed = latest.or(listed);
+            let others = listed.as_deref().unwrap_or_default();
             let is_relieved = others.iter().any(Peer::is_ready)
                 || !self.replica.trust.borrow().registered.via_service;
             let successor = if is_relieved { Successor::Ready } else { unrelieved };
             let idle_for = progress.last_call().map_or(Duration::MAX, |at| at.elapsed());
             let departure = drain.check(begun.elapsed(), successor, idle_for);
-            progress.set_steps_back(drain.steps_back(begun.elapsed(), &others));
+            progress.set_steps_back(drain.steps_back(begun.elapsed(), others));
             // While no other replica serves, an open connection may be a caller's last way in: it
             // outlasts the pod's endpoint, and aggregator routing before 1.37 leaves it alone.
+            let is_blind = listed.is_none() && begun.elapsed() >= open_while_blind;
             progress.set_sends_callers_on(is_relieved || is_blind || progress.steps_back());
             if let Some(departure) = departure {
                 return departure;
@@ -93,20 +104,21 @@ impl Draining<'_> {
         }
     }
 
-    fn peers_since(&self, begun: Instant) -> Option<Result<Vec<Peer>, Unlisted>> {
+    /// The peers, if they have been listed since then.
+    fn peers_since(&self, begun: Instant) -> Option<Vec<Peer>> {
         let census = self.peers.census.borrow();
-        Some(census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone())
+        census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone().ok()
     }
 
     /// `peers` is nothing if they could not be listed.
-    fn successor_to_come(&self, peers: Option<&[Peer]>) -> Successor {
+    fn successor_to_come(&self, peers: Option<&[Peer]>, makes_way: bool) -> Successor {
         let is_starting = |peer: &Peer| !peer.serving && !peer.terminating;
         let is_expected =
             peers.into_iter().flatten().any(is_starting) || *self.has_successor.borrow();
         // Waiting is no use to a replica that answers nothing, such as one whose application has exited.
         if is_expected && self.replica.verdict.borrow().ready {
             Successor::OnItsWay
-        } else if self.is_recreated && peers.is_some() {
+        } else if makes_way && peers.is_some() {
             Successor::WaitsForUs
         } else {
             Successor::NotInSight

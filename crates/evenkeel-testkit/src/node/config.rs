@@ -104,6 +104,8 @@ pub(super) fn write(sandbox: &Sandbox, host: &Host, cgroup_root: Option<&str>) -
         "failSwapOn": false,
         "imageGCHighThresholdPercent": 100,
         "oomScoreAdj": 0,
+        // It can take a pod that is deleted by force for one to resize, and crashes if that has no cgroup.
+        "featureGates": {"InPlacePodVerticalScaling": false},
     });
     if let Some(root) = cgroup_root {
         kubelet["cgroupsPerQOS"] = true.into();
