@@ -11,7 +11,7 @@ use crate::evidence::{Evidence, Verdict};
 use crate::fault::{Claim, Fault, Note};
 use crate::finding::{Code, Finding, waived_by};
 use crate::gates::{Gates, rings};
-use crate::reads::Query;
+use crate::reads::WantedList;
 use crate::report::{EarlierFailures, Report, Undecided};
 use crate::rule::{Check, Rule};
 use crate::rules::RULES;
@@ -59,7 +59,7 @@ pub fn diagnose(inventory: &Inventory, evidence: &[Evidence], now: Timestamp) ->
 
 /// What the rules that are `wanted` need from a cluster. Some of it shows only once the rest is known,
 /// so ask again until nothing new comes.
-pub fn queries(inventory: &Inventory, wanted: impl Fn(Code) -> bool) -> BTreeSet<Query> {
+pub fn queries(inventory: &Inventory, wanted: impl Fn(Code) -> bool) -> BTreeSet<WantedList> {
     let reads = RULES.iter().filter(|rule| wanted(rule.code)).flat_map(|rule| rule.reads);
     reads.flat_map(|read| read.queries(inventory)).collect()
 }

@@ -32,5 +32,5 @@ pub use examine::{diagnose, lint, lint_files, queries};
 pub use finding::{Code, Finding, Severity, UnknownCode};
 pub use fix::Fix;
 pub use packed::Packed;
-pub use reads::Query;
+pub use reads::WantedList;
 pub use report::{EarlierFailures, NotTested, Report, Undecided};

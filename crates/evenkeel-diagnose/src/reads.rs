@@ -38,7 +38,7 @@ pub(crate) enum Scope {
 
 /// One list to ask a cluster for.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Query {
+pub struct WantedList {
     /// Of which objects.
     pub kind: &'static Kind,
     /// With none, it is of the whole cluster.
@@ -77,7 +77,7 @@ impl Read {
     }
 
     /// What to ask a cluster for, given what is known so far.
-    pub fn queries(&self, inventory: &Inventory) -> Vec<Query> {
+    pub fn queries(&self, inventory: &Inventory) -> Vec<WantedList> {
         let mut kinds = match self.kind {
             Some(name) => Vec::from_iter(Kind::named(name)),
             None => Vec::from_iter(Kind::workloads()),
@@ -86,7 +86,7 @@ impl Read {
         kinds.retain(|kind| self.scope != Scope::Critical || kind.update() != Some(Update::Never));
         let mut queries = Vec::new();
         for kind in kinds {
-            let all = Query::all(kind);
+            let all = WantedList::all(kind);
             if self.scope == Scope::Cluster && self.when.is_none() {
                 queries.push(all);
                 continue;
@@ -98,34 +98,39 @@ impl Read {
         queries
     }
 
-    fn narrowed(&self, all: Query, webhook: &Webhook, inventory: &Inventory) -> Option<Query> {
+    fn narrowed(
+        &self,
+        all: WantedList,
+        webhook: &Webhook,
+        inventory: &Inventory,
+    ) -> Option<WantedList> {
         // The API server takes any text in a Service's reference. Only a real name goes in a request.
         let service = webhook.service().filter(|service| is_dns_label(&service.namespace));
-        let near = |service: &ServiceRef| Query {
+        let near = |service: &ServiceRef| WantedList {
             namespace: Some(service.namespace.clone()),
             ..all.clone()
         };
         match self.scope {
             Scope::Cluster => Some(all),
-            Scope::Critical => Some(Query { only_critical: true, ..all }),
+            Scope::Critical => Some(WantedList { only_critical: true, ..all }),
             Scope::Near => Some(near(service?)),
             Scope::Warnings => {
-                Some(Query { fields: Some("type=Warning".into()), ..near(service?) })
+                Some(WantedList { fields: Some("type=Warning".into()), ..near(service?) })
             }
             Scope::Namesakes => {
                 let name = Some(&service?.name).filter(|name| is_dns_label(name))?;
-                Some(Query { fields: Some(format!("metadata.name={name}")), ..all })
+                Some(WantedList { fields: Some(format!("metadata.name={name}")), ..all })
             }
             Scope::Selected => {
                 let selector = Selector::from(inventory.service_of(webhook)?.selector);
                 let labels = Some(selector.to_string()).filter(|_| !selector.is_empty())?;
-                Some(Query { labels: Some(labels), ..near(service?) })
+                Some(WantedList { labels: Some(labels), ..near(service?) })
             }
         }
     }
 }
 
-impl Query {
+impl WantedList {
     /// Every object of `kind`.
     fn all(kind: &'static Kind) -> Self {
         Self { kind, namespace: None, labels: None, fields: None, only_critical: false }

@@ -176,36 +176,40 @@ impl Inventory {
     pub fn workloads_behind(&self, service: &Service<'_>, namespace: &str) -> Vec<Workload<'_>> {
         let all = Kind::workloads().flat_map(|kind| self.selected(kind.name, service, namespace));
         let all = Vec::from_iter(all);
-        // A blue-green Rollout's Service selects one of its ReplicaSets, by a label that its template lacks.
-        let stands_alone = |workload: &&Workload<'_>| {
-            let Some(owner) =
-                workload.object.controller().filter(|_| workload.object.belongs_to_a_workload())
-            else {
-                return true;
-            };
-            workload.replicas != Some(0)
-                && self.find(text(&owner["kind"]), namespace, text(&owner["name"])).iter().all(
-                    |owner| {
-                        owner.at("/spec/workloadRef").is_null()
-                            && !all.iter().any(|it| it.object.is(owner))
-                    },
-                )
+        let shown = all.iter().filter(|workload| self.stands_for_itself(workload, &all, namespace));
+        shown.map(|workload| self.with_runner(workload.clone(), namespace)).collect()
+    }
+
+    /// Whether no other of the `selected` workloads stands for this one, as a Deployment does for its
+    /// ReplicaSet. A blue-green Rollout's Service selects a ReplicaSet, and not the Rollout's template.
+    fn stands_for_itself(
+        &self,
+        workload: &Workload<'_>,
+        selected: &[Workload<'_>],
+        namespace: &str,
+    ) -> bool {
+        let object = workload.object;
+        let Some(owner) = object.controller().filter(|_| object.belongs_to_a_workload()) else {
+            return true;
         };
-        all.iter().filter(stands_alone).map(|it| self.with_runner(it.clone(), namespace)).collect()
+        let is_shown = |owner: &Object| {
+            let borrows_its_template = !owner.at("/spec/workloadRef").is_null();
+            borrows_its_template || selected.iter().any(|it| it.object.is(owner))
+        };
+        let owners = self.find(text(&owner["kind"]), namespace, text(&owner["name"]));
+        workload.replicas != Some(0) && !owners.into_iter().any(is_shown)
     }
 
     /// `workload` as it is run, which may be by a Rollout that only borrows its template.
     fn with_runner<'a>(&'a self, workload: Workload<'a>, namespace: &str) -> Workload<'a> {
-        let borrows = |other: &&Object| {
+        let name = name_as_label(workload.object.name());
+        let custom = Kind::workloads().filter(|kind| !kind.is_built_in());
+        let mut borrowers = custom.flat_map(|kind| self.aimed_at(kind.name, namespace, &name));
+        let borrower = borrowers.find(|other| {
             other.text("/spec/workloadRef/name") == workload.object.name()
                 && other.text("/spec/workloadRef/kind") == workload.kind.name
-        };
-        let custom = Kind::workloads().filter(|kind| !kind.is_built_in());
-        match custom
-            .flat_map(|kind| self.all(kind.name, namespace))
-            .find(borrows)
-            .and_then(Workload::of)
-        {
+        });
+        match borrower.and_then(Workload::of) {
             Some(Workload { runner, kind, replicas, .. }) => {
                 Workload { runner, kind, replicas, ..workload }
             }

@@ -72,12 +72,6 @@ impl<'a> Service<'a> {
         let is_tcp = |entry: &ServicePort<'_>| entry.protocol.is_none_or(|it| it == "TCP");
         self.ports.iter().copied().find(|entry| entry.port == number && is_tcp(entry))
     }
-
-    /// Whether it selects the pods with these labels.
-    pub fn selects(&self, labels: &Labels) -> bool {
-        !self.selector.is_empty()
-            && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
-    }
 }
 
 impl<'a> ServicePort<'a> {

@@ -79,18 +79,19 @@ impl Store {
     }
 }
 
-/// The labels that a pod needs for `object` to apply to it. An autoscaler goes by a workload's name.
+/// The labels that a pod needs for `object` to apply to it. An autoscaler goes by a workload's name, and
+/// so does what borrows a workload's template.
 fn required_by(object: &Object) -> Option<Labels> {
     Some(match object.kind() {
         "Service" => object.labels("/spec/selector"),
         "NetworkPolicy" => object.labels("/spec/podSelector/matchLabels"),
         "PodDisruptionBudget" => object.labels("/spec/selector/matchLabels"),
         "HorizontalPodAutoscaler" => name_as_label(object.text("/spec/scaleTargetRef/name")),
-        _ => return None,
+        _ => name_as_label(object.at("/spec/workloadRef/name").as_str()?),
     })
 }
 
-/// What [`Store::aimed_at`] takes to find the autoscalers of the workload with this `name`.
+/// What [`Store::aimed_at`] takes to find what refers to the workload with this `name`.
 pub(crate) fn name_as_label(name: &str) -> Labels {
     Labels::from([("name".into(), name.into())])
 }

@@ -1,4 +1,4 @@
-//! How the time that `inject` takes grows with its input.
+//! How the time that `inject` and `lint` take grows with their input.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,16 +8,21 @@ use anyhow::{Context, Result, ensure};
 const INSTALL: &str = include_str!("../../../crates/evenkeel-cli/tests/cli/kubebuilder.yaml");
 
 pub(super) fn run(program: &Path) -> Result<()> {
-    for (shape, is_apart) in [("a namespace each", true), ("one namespace", false)] {
-        let small = ticks_for(program, 100, is_apart)?;
-        let large = ticks_for(program, 1000, is_apart)?;
-        println!("in {shape}, 1,000 webhooks take {:.1} times the CPU time of 100", large / small);
+    for command in [["inject", "--image=evenkeel"], ["lint", "--fail-on=never"]] {
+        for (shape, is_apart) in [("a namespace each", true), ("one namespace", false)] {
+            let small = ticks_for(program, command, 100, is_apart)?;
+            let large = ticks_for(program, command, 1000, is_apart)?;
+            let (name, ratio) = (command[0], large / small);
+            println!(
+                "{name}: in {shape}, 1,000 installs take {ratio:.1} times the CPU time of 100"
+            );
+        }
     }
     Ok(())
 }
 
 /// The least CPU time of three runs on `count` installs.
-fn ticks_for(program: &Path, count: usize, is_apart: bool) -> Result<f64> {
+fn ticks_for(program: &Path, command: [&str; 2], count: usize, is_apart: bool) -> Result<f64> {
     let copy = |index| {
         let namespace = if is_apart { format!("shop-{index}") } else { "shop".into() };
         let renamed = INSTALL
@@ -32,9 +37,8 @@ fn ticks_for(program: &Path, count: usize, is_apart: bool) -> Result<f64> {
     let mut least = f64::MAX;
     for _ in 0..3 {
         let before = ticks_of_children()?;
-        let mut inject = Command::new(program);
         let output =
-            inject.args(["evenkeel", "inject", "--image=evenkeel"]).arg(file.path()).output()?;
+            Command::new(program).arg("evenkeel").args(command).arg(file.path()).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         least = least.min(ticks_of_children()? - before);
     }

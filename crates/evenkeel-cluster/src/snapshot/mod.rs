@@ -32,6 +32,8 @@ pub struct Snapshot {
     /// In words.
     pub blind_spots: Vec<String>,
     listed: BTreeSet<Listed>,
+    /// The lists that failed, and are not asked for again.
+    failed: BTreeSet<Listed>,
     lacks_targets: bool,
     discovery: Option<Discovered>,
 }
@@ -89,22 +91,22 @@ impl Snapshot {
     ) -> Result<()> {
         let uid = |object: &Object| object.text("/metadata/uid").to_owned();
         let mut known = BTreeSet::from_iter(self.objects.iter().map(|object| uid(object)));
-        let lists = wanted(&self.inventory()?).into_iter().map(async |query| {
+        let mut queries = wanted(&self.inventory()?);
+        queries.retain(|query| query.whole().is_none_or(|it| !self.failed.contains(&it)));
+        let lists = queries.into_iter().map(async |query| {
             let listed = query.list(client).await;
             (query, listed)
         });
         let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
-        while let Some((Query { resource, namespace, params, keep }, listed)) = lists.next().await {
+        while let Some((query, listed)) = lists.next().await {
             match listed {
                 Ok(listed) => {
-                    if keep.is_none() && params.label_selector.or(params.field_selector).is_none() {
-                        let namespace = namespace.unwrap_or_default();
-                        self.listed.insert(Listed { kind: resource.kind, namespace });
-                    }
+                    self.listed.extend(query.whole());
                     self.objects
                         .extend(listed.objects.into_iter().filter(|it| known.insert(uid(it))));
                 }
                 Err(error) => {
+                    self.failed.extend(query.whole());
                     self.blind_spots.push(format!("{error:#}"));
                 }
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::text::is_dns_label;
-use evenkeel_diagnose::{Code, queries};
+use evenkeel_diagnose::{Code, WantedList, queries};
 use evenkeel_objects::{Inventory, Object, Webhook};
 use k8s_openapi::api::core::v1::{Namespace, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -46,9 +46,9 @@ pub fn for_doctor(inventory: &Inventory) -> Vec<Query> {
 }
 
 /// Those of `wanted` whose answer is not known yet.
-fn lists(wanted: BTreeSet<evenkeel_diagnose::Query>, inventory: &Inventory) -> Vec<Query> {
+fn lists(wanted: BTreeSet<WantedList>, inventory: &Inventory) -> Vec<Query> {
     let mut lists = Vec::new();
-    for evenkeel_diagnose::Query { kind, namespace, labels, fields, only_critical } in wanted {
+    for WantedList { kind, namespace, labels, fields, only_critical } in wanted {
         if inventory.is_complete(kind.name, namespace.as_deref().unwrap_or_default()) {
             continue;
         }

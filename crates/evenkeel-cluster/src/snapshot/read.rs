@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use evenkeel_core::registration::TargetId;
-use evenkeel_objects::Object;
+use evenkeel_objects::{Listed, Object};
 use evenkeel_runtime::api::{Address, Pager, collection};
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Api, Client, Resource};
@@ -29,7 +29,7 @@ pub struct Query {
 
 /// The objects of one kind, as of one revision.
 #[derive(Default)]
-pub struct Listed {
+pub struct Items {
     pub objects: Vec<Arc<Object>>,
     pub revision: String,
 }
@@ -47,14 +47,22 @@ impl Query {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
-    pub async fn list(&self, client: &Client) -> Result<Listed> {
+    /// The kind and place of which it gives every object, unless it selects among them.
+    pub(super) fn whole(&self) -> Option<Listed> {
+        let ListParams { label_selector, field_selector, .. } = &self.params;
+        let selects = self.keep.is_some() || label_selector.is_some() || field_selector.is_some();
+        let namespace = self.namespace.clone().unwrap_or_default();
+        (!selects).then(|| Listed { kind: self.resource.kind.clone(), namespace })
+    }
+
+    pub async fn list(&self, client: &Client) -> Result<Items> {
         let Self { resource, namespace, .. } = self;
         let api: &Api<DynamicObject> = &collection(client, resource, namespace.as_deref());
         let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
         let list = |params| async move { in_time(api.list(&params)).await.map_err(api_error) };
         let failure = || format!("cannot list {}{place}", resource.plural);
         let mut pager = Pager::new(self.params.clone(), PAGE);
-        let mut listed = Listed::default();
+        let mut listed = Items::default();
         while let Some(page) = pager.next(list).await.with_context(failure)? {
             let items = page.items.into_iter().map(|item| slim(json!(item), resource));
             listed.objects.extend(items.filter(|object| self.keep.is_none_or(|keep| keep(object))));

@@ -1,12 +1,11 @@
 //! The bundles of a target.
 
 use base64::prelude::*;
-use http::Uri;
 use serde_json::{Value, json};
 
 use super::secret::Hosts;
 use crate::pki::Bundle;
-use crate::registration::{BadEntry, ClientConfig, Entry, FailurePolicy, ServiceRef, TargetKind};
+use crate::registration::{BadEntry, Entry, FailurePolicy, TargetKind};
 
 /// Makes `ca` every bundle in `object`, and says how many it has. If it is a configuration, its
 /// webhooks can be given a `failure_policy` too.
@@ -41,7 +40,7 @@ pub fn widen_bundles(
     for placed in Entry::all_in(kind, object)? {
         let config = &placed.entry.client_config;
         let mut bundle = config.bundle().unwrap_or_default();
-        if host_of(config).is_some_and(|host| hosts.cover(&host))
+        if config.host().is_some_and(|host| hosts.cover(&host))
             && old.iter().any(|ca| bundle.contains(ca))
         {
             bundle.extend(new.iter().cloned());
@@ -50,11 +49,6 @@ pub fn widen_bundles(
         }
     }
     Ok(())
-}
-
-fn host_of(config: &ClientConfig) -> Option<String> {
-    let Some(url) = &config.url else { return config.service.as_ref().map(ServiceRef::host) };
-    Some(url.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).trim_end_matches('.').into())
 }
 
 fn set(object: &mut Value, pointer: &str, key: &str, value: Value) {

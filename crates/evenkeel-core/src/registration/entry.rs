@@ -6,6 +6,7 @@
 use std::fmt;
 
 use base64::prelude::*;
+use http::Uri;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -180,6 +181,12 @@ fn read<T: DeserializeOwned + Default>(pointer: &str, value: &Value) -> Result<T
 }
 
 impl ClientConfig {
+    /// The name or address that the certificate must have.
+    pub fn host(&self) -> Option<String> {
+        let Some(url) = &self.url else { return self.service.as_ref().map(ServiceRef::host) };
+        Some(url.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).trim_end_matches('.').into())
+    }
+
     /// Its `caBundle`. `None` means that it has none, and so the system's roots.
     pub fn bundle(&self) -> Option<Bundle> {
         let text = self.ca_bundle.replace(['\r', '\n'], "");

@@ -139,10 +139,7 @@ impl OwnEntry {
 
     pub(super) fn slot(&self) -> Slot {
         let config = &self.entry.client_config;
-        let host = match self.url.as_ref().and_then(Uri::host) {
-            Some(host) => host.trim_matches(['[', ']']).trim_end_matches('.').to_owned(),
-            None => config.service.as_ref().map(ServiceRef::host).unwrap_or_default(),
-        };
+        let host = config.host().unwrap_or_default();
         Slot { name: self.entry.name.clone(), host, bundle: config.bundle().unwrap_or_default() }
     }
 }
