@@ -36,7 +36,7 @@ pub(crate) fn of(
     container["ports"] =
         json!([{"name": ordinal.health_port_name(), "containerPort": ports.health}]);
     add_hooks(config, &mut container);
-    container["resources"] = resources::in_pod(&application.workload.spec, &application.tuning);
+    container["resources"] = resources::in_pod(&application.workload, &application.tuning);
     add_variables(application, sidecar, &mut container);
     // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
     // pod's user overrules the image's.

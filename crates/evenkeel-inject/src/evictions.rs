@@ -1,7 +1,7 @@
 //! Lets a node be drained as before, and keeps a replica serving while it is.
 
 use evenkeel_core::install::budget;
-
+use evenkeel_core::registration::Selector;
 use evenkeel_objects::{KINDS, Kind, Object, Update, Workload, added_name, items};
 use serde_json::{Value, json};
 
@@ -21,12 +21,21 @@ pub(crate) fn add_budget(
 ) -> Result<(), Refusal> {
     let object = workload.object;
     let namespace = site.namespace();
-    let covers = |budget: &Object| workload.is_selected_by(budget.at("/spec/selector"));
-    // A node drain leaves a DaemonSet's pods alone, and a pod with two budgets can never be evicted.
-    if workload.kind.update() == Some(Update::OnEachNode)
-        || site.inventory.aimed_at(BUDGET, namespace, &workload.labels).any(covers)
-    {
+    // A node drain leaves a DaemonSet's pods alone.
+    if workload.kind.update() == Some(Update::OnEachNode) {
         return Ok(());
+    }
+    // A pod with two budgets can never be evicted.
+    for theirs in site.inventory.aimed_at(BUDGET, namespace, &workload.labels) {
+        let selector: Option<Selector> = theirs.parse("/spec/selector")?;
+        if selector.is_some_and(|selector| workload.may_be_selected_by(&selector)) {
+            return Ok(());
+        }
+    }
+    if object.parse::<Selector>("/spec/selector")?.is_empty() {
+        let cause = "its selector has no terms, so its disruption budget would hold every pod in the \
+                     namespace: give it matchLabels";
+        return Err(refusal(object, "/spec/selector", cause));
     }
     let spec = budget::spec(object.at("/spec/selector"));
     if let Some(other) = also_selected(site, object, &spec["selector"]) {
@@ -40,7 +49,7 @@ pub(crate) fn add_budget(
     }
     draft.warn(format!(
         "{} gets a disruption budget. Say --budget=false if one outside this input covers its pods, \
-         or if the cluster has one node: either would block a drain",
+         or if several run on a cluster of one node: either would block a drain",
         object.reference()
     ));
     let metadata = json!({"name": added_name(object.name()), "namespace": namespace});

@@ -6,6 +6,7 @@
 
 mod access;
 mod arguments;
+mod autoscaler;
 mod chart;
 mod choice;
 mod client_auth;

@@ -14,8 +14,8 @@ use crate::options::{Mode, Options};
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 use crate::{
-    access, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing, secrets,
-    targets, template, tuning, without_sidecar,
+    access, autoscaler, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing,
+    secrets, targets, template, tuning, without_sidecar,
 };
 
 /// Plans the injection into `objects`, of which `inventory` was made.
@@ -133,8 +133,11 @@ fn adapt_to_sidecars(
         );
     }
     evictions::declare_volumes(workload, draft);
-    let may_have_several = workload.replicas > Some(1)
-        || site.inventory.scaler_of(workload, site.namespace()).is_some();
+    let scaler = site.inventory.scaler_of(workload, site.namespace());
+    if let Some(scaler) = scaler {
+        autoscaler::leave_out_sidecars(scaler, workload, draft);
+    }
+    let may_have_several = workload.replicas > Some(1) || scaler.is_some();
     if tuning.budget.unwrap_or(may_have_several) {
         evictions::add_budget(site, workload, draft)?;
     }

@@ -12,7 +12,7 @@ use crate::ports::used_by;
 use crate::routing::port_name;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
-use crate::{client_auth, container};
+use crate::{client_auth, container, resources};
 
 const CONTROL: &str = "control";
 const CERTIFICATE: &str = "certificate";
@@ -119,6 +119,7 @@ pub(crate) fn add_sidecar(
         client_auth.equip(&mut container);
         client_auth.redirect(&mut pod["containers"][application.index], &ordinal.volume(CLIENT));
     }
+    let has_made_room = resources::make_room(&mut pod, &container);
     // Last, so that the sidecars that it may need for its network start before it and outlast it.
     push(&mut pod, "initContainers", container);
 
@@ -133,6 +134,7 @@ pub(crate) fn add_sidecar(
     let added = format!("added the sidecar, on ports {} and {}", ports.webhook, ports.health);
     let mut changes = vec![added, hook_change.into()];
     changes.extend(client_auth.map(|it| it.change()));
+    changes.extend(has_made_room.then(|| "the pod's own resources grow by the sidecar's".into()));
     if client_auth.is_some_and(|it| it.takes_any_name()) {
         draft.warn(format!(
             "{}: any certificate from the callers' CA is accepted: if the application took only some \

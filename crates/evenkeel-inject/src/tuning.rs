@@ -15,7 +15,7 @@ use evenkeel_core::install::container::{
 use evenkeel_core::registration::Labels;
 use evenkeel_core::text::{comma_separated, is_dns_subdomain, parse_duration};
 use evenkeel_core::trust::Lifetimes;
-use evenkeel_objects::Workload;
+use evenkeel_objects::{Object, Workload};
 use evenkeel_versions::quantity;
 
 use crate::draft::{Draft, Refusal, refusal};
@@ -179,8 +179,10 @@ pub(crate) fn annotation(workload: &Workload<'_>, key: &str) -> Option<String> {
     annotations(workload).into_iter().find_map(|mut all| all.remove(key))
 }
 
-fn annotations(workload: &Workload<'_>) -> [Labels; 2] {
-    ["/metadata/annotations", &workload.annotations_pointer()].map(|at| workload.object.labels(at))
+fn annotations(workload: &Workload<'_>) -> [Labels; 3] {
+    let own = |object: &Object| object.labels("/metadata/annotations");
+    let of_pods = workload.object.labels(&workload.annotations_pointer());
+    [own(workload.runner), own(workload.object), of_pods]
 }
 
 /// A misspelt annotation would otherwise do nothing, in silence.

@@ -36,7 +36,7 @@ pub struct ServicePort<'a> {
     /// Its place among the Service's entries.
     #[serde(skip)]
     pub index: usize,
-    protocol: Option<&'a str>,
+    protocol: &'a str,
     target_port: Option<PortRef<'a>>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Service<'a> {
 
     /// Its entry for the TCP port `number`.
     pub fn port(&self, number: u16) -> Option<ServicePort<'a>> {
-        let is_tcp = |entry: &ServicePort<'_>| entry.protocol.is_none_or(|it| it == "TCP");
+        let is_tcp = |entry: &ServicePort<'_>| ["", "TCP"].contains(&entry.protocol);
         self.ports.iter().copied().find(|entry| entry.port == number && is_tcp(entry))
     }
 }

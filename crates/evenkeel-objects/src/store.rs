@@ -7,6 +7,7 @@ use evenkeel_core::registration::Labels;
 
 use crate::object::Object;
 use crate::selectors::Selectors;
+use crate::workload::ADDED_LABELS;
 
 /// The objects of one kind. Each look-up gives them in the order in which they came.
 #[derive(Debug, Clone, Default)]
@@ -85,7 +86,11 @@ fn required_by(object: &Object) -> Option<Labels> {
     Some(match object.kind() {
         "Service" => object.labels("/spec/selector"),
         "NetworkPolicy" => object.labels("/spec/podSelector/matchLabels"),
-        "PodDisruptionBudget" => object.labels("/spec/selector/matchLabels"),
+        "PodDisruptionBudget" => {
+            let mut labels = object.labels("/spec/selector/matchLabels");
+            labels.retain(|key, _| !ADDED_LABELS.contains(&key.as_str()));
+            labels
+        }
         "HorizontalPodAutoscaler" => name_as_label(object.text("/spec/scaleTargetRef/name")),
         _ => name_as_label(object.at("/spec/workloadRef/name").as_str()?),
     })

@@ -9,6 +9,15 @@ use crate::kinds::{Kind, Update};
 use crate::object::{BadInput, Object};
 use crate::pod::{PodSpec, readable_part};
 
+/// The labels that controllers give to pods, and that are in no template.
+pub(crate) const ADDED_LABELS: [&str; 5] = [
+    "apps.kubernetes.io/pod-index",
+    "controller-revision-hash",
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "statefulset.kubernetes.io/pod-name",
+];
+
 /// An object that runs pods: a workload proper, or else a Job or a pod, which have no [`Update`].
 #[derive(Debug, Clone)]
 pub struct Workload<'a> {
@@ -116,6 +125,11 @@ impl<'a> Workload<'a> {
     /// Whether a label selector, such as a budget's, selects its pods.
     pub fn is_selected_by(&self, selector: &Value) -> bool {
         Selector::in_json_selects(selector, &self.labels)
+    }
+
+    /// Whether `selector` may select one of its pods, whatever labels their controller adds.
+    pub fn may_be_selected_by(&self, selector: &Selector) -> bool {
+        selector.terms(&self.labels).all(|(key, holds)| holds || ADDED_LABELS.contains(&key))
     }
 
     /// What its replicas are told of it.

@@ -162,15 +162,10 @@ impl Replica {
             started,
         };
         let peers = census_taker.spawn(&mut tasks);
-        let has_successor = watch::Sender::new(false);
+        let scale = watch::Sender::default();
         if let Some(Workload::Deployment(name)) = settings.workload.clone() {
             let deployments = Api::namespaced(client.clone(), &namespace);
-            tasks.spawn(successor::follow(
-                deployments,
-                name,
-                progress.clone(),
-                has_successor.clone(),
-            ));
+            tasks.spawn(successor::follow(deployments, name, progress.clone(), scale.clone()));
         }
         steering::spawn(&mut tasks, &spec, &settings, &client, webhook.address.port(), &handle);
         let known = Targets::new(&namespace, &spec, capabilities.clone());
@@ -256,13 +251,12 @@ impl Replica {
             timing: settings.drain(),
             replica: &handle,
             peers: &peers,
-            has_successor: has_successor.subscribe(),
+            scale: scale.subscribe(),
             is_recreated: settings.is_recreated,
-            application: application.as_ref(),
             started,
         };
         let deadline = Instant::now() + draining.timing.deadline;
-        draining.run().await;
+        draining.run(application.as_ref()).await;
         closing.cancel();
         let parted = async { while serving.join_next().await.is_some() {} };
         if timeout_at(deadline.max(Instant::now()) + LAST_CALLS, parted).await.is_err() {

@@ -49,6 +49,7 @@ mod roundtrip;
 mod seam;
 mod sequences;
 mod shared;
+mod sharing;
 mod sidecar;
 mod signals;
 mod specimens;

@@ -1,12 +1,13 @@
 //! Who counts as another replica.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use evenkeel_e2e::direct::Dialer;
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_testkit::lab::{Pod, Template, until};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::{PROGRAM, add_endpoint, assert_lossless, installed};
+use crate::{PROGRAM, add_endpoint, assert_lossless, installed, revoke_verb};
 
 const ALONE: &str = "leaving: time is up, and no other replica is ready";
 
@@ -90,4 +91,43 @@ async fn a_sole_replica_stays_while_its_deployment_has_a_pod_that_no_slice_shows
     };
     assert_lossless(during(&[&stage], steady(), successor).await);
     assert!(control.log().contains(ALONE) && !stays.log().contains(ALONE), "{}", stays.log());
+}
+
+/// As in a pod that is deleted by force, whose token ends with it.
+#[tokio::test]
+async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_the_only_one() {
+    let stage = installed(&[]).await;
+    let deployment = "/apis/apps/v1/namespaces/widgets/deployments/widget-operator";
+    stage.send("PATCH", deployment, &json!({"spec": {"replicas": 1}})).await.unwrap();
+    let template = stage.example().env("EVENKEEL_DRAIN_DEADLINE", "25s");
+    let told = |name: &str| template.clone().env("EVENKEEL_WORKLOAD", name);
+    let sole = stage.serve(&told("deployment/widget-operator"), 1).await.unwrap().remove(0);
+    let control = stage.serve(&told("other"), 1).await.unwrap().remove(0);
+    revoke_verb(&stage, "roles", "list").await;
+    let user = "--as=system:serviceaccount:widgets:widget-operator";
+    let is_refused = || async {
+        let listed = stage.kubectl(&["get", "endpointslices", "-n=widgets", user]).await;
+        listed.err().context("it may still list")
+    };
+    until("the right to list has gone", is_refused).await.unwrap();
+
+    let roots = &stage.bundles().await.unwrap()[0];
+    let review = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "ConversionReview",
+        "request": {"uid": "1", "desiredAPIVersion": "example.com/v1", "objects": []},
+    });
+    let says_close = async |pod: &Pod| {
+        let mut connection = Dialer::new(pod.address(), roots)?.connect().await?;
+        let reply = connection.post("/convert/widgets.example.com", review.to_string()).await?;
+        // A refusal ends its connection anyway.
+        ensure!(reply.status() == 200, "{reply:?}");
+        Ok(reply.headers().contains_key("connection"))
+    };
+    sole.terminate();
+    sole.shows("/metrics", "evenkeel_draining 1").await.unwrap();
+    control.terminate();
+    let sends_on = || async { says_close(&control).await?.then_some(()).context("it does not") };
+    until("the control sends its callers on", sends_on).await.unwrap();
+    assert!(!says_close(&sole).await.unwrap(), "{}", sole.log());
 }

@@ -37,6 +37,10 @@ pub fn with(object: Value) -> String {
     format!("{INSTALL}---\n{object}\n")
 }
 
+pub fn as_documents(install: &[Value]) -> String {
+    install.iter().map(|object| format!("---\n{object}\n")).collect()
+}
+
 pub fn find(ran: &Ran, kind: &str) -> Value {
     objects(&ran.stdout).into_iter().rfind(|object| object["kind"] == kind).unwrap()
 }

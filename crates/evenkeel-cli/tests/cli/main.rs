@@ -14,6 +14,7 @@ mod nodes;
 mod order;
 mod pods;
 mod rules;
+mod sharing;
 mod surface;
 mod tuning;
 mod workloads;

@@ -52,6 +52,40 @@ fn several_replicas_get_a_budget_in_every_mode_unless_they_have_one() {
 }
 
 #[test]
+fn no_budget_is_added_beside_one_that_selects_by_a_label_from_the_controller() {
+    let beside = |selector: Value| {
+        with(json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "theirs"},
+            "spec": {"selector": selector},
+        }))
+    };
+    let term = |key| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]});
+    for (selector, budgets) in [
+        (json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": "hook-0"}}), 1),
+        (term("pod-template-hash"), 1),
+        (term("another-label"), 2),
+    ] {
+        assert_eq!(all(&inject(&beside(selector), &[]), "PodDisruptionBudget").len(), budgets);
+    }
+    let flawed = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": "hook"}]});
+    assert_refused(&beside(flawed), &[], "values in poddisruptionbudget/theirs");
+}
+
+#[test]
+fn no_budget_is_made_from_a_selector_that_would_take_the_whole_namespace() {
+    for (selector, says) in [
+        (Value::Null, "its selector has no terms"),
+        (json!({"app": "hook"}), "its selector has no terms"),
+        (json!("app=hook"), "spec.selector in deployment/hook"),
+    ] {
+        let mut install = objects(INSTALL);
+        let deployment = install.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+        deployment["spec"]["selector"] = selector;
+        assert_refused(&json!(install).to_string(), &[], says);
+    }
+}
+
+#[test]
 fn follow_needs_no_empty_dir_and_one_that_is_needed_is_declared() {
     let listed = |ran: &Ran| {
         find(ran, "Deployment")["spec"]["template"]["metadata"]["annotations"][DISPOSABLE].take()

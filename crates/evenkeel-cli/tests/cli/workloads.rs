@@ -108,6 +108,10 @@ fn a_rollout_with_a_workload_ref_is_injected_through_the_template_that_it_runs()
     assert_eq!(variable(&find(&ran, "Deployment"), "EVENKEEL_WORKLOAD"), "other");
     assert_eq!(count(&ran, "PodDisruptionBudget"), 1);
 
+    let mut opting_out = rollout.clone();
+    opting_out["metadata"]["annotations"] = json!({"evenkeel.dev/mode": "none"});
+    assert_eq!(inject(&with(opting_out.clone()), &[]).stdout, with(opting_out));
+
     let mut alone = objects(&input);
     alone.retain(|object| object["kind"] != "Deployment");
     assert_refused(
@@ -213,4 +217,12 @@ fn on_a_nodes_network_a_second_sidecar_still_chains_the_hold_of_the_first() {
     let first = &pod["initContainers"][0]["ports"][0]["containerPort"];
     let args = pod["initContainers"][1]["args"].to_string();
     assert!(args.contains(&format!("http://localhost:{first}/")), "{args}");
+}
+
+#[test]
+fn an_empty_protocol_is_tcp() {
+    let mut install = objects(INSTALL);
+    let service = install.iter_mut().find(|it| it["kind"] == "Service").unwrap();
+    service["spec"]["ports"][0]["protocol"] = "".into();
+    assert_eq!(sidecar(&inject(&as_documents(&install), &[]))["name"], "evenkeel");
 }

@@ -3,20 +3,14 @@
 use std::time::Duration;
 
 use evenkeel_core::drain::{Departure, Drain, Successor, Timing};
-use evenkeel_core::peers::Peer;
+use evenkeel_core::peers::{Peer, Unlisted};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::successor::Scale;
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
-
-/// How long a replica that cannot list its peers keeps its connections open. That is the lot of a pod
-/// that is deleted by force, since its token ends with it. It is killed 2 s after SIGTERM.
-const OPEN_WHILE_BLIND: Duration = Duration::from_millis(1500);
-
-/// In such a pod, how long the application's hook puts SIGTERM off.
-const SHORTEST_HOOK: Duration = Duration::from_secs(1);
 
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
@@ -31,12 +25,10 @@ pub struct Draining<'a> {
     pub timing: Timing,
     pub replica: &'a Handle,
     pub peers: &'a Peers,
-    /// Whether its Deployment has a pod that is not leaving.
-    pub has_successor: watch::Receiver<bool>,
+    /// What its Deployment says.
+    pub scale: watch::Receiver<Scale>,
     /// Whether a rollout makes the next pod only when this one has gone.
     pub is_recreated: bool,
-    /// The application behind it, if it is a sidecar.
-    pub application: Option<&'a Application>,
     /// When the replica started.
     pub started: Instant,
 }
@@ -44,7 +36,7 @@ pub struct Draining<'a> {
 impl Draining<'_> {
     /// Returns when no call can be on its way here, or time is up. A replica that nobody has relieved
     /// then lets the application behind it stop, and serves for as long as that does.
-    pub async fn run(self) {
+    pub async fn run(self, application: Option<&Application>) {
         let progress = &self.replica.drain;
         progress.begin();
         if !self.replica.verdict.borrow().was_ready && progress.last_call().is_none() {
@@ -56,8 +48,7 @@ impl Draining<'_> {
         let mut departure = self.departure(self.timing, self.is_recreated).await;
         let is_needed = matches!(departure, Departure::NoSuccessor | Departure::MakesWay)
             && !progress.steps_back();
-        if let Some(application) =
-            self.application.filter(|it| is_needed && !it.sigterm.is_cancelled())
+        if let Some(application) = application.filter(|it| is_needed && !it.sigterm.is_cancelled())
         {
             tracing::warn!("{departure}: serving for as long as the application does");
             progress.release();
@@ -77,26 +68,27 @@ impl Draining<'_> {
 
     async fn departure(&self, timing: Timing, makes_way: bool) -> Departure {
         let (progress, begun) = (&self.replica.drain, Instant::now());
-        let (mut drain, mut listed) = (Drain::new(timing), None);
-        let open_while_blind =
-            OPEN_WHILE_BLIND + self.application.map_or(Duration::ZERO, |_| SHORTEST_HOOK);
+        let (mut drain, mut others) = (Drain::new(timing), Vec::new());
         loop {
             self.peers.ask();
-            let latest = self.peers_since(begun);
+            let census = self.peers_since(begun);
+            // A pod that is deleted by force can list nothing, since its token ends with it.
+            let may_have_unseen_peer =
+                matches!(census, Some(Err(_))) && !self.scale.borrow().is_sole;
+            let latest = census.and_then(Result::ok);
             let unrelieved = self.successor_to_come(latest.as_deref(), makes_way);
             // A census that fails leaves the last answer standing.
-            listed = latest.or(listed);
-            let others = listed.as_deref().unwrap_or_default();
+            others = latest.unwrap_or(others);
             let is_relieved = others.iter().any(Peer::is_ready)
                 || !self.replica.trust.borrow().registered.via_service;
             let successor = if is_relieved { Successor::Ready } else { unrelieved };
             let idle_for = progress.last_call().map_or(Duration::MAX, |at| at.elapsed());
             let departure = drain.check(begun.elapsed(), successor, idle_for);
-            progress.set_steps_back(drain.steps_back(begun.elapsed(), others));
+            progress.set_steps_back(drain.steps_back(begun.elapsed(), &others));
             // While no other replica serves, an open connection may be a caller's last way in: it
             // outlasts the pod's endpoint, and aggregator routing before 1.37 leaves it alone.
-            let is_blind = listed.is_none() && begun.elapsed() >= open_while_blind;
-            progress.set_sends_callers_on(is_relieved || is_blind || progress.steps_back());
+            progress
+                .set_sends_callers_on(is_relieved || may_have_unseen_peer || progress.steps_back());
             if let Some(departure) = departure {
                 return departure;
             }
@@ -104,17 +96,16 @@ impl Draining<'_> {
         }
     }
 
-    /// The peers, if they have been listed since then.
-    fn peers_since(&self, begun: Instant) -> Option<Vec<Peer>> {
+    fn peers_since(&self, begun: Instant) -> Option<Result<Vec<Peer>, Unlisted>> {
         let census = self.peers.census.borrow();
-        census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone().ok()
+        Some(census.as_ref().filter(|census| self.started + census.begun >= begun)?.peers.clone())
     }
 
     /// `peers` is nothing if they could not be listed.
     fn successor_to_come(&self, peers: Option<&[Peer]>, makes_way: bool) -> Successor {
         let is_starting = |peer: &Peer| !peer.serving && !peer.terminating;
         let is_expected =
-            peers.into_iter().flatten().any(is_starting) || *self.has_successor.borrow();
+            peers.into_iter().flatten().any(is_starting) || self.scale.borrow().has_successor;
         // Waiting is no use to a replica that answers nothing, such as one whose application has exited.
         if is_expected && self.replica.verdict.borrow().ready {
             Successor::OnItsWay
