@@ -1,67 +1,86 @@
 //! Keeps an autoscaler going by the application's own load.
 //!
-//! A utilisation is what a pod uses of all that its containers request. A sidecar that requests much and
-//! uses little would lower that, in a small pod so far that it never reaches its target.
+//! A utilisation is what a pod uses of all that it requests. A sidecar that requests much and uses
+//! little would lower that, in a small pod so far that it never reaches its target.
 
-use evenkeel_objects::{Object, Workload, items};
-use evenkeel_versions::quantity;
-use serde_json::json;
+use evenkeel_objects::{Object, Workload, items, text};
+use serde_json::{Value, json};
 
-use crate::draft::{Draft, map};
-use crate::resources;
+use crate::draft::{Draft, Refusal, map};
+use crate::resources::{requested, requested_as_a_whole};
 
 /// Kubernetes' target for an autoscaler that names no metric.
-const DEFAULT_CPU_PERCENT: u8 = 80;
+const DEFAULT_CPU_PERCENT: u64 = 80;
 
-/// The one metric of `autoscaling/v1`.
-const CPU_TARGET: &str = "targetCPUUtilizationPercentage";
+/// The one metric of `autoscaling/v1`, and the annotation in which that version keeps any others.
+const V1_TARGET: &str = "targetCPUUtilizationPercentage";
+const V1_OTHERS: &str = "autoscaling.alpha.kubernetes.io/metrics";
+
+/// About what a sidecar uses at rest.
+const SIDECAR_BYTES: f64 = (16 << 20) as f64;
+
+const CHANGE: &str = "its targets now leave the sidecar out";
+
+/// A pod's spec before and after it got its sidecars.
+struct Growth<'a> {
+    before: &'a Value,
+    after: Value,
+}
 
 /// Adapts the `scaler` of a `workload` that has got its sidecars.
-pub(crate) fn leave_out_sidecars(scaler: &Object, workload: &Workload<'_>, draft: &mut Draft<'_>) {
+pub(crate) fn leave_out_sidecars(
+    scaler: &Object,
+    workload: &Workload<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusal> {
+    let after = draft.current(workload.object, &workload.pod_pointer()).clone();
+    let growth = Growth { before: workload.pod(), after };
     if scaler.text("/apiVersion") == "autoscaling/v1" {
-        lower_target(scaler, workload, draft);
-    } else {
-        name_containers(scaler, workload, draft);
-    }
-}
-
-/// With several containers it then goes by the busiest, and so scales up no later than before.
-fn name_containers(scaler: &Object, workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let target = json!({"type": "Utilization", "averageUtilization": DEFAULT_CPU_PERCENT});
-    let default = [json!({"type": "Resource", "resource": {"name": "cpu", "target": target}})];
-    let before = match items(scaler.at("/spec/metrics")) {
-        [] => &default[..],
-        named => named,
-    };
-    let mut metrics = Vec::new();
-    for metric in before {
-        let resource = &metric["resource"];
-        if resource["target"]["averageUtilization"].is_null() {
-            metrics.push(metric.clone());
-            continue;
+        let stated: Option<u64> = scaler.parse(&format!("/spec/{V1_TARGET}"))?;
+        let default = scaler.annotation(V1_OTHERS).is_none().then_some(DEFAULT_CPU_PERCENT);
+        if let Some(percent) = stated.or(default).and_then(|it| growth.same_load("cpu", it)) {
+            map(draft.change(scaler, CHANGE), "spec")[V1_TARGET] = percent.into();
         }
-        for container in workload.spec.running() {
-            let mut own = resource.clone();
-            own["container"] = container.name.into();
-            metrics.push(json!({"type": "ContainerResource", "containerResource": own}));
-        }
+        return Ok(());
     }
+    let mut before: Vec<Value> = scaler.parse("/spec/metrics")?;
+    if before.is_empty() {
+        let target = json!({"type": "Utilization", "averageUtilization": DEFAULT_CPU_PERCENT});
+        before.push(json!({"type": "Resource", "resource": {"name": "cpu", "target": target}}));
+    }
+    let adapt = |metric: &Value| adapted(metric, workload, &growth).unwrap_or(metric.clone());
+    let metrics = Vec::from_iter(before.iter().map(adapt));
     if metrics != before {
-        let changed = draft.change(scaler, "it goes by the containers other than the sidecar");
-        map(changed, "spec")["metrics"] = metrics.into();
+        map(draft.change(scaler, CHANGE), "spec")["metrics"] = metrics.into();
     }
+    Ok(())
 }
 
-/// That version cannot name a container, so its target is made the same amount of CPU as before.
-fn lower_target(scaler: &Object, workload: &Workload<'_>, draft: &mut Draft<'_>) {
-    let own = resources::requested(workload.pod(), "cpu");
-    let whole =
-        resources::requested(draft.current(workload.object, &workload.pod_pointer()), "cpu");
-    if own <= 0.0 {
-        return;
+/// What takes the place of a `metric`, if the sidecar bears on it.
+fn adapted(metric: &Value, workload: &Workload<'_>, growth: &Growth<'_>) -> Option<Value> {
+    let mut source = metric["resource"].as_object()?.clone();
+    let resource = text(source.get("name")?);
+    // Naming the container is exact, also for old pods in a rollout, where it was all that counted.
+    if let [only] = Vec::from_iter(workload.spec.running())[..]
+        && requested_as_a_whole(growth.before, resource).is_none()
+    {
+        source.insert("container".into(), only.name.into());
+        return Some(json!({"type": "ContainerResource", "containerResource": source}));
     }
-    let before = quantity(&scaler.at("/spec")[CPU_TARGET]).unwrap_or(DEFAULT_CPU_PERCENT.into());
-    let percent = (before * own / whole).round().max(1.0) as u64;
-    let what = format!("its target is now {percent}%, since the sidecar's request counts too");
-    map(draft.change(scaler, what), "spec")[CPU_TARGET] = percent.into();
+    let mut metric = metric.clone();
+    let percent = metric.pointer_mut("/resource/target/averageUtilization")?;
+    *percent = growth.same_load(resource, percent.as_u64()?)?.into();
+    Some(metric)
+}
+
+impl Growth<'_> {
+    /// The utilisation after, at the load that made `percent` before. With no request there is none.
+    fn same_load(&self, resource: &str, percent: u64) -> Option<u64> {
+        let before = Some(requested(self.before, resource)).filter(|amount| *amount > 0.0)?;
+        let count = |pod: &Value| items(&pod["initContainers"]).len() as f64;
+        let sidecars = count(&self.after) - count(self.before);
+        let ours = if resource == "memory" { sidecars * SIDECAR_BYTES } else { 0.0 };
+        let used = before * percent as f64 / 100.0 + ours;
+        Some((used * 100.0 / requested(&self.after, resource)).round().max(1.0) as u64)
+    }
 }

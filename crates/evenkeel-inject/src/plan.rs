@@ -135,7 +135,7 @@ fn adapt_to_sidecars(
     evictions::declare_volumes(workload, draft);
     let scaler = site.inventory.scaler_of(workload, site.namespace());
     if let Some(scaler) = scaler {
-        autoscaler::leave_out_sidecars(scaler, workload, draft);
+        autoscaler::leave_out_sidecars(scaler, workload, draft)?;
     }
     let may_have_several = workload.replicas > Some(1) || scaler.is_some();
     if tuning.budget.unwrap_or(may_have_several) {

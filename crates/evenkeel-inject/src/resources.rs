@@ -53,26 +53,33 @@ pub(crate) fn in_pod(workload: &Workload<'_>, tuning: &Tuning) -> Value {
 pub(crate) fn make_room(pod: &mut Value, sidecar: &Value) -> bool {
     let Some(before) = pod.get("resources").cloned() else { return false };
     for (resource, _) in REQUESTS {
-        let limit = quantity(&before["limits"][resource]);
-        // A pod requests its limit by default, but only while none of its containers makes a request.
-        let implied = limit.filter(|_| requested(pod, resource) <= 0.0);
-        let request = quantity(&before["requests"][resource]).or(implied);
         let more = request_of(sidecar, resource);
+        let request = requested_as_a_whole(pod, resource).map(|request| request + more);
+        let least_limit = quantity(&sidecar["resources"]["limits"][resource]).unwrap_or(0.0);
+        let limit = quantity(&before["limits"][resource]).map(|it| least_limit.max(it + more));
         for (list, amount) in [("requests", request), ("limits", limit)] {
             if let Some(amount) = amount {
-                map(&mut pod["resources"], list)[resource] =
-                    as_quantity(resource, amount + more).into();
+                map(&mut pod["resources"], list)[resource] = as_quantity(resource, amount).into();
             }
         }
     }
     pod["resources"] != before
 }
 
-/// What the containers that keep running in `pod` request together, in cores or bytes.
+/// What a running `pod` requests, in cores or bytes.
 pub(crate) fn requested(pod: &Value, resource: &str) -> f64 {
     let sidecars =
         items(&pod["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
-    items(&pod["containers"]).iter().chain(sidecars).map(|it| request_of(it, resource)).sum()
+    let running = items(&pod["containers"]).iter().chain(sidecars);
+    requested_as_a_whole(pod, resource).unwrap_or(running.map(|it| request_of(it, resource)).sum())
+}
+
+/// A pod's own request. That is its limit by default, while none of its containers makes a request.
+pub(crate) fn requested_as_a_whole(pod: &Value, resource: &str) -> Option<f64> {
+    let amount = |list: &str| quantity(&pod["resources"][list][resource]);
+    let mut containers = items(&pod["containers"]).iter().chain(items(&pod["initContainers"]));
+    let is_left_to_it = containers.all(|container| request_of(container, resource) <= 0.0);
+    amount("requests").or(amount("limits").filter(|_| is_left_to_it))
 }
 
 /// A container with only a limit requests that.

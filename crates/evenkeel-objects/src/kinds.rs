@@ -125,6 +125,21 @@ impl Kind {
         }
     }
 
+    /// The labels that its controller gives to its pods, and that are in no template.
+    pub(crate) fn added_labels(&self) -> &'static [&'static str] {
+        match self.update() {
+            Some(Update::ByStrategy) => &["pod-template-hash"],
+            Some(Update::BySurge) => &["rollouts-pod-template-hash"],
+            Some(Update::InTurn) => &[
+                "apps.kubernetes.io/pod-index",
+                "controller-revision-hash",
+                "statefulset.kubernetes.io/pod-name",
+            ],
+            Some(Update::OnEachNode) => &["controller-revision-hash", "pod-template-generation"],
+            Some(Update::Never) | None => &[],
+        }
+    }
+
     /// Its API group, which is empty for the core one.
     pub fn group(&self) -> &'static str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)

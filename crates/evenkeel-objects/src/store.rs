@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use evenkeel_core::registration::Labels;
 
+use crate::kinds::Kind;
 use crate::object::Object;
 use crate::selectors::Selectors;
-use crate::workload::ADDED_LABELS;
 
 /// The objects of one kind. Each look-up gives them in the order in which they came.
 #[derive(Debug, Clone, Default)]
@@ -88,7 +88,9 @@ fn required_by(object: &Object) -> Option<Labels> {
         "NetworkPolicy" => object.labels("/spec/podSelector/matchLabels"),
         "PodDisruptionBudget" => {
             let mut labels = object.labels("/spec/selector/matchLabels");
-            labels.retain(|key, _| !ADDED_LABELS.contains(&key.as_str()));
+            for added in Kind::workloads().flat_map(Kind::added_labels) {
+                labels.remove(*added);
+            }
             labels
         }
         "HorizontalPodAutoscaler" => name_as_label(object.text("/spec/scaleTargetRef/name")),

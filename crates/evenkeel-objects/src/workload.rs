@@ -9,15 +9,6 @@ use crate::kinds::{Kind, Update};
 use crate::object::{BadInput, Object};
 use crate::pod::{PodSpec, readable_part};
 
-/// The labels that controllers give to pods, and that are in no template.
-pub(crate) const ADDED_LABELS: [&str; 5] = [
-    "apps.kubernetes.io/pod-index",
-    "controller-revision-hash",
-    "pod-template-hash",
-    "rollouts-pod-template-hash",
-    "statefulset.kubernetes.io/pod-name",
-];
-
 /// An object that runs pods: a workload proper, or else a Job or a pod, which have no [`Update`].
 #[derive(Debug, Clone)]
 pub struct Workload<'a> {
@@ -129,7 +120,8 @@ impl<'a> Workload<'a> {
 
     /// Whether `selector` may select one of its pods, whatever labels their controller adds.
     pub fn may_be_selected_by(&self, selector: &Selector) -> bool {
-        selector.terms(&self.labels).all(|(key, holds)| holds || ADDED_LABELS.contains(&key))
+        let added = self.kind.added_labels();
+        selector.terms(&self.labels).all(|(key, holds)| holds || added.contains(&key))
     }
 
     /// What its replicas are told of it.

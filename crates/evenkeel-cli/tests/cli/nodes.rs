@@ -60,12 +60,15 @@ fn no_budget_is_added_beside_one_that_selects_by_a_label_from_the_controller() {
         }))
     };
     let term = |key| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]});
-    for (selector, budgets) in [
-        (json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": "hook-0"}}), 1),
-        (term("pod-template-hash"), 1),
-        (term("another-label"), 2),
+    let by_name = json!({"matchLabels": {"statefulset.kubernetes.io/pod-name": "hook-0"}});
+    for (kind, selector, budgets) in [
+        ("StatefulSet", by_name.clone(), 1),
+        ("Deployment", by_name, 2),
+        ("Deployment", term("pod-template-hash"), 1),
+        ("Deployment", term("another-label"), 2),
     ] {
-        assert_eq!(all(&inject(&beside(selector), &[]), "PodDisruptionBudget").len(), budgets);
+        let input = beside(selector).replace("Deployment", kind);
+        assert_eq!(all(&inject(&input, &[]), "PodDisruptionBudget").len(), budgets, "{input}");
     }
     let flawed = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": "hook"}]});
     assert_refused(&beside(flawed), &[], "values in poddisruptionbudget/theirs");

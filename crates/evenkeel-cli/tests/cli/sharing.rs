@@ -15,45 +15,93 @@ fn sized(container: Value, pod: Value) -> Vec<Value> {
     install
 }
 
-/// The spec of an autoscaler after `inject`, for a Guaranteed pod of 200m that gets a sidecar of 500m.
-fn scaler_after(version: &str, mut spec: Value) -> Value {
-    let mut install = sized(json!({"limits": {"cpu": "200m", "memory": "1Gi"}}), Value::Null);
+const V1_TARGET: &str = "targetCPUUtilizationPercentage";
+
+/// A Guaranteed pod, whose sidecar requests 500m and 256 MiB.
+fn guaranteed() -> Vec<Value> {
+    sized(json!({"limits": {"cpu": "200m", "memory": "1Gi"}}), Value::Null)
+}
+
+fn with_scaler(mut install: Vec<Value>, version: &str, mut spec: Value) -> Vec<Value> {
     spec["scaleTargetRef"] = json!({"kind": "Deployment", "name": "hook"});
     install.push(json!({
         "apiVersion": format!("autoscaling/{version}"), "kind": "HorizontalPodAutoscaler",
         "metadata": {"name": "hook"}, "spec": spec,
     }));
-    find(&inject(&as_documents(&install), &[]), "HorizontalPodAutoscaler")["spec"].take()
+    install
+}
+
+/// The spec of the autoscaler after `inject`.
+fn scaler_after(install: &[Value]) -> Value {
+    find(&inject(&as_documents(install), &[]), "HorizontalPodAutoscaler")["spec"].take()
+}
+
+fn metrics_after(install: Vec<Value>, metrics: Value) -> Value {
+    scaler_after(&with_scaler(install, "v2", json!({"metrics": metrics})))["metrics"].take()
+}
+
+fn of_pod(resource: &str, percent: u8) -> Value {
+    let target = json!({"type": "Utilization", "averageUtilization": percent});
+    json!({"type": "Resource", "resource": {"name": resource, "target": target}})
 }
 
 #[test]
-fn an_autoscaler_goes_by_the_applications_container_and_keeps_its_other_metrics() {
-    let share = |percent: u8| json!({"type": "Utilization", "averageUtilization": percent});
-    let of_pod =
-        |name, target| json!({"type": "Resource", "resource": {"name": name, "target": target}});
-    let of_container = |name, target| {
-        let own = json!({"name": name, "target": target, "container": "manager"});
-        json!({"type": "ContainerResource", "containerResource": own})
+fn an_autoscaler_goes_by_the_only_container_and_keeps_its_other_metrics() {
+    let of_container = |resource, percent| {
+        let mut source = of_pod(resource, percent)["resource"].take();
+        source["container"] = "manager".into();
+        json!({"type": "ContainerResource", "containerResource": source})
     };
-    let amount = of_pod("cpu", json!({"type": "AverageValue", "averageValue": "100m"}));
     let calls = json!({"type": "Pods", "pods": {"metric": {"name": "calls"}}});
-    for (before, after) in [
-        (json!([]), json!([of_container("cpu", share(80))])),
-        (
-            json!([calls, of_pod("memory", share(60))]),
-            json!([calls, of_container("memory", share(60))]),
-        ),
-        (json!([amount]), json!([amount])),
-    ] {
-        assert_eq!(scaler_after("v2", json!({"metrics": before}))["metrics"], after);
+    assert_eq!(metrics_after(guaranteed(), json!([])), json!([of_container("cpu", 80)]));
+    assert_eq!(
+        metrics_after(guaranteed(), json!([calls, of_pod("memory", 60)])),
+        json!([calls, of_container("memory", 60)])
+    );
+}
+
+#[test]
+fn where_no_one_container_stands_for_the_pod_a_target_stays_the_same_load() {
+    let whole = sized(json!({}), json!({"requests": {"cpu": "200m"}}));
+    assert_eq!(metrics_after(whole, json!([of_pod("cpu", 60)])), json!([of_pod("cpu", 40)]));
+
+    let requests = |memory| json!({"requests": {"memory": memory}});
+    let mut two = sized(requests("112Mi"), Value::Null);
+    let deployment = two.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+    let containers = deployment.pointer_mut("/spec/template/spec/containers").unwrap();
+    let proxy = json!({"name": "proxy", "image": "proxy", "resources": requests("16Mi")});
+    containers.as_array_mut().unwrap().push(proxy);
+    // 96 of 128 MiB before, and with the sidecar's own 112 of 160.
+    assert_eq!(metrics_after(two, json!([of_pod("memory", 75)])), json!([of_pod("memory", 70)]));
+
+    let old = |spec| with_scaler(guaranteed(), "v1", spec);
+    assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 20);
+    assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 23);
+    let mut on_memory = old(json!({}));
+    on_memory.last_mut().unwrap()["metadata"]["annotations"] =
+        json!({"autoscaling.alpha.kubernetes.io/metrics": "[]"});
+    assert_eq!(scaler_after(&on_memory)[V1_TARGET], Value::Null);
+}
+
+#[test]
+fn a_target_of_the_wrong_type_is_not_taken_for_the_default() {
+    for (version, field, value) in
+        [("v1", V1_TARGET, json!("50%")), ("v2", "metrics", of_pod("memory", 60))]
+    {
+        let install = with_scaler(guaranteed(), version, json!({field: value}));
+        let says = format!("spec.{field} in horizontalpodautoscaler/hook");
+        assert_refused(&as_documents(&install), &[], &says);
     }
 }
 
 #[test]
-fn an_autoscaler_that_cannot_name_a_container_keeps_its_target_in_cores() {
-    let key = "targetCPUUtilizationPercentage";
-    assert_eq!(scaler_after("v1", json!({key: 70}))[key], 20);
-    assert_eq!(scaler_after("v1", json!({}))[key], 23);
+fn a_pods_own_limit_covers_the_sidecars_and_an_init_containers_request_stays_the_pods() {
+    let mut install = sized(json!({}), json!({"limits": {"cpu": "1"}}));
+    let deployment = install.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+    deployment["spec"]["template"]["spec"]["initContainers"] =
+        json!([{"name": "prepare", "resources": {"requests": {"cpu": "10m"}}}]);
+    let ran = inject(&as_documents(&install), &["--limits=cpu=2"]);
+    assert_eq!(pod(&ran)["resources"], json!({"limits": {"cpu": "2000m"}}));
 }
 
 #[test]
