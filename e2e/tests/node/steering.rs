@@ -125,7 +125,7 @@ mod slow {
         }
     }
 
-    /// The control. Before 1.37 it depends on which connections the API server has pooled.
+    /// The control, for 1.37. Before that it depends on which connections the API server has pooled.
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "needs root"]
     async fn with_no_steering_a_dead_node_goes_on_failing_calls() {
