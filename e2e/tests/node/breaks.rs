@@ -207,9 +207,23 @@ impl Clinic {
             Add(object, _) => _ = self.node.apply(object).await.unwrap(),
             Firewall => self.firewall(true).await,
         }
-        if matches!(change, Pods(..) | Add(_, true)) {
-            self.kubectl("delete -n hooks replicasets --all").await;
+        match change {
+            Pods(..) => _ = self.kubectl("delete -n hooks replicasets --all").await,
+            Add(_, true) => self.start_from_no_pod().await,
+            _ => {}
         }
+    }
+
+    /// An old pod that still served would admit a new one, and so end a deadlock before it began.
+    async fn start_from_no_pod(&self) {
+        self.kubectl("scale -n hooks deployment/hook --replicas=0").await;
+        let are_gone = || async {
+            let pods = self.node.get("/api/v1/namespaces/hooks/pods").await?;
+            ensure!(pods["items"][0].is_null(), "some are left");
+            Ok(())
+        };
+        until("every pod has gone", are_gone).await.unwrap();
+        self.kubectl("scale -n hooks deployment/hook --replicas=2").await;
     }
 
     async fn restore(&self, install: &[Value], change: Option<&Change>) {
