@@ -31,6 +31,8 @@ pub struct Install {
     pub drains: bool,
     /// Whether its strategy is `Recreate`.
     pub recreates: bool,
+    /// Whether it has a required anti-affinity. It matches no pod, but a sidecar then reads no scale.
+    pub keeps_apart: bool,
     /// Whether it uses all the CPU that it can get.
     pub busy: bool,
     /// What it requests.
@@ -46,6 +48,7 @@ impl Default for Install {
             start_time: Duration::ZERO,
             drains: false,
             recreates: false,
+            keeps_apart: false,
             busy: false,
             millicores: 100,
             timeout_seconds: 10,
@@ -107,13 +110,20 @@ impl Install {
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             "volumeMounts": [{"name": "certs", "mountPath": "/certs", "readOnly": true}],
         });
-        json!({
+        let mut pod = json!({
             "serviceAccountName": NAME,
             "terminationGracePeriodSeconds": if self.drains { 60 } else { 30 },
             "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [container],
             "volumes": [{"name": "certs", "secret": {"secretName": SECRET}}],
-        })
+        });
+        if self.keeps_apart {
+            pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] = json!([{
+                "labelSelector": {"matchLabels": {"app": "absent"}},
+                "topologyKey": "kubernetes.io/hostname",
+            }]);
+        }
+        pod
     }
 
     fn configuration(&self, bundle: &str) -> Value {

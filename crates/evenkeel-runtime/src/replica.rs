@@ -17,12 +17,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api;
 use crate::backend::Backend;
-use crate::census::{CensusTaker, Visitor};
+use crate::census::{CensusTaker, Directory, Visitor};
 use crate::error::Error;
 use crate::handle::Handle;
 use crate::lifecycle::drain::{Application, Draining};
 use crate::lifecycle::readiness::Judge;
-use crate::lifecycle::successor;
+use crate::lifecycle::{sole, successor};
 use crate::metrics::Metrics;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
@@ -150,22 +150,31 @@ impl Replica {
         let follows_issuer = !spec.certificates().has_own_root();
         let instance = format!("{:032x}", fastrand::u128(..));
         let reporter = Arc::new(Reporter::new(&spec, &settings, client.clone(), metrics));
-        let census_taker = CensusTaker {
+        let directory = Directory {
             client: client.clone(),
-            visitor: Visitor::new(connector),
             namespace: namespace.clone(),
             services: spec.services().to_vec(),
             own_name: settings.pod_name.clone(),
             own_port: webhook.address.port(),
+        };
+        let (is_sole, has_successor) = (watch::Sender::default(), watch::Sender::default());
+        tasks.spawn(sole::follow(directory.clone(), handle.clone(), is_sole.clone()));
+        let census_taker = CensusTaker {
+            directory,
+            visitor: Visitor::new(connector),
             instance: instance.clone(),
             trust: trust.clone(),
             started,
         };
         let peers = census_taker.spawn(&mut tasks);
-        let scale = watch::Sender::default();
         if let Some(Workload::Deployment(name)) = settings.workload.clone() {
             let deployments = Api::namespaced(client.clone(), &namespace);
-            tasks.spawn(successor::follow(deployments, name, progress.clone(), scale.clone()));
+            tasks.spawn(successor::follow(
+                deployments,
+                name,
+                progress.clone(),
+                has_successor.clone(),
+            ));
         }
         steering::spawn(&mut tasks, &spec, &settings, &client, webhook.address.port(), &handle);
         let known = Targets::new(&namespace, &spec, capabilities.clone());
@@ -251,7 +260,8 @@ impl Replica {
             timing: settings.drain(),
             replica: &handle,
             peers: &peers,
-            scale: scale.subscribe(),
+            was_sole: *is_sole.borrow(),
+            has_successor: has_successor.subscribe(),
             is_recreated: settings.is_recreated,
             started,
         };

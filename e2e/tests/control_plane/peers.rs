@@ -1,7 +1,8 @@
 //! Who counts as another replica.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use evenkeel_e2e::direct::Dialer;
+use evenkeel_e2e::stage::Stage;
 use evenkeel_e2e::traffic::{during, steady};
 use evenkeel_testkit::lab::{Pod, Template, until};
 use serde_json::json;
@@ -93,16 +94,24 @@ async fn a_sole_replica_stays_while_its_deployment_has_a_pod_that_no_slice_shows
     assert!(control.log().contains(ALONE) && !stays.log().contains(ALONE), "{}", stays.log());
 }
 
-/// As in a pod that is deleted by force, whose token ends with it.
-#[tokio::test]
-async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_the_only_one() {
+/// A replica that can no longer list its peers, as in a pod that is deleted by force. It started with
+/// one other, which has gone again if it `is_sole`.
+async fn cut_off_replica(is_sole: bool) -> (Stage, Pod) {
     let stage = installed(&[]).await;
-    let deployment = "/apis/apps/v1/namespaces/widgets/deployments/widget-operator";
-    stage.send("PATCH", deployment, &json!({"spec": {"replicas": 1}})).await.unwrap();
+    let other = stage.serve(&stage.example(), 1).await.unwrap().remove(0);
     let template = stage.example().env("EVENKEEL_DRAIN_DEADLINE", "25s");
-    let told = |name: &str| template.clone().env("EVENKEEL_WORKLOAD", name);
-    let sole = stage.serve(&told("deployment/widget-operator"), 1).await.unwrap().remove(0);
-    let control = stage.serve(&told("other"), 1).await.unwrap().remove(0);
+    let template = template.env("EVENKEEL_WORKLOAD", "other");
+    let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
+    let pod = stage.serve(&template, 1).await.unwrap().remove(0);
+    let has_counted = async |count: u8| {
+        let line = format!("other replicas: {count}");
+        pod.log().contains(&line).then_some(()).context("it has not")
+    };
+    until("it has seen the other", || has_counted(1)).await.unwrap();
+    if is_sole {
+        other.terminate();
+        until("it has seen the other go", || has_counted(0)).await.unwrap();
+    }
     revoke_verb(&stage, "roles", "list").await;
     let user = "--as=system:serviceaccount:widgets:widget-operator";
     let is_refused = || async {
@@ -110,24 +119,29 @@ async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_th
         listed.err().context("it may still list")
     };
     until("the right to list has gone", is_refused).await.unwrap();
+    (stage, pod)
+}
 
-    let roots = &stage.bundles().await.unwrap()[0];
+async fn closes_connections((stage, pod): &(Stage, Pod)) -> Result<bool> {
     let review = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "ConversionReview",
         "request": {"uid": "1", "desiredAPIVersion": "example.com/v1", "objects": []},
     });
-    let says_close = async |pod: &Pod| {
-        let mut connection = Dialer::new(pod.address(), roots)?.connect().await?;
-        let reply = connection.post("/convert/widgets.example.com", review.to_string()).await?;
-        // A refusal ends its connection anyway.
-        ensure!(reply.status() == 200, "{reply:?}");
-        Ok(reply.headers().contains_key("connection"))
-    };
-    sole.terminate();
-    sole.shows("/metrics", "evenkeel_draining 1").await.unwrap();
-    control.terminate();
-    let sends_on = || async { says_close(&control).await?.then_some(()).context("it does not") };
+    let mut connection = Dialer::new(pod.address(), &stage.bundles().await?[0])?.connect().await?;
+    let reply = connection.post("/convert/widgets.example.com", review.to_string()).await?;
+    // A refusal ends its connection anyway.
+    ensure!(reply.status() == 200, "{reply:?}");
+    Ok(reply.headers().contains_key("connection"))
+}
+
+#[tokio::test]
+async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_the_only_one() {
+    let (sole, control) = tokio::join!(cut_off_replica(true), cut_off_replica(false));
+    sole.1.terminate();
+    sole.1.shows("/metrics", "evenkeel_draining 1").await.unwrap();
+    control.1.terminate();
+    let sends_on = async || closes_connections(&control).await?.then_some(()).context("not yet");
     until("the control sends its callers on", sends_on).await.unwrap();
-    assert!(!says_close(&sole).await.unwrap(), "{}", sole.log());
+    assert!(!closes_connections(&sole).await.unwrap(), "{}", sole.1.log());
 }

@@ -68,14 +68,14 @@ async fn drill(Webhook { node, samples, .. }: &Webhook, scenario: &str) -> Vec<L
     lost
 }
 
-async fn assert_no_worse(install: Install) {
+async fn assert_no_worse(install: Install, scenarios: &[&str]) {
     let install = Install { drains: true, ..install };
     let start = || Node::start_planned(Plan { aggregator_routing: false, ..Plan::default() });
     let (one, other) = tokio::try_join!(start(), start()).unwrap();
     let (alone, followed) =
         tokio::join!(Webhook::alone(one, install), Webhook::with_sidecar(other, install));
     let mut worse = Vec::new();
-    for scenario in SCENARIOS {
+    for &scenario in scenarios {
         let (mut without, mut with) = (Vec::new(), Vec::new());
         for _ in 0..if scenario == "kill" { KILLS } else { 1 } {
             let lost = tokio::join!(drill(&alone, scenario), drill(&followed, scenario));
@@ -93,11 +93,23 @@ async fn assert_no_worse(install: Install) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn two_replicas_that_start_at_once_lose_no_more_with_the_sidecar() {
-    assert_no_worse(Install { replicas: 2, ..Install::default() }).await;
+    assert_no_worse(Install { replicas: 2, ..Install::default() }, &SCENARIOS).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn one_replica_that_starts_in_40_s_loses_no_more_with_the_sidecar() {
-    assert_no_worse(Install { start_time: Duration::from_secs(40), ..Install::default() }).await;
+    assert_no_worse(
+        Install { start_time: Duration::from_secs(40), ..Install::default() },
+        &SCENARIOS,
+    )
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn killing_one_replica_that_reads_no_scale_loses_no_more_with_the_sidecar() {
+    let start_time = Duration::from_secs(5);
+    assert_no_worse(Install { start_time, keeps_apart: true, ..Install::default() }, &["kill"])
+        .await;
 }

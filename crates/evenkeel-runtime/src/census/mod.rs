@@ -1,39 +1,34 @@
 //! Finds the other replicas in the Services' EndpointSlices, and asks each for its report.
 
 mod compare;
+mod directory;
 pub(crate) mod endpoints;
 mod visit;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::peers::{Answer, Census, Peer, Unlisted, is_same_release};
 use evenkeel_core::readiness::Gaps;
-use evenkeel_core::steering::SERVICE_LABEL;
 use evenkeel_core::text::one_line;
-use futures::future::{join_all, try_join_all};
-use k8s_openapi::api::core::v1::Service;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::ListParams;
-use kube::{Api, Client};
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use self::compare::Comparison;
-use self::endpoints::{IP_FAMILIES, Listed, peers_in};
+pub use self::directory::Directory;
+use self::endpoints::Listed;
 pub use self::visit::{REPORT_PATH, REPORT_TYPE, Visitor};
-use crate::api;
 use crate::view::TrustView;
 
 /// How often the peers are asked while an outcome turns on them.
 pub const POLL: Duration = Duration::from_millis(500);
 
-/// For the list, and again for the peers, who are asked all at once.
-const STEP_TIMEOUT: Duration = Duration::from_millis(1200);
+/// The peers are asked all at once.
+const VISIT_TIMEOUT: Duration = Duration::from_millis(1200);
 
 /// How a task asks for a census, and sees the latest.
 #[derive(Clone)]
@@ -47,12 +42,8 @@ pub struct Peers {
 
 /// The task that takes them.
 pub struct CensusTaker {
-    pub client: Client,
+    pub directory: Directory,
     pub visitor: Visitor,
-    pub namespace: String,
-    pub services: Vec<String>,
-    pub own_name: String,
-    pub own_port: u16,
     /// As in our own report.
     pub instance: String,
     pub trust: watch::Receiver<TrustView>,
@@ -107,10 +98,7 @@ impl CensusTaker {
         if registered.is_url_only() {
             return Ok(Vec::new());
         }
-        let listed = try_join_all(self.services.iter().map(|service| self.list(service))).await?;
-        // A pod that is behind several of the Services is one peer.
-        let mut listed = BTreeMap::from_iter(listed.into_iter().flatten());
-        listed.remove(&self.own_name);
+        let listed = self.directory.peers().await?;
         let this = &*self;
         let asked = listed.into_values().map(|mut listed| async move {
             if let Some(address) = listed.address {
@@ -126,49 +114,22 @@ impl CensusTaker {
             listed.peer.report().is_some_and(|it| it.instance.as_ref() == Some(&self.instance))
         };
         if let Some(us) = listed.extract_if(.., is_us).last() {
-            self.own_name = us.peer.name;
+            self.directory.own_name = us.peer.name;
         }
         let (mut peers, addresses): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|listed| (listed.peer, listed.address)).unzip();
-        peers
-            .iter_mut()
-            .for_each(|peer| peer.is_sibling = is_same_release(&peer.name, &self.own_name));
+        peers.iter_mut().for_each(|peer| {
+            peer.is_sibling = is_same_release(&peer.name, &self.directory.own_name)
+        });
         comparison.complete(&mut peers, &addresses, gaps, &registered, &self.visitor).await;
         Ok(peers)
     }
 
     async fn ask(&self, address: SocketAddr) -> Answer {
-        match timeout(STEP_TIMEOUT, self.visitor.ask(address)).await {
+        match timeout(VISIT_TIMEOUT, self.visitor.ask(address)).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => Answer::Silent(one_line(&error.to_string(), 200)),
             Err(_) => Answer::Silent(format!("{address} timed out")),
         }
-    }
-
-    async fn list(&self, service: &str) -> Result<BTreeMap<String, Listed>, Unlisted> {
-        match api::within(STEP_TIMEOUT, self.slices_of(service)).await {
-            Ok(slices) => Ok(peers_in(&slices, &self.own_name, self.own_port)),
-            Err(error) => Err(Unlisted(format!(
-                "cannot list endpointslices of service {}/{service}: {}",
-                self.namespace,
-                api::describe(&error)
-            ))),
-        }
-    }
-
-    /// Those in the Service's primary IP family, which is the one that the API server dials.
-    async fn slices_of(&self, service: &str) -> kube::Result<Vec<EndpointSlice>> {
-        let params = ListParams::default().labels(&format!("{SERVICE_LABEL}={service}"));
-        let api = Api::<EndpointSlice>::namespaced(self.client.clone(), &self.namespace);
-        let mut slices = api.list(&params).await?.items;
-        if IP_FAMILIES.iter().all(|family| slices.iter().any(|it| it.address_type == *family)) {
-            let services = Api::<Service>::namespaced(self.client.clone(), &self.namespace);
-            // The RBAC of an earlier release does not allow this, and then either family will do.
-            let spec = services.get(service).await.ok().and_then(|service| service.spec);
-            if let Some(primary) = spec.and_then(|spec| spec.ip_families?.into_iter().next()) {
-                slices.retain(|slice| slice.address_type == primary);
-            }
-        }
-        Ok(slices)
     }
 }

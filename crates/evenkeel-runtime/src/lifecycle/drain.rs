@@ -8,7 +8,6 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::successor::Scale;
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
 
@@ -25,8 +24,10 @@ pub struct Draining<'a> {
     pub timing: Timing,
     pub replica: &'a Handle,
     pub peers: &'a Peers,
-    /// What its Deployment says.
-    pub scale: watch::Receiver<Scale>,
+    /// Whether it was the only replica when it last looked before the drain.
+    pub was_sole: bool,
+    /// Whether its Deployment has a pod that is not leaving.
+    pub has_successor: watch::Receiver<bool>,
     /// Whether a rollout makes the next pod only when this one has gone.
     pub is_recreated: bool,
     /// When the replica started.
@@ -73,8 +74,7 @@ impl Draining<'_> {
             self.peers.ask();
             let census = self.peers_since(begun);
             // A pod that is deleted by force can list nothing, since its token ends with it.
-            let may_have_unseen_peer =
-                matches!(census, Some(Err(_))) && !self.scale.borrow().is_sole;
+            let may_have_unseen_peer = matches!(census, Some(Err(_))) && !self.was_sole;
             let latest = census.and_then(Result::ok);
             let unrelieved = self.successor_to_come(latest.as_deref(), makes_way);
             // A census that fails leaves the last answer standing.
@@ -105,7 +105,7 @@ impl Draining<'_> {
     fn successor_to_come(&self, peers: Option<&[Peer]>, makes_way: bool) -> Successor {
         let is_starting = |peer: &Peer| !peer.serving && !peer.terminating;
         let is_expected =
-            peers.into_iter().flatten().any(is_starting) || self.scale.borrow().has_successor;
+            peers.into_iter().flatten().any(is_starting) || *self.has_successor.borrow();
         // Waiting is no use to a replica that answers nothing, such as one whose application has exited.
         if is_expected && self.replica.verdict.borrow().ready {
             Successor::OnItsWay

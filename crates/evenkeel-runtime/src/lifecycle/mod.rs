@@ -2,4 +2,5 @@
 
 pub mod drain;
 pub mod readiness;
+pub mod sole;
 pub mod successor;

@@ -12,52 +12,26 @@ use crate::api;
 use crate::progress::DrainProgress;
 
 const PAUSE: Duration = Duration::from_secs(1);
-const PAUSE_AT_REST: Duration = Duration::from_secs(30);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a replica has read from its Deployment. With none to read, neither holds.
-#[derive(Clone, Copy, Default)]
-pub struct Scale {
-    /// It asked for one replica when it was last read before the drain.
-    pub is_sole: bool,
-    /// It has a pod that is not leaving.
-    pub has_successor: bool,
-}
-
-/// Keeps `known` current. Never ends.
+/// Keeps `exists` current during the drain: whether there is a pod that is not leaving. Never ends.
 pub async fn follow(
     deployments: Api<Deployment>,
     name: String,
     drain: DrainProgress,
-    known: watch::Sender<Scale>,
+    exists: watch::Sender<bool>,
 ) {
-    let read = || api::within(TIMEOUT, deployments.get_scale(&name));
-    // Ahead of time, since a pod that is deleted by force can read nothing.
-    let at_rest = async {
-        loop {
-            if let Ok(scale) = read().await {
-                let asked = scale.spec.and_then(|spec| spec.replicas);
-                known.send_modify(|known| known.is_sole = asked == Some(1));
-            }
-            sleep(PAUSE_AT_REST).await;
-        }
-    };
-    tokio::select! {
-        () = drain.begun() => {}
-        () = at_rest => {}
-    }
-    let set_successor = |exists| known.send_modify(|known| known.has_successor = exists);
-    set_successor(true);
+    drain.begun().await;
+    exists.send_replace(true);
     loop {
-        match read().await {
+        match api::within(TIMEOUT, deployments.get_scale(&name)).await {
             // It counts the pods that are not terminating, ready or not.
-            Ok(scale) => set_successor(scale.status.is_some_and(|it| it.replicas > 0)),
+            Ok(scale) => _ = exists.send_replace(scale.status.is_some_and(|it| it.replicas > 0)),
             // An uninstall deletes the Deployment, the Role and the account, in any order.
             Err(error) if api::is_refusal(&error) || is_not_found(&error) => {
-                if known.borrow().has_successor {
+                if exists.send_replace(false) {
                     tracing::info!("no successor is in sight: {}", api::describe(&error));
                 }
-                set_successor(false);
             }
             Err(error) => {
                 tracing::debug!("cannot read deployment/{name}: {}", api::describe(&error))

@@ -1,0 +1,30 @@
+//! Finds out whether a replica is the only one. It does so ahead of the drain, since a pod that is
+//! deleted by force can list nothing: its token ends with it.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use crate::census::Directory;
+use crate::handle::Handle;
+
+/// A pod that has just become Ready is about to see others come or go, so the pauses start short.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Keeps `is_sole` current. Never ends.
+pub async fn follow(directory: Directory, mut replica: Handle, is_sole: watch::Sender<bool>) {
+    _ = replica.verdict.wait_for(|verdict| verdict.was_ready).await;
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let has_endpoints = !replica.trust.borrow().registered.is_url_only();
+        if has_endpoints && let Ok(peers) = directory.peers().await {
+            let staying = peers.values().filter(|listed| !listed.peer.terminating).count();
+            is_sole.send_replace(staying == 0);
+            tracing::debug!("other replicas: {staying}");
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
