@@ -41,6 +41,10 @@ pub fn as_documents(install: &[Value]) -> String {
     install.iter().map(|object| format!("---\n{object}\n")).collect()
 }
 
+pub fn deployment_in(install: &mut [Value]) -> &mut Value {
+    install.iter_mut().find(|object| object["kind"] == "Deployment").unwrap()
+}
+
 pub fn find(ran: &Ran, kind: &str) -> Value {
     objects(&ran.stdout).into_iter().rfind(|object| object["kind"] == kind).unwrap()
 }

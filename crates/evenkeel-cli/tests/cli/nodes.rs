@@ -82,7 +82,7 @@ fn no_budget_is_made_from_a_selector_that_would_take_the_whole_namespace() {
         (json!("app=hook"), "spec.selector in deployment/hook"),
     ] {
         let mut install = objects(INSTALL);
-        let deployment = install.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+        let deployment = deployment_in(&mut install);
         deployment["spec"]["selector"] = selector;
         assert_refused(&json!(install).to_string(), &[], says);
     }

@@ -8,7 +8,7 @@ use crate::objects;
 /// The install, with these resources for its container and for its pod as a whole.
 fn sized(container: Value, pod: Value) -> Vec<Value> {
     let mut install = objects(INSTALL);
-    let deployment = install.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+    let deployment = deployment_in(&mut install);
     let spec = &mut deployment["spec"]["template"]["spec"];
     spec["containers"][0]["resources"] = container;
     spec["resources"] = pod;
@@ -17,7 +17,7 @@ fn sized(container: Value, pod: Value) -> Vec<Value> {
 
 const V1_TARGET: &str = "targetCPUUtilizationPercentage";
 
-/// A Guaranteed pod, whose sidecar requests 500m and 256 MiB.
+/// A Guaranteed pod, whose sidecar requests 100m and 256 MiB.
 fn guaranteed() -> Vec<Value> {
     sized(json!({"limits": {"cpu": "200m", "memory": "1Gi"}}), Value::Null)
 }
@@ -46,6 +46,18 @@ fn of_pod(resource: &str, percent: u8) -> Value {
 }
 
 #[test]
+fn the_sidecar_of_a_guaranteed_pod_requests_cpu_in_proportion() {
+    for (theirs, ours) in [("50m", "100m"), ("1", "250m"), ("8", "500m")] {
+        let install = sized(json!({"limits": {"cpu": theirs, "memory": "1Gi"}}), Value::Null);
+        let amounts = json!({"cpu": ours, "memory": "256Mi"});
+        assert_eq!(
+            sidecar(&inject(&as_documents(&install), &[]))["resources"],
+            json!({"requests": amounts, "limits": amounts})
+        );
+    }
+}
+
+#[test]
 fn an_autoscaler_goes_by_the_only_container_and_keeps_its_other_metrics() {
     let of_container = |resource, percent| {
         let mut source = of_pod(resource, percent)["resource"].take();
@@ -67,7 +79,7 @@ fn where_no_one_container_stands_for_the_pod_a_target_stays_the_same_load() {
 
     let requests = |memory| json!({"requests": {"memory": memory}});
     let mut two = sized(requests("112Mi"), Value::Null);
-    let deployment = two.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+    let deployment = deployment_in(&mut two);
     let containers = deployment.pointer_mut("/spec/template/spec/containers").unwrap();
     let proxy = json!({"name": "proxy", "image": "proxy", "resources": requests("16Mi")});
     containers.as_array_mut().unwrap().push(proxy);
@@ -75,8 +87,8 @@ fn where_no_one_container_stands_for_the_pod_a_target_stays_the_same_load() {
     assert_eq!(metrics_after(two, json!([of_pod("memory", 75)])), json!([of_pod("memory", 70)]));
 
     let old = |spec| with_scaler(guaranteed(), "v1", spec);
-    assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 20);
-    assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 23);
+    assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 47);
+    assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 53);
     let mut on_memory = old(json!({}));
     on_memory.last_mut().unwrap()["metadata"]["annotations"] =
         json!({"autoscaling.alpha.kubernetes.io/metrics": "[]"});
@@ -97,7 +109,7 @@ fn a_target_of_the_wrong_type_is_not_taken_for_the_default() {
 #[test]
 fn a_pods_own_limit_covers_the_sidecars_and_an_init_containers_request_stays_the_pods() {
     let mut install = sized(json!({}), json!({"limits": {"cpu": "1"}}));
-    let deployment = install.iter_mut().find(|it| it["kind"] == "Deployment").unwrap();
+    let deployment = deployment_in(&mut install);
     deployment["spec"]["template"]["spec"]["initContainers"] =
         json!([{"name": "prepare", "resources": {"requests": {"cpu": "10m"}}}]);
     let ran = inject(&as_documents(&install), &["--limits=cpu=2"]);

@@ -7,9 +7,9 @@ use crate::objects;
 
 fn annotated(annotations: Value) -> String {
     let mut all = objects(INSTALL);
-    let deployment = all.iter_mut().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = deployment_in(&mut all);
     deployment["metadata"]["annotations"] = annotations;
-    all.iter().map(|object| format!("---\n{object}\n")).collect()
+    as_documents(&all)
 }
 
 #[test]
