@@ -20,6 +20,7 @@ pub mod readiness;
 pub mod registration;
 pub mod review;
 pub mod scan;
+pub mod sole;
 pub mod spec;
 pub mod steering;
 pub mod text;

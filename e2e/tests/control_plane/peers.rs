@@ -94,24 +94,16 @@ async fn a_sole_replica_stays_while_its_deployment_has_a_pod_that_no_slice_shows
     assert!(control.log().contains(ALONE) && !stays.log().contains(ALONE), "{}", stays.log());
 }
 
-/// A replica that can no longer list its peers, as in a pod that is deleted by force. It started with
-/// one other, which has gone again if it `is_sole`.
-async fn cut_off_replica(is_sole: bool) -> (Stage, Pod) {
+/// One of `count` replicas that can no longer list its peers, as in a pod that is deleted by force.
+async fn cut_off_replica(count: usize) -> (Stage, Pod) {
     let stage = installed(&[]).await;
-    let other = stage.serve(&stage.example(), 1).await.unwrap().remove(0);
     let template = stage.example().env("EVENKEEL_DRAIN_DEADLINE", "25s");
     let template = template.env("EVENKEEL_WORKLOAD", "other");
     let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
-    let pod = stage.serve(&template, 1).await.unwrap().remove(0);
-    let has_counted = async |count: u8| {
-        let line = format!("other replicas: {count}");
-        pod.log().contains(&line).then_some(()).context("it has not")
-    };
-    until("it has seen the other", || has_counted(1)).await.unwrap();
-    if is_sole {
-        other.terminate();
-        until("it has seen the other go", || has_counted(0)).await.unwrap();
-    }
+    let pod = stage.serve(&template, count).await.unwrap().remove(0);
+    let verdict = format!("the only replica: {}", count == 1);
+    let has_looked = async || pod.log().contains(&verdict).then_some(()).context("it has not");
+    until("it has looked for its peers", has_looked).await.unwrap();
     revoke_verb(&stage, "roles", "list").await;
     let user = "--as=system:serviceaccount:widgets:widget-operator";
     let is_refused = || async {
@@ -137,7 +129,7 @@ async fn closes_connections((stage, pod): &(Stage, Pod)) -> Result<bool> {
 
 #[tokio::test]
 async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_the_only_one() {
-    let (sole, control) = tokio::join!(cut_off_replica(true), cut_off_replica(false));
+    let (sole, control) = tokio::join!(cut_off_replica(1), cut_off_replica(2));
     sole.1.terminate();
     sole.1.shows("/metrics", "evenkeel_draining 1").await.unwrap();
     control.1.terminate();

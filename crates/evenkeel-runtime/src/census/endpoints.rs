@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use evenkeel_core::install::container::PORT_NAME;
-use evenkeel_core::peers::{Answer, Peer};
+use evenkeel_core::peers::{Answer, Peer, is_same_release};
 use evenkeel_core::text::one_line;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::ResourceExt;
@@ -44,7 +44,8 @@ pub(crate) fn peers_in(
                 conditions.terminating.unwrap_or(false),
                 Answer::Silent("it has no IP address".into()),
             );
-            let peer = Peer { has_another_port: port != own_port, ..peer };
+            let is_sibling = is_same_release(&peer.name, own_name);
+            let peer = Peer { is_sibling, has_another_port: port != own_port, ..peer };
             let address = ip.parse().ok().map(|ip| SocketAddr::new(ip, port));
             found.entry(peer.name.clone()).or_insert(Listed { peer, address, endpoint });
         }

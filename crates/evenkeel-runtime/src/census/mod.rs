@@ -115,12 +115,12 @@ impl CensusTaker {
         };
         if let Some(us) = listed.extract_if(.., is_us).last() {
             self.directory.own_name = us.peer.name;
+            for Listed { peer, .. } in &mut listed {
+                peer.is_sibling = is_same_release(&peer.name, &self.directory.own_name);
+            }
         }
         let (mut peers, addresses): (Vec<_>, Vec<_>) =
             listed.into_iter().map(|listed| (listed.peer, listed.address)).unzip();
-        peers.iter_mut().for_each(|peer| {
-            peer.is_sibling = is_same_release(&peer.name, &self.directory.own_name)
-        });
         comparison.complete(&mut peers, &addresses, gaps, &registered, &self.visitor).await;
         Ok(peers)
     }

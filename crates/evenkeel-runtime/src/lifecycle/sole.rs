@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use evenkeel_core::sole::Company;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::census::Directory;
 use crate::handle::Handle;
@@ -16,13 +17,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Keeps `is_sole` current. Never ends.
 pub async fn follow(directory: Directory, mut replica: Handle, is_sole: watch::Sender<bool>) {
     _ = replica.verdict.wait_for(|verdict| verdict.was_ready).await;
-    let mut pause = FIRST_PAUSE;
+    let (mut company, mut pause, begun) = (Company::default(), FIRST_PAUSE, Instant::now());
     loop {
         let has_endpoints = !replica.trust.borrow().registered.is_url_only();
-        if has_endpoints && let Ok(peers) = directory.peers().await {
-            let staying = peers.values().filter(|listed| !listed.peer.terminating).count();
-            is_sole.send_replace(staying == 0);
-            tracing::debug!("other replicas: {staying}");
+        if has_endpoints && let Ok(listed) = directory.peers().await {
+            let peers = Vec::from_iter(listed.into_values().map(|listed| listed.peer));
+            is_sole.send_replace(company.is_sole(&peers, begun.elapsed()));
+            tracing::debug!("the only replica: {}", *is_sole.borrow());
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
