@@ -4,10 +4,11 @@
 //! little would lower that, in a small pod so far that it never reaches its target.
 
 use evenkeel_objects::{Object, Workload, items, text};
+use evenkeel_versions::quantity;
 use serde_json::{Value, json};
 
-use crate::draft::{Draft, Refusal, map};
-use crate::resources::{requested, requested_as_a_whole};
+use crate::draft::{Draft, Refusal, map, refusal};
+use crate::resources::{as_quantity, requested, requested_as_a_whole};
 
 /// Kubernetes' target for an autoscaler that names no metric.
 const DEFAULT_CPU_PERCENT: u64 = 80;
@@ -37,7 +38,12 @@ pub(crate) fn leave_out_sidecars(
     let growth = Growth { before: workload.pod(), after };
     if scaler.text("/apiVersion") == "autoscaling/v1" {
         let stated: Option<u64> = scaler.parse(&format!("/spec/{V1_TARGET}"))?;
-        let default = scaler.annotation(V1_OTHERS).is_none().then_some(DEFAULT_CPU_PERCENT);
+        let others = scaler.annotation(V1_OTHERS);
+        if others.is_some_and(|metrics| metrics.contains(r#""Resource""#)) {
+            let cause = "its targets would count the sidecar: write it as autoscaling/v2";
+            return Err(refusal(scaler, "/metadata/annotations", format!("{V1_OTHERS}: {cause}")));
+        }
+        let default = others.is_none().then_some(DEFAULT_CPU_PERCENT);
         if let Some(percent) = stated.or(default).and_then(|it| growth.same_load("cpu", it)) {
             map(draft.change(scaler, CHANGE), "spec")[V1_TARGET] = percent.into();
         }
@@ -68,8 +74,14 @@ fn adapted(metric: &Value, workload: &Workload<'_>, growth: &Growth<'_>) -> Opti
         return Some(json!({"type": "ContainerResource", "containerResource": source}));
     }
     let mut metric = metric.clone();
-    let percent = metric.pointer_mut("/resource/target/averageUtilization")?;
-    *percent = growth.same_load(resource, percent.as_u64()?)?.into();
+    let target = metric.pointer_mut("/resource/target")?;
+    if let Some(amount) = quantity(&target["averageValue"]) {
+        let ours = Some(growth.used_by_sidecars(resource)).filter(|amount| *amount > 0.0)?;
+        target["averageValue"] = as_quantity(resource, amount + ours).into();
+    } else {
+        let percent = target["averageUtilization"].as_u64()?;
+        target["averageUtilization"] = growth.same_load(resource, percent)?.into();
+    }
     Some(metric)
 }
 
@@ -77,10 +89,14 @@ impl Growth<'_> {
     /// The utilisation after, at the load that made `percent` before. With no request there is none.
     fn same_load(&self, resource: &str, percent: u64) -> Option<u64> {
         let before = Some(requested(self.before, resource)).filter(|amount| *amount > 0.0)?;
+        let used = before * percent as f64 / 100.0 + self.used_by_sidecars(resource);
+        Some((used * 100.0 / requested(&self.after, resource)).round().max(1.0) as u64)
+    }
+
+    /// At rest, when they use next to no CPU.
+    fn used_by_sidecars(&self, resource: &str) -> f64 {
         let count = |pod: &Value| items(&pod["initContainers"]).len() as f64;
         let sidecars = count(&self.after) - count(self.before);
-        let ours = if resource == "memory" { sidecars * SIDECAR_BYTES } else { 0.0 };
-        let used = before * percent as f64 / 100.0 + ours;
-        Some((used * 100.0 / requested(&self.after, resource)).round().max(1.0) as u64)
+        if resource == "memory" { sidecars * SIDECAR_BYTES } else { 0.0 }
     }
 }

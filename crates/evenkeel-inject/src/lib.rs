@@ -19,6 +19,7 @@ mod hazards;
 mod hook;
 mod issuer;
 mod istio;
+mod limit_range;
 mod links;
 mod live;
 mod mesh;

@@ -14,8 +14,8 @@ use crate::options::{Mode, Options};
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 use crate::{
-    access, autoscaler, chart, client_auth, evictions, issuer, istio, mesh, ports, rerun, routing,
-    secrets, targets, template, tuning, without_sidecar,
+    access, autoscaler, chart, client_auth, evictions, issuer, istio, limit_range, mesh, ports,
+    rerun, routing, secrets, targets, template, tuning, without_sidecar,
 };
 
 /// Plans the injection into `objects`, of which `inventory` was made.
@@ -115,6 +115,7 @@ fn adapt_to_sidecars(
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusal> {
     let Application { workload, tuning, .. } = member;
+    limit_range::check(site, workload, draft)?;
     template::lengthen_grace(workload, tuning.drain_seconds(workload), draft);
     if workload.spec.host_network {
         let what = format!("its preStop hooks call {HOST_ON_A_NODE}, as hostNetwork needs");

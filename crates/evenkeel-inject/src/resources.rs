@@ -15,7 +15,7 @@ const REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "32Mi")];
 /// For a pod in which every other container has one.
 const LIMITS: [(&str, &str); 2] = [("cpu", "500m"), ("memory", "256Mi")];
 
-/// A call costs the sidecar less than this part of the CPU that it costs a webhook in Go.
+/// A validation costs the sidecar less than this part of the CPU that it costs a webhook in Go.
 const PART_OF_THE_PODS_CPU: f64 = 0.25;
 
 /// The `resources` of a sidecar in the pods of `workload`.
@@ -82,10 +82,15 @@ pub(crate) fn make_room(pod: &mut Value, sidecar: &Value) -> bool {
 
 /// What a running `pod` requests, in cores or bytes.
 pub(crate) fn requested(pod: &Value, resource: &str) -> f64 {
+    let of_containers = running(pod).map(|container| request_of(container, resource)).sum();
+    requested_as_a_whole(pod, resource).unwrap_or(of_containers)
+}
+
+/// The containers of a `pod` that may have been edited, with the init containers that keep running.
+pub(crate) fn running(pod: &Value) -> impl Iterator<Item = &Value> {
     let sidecars =
         items(&pod["initContainers"]).iter().filter(|it| it["restartPolicy"] == "Always");
-    let running = items(&pod["containers"]).iter().chain(sidecars);
-    requested_as_a_whole(pod, resource).unwrap_or(running.map(|it| request_of(it, resource)).sum())
+    items(&pod["containers"]).iter().chain(sidecars)
 }
 
 /// A pod's own request. That is its limit by default, while none of its containers makes a request.
@@ -102,7 +107,7 @@ fn request_of(container: &Value, resource: &str) -> f64 {
     amount("requests").or(amount("limits")).unwrap_or(0.0)
 }
 
-fn as_quantity(resource: &str, amount: f64) -> String {
+pub(crate) fn as_quantity(resource: &str, amount: f64) -> String {
     match resource {
         "cpu" => format!("{}m", (amount * 1000.0).round()),
         _ => format!("{}Mi", (amount / f64::from(1 << 20)).ceil()),

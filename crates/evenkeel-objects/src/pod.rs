@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use evenkeel_versions::quantity;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -185,9 +186,10 @@ impl<'a> Container<'a> {
 
     /// Whether it requests all of its limit on `resource`.
     pub fn is_guaranteed(&self, resource: &str) -> bool {
-        let request = &self.resources.requests[resource];
-        self.is_limited(resource)
-            && (request.is_null() || *request == self.resources.limits[resource])
+        let Resources { requests, limits } = &self.resources;
+        // Kubernetes keeps thousandths, so `0.7` is `700m`.
+        let amount = |list: &Value| quantity(&list[resource]).map(|it| (it * 1000.0).round());
+        self.is_limited(resource) && amount(requests).is_none_or(|it| Some(it) == amount(limits))
     }
 
     /// The ports that any of its probes call.

@@ -58,6 +58,14 @@ fn the_sidecar_of_a_guaranteed_pod_requests_cpu_in_proportion() {
 }
 
 #[test]
+fn a_pod_stays_guaranteed_however_its_amounts_are_spelled() {
+    let requests = json!({"cpu": "700m", "memory": "1024Mi"});
+    let resources = json!({"requests": requests, "limits": {"cpu": 0.7, "memory": "1Gi"}});
+    let ours = sidecar(&inject(&as_documents(&sized(resources, Value::Null)), &[]));
+    assert_eq!(ours["resources"]["requests"], ours["resources"]["limits"]);
+}
+
+#[test]
 fn an_autoscaler_goes_by_the_only_container_and_keeps_its_other_metrics() {
     let of_container = |resource, percent| {
         let mut source = of_pod(resource, percent)["resource"].take();
@@ -83,16 +91,26 @@ fn where_no_one_container_stands_for_the_pod_a_target_stays_the_same_load() {
     let containers = deployment.pointer_mut("/spec/template/spec/containers").unwrap();
     let proxy = json!({"name": "proxy", "image": "proxy", "resources": requests("16Mi")});
     containers.as_array_mut().unwrap().push(proxy);
+    let of_amount = |amount| {
+        let target = json!({"type": "AverageValue", "averageValue": amount});
+        json!([{"type": "Resource", "resource": {"name": "memory", "target": target}}])
+    };
+    assert_eq!(metrics_after(two.clone(), of_amount("40Mi")), of_amount("56Mi"));
     // 96 of 128 MiB before, and with the sidecar's own 112 of 160.
     assert_eq!(metrics_after(two, json!([of_pod("memory", 75)])), json!([of_pod("memory", 70)]));
 
     let old = |spec| with_scaler(guaranteed(), "v1", spec);
     assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 47);
     assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 53);
-    let mut on_memory = old(json!({}));
-    on_memory.last_mut().unwrap()["metadata"]["annotations"] =
-        json!({"autoscaling.alpha.kubernetes.io/metrics": "[]"});
-    assert_eq!(scaler_after(&on_memory)[V1_TARGET], Value::Null);
+    let with_other = |metric: Value| {
+        let mut install = old(json!({}));
+        install.last_mut().unwrap()["metadata"]["annotations"] =
+            json!({"autoscaling.alpha.kubernetes.io/metrics": json!([metric]).to_string()});
+        install
+    };
+    assert_eq!(scaler_after(&with_other(json!({"type": "Pods"})))[V1_TARGET], Value::Null);
+    let on_memory = as_documents(&with_other(json!({"type": "Resource"})));
+    assert_refused(&on_memory, &[], "write it as autoscaling/v2");
 }
 
 #[test]
