@@ -15,9 +15,6 @@ const REQUESTS: [(&str, &str); 2] = [("cpu", "100m"), ("memory", "32Mi")];
 /// For a pod in which every other container has one.
 const LIMITS: [(&str, &str); 2] = [("cpu", "500m"), ("memory", "256Mi")];
 
-/// A validation costs the sidecar less than this part of the CPU that it costs a webhook in Go.
-const PART_OF_THE_PODS_CPU: f64 = 0.25;
-
 /// The `resources` of a sidecar in the pods of `workload`.
 pub(crate) fn in_pod(workload: &Workload<'_>, tuning: &Tuning) -> Value {
     let (pod, shared) = (&workload.spec, &workload.pod()["resources"]);
@@ -31,11 +28,6 @@ pub(crate) fn in_pod(workload: &Workload<'_>, tuning: &Tuning) -> Value {
     limits.retain(|resource, _| shared["limits"][resource].is_null());
     let is_guaranteed = shared["limits"].is_null()
         && pod.all_containers().all(|other| LIMITS.iter().all(|(it, _)| other.is_guaranteed(it)));
-    // Its limit becomes its request, which takes room on the node and lowers the pod's utilisation.
-    let fitting_cpu = cpu_in_proportion(workload.pod());
-    if is_guaranteed {
-        limits.insert("cpu", &fitting_cpu);
-    }
     limits.extend(&asked_limits);
     requests.extend(&asked_requests);
     for (resource, limit) in &mut limits {
@@ -54,12 +46,6 @@ pub(crate) fn in_pod(workload: &Workload<'_>, tuning: &Tuning) -> Value {
         resources["limits"] = json!(limits);
     }
     resources
-}
-
-/// A CPU limit that keeps up with the other containers of `pod`, between the usual request and limit.
-fn cpu_in_proportion(pod: &Value) -> String {
-    let cores = requested(pod, "cpu") * PART_OF_THE_PODS_CPU;
-    as_quantity("cpu", cores.clamp(0.1, 0.5))
 }
 
 /// Raises the requests and limits of a `pod` as a whole by what its new `sidecar` requests, and says

@@ -61,15 +61,15 @@ async fn an_autoscaler_is_adapted_and_a_pod_with_resources_of_its_own_keeps_its_
 async fn a_limit_range_gets_a_refusal_just_where_the_api_server_would_refuse_the_pod() {
     let plane = ControlPlane::start().await.unwrap();
     create_namespace(&plane).await.unwrap();
-    let guaranteed = json!({"limits": {"cpu": "500m", "memory": "128Mi"}});
+    let guaranteed = json!({"limits": {"cpu": "1", "memory": "128Mi"}});
     let burstable = json!({"requests": {"cpu": "300m"}, "limits": {"cpu": "500m"}});
     let cases = [
-        (&guaranteed, "Container", json!({"min": {"cpu": "250m"}}), true),
-        (&guaranteed, "Container", json!({"min": {"cpu": "0.125"}}), false),
+        (&guaranteed, "Container", json!({"min": {"cpu": "501m"}}), true),
+        (&guaranteed, "Container", json!({"min": {"cpu": "0.5"}}), false),
         (&guaranteed, "Container", json!({"max": {"memory": "128Mi"}}), true),
         (&guaranteed, "Container", json!({"max": {"memory": "256Mi"}}), false),
-        (&guaranteed, "Pod", json!({"max": {"cpu": "600m"}}), true),
-        (&guaranteed, "Pod", json!({"max": {"cpu": "625m"}}), false),
+        (&guaranteed, "Pod", json!({"max": {"cpu": "1499m"}}), true),
+        (&guaranteed, "Pod", json!({"max": {"cpu": "1500m"}}), false),
         (&burstable, "Container", json!({"maxLimitRequestRatio": {"cpu": 2}}), true),
         (&burstable, "Container", json!({"maxLimitRequestRatio": {"cpu": 5}}), false),
         (&json!({}), "Container", json!({"default": {"cpu": "50m"}}), true),

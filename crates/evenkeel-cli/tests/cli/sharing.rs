@@ -17,7 +17,7 @@ fn sized(container: Value, pod: Value) -> Vec<Value> {
 
 const V1_TARGET: &str = "targetCPUUtilizationPercentage";
 
-/// A Guaranteed pod, whose sidecar requests 100m and 256 MiB.
+/// A Guaranteed pod, whose sidecar requests 500m and 256 MiB.
 fn guaranteed() -> Vec<Value> {
     sized(json!({"limits": {"cpu": "200m", "memory": "1Gi"}}), Value::Null)
 }
@@ -46,10 +46,10 @@ fn of_pod(resource: &str, percent: u8) -> Value {
 }
 
 #[test]
-fn the_sidecar_of_a_guaranteed_pod_requests_cpu_in_proportion() {
-    for (theirs, ours) in [("50m", "100m"), ("1", "250m"), ("8", "500m")] {
+fn the_sidecar_of_a_guaranteed_pod_keeps_its_cpu_limit_however_small_the_pod() {
+    for theirs in ["50m", "1", "8"] {
         let install = sized(json!({"limits": {"cpu": theirs, "memory": "1Gi"}}), Value::Null);
-        let amounts = json!({"cpu": ours, "memory": "256Mi"});
+        let amounts = json!({"cpu": "500m", "memory": "256Mi"});
         assert_eq!(
             sidecar(&inject(&as_documents(&install), &[]))["resources"],
             json!({"requests": amounts, "limits": amounts})
@@ -100,8 +100,8 @@ fn where_no_one_container_stands_for_the_pod_a_target_stays_the_same_load() {
     assert_eq!(metrics_after(two, json!([of_pod("memory", 75)])), json!([of_pod("memory", 70)]));
 
     let old = |spec| with_scaler(guaranteed(), "v1", spec);
-    assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 47);
-    assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 53);
+    assert_eq!(scaler_after(&old(json!({V1_TARGET: 70})))[V1_TARGET], 20);
+    assert_eq!(scaler_after(&old(json!({})))[V1_TARGET], 23);
     let with_other = |metric: Value| {
         let mut install = old(json!({}));
         install.last_mut().unwrap()["metadata"]["annotations"] =
