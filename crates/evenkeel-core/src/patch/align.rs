@@ -181,8 +181,13 @@ impl<'a> Pairs<'a> {
             let texts = item.leaves.0.iter().filter(|(_, value)| value.is_string());
             Vec::from_iter(texts.map(|(path, value)| (path.clone(), *value)))
         };
+        // Two large items, such as a CRD's versions, can share thousands of texts.
+        let mut compared = HashSet::new();
         for Group { olds, news } in self.groups(texts) {
             let (&[old], &[new]) = (&olds[..], &news[..]) else { continue };
+            if !compared.insert((old, new)) {
+                continue;
+            }
             let likeness = self.likeness(&self.before[old], &self.after[new]);
             let has_name = self.before[old].is_named && self.after[new].is_named;
             if !has_name && !self.is_twin[new] && likeness.equal > 0 && !likeness.has_other_text {
@@ -342,4 +347,13 @@ fn share_an_item(one: &Value, other: &Value) -> bool {
     let Some((one, other)) = one.as_array().zip(other.as_array()) else { return false };
     let one = HashSet::<&Value>::from_iter(one);
     other.iter().any(|item| one.contains(item))
+}
+
+/// One comparison for each text would take many minutes.
+#[test]
+fn an_item_with_very_many_texts_is_followed() {
+    let mut item = Value::from_iter((0..50_000).map(|it| (it.to_string(), it.to_string())));
+    let before = [item.clone()];
+    item["added"] = true.into();
+    assert_eq!(origins(&before, &[item]), [Some(0)]);
 }
