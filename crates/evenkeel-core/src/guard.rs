@@ -1,12 +1,16 @@
 //! The CRD guard: puts a CRD's `caBundle` back inside the very write that drops it.
 //!
 //! The CRD then does not change at all, so its storage is not rebuilt and no conversion fails.
+//! Under OLM, each upgrade writes the bundle's copy over the CRD. There the guard keeps the whole
+//! `clientConfig`, and keeps a [barrier] that has been lifted from coming back.
+//!
 //! No webhook is called for a webhook configuration, so those have [a policy](crate::install::bundle_guard).
 
 use base64::prelude::*;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
 
+use crate::olm::{GUARD_LABEL, barrier};
 use crate::patch;
 use crate::pki::Bundle;
 use crate::registration::{Entry, FailurePolicy, MatchCondition, Rule, TargetKind};
@@ -48,14 +52,23 @@ pub fn entry(crds: &[&str]) -> Entry {
     }
 }
 
-/// Gives the `new` CRD the bundle of the `old`, if it has lost that and calls the same server.
-pub fn keep_bundle(old: &Value, new: &mut Value) {
-    if let (Some(old), Some(new)) = (old.pointer(CLIENT_CONFIG), new.pointer_mut(CLIENT_CONFIG))
-        && new.is_object()
-        && same_server(old, new)
-        && holds_a_certificate(old)
-        && !holds_a_certificate(new)
-    {
+/// Gives the `new` CRD back what it has lost of the `old`.
+pub fn mend(old: &Value, new: &mut Value) {
+    let is_in_a_bundle = new["metadata"]["labels"][GUARD_LABEL].is_string();
+    if is_in_a_bundle && !barrier::stands(old) {
+        barrier::take_down(new);
+    }
+    let (Some(old), Some(new)) = (old.pointer(CLIENT_CONFIG), new.pointer_mut(CLIENT_CONFIG))
+    else {
+        return;
+    };
+    if !new.is_object() || !holds_a_certificate(old) || holds_a_certificate(new) {
+        return;
+    }
+    if is_in_a_bundle && new["service"].is_object() {
+        // A bundle cannot know its namespace, and no call to a Service succeeds without a CA.
+        *new = old.clone();
+    } else if same_server(old, new) {
         new["caBundle"] = old["caBundle"].clone();
     }
 }
@@ -66,7 +79,7 @@ pub fn review(body: &str) -> Result<Vec<u8>, NotAReview> {
     let patch = crd.ok().and_then(|mut crd| {
         let old = decode(request.old_object.as_deref()?).ok()?;
         let before = to_raw_value(&crd).ok()?;
-        keep_bundle(&old, &mut crd);
+        mend(&old, &mut crd);
         patch::diff(body, &Request::OBJECT, &before, &to_raw_value(&crd).ok()?).ok()
     });
     Ok(request.reply(&Ok(patch.unwrap_or_default()), &Remarks::default()))

@@ -13,6 +13,7 @@ pub mod guard;
 pub mod hang;
 pub mod install;
 pub mod lazy;
+pub mod olm;
 pub mod patch;
 pub mod peers;
 pub mod pki;

@@ -17,6 +17,7 @@ pub struct Spec {
     certificates: CertificateSource,
     targets: BTreeSet<TargetId>,
     may_lack_targets: bool,
+    is_under_olm: bool,
 }
 
 /// Where the serving certificate comes from.
@@ -81,8 +82,33 @@ impl Spec {
         if certificates.has_own_root() && certificates.outside_secrets().contains(&secret) {
             return Err(InvalidSpec::SharedSecret(secret));
         }
-        let (service_ports, may_lack_targets) = (Vec::new(), false);
-        Ok(Self { name, services, service_ports, secret, certificates, targets, may_lack_targets })
+        Ok(Self {
+            name,
+            services,
+            service_ports: Vec::new(),
+            secret,
+            certificates,
+            targets,
+            may_lack_targets: false,
+            is_under_olm: false,
+        })
+    }
+
+    /// Says that [OLM](crate::olm) has made its first Service, and names the configurations itself.
+    #[must_use]
+    pub fn under_olm(mut self) -> Self {
+        self.targets.retain(|target| !target.kind.is_admission());
+        Self { is_under_olm: true, ..self }
+    }
+
+    /// The Service that OLM has made for it, if it is [under OLM](Self::under_olm).
+    pub fn olm_service(&self) -> Option<&str> {
+        self.services.first().filter(|_| self.is_under_olm).map(String::as_str)
+    }
+
+    /// Whether whatever points at its Services is a target.
+    pub fn discovers_targets(&self) -> bool {
+        self.follows_application() || self.is_under_olm
     }
 
     /// Says that only these ports of its Services lead to the replica. With none, all do.
@@ -98,7 +124,7 @@ impl Spec {
             && (self.service_ports.is_empty() || self.service_ports.contains(&service.port()))
     }
 
-    /// Whether it writes nothing, not even Events, and its targets are whatever points at its Services.
+    /// Whether trust stays the application's, so that it writes no bundle, and no Event either.
     pub fn follows_application(&self) -> bool {
         self.certificates.authority == Authority::Application
     }

@@ -13,6 +13,7 @@ mod handle;
 mod lifecycle;
 pub mod metrics;
 pub mod migration;
+mod olm;
 mod progress;
 mod replica;
 pub mod reply;

@@ -24,6 +24,7 @@ use crate::lifecycle::drain::{Application, Draining};
 use crate::lifecycle::readiness::Judge;
 use crate::lifecycle::{sole, successor};
 use crate::metrics::Metrics;
+use crate::olm;
 use crate::progress::DrainProgress;
 use crate::reporter::Reporter;
 use crate::server::capacity::Capacity;
@@ -177,10 +178,11 @@ impl Replica {
             ));
         }
         steering::spawn(&mut tasks, &spec, &settings, &client, webhook.address.port(), &handle);
+        let olm = olm::spawn(&mut tasks, &spec, &settings, &client, &handle);
         let known = Targets::new(&namespace, &spec, capabilities.clone());
-        let is_searching = spec.may_lack_targets() || spec.follows_application();
+        let is_searching = spec.may_lack_targets() || spec.discovers_targets();
         let (found, findings) = watch::channel(Findings { is_searching, ..Default::default() });
-        if spec.follows_application() {
+        if spec.discovers_targets() {
             tasks.spawn(discovered::follow(client.clone(), known.clone(), found));
         } else if is_searching {
             tasks.spawn(undeclared::follow(
@@ -210,6 +212,7 @@ impl Replica {
             conditions: backend.conditions(),
             hanging: hanging.subscribe(),
             client_ca: client_ca.as_ref().map(|ca| ca.state.subscribe()),
+            olm,
             peers: peers.clone(),
             reporter,
             started,

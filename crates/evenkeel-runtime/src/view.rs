@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evenkeel_core::registration::Registered;
+use evenkeel_core::registration::{Registered, Slot};
 use evenkeel_core::trust::Status;
 
 /// One pass's view of the cluster, published whole so that its parts agree.
@@ -12,4 +12,6 @@ pub struct TrustView {
     /// What keeps the keeper from doing its job.
     pub problems: Vec<String>,
     pub registered: Arc<Registered>,
+    /// Each entry that points at us, once every target is known.
+    pub slots: Vec<Slot>,
 }

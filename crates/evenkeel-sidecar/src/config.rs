@@ -50,6 +50,10 @@ pub struct Config {
     #[arg(long = "tls-secret", value_name = "SECRET")]
     #[arg(conflicts_with_all = ["targets", "secret", "adopt", "follow", "crd_guard", "cert_dir"])]
     pub tls_secrets: Vec<String>,
+    /// OLM has made the first Service and its Secret: keep that Secret through upgrades, renew it, and
+    /// look after the CRDs that are labelled for that Service.
+    #[arg(long, requires = "tls_secrets")]
+    pub olm: bool,
     /// The mutating configuration that holds the CRD guard.
     #[arg(long, value_name = "NAME")]
     pub crd_guard: Option<String>,
@@ -131,6 +135,7 @@ impl Config {
         for Alias { name, file } in &self.aliases {
             add("alias", Some(format!("{name}={file}")));
         }
+        flags.extend(self.olm.then(|| "--olm".into()));
         flags.extend(self.check_route.then(|| "--check-route".into()));
         flags
     }
@@ -157,7 +162,8 @@ impl Config {
         let name = self.services.first().ok_or(InvalidSpec::NoService)?;
         let secret = self.secret.clone().unwrap_or_else(|| root_secret_of(name));
         let spec = Spec::new(name.clone(), self.services.clone(), secret, certificates, targets)?;
-        Ok(spec.behind_ports(self.service_ports.clone()).perhaps_incomplete())
+        let spec = spec.behind_ports(self.service_ports.clone()).perhaps_incomplete();
+        Ok(if self.olm { spec.under_olm() } else { spec })
     }
 
     /// Whether trust stays the application's.
@@ -165,11 +171,11 @@ impl Config {
         !self.tls_secrets.is_empty()
     }
 
-    /// The CRD guard, if it has one and a CRD to guard.
+    /// The CRD guard, if it has one and may have a CRD to guard.
     pub fn guard(&self) -> Option<Entry> {
         let crds = self.targets.iter().filter(|target| target.kind == TargetKind::Crd);
         let crds = Vec::from_iter(crds.map(|crd| crd.name.as_str()));
-        (self.crd_guard.is_some() && !crds.is_empty()).then(|| guard::entry(&crds))
+        (self.olm || (self.crd_guard.is_some() && !crds.is_empty())).then(|| guard::entry(&crds))
     }
 }
 
@@ -207,6 +213,7 @@ mod tests {
             services: vec!["3hook".into(), "other".into()],
             service_ports: vec![443],
             tls_secrets: Vec::new(),
+            olm: false,
             hook_dir: Some("/hook".into()),
             after_hold: "http://localhost:80/quit?now".parse().ok(),
             upstream: "https://127.0.0.1:9443".parse().unwrap(),
@@ -228,6 +235,7 @@ mod tests {
             services: adopting.services.clone(),
             upstream: adopting.upstream.clone(),
             tls_secrets: vec!["one".into(), "two".into()],
+            olm: true,
             ..Config::default()
         };
         let all = TargetKind::all().len() + 1;

@@ -19,8 +19,8 @@ impl Certificates {
         Self(CertificateSource::adopting(secret.into()))
     }
 
-    /// Serves what cert-manager, OLM or service-ca keeps in `secret`, in the operator's namespace.
-    /// That tool stays the owner of the bundles.
+    /// Serves what cert-manager or service-ca keeps in `secret`, in the operator's namespace. That tool
+    /// stays the owner of the bundles. For OLM, make an [`OlmBundle`](crate::OlmBundle).
     pub fn from_secret(secret: impl Into<String>) -> Self {
         Self(CertificateSource::external(Outside::Secret(secret.into()), false))
     }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_core::olm;
 use evenkeel_core::registration::{TargetId, TargetKind};
-use evenkeel_core::spec::{CertificateSource, Spec, root_secret_of};
+use evenkeel_core::spec::{CertificateSource, Outside, Spec, root_secret_of};
 use evenkeel_core::text::is_service_path;
 use evenkeel_runtime::REPORT_PATH;
 
@@ -24,12 +25,15 @@ pub(crate) struct Declaration {
     /// The targets that no conversion implies.
     pub named_targets: Vec<TargetId>,
     pub guards_crds: bool,
+    pub is_under_olm: bool,
     pub state: State,
 }
 
 /// A declaration that can work, with all that it implies.
 pub(crate) struct Operator {
     pub spec: Spec,
+    /// Those that its manifests have. Under OLM they are no targets, since OLM renames them.
+    pub configurations: Vec<TargetId>,
     pub admissions: Vec<Admission>,
     pub conversions: Vec<Conversion>,
     pub state: State,
@@ -46,15 +50,25 @@ impl Declaration {
             conversions: Vec::new(),
             named_targets: Vec::new(),
             guards_crds: true,
+            is_under_olm: false,
             state: State::default(),
         }
+    }
+
+    /// The same webhooks behind the `service` that OLM has made, with OLM's certificate.
+    pub fn under_olm(self, service: String) -> Self {
+        let secret = Outside::Secret(olm::secret_of(&service));
+        let certificates = CertificateSource::external(secret, false);
+        Self { service, certificates, is_under_olm: true, ..self }
     }
 
     /// Adds what the declaration implies, and refuses what the API server would.
     pub fn complete(mut self) -> Result<Operator, Error> {
         let converted = self.conversions.iter().filter(|conversion| conversion.needs_webhook());
         let crds = Vec::from_iter(converted.map(|conversion| conversion.crd_name.as_str()));
-        if self.guards_crds && !crds.is_empty() {
+        // Under OLM the guard also sees to the barriers of the admission webhooks.
+        let has_barriers = self.is_under_olm && !self.admissions.is_empty();
+        if self.guards_crds && (has_barriers || !crds.is_empty()) {
             self.admissions.push(Admission::guard(&crds));
         }
         let mut targets = BTreeSet::from_iter(self.named_targets.iter().cloned());
@@ -67,11 +81,13 @@ impl Declaration {
             targets.insert(TargetId { kind: TargetKind::Crd, name: crd_name.clone() });
         }
         let handlers = self.check_handlers();
+        let configurations = targets.iter().filter(|it| it.kind.is_admission()).cloned().collect();
         let spec =
             Spec::new(self.name, vec![self.service], self.secret, self.certificates, targets)
                 .map_err(|error| Error::Declaration(error.to_string()))?;
         handlers.map(|()| Operator {
-            spec,
+            spec: if self.is_under_olm { spec.under_olm() } else { spec },
+            configurations,
             admissions: self.admissions,
             conversions: self.conversions,
             state: self.state,

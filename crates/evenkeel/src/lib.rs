@@ -63,7 +63,7 @@ pub use handle::Handle;
 #[cfg(feature = "cel")]
 pub use handlers::Hub;
 pub use handlers::{Conversion, Hook, Request, Scope};
-pub use manifests::{Chart, Install, Manifests, Stage};
+pub use manifests::{Chart, Install, Manifests, OlmBundle, Stage};
 pub use migration::Migration;
 pub use options::Options;
 pub use server::Server;

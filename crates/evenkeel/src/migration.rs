@@ -2,7 +2,7 @@
 
 use evenkeel_core::text::listed;
 use evenkeel_runtime::migration;
-use evenkeel_runtime::migration::{ADMISSION_GROUP, Blocked, MigrationError, Outcome, Problems};
+use evenkeel_runtime::migration::{ADMISSION_GROUP, MigrationError};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::Client;
 
@@ -124,27 +124,10 @@ impl Migration {
                 "these may still name the version to drop: run evenkeel migrate"
             );
         }
-        match problem_in(&outcome) {
+        match outcome.problem() {
             Some(problem) => Err(Error::Migration(format!("{name}: {problem}"))),
             None if outcome.active_writers.is_empty() => Ok(()),
             None => Err(Error::StillWritten { crd: name.clone(), writers: outcome.active_writers }),
         }
-    }
-}
-
-/// What has kept a migration from finishing, other than clients that still write.
-pub(crate) fn problem_in(outcome: &Outcome) -> Option<String> {
-    let named = |problems: &Problems| {
-        listed(
-            problems.first.iter().map(|Blocked { object, cause }| format!("{object} ({cause})")),
-            3,
-        )
-    };
-    if outcome.blocked.count > 0 {
-        Some(format!("cannot write {}", named(&outcome.blocked)))
-    } else if outcome.named_by.count > 0 {
-        Some(format!("the version to drop is named by {}", named(&outcome.named_by)))
-    } else {
-        outcome.not_trimmed.clone()
     }
 }

@@ -42,7 +42,7 @@ impl Server {
         client: Client,
         settings: Settings,
     ) -> Result<Self, Error> {
-        let Operator { spec, admissions, conversions, state } = operator;
+        let Operator { spec, admissions, conversions, state, .. } = operator;
         let job = uninstall::job_name(spec.name());
         let uninstall_job = Address::of::<Job>(settings.namespace_for(&client), &job);
         let replica = Replica::bind(spec, settings, client.clone()).map_err(Error::of_runtime)?;

@@ -1,6 +1,7 @@
 //! The one declaration from which the manifests and the server both come.
 
 use evenkeel_core::lazy::Lazy;
+use evenkeel_core::olm;
 use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::review::Denial;
 use kube::{Client, Resource};
@@ -9,10 +10,11 @@ use serde::de::DeserializeOwned;
 
 use crate::certificates::Certificates;
 use crate::declaration::Declaration;
-use crate::error::Error;
+use crate::error::{Error, require};
 use crate::handlers::{Admission, Conversion, Hook, Request};
-use crate::manifests::{Chart, Install, Manifests};
+use crate::manifests::{Chart, Install, Manifests, OlmBundle};
 use crate::options::Options;
+use crate::release;
 use crate::server::Server;
 
 /// An operator's webhooks.
@@ -223,6 +225,32 @@ impl Webhooks {
         Chart::new(&self.0.clone().complete()?, version, install)
     }
 
+    /// An OLM bundle with this `version` that installs these webhooks. `install` is given what stands
+    /// for the namespace, which a bundle cannot know. OLM names the Service and issues the certificate,
+    /// so [`service`](Self::service) and [`certificates`](Self::certificates) do not apply.
+    ///
+    /// ```no_run
+    /// # use evenkeel::{Install, Webhooks};
+    /// # fn example(webhooks: Webhooks) -> Result<(), Box<dyn std::error::Error>> {
+    /// let install = |namespace: &str| Install::in_cluster(namespace, "example.com/shop:1.1.0");
+    /// webhooks.bundle("1.1.0", install)?.replaces("shop.v1.0.0")?.write_to("bundle")?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn bundle(
+        &self,
+        version: &str,
+        install: impl FnOnce(&str) -> Install,
+    ) -> Result<OlmBundle, Error> {
+        require(self.0.guards_crds, || {
+            "OLM overwrites the CRDs in each upgrade, so a bundle needs the CRD guard: leave out \
+             without_crd_guard"
+                .into()
+        })?;
+        let declaration = self.0.clone().under_olm(olm::service_of(&self.0.name));
+        OlmBundle::new(&declaration.complete()?, version, install)
+    }
+
     /// Opens the ports, with [`Options::from_env`]. Nothing is served or written until the
     /// [`Server`] runs.
     pub async fn bind(self, client: Client) -> Result<Server, Error> {
@@ -231,6 +259,10 @@ impl Webhooks {
 
     /// As [`bind`](Self::bind), with the given options.
     pub async fn bind_with(self, client: Client, options: Options) -> Result<Server, Error> {
-        Server::bind(self.0.complete()?, client, options.0)
+        let declaration = match release::olm::service(&self.0.certificates)? {
+            Some(service) => self.0.under_olm(service),
+            None => self.0,
+        };
+        Server::bind(declaration.complete()?, client, options.0)
     }
 }

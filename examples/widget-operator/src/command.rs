@@ -57,6 +57,27 @@ pub enum Command {
         #[arg(long)]
         steer: bool,
     },
+    /// Write an OLM bundle that installs the operator.
+    Bundle {
+        /// The bundle's folder.
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The image whose entrypoint is this binary.
+        #[arg(long)]
+        image: String,
+        /// The bundle's version.
+        #[arg(long, value_name = "X.Y.Z")]
+        version: String,
+        /// The ClusterServiceVersion that it upgrades, such as widget-operator.v1.0.0.
+        #[arg(long, value_name = "CSV")]
+        replaces: Option<String>,
+        /// How many replicas to run.
+        #[arg(long, default_value_t = 2)]
+        replicas: u16,
+        /// Set no user id on the pod, for OpenShift.
+        #[arg(long)]
+        openshift: bool,
+    },
     /// Serve the webhooks and run the controller. EVENKEEL_* variables configure the server.
     Run,
 }
@@ -96,6 +117,16 @@ impl Command {
                     if openshift { install.without_user_id() } else { install }
                 })?;
                 Ok(chart.write_to(folder)?)
+            }
+            Self::Bundle { folder, image, version, replaces, replicas, openshift } => {
+                let mut bundle = webhooks().bundle(&version, |namespace| {
+                    let install = install(namespace, &image).replicas(replicas);
+                    if openshift { install.without_user_id() } else { install }
+                })?;
+                if let Some(csv) = replaces {
+                    bundle = bundle.replaces(&csv)?;
+                }
+                Ok(bundle.write_to(folder)?)
             }
             Self::Run => run().await,
         }

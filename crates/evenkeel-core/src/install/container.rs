@@ -41,6 +41,8 @@ pub const LEAF_LIFETIME: &str = "EVENKEEL_LEAF_LIFETIME";
 pub const SETTLING_TIME: &str = "EVENKEEL_SETTLING_TIME";
 /// The variable for whether it [steers](crate::steering).
 pub const STEER: &str = "EVENKEEL_STEER";
+/// The variable for the Service that OLM has made for the library's pods.
+pub const OLM_SERVICE: &str = "EVENKEEL_OLM_SERVICE";
 
 /// The name of the webhook's port in a generated Service.
 pub const PORT_NAME: &str = "webhook";

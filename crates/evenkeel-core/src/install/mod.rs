@@ -4,6 +4,7 @@ pub mod barrier;
 pub mod budget;
 pub mod bundle_guard;
 pub mod container;
+pub mod olm_bundle;
 mod policy;
 pub mod rbac;
 pub mod restraint;

@@ -53,9 +53,9 @@ pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
         if !names.is_empty() {
             rules.push(named(kind.row().group, kind.row().resource, &names, verbs));
         }
-        if kind.has_webhooks() && (spec.may_lack_targets() || spec.follows_application()) {
+        if kind.has_webhooks() && (spec.may_lack_targets() || spec.discovers_targets()) {
             let (group, resource) = (kind.row().group, kind.row().resource);
-            let verbs = if spec.follows_application() { READ } else { &["get", "list"] };
+            let verbs = if spec.discovers_targets() { READ } else { &["get", "list"] };
             rules.push(json!({"apiGroups": [group], "resources": [resource], "verbs": verbs}));
         }
     }

@@ -174,7 +174,7 @@ impl Certificate {
     }
 
     /// Its DNS names and IP addresses.
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = String> {
+    pub fn hosts(&self) -> impl Iterator<Item = String> {
         self.0.names.iter().map(Name::to_string)
     }
 

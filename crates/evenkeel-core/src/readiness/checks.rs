@@ -1,10 +1,10 @@
 //! Each check, before the peers have had their say.
 
-use super::facts::{ApplicationHealth, CaFile, Facts};
+use super::facts::{ApplicationHealth, CaFile, Facts, OlmTasks};
 use super::gap::Gaps;
 use super::reliance::Need;
 use crate::text::listed;
-use crate::trust::TargetTrust;
+use crate::trust::{Status, TargetTrust};
 
 /// How many of the calls that cannot be answered are named.
 const NAMED_GAPS: usize = 3;
@@ -92,6 +92,9 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
     if let Some(why) = &facts.conditions.unfinished_install {
         add("install".into(), Effect::Fail(why.clone()));
     }
+    if let Some(tasks) = facts.olm {
+        add("olm".into(), judge_under_olm(trust, tasks));
+    }
     if let Some(why) = facts.conditions.unproven_route.as_ref().filter(|_| !was_ready) {
         add("route".into(), Effect::Hold(why.clone(), Need::AnotherPort));
     }
@@ -121,6 +124,22 @@ pub(super) fn judge_each<'a>(facts: Facts<'a>, gaps: &'a Gaps, was_ready: bool) 
 /// What one of the user's checks is called among the others.
 pub(super) fn name_of(check: &str) -> String {
     format!("check/{check}")
+}
+
+/// OLM registers the webhooks whether or not a pod is Ready, so to wait for that is no deadlock.
+fn judge_under_olm(trust: &Status, tasks: &OlmTasks) -> Effect<'static> {
+    let joined = |causes: Vec<String>| causes.join("; ");
+    if !trust.targets.values().any(|it| *it == TargetTrust::Trusting) {
+        let why = "nothing that points at our Service trusts us: see that the CSV's \
+                   webhookdefinitions name this Deployment, and that the check api passes";
+        Effect::Fail(why.into())
+    } else if !tasks.unfinished.is_empty() {
+        Effect::Fail(joined(tasks.unfinished.values().cloned().collect()))
+    } else if !tasks.problems.is_empty() {
+        Effect::Note(joined(tasks.problems.values().cloned().collect()))
+    } else {
+        Effect::Pass
+    }
 }
 
 fn judge_calls<'a>(facts: Facts<'_>, gaps: &'a Gaps, was_ready: bool) -> Effect<'a> {

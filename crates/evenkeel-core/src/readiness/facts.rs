@@ -71,6 +71,15 @@ pub enum CaFile {
     Missing(String),
 }
 
+/// How a replica's tasks under OLM stand, each by what it works on.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct OlmTasks {
+    /// What must be done before the replica is Ready, since OLM then takes the install to be over.
+    pub unfinished: BTreeMap<String, String>,
+    /// What has failed, and fails no call yet.
+    pub problems: BTreeMap<String, String>,
+}
+
 /// All that a verdict rests on.
 #[derive(Debug, Clone, Copy)]
 pub struct Facts<'a> {
@@ -82,6 +91,8 @@ pub struct Facts<'a> {
     pub problems: &'a [String],
     /// The callers' CAs, if it checks its callers.
     pub client_ca: Option<&'a CaFile>,
+    /// Its tasks under OLM, if it is there.
+    pub olm: Option<&'a OlmTasks>,
     /// What the targets register.
     pub registered: &'a Registered,
     /// What real calls have shown.

@@ -14,7 +14,7 @@ use std::fmt;
 use std::time::Duration;
 
 use self::checks::{CALLS, Effect, Judged, judge_each, name_of};
-pub use self::facts::{ApplicationHealth, CaFile, Conditions, Facts, Handshake, Hanging};
+pub use self::facts::{ApplicationHealth, CaFile, Conditions, Facts, Handshake, Hanging, OlmTasks};
 pub use self::gap::{Gap, Gaps};
 use self::reliance::{Holder, Need, Reliance, relief};
 use crate::peers::{Census, Peer};

@@ -147,6 +147,19 @@ impl Entry {
         self.rules.iter().flat_map(|rule| &rule.api_groups).map(String::as_str)
     }
 
+    /// Whether one of its rules covers the creation of an object of `crd`, in a version that it has.
+    pub fn sees_new_objects_of(&self, crd: &Value) -> bool {
+        let spec = &crd["spec"];
+        let group = spec["group"].as_str().unwrap_or_default();
+        let resource = spec["names"]["plural"].as_str().unwrap_or_default();
+        let has_version = |named: &String| {
+            let versions = spec["versions"].as_array();
+            named == "*" || versions.is_none_or(|all| all.iter().any(|it| it["name"] == *named))
+        };
+        let mut rules = self.rules.iter().filter(|rule| rule.lists("CREATE", group, resource));
+        rules.any(|rule| rule.api_versions.iter().any(has_version))
+    }
+
     /// The version of review that the API server sends it.
     pub fn review_version(&self) -> &str {
         let mut versions = self.admission_review_versions.iter().map(String::as_str);

@@ -2,6 +2,7 @@
 
 mod certgen;
 mod made_up;
+mod olm;
 mod patch;
 mod pki;
 mod planner;

@@ -4,7 +4,9 @@ use std::time::Duration;
 use evenkeel_core::canary::{Canary, Flaw, PeerReply, Scope};
 use evenkeel_core::peers::{Answer, Census, Peer, Report, Unlisted, fatal_among, is_same_release};
 use evenkeel_core::pki::{Root, VerifyError};
-use evenkeel_core::readiness::{Conditions, Facts, Gap, Gaps, Hanging, Readiness, Verdict};
+use evenkeel_core::readiness::{
+    Conditions, Facts, Gap, Gaps, Hanging, OlmTasks, Readiness, Verdict,
+};
 use evenkeel_core::registration::{
     CallId, CallSet, Registered, RegisteredPath, TargetId, TargetKind,
 };
@@ -26,6 +28,7 @@ struct Case {
     answered: CallSet,
     hanging: Hanging,
     failing: Vec<&'static str>,
+    olm: Option<OlmTasks>,
 }
 
 fn knowing(versions: &[&str]) -> CallSet {
@@ -59,6 +62,7 @@ impl Case {
             answered: CallSet::default(),
             hanging: Hanging::new(),
             failing: Vec::new(),
+            olm: None,
         };
         case.with_target(TargetTrust::Trusting)
     }
@@ -74,6 +78,7 @@ impl Case {
         let conversion =
             RegisteredPath { name: "crd".into(), kind: TargetKind::Crd, repeatable: true };
         let facts = Facts {
+            olm: self.olm.as_ref(),
             conditions: &Conditions {
                 gates: BTreeMap::from([("cache".into(), self.gate_open)]),
                 gaps: self.gaps.clone(),
@@ -358,4 +363,13 @@ fn whatever_checks_fail_and_calls_hang_two_replicas_never_both_step_back() {
         assert!(states.iter().all(|&other| stays(one, other) || stays(other, one)), "{one:?}");
         assert_eq!(stays(one, states[0]), one == states[0], "{one:?}");
     }
+}
+
+#[test]
+fn under_olm_even_a_cold_start_waits_for_trust_and_for_the_install() {
+    let cold = |tasks| Case { peers: Vec::new(), olm: Some(tasks), ..Case::new() };
+    let noted = || BTreeMap::from([("task".into(), "why".into())]);
+    assert_eq!(cold(OlmTasks { problems: noted(), ..OlmTasks::default() }).first_ready(), Some(0));
+    assert_eq!(cold(OlmTasks { unfinished: noted(), ..OlmTasks::default() }).first_ready(), None);
+    assert_eq!(cold(OlmTasks::default()).with_target(TargetTrust::Absent).first_ready(), None);
 }

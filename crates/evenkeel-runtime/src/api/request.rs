@@ -54,7 +54,8 @@ pub fn describe(error: &kube::Error) -> String {
 
 fn explain(code: u16, message: &str) -> String {
     // The API server quotes a patch that it refuses, and so may an admission policy.
-    if message.is_empty() || message.contains("ca.key") || message.contains("PRIVATE KEY") {
+    let signs_of_a_key = ["ca.key", "tls.key", "upcoming.pem", "PRIVATE KEY"];
+    if message.is_empty() || signs_of_a_key.iter().any(|sign| message.contains(sign)) {
         return format!("the API server answered {code}");
     }
     let message = one_line(message, 500);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evenkeel_core::readiness::{CaFile, Conditions, Facts, Hanging, Readiness, State, Verdict};
+use evenkeel_core::readiness::{
+    CaFile, Conditions, Facts, Hanging, OlmTasks, Readiness, State, Verdict,
+};
 use evenkeel_core::trust::Reason;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -28,6 +30,7 @@ pub struct Judge {
     pub conditions: watch::Receiver<Conditions>,
     pub hanging: watch::Receiver<Hanging>,
     pub client_ca: Option<watch::Receiver<CaFile>>,
+    pub olm: Option<watch::Receiver<OlmTasks>>,
     pub peers: Peers,
     pub reporter: Arc<Reporter>,
     pub started: Instant,
@@ -70,6 +73,7 @@ impl Judge {
                 Ok(()) = self.conditions.changed() => {}
                 Ok(()) = self.hanging.changed() => {}
                 Some(()) = async { self.client_ca.as_mut()?.changed().await.ok() } => {}
+                Some(()) = async { self.olm.as_mut()?.changed().await.ok() } => {}
                 Ok(()) = self.peers.census.changed() => {}
                 () = sleep_until(self.started + LONG_WAIT), if is_starting => {}
                 () = sleep(pause), if verdict.wants_census || !verdict.was_ready => {}
@@ -83,11 +87,13 @@ impl Judge {
             (self.trust.borrow_and_update(), self.peers.census.borrow_and_update());
         let uptime = self.started.elapsed();
         let client_ca = self.client_ca.as_mut().map(watch::Receiver::borrow_and_update);
+        let olm = self.olm.as_mut().map(watch::Receiver::borrow_and_update);
         let facts = Facts {
             conditions: &self.conditions.borrow_and_update(),
             trust: &trust.status,
             problems: &trust.problems,
             client_ca: client_ca.as_deref(),
+            olm: olm.as_deref(),
             registered: &trust.registered,
             hanging: &self.hanging.borrow_and_update(),
             census: census.as_ref().filter(|census| uptime < census.begun + CENSUS_LIFE),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use evenkeel_core::text::listed;
 use evenkeel_versions::Version;
 use serde::Serialize;
 use serde_json::Value;
@@ -151,6 +152,26 @@ impl Checked {
 }
 
 impl Outcome {
+    /// What has kept a migration from finishing, other than clients that still write.
+    pub fn problem(&self) -> Option<String> {
+        let named = |problems: &Problems| {
+            listed(
+                problems
+                    .first
+                    .iter()
+                    .map(|Blocked { object, cause }| format!("{object} ({cause})")),
+                3,
+            )
+        };
+        if self.blocked.count > 0 {
+            Some(format!("cannot write {}", named(&self.blocked)))
+        } else if self.named_by.count > 0 {
+            Some(format!("the version to drop is named by {}", named(&self.named_by)))
+        } else {
+            self.not_trimmed.clone()
+        }
+    }
+
     /// Whether no object is stored in an old version, and nothing keeps the one to drop from going.
     pub fn is_complete(&self) -> bool {
         self.blocked.count == 0

@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use evenkeel_core::olm::OWNER_LABEL;
+use evenkeel_core::olm::releases::{Release, superseded};
 use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::trust::Reading;
 use futures::future::join_all;
@@ -37,6 +39,8 @@ struct Sightings {
     /// Those of them that the list under way has yet to show.
     unconfirmed: BTreeSet<TargetId>,
     unread: BTreeSet<TargetId>,
+    /// The callers that OLM has made.
+    releases: BTreeMap<TargetId, Release>,
 }
 
 /// Changes with an object's spec, and not with its status.
@@ -84,11 +88,11 @@ async fn sift(
         targets.keep_only(&BTreeSet::new());
         is_searching &= !is_listed || !failed.is_empty();
         let problems = Vec::from_iter(sightings.lock().refusals.values().cloned());
+        let current = sightings.lock().without_superseded(&discovered);
         published.send_if_modified(|old| {
             let is_news = (old.is_searching, &old.discovered, &old.problems)
-                != (is_searching, &discovered, &problems);
-            (old.is_searching, old.problems) = (is_searching, problems);
-            old.discovered.clone_from(&discovered);
+                != (is_searching, &current, &problems);
+            (old.is_searching, old.discovered, old.problems) = (is_searching, current, problems);
             is_news
         });
         match failed.is_empty() {
@@ -139,6 +143,12 @@ impl Sightings {
         if !may_call_a_webhook(&metadata) {
             return self.forget(id);
         }
+        let csv = metadata.labels.and_then(|mut labels| labels.remove(OWNER_LABEL));
+        if let (Some(csv), Some(created)) = (csv, metadata.creation_timestamp)
+            && id.kind.is_admission()
+        {
+            self.releases.insert(id.clone(), Release { csv, created: created.0 });
+        }
         let generation = Generation { uid: metadata.uid, number: metadata.generation };
         if self.callers.get(&id) != Some(&generation) {
             self.callers.insert(id.clone(), generation);
@@ -146,7 +156,15 @@ impl Sightings {
         }
     }
 
+    fn without_superseded(&self, discovered: &BTreeSet<TargetId>) -> BTreeSet<TargetId> {
+        let mut releases = self.releases.clone();
+        releases.retain(|id, _| discovered.contains(id));
+        let superseded = superseded(&releases);
+        discovered.iter().filter(|id| !superseded.contains(id)).cloned().collect()
+    }
+
     fn forget(&mut self, id: TargetId) {
+        self.releases.remove(&id);
         if self.callers.remove(&id).is_some() {
             self.unread.insert(id);
         }

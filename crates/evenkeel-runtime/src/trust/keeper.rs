@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use evenkeel_core::pki::{BACKDATE, Chain};
 use evenkeel_core::readiness::Conditions;
-use evenkeel_core::registration::{Registered, Registration, TargetId, service_host};
+use evenkeel_core::registration::{Registered, Registration, Slot, TargetId, service_host};
 use evenkeel_core::spec::Spec;
 use evenkeel_core::trust::{
-    Action, Driver, Now, Plan, Policy, Reason, Status, Step, TargetTrust, Wait, Write,
+    Action, Driver, Now, Observed, Plan, Policy, Reading, Reason, Status, Step, TargetTrust, Wait,
+    Write,
 };
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
@@ -202,8 +203,21 @@ impl Keeper {
             Arc::new(self.targets.registered(&self.channels.findings.borrow().undeclared));
         (self.channels.registered)
             .send_if_modified(|old| std::mem::replace(old, registered.clone()) != *old);
-        let view = TrustView { status, problems: Vec::from_iter(problems), registered };
+        let view = TrustView {
+            status,
+            problems: Vec::from_iter(problems),
+            registered,
+            slots: self.slots(),
+        };
         self.channels.view.send_if_modified(|old| std::mem::replace(old, view) != *old);
+    }
+
+    fn slots(&self) -> Vec<Slot> {
+        let Observed { targets, undeclared, .. } = self.driver.observed();
+        if undeclared.is_searching || targets.values().any(|it| it.failure().is_some()) {
+            return Vec::new();
+        }
+        targets.values().filter_map(Reading::present).flat_map(|it| it.slots.clone()).collect()
     }
 
     fn report_lost_targets(&self, status: &Status) {

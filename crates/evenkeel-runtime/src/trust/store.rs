@@ -29,7 +29,7 @@ const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 /// Less than this may be the `Date` header's rounding, or a slow reply.
 const SKEW_FLOOR: SignedDuration = SignedDuration::from_secs(30);
 
-pub(super) struct Store {
+pub struct Store {
     client: Client,
     turns: Semaphore,
     /// The API server's clock minus ours.
@@ -37,7 +37,7 @@ pub(super) struct Store {
 }
 
 /// One write.
-pub(super) enum Change {
+pub enum Change {
     /// A JSON patch or a merge patch.
     Patch(Value),
     /// A server-side apply of an object that must not exist yet.
@@ -45,7 +45,7 @@ pub(super) enum Change {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum WriteError {
+pub enum WriteError {
     #[error("cannot {verb} {address}: {cause}")]
     Failed { verb: &'static str, address: String, cause: String },
     /// Admission can accept a write, and take out what it changes. A new revision proves nothing,
@@ -64,6 +64,12 @@ impl Store {
     pub fn now(&self) -> Timestamp {
         let local = Timestamp::now();
         local.checked_add(*self.skew.lock()).unwrap_or(local)
+    }
+
+    /// Whether `time` has passed `since` a moment by the API server's clock, even if ours is off by too
+    /// little to notice.
+    pub fn is_surely_past(&self, since: Timestamp, time: Duration) -> bool {
+        Duration::try_from(self.now().duration_since(since) - SKEW_FLOOR).is_ok_and(|it| it > time)
     }
 
     pub fn skew(&self) -> Duration {

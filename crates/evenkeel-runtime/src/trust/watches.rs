@@ -26,7 +26,7 @@ const REWATCH_AFTER: Duration = Duration::from_secs(1);
 /// Between the starts of two watches. Each begins with a list, and has a connection of its own.
 const SPACING: Duration = Duration::from_millis(50);
 
-pub(super) struct Watches {
+pub struct Watches {
     client: Client,
     running: HashMap<Address, AbortHandle>,
     tasks: JoinSet<()>,
@@ -34,7 +34,7 @@ pub(super) struct Watches {
 }
 
 /// Each object's latest revision, if it exists and its watch is up.
-pub(super) type Changed = HashMap<Address, Option<String>>;
+pub type Changed = HashMap<Address, Option<String>>;
 
 #[derive(Default)]
 struct News {

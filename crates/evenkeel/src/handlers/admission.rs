@@ -99,7 +99,7 @@ impl Admission {
     pub fn guard(crds: &[&str]) -> Self {
         let hook = Hook { needs_rules: false, ..Hook::of(guard::entry(crds)) };
         Self::mutating(hook, |mut crd: Value, request| {
-            guard::keep_bundle(&request.old_object().ok().flatten().unwrap_or_default(), &mut crd);
+            guard::mend(&request.old_object().ok().flatten().unwrap_or_default(), &mut crd);
             std::future::ready(Ok(crd))
         })
     }

@@ -1,7 +1,9 @@
 //! The install manifests, from the same declaration as the server.
 
+mod bundle;
 mod chart;
 mod edit;
+mod folder;
 mod install;
 mod object;
 mod rbac;
@@ -10,6 +12,7 @@ mod set;
 mod stage;
 mod workload;
 
+pub use self::bundle::OlmBundle;
 pub use self::chart::Chart;
 pub use self::install::Install;
 pub use self::set::Manifests;

@@ -46,7 +46,7 @@ const SKIPPED: &str = "a webhook on built-in kinds skips its own namespace, kube
 pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
     let mut kinds = Vec::new();
-    for target in operator.spec.targets().iter().filter(|it| it.kind.is_admission()) {
+    for target in &operator.configurations {
         require(!kinds.contains(&target.kind), || {
             format!(
                 "{target} is the second of its kind, and generated manifests have one: write your \

@@ -1,6 +1,8 @@
-//! What the program does for a release of its [`Chart`](crate::Chart), besides serving.
+//! What the program does for a release of its [`Chart`](crate::Chart) or its [`OlmBundle`](crate::OlmBundle),
+//! besides serving.
 
 pub(crate) mod barriers;
+pub(crate) mod olm;
 pub(crate) mod role;
 mod store;
 pub(crate) mod uninstall;

@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 use super::role::VARIABLE;
 use super::store;
 use crate::error::Error;
-use crate::migration::problem_in;
 
 /// The most writes in a second. Helm waits five minutes for the Job.
 const RATE: u32 = 1000;
@@ -95,7 +94,7 @@ async fn free(client: &Client, targets: &[TargetId]) -> Result<(), MigrationErro
             let checked = migration.check(&|_, _| {}).await?;
             require_sound(&migration, &checked)?;
             let outcome = migration.run(&checked, None, &|_, _| {}).await?;
-            if let Some(problem) = problem_in(&outcome) {
+            if let Some(problem) = outcome.problem() {
                 return Err(MigrationError::Unfit(format!("{}: {problem}", id.name)));
             }
         }

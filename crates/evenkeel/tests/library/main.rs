@@ -2,6 +2,7 @@
 //!
 //! The files in `reviews/` are bodies as kube-apiserver 1.34.3 sent them.
 
+mod bundle;
 mod callers;
 mod chart;
 mod conversion;

@@ -62,6 +62,7 @@ impl Replica {
             return false;
         }
         let facts = Facts {
+            olm: None,
             conditions: &Conditions::default(),
             trust: &self.status,
             problems: &[],
