@@ -21,18 +21,29 @@ pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
 /// What `reduce` leaves of each object in `files`.
 pub(crate) fn read_objects<T>(files: &[PathBuf], reduce: fn(Object) -> T) -> Result<Vec<T>> {
     let mut objects = Vec::new();
-    let mut total = 0;
+    let mut budget = Budget::default();
     for file in files {
+        objects.extend(manifest::read_with(&name(file), &budget.read(file)?, reduce)?);
+    }
+    Ok(objects)
+}
+
+/// How many bytes of one input have been read.
+#[derive(Default)]
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    /// As [`read`], within the limit for all the files together.
+    pub fn read(&mut self, file: &Path) -> Result<Vec<u8>> {
         let bytes = read(file)?;
-        total += bytes.len();
+        self.0 += bytes.len();
         ensure!(
-            total <= MAX_TOTAL_BYTES,
+            self.0 <= MAX_TOTAL_BYTES,
             "the input is over the limit of {} MiB: name fewer files",
             MAX_TOTAL_BYTES >> 20
         );
-        objects.extend(manifest::read_with(&name(file), &bytes, reduce)?);
+        Ok(bytes)
     }
-    Ok(objects)
 }
 
 /// What messages call `file`.

@@ -1,20 +1,23 @@
 //! `evenkeel inject`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_inject::{Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning};
 use evenkeel_objects::manifest::{Editor, component};
-use evenkeel_objects::{Installer, Inventory, Source};
+use evenkeel_objects::{Installer, Inventory, Object, Source, olm};
 
+use crate::bundle::BundleFolder;
 use crate::health::Health;
 use crate::{files, output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Inject {
-    /// Rendered manifests, or - for stdin. A kustomize function's ResourceList will do.
-    #[arg(value_name = "FILE|-")]
+    /// Rendered manifests, or - for stdin. A kustomize function's ResourceList will do, and so will a
+    /// ClusterServiceVersion, or the folder of an OLM bundle.
+    #[arg(value_name = "FILE|DIR|-")]
     file: PathBuf,
     /// The image whose entrypoint is this binary.
     #[arg(long)]
@@ -75,6 +78,9 @@ pub(crate) struct Inject {
     /// no webhook.
     #[arg(long, conflicts_with_all = ["emit", "helm_release"])]
     post_render: bool,
+    /// For a bundle's folder: write the bundle into this one, which is new, or the same.
+    #[arg(long, value_name = "DIR")]
+    output_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -87,6 +93,21 @@ enum Emit {
 
 impl Inject {
     pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
+        self.check_flags()?;
+        let Injection { edits, notes, warnings } = if self.file.is_dir() {
+            self.inject_folder(namespace)?
+        } else {
+            self.inject_file(namespace)?
+        };
+        if edits.changed.is_empty() && edits.before.is_empty() {
+            output::aside("nothing to change");
+        }
+        notes.iter().for_each(output::aside);
+        warnings.iter().for_each(|warning| output::aside(format!("warning: {warning}")));
+        Ok(Health::Well)
+    }
+
+    fn check_flags(&self) -> Result<()> {
         let is_reference = |c: char| c.is_ascii_graphic();
         ensure!(
             (1..=4096).contains(&self.image.len()) && self.image.chars().all(is_reference),
@@ -118,21 +139,72 @@ impl Inject {
                 "a HelmRelease cannot be called {name:?}: give its name alone"
             );
         }
+        ensure!(
+            self.output_dir.is_none() || self.file.is_dir(),
+            "--output-dir is for a bundle's folder: give that, or redirect the output"
+        );
+        Ok(())
+    }
+
+    fn inject_folder(mut self, namespace: Option<&str>) -> Result<Injection> {
+        let bundle = BundleFolder::open(&self.file)?;
+        let folder = self.output_dir.take();
+        let injection = self.plan_bundle(namespace, &bundle.objects())?;
+        match folder {
+            Some(folder) => bundle.write_to(&folder, &injection.edits)?,
+            None => output::verbatim(&bundle.to_stream(&injection.edits))?,
+        }
+        Ok(injection)
+    }
+
+    fn inject_file(self, namespace: Option<&str>) -> Result<Injection> {
         let editor = Editor::open(&files::name(&self.file), &files::read(&self.file)?)?;
         // Most likely the command before us in a pipe has failed. A chart may well render nothing.
         ensure!(
             self.helm_release.is_none() || !editor.objects.is_empty(),
             "the input holds no Kubernetes object: check what renders it"
         );
+        if editor.objects.iter().any(|object| olm::is_a_csv(object)) && !self.is_for_a_release() {
+            let injection = self.plan_bundle(namespace, &editor.objects)?;
+            output::verbatim(&editor.render(&injection.edits))?;
+            return Ok(injection);
+        }
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
-        let installer = if self.post_render || self.helm_release.is_some() {
+        let installer = if self.is_for_a_release() {
             Some(Installer::Helm)
         } else if self.emit == Emit::Patches || editor.is_for_a_function() {
             None
         } else {
             Some(Installer::Kubectl)
         };
-        let options = Options {
+        let (emit, release) = (self.emit, self.helm_release.clone());
+        let options = self.options(namespace, installer);
+        let injection = or_refuse(evenkeel_inject::plan(&options, &editor.objects, &inventory))?;
+        output::verbatim(&match emit {
+            Emit::Manifests => editor.render(&injection.edits),
+            Emit::Patches => {
+                as_comments(&injection.warnings)
+                    + &component(&editor.objects, &injection.edits, release.as_deref())?
+            }
+        })?;
+        Ok(injection)
+    }
+
+    fn plan_bundle(self, namespace: Option<&str>, objects: &[Arc<Object>]) -> Result<Injection> {
+        ensure!(
+            self.emit == Emit::Manifests && !self.is_for_a_release(),
+            "a bundle is edited whole: leave out --emit patches and --post-render"
+        );
+        let options = self.options(namespace, Some(Installer::Olm));
+        or_refuse(evenkeel_inject::plan_bundle(options, objects))
+    }
+
+    fn is_for_a_release(&self) -> bool {
+        self.post_render || self.helm_release.is_some()
+    }
+
+    fn options(self, namespace: Option<&str>, installer: Option<Installer>) -> Options {
+        Options {
             image: self.image,
             mode: self.mode,
             namespace: namespace.map(str::to_owned),
@@ -148,30 +220,17 @@ impl Inject {
             health_port: self.health_port,
             tuning: self.tuning,
             installer,
-        };
-        let planned = evenkeel_inject::plan(&options, &editor.objects, &inventory);
-        let Injection { edits, notes, warnings } = match planned {
-            Ok(injection) => injection,
-            Err(Refusals(mut refusals)) => {
-                let last = refusals.pop().unwrap_or_default();
-                refusals.iter().for_each(|refusal| output::aside(format!("error: {refusal}")));
-                bail!("{last}");
-            }
-        };
-        let warnings = Vec::from_iter(warnings.iter().map(|it| format!("warning: {it}")));
-        output::verbatim(&match self.emit {
-            Emit::Manifests => editor.render(&edits),
-            Emit::Patches => {
-                as_comments(&warnings)
-                    + &component(&editor.objects, &edits, self.helm_release.as_deref())?
-            }
-        })?;
-        if edits.changed.is_empty() && edits.before.is_empty() {
-            output::aside("nothing to change");
         }
-        notes.iter().chain(&warnings).for_each(output::aside);
-        Ok(Health::Well)
     }
+}
+
+/// Prints every refusal but the last, which becomes the error.
+fn or_refuse(planned: Result<Injection, Refusals>) -> Result<Injection> {
+    planned.or_else(|Refusals(mut refusals)| {
+        let last = refusals.pop().unwrap_or_default();
+        refusals.iter().for_each(|refusal| output::aside(format!("error: {refusal}")));
+        bail!("{last}")
+    })
 }
 
 /// The warnings, for whoever reviews the file: Flux and Argo CD never see this command's stderr.
@@ -180,6 +239,6 @@ fn as_comments(warnings: &[String]) -> String {
     let plain = |c: char| if c.is_ascii_graphic() || c == ' ' { c } else { '?' };
     warnings
         .iter()
-        .map(|note| format!("# {}\n", String::from_iter(note.chars().map(plain))))
+        .map(|note| format!("# warning: {}\n", String::from_iter(note.chars().map(plain))))
         .collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! The command line is the stable interface. This library is not.
 
+mod bundle;
 mod certgen;
 mod connection;
 mod doctor;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use evenkeel_diagnose::Packed;
-use evenkeel_objects::{Installer, Inventory, Source, manifest};
+use evenkeel_objects::{Installer, Inventory, Source, manifest, olm};
 
 use crate::health::Health;
 use crate::report::Reporting;
@@ -13,7 +13,8 @@ use crate::{files, output, report, sarif};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Lint {
-    /// Files, folders, or - for stdin. They are checked together, as one install.
+    /// Files, folders, or - for stdin. They are checked together, as one install. A
+    /// ClusterServiceVersion stands for what OLM would make of it.
     #[arg(required = true, value_name = "FILE|DIR|-")]
     paths: Vec<PathBuf>,
     /// What applies them. An unsafe order is then an error, and otherwise a warning.
@@ -44,7 +45,12 @@ impl Lint {
             !objects.is_empty(),
             "the input holds no Kubernetes object: check the path, or what renders it"
         );
-        let objects = Vec::from_iter(Packed::unpack(objects, namespace).into_iter().map(Arc::new));
+        let objects = Packed::unpack(objects, namespace);
+        ensure!(
+            self.installer != Some(Installer::Olm) || objects.iter().any(olm::is_a_csv),
+            "the input holds no ClusterServiceVersion: give the bundle's folder, or another --installer"
+        );
+        let objects = Vec::from_iter(olm::installed(objects, namespace)?.into_iter().map(Arc::new));
         let inventory = Inventory::new(objects.iter().cloned(), Source::Files)?;
         let now = jiff::Timestamp::now();
         let mut report = evenkeel_diagnose::lint_files(&inventory, &objects, self.installer, now);

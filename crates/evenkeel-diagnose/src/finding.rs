@@ -26,6 +26,8 @@ pub enum Severity {
 #[expect(missing_docs, reason = "docs/findings.md describes each")]
 pub enum Code {
     InvalidUrl,
+    InvalidCsv,
+    StuckBarrier,
     BadMatchCondition,
     NoService,
     HeadlessService,
@@ -47,6 +49,7 @@ pub enum Code {
     RuleMatchesNothing,
     StillFailingOpen,
     UnsafeOrder,
+    BundleLacksConversion,
     BlocksOwnPods,
     BlocksSystem,
     AdmissionCycle,
@@ -56,6 +59,8 @@ pub enum Code {
     RenderedCaBundle,
     GeneratedCa,
     HelmHook,
+    NoCrdGuard,
+    SecretGoesWithCsv,
     LeftoverOwner,
     TakenField,
     DropsFields,

@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use evenkeel_core::olm::barrier;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{Installer, Object, helm, manifest, text};
+use evenkeel_objects::{Installer, Object, helm, manifest, olm, text};
 use serde_json::{Value, json};
 
 use crate::reads::Scope;
@@ -28,6 +29,7 @@ pub struct Packed {
     /// Its group and kind, if a CRD defines that. The first stands for all that Argo CD applies in wave 0.
     custom_kind: Option<Box<str>>,
     is_from_a_chart: bool,
+    is_a_csv: bool,
 }
 
 impl Packed {
@@ -36,14 +38,18 @@ impl Packed {
         let group = object.group();
         let is_target = TargetKind::of(group, object.kind()).is_some_and(TargetKind::has_webhooks);
         let scopes = scopes_of(&object);
+        let is_a_csv = olm::is_a_csv(&object);
         let is_always_read = is_target
+            || is_a_csv
             || scopes.contains(&Scope::Cluster)
             || (scopes.contains(&Scope::Critical) && object.is_critical())
             || Installer::is_scheduled(&object);
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io") && !is_always_read;
         let custom_kind = is_custom.then(|| format!("{group}/{}", object.kind()).into());
         let is_read_whole = scopes.contains(&Scope::Cluster) || scopes.contains(&Scope::Near);
-        trim(&mut object, is_target || is_read_whole);
+        if !is_a_csv {
+            trim(&mut object, is_target || is_read_whole);
+        }
         Self {
             value: object.value.to_string().into(),
             lines: json!(object.lines).to_string().into(),
@@ -53,6 +59,7 @@ impl Packed {
             read_as: scopes.contains(&Scope::Namesakes).then(|| object.name().into()),
             custom_kind,
             is_from_a_chart: helm::has_rendered(&object),
+            is_a_csv,
             file: object.file,
         }
     }
@@ -64,6 +71,8 @@ impl Packed {
             services.map(|[namespace, name]| (namespace, name)).unzip();
         // One is enough to show what installs them.
         let first_of_a_chart = all.iter().position(|packed| packed.is_from_a_chart);
+        // OLM puts all of a bundle in one namespace, whichever an object names.
+        let has_a_bundle = all.iter().any(|packed| packed.is_a_csv);
         let mut kinds = BTreeSet::new();
         let mut objects = Vec::new();
         for (index, packed) in all.into_iter().enumerate() {
@@ -72,7 +81,7 @@ impl Packed {
             let is_near = packed
                 .read_in
                 .as_deref()
-                .is_some_and(|it| it.is_empty() || namespaces.contains(it));
+                .is_some_and(|it| has_a_bundle || it.is_empty() || namespaces.contains(it));
             let name = packed.read_as.as_deref().map(|name| name.trim_end_matches("-evenkeel"));
             if packed.is_always_read
                 || is_near
@@ -131,7 +140,11 @@ fn trim(object: &mut Object, is_examined: bool) {
     );
     let versions = object.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
     for version in versions.into_iter().flatten() {
+        let barred = barrier::schema_alone(version);
         keep(Some(version), &["name", "served", "storage"]);
+        if let Some(schema) = barred {
+            version["schema"] = schema;
+        }
     }
     let value = &object.value;
     object.lines.retain(|pointer, _| {

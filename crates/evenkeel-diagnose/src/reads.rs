@@ -1,6 +1,7 @@
 //! What a rule declares that it looks at. What is listed in a cluster, and what is kept of a large
 //! input, both follow from that.
 
+use evenkeel_core::olm::secret_of;
 use evenkeel_core::registration::{Selector, ServiceRef};
 use evenkeel_core::text::is_dns_label;
 use evenkeel_objects::{Inventory, Kind, Update, Webhook};
@@ -34,6 +35,8 @@ pub(crate) enum Scope {
     Selected,
     /// In a cluster, those near a webhook's Service that are of the type `Warning`.
     Warnings,
+    /// In a cluster, the Secret that OLM keeps for a webhook's Service, without its data.
+    OfOlm,
 }
 
 /// One list to ask a cluster for.
@@ -120,6 +123,11 @@ impl Read {
             Scope::Namesakes => {
                 let name = Some(&service?.name).filter(|name| is_dns_label(name))?;
                 Some(WantedList { fields: Some(format!("metadata.name={name}")), ..all })
+            }
+            Scope::OfOlm => {
+                let service = service.filter(|it| webhook.is_of_olm() && is_dns_label(&it.name))?;
+                let fields = Some(format!("metadata.name={}", secret_of(&service.name)));
+                Some(WantedList { fields, ..near(service) })
             }
             Scope::Selected => {
                 let selector = Selector::from(inventory.service_of(webhook)?.selector);

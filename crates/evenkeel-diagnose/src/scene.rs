@@ -78,6 +78,15 @@ impl Scene {
         Self::new().edited(CONFIGURATION, CRD)
     }
 
+    /// A conversion webhook of which OLM has written these `fields`.
+    pub fn under_olm(fields: &str) -> Self {
+        let owner =
+            format!("{{manager: olm, fieldsV1: {{'f:spec': {{'f:conversion': {{{fields}}}}}}}}}");
+        Self::converting()
+            .edited("[v1alpha1, v1]", "[v1]")
+            .edited("shop.example},", &format!("shop.example, managedFields: [{owner}]}},"))
+    }
+
     pub fn edited(mut self, old: &str, new: &str) -> Self {
         let document = self.documents.iter_mut().find(|it| it.contains(old)).expect(old);
         *document = document.replace(old, new);
@@ -184,6 +193,7 @@ impl Scene {
             let source = Source::Cluster { listed: listed.clone() };
             inventory = Inventory::new(all.iter().filter(is_read).cloned(), source).unwrap();
         }
+        inventory.has_all_webhooks = true;
         diagnose(&inventory, std::slice::from_ref(&self.evidence), NOW).findings
     }
 }

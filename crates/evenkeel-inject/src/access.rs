@@ -126,7 +126,8 @@ fn bound_role(
 }
 
 fn crd_guard(site: &Site<'_>, config: &Config) -> Option<Value> {
-    let mut entry = config.guard()?;
+    // Under OLM the CSV declares it.
+    let mut entry = config.guard().filter(|_| !config.olm)?;
     let route = &site.routes[0].reference;
     entry.client_config.service =
         Some(ServiceRef::new(&route.namespace, &route.name, route.port(), guard::PATH));
@@ -142,9 +143,7 @@ fn leave_default(site: &Site<'_>, workload: &Workload<'_>, account: &str, draft:
     set(value, &workload.pod_pointer(), "serviceAccountName", account);
     let new = subject(account, site.namespace());
     for Binding { object, account_namespace } in site.inventory.rbac.bindings_of("default") {
-        let home =
-            if account_namespace.is_empty() { object.namespace() } else { account_namespace };
-        if ["", site.namespace()].contains(&home) {
+        if ["", site.namespace()].contains(&account_namespace.as_str()) {
             let value = draft.change(object, format!("binds serviceaccount/{account} too"));
             if !items(&value["subjects"]).contains(&new) {
                 push(value, "subjects", new.clone());

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ptr::from_ref;
 
 use evenkeel_core::install::container::Ports;
-use evenkeel_objects::Inventory;
+use evenkeel_objects::{Installer, Inventory};
 use evenkeel_sidecar::Config;
 
 use crate::client_auth::ClientAuth;
@@ -133,12 +133,17 @@ impl Chooser<'_> {
     }
 
     fn best_sidecars(&self, group: &Group<'_>) -> Result<Choice, Refusals> {
-        let follow = |sidecars| {
-            Choice::new(Mode::Follow, sidecars).since("that leaves trust alone, and writes nothing")
+        let is_for_olm = self.options.installer == Some(Installer::Olm);
+        let reason = if is_for_olm {
+            "OLM installs no policy to restrain mode own"
+        } else {
+            "that leaves trust alone, and writes nothing"
         };
+        let follow = |sidecars| Choice::new(Mode::Follow, sidecars).since(reason);
         let following = self.plan(group, Mode::Follow);
         // Helm hides `crds/`, where mode `own` would leave a CRD with the old CA.
         let is_ruled_out = self.options.is_for_helm()
+            || is_for_olm
             || (!self.options.rotation_off && group.sites.iter().any(hazards::has_a_rival));
         let Some(Ok(owning)) = (!is_ruled_out).then(|| self.plan(group, Mode::Own)) else {
             return following.map(follow);

@@ -7,6 +7,7 @@
 mod access;
 mod arguments;
 mod autoscaler;
+mod bundle;
 mod chart;
 mod choice;
 mod client_auth;
@@ -41,6 +42,7 @@ mod template;
 mod tuning;
 mod without_sidecar;
 
+pub use bundle::plan_bundle;
 pub use draft::{Injection, Refusal, Refusals};
 pub use options::{BadName, Mode, NamedSecret, NamedService, Options};
 pub use plan::plan;

@@ -75,6 +75,13 @@ pub(crate) fn shared_name<'a>(site: &Site<'a>) -> Option<&'a str> {
 
 /// How to get a sidecar in `mode` in front of a port that has no [`shared_name`].
 pub(crate) fn two_steps(site: &Site<'_>, application: &Application<'_>, mode: Mode) -> String {
+    if site.is_of_olm() {
+        return format!(
+            "a Service reaches old and new pods together only by a port's name, so in an upgrade \
+             from pods that lack it, calls would fail until the first sidecar is Ready: release the \
+             output of mode pod first, which names the port, and inject the next with --mode {mode}"
+        );
+    }
     let workload = application.object().reference();
     let status = Command::kubectl(["rollout", "status", "-n", site.namespace(), &workload]);
     // kubectl can wait only for a built-in kind.

@@ -2,6 +2,7 @@
 //!
 //! It need not be sure: the sidecar compares them with the application's handshake.
 
+use evenkeel_core::olm::secret_of;
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_objects::{Container, EnvVar, Object};
 
@@ -22,6 +23,9 @@ const CERTIFICATE: [&str; 8] =
 const WEBHOOK: [&str; 4] = ["admission", "serving", "webhook", "webhooks"];
 
 pub(crate) fn find(options: &Options, site: &Site<'_>) -> Result<Vec<String>, Refusal> {
+    if site.is_of_olm() {
+        return Ok(vec![secret_of(&site.routes[0].reference.name)]);
+    }
     let first = &site.applications[0];
     let mut found = named(options, site);
     if let Some(name) = found.iter().find(|name| !is_dns_subdomain(name)) {

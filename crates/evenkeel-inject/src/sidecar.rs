@@ -60,7 +60,7 @@ pub(crate) fn owning(site: &Site<'_>, secret: Option<String>, keep_issuer: bool)
 /// For mode `follow`, where whatever points at another port of the Service would be taken for a target.
 pub(crate) fn following(site: &Site<'_>, tls_secrets: Vec<String>) -> Config {
     let has_other_ports = site.routes.iter().any(|route| route.service.ports.len() > 1);
-    Config { tls_secrets, ..behind(site, has_other_ports) }
+    Config { tls_secrets, olm: site.is_of_olm(), ..behind(site, has_other_ports) }
 }
 
 fn behind(site: &Site<'_>, names_ports: bool) -> Config {

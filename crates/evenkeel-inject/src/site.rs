@@ -69,6 +69,11 @@ impl<'a> Site<'a> {
         self.webhooks().map(Webhook::target).collect()
     }
 
+    /// Whether OLM makes its first Service.
+    pub fn is_of_olm(&self) -> bool {
+        self.routes[0].webhooks.iter().any(|webhook| webhook.is_of_olm())
+    }
+
     pub fn has_service(&self, name: &str) -> bool {
         self.routes.iter().any(|route| route.reference.name == name)
     }

@@ -21,6 +21,8 @@ pub enum Installer {
     Flux,
     /// Goes by hooks and sync waves, and then by kind.
     Argocd,
+    /// Creates a bundle's CRDs first, and then what its ClusterServiceVersion describes.
+    Olm,
 }
 
 /// When an object is applied. Within one turn, the installer goes by the input or by kind.
@@ -36,7 +38,7 @@ impl Installer {
     /// When it applies `object`.
     pub fn turn(self, object: &Object) -> Turn {
         match self {
-            Self::Kubectl | Self::Flux => Turn::default(),
+            Self::Kubectl | Self::Flux | Self::Olm => Turn::default(),
             Self::Helm => helm_turn(object),
             Self::Argocd => argo_turn(object),
         }
@@ -55,6 +57,7 @@ impl fmt::Display for Installer {
             Self::Helm => "Helm",
             Self::Flux => "Flux",
             Self::Argocd => "Argo CD",
+            Self::Olm => "OLM",
         })
     }
 }

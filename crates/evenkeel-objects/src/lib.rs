@@ -14,6 +14,7 @@ pub mod manifest;
 mod matching;
 mod network_policy;
 mod object;
+pub mod olm;
 mod ownership;
 mod pod;
 mod rbac;

@@ -54,7 +54,7 @@ pub struct PolicyRule {
 pub struct Binding {
     /// The object.
     pub object: Arc<Object>,
-    /// The account's namespace, which is empty if the binding names none.
+    /// The account's namespace, or else the binding's own. It is empty if the binding names neither.
     pub account_namespace: String,
 }
 
@@ -94,7 +94,10 @@ impl Rbac {
                 for account in subjects.filter(|it| it.kind == "ServiceAccount") {
                     let binding = Binding {
                         object: object.clone(),
-                        account_namespace: account.namespace.into(),
+                        account_namespace: match account.namespace {
+                            "" => object.namespace().into(),
+                            named => named.into(),
+                        },
                     };
                     self.bindings.entry(account.name.into()).or_default().push(binding);
                 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use evenkeel_core::olm;
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::registration::{BadEntry, Entry, Placed, ServiceRef, TargetId, TargetKind};
 use evenkeel_core::text::is_service_path;
 use serde::Serialize;
+use serde_json::Value;
 use url::Url;
 
 use crate::manifest::TEMPLATE;
@@ -96,6 +98,19 @@ impl Webhook {
         self.entry.client_config.bundle()
     }
 
+    /// Whether OLM has registered it, from a ClusterServiceVersion.
+    pub fn is_of_olm(&self) -> bool {
+        match self.kind {
+            TargetKind::Crd => self.fields_of_olm().get("f:webhook").is_some(),
+            _ => self.object.at("/metadata/labels").get(olm::OWNER_LABEL).is_some(),
+        }
+    }
+
+    /// Whether it is a conversion that OLM had to turn on, since the bundle's CRD had none.
+    pub fn was_turned_on_by_olm(&self) -> bool {
+        self.fields_of_olm().get("f:strategy").is_some()
+    }
+
     /// Whether a dry-run review is harmless to it.
     pub fn takes_dry_runs(&self) -> bool {
         self.entry.takes_dry_runs(self.kind)
@@ -140,6 +155,14 @@ impl Webhook {
             Ok(Destination::Url(url)) => url.authority().into(),
             Err(_) => format!("{} {}", self.object.reference(), self.name),
         }
+    }
+
+    /// The fields of a CRD's conversion that OLM was the last to change.
+    fn fields_of_olm(&self) -> &Value {
+        let mut owners = self.object.items("/metadata/managedFields").iter();
+        let of_olm =
+            owners.find(|it| it["manager"] == olm::FIELD_MANAGER && it["subresource"].is_null());
+        of_olm.map_or(&Value::Null, |owner| &owner["fieldsV1"]["f:spec"]["f:conversion"])
     }
 
     fn new(

@@ -11,6 +11,7 @@ mod injecting;
 mod json;
 mod modes;
 mod nodes;
+mod olm;
 mod order;
 mod pods;
 mod rules;

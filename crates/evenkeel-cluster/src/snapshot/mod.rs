@@ -1,4 +1,4 @@
-//! Reads webhooks, and what stands behind them, from a cluster. It never reads a Secret.
+//! Reads webhooks, and what stands behind them, from a cluster. Of a Secret it reads only the metadata.
 
 mod discovery;
 mod named;

@@ -1,13 +1,16 @@
 //! Gets and lists objects.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use evenkeel_core::registration::TargetId;
 use evenkeel_objects::{Listed, Object};
 use evenkeel_runtime::api::{Address, Pager, collection};
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta};
 use kube::{Api, Client, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::form_urlencoded::byte_serialize;
 
@@ -57,7 +60,23 @@ impl Query {
 
     pub async fn list(&self, client: &Client) -> Result<Items> {
         let Self { resource, namespace, .. } = self;
-        let api: &Api<DynamicObject> = &collection(client, resource, namespace.as_deref());
+        let namespace = namespace.as_deref();
+        if resource.kind == "Secret" {
+            // The API server then sends no key.
+            self.list_in::<PartialObjectMeta<DynamicObject>>(&collection(
+                client, resource, namespace,
+            ))
+            .await
+        } else {
+            self.list_in::<DynamicObject>(&collection(client, resource, namespace)).await
+        }
+    }
+
+    async fn list_in<K>(&self, api: &Api<K>) -> Result<Items>
+    where
+        K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+    {
+        let Self { resource, namespace, .. } = self;
         let place = namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
         let list = |params| async move { in_time(api.list(&params)).await.map_err(api_error) };
         let failure = || format!("cannot list {}{place}", resource.plural);

@@ -66,6 +66,13 @@ impl Gates {
     pub fn skipping(&self, webhook: &Webhook, more: &[&str]) -> Fix {
         let namespaces = self.to_skip.iter().map(String::as_str).chain(more.iter().copied());
         let namespaces = BTreeSet::from_iter(namespaces);
+        if webhook.is_of_olm() {
+            return Fix::advice(format!(
+                "a CSV cannot skip {}: give its webhook an objectSelector that nothing there matches, \
+                 such as a label that objects opt in with",
+                listed(namespaces, usize::MAX)
+            ));
+        }
         let selector = webhook.object.at(&format!("{}/namespaceSelector", webhook.pointer));
         let mut terms = items(&selector["matchExpressions"]).to_vec();
         terms.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": namespaces}));

@@ -6,6 +6,7 @@ mod bad_reply;
 mod blocks_critical_pods;
 mod blocks_own_pods;
 mod blocks_system;
+mod bundle_lacks_conversion;
 mod certificate_expiring;
 mod chains_differ;
 mod contested_ca_bundle;
@@ -19,11 +20,13 @@ mod expired_ca_bundle;
 mod generated_ca;
 mod headless_service;
 mod helm_hook;
+mod invalid_csv;
 mod invalid_url;
 mod leftover_owner;
 mod mutates_pod_updates;
 mod network_policy_blocks;
 mod no_ca_bundle;
+mod no_crd_guard;
 mod no_disruption_budget;
 mod no_drain;
 mod no_endpoints;
@@ -36,10 +39,12 @@ mod publishes_unready;
 mod renamed_objects;
 mod rendered_ca_bundle;
 mod rule_matches_nothing;
+mod secret_goes_with_csv;
 mod selects_strangers;
 mod shared;
 mod single_replica;
 mod still_failing_open;
+mod stuck_barrier;
 mod taken_field;
 mod timeouts_add_up;
 mod two_disruption_budgets;
@@ -60,6 +65,9 @@ pub(crate) const RULES: &[Rule] = &[
     bad_match_condition::RULE,
     unsafe_order::RULE,
     helm_hook::RULE,
+    invalid_csv::RULE,
+    stuck_barrier::RULE,
+    bundle_lacks_conversion::RULE,
     mutates_pod_updates::RULE,
     ephemeral_containers::RULE,
     timeouts_add_up::RULE,
@@ -77,6 +85,7 @@ pub(crate) const RULES: &[Rule] = &[
     expired_ca_bundle::RULE,
     rendered_ca_bundle::RULE,
     generated_ca::RULE,
+    no_crd_guard::RULE,
     blocks_system::RULE,
     blocks_own_pods::RULE,
     blocks_critical_pods::RULE,
@@ -96,6 +105,7 @@ pub(crate) const RULES: &[Rule] = &[
     contested_field::RULE,
     taken_field::RULE,
     leftover_owner::RULE,
+    secret_goes_with_csv::RULE,
     still_failing_open::RULE,
     drops_fields::RULE,
     chains_differ::RULE,

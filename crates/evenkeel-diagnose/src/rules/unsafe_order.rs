@@ -3,6 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use evenkeel_core::install::barrier;
+use evenkeel_core::olm;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::listed;
 use evenkeel_objects::{Installer, Object, Turn, Webhook, helm};
@@ -14,8 +15,8 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::WhatIsSent,
     severity: Warning,
     found_when: "In files: the [installer](gitops.md) creates a CRD before a fail-closed webhook on \
-        its objects. An error with `--installer`. Without it, Helm is assumed where a label \
-        shows a chart, and otherwise kubectl. Folders that may be Flux's stages are \
+        its objects. An error with `--installer`. Without it, OLM is assumed for a CSV, Helm \
+        where a label shows a chart, and otherwise kubectl. Folders that may be Flux's stages are \
         undecided.",
     effect: "Objects that are written in between are stored unchecked.",
     reads: &[],
@@ -52,16 +53,22 @@ fn check(whole: &Whole<'_>) -> Vec<Note> {
     let mut notes = Vec::new();
     for entries in admissions.chunk_by(|(_, one), (_, next)| one.object.is(&next.object)) {
         let (first, Webhook { object: configuration, .. }) = entries[0];
+        let installer = if entries[0].1.is_of_olm() { Installer::Olm } else { schedule.installer };
         let webhooks = || entries.iter().map(|(_, webhook)| *webhook);
         let mut early = Vec::new();
         let mut doubt = None;
         let groups = BTreeSet::from_iter(webhooks().flat_map(|it| it.entry.groups()));
         let indices = groups.into_iter().filter_map(|group| by_group.get(group)).flatten();
         let crds = BTreeSet::from_iter(indices).into_iter().map(|&index| &inventory.crds[index]);
-        for crd in crds.filter(|crd| webhooks().any(|it| checks(it, crd))) {
-            match schedule.order(configuration, crd) {
+        for crd in crds.filter(|crd| webhooks().any(|it| it.entry.sees_new_objects_of(&crd.value)))
+        {
+            match schedule.order(installer, configuration, crd) {
                 Order::Safe => {}
-                Order::Unsafe if may_be_staged && folder(configuration) != folder(crd) => {
+                Order::Unsafe
+                    if may_be_staged
+                        && installer != Installer::Olm
+                        && folder(configuration) != folder(crd) =>
+                {
                     doubt = Some("whether its folder is applied before that of the CRDs");
                 }
                 Order::Unsafe => early.push(&**crd),
@@ -78,7 +85,8 @@ fn check(whole: &Whole<'_>) -> Vec<Note> {
             listed(early.iter().map(|crd| crd.name()), NAMED)
         );
         let fault = Fault::at(configuration, "", message, Fix::advice(advice(installer)));
-        let concerned = webhooks().filter(|it| early.iter().any(|crd| checks(it, crd)));
+        let concerned = webhooks()
+            .filter(|it| early.iter().any(|crd| it.entry.sees_new_objects_of(&crd.value)));
         notes.push(concerned.fold(fault.rated(severity), Fault::concerning).into());
     }
     notes
@@ -104,12 +112,12 @@ impl<'a> Schedule<'a> {
         this
     }
 
-    fn order(&self, configuration: &Arc<Object>, crd: &Arc<Object>) -> Order {
+    fn order(&self, installer: Installer, configuration: &Arc<Object>, crd: &Arc<Object>) -> Order {
         let place = |object| self.places.get(&Arc::as_ptr(object));
         let ours = self.installer.turn(configuration);
         let theirs = self.installer.turn(crd);
         // Helm and Argo CD put a CRD first when their turn is the same.
-        let is_safe = match self.installer {
+        let is_safe = match installer {
             Installer::Kubectl => place(configuration) < place(crd),
             Installer::Helm if crd.annotation(barrier::ANNOTATION).is_some() => true,
             Installer::Helm if ours < theirs && theirs == Turn::default() => {
@@ -119,6 +127,7 @@ impl<'a> Schedule<'a> {
             }
             Installer::Helm => ours < theirs,
             Installer::Flux => false,
+            Installer::Olm => olm::barrier::is_whole(&crd.value),
             Installer::Argocd => {
                 // Argo CD moves a CRD up to the first object of its kind.
                 let first =
@@ -143,6 +152,9 @@ fn advice(installer: Installer) -> &'static str {
             "put the configuration in a Kustomization of its own, which that of the CRDs and \
                  the pods dependsOn"
         }
+        Installer::Olm => {
+            "run evenkeel inject on the bundle's folder: in mode follow it puts a barrier in the CRDs"
+        }
         Installer::Argocd => {
             "give the configuration an earlier argocd.argoproj.io/sync-wave than the CRDs"
         }
@@ -156,10 +168,4 @@ fn is_closed_admission(webhook: &Webhook) -> bool {
 
 fn folder(object: &Object) -> Option<&Path> {
     Path::new(object.file.as_deref()?).parent()
-}
-
-fn checks(webhook: &Webhook, crd: &Object) -> bool {
-    let group = crd.text("/spec/group");
-    let resource = crd.text("/spec/names/plural");
-    webhook.entry.rules.iter().any(|rule| rule.lists("CREATE", group, resource))
 }

@@ -152,7 +152,7 @@ impl Part {
 }
 
 /// `value` as YAML that kubectl reads the same.
-pub(super) fn to_yaml(value: &Value) -> String {
+pub fn to_yaml(value: &Value) -> String {
     // JSON is YAML too, and quotes everything.
     let yaml = serde_saphyr::to_string(value).ok().filter(|text| says(text, value));
     yaml.unwrap_or_else(|| format!("{value:#}\n"))

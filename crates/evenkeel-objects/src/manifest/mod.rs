@@ -11,6 +11,6 @@ mod splice;
 mod yaml;
 
 pub use component::component;
-pub use editor::{Editor, Edits};
+pub use editor::{Editor, Edits, to_yaml};
 pub(crate) use read::TEMPLATE;
 pub use read::{MAX_BYTES, read, read_with, transformer_in};

@@ -70,6 +70,9 @@ pub fn injector(case: &Case<'_>) -> Option<String> {
     if let Some(annotation) = injector_annotation(target) {
         return Some(format!("the injector that {annotation} asks for"));
     }
+    if case.webhook.is_of_olm() {
+        return Some("OLM".into());
+    }
     let backend = case.backend?;
     // In files, the installer may yet set the namespace.
     let namespace = case.is_live().then_some(backend.reference.namespace.as_str());
