@@ -16,6 +16,7 @@ pub mod issuer;
 pub mod kopf;
 pub mod measure;
 mod names;
+pub mod olm;
 pub mod on_node;
 pub mod ordinary;
 pub mod peer;
@@ -43,6 +44,10 @@ struct Versions;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 struct Library;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/olm.md")]
+struct Olm;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tutorial-library.md")]

@@ -30,6 +30,7 @@ mod lint;
 mod matching;
 mod migrate;
 mod monitor;
+mod olm;
 mod outside;
 mod ownership;
 mod peers;

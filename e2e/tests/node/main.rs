@@ -18,6 +18,7 @@ mod konnectivity;
 mod machines;
 mod moves;
 mod narrow;
+mod olm;
 mod other_languages;
 mod peers;
 mod proxy;
