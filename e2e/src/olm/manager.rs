@@ -85,7 +85,9 @@ impl Olm {
         let offered = || async {
             let plans = self.list("installplans").await?;
             let names = |plan: &Value| plan["spec"]["clusterServiceVersionNames"].to_string();
-            let plan = plans.iter().find(|plan| names(plan).contains(csv));
+            // A plan that is approved before OLM has written its status is dropped for another.
+            let mut written = plans.iter().filter(|it| it["status"]["phase"] == "RequiresApproval");
+            let plan = written.find(|plan| names(plan).contains(csv));
             let status = &self.list("subscriptions").await?[0]["status"];
             let plan = plan.with_context(|| format!("the Subscription says {status}"))?;
             Ok(plan["metadata"]["name"].as_str().unwrap_or_default().to_owned())
@@ -93,7 +95,7 @@ impl Olm {
         let plan = until(&format!("OLM offers {csv}"), offered).await?;
         let approval = json!({"spec": {"approved": true}});
         self.send("PATCH", &format!("{OWN_OBJECTS}/installplans/{plan}"), &approval).await?;
-        let phase = "--timeout=240s --for=jsonpath={.status.phase}";
+        let phase = "--timeout=170s --for=jsonpath={.status.phase}";
         kubectl(self, &format!("wait installplan/{plan} {phase}=Complete")).await?;
         kubectl(self, &format!("wait clusterserviceversion/{csv} {phase}=Succeeded")).await?;
         self.await_rest().await

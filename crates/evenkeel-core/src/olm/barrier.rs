@@ -96,19 +96,24 @@ pub fn lifting(crd: &Value) -> Value {
 
 /// The names of the webhooks that the barrier of `crd` waits for, and that none of the `registered`
 /// ones has. A namesake that calls another namespace belongs to another install.
-pub fn still_awaited<'a>(
-    crd: &Value,
-    registered: impl IntoIterator<Item = &'a Entry>,
-    namespace: &str,
-) -> Vec<String> {
-    let mut awaited =
-        comma_separated(crd["metadata"]["annotations"][AWAITS].as_str().unwrap_or_default());
-    for entry in registered {
-        if entry.client_config.service.as_ref().is_some_and(|it| it.namespace == namespace) {
-            awaited.retain(|name| *name != entry.name);
-        }
-    }
-    awaited
+pub fn still_awaited(crd: &Value, registered: &[Entry], namespace: &str) -> Vec<String> {
+    awaited(crd).into_iter().filter(|name| count(name, registered, namespace) == 0).collect()
+}
+
+/// Whether each of those that it waits for is registered twice. One is then of the CSV that is being
+/// replaced, and every API server has long known of it.
+pub fn is_of_an_upgrade(crd: &Value, registered: &[Entry], namespace: &str) -> bool {
+    awaited(crd).iter().all(|name| count(name, registered, namespace) > 1)
+}
+
+fn awaited(crd: &Value) -> Vec<String> {
+    comma_separated(crd["metadata"]["annotations"][AWAITS].as_str().unwrap_or_default())
+}
+
+fn count(name: &str, registered: &[Entry], namespace: &str) -> usize {
+    let namesakes = registered.iter().filter(|entry| entry.name == name);
+    let services = namesakes.filter_map(|entry| entry.client_config.service.as_ref());
+    services.filter(|service| service.namespace == namespace).count()
 }
 
 fn versions(crd: &Value) -> &[Value] {

@@ -136,8 +136,11 @@ fn a_barrier_awaits_the_closed_webhooks_on_new_objects_and_leaves_no_trace() {
 
     barrier::put_up(&mut barred, &[&open, &closed, &late]);
     assert_eq!(barrier::still_awaited(&barred, &[open], "ns"), ["closed"]);
-    assert_eq!(barrier::still_awaited(&barred, [&closed], "other"), ["closed"]);
-    assert_eq!(barrier::still_awaited(&barred, &[closed], "ns"), [""; 0]);
+    let twice = [closed.clone(), closed];
+    assert_eq!(barrier::still_awaited(&barred, &twice, "other"), ["closed"]);
+    assert_eq!(barrier::still_awaited(&barred, &twice[..1], "ns"), [""; 0]);
+    assert!(!barrier::is_of_an_upgrade(&barred, &twice[..1], "ns"));
+    assert!(barrier::is_of_an_upgrade(&barred, &twice, "ns"));
     barrier::take_down(&mut barred);
     assert_eq!(barred, original);
 }

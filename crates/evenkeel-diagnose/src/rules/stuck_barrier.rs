@@ -45,7 +45,7 @@ fn why_it_stays(crd: &Object, inventory: &Inventory) -> Option<String> {
     let Some(service) = inventory.named("Service", name).find(has_a_replica) else {
         return Some(format!("its label {GUARD_LABEL} names no Service with evenkeel behind it"));
     };
-    let registered = inventory.webhooks.iter().map(|it| &it.entry);
-    let awaited = barrier::still_awaited(&crd.value, registered, service.namespace());
+    let registered = Vec::from_iter(inventory.webhooks.iter().map(|it| it.entry.clone()));
+    let awaited = barrier::still_awaited(&crd.value, &registered, service.namespace());
     (!awaited.is_empty()).then(|| format!("it awaits {}, which the CSV lacks", listed(awaited, 3)))
 }

@@ -10,7 +10,6 @@ use evenkeel_core::olm::barrier;
 use evenkeel_core::registration::{Entry, TargetId, TargetKind};
 use evenkeel_core::text::listed;
 use evenkeel_core::trust::Reading;
-use jiff::Timestamp;
 use kube::Client;
 use kube::api::{DynamicObject, ListParams};
 use serde_json::{Value, json};
@@ -26,13 +25,6 @@ const TASK: &str = "barriers";
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LIST_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// An admission webhook in the cluster.
-struct Registered {
-    entry: Entry,
-    /// When its configuration was created.
-    since: Option<Timestamp>,
-}
 
 pub(super) struct Lifter {
     client: Client,
@@ -86,7 +78,7 @@ impl Lifter {
     async fn lift_one(
         &self,
         name: &str,
-        registered: &[Registered],
+        registered: &[Entry],
         settled: Instant,
     ) -> Result<(), String> {
         let address = Address::of_target(&TargetId { kind: TargetKind::Crd, name: name.into() });
@@ -96,11 +88,7 @@ impl Lifter {
                 Reading::Failed(cause) => return Err(cause),
                 _ => return Ok(()),
             };
-            let awaited = barrier::still_awaited(
-                &crd,
-                registered.iter().map(|it| &it.entry),
-                &self.namespace,
-            );
+            let awaited = barrier::still_awaited(&crd, registered, &self.namespace);
             if !awaited.is_empty() {
                 return Err(format!(
                     "{address} refuses new objects until OLM has registered {}: if it is not to, \
@@ -108,12 +96,9 @@ impl Lifter {
                     listed(awaited, 3)
                 ));
             }
-            // In an upgrade, the old CSV has registered them long ago.
-            let old = registered.iter().filter(|it| {
-                it.since.is_some_and(|since| self.store.is_surely_past(since, self.settling_time))
-            });
-            let unsettled = barrier::still_awaited(&crd, old.map(|it| &it.entry), &self.namespace);
-            if unsettled.is_empty() || Instant::now() >= settled {
+            if barrier::is_of_an_upgrade(&crd, registered, &self.namespace)
+                || Instant::now() >= settled
+            {
                 let patch = Change::Patch(barrier::lifting(&crd));
                 self.store.write::<Value>(&address, patch).await.map_err(|it| it.to_string())?;
                 tracing::info!("the webhooks for {name} are registered, so its barrier is lifted");
@@ -126,7 +111,7 @@ impl Lifter {
     }
 
     /// Every admission webhook, since another Deployment of the CSV may serve one that is awaited.
-    async fn registered(&self) -> Result<Vec<Registered>, String> {
+    async fn registered(&self) -> Result<Vec<Entry>, String> {
         let mut webhooks = Vec::new();
         for kind in TargetKind::all().filter(|kind| kind.is_admission()) {
             let all =
@@ -137,8 +122,7 @@ impl Lifter {
                 listed.map_err(|it| format!("cannot list {resource}: {}", api::describe(&it)));
             for configuration in listed? {
                 let placed = Entry::all_in(kind, &json!(configuration)).unwrap_or_default();
-                let since = configuration.metadata.creation_timestamp.map(|time| time.0);
-                webhooks.extend(placed.into_iter().map(|it| Registered { entry: it.entry, since }));
+                webhooks.extend(placed.into_iter().map(|placed| placed.entry));
             }
         }
         Ok(webhooks)

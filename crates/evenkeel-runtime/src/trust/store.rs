@@ -66,12 +66,6 @@ impl Store {
         local.checked_add(*self.skew.lock()).unwrap_or(local)
     }
 
-    /// Whether `time` has passed `since` a moment by the API server's clock, even if ours is off by too
-    /// little to notice.
-    pub fn is_surely_past(&self, since: Timestamp, time: Duration) -> bool {
-        Duration::try_from(self.now().duration_since(since) - SKEW_FLOOR).is_ok_and(|it| it > time)
-    }
-
     pub fn skew(&self) -> Duration {
         self.skew.lock().unsigned_abs()
     }
