@@ -59,8 +59,8 @@ spec:
   scope: Namespaced
   names: {plural: crates, kind: Crate}
   versions:
-  - {name: v1alpha1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+  - {name: v1alpha1, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}
   conversion:
     strategy: Webhook
     webhook:

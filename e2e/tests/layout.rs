@@ -179,7 +179,9 @@ fn no_rule_sees_a_finding_or_another_rule() {
     let rules = modules(&root().join("crates/evenkeel-diagnose/src/rules"));
     assert!(rules.len() > 40);
     for (module, text) in rules.iter().filter(|(module, _)| !module.is_empty()) {
-        let code = code_of(text).replace("super::shared", "");
+        // What the rules share may build on other shared parts.
+        let allowed = if module[0] == "shared" { "super::" } else { "super::shared" };
+        let code = code_of(text).replace("super::super", "crate::rules").replace(allowed, "");
         let found = ["Finding", "Report", "super::", "crate::rules"]
             .into_iter()
             .find(|it| code.contains(it));

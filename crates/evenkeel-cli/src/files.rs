@@ -6,7 +6,8 @@ use std::io;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use evenkeel_diagnose::Packed;
 use evenkeel_objects::{Object, manifest};
 use walkdir::WalkDir;
 
@@ -16,6 +17,34 @@ const MAX_TOTAL_BYTES: usize = 512 << 20;
 /// The objects in `paths`. `-` is stdin, and a folder is searched for YAML and JSON.
 pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
     read_objects(&expand(paths)?, |object| object)
+}
+
+/// The objects in `paths`, for the rules. There must be some, and they must be as they are applied.
+pub(crate) fn read_rendered(paths: &[PathBuf]) -> Result<Vec<Packed>> {
+    let files = expand(paths)?;
+    files.iter().try_for_each(|file| check_rendered(file))?;
+    let objects = read_objects(&files, Packed::new)?;
+    // Most likely the command before us in a pipe has failed, and CI must not pass on that.
+    ensure!(
+        !objects.is_empty(),
+        "the input holds no Kubernetes object: check the path, or what renders it"
+    );
+    Ok(objects)
+}
+
+/// kustomize's sources are not what is applied: their names are yet to change, and a patch looks like
+/// an object with most of its fields missing.
+fn check_rendered(file: &Path) -> Result<()> {
+    if is_kustomization(file)
+        && let Some(field) = manifest::transformer_in(&read(file)?)
+    {
+        bail!(
+            "{} has {field}, so these files are not what is applied. Render them first: kustomize \
+             build FOLDER | evenkeel lint -",
+            file.display()
+        );
+    }
+    Ok(())
 }
 
 /// What `reduce` leaves of each object in `files`.

@@ -68,6 +68,14 @@ pub(crate) fn roots_in(file: &Path) -> Result<Bundle> {
     Ok(bundle)
 }
 
+/// The bound on reading custom objects.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Reading {
+    /// How long to read custom objects for. Those that are left are listed as not seen.
+    #[arg(long, default_value = "20s", value_parser = duration, value_name = "DURATION")]
+    pub read_for: Duration,
+}
+
 /// Objects with which to test the API server's own route.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Samples {

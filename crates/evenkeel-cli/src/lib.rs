@@ -14,6 +14,7 @@ mod inject;
 mod lint;
 mod monitor;
 mod output;
+mod preflight;
 mod probe;
 mod report;
 mod rotate;
@@ -53,6 +54,8 @@ enum Command {
     Lint(lint::Lint),
     /// Find what is wrong with a cluster's webhooks, and how to fix it.
     Doctor(doctor::Doctor),
+    /// Compare the next release with the cluster, and say what applying it would break.
+    Preflight(preflight::Preflight),
     /// Probe continuously, with Prometheus metrics and an Event on each change.
     Monitor(monitor::Monitor),
     /// Disturb a webhook's Deployment under load, and count the calls that fail.
@@ -129,6 +132,7 @@ impl Cli {
             Command::Probe(probe) => probe.execute(connection).await,
             Command::Lint(lint) => lint.execute(connection.namespace()),
             Command::Doctor(doctor) => doctor.execute(connection).await,
+            Command::Preflight(preflight) => preflight.execute(connection).await,
             Command::Monitor(monitor) => monitor.execute(connection).await,
             Command::Drill(drill) => drill.execute(connection).await,
             Command::Roundtrip(roundtrip) => roundtrip.execute(connection).await,

@@ -1,14 +1,14 @@
 //! `evenkeel lint`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use evenkeel_diagnose::Packed;
-use evenkeel_objects::{Installer, Inventory, Source, manifest, olm};
+use evenkeel_objects::{Installer, Inventory, Source, olm};
 
 use crate::health::Health;
-use crate::report::Reporting;
+use crate::report::{Format, Reporting};
 use crate::{files, output, report, sarif};
 
 #[derive(Debug, clap::Args)]
@@ -27,25 +27,10 @@ pub(crate) struct Lint {
     output: Format,
 }
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Sarif,
-}
-
 impl Lint {
     /// `namespace` is for the objects that name none, as with `kubectl apply`.
     pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
-        let files = files::expand(&self.paths)?;
-        files.iter().try_for_each(|file| check_rendered(file))?;
-        let objects = files::read_objects(&files, Packed::new)?;
-        // Most likely the command before us in a pipe has failed, and CI must not pass on that.
-        ensure!(
-            !objects.is_empty(),
-            "the input holds no Kubernetes object: check the path, or what renders it"
-        );
-        let objects = Packed::unpack(objects, namespace);
+        let objects = Packed::unpack(files::read_rendered(&self.paths)?, namespace);
         ensure!(
             self.installer != Some(Installer::Olm) || objects.iter().any(olm::is_a_csv),
             "the input holds no ClusterServiceVersion: give the bundle's folder, or another --installer"
@@ -62,19 +47,4 @@ impl Lint {
         }
         Ok(self.reporting.health(&report))
     }
-}
-
-/// kustomize's sources are not what is applied: their names are yet to change, and a patch looks like
-/// an object with most of its fields missing.
-fn check_rendered(file: &Path) -> Result<()> {
-    if files::is_kustomization(file)
-        && let Some(field) = manifest::transformer_in(&files::read(file)?)
-    {
-        bail!(
-            "{} has {field}, so these files are not what is applied. Render them first: kustomize \
-             build FOLDER | evenkeel lint -",
-            file.display()
-        );
-    }
-    Ok(())
 }

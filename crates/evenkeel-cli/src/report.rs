@@ -1,5 +1,6 @@
-//! Prints findings, for `lint` and `doctor`.
+//! Prints findings, for `lint`, `doctor` and `preflight`.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use evenkeel_core::text::listed;
@@ -13,6 +14,13 @@ use crate::output::{Tone, counted};
 
 /// How many of a list a line names.
 const NAMED: usize = 3;
+const REPEATS: usize = 10;
+
+/// The reminders of the doctor's own changes, which are never shortened.
+const OF_OUR_CURES: [Code; 2] = [Code::StillFailingOpen, Code::StillExempt];
+
+/// The warnings that most charts get. They come last, so that they bury nothing.
+const COMMON: [Code; 3] = [Code::UnsafeOrder, Code::SingleReplica, Code::NoDrain];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reporting {
@@ -31,6 +39,14 @@ enum FailOn {
     Never,
 }
 
+/// How the findings on files are printed.
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
 impl Reporting {
     pub fn health(&self, report: &Report) -> Health {
         let fails = |finding: &Finding| match self.fail_on {
@@ -42,7 +58,7 @@ impl Reporting {
     }
 }
 
-/// What `lint` and `doctor` both give for `-o json`.
+/// What they all give for `-o json`.
 pub(crate) fn json(report: &Report, inventory: &Inventory) -> Value {
     json!({
         "webhooks": inventory.webhooks,
@@ -56,11 +72,13 @@ pub(crate) fn print(report: &Report, webhooks: usize, not_seen: &[String]) -> io
     // In an outage, what can wait must not push its cause off the screen.
     let is_outage = report.findings.iter().any(|finding| finding.blocks.is_some());
     let can_wait = |finding: &&Finding| {
-        is_outage && finding.severity == Severity::Warning && finding.code != Code::StillFailingOpen
+        is_outage && finding.severity == Severity::Warning && !OF_OUR_CURES.contains(&finding.code)
     };
     let (mut brief, whole): (Vec<_>, Vec<_>) = report.findings.iter().partition(can_wait);
     brief.sort_by_key(|finding| finding.code);
-    whole.into_iter().try_for_each(print_finding)?;
+    let folded = fold(whole);
+    folded.iter().try_for_each(|alike| print_finding(alike[0], &alike[1..]))?;
+    let is_shortened = !brief.is_empty() || folded.iter().any(|alike| alike.len() > 1);
     for same in brief.chunk_by(|one, next| one.code == next.code) {
         let objects = listed(same.iter().map(|finding| &finding.object), NAMED);
         output::headline(
@@ -83,10 +101,34 @@ pub(crate) fn print(report: &Report, webhooks: usize, not_seen: &[String]) -> io
         counted(webhooks, "webhook"),
         counted(count(Severity::Error), "error"),
         counted(count(Severity::Warning), "warning"),
-        if brief.is_empty() { "" } else { " (in full with -o json)" },
+        if is_shortened { " (in full with -o json)" } else { "" },
         report.undecided.len(),
     ))?;
     print_limits(report, not_seen)
+}
+
+/// Puts together the warnings of one code, unless each has a command of its own.
+fn fold(mut findings: Vec<&Finding>) -> Vec<Vec<&Finding>> {
+    let is_foldable = |it: &Finding| it.severity == Severity::Warning && it.fix.command.is_none();
+    findings.sort_by_key(|it| it.severity == Severity::Warning && COMMON.contains(&it.code));
+    let mut places = BTreeMap::new();
+    let mut folded = Vec::<Vec<_>>::new();
+    for finding in findings {
+        // Beside the common ones, only those that say the very same are repeats.
+        let words =
+            (!COMMON.contains(&finding.code)).then_some((&finding.message, &finding.fix.advice));
+        let next = folded.len();
+        let place = if is_foldable(finding) {
+            *places.entry((finding.code, words)).or_insert(next)
+        } else {
+            next
+        };
+        if place == next {
+            folded.push(Vec::new());
+        }
+        folded[place].push(finding);
+    }
+    folded
 }
 
 /// What the findings do not cover.
@@ -108,7 +150,7 @@ fn print_limits(report: &Report, not_seen: &[String]) -> io::Result<()> {
     })
 }
 
-fn print_finding(finding: &Finding) -> io::Result<()> {
+fn print_finding(finding: &Finding, repeats: &[&Finding]) -> io::Result<()> {
     let Finding { code, object, fix, .. } = finding;
     let tone = if finding.severity == Severity::Error { Tone::Bad } else { Tone::Doubtful };
     let namespace =
@@ -125,6 +167,8 @@ fn print_finding(finding: &Finding) -> io::Result<()> {
     row("problem", &finding.message)?;
     row("now", finding.blocks.as_deref().unwrap_or_default())?;
     row("stuck", &listed(&finding.stuck, NAMED))?;
+    let places = repeats.iter().map(|it| format!("{}{}", place(&it.file, it.line), it.object));
+    row("repeats", &listed(places, REPEATS))?;
     print_fix("fix", fix)?;
     fix.last_resort.iter().try_for_each(|last| print_fix("or else", last))?;
     output::line("")

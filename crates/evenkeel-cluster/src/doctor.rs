@@ -1,12 +1,14 @@
 //! Gathers the evidence from which a cluster's webhooks are diagnosed.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Evidence, Plan, Request, Verdict};
-use evenkeel_objects::{Inventory, Object};
+use evenkeel_diagnose::{Evidence, Plan, Request, Stored, Verdict};
+use evenkeel_objects::{Inventory, Object, ServiceBackend};
 use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
@@ -15,11 +17,12 @@ use kube::{Api, Client, Config};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use crate::api;
 use crate::api::api_error;
 use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Survey, requests};
 use crate::progress::{Progress, Tell};
-use crate::snapshot::{Snapshot, queries, slim};
+use crate::snapshot::{Snapshot, get_secret_metadata, queries, slim};
+use crate::stored::Reading;
+use crate::{api, stored};
 
 /// How many changes to one kind of target are kept, which is far more than it takes to show a fight.
 const MOST_REVISIONS: usize = 2000;
@@ -33,6 +36,7 @@ pub struct Doctor {
     pub samples: Vec<Object>,
     pub review: bool,
     pub observe: Duration,
+    pub read_for: Duration,
 }
 
 /// What the doctor saw.
@@ -41,6 +45,8 @@ pub struct Examination {
     pub inventory: Inventory,
     /// One item for each of the inventory's webhooks.
     pub evidence: Vec<Evidence>,
+    /// What the objects of each CRD showed.
+    pub stored: Vec<Stored>,
     /// What could not be read or probed.
     pub not_seen: Vec<String>,
     /// Why each sample that got to no webhook did not.
@@ -62,7 +68,8 @@ impl Doctor {
         let casualties = Casualties::default();
         let prober =
             Prober::new(Some(&client), &inventory, &self.reach, Reviews::Patient, &casualties);
-        let mut survey = self.survey(&client, &prober, &mut snapshot, &samples).await;
+        let (mut survey, mut reading) =
+            self.survey(&client, &prober, &mut snapshot, &samples).await;
         let mut uncounted = counter.add_to(&mut survey, &prober).await.err();
         // A second look would not show the replica that went down in the first.
         let is_unharmed = casualties.reasons().is_empty();
@@ -71,28 +78,33 @@ impl Doctor {
             tell(Progress::Note(note));
             sleep(wait).await;
             counter = Counter::start(config).await?;
-            survey = self.survey(&client, &prober, &mut snapshot, &samples).await;
+            (survey, reading) = self.survey(&client, &prober, &mut snapshot, &samples).await;
             uncounted = counter.add_to(&mut survey, &prober).await.err();
         }
         let uncounted = uncounted.map(|error| format!("{error:#}"));
-        let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(uncounted));
+        add_secrets(&client, &inventory, &mut survey.evidence, &mut snapshot.blind_spots).await;
+        let Reading { stored, not_seen } = reading;
+        let not_seen =
+            snapshot.all_blind_spots(survey.blind_spots().chain(uncounted).chain(not_seen));
         let Survey { evidence, idle_samples, .. } = survey;
-        Ok(Examination { inventory, evidence, not_seen, idle_samples })
+        Ok(Examination { inventory, evidence, stored, not_seen, idle_samples })
     }
 
-    /// Probes, and meanwhile watches the targets.
+    /// Probes, and meanwhile watches the targets and reads the custom objects.
     async fn survey(
         &self,
         client: &Client,
         prober: &Prober<'_>,
         snapshot: &mut Snapshot,
         samples: &[Request],
-    ) -> Survey {
+    ) -> (Survey, Reading) {
         let plans = Plan::all(prober.inventory);
         let watches =
             snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
         let probing = Survey::make(prober, client, &plans, samples);
-        let (mut survey, watched) = tokio::join!(probing, join_all(watches));
+        let crds = Vec::from_iter(prober.inventory.crds.iter().map(Arc::as_ref));
+        let reading = stored::read(client, &crds, self.read_for);
+        let (mut survey, watched, reading) = tokio::join!(probing, join_all(watches), reading);
         let mut revisions = Vec::new();
         for changes in watched {
             match changes.context("cannot watch for contested fields") {
@@ -105,8 +117,12 @@ impl Doctor {
                 |it: &&Arc<Object>| it.at("/metadata/uid") == webhook.object.at("/metadata/uid");
             evidence.revisions = revisions.iter().filter(is_its).cloned().collect();
             evidence.is_strict = self.review;
+            let is_its = |it: &&Stored| webhook.kind == TargetKind::Crd && it.crd == webhook.name;
+            let failures = reading.stored.iter().filter(is_its).flat_map(|it| &it.failures);
+            // First, since a list's failure may name its object.
+            evidence.probes.splice(..0, failures.filter_map(|failure| failure.as_probe(webhook)));
         }
-        survey
+        (survey, reading)
     }
 
     /// The targets of `kind` after each change.
@@ -132,6 +148,36 @@ impl Doctor {
         let (watched, ()) = tokio::join!(timeout(self.observe, watching), sleep(self.observe));
         watched.unwrap_or(Ok(()))?;
         Ok(revisions)
+    }
+}
+
+/// For each webhook whose certificate is at fault, reads the metadata of the Secrets that its pods mount.
+async fn add_secrets(
+    client: &Client,
+    inventory: &Inventory,
+    evidence: &mut [Evidence],
+    blind_spots: &mut Vec<String>,
+) {
+    let mut known = BTreeMap::new();
+    let verdicts = Verdict::all(inventory, evidence);
+    for ((webhook, evidence), verdict) in inventory.webhooks.iter().zip(evidence).zip(verdicts) {
+        let Some(backend) =
+            verdict.is_distrusted().then(|| ServiceBackend::of(webhook, inventory)).flatten()
+        else {
+            continue;
+        };
+        let namespace = backend.reference.namespace.as_str();
+        for name in backend.servers().into_iter().flat_map(|it| it.spec.mounted_secrets()) {
+            let secret = match known.entry((namespace, name)) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let read = get_secret_metadata(client, namespace, name).await;
+                    let read = read.inspect_err(|error| blind_spots.push(format!("{error:#}")));
+                    place.insert(read.ok().flatten())
+                }
+            };
+            evidence.secrets.extend(secret.clone());
+        }
     }
 }
 

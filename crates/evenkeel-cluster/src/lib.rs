@@ -6,14 +6,17 @@ mod api;
 pub mod certgen;
 pub mod conversion;
 mod counts;
+pub mod cure;
 pub mod doctor;
 pub mod drill;
 pub mod load;
 pub mod monitor;
+pub mod preflight;
 pub mod probe;
 mod progress;
 pub mod rotate;
 mod snapshot;
+mod stored;
 
 pub use api::client;
 pub use progress::{Progress, Tell};

@@ -6,11 +6,12 @@ use evenkeel_core::registration::TargetKind;
 use evenkeel_objects::{Installer, Inventory, Object, ServiceBackend, Webhook, Workload};
 use jiff::Timestamp;
 
-use crate::evidence::{Evidence, Layer, Probed, Route, Symptom, Verdict};
+use crate::evidence::{Evidence, Layer, Probed, Route, Stored, Symptom, Verdict};
+use crate::exemption::Purpose;
 use crate::fault::{Fault, Note};
-use crate::fix::Fix;
+use crate::fix::{Consent, Fix};
 use crate::gates::Gates;
-use crate::outage::{Impact, Outage, stuck_namespaces};
+use crate::outage::{Impact, Outage, stalled_collection, stuck_namespaces};
 use crate::overrun::Overrun;
 
 /// Everything under examination.
@@ -24,6 +25,8 @@ pub(crate) struct Whole<'a> {
     /// For the doctor, one item for each webhook.
     pub evidence: &'a [Evidence],
     pub verdicts: Vec<Verdict>,
+    /// For the doctor, what it read of the objects of each CRD.
+    pub stored: &'a [Stored],
     /// The webhooks that fail open.
     pub failing_open: Vec<&'a Webhook>,
     /// The workloads that the cluster marks as critical.
@@ -86,11 +89,18 @@ impl<'a> Case<'a> {
 
     /// Whether its calls fail at `layer`, with no sign of a cause that lies elsewhere.
     pub fn fails_at(&self, layer: Layer) -> bool {
-        use Symptom::{Condition, Counted, Proxy};
-        let is_there = |it: &Breakdown<'_>| {
-            it.layer == layer && ![Condition, Counted, Proxy].contains(&it.symptom)
-        };
+        let is_there = |it: &Breakdown<'_>| it.layer == layer && it.symptom.is_at_its_layer();
         self.breakdown.as_ref().is_some_and(is_there)
+    }
+
+    /// Whether its calls fail.
+    pub fn is_down(&self) -> bool {
+        self.breakdown.as_ref().is_some_and(|breakdown| breakdown.symptom != Symptom::WentDown)
+    }
+
+    /// Whether failed calls were counted, and none got through. A cause that fails them all may be why.
+    pub fn fails_unexplained(&self) -> bool {
+        self.shows(Symptom::Counted) && self.verdict().is_some_and(|it| !it.some_call_passes)
     }
 
     /// Whether its calls fail in this way.
@@ -141,10 +151,13 @@ impl<'a> Breakdown<'a> {
         hanging.retain(|webhook| !webhook.fails_closed);
         let overruns = Overrun::find(webhook, &hanging).is_some();
         let are_refused = webhook.fails_closed || overruns || symptom == Symptom::BadPatch;
+        let are_refused = are_refused && !Purpose::Everything.is_granted_by(webhook);
         let impact = Impact::of(webhook, inventory, are_refused);
+        let mut stuck = stuck_namespaces(inventory, |message| webhook.is_named_in(message));
+        stuck.extend(stalled_collection(&webhook.object, whole.stored));
         let outage = Outage {
             impact: if verdict.is_partial() { impact.on_some_replicas() } else { impact },
-            stuck: stuck_namespaces(inventory, |message| webhook.is_named_in(message)),
+            stuck,
         };
         Some(Self { failure, layer, symptom, outage, overruns, last_resort })
     }
@@ -155,14 +168,26 @@ impl<'a> Breakdown<'a> {
     }
 }
 
-/// `Ignore`, where that would let requests through. `overrun` is the one that it would then be in.
+/// What lets requests through unchecked. `overrun` is the one that it would be in if it failed open.
 fn failing_open(webhook: &Webhook, symptom: Symptom, overrun: Option<Overrun<'_>>) -> Option<Fix> {
-    // A patch that does not apply fails its request under either policy.
-    if !webhook.fails_closed || webhook.kind == TargetKind::Crd || symptom == Symptom::BadPatch {
+    let is_off = Purpose::Everything.is_granted_by(webhook);
+    if !webhook.fails_closed || webhook.kind == TargetKind::Crd || is_off {
         return None;
     }
-    let fix = Fix::advice("if requests cannot wait for that, admit them unchecked until then")
-        .setting_on(webhook, "/failurePolicy", "Ignore".into());
+    let advice = "if requests cannot wait for that, admit them unchecked";
+    if let Some(installer) = webhook.object.reconciler() {
+        let fix = Fix::advice(format!(
+            "{advice}. {installer} would undo failurePolicy: Ignore, so this command turns the webhook \
+             off with a match condition, until you undo it"
+        ));
+        return Some(fix.exempting(webhook, Purpose::Everything, &[]).needing(Consent::LastResort));
+    }
+    // A patch that does not apply fails its request under either policy.
+    if symptom == Symptom::BadPatch {
+        return None;
+    }
+    let fix = Fix::advice(format!("{advice} until then")).needing(Consent::LastResort);
+    let fix = fix.setting_on(webhook, "/failurePolicy", "Ignore".into());
     Some(match overrun {
         Some(overrun) => fix.setting_on(webhook, "/timeoutSeconds", overrun.share().into()),
         None => fix,

@@ -1,13 +1,14 @@
-//! Commands that are safe to paste.
+//! Commands that are safe to paste, and that `doctor --fix` can run.
 
 use std::fmt;
 
 use evenkeel_core::text::{ascii_json, one_line};
+use evenkeel_objects::Object;
 use serde::Serialize;
 use serde_json::Value;
 
 /// The field manager of every patch that is printed, by which a later run knows them.
-pub(crate) const FIELD_MANAGER: &str = "evenkeel-doctor";
+pub const FIELD_MANAGER: &str = "evenkeel-doctor";
 
 /// Calls of kubectl, each made only if the last succeeded. `Display` quotes them for a POSIX shell.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,26 +18,61 @@ pub struct Command {
     flags: Vec<String>,
 }
 
+/// One call.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Step {
+pub enum Step {
+    /// Of kubectl, with these arguments. No cure has such a step.
     Run(Vec<String>),
     /// Of evenkeel itself, which takes kubectl's flags.
     Own(Vec<String>),
-    /// A JSON patch of objects that are named as `kind/name`.
-    Patch {
-        objects: Vec<String>,
-        namespace: String,
-        operations: Vec<Value>,
-    },
+    /// A JSON patch of objects in one namespace.
+    Patch(Vec<Target>, Vec<Value>),
+    /// A strategic merge patch, which finds a list's items by their names.
+    Merge(Target, Value),
+    /// Replaces a workload's pods.
+    Restart(Target),
     /// Of cluster-scoped objects.
-    Delete(Vec<String>),
+    Delete(Vec<Target>),
+    /// Of a cluster-scoped object.
     Create(Value),
+}
+
+/// An object that a step writes.
+#[derive(Debug, Clone, PartialEq)]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct Target {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Target {
+    /// The one that stands for `object`.
+    pub fn of(object: &Object) -> Self {
+        Self {
+            api_version: object.text("/apiVersion").into(),
+            kind: object.kind().into(),
+            namespace: object.namespace().into(),
+            name: object.name().into(),
+        }
+    }
+
+    /// As kubectl takes it: `kind/name`.
+    pub fn reference(&self) -> String {
+        format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
 }
 
 impl Command {
     /// kubectl with these arguments.
     pub fn kubectl<'a>(args: impl IntoIterator<Item = &'a str>) -> Self {
         Step::Run(args.into_iter().map(str::to_owned).collect()).into()
+    }
+
+    /// evenkeel with these arguments.
+    pub fn evenkeel<'a>(args: impl IntoIterator<Item = &'a str>) -> Self {
+        Step::Own(args.into_iter().map(str::to_owned).collect()).into()
     }
 
     /// Adds the steps of `other` that it lacks.
@@ -48,12 +84,24 @@ impl Command {
         }
     }
 
-    pub(crate) fn aim(&mut self, flags: &[String]) {
+    /// Makes it act on one cluster, by adding kubectl's `flags`.
+    pub fn aim(&mut self, flags: &[String]) {
         self.flags = flags.to_vec();
     }
 
-    /// The same in fewer calls: one for each object, and then one for each distinct patch.
-    fn joined(&self) -> Vec<Step> {
+    /// The objects that it patches or deletes, as `kind/name`.
+    pub(crate) fn objects(&self) -> Vec<String> {
+        let written = self.steps.iter().flat_map(|step| match step {
+            Step::Patch(objects, _) | Step::Delete(objects) => &objects[..],
+            Step::Merge(object, _) => std::slice::from_ref(object),
+            _ => &[],
+        });
+        written.map(Target::reference).collect()
+    }
+
+    /// Its calls: one for each object, and then one for each distinct patch. Restarts come last, so
+    /// that the new pods meet all the other changes.
+    pub fn steps(&self) -> Vec<Step> {
         let mut steps = self.steps.clone();
         for join in [Step::join_operations, Step::join_objects] {
             let mut joined: Vec<Step> = Vec::new();
@@ -64,6 +112,7 @@ impl Command {
             }
             steps = joined;
         }
+        steps.sort_by_key(|step| matches!(step, Step::Restart(_)));
         steps
     }
 }
@@ -72,10 +121,9 @@ impl Step {
     /// Takes in `other`, and says so, if that patches the same objects.
     fn join_operations(&mut self, other: &Self) -> bool {
         match (self, other) {
-            (
-                Self::Patch { objects, namespace, operations },
-                Self::Patch { objects: theirs, namespace: place, operations: more },
-            ) if objects == theirs && namespace == place => operations.extend(more.clone()),
+            (Self::Patch(objects, operations), Self::Patch(theirs, more)) if objects == theirs => {
+                operations.extend(more.clone());
+            }
             _ => return false,
         }
         true
@@ -84,10 +132,11 @@ impl Step {
     /// Takes in `other`, and says so, if that does the same to other objects.
     fn join_objects(&mut self, other: &Self) -> bool {
         match (self, other) {
-            (
-                Self::Patch { objects, namespace, operations },
-                Self::Patch { objects: more, namespace: place, operations: theirs },
-            ) if operations == theirs && namespace == place => objects.extend(more.clone()),
+            (Self::Patch(objects, operations), Self::Patch(more, theirs))
+                if operations == theirs && namespace_of(objects) == namespace_of(more) =>
+            {
+                objects.extend(more.clone());
+            }
             (Self::Delete(objects), Self::Delete(more)) => objects.extend(more.clone()),
             _ => return false,
         }
@@ -100,18 +149,22 @@ impl Step {
         match self {
             Self::Run(args) => words.extend(args.clone()),
             Self::Own(args) => words = [&["evenkeel".to_owned()], flags, args].concat(),
-            Self::Patch { objects, namespace, operations } => {
-                words.push("patch".into());
-                words.extend(objects.clone());
-                words.extend((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
-                words.push(format!("--field-manager={FIELD_MANAGER}"));
+            Self::Patch(objects, operations) => {
+                words.extend(writing(&["patch"], objects));
                 let patch = plain_json(&operations.clone().into());
                 words.extend(["--type=json".into(), "--patch".into(), patch]);
+            }
+            Self::Merge(object, patch) => {
+                words.extend(writing(&["patch"], std::slice::from_ref(object)));
+                words.extend(["--patch".into(), plain_json(patch)]);
+            }
+            Self::Restart(object) => {
+                words.extend(writing(&["rollout", "restart"], std::slice::from_ref(object)));
             }
             Self::Delete(objects) => {
                 // kubectl's wait takes a watch for each, at a few a second.
                 words.extend(["delete".into(), "--wait=false".into()]);
-                words.extend(objects.clone());
+                words.extend(objects.iter().map(Target::reference));
             }
             Self::Create(object) => {
                 pipe = format!("printf %s {} | ", quoted(&plain_json(object)));
@@ -122,16 +175,31 @@ impl Step {
     }
 }
 
+fn namespace_of(objects: &[Target]) -> &str {
+    objects.first().map_or("", |object| &object.namespace)
+}
+
+/// The arguments with which kubectl does `verb` to `objects`, as the doctor.
+fn writing(verb: &[&str], objects: &[Target]) -> Vec<String> {
+    let mut words = Vec::from_iter(verb.iter().map(ToString::to_string));
+    words.extend(objects.iter().map(Target::reference));
+    let namespace = namespace_of(objects);
+    words.extend((!namespace.is_empty()).then(|| format!("--namespace={namespace}")));
+    words.push(format!("--field-manager={FIELD_MANAGER}"));
+    words
+}
+
 /// With no quote left in it, JSON is one plain word to any shell.
 fn plain_json(value: &Value) -> String {
     ascii_json(&value.to_string()).replace('\'', r"\u0027")
 }
 
-fn quoted(word: &str) -> String {
-    let is_bare = |c: char| c.is_ascii_alphanumeric() || "-_./=:@".contains(c);
-    match word.chars().all(is_bare) && !word.is_empty() {
-        true => word.to_owned(),
-        false => format!("'{}'", one_line(word, usize::MAX).replace('\'', r"'\''")),
+pub(crate) fn quoted(word: &str) -> String {
+    let is_bare = |c: char| c.is_ascii_alphanumeric() || "-_./=:@,".contains(c);
+    if word.chars().all(is_bare) && !word.is_empty() {
+        word.to_owned()
+    } else {
+        format!("'{}'", one_line(word, usize::MAX).replace('\'', r"'\''"))
     }
 }
 
@@ -143,7 +211,7 @@ impl From<Step> for Command {
 
 impl fmt::Display for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.joined().into_iter().map(|step| step.line(&self.flags));
+        let lines = self.steps().into_iter().map(|step| step.line(&self.flags));
         f.write_str(&Vec::from_iter(lines).join(" && "))
     }
 }

@@ -7,7 +7,7 @@ use evenkeel_objects::{Installer, Inventory, Kind, Object, ServiceBackend, Workl
 use jiff::Timestamp;
 
 use crate::case::{Breakdown, Case, Whole};
-use crate::evidence::{Evidence, Verdict};
+use crate::evidence::{Evidence, Stored, Verdict};
 use crate::fault::{Claim, Fault, Note};
 use crate::finding::{Code, Finding, waived_by};
 use crate::gates::{Gates, rings};
@@ -35,9 +35,14 @@ pub fn lint_files(
 }
 
 /// Every finding on a cluster. `evidence` has one item for each of the inventory's webhooks.
-pub fn diagnose(inventory: &Inventory, evidence: &[Evidence], now: Timestamp) -> Report {
+pub fn diagnose(
+    inventory: &Inventory,
+    evidence: &[Evidence],
+    stored: &[Stored],
+    now: Timestamp,
+) -> Report {
     let verdicts = Verdict::all(inventory, evidence);
-    let whole = Whole { evidence, verdicts, ..whole(inventory, now) };
+    let whole = Whole { evidence, verdicts, stored, ..whole(inventory, now) };
     let mut report = examine(&whole);
     for ((webhook, evidence), verdict) in
         inventory.webhooks.iter().zip(evidence).zip(&whole.verdicts)
@@ -74,6 +79,7 @@ fn whole(inventory: &Inventory, now: Timestamp) -> Whole<'_> {
         installer: None,
         evidence: &[],
         verdicts: Vec::new(),
+        stored: &[],
         failing_open: inventory.webhooks.iter().filter(|it| !it.fails_closed).collect(),
         critical: critical.filter_map(Workload::of).collect(),
     }
@@ -111,7 +117,7 @@ fn examine_one(case: &Case<'_>, report: &mut Report) {
         let notes = match rule.check {
             Check::One(check) => Vec::from_iter(check(case).map(Note::from)),
             Check::Many(check) => check(case),
-            Check::Whole(_) => continue,
+            Check::Whole(_) | Check::Transition(_) | Check::Release(_) => continue,
         };
         for note in notes {
             if let Note::Untested(what) = note {
@@ -139,7 +145,12 @@ fn examine_one(case: &Case<'_>, report: &mut Report) {
 }
 
 /// Returns a fault, and notes what is undecided.
-fn record(note: Note, rule: &Rule, inventory: &Inventory, report: &mut Report) -> Option<Fault> {
+pub(crate) fn record(
+    note: Note,
+    rule: &Rule,
+    inventory: &Inventory,
+    report: &mut Report,
+) -> Option<Fault> {
     match note {
         Note::Fault(fault) => return Some(*fault),
         Note::Untested(what) => report.leave_untested(what, None),

@@ -5,7 +5,7 @@ use evenkeel_objects::{Object, Webhook};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::command::{Command, Step};
+use crate::command::{Command, Step, Target};
 
 /// The way out of a finding. Its commands are for a cluster: a file is fixed in an editor.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -23,11 +23,37 @@ pub struct Fix {
     /// What lets requests through, at a price, and cures nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_resort: Option<Box<Fix>>,
+    /// What `doctor --fix` must be told before it runs the command.
+    #[serde(skip)]
+    pub consent: Option<Consent>,
+    /// The installer that will take the command's change back.
+    #[serde(skip)]
+    pub(crate) undone_by: Option<&'static str>,
+}
+
+/// A command that is not run just because it would help.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Consent {
+    /// It deletes an object, or a part of one.
+    Delete,
+    /// It turns checks off, or may cost data.
+    LastResort,
 }
 
 impl Fix {
     pub(crate) fn advice(advice: impl Into<String>) -> Self {
         Self { advice: advice.into(), ..Self::default() }
+    }
+
+    /// The same, with a command that is run only if it is asked for by name.
+    pub(crate) fn needing(self, consent: Consent) -> Self {
+        Self { consent: Some(consent), ..self }
+    }
+
+    /// Adds a command that has no undo.
+    pub(crate) fn running(mut self, command: Command) -> Self {
+        self.command.get_or_insert_default().append(command);
+        self
     }
 
     /// Adds the commands that set the field at `pointer` to `value`, and put it back.
@@ -41,17 +67,29 @@ impl Fix {
         let guard = Vec::from_iter(test_of(&webhook.object, &format!("{}/name", webhook.pointer)));
         let (object, pointer) = (&webhook.object, format!("{}{field}", webhook.pointer));
         let undo = patch(object, &guard, &pointer, object.value.pointer(&pointer));
-        self.adding(object, patch(object, &guard, &pointer, Some(&value)), undo)
+        self.patching(object, patch(object, &guard, &pointer, Some(&value)), undo)
     }
 
     /// Adds the commands that give a webhook one more rule, and take it away.
     pub(crate) fn adding_rule(self, webhook: &Webhook, rule: &Rule) -> Self {
-        let (object, rules) = (&webhook.object, format!("{}/rules", webhook.pointer));
-        let guard = Vec::from_iter(test_of(object, &format!("{}/name", webhook.pointer)));
-        let (rule, last) = (json!(rule), format!("{rules}/{}", webhook.entry.rules.len()));
-        let is_it = json!({"op": "test", "path": last, "value": rule});
-        let undo = patch(object, &[&guard[..], &[is_it]].concat(), &last, None);
-        self.adding(object, patch(object, &guard, &format!("{rules}/-"), Some(&rule)), undo)
+        let guard = [format!("{}/name", webhook.pointer)];
+        self.appending(&webhook.object, &guard, &format!("{}/rules", webhook.pointer), json!(rule))
+    }
+
+    /// Adds the commands that put `item` at the end of a `list`, and take it away. They fail if a
+    /// field at one of `unchanged` has changed.
+    pub(crate) fn appending(
+        self,
+        object: &Object,
+        unchanged: &[String],
+        list: &str,
+        item: Value,
+    ) -> Self {
+        let guards = Vec::from_iter(unchanged.iter().filter_map(|it| test_of(object, it)));
+        let last = format!("{list}/{}", object.items(list).len());
+        let is_it = json!({"op": "test", "path": last, "value": item});
+        let undo = patch(object, &[&guards[..], &[is_it]].concat(), &last, None);
+        self.patching(object, patch(object, &guards, &format!("{list}/-"), Some(&item)), undo)
     }
 
     /// As [`setting`](Self::setting), but it fails if a field at one of `unchanged` has changed.
@@ -64,7 +102,7 @@ impl Fix {
     ) -> Self {
         let guards = Vec::from_iter(unchanged.iter().filter_map(|it| test_of(object, it)));
         let undo = patch(object, &[], pointer, object.value.pointer(pointer));
-        self.adding(object, patch(object, &guards, pointer, Some(&value)), undo)
+        self.patching(object, patch(object, &guards, pointer, Some(&value)), undo)
     }
 
     /// Adds the commands that remove the list item at `pointer`, and put it back. The first fails if
@@ -72,7 +110,7 @@ impl Fix {
     pub(crate) fn removing(self, object: &Object, pointer: &str, key: &str) -> Self {
         let guard = Vec::from_iter(test_of(object, &format!("{pointer}/{key}")));
         let undo = patch(object, &[], pointer, object.value.pointer(pointer));
-        self.adding(object, patch(object, &guard, pointer, None), undo)
+        self.adding(object, patch(object, &guard, pointer, None), Some(undo))
     }
 
     /// Adds the commands that delete a configuration or an APIService, and make it again. A CRD would
@@ -81,8 +119,8 @@ impl Fix {
         if object.kind() == "CustomResourceDefinition" {
             return self;
         }
-        let step = Step::Delete(vec![object.reference()]);
-        self.adding(object, step, Step::Create(object.as_new()))
+        let step = Step::Delete(vec![Target::of(object)]);
+        self.adding(object, step, Some(Step::Create(object.as_new()))).needing(Consent::Delete)
     }
 
     /// Adds a call of kubectl that shows more of `object`.
@@ -99,6 +137,8 @@ impl Fix {
         if other.command.is_some() && !self.advice.contains(&other.advice) {
             self.advice += &format!(". Also: {}", other.advice);
         }
+        self.consent = self.consent.or(other.consent);
+        self.undone_by = self.undone_by.or(other.undone_by);
         for (own, theirs) in [(&mut self.command, other.command), (&mut self.undo, other.undo)] {
             theirs.into_iter().for_each(|theirs| own.get_or_insert_default().append(theirs));
         }
@@ -116,12 +156,30 @@ impl Fix {
         self.last_resort.iter_mut().for_each(|fix| fix.aim(flags));
     }
 
-    fn adding(mut self, object: &Object, step: Step, undo: Step) -> Self {
-        if object.file.is_none() {
-            self.command.get_or_insert_default().append(step.into());
+    /// Says who will take the change back, once the advice is otherwise complete.
+    pub(crate) fn warn_of_its_installer(&mut self) {
+        if let Some(installer) = self.undone_by.take() {
+            self.advice += &format!(
+                ". Make the same change in its source, or {installer} undoes it or stops at the conflict"
+            );
+        }
+        self.last_resort.iter_mut().for_each(|fix| fix.warn_of_its_installer());
+    }
+
+    /// Adds a `step` that writes `object`, if that is in a cluster.
+    pub(crate) fn adding(mut self, object: &Object, step: Step, undo: Option<Step>) -> Self {
+        if object.file.is_some() {
+            return self;
+        }
+        if let Some(undo) = undo {
             self.undo.get_or_insert_default().append(undo.into());
         }
-        self
+        self.running(step.into())
+    }
+
+    fn patching(self, object: &Object, step: Step, undo: Step) -> Self {
+        let undone_by = self.undone_by.or(object.reconciler());
+        Self { undone_by, ..self.adding(object, step, Some(undo)) }
     }
 }
 
@@ -130,11 +188,7 @@ fn patch(object: &Object, guards: &[Value], pointer: &str, value: Option<&Value>
         Some(value) => json!({"op": "add", "path": pointer, "value": value}),
         None => json!({"op": "remove", "path": pointer}),
     };
-    Step::Patch {
-        objects: vec![object.reference()],
-        namespace: object.namespace().into(),
-        operations: [guards, &[change]].concat(),
-    }
+    Step::Patch(vec![Target::of(object)], [guards, &[change]].concat())
 }
 
 /// The operation that fails a patch unless the field at `pointer` is as it is now.

@@ -21,12 +21,14 @@ Kubernetes gives them.
 ## From lint and doctor
 ";
 
-const HEADINGS: [(Topic, &str); 5] = [
+const HEADINGS: [(Topic, &str); 7] = [
     (Topic::WhatIsSent, "### What the webhook is sent"),
     (Topic::TheWay, "### The way to it"),
     (Topic::Trust, "### Trust"),
     (Topic::StayingUp, "### Staying up"),
+    (Topic::Versions, "### A CRD's versions"),
     (Topic::Doctor, "## From doctor only"),
+    (Topic::Preflight, "## From preflight only"),
 ];
 
 #[test]

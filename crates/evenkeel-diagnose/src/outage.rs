@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{Rule, Selector, TargetKind};
 use evenkeel_core::text::{listed, one_line};
-use evenkeel_objects::{Inventory, Object, Webhook, text};
+use evenkeel_objects::{Catalog, Inventory, Object, Webhook, text};
+
+use crate::evidence::Stored;
 
 /// How many namespaces or groups are named.
 const NAMED: usize = 5;
@@ -38,10 +40,13 @@ impl Impact {
     pub fn of(webhook: &Webhook, inventory: &Inventory, are_refused: bool) -> Self {
         if webhook.kind == TargetKind::Crd {
             let name = &webhook.name;
+            if webhook.object.versions().count() == 1 {
+                return Self::plain(format!("nothing yet, since {name} has only one version"));
+            }
             return Self::plain(format!("reads and writes of {name} that need conversion fail"));
         }
-        let rules = webhook.entry.rules.iter().map(requests_of);
-        match one_line(&Vec::from_iter(rules).join("; "), 200) {
+        let rules = webhook.entry.rules.iter().filter_map(|it| served_part(it, &inventory.catalog));
+        match one_line(&Vec::from_iter(rules.map(|rule| requests_of(&rule))).join("; "), 200) {
             none if none.is_empty() => Self::plain("nothing is sent to it yet"),
             requests => Self::on(requests, webhook, inventory, are_refused),
         }
@@ -103,6 +108,32 @@ pub(crate) fn stuck_namespaces(
     stuck.map(|namespace| format!("{} cannot finish deleting", namespace.reference())).collect()
 }
 
+/// The garbage collector lists each kind in its preferred version. This says so if that list fails.
+pub(crate) fn stalled_collection(crd: &Object, stored: &[Stored]) -> Option<String> {
+    let preferred = crd.preferred_version()?;
+    let stored = stored.iter().find(|stored| stored.crd == crd.name())?;
+    stored.failures.iter().find(|it| it.version == preferred || !it.is_of_conversion())?;
+    Some(format!(
+        "garbage collection can stall, since it must list {} in {preferred}: for that kind, and on \
+         older Kubernetes for every kind",
+        crd.name()
+    ))
+}
+
+/// `rule` without the resources that the cluster is known not to serve, unless that leaves none.
+fn served_part(rule: &Rule, catalog: &Catalog) -> Option<Rule> {
+    if !rule.api_groups.iter().all(|group| catalog.is_complete(group)) {
+        return Some(rule.clone());
+    }
+    let is_served = |name: &String| {
+        let single = Rule { resources: vec![name.clone()], ..rule.clone() };
+        let operation = rule.operations.first().map_or("", String::as_str);
+        catalog.resources.iter().any(|it| single.lists(operation, &it.group, &it.name))
+    };
+    let resources = Vec::from_iter(rule.resources.iter().filter(|it| is_served(it)).cloned());
+    (!resources.is_empty()).then(|| Rule { resources, ..rule.clone() })
+}
+
 fn requests_of(rule: &Rule) -> String {
     let groups =
         rule.api_groups.iter().map(|group| if group.is_empty() { "the core group" } else { group });
@@ -126,4 +157,18 @@ fn namespaces(selector: &Selector, inventory: &Inventory) -> String {
         (few, many) if few <= many => format!("in {}", names(&taken)),
         _ => format!("in every namespace but {}", names(&skipped)),
     }
+}
+
+#[test]
+fn a_kind_that_is_not_installed_is_not_named() {
+    let mut catalog = Catalog::of(&[]);
+    let rule = |resources: &[&str]| Rule {
+        resources: resources.iter().map(ToString::to_string).collect(),
+        operations: vec!["CREATE".into()],
+        ..Rule::for_resource("", "v1", "")
+    };
+    assert_eq!(served_part(&rule(&["absents"]), &catalog), Some(rule(&["absents"])));
+    catalog.add_discovered(&Default::default());
+    assert_eq!(served_part(&rule(&["absents", "pods"]), &catalog), Some(rule(&["pods"])));
+    assert_eq!(served_part(&rule(&["absents"]), &catalog), None);
 }

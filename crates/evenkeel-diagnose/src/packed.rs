@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use evenkeel_core::olm::barrier;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{Installer, Object, helm, manifest, olm, text};
+use evenkeel_objects::{GAPS, Installer, Object, helm, manifest, olm, text};
 use serde_json::{Value, json};
 
 use crate::reads::Scope;
@@ -47,6 +47,9 @@ impl Packed {
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io") && !is_always_read;
         let custom_kind = is_custom.then(|| format!("{group}/{}", object.kind()).into());
         let is_read_whole = scopes.contains(&Scope::Cluster) || scopes.contains(&Scope::Near);
+        if object.kind() == "CustomResourceDefinition" {
+            object.note_gaps();
+        }
         if !is_a_csv {
             trim(&mut object, is_target || is_read_whole);
         }
@@ -95,7 +98,13 @@ impl Packed {
         objects
     }
 
-    fn open(self, namespace: Option<&str>) -> Object {
+    /// The namespaces of the Services that it calls.
+    pub fn called_namespaces(&self) -> impl Iterator<Item = &str> {
+        self.services.iter().map(|[namespace, _]| namespace.as_str())
+    }
+
+    /// The object. If it names no namespace and needs one, it gets `namespace`.
+    pub fn open(self, namespace: Option<&str>) -> Object {
         // A file may nest deeper than serde_json reads.
         let deep = || Some(manifest::read("", self.value.as_bytes()).ok()?.pop()?.value);
         let value = serde_json::from_str(&self.value).ok().or_else(deep).unwrap_or_default();
@@ -141,7 +150,7 @@ fn trim(object: &mut Object, is_examined: bool) {
     let versions = object.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
     for version in versions.into_iter().flatten() {
         let barred = barrier::schema_alone(version);
-        keep(Some(version), &["name", "served", "storage"]);
+        keep(Some(version), &["name", "served", "storage", "deprecated", GAPS[0], GAPS[1]]);
         if let Some(schema) = barred {
             version["schema"] = schema;
         }

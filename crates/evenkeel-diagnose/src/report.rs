@@ -72,6 +72,12 @@ impl Report {
         self.undecided.retain(|undecided| !codes.contains(&undecided.code));
     }
 
+    /// The names of the webhooks whose calls are failing.
+    pub fn failing_webhooks(&self) -> BTreeSet<&String> {
+        let outages = self.findings.iter().filter(|finding| !finding.outages.is_empty());
+        outages.flat_map(|finding| &finding.webhooks).collect()
+    }
+
     /// A waiver accepts a risk. It says nothing of an outage, which whoever wrote it has not seen.
     fn apply_waivers(&mut self) {
         let is_hidden = |finding: &mut Finding| finding.is_waived && finding.outages.is_empty();
@@ -106,6 +112,7 @@ impl Report {
         });
         self.join_causes();
         for finding in &mut self.findings {
+            finding.fix.warn_of_its_installer();
             finding.stuck = finding.outages.iter().flat_map(|it| it.stuck.clone()).collect();
             for list in [&mut finding.webhooks, &mut finding.registrations, &mut finding.stuck] {
                 list.sort();

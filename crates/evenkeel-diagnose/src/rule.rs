@@ -7,6 +7,7 @@ pub(crate) use crate::finding::Severity::{Error, Warning};
 pub(crate) use crate::finding::{Code, Rank, Severity};
 pub(crate) use crate::fix::Fix;
 pub(crate) use crate::reads::{NAMESPACES, Read, SERVICES, WORKLOADS};
+pub(crate) use crate::upgrade::{Transition, Upgrade};
 
 /// One kind of finding. It sees the objects and the evidence, and never another rule's findings.
 #[cfg_attr(not(test), expect(dead_code, reason = "a test makes docs/findings.md from the text"))]
@@ -30,8 +31,11 @@ pub(crate) enum Topic {
     TheWay,
     Trust,
     StayingUp,
+    Versions,
     /// Only a cluster shows it.
     Doctor,
+    /// It takes a cluster and the next release.
+    Preflight,
 }
 
 /// How a rule is run.
@@ -42,4 +46,8 @@ pub(crate) enum Check {
     Many(fn(&Case<'_>) -> Vec<Note>),
     /// Once.
     Whole(fn(&Whole<'_>) -> Vec<Note>),
+    /// Before an upgrade, on each webhook that has pods already.
+    Transition(fn(&Transition<'_>) -> Option<Note>),
+    /// Before an upgrade, once.
+    Release(fn(&Upgrade) -> Vec<Note>),
 }

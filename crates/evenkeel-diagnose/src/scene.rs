@@ -13,9 +13,10 @@ use evenkeel_objects::{Inventory, Listed, Object, Source, manifest};
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::evidence::{Evidence, Layer, Probed, Route};
+use crate::evidence::{Calls, Evidence, Layer, Probed, Route, Stored};
 use crate::examine::{diagnose, queries};
 use crate::finding::{Code, Finding};
+use crate::report::Report;
 
 // How the API server's errors end, after `failed calling webhook "...": failed to call webhook: `.
 pub const CONNECTION_REFUSED: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": dial tcp 10.202.222.63:443: connect: connection refused"#;
@@ -26,8 +27,8 @@ pub const TIMED_OUT: &str =
 pub const UNKNOWN_AUTHORITY: &str = r#"Post "https://shop.shop.svc:443/?timeout=10s": tls: failed to verify certificate: x509: certificate signed by unknown authority"#;
 pub const NOT_FOUND: &str = "the server could not find the requested resource";
 
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
-const DAY: Duration = Duration::from_secs(24 * 3600);
+pub const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+pub const DAY: Duration = Duration::from_secs(24 * 3600);
 
 const CONFIGURATION: &str = "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
     metadata: {name: shop}, webhooks: [{name: shop.example, failurePolicy: Fail, sideEffects: None,
@@ -35,7 +36,7 @@ const CONFIGURATION: &str = "{apiVersion: admissionregistration.k8s.io/v1, kind:
       rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}]}";
 const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
     metadata: {name: orders.shop.example}, status: {storedVersions: [v1alpha1, v1]},
-    spec: {versions: [{name: v1alpha1}, {name: v1, storage: true}], conversion: {strategy: Webhook,
+    spec: {group: shop.example, versions: [{name: v1alpha1}, {name: v1, storage: true}], conversion: {strategy: Webhook,
       webhook: {clientConfig: {service: {namespace: shop, name: shop}, caBundle: BUNDLE}}}}}";
 const BACKEND: [&str; 3] = [
     "{apiVersion: v1, kind: Service, metadata: {name: shop, namespace: shop},
@@ -54,6 +55,7 @@ pub struct Scene {
     bundle: String,
     unlisted: Vec<&'static str>,
     evidence: Evidence,
+    stored: Vec<Stored>,
 }
 
 /// A CA of its own, as a `caBundle`.
@@ -70,6 +72,7 @@ impl Scene {
             bundle: new_bundle(),
             unlisted: Vec::new(),
             evidence: Evidence::default(),
+            stored: Vec::new(),
         }
     }
 
@@ -124,6 +127,53 @@ impl Scene {
         self
     }
 
+    /// A pod has ended three times, last after `life` seconds. It may have been up again for some.
+    pub fn with_crashing_pod(self, life: u64, uptime: Option<u64>) -> Self {
+        let ago = |seconds: u64| NOW - Duration::from_secs(seconds);
+        let ended = uptime.unwrap_or(0) + 10;
+        let state = match uptime {
+            Some(seconds) => json!({"running": {"startedAt": ago(seconds).to_string()}}),
+            None => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
+        };
+        let (from, to) = (ago(ended + life).to_string(), ago(ended).to_string());
+        let last = json!({"terminated": {"exitCode": 1, "startedAt": from, "finishedAt": to}});
+        let status = json!({"name": "app", "restartCount": 3, "state": state, "lastState": last});
+        self.with_pod(&json!({"phase": "Running", "containerStatuses": [status]}))
+    }
+
+    /// The pods mount a Secret that this manager wrote, before or after they started.
+    pub fn mounting(mut self, manager: &str, is_newer: bool) -> Self {
+        let time = (NOW - DAY * if is_newer { 1 } else { 3 }).to_string();
+        let fields = json!({"f:data": {"f:ca": {}, "f:cert": {}, "f:key": {}}});
+        let owners = json!([{"manager": manager, "time": time, "fieldsV1": fields}]);
+        let secret = json!({"metadata": {"name": "shop-tls", "managedFields": owners}});
+        self.evidence.secrets.push(Object::live(secret));
+        self.edited(
+            "spec: {containers",
+            "spec: {volumes: [{secret: {secretName: shop-tls}}], containers",
+        )
+        .with_pod(&json!({"startTime": (NOW - DAY * 2).to_string()}))
+    }
+
+    fn with_pod(self, status: &serde_json::Value) -> Self {
+        self.with(&format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: shop-1, namespace: shop, labels: {{app: shop}}}},
+              spec: {{nodeName: a, containers: [{{ports: [{{containerPort: 9443}}]}}]}}, status: {status}}}"
+        ))
+    }
+
+    /// The API server counted these calls.
+    pub fn counted(mut self, calls: Calls) -> Self {
+        self.evidence.calls = Some(calls);
+        self
+    }
+
+    /// This was read of the objects of the CRD.
+    pub fn storing(mut self, stored: Stored) -> Self {
+        self.stored.push(Stored { crd: "orders.shop.example".into(), ..stored });
+        self
+    }
+
     /// A dry run got through.
     pub fn admitted(self) -> Self {
         self.probed(Probed { route: Route::ApiServer, ..Probed::default() }.ended(Ok(None)))
@@ -168,6 +218,14 @@ impl Scene {
         self.finds(code)
     }
 
+    pub fn report(&self) -> Report {
+        self.examine(|_| true)
+    }
+
+    pub fn codes(&self) -> Vec<Code> {
+        self.findings(|_| true).iter().map(|finding| finding.code).collect()
+    }
+
     pub fn is_clean(&self) {
         assert_eq!(self.findings(|_| true), []);
     }
@@ -177,8 +235,12 @@ impl Scene {
         Object::live(manifest::read("scene", text.as_bytes()).unwrap().remove(0).value).into()
     }
 
-    /// With what the rules that are `asking` have read.
     fn findings(&self, asking: impl Fn(Code) -> bool) -> Vec<Finding> {
+        self.examine(asking).findings
+    }
+
+    /// With what the rules that are `asking` have read.
+    fn examine(&self, asking: impl Fn(Code) -> bool) -> Report {
         let all = Vec::from_iter(self.documents.iter().map(|document| self.parse(document)));
         let mut listed = BTreeSet::new();
         let mut inventory = Inventory::new([all[0].clone()], Source::Files).unwrap();
@@ -194,6 +256,6 @@ impl Scene {
             inventory = Inventory::new(all.iter().filter(is_read).cloned(), source).unwrap();
         }
         inventory.has_all_webhooks = true;
-        diagnose(&inventory, std::slice::from_ref(&self.evidence), NOW).findings
+        diagnose(&inventory, std::slice::from_ref(&self.evidence), &self.stored, NOW)
     }
 }

@@ -50,6 +50,7 @@ fn a_network_policy_explains_a_failure_only_on_a_route_that_it_is_on() {
         let first = diagnose(
             &inventory,
             &[Evidence { probes, ..Evidence::default() }],
+            &[],
             jiff::Timestamp::UNIX_EPOCH,
         )
         .findings

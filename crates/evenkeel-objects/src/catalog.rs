@@ -68,6 +68,16 @@ impl Catalog {
         self.is_from_discovery = true;
     }
 
+    /// Adds what `other` has discovered, as far as it `stays`.
+    pub fn add_known(&mut self, other: &Self, stays: impl Fn(&Resource) -> bool) {
+        let known = BTreeSet::from_iter(self.resources.iter().map(Resource::key));
+        let more = other.resources.iter().filter(|it| !known.contains(&it.key()) && stays(it));
+        self.resources.extend(more.cloned());
+        self.minor = other.minor;
+        self.stale.clone_from(&other.stale);
+        self.is_from_discovery = other.is_from_discovery;
+    }
+
     /// Whether a resource of `group` that is not here does not exist. The group may be `*`.
     pub fn is_complete(&self, group: &str) -> bool {
         self.is_from_discovery

@@ -5,6 +5,7 @@
 
 mod backend;
 mod catalog;
+mod crd;
 pub mod helm;
 mod injector;
 mod installer;
@@ -29,13 +30,14 @@ mod workload;
 
 pub use backend::ServiceBackend;
 pub use catalog::{Catalog, Discovered, Resource, defined_by};
+pub use crd::{CrdVersion, GAPS, maturity};
 pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use installer::{Installer, Turn};
 pub use inventory::{Inventory, Listed, Source};
 pub use kinds::{KINDS, Kind, Lifetime, Pods, Update};
-pub use matching::{ApiRequest, Match, NAME_LABEL};
+pub use matching::{ApiRequest, EXEMPTION_PREFIX, Match, NAME_LABEL};
 pub use network_policy::{IngressRule, NetworkPolicy};
-pub use object::{BadInput, Object, items, text};
+pub use object::{BadInput, LAST_APPLIED, Object, items, text};
 pub use ownership::{OWNERS, Owner};
 pub use pod::{Container, ContainerPort, EnvVar, PodSpec, PortRef};
 pub use rbac::{Binding, PolicyRule, Rbac, Role};

@@ -7,6 +7,9 @@ use crate::webhook::Webhook;
 /// The label that every namespace has, and that cannot be forged.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// How the names of the match conditions start that the doctor adds.
+pub const EXEMPTION_PREFIX: &str = "evenkeel.dev/exempt-";
+
 /// A request, as far as admission's rules and selectors see it.
 #[derive(Debug, Clone, Default)]
 pub struct ApiRequest<'a> {
@@ -41,6 +44,16 @@ pub enum Match {
 impl Webhook {
     /// Whether the API server sends `call` here.
     pub fn matches(&self, call: &ApiRequest<'_>) -> Match {
+        self.matches_given(call, !self.entry.match_conditions.is_empty())
+    }
+
+    /// Whether it would, if the doctor had exempted nothing.
+    pub fn matches_without_exemptions(&self, call: &ApiRequest<'_>) -> Match {
+        let mut conditions = self.entry.match_conditions.iter();
+        self.matches_given(call, conditions.any(|it| !it.name.starts_with(EXEMPTION_PREFIX)))
+    }
+
+    fn matches_given(&self, call: &ApiRequest<'_>, has_conditions: bool) -> Match {
         let entry = &self.entry;
         let selector = &entry.object_selector;
         let selected =
@@ -49,9 +62,7 @@ impl Webhook {
             return Match::No;
         }
         match self.selects_namespace(call) {
-            Match::Yes if !entry.match_conditions.is_empty() => {
-                Match::Depends("its matchConditions".into())
-            }
+            Match::Yes if has_conditions => Match::Depends("its matchConditions".into()),
             verdict => verdict,
         }
     }

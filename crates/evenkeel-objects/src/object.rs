@@ -9,6 +9,9 @@ use serde_json::Value;
 
 use crate::kinds::Kind;
 
+/// The annotation in which a client-side apply keeps a copy of what it applied.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// An object from a file or a cluster. It has no null members.
 #[derive(Debug, Clone, Default)]
 pub struct Object {
@@ -114,11 +117,6 @@ impl Object {
         members.remove("status");
         members.insert("metadata".into(), kept.collect());
         members.into()
-    }
-
-    /// For a CRD, the version in which it stores objects.
-    pub fn storage_version(&self) -> Option<&str> {
-        self.items("/spec/versions").iter().find(|it| it["storage"] == true)?["name"].as_str()
     }
 
     /// Its condition of this type, or null.

@@ -9,6 +9,14 @@ use crate::webhook::Webhook;
 /// Where an object lists its field managers.
 pub const OWNERS: &str = "/metadata/managedFields";
 
+/// How the name of a field manager starts, and the installer that it belongs to.
+const RECONCILERS: [(&str, &str); 4] = [
+    ("argocd", "Argo CD"),
+    ("kustomize-controller", "Flux"),
+    ("helm-controller", "Flux"),
+    ("helm", "Helm"),
+];
+
 /// One field manager's share of one webhook.
 pub struct Owner<'a> {
     /// Its place in `managedFields`.
@@ -58,5 +66,14 @@ impl<'a> Owner<'a> {
         let outer = names(self.fields).filter(|name| !["name", "clientConfig"].contains(name));
         let inner = names(&self.fields["f:clientConfig"]).map(|it| format!("clientConfig.{it}"));
         outer.map(str::to_owned).chain(inner).collect()
+    }
+}
+
+impl Object {
+    /// The installer that puts back whatever is changed by hand, or that stops at the conflict.
+    pub fn reconciler(&self) -> Option<&'static str> {
+        let managers = || self.items(OWNERS).iter().map(|entry| text(&entry["manager"]));
+        let mut known = RECONCILERS.into_iter();
+        known.find(|(prefix, _)| managers().any(|it| it.starts_with(prefix))).map(|(_, name)| name)
     }
 }

@@ -135,8 +135,13 @@ impl<'a> PodSpec<'a> {
         let sources = self.all_containers().flat_map(|container| {
             container.env.iter().map(|variable| &variable.value_from).chain(&container.env_from)
         });
-        let mounted = self.volumes.iter().flat_map(Volume::secrets);
-        mounted.chain(sources.flat_map(|source| &source.secret)).filter_map(|secret| secret.name())
+        let in_variables = sources.flat_map(|source| &source.secret).filter_map(|it| it.name());
+        self.mounted_secrets().chain(in_variables)
+    }
+
+    /// The Secrets that it mounts.
+    pub fn mounted_secrets(&self) -> impl Iterator<Item = &'a str> {
+        self.volumes.iter().flat_map(Volume::secrets).filter_map(|secret| secret.name())
     }
 
     /// Its containers, with the init containers that keep running.

@@ -60,22 +60,9 @@ impl Removal<'_> {
     }
 
     /// Whether a server-side apply of `crd` without its conversion will be refused, once it needs none.
-    /// An apply removes only its own fields, and a `webhook` that keeps a `caBundle` needs a `strategy`.
     pub fn cannot_apply_away_conversion(&self, crd: &Value) -> bool {
-        let of_conversion = |entry: &Value| -> BTreeSet<Path> {
-            paths(&entry["fieldsV1"]["f:spec"]["f:conversion"])
-        };
-        let entries = items(&crd["metadata"]["managedFields"]);
-        let is_applier =
-            |entry: &&Value| entry["operation"] == "Apply" && !of_conversion(entry).is_empty();
-        let leaves_something = |applier: &Value| {
-            let theirs = entries.iter().filter(|it| *it != applier).flat_map(of_conversion);
-            theirs.into_iter().any(|path| path[0] == "f:webhook")
-        };
         let others = self.definition.versions.iter().filter(|it| it.name != self.version.name);
-        crd["spec"]["conversion"]["strategy"] == "Webhook"
-            && others.count() == 1
-            && entries.iter().filter(is_applier).any(leaves_something)
+        others.count() == 1 && apply_leaves_webhook(crd)
     }
 
     /// Whether some request matches `rules` through this version and through no other. The API server
@@ -95,6 +82,22 @@ impl Removal<'_> {
             })
         })
     }
+}
+
+/// Whether a server-side apply of `crd` without its conversion is refused. An apply removes only its own
+/// fields, and a `webhook` that keeps another manager's `caBundle` needs a `strategy`.
+pub fn apply_leaves_webhook(crd: &Value) -> bool {
+    let of_conversion =
+        |entry: &Value| -> BTreeSet<Path> { paths(&entry["fieldsV1"]["f:spec"]["f:conversion"]) };
+    let entries = items(&crd["metadata"]["managedFields"]);
+    let is_applier =
+        |entry: &&Value| entry["operation"] == "Apply" && !of_conversion(entry).is_empty();
+    let leaves_something = |applier: &Value| {
+        let theirs = entries.iter().filter(|it| *it != applier).flat_map(of_conversion);
+        theirs.into_iter().any(|path| path[0] == "f:webhook")
+    };
+    crd["spec"]["conversion"]["strategy"] == "Webhook"
+        && entries.iter().filter(is_applier).any(leaves_something)
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -1,10 +1,11 @@
 //! What the commands take in time and memory, from start to exit.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use evenkeel_objects::{items, manifest};
+use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;
@@ -13,7 +14,9 @@ use super::median::median;
 use super::usage::{Usage, usage_of};
 use crate::stage;
 use crate::stage::{Stage, VALIDATING};
+use crate::traffic::{widget, widgets};
 
+const OBJECTS: usize = 10_000;
 const LIST_BYTES: usize = 50_100_000;
 
 pub(super) async fn lint(program: &Path, file: &Path) -> Result<()> {
@@ -66,7 +69,7 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
         std::fs::write(&file, &list)?;
         let mut lint = Command::new(program);
         lint.args(["evenkeel", "lint", "--fail-on=never"]).arg(file.path());
-        let Usage { time, peak } = usage_of(&mut lint).await?;
+        let Usage { time, peak, .. } = usage_of(&mut lint).await?;
         let (size, times) = (list.len() / 1_000_000, peak as f64 / list.len() as f64);
         println!(
             "{size} MB of {shape}: {} MB, or {times:.1} times that, in {time:.1?}",
@@ -79,7 +82,12 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
 pub(super) async fn doctor(program: &Path) -> Result<()> {
     let stage = Stage::new(program, stage::manifests(&[])?).await?;
     stage.serve(&stage.example(), 2).await?;
-    let (few, _) = time_doctor(&stage).await?;
+    let (few, _) = time_doctor(&stage, program).await?;
+    let store = async |index: usize| {
+        let object = widget("v1", &format!("w{index}"), json!({"replicas": 1}));
+        stage.send("POST", &widgets("v1"), &object).await.map(drop)
+    };
+    futures::stream::iter(0..OBJECTS).map(store).buffer_unordered(8).try_collect::<()>().await?;
 
     // It takes connections into its backlog, and never answers one.
     let hanging = TcpListener::bind("127.0.0.1:0").await?;
@@ -94,20 +102,26 @@ pub(super) async fn doctor(program: &Path) -> Result<()> {
             json!({"metadata": {"name": format!("more-{index}")}, "webhooks": [entry]});
         stage.send("POST", VALIDATING.trim_end_matches("/widget-operator"), &configuration).await?;
     }
-    let (many, report) = time_doctor(&stage).await?;
+    let (many, report) = time_doctor(&stage, program).await?;
     let (findings, named) = (&report["findings"], &report["findings"][0]["webhooks"]);
     let counts = [&report["webhooks"], findings, named].map(|list| items(list).len());
     ensure!(counts == [200, 1, 20], "{findings:#}");
-    let ratio = many.as_secs_f64() / few.as_secs_f64();
+    let ratio = many.time.div_duration_f64(few.time);
+    println!("4 healthy webhooks: {:.1?}, in {} MiB", few.time, few.peak >> 20);
     println!(
-        "4 healthy webhooks: {few:.1?}; 200, of which 20 hang: {many:.1?}, or {ratio:.1} times as \
-         long"
+        "200, of which 20 hang, and {OBJECTS} objects in two versions: {:.1?}, or {ratio:.1} times as \
+         long, in {} MiB. Not seen: {}",
+        many.time,
+        many.peak >> 20,
+        report["notSeen"]
     );
     Ok(())
 }
 
-async fn time_doctor(stage: &Stage) -> Result<(Duration, Value)> {
-    let begun = Instant::now();
-    let output = stage.evenkeel(&["doctor", "-o", "json"]).await?;
-    Ok((begun.elapsed(), serde_json::from_slice(&output.stdout)?))
+async fn time_doctor(stage: &Stage, program: &Path) -> Result<(Usage, Value)> {
+    let mut doctor = stage.command(program);
+    let usage =
+        usage_of(doctor.args(["evenkeel", "doctor", "--fail-on=never", "-o", "json"])).await?;
+    let report = serde_json::from_slice(&usage.output)?;
+    Ok((usage, report))
 }

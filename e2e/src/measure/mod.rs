@@ -28,7 +28,7 @@ pub enum Measure {
     Inject,
     /// The most memory that lint takes on JSON lists of 50 MB.
     LintMemory,
-    /// How long the doctor takes on 200 webhooks, 20 of which hang.
+    /// The time and the memory that the doctor takes for 200 webhooks, 20 of which hang, and 10,000 objects.
     Doctor,
     /// The time and the memory that migrate takes for 1,000 objects, and for 10,000.
     Migrate,

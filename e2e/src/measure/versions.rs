@@ -18,7 +18,7 @@ pub(super) async fn migrate(program: &Path) -> Result<()> {
         let stage = gadgets::stored_in_the_old_version(program, count).await?;
         let mut migrate = stage.command(program);
         migrate.args(["evenkeel", "migrate", gadgets::TARGET, "--drop=v1alpha1"]);
-        let Usage { time, peak } =
+        let Usage { time, peak, .. } =
             usage_of(migrate.args(["--rate=10000", "--direct", "--yes"])).await?;
         ensure!(gadgets::stored_versions(&stage).await? == ["v1"], "it has not finished");
         let (ratio, mib) =

@@ -30,12 +30,12 @@ fn crd(versions: &[&str]) -> Value {
     })
 }
 
-fn trays(version: &str) -> String {
+pub fn trays(version: &str) -> String {
     format!("/apis/example.com/{version}/namespaces/default/trays")
 }
 
 /// A Tray of size 7 that is stored in v1, of a CRD that now stores v2.
-async fn with_an_old_tray() -> ControlPlane {
+pub async fn with_an_old_tray() -> ControlPlane {
     let plane = ControlPlane::start().await.unwrap();
     plane.apply(crd(&["v2", "v1"])).await.unwrap();
     let tray = json!({"apiVersion": "example.com/v1", "kind": "Tray", "metadata": {"name": "a"}, "spec": {"size": 7}});
@@ -45,12 +45,12 @@ async fn with_an_old_tray() -> ControlPlane {
     plane
 }
 
-async fn trim_by_hand(plane: &ControlPlane) {
+pub async fn trim_by_hand(plane: &ControlPlane) {
     let status = json!({"status": {"storedVersions": ["v2"]}});
     plane.send("PATCH", &format!("{CRD}/status"), &status).await.unwrap();
 }
 
-async fn await_versions(plane: &ControlPlane, versions: &[&str]) {
+pub async fn await_versions(plane: &ControlPlane, versions: &[&str]) {
     plane.apply(crd(versions)).await.unwrap();
     let is_so = || async {
         let is_served = plane.get("/apis/example.com/v1").await.is_ok();
@@ -60,7 +60,7 @@ async fn await_versions(plane: &ControlPlane, versions: &[&str]) {
     until("the versions have changed", is_so).await.unwrap();
 }
 
-async fn text_of(plane: &ControlPlane, args: &[&str]) -> (i32, String) {
+pub async fn text_of(plane: &ControlPlane, args: &[&str]) -> (i32, String) {
     let output = plane.command(PROGRAM).arg("evenkeel").args(args).output().await.unwrap();
     (
         output.status.code().unwrap(),

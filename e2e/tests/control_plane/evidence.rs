@@ -66,7 +66,7 @@ async fn doctor(cluster: &Cluster, flags: &[&str]) -> Diagnosis {
     Diagnosis::by(cluster.command(PROGRAM), &[&["doctor"], flags].concat()).await.unwrap()
 }
 
-async fn glance(cluster: &Cluster) -> Diagnosis {
+pub async fn glance(cluster: &Cluster) -> Diagnosis {
     doctor(cluster, &["--observe=1ms"]).await
 }
 

@@ -1,10 +1,13 @@
 //! A node that runs the mock webhook, and the doctor beside it.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use evenkeel_e2e::cases::{Authority, Diagnosis};
 use evenkeel_objects::items;
-use evenkeel_testkit::lab::{Node, until};
+use evenkeel_testkit::lab::{Node, Plan, Tool, until};
 use serde_json::{Value, json};
+use tokio::process::Child;
 
 use crate::PROGRAM;
 
@@ -68,7 +71,58 @@ impl Clinic {
     /// Pastes the `which` line of a fix.
     pub async fn paste(&self, fix: &Value, which: &str) {
         let line = fix[which].as_str().unwrap_or_else(|| panic!("there is no {which} in {fix}"));
-        self.node.paste(line).await.unwrap_or_else(|error| panic!("{line}: {error}"));
+        self.run(line).await.unwrap_or_else(|error| panic!("{line}: {error}"));
+    }
+
+    /// Runs a line in a shell that has `kubectl` and `evenkeel`, and says yes to each question. An
+    /// error holds all that it printed.
+    pub async fn run(&self, line: &str) -> Result<String> {
+        let kubectl = Tool::Kubectl.path().await?;
+        let script = format!(
+            "kubectl() {{ '{}' \"$@\"; }}; evenkeel() {{ echo y | '{PROGRAM}' evenkeel \"$@\"; }}; exec 2>&1; {line}",
+            kubectl.display()
+        );
+        let output = self.node.inside("sh").args(["-c", &script]).output().await?;
+        let printed = String::from_utf8(output.stdout)?;
+        ensure!(output.status.success(), printed);
+        Ok(printed)
+    }
+
+    /// Has certgen make `hook-tls` for `host`, and write the bundles of the sound install.
+    pub async fn certgen_for(&self, host: &str) {
+        let place = "--namespace=hooks --secret-name=hook-tls";
+        let line = format!(
+            "evenkeel certgen create {place} --host={host} && \
+             evenkeel certgen patch {place} --webhook-name=mark --patch-validating=false --crd-name=crates.example.com && \
+             evenkeel certgen patch {place} --webhook-name=check --patch-mutating=false"
+        );
+        self.run(&line).await.unwrap();
+    }
+
+    /// Opens one whose API server sends each call but those to `direct` through a proxy, which refuses
+    /// them as a managed control plane does. The proxy ends with the second value.
+    pub async fn behind_a_proxy(direct: &str) -> (Self, Child) {
+        let no_proxy = format!("{},{direct}", Node::ADDRESS);
+        let env = [("HTTPS_PROXY", "http://127.0.0.1:3128"), ("NO_PROXY", &no_proxy)];
+        let this =
+            Self::on(Node::start_planned(Plan { api_env: &env, ..Plan::default() }).await.unwrap())
+                .await;
+        let proxy =
+            this.node.inside(PROGRAM).args(["mock", "--plain", "--listen=127.0.0.1:3128"]).spawn();
+        (this, proxy.unwrap())
+    }
+
+    /// A write of a lease in `kube-system`, with the patience of a leader.
+    pub async fn renew_a_lease(&self) -> Result<()> {
+        let path = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+        if self.node.get(&format!("{path}/leader")).await.is_err() {
+            self.node.send("POST", path, &json!({"metadata": {"name": "leader"}})).await?;
+        }
+        let renewal = json!({"spec": {"holderIdentity": format!("{:x}", fastrand::u64(..))}});
+        let path = format!("{path}/leader");
+        tokio::time::timeout(Duration::from_secs(5), self.node.send("PATCH", &path, &renewal))
+            .await??;
+        Ok(())
     }
 
     pub async fn firewall(&self, is_on: bool) {

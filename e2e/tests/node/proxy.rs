@@ -61,3 +61,14 @@ async fn the_doctors_advice_cures_it() {
     let (services, pods) = ("10.202.0.0/16", "10.201.0.0/22");
     check(&format!(".svc,{services},{pods}"), |_| true).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn a_control_plane_that_will_not_dial_pods_is_named_and_the_handler_is_not_blamed() {
+    let (clinic, _proxy) = Clinic::behind_a_proxy("localhost").await;
+    clinic.node.apply(clinic.ca.case("address-is-not-allowed").unwrap()).await.unwrap();
+    clinic.await_endpoints("hook", 1).await;
+    let diagnosis = clinic.doctor(&["--observe=1ms"]).await;
+    assert_eq!(diagnosis.errors(), ["unreachable"], "{diagnosis}");
+    diagnosis.find("error unreachable", &["Address is not allowed", "hostNetwork"]).unwrap();
+}

@@ -38,6 +38,9 @@ pub(crate) struct Drill {
     /// The longest that one scenario may take.
     #[arg(long, default_value = "5m", value_parser = at_most_an_hour, value_name = "DURATION")]
     timeout: Duration,
+    /// How long to send the load before the first scenario, to show which calls fail in any case.
+    #[arg(long, default_value = "10s", value_parser = at_most_an_hour, value_name = "DURATION")]
+    undisturbed: Duration,
     /// Do not ask first.
     #[arg(long, short)]
     yes: bool,
@@ -52,8 +55,15 @@ impl Drill {
         let objects = files::read_manifests(&self.samples)?;
         let config = &connection.config().await?;
         let kubectl_flags = &connection.kubectl_flags();
-        let Self { rate, timeout, .. } = self;
-        let drill = drill::Drill { config, rate, timeout, kubectl_flags, tell: &output::progress };
+        let Self { rate, timeout, undisturbed, .. } = self;
+        let drill = drill::Drill {
+            config,
+            rate,
+            timeout,
+            undisturbed,
+            kubectl_flags,
+            tell: &output::progress,
+        };
         let subject = drill.find(&self.deployment, |it| self.offer_to_restore(it)).await?;
         self.scenarios.iter().try_for_each(|scenario| scenario.check(&subject))?;
         let rehearsal = Rehearsal::hold(&subject, &objects).await?;
@@ -63,9 +73,15 @@ impl Drill {
         ensure!(self.yes || confirmed()?, "nothing was changed: answer yes, or say --yes");
 
         let interrupted = interruption()?;
+        let baseline = drill.run(None, &subject, &rehearsal, &interrupted).await?;
+        if self.output == Output::Text {
+            outcome::print(&baseline)?;
+        }
+        // A scenario would be blamed for calls that fail without it.
+        let is_sound = baseline.tally.failed() == 0 && !interrupted.is_cancelled();
         let mut outcomes = Vec::new();
-        for &scenario in &self.scenarios {
-            let outcome = drill.run(scenario, &subject, &rehearsal, &interrupted).await?;
+        for &scenario in self.scenarios.iter().filter(|_| is_sound) {
+            let outcome = drill.run(Some(scenario), &subject, &rehearsal, &interrupted).await?;
             if self.output == Output::Text {
                 outcome::print(&outcome)?;
             }
@@ -78,7 +94,7 @@ impl Drill {
         for skipped in &self.scenarios[outcomes.len()..] {
             output::aside(format!("{skipped} was not run"));
         }
-        let failed = outcomes.iter().any(|outcome| outcome.tally.failed() > 0);
+        let failed = outcomes.iter().chain([&baseline]).any(|outcome| outcome.tally.failed() > 0);
         let complete = outcomes.iter().filter(|outcome| outcome.unfinished.is_none()).count();
         let asked = self.scenarios.len();
         if self.output == Output::Json {
@@ -88,6 +104,7 @@ impl Drill {
                 "deployment": subject.deployment.name(),
                 "samples": rehearsal.summaries,
                 "notSeen": rehearsal.blind_spots,
+                "undisturbed": outcome::json(&baseline),
                 "scenarios": Vec::from_iter(outcomes.iter().map(outcome::json)),
                 "ok": !failed && complete == asked,
             }))?;
@@ -111,6 +128,10 @@ impl Drill {
         output::aside(format!(
             "Under at most {} dry-run writes a second, for at most {:?} each, the drill will:",
             self.rate, self.timeout
+        ));
+        output::aside(format!(
+            "  first: disturb nothing for {:?}, and stop if a call fails",
+            self.undisturbed
         ));
         for scenario in &self.scenarios {
             output::aside(format!("  {scenario}: {}", scenario.plan()));

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use evenkeel_cluster::drill::Outcome;
+use evenkeel_cluster::drill::{Outcome, Scenario};
 use evenkeel_cluster::load::{Cause, Faults, Second, Tally};
 use serde_json::{Value, json};
 
@@ -19,8 +19,8 @@ pub(super) fn json(Outcome { scenario, tally, advice, unfinished }: &Outcome) ->
     let failures =
         failures.map(|(cause, it)| json!({"cause": cause, "count": it.count, "first": it.first}));
     json!({
-        "name": scenario,
-        "events": scenario.events(),
+        "name": name(scenario),
+        "events": scenario.map_or(0, Scenario::events),
         "sent": tally.sent,
         "failed": tally.failed(),
         "failures": Vec::from_iter(failures),
@@ -39,7 +39,11 @@ pub(super) fn print(Outcome { scenario, tally, advice, unfinished }: &Outcome) -
         (0, Some(_)) => (Tone::Doubtful, "unfinished"),
         _ => (Tone::Bad, "fail"),
     };
-    output::headline(tone, word, format!("{scenario}: {failed} of {} calls failed", tally.sent))?;
+    output::headline(
+        tone,
+        word,
+        format!("{}: {failed} of {} calls failed", name(scenario), tally.sent),
+    )?;
     let [p50, p99, max] = tally.latencies(SHARES);
     let mut lines = vec![
         format!("0s {} {}s", timeline(&tally.timeline), tally.timeline.len()),
@@ -53,6 +57,10 @@ pub(super) fn print(Outcome { scenario, tally, advice, unfinished }: &Outcome) -
     lines.extend(unfinished.iter().map(|cause| format!("unfinished: {cause}")));
     lines.extend(advice.iter().map(|advice| format!("fix: {advice}")));
     lines.iter().try_for_each(|line| output::line(format_args!("  {line}")))
+}
+
+fn name(scenario: &Option<Scenario>) -> String {
+    scenario.map_or("undisturbed".into(), |scenario| scenario.to_string())
 }
 
 /// It is unknown where the only failures are those that no answer shows.

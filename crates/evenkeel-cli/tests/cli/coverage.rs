@@ -28,7 +28,7 @@ fn a_rule_is_an_error_only_if_what_it_surely_means_goes_unchecked() {
         ["networking", "v1", "ingresses"],
         ["extensions", "v1beta1", "ingresses"],
         ["batch", "v1beta1", "cronjobs"],
-        ["example.com", "v2", "tcproutes/status"],
+        ["example.com", "v2", "tcproutes/*"],
         ["exmaple.com", "v1", "tcproutes"],
     ] {
         assert_finds(&with_rules(&[wrong]), &["error rule-matches-nothing"]);

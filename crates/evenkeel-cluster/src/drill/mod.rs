@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use evenkeel_diagnose::Command;
 use kube::Config;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::rehearsal::{Rehearsal, Summary};
@@ -37,6 +37,7 @@ pub struct Drill<'a> {
     pub config: &'a Config,
     pub rate: u32,
     pub timeout: Duration,
+    pub undisturbed: Duration,
     /// What takes kubectl to the same cluster, for the commands that undo a change.
     pub kubectl_flags: &'a [String],
     pub tell: Tell<'a>,
@@ -44,8 +45,8 @@ pub struct Drill<'a> {
 
 /// How one scenario went.
 pub struct Outcome {
-    /// The scenario.
-    pub scenario: Scenario,
+    /// The scenario, or none for the undisturbed phase.
+    pub scenario: Option<Scenario>,
     /// The calls that were made meanwhile.
     pub tally: Tally,
     /// What to change, if any failed.
@@ -75,10 +76,11 @@ impl Drill<'_> {
         Subject::find(subject.client, named).await
     }
 
-    /// Runs one scenario under load, and puts back what it changed, also if it is `interrupted`.
+    /// Runs one scenario under load, and puts back what it changed, also if it is `interrupted`. With no
+    /// `scenario` it only sends the load, to show which calls fail in any case.
     pub async fn run(
         &self,
-        scenario: Scenario,
+        scenario: Option<Scenario>,
         subject: &Subject,
         rehearsal: &Rehearsal,
         interrupted: &CancellationToken,
@@ -96,6 +98,10 @@ impl Drill<'_> {
         let event = async {
             subject.settled().await;
             _ = progress.wait_for(|tally| tally.sent >= WORKERS.min(self.rate).into()).await;
+            let Some(scenario) = scenario else {
+                sleep(self.undisturbed.min(self.timeout / 2)).await;
+                return Ok(());
+            };
             scenario.run(subject, &mut undo).await?;
             calm(&mut progress).await;
             anyhow::Ok(())

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use evenkeel_core::text::one_line;
-use evenkeel_diagnose::Layer;
+use evenkeel_diagnose::{Broken, Layer, Symptom};
 use serde::Serialize;
 
 use super::expectation::Fault;
@@ -117,13 +117,14 @@ impl Cause {
     /// The API server passes on the text of Go's errors, and nothing more structured.
     pub fn of(message: &str) -> Self {
         let has = |words: &[&str]| words.iter().any(|word| message.contains(word));
-        match Layer::explain(message).layer {
+        let Broken { layer, symptom, .. } = Layer::explain(message);
+        match layer {
             Layer::Config | Layer::Tls => Self::Tls,
             _ if has(&["deadline exceeded", "timed out", "did not answer in time"]) => {
                 Self::Timeout
             }
             _ if has(&["Timeout", "i/o timeout", "timeout awaiting"]) => Self::Timeout,
-            Layer::Tcp | Layer::Dns => Self::Connection,
+            Layer::Tcp | Layer::Dns if symptom != Symptom::Unknown => Self::Connection,
             _ if has(&["EOF", "broken pipe", "closed", "no endpoints"]) => Self::Connection,
             _ => Self::Other,
         }

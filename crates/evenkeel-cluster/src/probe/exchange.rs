@@ -173,6 +173,7 @@ impl Exchange<'_> {
                 let sent: Value = serde_json::from_str(&review.text).unwrap_or_default();
                 probed.dropped.extend(dropped_fields(&sent["request"]["object"], &patched.object));
             }
+            probed.was_answered = true;
             first_decision.get_or_insert(decision);
         }
         Ok(())

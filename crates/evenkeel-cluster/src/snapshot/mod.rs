@@ -17,7 +17,7 @@ use kube::Client;
 
 use self::discovery::discover;
 pub use self::named::Named;
-pub use self::read::{Query, escape, get_target, path_of, slim};
+pub use self::read::{Query, escape, get_secret_metadata, get_target, path_of, slim};
 
 const LISTS_AT_ONCE: usize = 16;
 
@@ -126,6 +126,10 @@ impl Snapshot {
             Ok(discovered) => self.discovery = Some(discovered),
             Err(error) => self.blind_spots.push(format!("cannot discover what is served: {error}")),
         }
+    }
+
+    pub fn objects(&self) -> &[Arc<Object>] {
+        &self.objects
     }
 
     pub fn inventory(&self) -> Result<Inventory> {

@@ -45,6 +45,15 @@ pub fn for_doctor(inventory: &Inventory) -> Vec<Query> {
     lists(queries(inventory, |_| true), inventory)
 }
 
+/// What any rule looks at, in the cluster as it is and as it will be.
+pub fn for_preflight(live: &Inventory, next: &Inventory) -> Vec<Query> {
+    let mut wanted = queries(live, |_| true);
+    wanted.extend(queries(next, |_| true));
+    // No rule that compares them goes by these.
+    wanted.retain(|list| !["Event", "Secret", "APIService"].contains(&list.kind.name));
+    lists(wanted, live)
+}
+
 /// Those of `wanted` whose answer is not known yet.
 fn lists(wanted: BTreeSet<WantedList>, inventory: &Inventory) -> Vec<Query> {
     let mut lists = Vec::new();

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use evenkeel_core::registration::TargetId;
-use evenkeel_objects::{Listed, Object};
+use evenkeel_objects::{LAST_APPLIED, Listed, Object};
 use evenkeel_runtime::api::{Address, Pager, collection};
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
@@ -98,12 +99,29 @@ pub async fn get_target(client: &Client, target: &TargetId) -> Result<Option<Arc
     Ok(found.map(|value| slim(value, resource)))
 }
 
+/// The metadata of a Secret, unless that does not exist.
+pub async fn get_secret_metadata(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<Object>> {
+    let found =
+        in_time(Api::<Secret>::namespaced(client.clone(), namespace).get_metadata_opt(name)).await;
+    let found = found
+        .map_err(api_error)
+        .with_context(|| format!("cannot get the metadata of secret {namespace}/{name}"))?;
+    Ok(found.map(|it| Arc::unwrap_or_clone(slim(json!(it), &ApiResource::erase::<Secret>(&())))))
+}
+
 /// Says what the object is, which a list's items don't, and drops a CRD's schemas.
 pub fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
     if let Some(members) = value.as_object_mut() {
         members.insert("apiVersion".into(), resource.api_version.clone().into());
         members.insert("kind".into(), resource.kind.clone().into());
     }
+    // kubectl's copy of a Secret holds its data.
+    let annotations = value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+    annotations.filter(|_| resource.kind == "Secret").map(|it| it.remove(LAST_APPLIED));
     Arc::new(Object::live(value).without_schemas())
 }
 

@@ -9,6 +9,7 @@ mod made;
 mod probed;
 mod reviews;
 mod steadiness;
+mod stored;
 mod trial;
 mod verdict;
 
@@ -18,5 +19,6 @@ pub use dry_run::{Answer, DryRun, Learnt};
 pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use reviews::reviews_for;
 pub use steadiness::Steadiness;
+pub use stored::{Culprit, ListFailure, Managed, Stored};
 pub use trial::{Plan, Request, Trial};
 pub use verdict::{Evidence, Verdict};

@@ -78,6 +78,9 @@ pub struct Probed {
     /// The operation of the dry run, or of the review that failed.
     #[serde(skip)]
     pub operation: Option<String>,
+    /// Whether a review of ours got an answer that the API server would take.
+    #[serde(skip)]
+    pub was_answered: bool,
     /// Whether it would have passed as well if the call had failed, or had not been made.
     #[serde(skip)]
     pub is_inconclusive: bool,
@@ -101,6 +104,12 @@ pub enum Symptom {
     NoAnswer,
     /// An HTTP proxy stood in the way.
     Proxy,
+    /// A managed control plane will not dial the pod's address.
+    AddressRefused,
+    /// The control plane's tunnel into the cluster has no agent.
+    NoTunnel,
+    /// The call got no reply, for a reason that we do not know.
+    Unknown,
     /// The chain does not verify.
     Distrusted,
     /// The server may want a client certificate.
@@ -117,6 +126,14 @@ pub enum Symptom {
     WentDown,
     /// A match condition ended in an error.
     Condition,
+}
+
+impl Symptom {
+    /// Whether the fault lies in the link that failed, and not on the way or in the unknown.
+    pub fn is_at_its_layer(self) -> bool {
+        use Symptom::{AddressRefused, Condition, Counted, NoTunnel, Proxy, Unknown};
+        ![AddressRefused, Condition, Counted, NoTunnel, Proxy, Unknown].contains(&self)
+    }
 }
 
 /// The first link that failed, and why.

@@ -32,6 +32,8 @@ pub struct Evidence {
     pub earlier: Calls,
     /// Its configuration or CRD after each change while it was watched.
     pub revisions: Vec<Arc<Object>>,
+    /// The metadata of the Secrets that its pods mount, if its certificate is at fault.
+    pub secrets: Vec<Object>,
     /// Whether a handler that fails on an object of ours is at fault even with no other sign.
     pub is_strict: bool,
     /// Whether a timeout of ours is. Otherwise it may be the doing of our own route, or of our own load.
@@ -45,6 +47,8 @@ pub struct Verdict {
     pub failure: Option<Probed>,
     /// Whether the API server's own calls were seen to get through, and none to fail.
     pub api_server_passes: bool,
+    /// Whether any of them got through, whatever became of the others.
+    pub some_call_passes: bool,
     /// Whether one of our own probes passed.
     pub some_replica_passes: bool,
     /// The failures of our own probes that are not held against it.
@@ -87,6 +91,15 @@ impl Verdict {
         }
     }
 
+    /// Whether the certificate or the bundle is at fault.
+    pub fn is_distrusted(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| {
+            failure.symptom == Symptom::Distrusted
+                || (failure.failed_layer == Some(Layer::Config)
+                    && failure.symptom == Symptom::Plain)
+        })
+    }
+
     /// Whether the API server's calls fail although ours pass.
     pub(crate) fn only_api_server_fails(&self) -> bool {
         self.some_replica_passes && self.failure.iter().any(|it| it.route == Route::ApiServer)
@@ -108,8 +121,9 @@ impl Verdict {
         let failed = theirs.iter().copied().filter(|it| is_failure(it));
         let their_failure = failed.min_by_key(|it| is_vague(it)).cloned();
         let their_failure = their_failure.or_else(|| counted_failure(webhook, calls));
-        let api_server_passes = their_failure.is_none()
-            && (calls.answered > 0 || theirs.iter().any(|it| it.ok && !it.is_inconclusive));
+        let some_call_passes =
+            calls.answered > 0 || theirs.iter().any(|it| it.ok && !it.is_inconclusive);
+        let api_server_passes = their_failure.is_none() && some_call_passes;
         let some_pass = ours.iter().any(|probe| probe.ok);
         let stands = |probe: &&Probed| match &their_failure {
             None if probe.symptom == Symptom::NoAnswer && !our_timeouts_count => false,
@@ -124,6 +138,7 @@ impl Verdict {
         let casualty = evidence.probes.iter().find(|probe| probe.symptom == Symptom::WentDown);
         Self {
             api_server_passes,
+            some_call_passes,
             some_replica_passes: some_pass,
             set_aside: set_aside.into_iter().cloned().collect(),
             failure: casualty.cloned().or(our_failure).or(their_failure),
@@ -163,7 +178,7 @@ fn is_failure(probe: &Probed) -> bool {
 }
 
 fn is_vague(failure: &Probed) -> bool {
-    [Symptom::Counted, Symptom::NoAnswer].contains(&failure.symptom)
+    [Symptom::Counted, Symptom::NoAnswer, Symptom::Unknown].contains(&failure.symptom)
 }
 
 /// Whether a failure of ours holds whatever the API server's calls show.
@@ -183,12 +198,12 @@ fn explains(ours: &Probed, theirs: &Probed) -> bool {
     let is_dropped = theirs.failed_layer == Some(Layer::Tcp) && theirs.symptom == Symptom::Plain;
     let is_in_the_reply = |failure: &Probed| failure.failed_layer >= Some(Layer::Http);
     match theirs.symptom {
-        Symptom::Proxy | Symptom::Condition => false,
+        Symptom::Counted => true,
+        symptom if !symptom.is_at_its_layer() => false,
         // Its own words say what is wrong with its certificate.
         Symptom::WantsClient if ours.symptom == Symptom::WantsClient => false,
         _ if ours.symptom == Symptom::WantsClient => theirs.failed_layer == Some(Layer::Tls),
         Symptom::NoAnswer => [Symptom::NoAnswer, Symptom::TurnedAway].contains(&ours.symptom),
-        Symptom::Counted => true,
         _ => {
             is_dropped
                 || ours.failed_layer == theirs.failed_layer

@@ -6,12 +6,12 @@ mod rings;
 use std::collections::BTreeSet;
 
 use evenkeel_core::text::listed;
-use evenkeel_objects::{Inventory, Match, NAME_LABEL, ServiceBackend, Webhook, items};
-use serde_json::json;
+use evenkeel_objects::{Inventory, Match, NAME_LABEL, ServiceBackend, Webhook, text};
 
 pub(crate) use self::needs::{Need, Scope};
 use self::needs::{TO_MAKE_A_SERVICE, TO_RENEW_A_LEASE, TO_RUN_A_NODE, TO_START_A_POD};
 pub(crate) use self::rings::{Ring, rings};
+use crate::exemption::{Pass, Purpose};
 use crate::fix::Fix;
 
 /// The control plane gives a renewal of its leader's lease this long.
@@ -20,18 +20,26 @@ const LEASE_TIMEOUT_SECONDS: u32 = 5;
 /// What one webhook stands in the way of.
 #[derive(Default)]
 pub(crate) struct Gates {
-    /// One of its own workloads, as `kind/name`, with the request that its pods need.
-    pub own_pods: Option<(String, Need)>,
+    pub own_pods: Option<OwnGate>,
     /// What it turns on whether it gates its own pods.
     pub own_doubts: Vec<String>,
     pub system: Option<SystemGate>,
     /// What it turns on whether it gates the system, if that is open.
     pub system_doubt: Option<String>,
-    /// The namespaces where it gates new Services, if it does nothing worse to the system.
-    pub services: BTreeSet<String>,
+    /// The new Services that it gates, if it does nothing worse to the system.
+    pub services: Vec<Pass>,
     pub ring: Option<Ring>,
     /// The namespaces that it should skip, for all of these.
     pub to_skip: BTreeSet<String>,
+}
+
+/// A request that the webhook's own pods depend on.
+pub(crate) struct OwnGate {
+    /// One of its workloads, as `kind/name`.
+    pub workload: String,
+    pub need: Need,
+    /// What the pods of all its workloads need.
+    pub passes: Vec<Pass>,
 }
 
 /// A request that the cluster itself depends on.
@@ -41,6 +49,8 @@ pub(crate) struct SystemGate {
     pub need: Need,
     /// What happens without it.
     pub loss: &'static str,
+    /// This request, and the others of the system that it gates.
+    pub passes: Vec<Pass>,
 }
 
 impl Gates {
@@ -51,20 +61,25 @@ impl Gates {
         ring: Option<Ring>,
     ) -> Self {
         let mut this = Self::default();
-        this.find_system(webhook, inventory);
-        if webhook.fails_closed {
+        let is_open = |purpose: Purpose| purpose.is_granted_by(webhook);
+        if !is_open(Purpose::System) {
+            this.find_system(webhook, inventory);
+        }
+        if webhook.fails_closed && !is_open(Purpose::OwnPods) {
             this.find_own_pods(webhook, backend, inventory);
-            if this.system.is_none() {
-                this.find_services(webhook, backend, inventory);
-            }
+        }
+        if webhook.fails_closed && this.system.is_none() && !is_open(Purpose::Services) {
+            this.find_services(webhook, backend, inventory);
         }
         this.to_skip.extend(ring.iter().filter(|it| it.is_certain).map(|it| it.namespace.clone()));
         Self { ring, ..this }
     }
 
-    /// The fix for any of them. Each command sets the whole selector, so each holds what all need.
-    pub fn skipping(&self, webhook: &Webhook, more: &[&str]) -> Fix {
-        let namespaces = self.to_skip.iter().map(String::as_str).chain(more.iter().copied());
+    /// The fix for any of them. The advice is for the manifest, and names all that it should skip. The
+    /// command is for the cluster, and lets only `passes` through.
+    pub fn opening(&self, webhook: &Webhook, purpose: Purpose, passes: &[Pass]) -> Fix {
+        let more = passes.iter().map(|pass| pass.namespace.as_str()).filter(|it| !it.is_empty());
+        let namespaces = self.to_skip.iter().map(String::as_str).chain(more);
         let namespaces = BTreeSet::from_iter(namespaces);
         if webhook.is_of_olm() {
             return Fix::advice(format!(
@@ -73,18 +88,25 @@ impl Gates {
                 listed(namespaces, usize::MAX)
             ));
         }
-        let selector = webhook.object.at(&format!("{}/namespaceSelector", webhook.pointer));
-        let mut terms = items(&selector["matchExpressions"]).to_vec();
-        terms.push(json!({"key": NAME_LABEL, "operator": "NotIn", "values": namespaces}));
-        let selector = json!({
-            "matchLabels": selector.get("matchLabels").unwrap_or(&json!({})),
-            "matchExpressions": terms,
-        });
+        let mut changes = Vec::new();
+        if !namespaces.is_empty() {
+            changes.push(format!(
+                "skip {} with a namespaceSelector on {NAME_LABEL}, which leaves requests there unchecked",
+                listed(namespaces, usize::MAX)
+            ));
+        }
+        if passes.iter().any(|pass| pass.namespace.is_empty()) {
+            changes.push("leave nodes out of its rules".into());
+        }
+        let change = changes.join(", and ");
+        if webhook.object.file.is_some() {
+            return Fix::advice(change);
+        }
         let advice = format!(
-            "skip {} with a namespaceSelector on {NAME_LABEL}, which leaves requests there unchecked",
-            listed(namespaces, usize::MAX)
+            "this command lets just those requests past it, by a match condition that no apply takes \
+             out. For good, change its manifest: {change}"
         );
-        Fix::advice(advice).setting_on(webhook, "/namespaceSelector", selector)
+        Fix::advice(advice).exempting(webhook, purpose, passes)
     }
 
     fn find_own_pods(
@@ -101,15 +123,21 @@ impl Gates {
             return;
         };
         for workload in backend.servers() {
-            match Scope::of(inventory, backend, workload).pods_need(webhook) {
-                (Match::Yes, need) => {
-                    self.own_pods = Some((workload.object.reference(), need));
-                    self.to_skip.insert(service.namespace.clone());
-                    return;
+            let scope = Scope::of(inventory, backend, workload);
+            let refusal = text(&workload.runner.condition("ReplicaFailure")["message"]);
+            let need = match scope.pods_need(webhook) {
+                (Match::Yes, need) => need,
+                // Its controller has met the webhook, which settles any doubt.
+                (Match::Depends(_), need) if webhook.is_named_in(refusal) => need,
+                (Match::Depends(reason), _) => {
+                    self.own_doubts.push(reason);
+                    continue;
                 }
-                (Match::Depends(reason), _) => self.own_doubts.push(reason),
-                (Match::No, _) => {}
-            }
+                (Match::No, _) => continue,
+            };
+            let first = OwnGate { workload: workload.object.reference(), need, passes: Vec::new() };
+            self.own_pods.get_or_insert(first).passes.extend(scope.passes_for_pods(webhook));
+            self.to_skip.insert(service.namespace.clone());
         }
     }
 
@@ -125,18 +153,21 @@ impl Gates {
         ];
         for (_, namespace, needs, loss) in dependencies.into_iter().filter(|(applies, ..)| *applies)
         {
-            match Scope::bare(inventory, namespace).needs(webhook, needs) {
+            let scope = Scope::bare(inventory, namespace);
+            match scope.needs(webhook, needs) {
                 (Match::Yes, need) => {
-                    self.system = Some(SystemGate { namespace, need, loss });
-                    self.system_doubt = None;
+                    let first = SystemGate { namespace, need, loss, passes: Vec::new() };
+                    self.system.get_or_insert(first).passes.extend(scope.passes(webhook, needs));
                     if !namespace.is_empty() {
                         self.to_skip.extend(["kube-node-lease".into(), "kube-system".into()]);
                     }
-                    return;
                 }
                 (Match::Depends(reason), _) => self.system_doubt = Some(reason),
                 (Match::No, _) => {}
             }
+        }
+        if self.system.is_some() {
+            self.system_doubt = None;
         }
     }
 
@@ -150,7 +181,7 @@ impl Gates {
         for scope in [Scope::bare(inventory, "kube-system")].into_iter().chain(own) {
             if scope.needs(webhook, &TO_MAKE_A_SERVICE).0 == Match::Yes {
                 self.to_skip.insert(scope.namespace.clone());
-                self.services.insert(scope.namespace);
+                self.services.extend(scope.passes(webhook, &TO_MAKE_A_SERVICE));
             }
         }
     }

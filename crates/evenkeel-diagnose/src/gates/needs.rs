@@ -4,6 +4,7 @@ use evenkeel_core::registration::Labels;
 use evenkeel_objects::{ApiRequest, Inventory, Match, ServiceBackend, Webhook, Workload};
 
 use self::Labelled::{AsThePod, AsTheService, Not};
+use crate::exemption::Pass;
 
 /// A request that must succeed.
 #[derive(Clone, Copy)]
@@ -39,6 +40,17 @@ pub(crate) const TO_START_A_POD: [Need; 5] = [
     need("UPDATE", "", "pods/status", AsThePod),
     need("UPDATE", "discovery.k8s.io", "endpointslices", AsTheService),
 ];
+/// What it takes besides to replace a workload's pods, and for them to elect a leader.
+const TO_ROLL: [Need; 8] = [
+    need("UPDATE", "apps", "deployments", AsThePod),
+    need("UPDATE", "apps", "statefulsets", AsThePod),
+    need("UPDATE", "apps", "daemonsets", AsThePod),
+    need("CREATE", "apps", "replicasets", AsThePod),
+    need("UPDATE", "apps", "replicasets", AsThePod),
+    need("CREATE", "discovery.k8s.io", "endpointslices", AsTheService),
+    need("CREATE", "coordination.k8s.io", "leases", Not),
+    need("UPDATE", "coordination.k8s.io", "leases", Not),
+];
 pub(crate) const TO_MAKE_A_SERVICE: [Need; 1] = [need("CREATE", "", "services", AsTheService)];
 pub(crate) const TO_RENEW_A_LEASE: [Need; 1] =
     [need("UPDATE", "coordination.k8s.io", "leases", Not)];
@@ -55,6 +67,10 @@ pub(crate) struct Scope {
     namespace_labels: Option<Labels>,
     pod: Labels,
     slice: Labels,
+    /// The names of the workload, its ServiceAccount and its Service. An empty one stands for any.
+    workload: String,
+    account: String,
+    service: String,
 }
 
 impl Scope {
@@ -73,11 +89,37 @@ impl Scope {
     ) -> Self {
         let mut slice = backend.service.object.labels("/metadata/labels");
         slice.insert("kubernetes.io/service-name".into(), backend.reference.name.clone());
-        Self { slice, ..Self::of_pods(inventory, &backend.reference.namespace, workload) }
+        let service = backend.reference.name.clone();
+        Self { slice, service, ..Self::of_pods(inventory, &backend.reference.namespace, workload) }
     }
 
     pub fn of_pods(inventory: &Inventory, namespace: &str, workload: &Workload<'_>) -> Self {
-        Self { pod: workload.labels.clone(), ..Self::bare(inventory, namespace) }
+        Self {
+            pod: workload.labels.clone(),
+            workload: workload.runner.name().into(),
+            account: workload.spec.account().into(),
+            ..Self::bare(inventory, namespace)
+        }
+    }
+
+    /// The requests that must get past `webhook` for a pod here to come back.
+    pub fn passes_for_pods(&self, webhook: &Webhook) -> Vec<Pass> {
+        self.passes(webhook, &[&TO_START_A_POD[..], &TO_ROLL].concat())
+    }
+
+    /// Those of `needs` that may go through `webhook`, each narrowed to the names that are known.
+    pub fn passes(&self, webhook: &Webhook, needs: &[Need]) -> Vec<Pass> {
+        let gated = needs.iter().filter(|&&need| self.needs(webhook, &[need]).0 != Match::No);
+        let pass = |need: &Need| {
+            let prefix = match need.resource {
+                "serviceaccounts/token" => self.account.clone(),
+                "endpointslices" | "services" => self.service.clone(),
+                "leases" => String::new(),
+                _ => self.workload.clone(),
+            };
+            Pass { namespace: self.namespace.clone(), prefix, resource: need.resource }
+        };
+        gated.map(pass).collect()
     }
 
     /// Whether starting a pod here goes through `webhook`, and by which request.
@@ -94,7 +136,7 @@ impl Scope {
                 AsTheService => &self.slice,
                 Not => &none,
             }];
-            match webhook.matches(&ApiRequest {
+            match webhook.matches_without_exemptions(&ApiRequest {
                 operation,
                 group,
                 version: "v1",

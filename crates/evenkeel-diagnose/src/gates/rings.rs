@@ -7,6 +7,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
 use super::needs::Scope;
+use crate::exemption::{Pass, Purpose};
 
 /// The workload that a webhook gates in a ring.
 pub(crate) struct Ring {
@@ -14,6 +15,8 @@ pub(crate) struct Ring {
     pub namespace: String,
     /// Whether each webhook in the ring is sure to be called.
     pub is_certain: bool,
+    /// What that workload's pods need.
+    pub passes: Vec<Pass>,
 }
 
 /// A webhook that runs in one workload, and gates the pods of another.
@@ -40,7 +43,8 @@ pub(crate) fn rings(
                 workloads.push((workload.object, Scope::of(inventory, backend, workload)));
                 workloads.len() - 1
             });
-            if inventory.webhooks[index].may_gate_pods() {
+            let webhook = &inventory.webhooks[index];
+            if webhook.may_gate_pods() && !Purpose::Ring.is_granted_by(webhook) {
                 gatekeepers.push((index, id));
             }
         }
@@ -59,8 +63,13 @@ pub(crate) fn rings(
         edges.retain(|edge| edge.is_certain || !is_certain);
         for Edge { webhook, to, .. } in closing(&edges) {
             let (workload, scope) = &workloads[to];
-            let namespace = scope.namespace.clone();
-            found.insert(webhook, Ring { workload: workload.reference(), namespace, is_certain });
+            let ring = Ring {
+                workload: workload.reference(),
+                namespace: scope.namespace.clone(),
+                is_certain,
+                passes: scope.passes_for_pods(&inventory.webhooks[webhook]),
+            };
+            found.insert(webhook, ring);
         }
     }
     found

@@ -1,4 +1,5 @@
 use super::shared::pods::{EVENTS, PODS, SLICES, deadlock};
+use crate::exemption::Purpose;
 use crate::gates::Ring;
 use crate::rule::*;
 
@@ -13,7 +14,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(case: &Case<'_>) -> Vec<Note> {
-    let Some(Ring { workload, namespace, is_certain }) = &case.gates.ring else {
+    let Some(Ring { workload, namespace, is_certain, passes }) = &case.gates.ring else {
         return Vec::new();
     };
     if !is_certain {
@@ -26,9 +27,6 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         "it gates the pods of {workload} in {namespace}, whose webhooks in turn gate its own, so if both \
          are down neither can start"
     );
-    vec![
-        case.fault("", message, case.gates.skipping(case.webhook, &[]))
-            .claiming(deadlock(case))
-            .into(),
-    ]
+    let fix = case.gates.opening(case.webhook, Purpose::Ring, passes);
+    vec![case.fault("", message, fix).claiming(deadlock(case)).into()]
 }

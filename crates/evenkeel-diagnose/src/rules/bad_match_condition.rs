@@ -12,7 +12,8 @@ pub(super) const RULE: Rule = Rule {
     severity: Error,
     found_when: "In files: its syntax is wrong, or it reads a variable or a field of `request` that \
         does not exist. Functions and types are not checked. In a cluster: it ends in an \
-        error. In both: it reads `object` on DELETE with no guard.",
+        error. In both: it reads `namespaceObject`, which is always null there, or `object` on \
+        DELETE with no guard.",
     effect: "The configuration is refused. Or the request is, or goes unchecked.",
     reads: &[],
     check: Check::Many(check),
@@ -20,6 +21,8 @@ pub(super) const RULE: Rule = Rule {
 
 /// In bytes. It bounds the depth of the syntax tree.
 const LONGEST: usize = 10_000;
+
+const NAMESPACE: &str = "namespaceObject";
 
 /// The variables, and then the types and the libraries, which are written as variables are.
 const NAMES: &str = "object oldObject request authorizer namespaceObject \
@@ -34,7 +37,8 @@ const BINDERS: &str = "all exists existsOne exists_one optFlatMap optMap sortBy 
     transformMap transformMapEntry";
 
 fn check(case: &Case<'_>) -> Vec<Note> {
-    let faults = check_deletes(case).into_iter().chain(check_errors(case));
+    let faults =
+        [check_namespace(case), check_deletes(case), check_errors(case)].into_iter().flatten();
     let mut notes = Vec::from_iter(faults.map(Note::from));
     // A cluster has refused any configuration with a condition that does not compile.
     let conditions = case.webhook.entry.match_conditions.iter().filter(|_| !case.is_live());
@@ -64,6 +68,37 @@ fn check_errors(case: &Case<'_>) -> Option<Fault> {
         "make the expression hold up for every object: test a field with has() before you read it";
     let claim = Claim { cause: Some(message.clone()), ..Claim::describing(Fit::BySymptom) };
     Some(case.fault("", message, Fix::advice(advice)).claiming(Some(claim)))
+}
+
+/// The variable is declared, so the API server takes the expression. Only a policy gives it a value.
+fn check_namespace(case: &Case<'_>) -> Option<Fault> {
+    let reads_it = |condition: &&MatchCondition| {
+        let source = &condition.expression;
+        let names =
+            || variables(&parse(source).ok()?).ok().map(|it| it.contains(&NAMESPACE.into()));
+        source.len() <= LONGEST && source.contains(NAMESPACE) && names() == Some(true)
+    };
+    let condition = case.webhook.entry.match_conditions.iter().find(reads_it)?;
+    let is_guarded = ["null", "namespaceObject.?", "has(namespaceObject.metadata)"];
+    let is_guarded = is_guarded.iter().any(|guard| condition.expression.contains(guard));
+    let fate = match (is_guarded, case.webhook.fails_closed) {
+        (true, _) => "it never sees the namespace",
+        (false, true) => "requests that come to that term are refused",
+        (false, false) => "requests that come to that term are admitted unchecked",
+    };
+    let message = format!(
+        "its match condition {} reads {NAMESPACE}, which is always null for a webhook, so {fate}",
+        condition.name
+    );
+    let fix = Fix::advice(
+        "select by the namespace's labels in namespaceSelector, or read request.namespace",
+    );
+    let fault = case.fault("/matchConditions", message, fix).rated(if is_guarded {
+        Warning
+    } else {
+        Error
+    });
+    Some(fault.claiming(case.shows(Symptom::Condition).then(|| Claim::of(Fit::Likely))))
 }
 
 /// A DELETE has no `object`, and no dry run shows that, since the doctor never deletes.
@@ -98,17 +133,29 @@ fn check_deletes(case: &Case<'_>) -> Option<Fault> {
 }
 
 fn compile(source: &str) -> Result<(), String> {
-    let parser = PrattParser::new().enable_optional_syntax(true).enable_ident_escape_syntax(true);
-    let tree = parser.max_recursion_depth(250).parse(source).map_err(|errors| {
-        let first = errors.errors.first();
-        first.map(|error| format!("{}, at column {}", error.msg, error.pos.1)).unwrap_or_default()
-    })?;
-    check_names(&tree)
+    match variables(&parse(source)?)?.into_iter().find(|name| !has(NAMES, name)) {
+        Some(name) => Err(format!(
+            "there is no variable {name}, only object, oldObject, request and authorizer"
+        )),
+        None => Ok(()),
+    }
 }
 
-/// A macro's variable counts as known throughout the expression, which errs towards silence.
-fn check_names(tree: &IdedExpr) -> Result<(), String> {
-    let has = |words: &str, word: &str| words.split_whitespace().any(|it| it == word);
+fn has(words: &str, word: &str) -> bool {
+    words.split_whitespace().any(|it| it == word)
+}
+
+fn parse(source: &str) -> Result<IdedExpr, String> {
+    let parser = PrattParser::new().enable_optional_syntax(true).enable_ident_escape_syntax(true);
+    parser.max_recursion_depth(250).parse(source).map_err(|errors| {
+        let first = errors.errors.first();
+        first.map(|error| format!("{}, at column {}", error.msg, error.pos.1)).unwrap_or_default()
+    })
+}
+
+/// The variables that it reads, or a field of `request` that does not exist. A macro's variable is left
+/// out throughout the expression, which errs towards silence.
+fn variables(tree: &IdedExpr) -> Result<Vec<String>, String> {
     let (mut unread, mut bound, mut used) = (vec![tree], Vec::new(), Vec::new());
     while let Some(IdedExpr { expr, .. }) = unread.pop() {
         match expr {
@@ -146,12 +193,7 @@ fn check_names(tree: &IdedExpr) -> Result<(), String> {
             Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
         }
     }
-    match used.into_iter().find(|name| !has(NAMES, name) && !bound.contains(name)) {
-        Some(name) => Err(format!(
-            "there is no variable {name}, only object, oldObject, request and authorizer"
-        )),
-        None => Ok(()),
-    }
+    Ok(used.into_iter().filter(|name| !bound.contains(name)).map(Into::into).collect())
 }
 
 fn variable(tree: &IdedExpr) -> Option<&str> {
@@ -159,4 +201,15 @@ fn variable(tree: &IdedExpr) -> Option<&str> {
         Expr::Ident(name) => Some(name),
         _ => None,
     }
+}
+
+#[test]
+fn the_namespace_object_is_an_error_and_its_name_in_a_string_is_not() {
+    let with = |expression: &str| {
+        let conditions =
+            format!("matchConditions: [{{expression: {expression:?}}}], failurePolicy");
+        crate::scene::Scene::new().edited("failurePolicy", &conditions)
+    };
+    assert_eq!(with("namespaceObject.metadata.name != 'a'").finds_only(RULE.code).severity, Error);
+    with("request.name != 'namespaceObject'").is_clean();
 }

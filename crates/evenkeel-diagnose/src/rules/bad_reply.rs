@@ -1,4 +1,7 @@
+use evenkeel_core::registration::TargetKind;
+
 use super::shared::probes::{describing, with_log};
+use crate::command::Command;
 use crate::evidence::Probed;
 use crate::rule::*;
 
@@ -38,6 +41,16 @@ fn check(case: &Case<'_>) -> Option<Fault> {
             "have the patch add a map or a list before it adds to one. failurePolicy: Ignore does \
              not help",
         ),
+        (Symptom::Handler, _) if case.webhook.kind == TargetKind::Crd => {
+            let advice = "have the webhook convert that object, or mend the object in the version in \
+                          which it is stored. The look shows each object that fails";
+            let look = Command::evenkeel(["roundtrip", &format!("crd/{}", case.webhook.name)]);
+            return describing(
+                case,
+                Fit::BySymptom,
+                Fix { look: Some(look), ..Fix::advice(advice) },
+            );
+        }
         (Symptom::Handler, _) => (Fit::BySymptom, "correct the webhook's reply"),
         (_, Layer::Review) => (Fit::ByLayer, "correct the webhook's reply"),
         _ => return None,

@@ -1,6 +1,7 @@
 use evenkeel_core::text::listed;
 use evenkeel_objects::{Match, Workload};
 
+use crate::exemption::Purpose;
 use crate::gates::Scope;
 use crate::reads;
 use crate::rule::*;
@@ -22,7 +23,8 @@ pub(super) const RULE: Rule = Rule {
 
 /// The cluster's network and storage often run outside `kube-system`.
 fn check(case: &Case<'_>) -> Option<Fault> {
-    let webhook = Some(case.webhook).filter(|webhook| webhook.may_gate_pods())?;
+    let webhook = Some(case.webhook)
+        .filter(|it| it.may_gate_pods() && !Purpose::CriticalPods.is_granted_by(it))?;
     let is_gated = |workload: &&Workload<'_>| {
         let namespace = workload.object.namespace();
         !["", "kube-system"].contains(&namespace)
@@ -30,15 +32,18 @@ fn check(case: &Case<'_>) -> Option<Fault> {
             && Scope::of_pods(case.inventory, namespace, workload).pods_need(webhook).0
                 == Match::Yes
     };
-    let mut gated = Vec::from_iter(case.whole.critical.iter().filter(is_gated).map(|it| it.object));
-    gated.sort_by_key(|object| object.kind());
+    let mut gated = Vec::from_iter(case.whole.critical.iter().filter(is_gated));
+    gated.sort_by_key(|workload| workload.object.kind());
     gated.first()?;
-    let names = gated.iter().map(|it| format!("{} in {}", it.reference(), it.namespace()));
+    let names =
+        gated.iter().map(|it| format!("{} in {}", it.object.reference(), it.object.namespace()));
     let message = format!(
         "it fails closed on the pods of {}, which the cluster marks as critical, so while it is down \
          those cannot be replaced",
         listed(names, 3)
     );
-    let namespaces = Vec::from_iter(gated.iter().map(|object| object.namespace()));
-    Some(case.fault("", message, case.gates.skipping(webhook, &namespaces)))
+    let scopes = gated.iter().map(|it| Scope::of_pods(case.inventory, it.object.namespace(), it));
+    let passes = Vec::from_iter(scopes.flat_map(|scope| scope.passes_for_pods(webhook)));
+    let fix = case.gates.opening(webhook, Purpose::CriticalPods, &passes);
+    Some(case.fault("", message, fix).rated(if case.is_down() { Error } else { Warning }))
 }

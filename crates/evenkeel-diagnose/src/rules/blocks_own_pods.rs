@@ -1,5 +1,6 @@
-use super::shared::pods::{EVENTS, PODS, SLICES, deadlock};
-use crate::gates::Need;
+use super::shared::pods::{EVENTS, PODS, SLICES, deadlock, waking};
+use crate::exemption::Purpose;
+use crate::gates::{Need, OwnGate};
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -15,16 +16,16 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Vec<Note> {
     let mut notes = Vec::from_iter(case.gates.own_doubts.iter().map(|it| case.undecided(it)));
-    if let Some((workload, Need { operation, resource, .. })) = &case.gates.own_pods {
+    if let Some(OwnGate { workload, need, passes }) = &case.gates.own_pods {
+        let Need { operation, resource, .. } = need;
         let message = format!(
             "it fails closed on {operation} of {resource} for its own {workload}, so once all its pods \
              are down none can start"
         );
-        notes.push(
-            case.fault("", message, case.gates.skipping(case.webhook, &[]))
-                .claiming(deadlock(case))
-                .into(),
-        );
+        let fix = case.gates.opening(case.webhook, Purpose::OwnPods, passes);
+        let claim = deadlock(case);
+        let fix = if claim.is_some() { waking(case, fix) } else { fix };
+        notes.push(case.fault("", message, fix).claiming(claim).into());
     }
     notes
 }
@@ -42,4 +43,17 @@ fn it_explains_missing_pods_unless_they_have_another_reason() {
         stopped.finds(RULE.code).blocks.is_none()
             && stopped.finds(Code::NoEndpoints).blocks.is_some()
     );
+}
+
+#[test]
+fn its_cure_is_a_named_condition_for_its_own_pods_alone_which_ends_the_finding() {
+    use crate::scene::{NO_ENDPOINTS, Scene};
+    let on_pods = || Scene::new().edited("[configmaps]", "[pods]");
+    let command = on_pods().refused(NO_ENDPOINTS).finds(RULE.code).fix.command.unwrap().to_string();
+    for words in ["evenkeel.dev/exempt-own-pods", r#"[\"pods/\"]"#, r#"startsWith(\"shop\")"#] {
+        assert!(command.contains(words), "{command}");
+    }
+    let exempt = "matchConditions: [{name: evenkeel.dev/exempt-own-pods}], failurePolicy";
+    let codes = on_pods().edited("failurePolicy", exempt).codes();
+    assert_eq!(codes, [Code::BlocksSystem, Code::StillExempt]);
 }

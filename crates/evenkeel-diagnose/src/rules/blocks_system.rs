@@ -1,5 +1,9 @@
+use std::collections::BTreeSet;
+
 use super::shared::exempt::*;
+use crate::exemption::Purpose;
 use crate::gates::{Need, SystemGate};
+use crate::outage::{Impact, Outage};
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -9,7 +13,8 @@ pub(super) const RULE: Rule = Rule {
     found_when: "It fails closed on what it takes to start a pod in `kube-system`, on nodes, on the \
         system's leases, or before 1.37 on reviews of tokens or access. A warning for those \
         reviews in files, for new Services in `kube-system` or its own namespace, and if it \
-        fails open on leases with a timeout of 5 s or more.",
+        fails open on leases with a timeout of 5 s or more. Those two are errors while it is \
+        down, or hangs.",
     effect: "Its outage becomes the cluster's.",
     reads: &[SERVICES, WORKLOADS, NAMESPACES],
     check: Check::Many(check),
@@ -24,32 +29,36 @@ fn check(case: &Case<'_>) -> Vec<Note> {
 
 fn on_pods_nodes_or_leases(case: &Case<'_>) -> Option<Fault> {
     let webhook = case.webhook;
-    let SystemGate { namespace, need: Need { operation, resource, .. }, loss } =
+    let SystemGate { namespace, need: Need { operation, resource, .. }, loss, passes } =
         case.gates.system.as_ref()?;
     let (severity, how, when) = if webhook.fails_closed {
         (Error, "fails closed on".to_owned(), "is down")
     } else {
         (Warning, format!("can hold for {} s", webhook.timeout_seconds), "hangs")
     };
-    let (place, fix) = if namespace.is_empty() {
-        (String::new(), Fix::advice("leave nodes out of its rules"))
-    } else {
-        (format!(" in {namespace}"), case.gates.skipping(webhook, &[]))
-    };
+    let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
     let message = format!("it {how} {operation} of {resource}{place}, so while it {when} {loss}");
-    Some(case.fault("", message, fix).rated(severity))
+    // A renewal gives up before the call does, so failing open does not save it.
+    let holds_them_now = !webhook.fails_closed && case.shows(Symptom::NoAnswer);
+    let outage = holds_them_now.then(|| Outage {
+        impact: Impact::plain("renewals of the system's leases time out"),
+        stuck: Vec::new(),
+    });
+    let fix = case.gates.opening(webhook, Purpose::System, passes);
+    Some(case.fault("", message, fix).rated(severity).explaining(outage))
 }
 
 /// Nothing that runs stops, so this only stands in the way of an install or a repair.
 fn on_services(case: &Case<'_>) -> Option<Fault> {
-    let namespaces = Vec::from_iter(case.gates.services.iter().cloned());
+    let passes = Some(&case.gates.services).filter(|passes| !passes.is_empty())?;
+    let namespaces = BTreeSet::from_iter(passes.iter().map(|pass| pass.namespace.as_str()));
     let message = format!(
         "it fails closed on CREATE of services in {}, so while it is down no add-on can be installed \
          there, and a lost Service cannot be made again",
-        namespaces.join(" and ")
+        Vec::from_iter(namespaces).join(" and ")
     );
-    (!namespaces.is_empty())
-        .then(|| case.fault("", message, case.gates.skipping(case.webhook, &[])).rated(Warning))
+    let fix = case.gates.opening(case.webhook, Purpose::Services, passes);
+    Some(case.fault("", message, fix).rated(if case.is_down() { Error } else { Warning }))
 }
 
 fn on_reviews(case: &Case<'_>) -> impl Iterator<Item = Fault> {
@@ -67,4 +76,18 @@ fn on_reviews(case: &Case<'_>) -> impl Iterator<Item = Fault> {
             Warning
         })
     })
+}
+
+#[test]
+fn a_hang_on_leases_is_an_outage_with_a_command_although_it_fails_open() {
+    let on_everything = || {
+        crate::scene::Scene::new().edited("Fail,", "Ignore,").edited(
+            "[''], apiVersions: [v1], operations: [CREATE], resources: [configmaps]",
+            "['*'], apiVersions: ['*'], operations: ['*'], resources: ['*']",
+        )
+    };
+    assert_eq!(on_everything().finds(RULE.code).severity, Warning);
+    let finding = on_everything().refused(crate::scene::TIMED_OUT).finds(RULE.code);
+    assert!(finding.severity == Error && finding.blocks.is_some());
+    assert!(finding.fix.command.unwrap().to_string().contains("kube-node-lease"));
 }

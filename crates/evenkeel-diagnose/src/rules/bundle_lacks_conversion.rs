@@ -1,5 +1,6 @@
 use evenkeel_core::olm::GUARD_LABEL;
 
+use super::shared::inject::INTO_A_BUNDLE;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -36,7 +37,7 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         "{cause} upgrade turns conversion off until OLM mends that. Meanwhile objects are read and \
          written in other versions unconverted, and lose the fields that those lack"
     );
-    let fix = Fix::advice("run evenkeel inject on the bundle's folder, which adds the conversion");
+    let fix = Fix::advice(format!("add the conversion, with: {INTO_A_BUNDLE}"));
     vec![Fault::at(crd, "/spec", message, fix).rated(severity).into()]
 }
 

@@ -1,6 +1,7 @@
 use evenkeel_core::pki::Certificate;
 use jiff::SignedDuration;
 
+use crate::command::Command;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -34,7 +35,17 @@ fn check(case: &Case<'_>) -> Option<Fault> {
         certificate.subject(),
         certificate.not_after()
     );
-    Some(case.fault("", message, Fix::advice("renew it, and find out why its issuer has not")))
+    let mut fix = Fix::advice("renew it, and find out why its issuer has not");
+    if let Some((namespace, secret)) = certificate.owner().and_then(|owner| owner.split_once('/')) {
+        let namespace = format!("--namespace={namespace}");
+        fix = fix.running(Command::evenkeel([
+            "rotate",
+            &namespace,
+            &format!("secret/{secret}"),
+            "--wait",
+        ]));
+    }
+    Some(case.fault("", message, fix))
 }
 
 #[test]

@@ -1,26 +1,43 @@
-use super::shared::pods::{PODS, claim, publishing};
+use jiff::SignedDuration;
+
+use super::shared::crashes::Crash;
+use super::shared::pods::{LISTENS_UNREADY, PODS, claim, publishing, would_answer};
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
     code: Code::ConversionDeadlock,
     topic: Topic::Doctor,
     severity: Error,
-    found_when: "No pod behind a conversion webhook is ready, although the pods answer, and objects \
-        are stored in an old version. Their readiness is most likely waiting for a cache \
-        that needs the conversion.",
+    found_when: "No pod behind a conversion webhook is ready, and objects are stored in another version \
+        than the newest. The pods listen, or run for a while and give up. They are most likely \
+        waiting for a cache that needs the conversion.",
     effect: "The pods never become Ready.",
     reads: &[SERVICES, WORKLOADS, PODS],
     check: Check::One(check),
 };
 
+/// A program that ends sooner than this has not waited for anything.
+const SHORTEST_WAIT: SignedDuration = SignedDuration::from_secs(5);
+
 fn check(case: &Case<'_>) -> Option<Fault> {
     let breakdown = case.breakdown.as_ref().filter(|it| it.layer == Layer::Endpoints)?;
-    let fix = publishing(case)?;
-    // It is likely only with objects in an old version, or where the pods tell nothing.
-    let has_old_objects = case.webhook.object.items("/status/storedVersions").len() > 1;
-    let is_likely = has_old_objects || case.backend?.pods(case.inventory).is_empty();
+    let (crd, pods) = (&case.webhook.object, case.backend?.pods(case.inventory));
+    let mut crashes = pods.iter().flat_map(|pod| Crash::all_in(pod.object, case.whole.now));
+    let gives_up = crashes.any(|it| it.life >= SHORTEST_WAIT && it.end["reason"] != "OOMKilled");
+    let sign = match (gives_up, would_answer(case)) {
+        (true, _) => "its pods run for a while and end, never Ready",
+        (false, true) => LISTENS_UNREADY,
+        (false, false) => return None,
+    };
+    let has_old_objects =
+        crd.stored_versions().iter().any(|it| Some(*it) != crd.preferred_version());
+    // With no such objects it is likely only where the pods tell nothing.
+    if !has_old_objects && !pods.is_empty() {
+        return None;
+    }
+    let message = format!("{}. A deadlock on its own conversion is likely", breakdown.cause());
     let claim = Some(claim(Claim::describing(Fit::Likely)));
-    is_likely.then(|| case.fault("", breakdown.cause(), fix).claiming(claim))
+    Some(case.fault("", message, publishing(case, sign)?).claiming(claim))
 }
 
 #[test]
@@ -30,4 +47,14 @@ fn pods_that_answer_but_are_not_ready_are_to_be_published() {
         crate::scene::Scene::converting().refused(crate::scene::NO_ENDPOINTS).probed(unready);
     let command = scene.finds(RULE.code).fix.command.unwrap().to_string();
     assert!(command.contains("publishNotReadyAddresses"), "{command}");
+}
+
+#[test]
+fn a_program_that_gives_up_is_named_between_its_starts_too_and_one_that_fails_at_once_is_not() {
+    let ending_after = |life, uptime| {
+        let scene = crate::scene::Scene::converting().with_crashing_pod(life, uptime);
+        scene.refused(crate::scene::NO_ENDPOINTS).codes()[0]
+    };
+    assert_eq!([ending_after(12, None), ending_after(12, Some(0))], [RULE.code; 2]);
+    assert_eq!(ending_after(0, None), Code::NoEndpoints);
 }

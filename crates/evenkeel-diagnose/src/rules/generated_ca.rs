@@ -6,6 +6,7 @@ use evenkeel_objects::{Object, helm};
 use jiff::{SignedDuration, Timestamp};
 
 use super::shared::bundles::*;
+use super::shared::inject::into_manifests;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -35,10 +36,11 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let message = "its CA comes with its manifests. If each render makes a new one, each upgrade \
                        changes the bundle at once and the pods' certificate later, and calls fail in \
                        between";
-    let fix = Fix::advice(
-        "keep one CA: have the chart reuse its Secret, which a GitOps tool's render cannot, or \
-             hand it to cert-manager or to evenkeel inject --mode own",
-    );
+    let fix = Fix::advice(format!(
+        "keep one CA: have the chart reuse its Secret, which a GitOps tool's render cannot, or hand it \
+         to cert-manager, or to evenkeel: {}",
+        into_manifests(&case.webhook.object, " --mode own")
+    ));
     Some(case.fault(FIELD, message, fix).caused_by(format!("the CA of {}", case.webhook.server())))
 }
 

@@ -18,7 +18,7 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let message = "it is headless, so no call can succeed unless the API server runs with \
                    --enable-aggregator-routing";
     let fix = Fix::advice("put a Service with a cluster IP in front of the webhook");
-    let explains = case.shows(Symptom::Counted) || case.fails_at(Layer::Endpoints);
+    let explains = case.fails_unexplained() || case.fails_at(Layer::Endpoints);
     let claim = explains.then(|| Claim::of(Fit::Certain));
     Some(Fault::at(service.object, "/spec/clusterIP", message, fix).claiming(claim))
 }

@@ -1,5 +1,6 @@
 //! One file for each finding. To add one, give it a [`Code`](crate::Code), a file, and a row here.
 
+mod added_in_one_step;
 mod admission_cycle;
 mod bad_match_condition;
 mod bad_reply;
@@ -7,11 +8,18 @@ mod blocks_critical_pods;
 mod blocks_own_pods;
 mod blocks_system;
 mod bundle_lacks_conversion;
+mod bundle_wiped;
+mod ca_swapped;
 mod certificate_expiring;
+mod certificate_lacks_name;
 mod chains_differ;
 mod contested_ca_bundle;
 mod contested_field;
 mod conversion_deadlock;
+mod conversion_dropped;
+mod conversion_stays;
+mod crash_looping;
+mod crd_deleted;
 mod drops_fields;
 mod empty_rules;
 mod ephemeral_containers;
@@ -20,10 +28,12 @@ mod expired_ca_bundle;
 mod generated_ca;
 mod headless_service;
 mod helm_hook;
+mod impossible_operation;
 mod invalid_csv;
 mod invalid_url;
 mod leftover_owner;
 mod mutates_pod_updates;
+mod needless_conversion;
 mod network_policy_blocks;
 mod no_ca_bundle;
 mod no_crd_guard;
@@ -35,25 +45,35 @@ mod no_service;
 mod old_stored_version;
 mod placeholder_ca_bundle;
 mod port_mismatch;
+mod port_moves;
+mod port_out_of_reach;
 mod publishes_unready;
 mod renamed_objects;
 mod rendered_ca_bundle;
 mod rule_matches_nothing;
 mod secret_goes_with_csv;
+mod selector_moves;
 mod selects_strangers;
 mod shared;
+mod sidecar_removed;
 mod single_replica;
+mod stale_managed_fields;
+mod stale_twin;
+mod still_exempt;
 mod still_failing_open;
 mod stuck_barrier;
 mod taken_field;
 mod timeouts_add_up;
 mod two_disruption_budgets;
 mod unavailable_api_service;
+mod unconverted_versions;
 mod unreachable;
+mod unreadable_objects;
 mod unsafe_order;
 mod unsafe_rollout;
 mod unserved_stored_version;
 mod untrusted_certificate;
+mod version_dropped;
 
 use crate::rule::Rule;
 
@@ -61,6 +81,7 @@ use crate::rule::Rule;
 pub(crate) const RULES: &[Rule] = &[
     empty_rules::RULE,
     rule_matches_nothing::RULE,
+    impossible_operation::RULE,
     exempt_rule::RULE,
     bad_match_condition::RULE,
     unsafe_order::RULE,
@@ -77,6 +98,8 @@ pub(crate) const RULES: &[Rule] = &[
     port_mismatch::RULE,
     no_endpoints::RULE,
     conversion_deadlock::RULE,
+    crash_looping::RULE,
+    stale_twin::RULE,
     selects_strangers::RULE,
     renamed_objects::RULE,
     network_policy_blocks::RULE,
@@ -107,9 +130,26 @@ pub(crate) const RULES: &[Rule] = &[
     leftover_owner::RULE,
     secret_goes_with_csv::RULE,
     still_failing_open::RULE,
+    still_exempt::RULE,
     drops_fields::RULE,
     chains_differ::RULE,
     certificate_expiring::RULE,
     old_stored_version::RULE,
     unserved_stored_version::RULE,
+    stale_managed_fields::RULE,
+    unreadable_objects::RULE,
+    unconverted_versions::RULE,
+    needless_conversion::RULE,
+    version_dropped::RULE,
+    conversion_stays::RULE,
+    conversion_dropped::RULE,
+    crd_deleted::RULE,
+    bundle_wiped::RULE,
+    ca_swapped::RULE,
+    certificate_lacks_name::RULE,
+    added_in_one_step::RULE,
+    selector_moves::RULE,
+    port_moves::RULE,
+    port_out_of_reach::RULE,
+    sidecar_removed::RULE,
 ];

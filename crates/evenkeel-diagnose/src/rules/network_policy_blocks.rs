@@ -75,7 +75,7 @@ fn check_port(
     );
     // No policy stands in the way of a port-forward.
     let is_forwarded = case.breakdown.as_ref().is_some_and(|it| it.failure.is_refused_forward());
-    let explains = case.shows(Symptom::Counted) || (case.fails_at(Layer::Tcp) && !is_forwarded);
+    let explains = case.fails_unexplained() || (case.fails_at(Layer::Tcp) && !is_forwarded);
     Some(fault.rated(severity).claiming(explains.then(|| Claim::of(Fit::Likely))).into())
 }
 

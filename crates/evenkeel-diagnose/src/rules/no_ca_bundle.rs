@@ -1,4 +1,5 @@
 use super::shared::bundles::{CLUSTER_BINDINGS, CLUSTER_ROLES, claim, injector};
+use super::shared::inject::into_manifests;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -12,9 +13,6 @@ pub(super) const RULE: Rule = Rule {
     check: Check::One(check),
 };
 
-const WRITE_ONE: &str =
-    "have cert-manager inject the CA, or pipe the manifests through evenkeel inject";
-
 /// No public CA vouches for a Service's name, so with no bundle something must write one.
 fn check(case: &Case<'_>) -> Option<Fault> {
     let is_trusted =
@@ -23,17 +21,19 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let has_no_writer = || {
         !backend.workloads.is_empty() && !case.inventory.rbac.has_writer_of(&case.webhook.object)
     };
+    let inject = into_manifests(&case.webhook.object, "");
+    let write_one = format!("have cert-manager inject the CA, or evenkeel: {inject}");
     let (problem, advice) = match injector(case) {
         Some(injector) if case.is_live() => (
             format!("{injector} has not written one"),
             "find out why from that writer's log, and see that its certificate has been issued",
         ),
-        None if case.is_live() => ("nothing is asked to write one".into(), WRITE_ONE),
-        None if has_no_writer() => ("nothing in the input writes one".into(), WRITE_ONE),
+        None if case.is_live() => ("nothing is asked to write one".into(), write_one.as_str()),
+        None if has_no_writer() => ("nothing in the input writes one".into(), write_one.as_str()),
         _ => return None,
     };
     let message = format!("it has no caBundle, and {problem}, so its certificate is not trusted");
-    let explains = case.shows(Symptom::Counted) || case.shows(Symptom::Distrusted);
+    let explains = case.fails_unexplained() || case.shows(Symptom::Distrusted);
     let fault = case
         .fault("/clientConfig", message, Fix::advice(advice))
         .claiming(explains.then(|| claim(case)));

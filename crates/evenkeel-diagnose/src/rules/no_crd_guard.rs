@@ -3,6 +3,7 @@ use evenkeel_core::olm::GUARD_LABEL;
 use evenkeel_core::registration::TargetKind;
 use evenkeel_objects::Source;
 
+use super::shared::inject::INTO_A_BUNDLE;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -31,6 +32,6 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     }
     let message = "nothing guards its conversion, so in each upgrade OLM overwrites that with the \
                    bundle's copy, and nothing is converted until OLM mends it";
-    let advice = "run evenkeel inject on the bundle's folder: in mode follow it adds the guard";
+    let advice = format!("add the guard, which mode follow does: {INTO_A_BUNDLE}");
     Some(case.fault("", message, Fix::advice(advice)))
 }

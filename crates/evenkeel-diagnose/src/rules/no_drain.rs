@@ -1,5 +1,6 @@
 use evenkeel_objects::Container;
 
+use super::shared::inject::into_manifests;
 use super::shared::workloads::on_each;
 use crate::rule::*;
 
@@ -21,18 +22,19 @@ fn check(case: &Case<'_>) -> Vec<Note> {
         let (message, advice) = if workload.spec.grace() == 0 {
             (
                 "its grace period is 0, so a pod that goes is killed with the calls that it holds",
-                "take terminationGracePeriodSeconds out, and give it a drain with evenkeel inject",
+                "take terminationGracePeriodSeconds out, and give it a drain",
             )
         } else if !has_evenkeel && !has_hook {
             (
                 "nothing holds its pods while calls still come, so unless the program does that itself, \
              each rollout and eviction loses calls",
-                "pipe the manifests through evenkeel inject, which adds a drain",
+                "give it a drain",
             )
         } else {
             return None;
         };
         let field = format!("{}/terminationGracePeriodSeconds", workload.pod_pointer());
+        let advice = format!("{advice}, with: {}", into_manifests(workload.object, ""));
         Some(Fault::at(workload.object, &field, message, Fix::advice(advice)))
     })
 }

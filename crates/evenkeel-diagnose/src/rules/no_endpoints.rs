@@ -1,8 +1,11 @@
 use evenkeel_core::text::listed;
 use evenkeel_objects::ServiceBackend;
 
-use super::shared::pods::{EVENTS, PODS, SLICES, claim, publishing, trouble};
+use super::shared::pods::{
+    EVENTS, LISTENS_UNREADY, PODS, SLICES, claim, publishing, trouble, would_answer,
+};
 use super::shared::uninstall::{can_tell, likely_servers, unregistering};
+use crate::fix::Consent;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -48,11 +51,13 @@ fn explain(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<Fault> {
         let (message, fix) = without_workload(case, backend)?;
         return Some(describe(case, message, fix, Rank::Link));
     }
-    let trouble = trouble(backend, case.inventory)?;
+    let trouble = trouble(backend, case)?;
     let rank = if trouble.names_a_webhook(case.inventory) { Rank::Consequence } else { Rank::Link };
     let message =
         format!("no pod behind service {} is ready: {}", backend.reference, trouble.words);
-    let fix = Fix { last_resort: publishing(case).map(Box::new), ..trouble.fix };
+    let last_resort = publishing(case, LISTENS_UNREADY).filter(|_| would_answer(case));
+    let last_resort = last_resort.map(|fix| Box::new(fix.needing(Consent::LastResort)));
+    let fix = Fix { last_resort, ..trouble.fix };
     Some(describe(case, message, fix, rank))
 }
 
@@ -140,4 +145,13 @@ fn a_workload_that_is_owned_borrowed_or_odd_is_still_seen() {
     );
     let by_hash = stopped().edited("selector: {app: shop}, ports", "selector: {hash: a}, ports");
     assert!(says(by_hash.with(&green)).contains("replicaset/green cannot create its pods"));
+}
+
+#[test]
+fn a_crash_loop_reads_the_same_while_its_container_runs() {
+    for uptime in [None, Some(1)] {
+        let scene = crate::scene::Scene::new().with_crashing_pod(0, uptime);
+        let finding = scene.refused(crate::scene::NO_ENDPOINTS).finds_only(RULE.code);
+        assert!(finding.message.contains("keeps crashing"), "{finding:?}");
+    }
 }

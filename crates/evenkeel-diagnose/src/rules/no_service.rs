@@ -67,14 +67,17 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
         |other: &&Object| Service::read(other).is_ok_and(|it| it.port(service.port()).is_some());
     let neighbours = inventory.all("Service", &service.namespace);
     let kin = neighbours.filter(|other| are_kin(other.name(), &service.name));
-    let others =
+    let mut others =
         Vec::from_iter(inventory.named("Service", &service.name).chain(kin).filter(has_port));
+    others.dedup_by(|one, other| one.is(other));
     if !others.is_empty() {
-        // Another install's Service would get this one's objects, so the choice is the admin's.
         let names = others.iter().map(|other| format!("{}/{}", other.namespace(), other.name()));
         let advice =
             format!("create the Service, or correct its name: there is {}", listed(names, 3));
-        return Some(Fix::advice(advice));
+        return Some(match others[..] {
+            [only] if is_meant(case, only) => redirecting(case.webhook, only, &advice),
+            _ => Fix::advice(advice),
+        });
     }
     match likely_servers(service, &Labels::new(), inventory).first() {
         Some(server) => Some(Fix::advice(format!(
@@ -83,6 +86,39 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
         ))),
         None => can_tell(service, inventory).then(|| unregistering(case.webhook)),
     }
+}
+
+/// Whether `other` has the missing Service's name, or is called by a webhook with the same bundle.
+fn is_meant(case: &Case<'_>, other: &Object) -> bool {
+    let calls_it = |webhook: &Webhook| {
+        webhook
+            .service()
+            .is_some_and(|it| it.namespace == other.namespace() && it.name == other.name())
+            && webhook.bundle() == case.webhook.bundle()
+    };
+    case.webhook.service().is_some_and(|service| service.name == other.name())
+        || case.inventory.webhooks.iter().any(calls_it)
+}
+
+/// Another install's Service gets nothing by this, since the bundle does not trust its certificate.
+fn redirecting(webhook: &Webhook, other: &Object, advice: &str) -> Fix {
+    let fields = [("namespace", other.namespace()), ("name", other.name())];
+    let is_wrong = |(field, value): &(&str, &str)| {
+        webhook.object.text(&format!("{}/clientConfig/service/{field}", webhook.pointer)) != *value
+    };
+    let fix = Fix::advice(format!("{advice}, which this command has it call"));
+    fields.into_iter().filter(is_wrong).fold(fix, |fix, (field, value)| {
+        fix.setting_on(webhook, &format!("/clientConfig/service/{field}"), value.into())
+    })
+}
+
+#[test]
+fn a_service_of_that_name_in_another_namespace_gets_its_patch() {
+    let scene = crate::scene::Scene::new()
+        .edited("service: {namespace: shop", "service: {namespace: system")
+        .refused(r#"service "shop" not found"#);
+    let command = scene.finds(RULE.code).fix.command.unwrap().to_string();
+    assert!(command.contains(r#"service/namespace","value":"shop""#), "{command}");
 }
 
 #[test]

@@ -1,5 +1,4 @@
-use super::shared::stored::stale_versions;
-use crate::command::Step;
+use super::shared::stored::{migrating, stale_versions};
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -15,13 +14,12 @@ pub(super) const RULE: Rule = Rule {
 fn check(whole: &Whole<'_>) -> Vec<Note> {
     stale_versions(
         whole,
-        |it| it["served"] != false && it["storage"] != true,
+        |it| it.is_served && !it.is_storage,
         "the storage version",
         |crd, _| {
             let advice =
                 "rewrite every object, and only then take the version out of status.storedVersions";
-            let migrate = Step::Own(vec!["migrate".into(), format!("crd/{}", crd.name())]);
-            Fix { command: Some(migrate.into()), ..Fix::advice(advice) }
+            Fix::advice(advice).running(migrating(crd))
         },
     )
 }

@@ -2,6 +2,7 @@ use evenkeel_core::olm::{GUARD_LABEL, barrier};
 use evenkeel_core::text::listed;
 use evenkeel_objects::{Inventory, Object, Service, olm};
 
+use super::shared::inject::INTO_A_BUNDLE;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -23,7 +24,7 @@ fn check(whole: &Whole<'_>) -> Vec<Note> {
     for crd in &whole.inventory.crds {
         if let Some(cause) = why_it_stays(crd, whole.inventory) {
             let message = format!("its barrier will never be lifted, since {cause}");
-            let fix = Fix::advice("run evenkeel inject on the bundle's folder again");
+            let fix = Fix::advice(format!("run again: {INTO_A_BUNDLE}"));
             notes.push(Fault::at(crd, "/metadata", message, fix).into());
         }
     }

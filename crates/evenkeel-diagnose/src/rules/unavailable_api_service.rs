@@ -35,7 +35,17 @@ fn fault(api: &Object, inventory: &Inventory) -> Fault {
         );
         Fix::advice(advice).deleting(api)
     } else {
-        Fix::advice(format!("bring back the pods behind service {service}"))
+        Fix::advice(match text(&condition["reason"]) {
+            "MissingEndpoints" | "EndpointsNotFound" => {
+                format!("bring back the pods behind service {service}")
+            }
+            "ServicePortError" => format!("name a port that service {service} has"),
+            "FailedDiscoveryCheck" => format!(
+                "service {service} has a Ready pod, so go by the error above: the API server does not \
+                 reach its port, or gets a bad answer there"
+            ),
+            _ => "the cause is unknown, so go by the error above".into(),
+        })
     };
     let message = format!("it is not available: {}", one_line(text(&condition["message"]), 500));
     let outage = Outage {
@@ -59,4 +69,12 @@ fn it_names_the_namespaces_that_wait_for_it() {
         crate::scene::Scene::new().with(api).with(namespace).finds_only(RULE.code).stuck,
         ["namespace/old cannot finish deleting"]
     );
+}
+
+#[test]
+fn pods_that_are_ready_are_not_asked_for() {
+    let api = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.a.b},
+        status: {conditions: [{type: Available, status: 'False', reason: FailedDiscoveryCheck}]}}";
+    let advice = crate::scene::Scene::new().with(api).finds_only(RULE.code).fix.advice;
+    assert!(advice.contains("has a Ready pod"), "{advice}");
 }

@@ -8,6 +8,7 @@ use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::listed;
 use evenkeel_objects::{Installer, Object, Turn, Webhook, helm};
 
+use super::shared::inject::INTO_A_BUNDLE;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -139,26 +140,27 @@ impl<'a> Schedule<'a> {
     }
 }
 
-fn advice(installer: Installer) -> &'static str {
-    match installer {
+fn advice(installer: Installer) -> String {
+    let advice = match installer {
         Installer::Kubectl => {
             "put the configuration before the CRDs, or if another tool installs them, name it \
                  with --installer"
         }
         Installer::Helm => {
-            "generate the chart with Webhooks::chart, or install the CRDs in a later release"
+            "create such objects only once the install has ended, or install the CRDs in a later release"
         }
         Installer::Flux => {
             "put the configuration in a Kustomization of its own, which that of the CRDs and \
                  the pods dependsOn"
         }
         Installer::Olm => {
-            "run evenkeel inject on the bundle's folder: in mode follow it puts a barrier in the CRDs"
+            return format!("put a barrier in the CRDs, which mode follow does: {INTO_A_BUNDLE}");
         }
         Installer::Argocd => {
             "give the configuration an earlier argocd.argoproj.io/sync-wave than the CRDs"
         }
-    }
+    };
+    advice.into()
 }
 
 /// One that fails open admits objects until its pods are up, whatever the order.

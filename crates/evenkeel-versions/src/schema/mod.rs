@@ -3,6 +3,7 @@
 #[cfg(feature = "cel")]
 mod check;
 mod coerce;
+mod gaps;
 mod node;
 #[cfg(feature = "cel")]
 mod rule;

@@ -1,12 +1,12 @@
 //! Who writes a webhook's `caBundle`, and where a good one can be had.
 
-use evenkeel_objects::{Inventory, Owner, Webhook, Workload, injector_annotation};
+use evenkeel_objects::{Inventory, LAST_APPLIED, Owner, Webhook, Workload, injector_annotation};
 use serde_json::Value;
 
+use super::certificates;
 use crate::reads::Scope;
 use crate::rule::{Case, Claim, Fit, Fix, Read};
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const FIELD: &str = "/clientConfig/caBundle";
 pub const CLUSTER_ROLES: Read = Read::of("ClusterRole", Scope::Cluster).when(has_a_service);
 pub const CLUSTER_BINDINGS: Read =
@@ -30,12 +30,17 @@ pub fn replacing(case: &Case<'_>) -> Fix {
 
 /// The claim of a fault in the bundle.
 pub fn claim(case: &Case<'_>) -> Claim {
-    Claim { cure: borrowed(case), ..Claim::of(Fit::Certain) }
+    Claim { cure: cure(case), ..Claim::of(Fit::Certain) }
+}
+
+/// The way to trust: from a bundle that works, or else from the pods' Secret.
+pub fn cure(case: &Case<'_>) -> Option<Fix> {
+    borrowed(case).or_else(|| certificates::cure(case))
 }
 
 /// Copies the bundle of a webhook on the same Service whose calls get through. The CA that a server
 /// sends is never taken on its word.
-pub fn borrowed(case: &Case<'_>) -> Option<Fix> {
+fn borrowed(case: &Case<'_>) -> Option<Fix> {
     let webhook = case.webhook;
     let mut others = case.inventory.webhooks.iter().zip(&case.whole.verdicts);
     let (lender, _) = others.find(|(other, verdict)| {
@@ -73,12 +78,17 @@ pub fn injector(case: &Case<'_>) -> Option<String> {
     if case.webhook.is_of_olm() {
         return Some("OLM".into());
     }
-    let backend = case.backend?;
+    Some(format!("{} (by its RBAC)", writing_workload(case)?))
+}
+
+/// The workload behind the webhook that is allowed to write its configuration, as `kind/name`.
+pub fn writing_workload(case: &Case<'_>) -> Option<String> {
+    let (backend, target) = (case.backend?, &case.webhook.object);
     // In files, the installer may yet set the namespace.
     let namespace = case.is_live().then_some(backend.reference.namespace.as_str());
     let may_write =
         |it: &&Workload<'_>| case.inventory.rbac.may_write(it.spec.account(), namespace, target);
-    Some(format!("{} (by its RBAC)", backend.workloads.iter().find(may_write)?.object.reference()))
+    Some(backend.workloads.iter().find(may_write)?.object.reference())
 }
 
 /// Who else writes a bundle that the manifest sets.
@@ -90,10 +100,21 @@ pub fn rival_of_the_manifest(case: &Case<'_>) -> Option<String> {
 /// Whether the bundle is in the manifest. In a cluster, kubectl keeps a copy of what was applied, and
 /// any installer owns the field until the other writer changes it.
 fn is_rendered(case: &Case<'_>) -> bool {
-    let applied = case.webhook.object.annotation(LAST_APPLIED);
+    !case.is_live() || !installers(case.webhook).is_empty() || was_last_applied(case.webhook)
+}
+
+/// Whether the installer would take the bundle of a live webhook out, once its manifest has none.
+pub fn is_removed_by_an_apply(webhook: &Webhook) -> bool {
+    let owners = Owner::all(webhook, &webhook.object);
+    let mut owners = owners.iter().filter(|owner| owner.owns("clientConfig.caBundle")).peekable();
+    let removes =
+        |it: &Owner<'_>| it.has_installed() && (it.applies || it.manager.starts_with("helm"));
+    was_last_applied(webhook) || (owners.peek().is_some() && owners.all(removes))
+}
+
+fn was_last_applied(webhook: &Webhook) -> bool {
+    let applied = webhook.object.annotation(LAST_APPLIED);
     let applied = applied.and_then(|json| serde_json::from_str::<Value>(json).ok());
-    let field = format!("{}{FIELD}", case.webhook.pointer);
-    !case.is_live()
-        || !installers(case.webhook).is_empty()
-        || applied.is_some_and(|applied| applied.pointer(&field).is_some_and(|bundle| bundle != ""))
+    let field = format!("{}{FIELD}", webhook.pointer);
+    applied.is_some_and(|applied| applied.pointer(&field).is_some_and(|bundle| bundle != ""))
 }

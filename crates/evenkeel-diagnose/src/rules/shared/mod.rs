@@ -1,7 +1,10 @@
 //! What several rules work out in the same way.
 
 pub(super) mod bundles;
+pub(super) mod certificates;
+pub(super) mod crashes;
 pub(super) mod exempt;
+pub(super) mod inject;
 pub(super) mod pods;
 pub(super) mod ports;
 pub(super) mod probes;

@@ -3,14 +3,22 @@
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::text::one_line;
 use evenkeel_objects::{Inventory, Object, ServiceBackend, Webhook, text};
-use serde_json::Value;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
+use super::crashes::Crash;
+use crate::command::{Step, Target};
 use crate::reads::Scope;
 use crate::rule::{Case, Claim, Fit, Fix, Layer, Rank, Read};
 
 pub const PODS: Read = Read::of("Pod", Scope::Selected);
 pub const EVENTS: Read = Read::of("Event", Scope::Warnings).when(has_no_ready_endpoint);
 pub const SLICES: Read = Read::near("EndpointSlice");
+
+pub const LISTENS_UNREADY: &str = "its pods listen but are not Ready";
+
+/// The annotation by which a workload is touched.
+const WOKEN: &str = "evenkeel.dev/woken-at";
 
 /// What a pod or its workload says of itself.
 pub struct Trouble {
@@ -41,7 +49,7 @@ pub fn claim(claim: Claim) -> Claim {
 /// The claim of a fault by which a webhook gates these very pods.
 pub fn deadlock(case: &Case<'_>) -> Option<Claim> {
     let breakdown = case.breakdown.as_ref().filter(|_| case.fails_at(Layer::Endpoints))?;
-    let sign = match trouble(case.backend?, case.inventory) {
+    let sign = match trouble(case.backend?, case) {
         Some(it) if it.is_waiting || it.names_a_webhook(case.inventory) => it.words,
         Some(_) => return None,
         None => breakdown.cause().to_owned(),
@@ -50,18 +58,41 @@ pub fn deadlock(case: &Case<'_>) -> Option<Claim> {
     Some(claim(Claim { remark, rank: Rank::Cause, ..Claim::of(Fit::Possible) }))
 }
 
-/// For a conversion whose pods would answer, if only they were called.
-pub fn publishing(case: &Case<'_>) -> Option<Fix> {
-    let would_answer = case.evidence()?.probes.iter().any(|probe| probe.unready && probe.ok);
-    let advice = "its pods serve but are not Ready, as when readiness waits for a cache that needs \
-                  this conversion. This command sends calls to them anyway. Undo it once they are Ready";
-    let service = case.backend?.service.object;
-    (case.webhook.kind == TargetKind::Crd && would_answer).then(|| {
-        Fix::advice(advice).setting(service, "/spec/publishNotReadyAddresses", true.into())
+/// `fix`, and then a touch of each workload whose pods were refused. Its controller may have backed off
+/// for a quarter of an hour, and tries again at once on any change.
+pub fn waking(case: &Case<'_>, mut fix: Fix) -> Fix {
+    let servers = case.backend.map(ServiceBackend::servers).unwrap_or_default();
+    let is_refused = |it: &&Object| of_workload(it, case.inventory).is_some();
+    let built_in = servers.iter().filter(|server| server.kind.is_built_in());
+    for workload in built_in.map(|server| server.runner).filter(is_refused) {
+        let touch =
+            json!({"metadata": {"annotations": {WOKEN: case.whole.now.as_second().to_string()}}});
+        if fix.command.is_some() {
+            fix = fix.adding(workload, Step::Merge(Target::of(workload), touch), None);
+        }
+    }
+    fix
+}
+
+/// Whether a pod that is not Ready has answered a probe.
+pub fn would_answer(case: &Case<'_>) -> bool {
+    case.evidence().is_some_and(|it| it.probes.iter().any(|probe| probe.unready && probe.ok))
+}
+
+/// Sends a conversion's calls to pods that are not Ready. `sign` is what speaks for that.
+pub fn publishing(case: &Case<'_>, sign: &str) -> Option<Fix> {
+    let advice = format!(
+        "{sign}, as when they wait for a cache that needs this conversion. This command sends calls to \
+         them anyway. Undo it once they are Ready"
+    );
+    let service = &case.backend?.service;
+    (case.webhook.kind == TargetKind::Crd && !service.publishes_unready).then(|| {
+        Fix::advice(advice).setting(service.object, "/spec/publishNotReadyAddresses", true.into())
     })
 }
 
-pub fn trouble(backend: &ServiceBackend<'_>, inventory: &Inventory) -> Option<Trouble> {
+pub fn trouble(backend: &ServiceBackend<'_>, case: &Case<'_>) -> Option<Trouble> {
+    let (inventory, now) = (case.inventory, case.whole.now);
     let servers = Vec::from_iter(backend.servers().into_iter().map(|workload| workload.runner));
     let is_stopped = |server: &&Object| server.at("/spec/replicas") == 0;
     if let Some(stopped) = servers.first().filter(|_| servers.iter().all(is_stopped)) {
@@ -69,7 +100,7 @@ pub fn trouble(backend: &ServiceBackend<'_>, inventory: &Inventory) -> Option<Tr
         let words = format!("{} is scaled to zero", stopped.reference());
         return Some(Trouble { words, fix, is_waiting: false });
     }
-    let of_pods = backend.pods(inventory).into_iter().map(|pod| of_pod(pod.object, inventory));
+    let of_pods = backend.pods(inventory).into_iter().map(|pod| of_pod(pod.object, inventory, now));
     let of_servers = servers.iter().filter_map(|server| of_workload(server, inventory));
     of_pods.chain(of_servers).min_by_key(|trouble| trouble.is_waiting)
 }
@@ -88,10 +119,10 @@ fn of_workload(workload: &Object, inventory: &Inventory) -> Option<Trouble> {
     })
 }
 
-fn of_pod(pod: &Object, inventory: &Inventory) -> Trouble {
+fn of_pod(pod: &Object, inventory: &Inventory, now: Timestamp) -> Trouble {
     let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"];
     let mut containers = statuses.into_iter().flat_map(|pointer| pod.items(pointer));
-    if let Some(trouble) = containers.find_map(|status| of_container(pod, status)) {
+    if let Some(trouble) = containers.find_map(|status| of_container(pod, status, now)) {
         return trouble;
     }
     let scheduled = pod.condition("PodScheduled");
@@ -135,14 +166,12 @@ fn of_pod(pod: &Object, inventory: &Inventory) -> Trouble {
     }
 }
 
-fn of_container(pod: &Object, status: &Value) -> Option<Trouble> {
+fn of_container(pod: &Object, status: &Value, now: Timestamp) -> Option<Trouble> {
     let name = text(&status["name"]);
     let waiting = &status["state"]["waiting"];
-    let ended = &status["state"]["terminated"];
-    let (words, fix) = if waiting["reason"] == "CrashLoopBackOff"
-        || ended["exitCode"].as_i64().is_some_and(|code| code != 0)
-    {
-        let last = if ended.is_null() { &status["lastState"]["terminated"] } else { ended };
+    let has_no_other_reason = ["", "CrashLoopBackOff"].contains(&text(&waiting["reason"]));
+    let crash = Crash::of(status, now).filter(|_| has_no_other_reason && status["ready"] != true);
+    let (words, fix) = if let Some(Crash { end: last, .. }) = crash {
         let words = format!(
             "keeps crashing, last with {} and exit code {}",
             text(&last["reason"]),

@@ -10,7 +10,8 @@ pub fn describing(case: &Case<'_>, fit: Fit, fix: Fix) -> Option<Fault> {
 
 pub fn how_calls_fail(case: &Case<'_>) -> Option<String> {
     let breakdown = case.breakdown.as_ref().filter(|it| it.layer != Layer::Endpoints)?;
-    if [Symptom::Counted, Symptom::Condition, Symptom::WentDown].contains(&breakdown.symptom) {
+    use Symptom::{Condition, Counted, Unknown, WentDown};
+    if [Condition, Counted, Unknown, WentDown].contains(&breakdown.symptom) {
         return Some(breakdown.cause().to_owned());
     }
     let route = breakdown.failure.route;

@@ -1,25 +1,66 @@
-//! Versions in which a CRD may still have objects stored.
+//! The versions in which a CRD has objects, and the commands that let one go.
 
-use evenkeel_objects::Object;
-use serde_json::Value;
+use std::collections::BTreeMap;
 
+use evenkeel_objects::{CrdVersion, Inventory, Object};
+use serde_json::json;
+
+use crate::command::Command;
+use crate::evidence::Stored;
 use crate::rule::{Fault, Fix, Note, Whole};
+
+pub const APPLY_REFUSED: &str = "a server-side apply without spec.conversion fails with \
+    \"spec.conversion.strategy: Required value\", even when forced";
+
+/// Each CRD whose objects were read, with what that showed.
+pub fn with_objects<'a>(
+    inventory: &'a Inventory,
+    stored: &'a [Stored],
+) -> Vec<(&'a Object, &'a Stored)> {
+    let by_name = BTreeMap::from_iter(stored.iter().map(|stored| (stored.crd.as_str(), stored)));
+    inventory.crds.iter().filter_map(|crd| Some((&**crd, *by_name.get(crd.name())?))).collect()
+}
+
+/// Rewrites the objects of `crd` in its storage version.
+pub fn migrating(crd: &Object) -> Command {
+    Command::evenkeel(["migrate", &format!("crd/{}", crd.name())])
+}
+
+/// The same, and moves all that names `version` off it.
+pub fn dropping(crd: &Object, version: &str) -> Command {
+    let is_unserved = crd.version(version).is_some_and(|version| !version.is_served);
+    let (name, drop) = (format!("crd/{}", crd.name()), format!("--drop={version}"));
+    Command::evenkeel(
+        ["migrate", &name, &drop].into_iter().chain(is_unserved.then_some("--unchecked")),
+    )
+}
+
+/// The command fails if the CRD's spec has changed since.
+pub fn turning_conversion_off(crd: &Object, advice: &str) -> Fix {
+    let unchanged = ["/metadata/generation".to_owned()];
+    let fix = Fix::advice(advice).setting_if(
+        crd,
+        &unchanged,
+        "/spec/conversion",
+        json!({"strategy": "None"}),
+    );
+    Fix { undone_by: None, ..fix }
+}
 
 /// One fault for each stored version of which `is_stale` holds, since it is no longer `state`. `fix`
 /// gets the CRD, and the pointer of the version's `served`.
 pub fn stale_versions(
     whole: &Whole<'_>,
-    is_stale: fn(&Value) -> bool,
+    is_stale: fn(&CrdVersion<'_>) -> bool,
     state: &str,
     fix: fn(&Object, &str) -> Fix,
 ) -> Vec<Note> {
     let mut notes = Vec::new();
     for crd in whole.inventory.crds.iter().filter(|crd| crd.file.is_none()) {
-        for (index, version) in crd.items("/spec/versions").iter().enumerate() {
-            let name = &version["name"];
-            if crd.items("/status/storedVersions").contains(name) && is_stale(version) {
+        for version @ CrdVersion { index, name, .. } in crd.versions() {
+            if crd.stored_versions().contains(&name) && is_stale(&version) {
                 let message = format!(
-                    "objects may still be stored as {name}, which is no longer {state}, so an upgrade \
+                    "objects may still be stored as {name:?}, which is no longer {state}, so an upgrade \
                      that drops it is refused or strands them"
                 );
                 let field = format!("/spec/versions/{index}/served");

@@ -6,6 +6,8 @@ use evenkeel_core::registration::{Labels, ServiceRef, TargetKind};
 use evenkeel_objects::{Inventory, Kind, Webhook, Workload};
 use serde_json::{Value, json};
 
+use super::stored::turning_conversion_off;
+use crate::fix::Consent;
 use crate::rule::Fix;
 
 /// Words that the names of unrelated projects share.
@@ -64,11 +66,7 @@ pub fn unregistering(webhook: &Webhook) -> Fix {
                       converts nothing: each object is read as it is stored, and a write then loses \
                       the fields that the version in use lacks. Do not delete the CRD unless you mean \
                       to delete all its objects";
-        return Fix::advice(advice).setting(
-            target,
-            "/spec/conversion",
-            json!({"strategy": "None"}),
-        );
+        return turning_conversion_off(target, advice).needing(Consent::LastResort);
     }
     let own = &target.at(&webhook.pointer)["clientConfig"]["service"];
     let calls_another = |entry: &&Value| {
@@ -86,5 +84,6 @@ pub fn unregistering(webhook: &Webhook) -> Fix {
         return Fix::advice(advice("the configuration")).deleting(target);
     }
     let names = Vec::from_iter((0..entries.len()).map(|index| format!("/webhooks/{index}/name")));
-    Fix::advice(advice("its webhooks")).setting_if(target, &names, "/webhooks", json!(kept))
+    let fix = Fix::advice(advice("its webhooks")).needing(Consent::Delete);
+    fix.setting_if(target, &names, "/webhooks", json!(kept))
 }

@@ -1,14 +1,19 @@
 //! `evenkeel doctor`.
 
+mod fix;
+mod look;
+
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use evenkeel_cluster::doctor;
 use evenkeel_cluster::doctor::Examination;
 use serde_json::json;
 
+use self::fix::Fixing;
+use self::look::{Examiner, Look};
 use crate::connection::Connection;
-use crate::flags::{Reach, Samples};
+use crate::flags::{Reach, Reading, Samples};
 use crate::health::Health;
 use crate::output::Output;
 use crate::report::Reporting;
@@ -28,6 +33,10 @@ pub(crate) struct Doctor {
     #[arg(long, default_value = "2s", value_parser = flags::duration, value_name = "DURATION")]
     observe: Duration,
     #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    fixing: Fixing,
+    #[command(flatten)]
     reporting: Reporting,
     /// How to print the result.
     #[arg(long, short, value_enum, default_value = "text")]
@@ -36,19 +45,26 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
-        let config = connection.config().await?;
-        let Self { review, observe, .. } = self;
-        let samples = self.samples.read()?;
-        let doctor = doctor::Doctor { reach: self.reach.options(), samples, review, observe };
-        let Examination { inventory, evidence, not_seen, idle_samples } =
-            doctor.examine(&config, &output::progress).await?;
-
-        let mut report = evenkeel_diagnose::diagnose(&inventory, &evidence, jiff::Timestamp::now());
-        report.waive(&self.reporting.waive);
-        report.findings.iter_mut().for_each(|finding| finding.fix.aim(&connection.kubectl_flags()));
-        for idle in &idle_samples {
-            report.leave_untested(format!("a sample: {idle}"), None);
-        }
+        ensure!(
+            !self.fixing.fix || self.output == Output::Text,
+            "--fix prints as it goes, and so has no JSON: run the doctor again for that"
+        );
+        let config = &connection.config().await?;
+        let doctor = doctor::Doctor {
+            reach: self.reach.options(),
+            samples: self.samples.read()?,
+            review: self.review,
+            observe: self.observe,
+            read_for: self.reading.read_for,
+        };
+        let kubectl_flags = connection.kubectl_flags();
+        let examiner = Examiner { doctor, config, waived: &self.reporting.waive, kubectl_flags };
+        let Look { seen, report } = if self.fixing.fix {
+            self.fixing.treat(&examiner, &connection.context_name()).await?
+        } else {
+            examiner.look().await?
+        };
+        let Examination { inventory, evidence, not_seen, idle_samples, .. } = seen;
         match self.output {
             Output::Text => report::print(&report, inventory.webhooks.len(), &not_seen)?,
             Output::Json => {

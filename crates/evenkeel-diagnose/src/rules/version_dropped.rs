@@ -1,0 +1,71 @@
+use evenkeel_objects::{CrdVersion, Object};
+
+use super::shared::stored::dropping;
+use crate::rule::*;
+
+pub(super) const RULE: Rule = Rule {
+    code: Code::VersionDropped,
+    topic: Topic::Preflight,
+    severity: Error,
+    found_when: "The release takes out a version that is in `storedVersions`, or in the `managedFields` \
+        of an object. A warning if it only stops serving one that clients have written.",
+    effect: "The CRD is refused while the rest is applied, or server-side applies of those objects fail.",
+    reads: &[],
+    check: Check::Release(check),
+};
+
+fn check(upgrade: &Upgrade) -> Vec<Note> {
+    let mut notes = Vec::new();
+    for (live, next) in upgrade.changed_crds() {
+        notes.extend(
+            live.versions().filter_map(|it| fault(upgrade, live, next, it)).map(Note::from),
+        );
+    }
+    notes
+}
+
+fn fault(
+    upgrade: &Upgrade,
+    live: &Object,
+    next: &Object,
+    version: CrdVersion<'_>,
+) -> Option<Fault> {
+    let name = version.name;
+    let stored = upgrade.seen.stored.iter().find(|stored| stored.crd == live.name());
+    let managed = stored.and_then(|stored| stored.managed.get(name));
+    let (severity, message) = match next.version(name) {
+        None if live.stored_versions().contains(&name) => (
+            Error,
+            format!(
+                "it drops {name}, in which objects may still be stored. The API server refuses the CRD, \
+                 and the rest of the release is applied without it"
+            ),
+        ),
+        None => (
+            Error,
+            format!(
+                "it drops {name}, which the managedFields of {} name, so every server-side apply of \
+                 those would fail",
+                managed?.named()
+            ),
+        ),
+        Some(new) if version.is_served && !new.is_served => (
+            Warning,
+            format!(
+                "it stops serving {name}, in which {} have been written. A client that still uses it gets a 404",
+                managed?.named()
+            ),
+        ),
+        Some(_) => return None,
+    };
+    let fix = if version.is_storage {
+        Fix::advice(format!(
+            "first apply a release that keeps {name} and stores another version. Then run: {}",
+            dropping(live, name)
+        ))
+    } else {
+        Fix::advice(format!("first move its clients off {name}, and then the objects"))
+            .running(dropping(live, name))
+    };
+    Some(Fault::at(next, "/spec/versions", message, fix).rated(severity))
+}
