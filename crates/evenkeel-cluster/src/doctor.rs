@@ -103,7 +103,8 @@ impl Doctor {
             snapshot.revisions.iter().map(|(kind, since)| self.watch(client, *kind, since));
         let probing = Survey::make(prober, client, &plans, samples);
         let crds = Vec::from_iter(prober.inventory.crds.iter().map(Arc::as_ref));
-        let reading = stored::read(client, &crds, self.read_for);
+        let has_an_unserved_version = crds.iter().any(|crd| crd.versions().any(|it| !it.is_served));
+        let reading = stored::read(client, &crds, has_an_unserved_version, self.read_for);
         let (mut survey, watched, reading) = tokio::join!(probing, join_all(watches), reading);
         let mut revisions = Vec::new();
         for changes in watched {

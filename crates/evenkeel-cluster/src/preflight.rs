@@ -60,7 +60,7 @@ impl Preflight {
         let crds = upgrade.crds_to_read();
         let (survey, reading, dials) = tokio::join!(
             Survey::make(&prober, client, &[], &[]),
-            stored::read(client, &crds, self.read_for),
+            stored::read(client, &crds, upgrade.loses_a_version(), self.read_for),
             join_all(dials),
         );
         let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(reading.not_seen));

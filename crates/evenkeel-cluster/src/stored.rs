@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_core::text::{listed, one_line};
 use evenkeel_diagnose::{Culprit, ListFailure, Stored};
-use evenkeel_objects::{Object, Resource, defined_by};
+use evenkeel_objects::{Catalog, Object, Resource, defined_by};
 use futures::StreamExt;
 use kube::Client;
 use kube::api::ListParams;
@@ -58,12 +58,15 @@ struct Metadata {
     name: String,
     namespace: String,
     managed_fields: Vec<Entry>,
+    owner_references: Vec<Entry>,
 }
 
+/// Of `managedFields` or of `ownerReferences`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Entry {
     api_version: String,
+    kind: String,
     manager: String,
 }
 
@@ -80,8 +83,29 @@ struct Reader<'a> {
     deadline: Instant,
 }
 
-/// Reads the objects of `crds`, for at most `time`.
-pub(crate) async fn read(client: &Client, crds: &[&Object], time: Duration) -> Reading {
+/// The built-in kinds whose objects a custom one often owns. The commands list no Secret.
+const DEPENDENTS: [&str; 12] = [
+    "ConfigMap",
+    "Service",
+    "ServiceAccount",
+    "PersistentVolumeClaim",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "CronJob",
+    "Role",
+    "RoleBinding",
+    "Pod",
+];
+
+/// Reads the objects of `crds`, and then perhaps their built-in dependents, for at most `time`.
+pub(crate) async fn read(
+    client: &Client,
+    crds: &[&Object],
+    with_dependents: bool,
+    time: Duration,
+) -> Reading {
     let reader = Reader { client, deadline: Instant::now() + time };
     let established = crds.iter().filter(|crd| crd.condition("Established")["status"] == "True");
     let reads = futures::stream::iter(established).map(|crd| reader.crd(crd));
@@ -89,6 +113,14 @@ pub(crate) async fn read(client: &Client, crds: &[&Object], time: Duration) -> R
     let mut unseen = BTreeMap::<String, Vec<String>>::new();
     let mut all = reads.buffer_unordered(CRDS_AT_ONCE).collect::<Vec<_>>().await;
     all.sort_by(|(one, _), (other, _)| one.crd.cmp(&other.crd));
+    let built_in = Catalog::of(&[]).resources;
+    for resource in built_in.iter().filter(|it| with_dependents && DEPENDENTS.contains(&&*it.kind))
+    {
+        let mut stored = Stored { crd: resource.name.clone(), ..Stored::default() };
+        let gap = reader.list(resource, &[], &mut stored).await.err();
+        let failure = stored.failures.pop().map(|failure| one_line(&failure.message, 300));
+        all.push((stored, gap.or(failure)));
+    }
     for (stored, gap) in all {
         if let Some(reason) = gap {
             unseen.entry(reason).or_default().push(stored.crd.clone());
@@ -150,6 +182,9 @@ impl Reader<'_> {
             for Item { metadata } in page.items.unwrap_or_default() {
                 let name = metadata.full_name();
                 if is_first {
+                    for owner in &metadata.owner_references {
+                        stored.note_owner(&name, &owner.api_version, &owner.kind);
+                    }
                     let entries = metadata.managed_fields.iter();
                     stored.note(
                         &name,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use evenkeel_core::olm::barrier;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_objects::{GAPS, Installer, Object, helm, manifest, olm, text};
+use evenkeel_objects::{Installer, Object, SCHEMA_NOTES, helm, manifest, olm, text};
 use serde_json::{Value, json};
 
 use crate::reads::Scope;
@@ -48,7 +48,7 @@ impl Packed {
         let custom_kind = is_custom.then(|| format!("{group}/{}", object.kind()).into());
         let is_read_whole = scopes.contains(&Scope::Cluster) || scopes.contains(&Scope::Near);
         if object.kind() == "CustomResourceDefinition" {
-            object.note_gaps();
+            object.note_schemas();
         }
         if !is_a_csv {
             trim(&mut object, is_target || is_read_whole);
@@ -150,7 +150,10 @@ fn trim(object: &mut Object, is_examined: bool) {
     let versions = object.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
     for version in versions.into_iter().flatten() {
         let barred = barrier::schema_alone(version);
-        keep(Some(version), &["name", "served", "storage", "deprecated", GAPS[0], GAPS[1]]);
+        keep(
+            Some(version),
+            &[&["name", "served", "storage", "deprecated"], &SCHEMA_NOTES[..]].concat(),
+        );
         if let Some(schema) = barred {
             version["schema"] = schema;
         }

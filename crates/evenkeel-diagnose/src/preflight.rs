@@ -48,6 +48,8 @@ fn new_errors(upgrade: &Upgrade) -> Vec<Finding> {
     let is_of_lint =
         |code| RULES.iter().any(|rule| rule.code == code && rule.topic != Topic::Doctor);
     let mut after = lint(&upgrade.next, upgrade.now).findings;
+    // A new webhook with no rules is the safe first step of adding one.
+    after.retain(|it| it.code != Code::EmptyRules);
     after.retain(|it| {
         it.severity == Severity::Error
             && is_of_lint(it.code)

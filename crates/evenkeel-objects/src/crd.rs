@@ -5,9 +5,13 @@ use serde_json::Value;
 
 use crate::object::{Object, items, text};
 
-/// The member of a version that lists its fields which the storage version lacks, and the one that
-/// lists those of the storage version which it lacks. They outlast the schemas.
-pub const GAPS: [&str; 2] = ["fieldsNotStored", "fieldsNotShown"];
+// The members that take the place of a version's schema, each with a list of fields.
+const NOT_STORED: &str = "fieldsNotStored";
+const NOT_SHOWN: &str = "fieldsNotShown";
+const SETS_OF_OBJECTS: &str = "setsOfObjects";
+
+/// What [`Object::note_schemas`] adds to a version.
+pub const SCHEMA_NOTES: [&str; 3] = [NOT_STORED, NOT_SHOWN, SETS_OF_OBJECTS];
 
 /// One version of a CRD.
 #[derive(Debug, Clone, Copy)]
@@ -28,12 +32,21 @@ pub struct CrdVersion<'a> {
 impl<'a> CrdVersion<'a> {
     /// Its fields that the storage version cannot hold.
     pub fn fields_not_stored(&self) -> Vec<&'a str> {
-        items(&self.value[GAPS[0]]).iter().map(text).collect()
+        self.noted(NOT_STORED)
     }
 
     /// The storage version's fields that it cannot hold.
     pub fn fields_not_shown(&self) -> Vec<&'a str> {
-        items(&self.value[GAPS[1]]).iter().map(text).collect()
+        self.noted(NOT_SHOWN)
+    }
+
+    /// Its lists of type `set` whose items are no scalars.
+    pub fn sets_of_objects(&self) -> Vec<&'a str> {
+        self.noted(SETS_OF_OBJECTS)
+    }
+
+    fn noted(&self, member: &str) -> Vec<&'a str> {
+        items(&self.value[member]).iter().map(text).collect()
     }
 }
 
@@ -76,20 +89,43 @@ impl Object {
         self.text("/spec/conversion/strategy") == "Webhook"
     }
 
-    /// For a CRD with no conversion webhook, notes how each version differs from the storage version.
-    pub fn note_gaps(&mut self) {
+    /// For a CRD, notes in each version what the rules ask of its schema, so that this can be dropped.
+    /// How the versions differ matters only with no conversion webhook.
+    pub fn note_schemas(&mut self) {
         let is_worth_it = !self.converts_by_webhook() && self.versions().count() > 1;
         let definition = is_worth_it.then(|| Definition::read(&self.value).ok()).flatten();
         let listed = self.value.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
         for (index, listed) in listed.into_iter().flatten().enumerate() {
             let Some(listed) = listed.as_object_mut() else { continue };
-            listed.retain(|key, _| !GAPS.contains(&key.as_str()));
+            listed.retain(|key, _| !SCHEMA_NOTES.contains(&key.as_str()));
+            let mut sets = Vec::new();
+            if let Some(schema) = listed.get("schema") {
+                find_sets_of_objects(&schema["openAPIV3Schema"], &mut Vec::new(), &mut sets);
+            }
+            listed.insert(SETS_OF_OBJECTS.into(), sets.into());
             let Some(definition) = &definition else { continue };
             let own = &definition.versions[index].schema;
             let stored = &definition.storage().schema;
-            listed.insert(GAPS[0].into(), own.fields_lost_in(stored).into());
-            listed.insert(GAPS[1].into(), stored.fields_lost_in(own).into());
+            listed.insert(NOT_STORED.into(), own.fields_lost_in(stored).into());
+            listed.insert(NOT_SHOWN.into(), stored.fields_lost_in(own).into());
         }
+    }
+}
+
+fn find_sets_of_objects<'a>(schema: &'a Value, path: &mut Vec<&'a str>, found: &mut Vec<String>) {
+    let has_scalars = !["object", "array"].contains(&text(&schema["items"]["type"]));
+    if schema["x-kubernetes-list-type"] == "set" && !has_scalars {
+        found.push(path.join("."));
+    }
+    let named =
+        schema["properties"].as_object().into_iter().flatten().map(|(key, it)| (key.as_str(), it));
+    let unnamed = ["items", "additionalProperties"]
+        .into_iter()
+        .filter_map(|key| Some(("*", schema.get(key)?)));
+    for (step, part) in named.chain(unnamed) {
+        path.push(step);
+        find_sets_of_objects(part, path, found);
+        path.pop();
     }
 }
 

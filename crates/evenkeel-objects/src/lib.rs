@@ -30,7 +30,7 @@ mod workload;
 
 pub use backend::ServiceBackend;
 pub use catalog::{Catalog, Discovered, Resource, defined_by};
-pub use crd::{CrdVersion, GAPS, maturity};
+pub use crd::{CrdVersion, SCHEMA_NOTES, maturity};
 pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use installer::{Installer, Turn};
 pub use inventory::{Inventory, Listed, Source};

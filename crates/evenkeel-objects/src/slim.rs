@@ -18,7 +18,7 @@ impl Object {
         let Some(definition) = is_crd.then(|| Definition::read(&self.value).ok()).flatten() else {
             return self;
         };
-        self.note_gaps();
+        self.note_schemas();
         let listed = self.value["spec"]["versions"].as_array_mut().into_iter().flatten();
         for (listed, version) in listed.filter_map(Value::as_object_mut).zip(&definition.versions) {
             listed.remove("schema");

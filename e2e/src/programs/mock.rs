@@ -187,7 +187,10 @@ fn response(path: &str, request: &Value) -> Option<Value> {
         }
         "/allow" | "/no-kind" | "/wrong-uid" => return Some(json!({"allowed": true})),
         "/convert" | "/rename" => return Some(convert(request, path == "/rename")),
-        "/mark" => vec![add("/metadata/annotations", json!({"seen": "yes"}))],
+        "/mark" if object["metadata"]["annotations"].is_object() => {
+            vec![add("/metadata/annotations/seen", json!("yes"))]
+        }
+        "/mark" | "/overwrite" => vec![add("/metadata/annotations", json!({"seen": "yes"}))],
         "/shrinks" => vec![add("/spec/size", json!(1))],
         "/bad-patch" => vec![add("/metadata/annotations/seen", json!("yes"))],
         "/sidecar" => vec![add(

@@ -45,6 +45,7 @@ mod pruning;
 mod readiness;
 mod refuser;
 mod repair;
+mod reports;
 mod restore;
 mod restraint;
 mod rotation;

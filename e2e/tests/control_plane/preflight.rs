@@ -1,4 +1,4 @@
-//! `evenkeel preflight`, where it needs no pods. `node/upgrades.rs` has the bad upgrades that do.
+//! `evenkeel preflight`, where it needs no pods. `node/preflight.rs` has the bad upgrades that do.
 
 use evenkeel_e2e::cases::{self, Authority, Diagnosis};
 use evenkeel_e2e::charts::Helm;
@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::dropping::trays;
 use crate::{PROGRAM, revisions, serving};
 
-async fn preflight(cluster: &Cluster, manifests: &str, flags: &[&str]) -> Diagnosis {
+pub async fn preflight(cluster: &Cluster, manifests: &str, flags: &[&str]) -> Diagnosis {
     let file = cluster.write_file("release.yaml", manifests).unwrap();
     let args = [&["preflight", file.to_str().unwrap()], flags].concat();
     Diagnosis::by(cluster.command(PROGRAM), &args).await.unwrap()

@@ -9,7 +9,7 @@ use crate::dropping::{await_versions, text_of, trays, trim_by_hand, with_an_old_
 use crate::evidence::{Server, glance};
 use crate::{PROGRAM, objects};
 
-fn case(name: &str) -> Value {
+pub fn case(name: &str) -> Value {
     objects(&std::fs::read_to_string(cases::path(name)).unwrap()).remove(0)
 }
 
@@ -19,12 +19,12 @@ async fn lint(cluster: &Cluster, name: &str) -> Diagnosis {
         .unwrap()
 }
 
-async fn apply_on_the_server(cluster: &Cluster, object: &Value) -> anyhow::Result<String> {
+pub async fn apply_on_the_server(cluster: &Cluster, object: &Value) -> anyhow::Result<String> {
     let args = ["apply", "--server-side", "--force-conflicts", "-f", "-"];
     cluster.kubectl_with(&args, &object.to_string()).await
 }
 
-fn tray(version: &str, name: &str) -> Value {
+pub fn tray(version: &str, name: &str) -> Value {
     let api_version = format!("example.com/{version}");
     json!({"apiVersion": api_version, "kind": "Tray", "metadata": {"name": name}, "spec": {"size": 7}})
 }

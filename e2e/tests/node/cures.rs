@@ -1,4 +1,4 @@
-//! Outages that the doctor once misread, each cured by the command that it prints.
+//! Outages whose cause is easy to misread, each cured by the command that it prints.
 
 use anyhow::{Context, ensure};
 use evenkeel_e2e::cases::Authority;

@@ -19,7 +19,15 @@ const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/widgets/deployments/widget-op
 fn command(node: &Node, sample: &Value, flags: &str) -> Command {
     let file = node.write_file("sample.json", sample.to_string()).unwrap();
     let mut drill = node.command(PROGRAM);
-    drill.args(["evenkeel", "drill", "-n", NAMESPACE, "deployment/widget-operator", "--sample"]);
+    drill.args([
+        "evenkeel",
+        "drill",
+        "--undisturbed=2s",
+        "-n",
+        NAMESPACE,
+        "deployment/widget-operator",
+        "--sample",
+    ]);
     drill.arg(file).args(flags.split_whitespace()).stdin(Stdio::null());
     drill
 }
@@ -117,7 +125,8 @@ async fn the_example_passes_until_its_strategy_is_recreate() {
     let output = command(&node, &samples(), "--yes --scenario rollout").output().await.unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     println!("{text}");
-    assert!(output.status.code() == Some(1) && text.starts_with("fail rollout: "), "{text}");
+    assert!(output.status.code() == Some(1) && text.contains("\nfail rollout: "), "{text}");
+    assert!(text.starts_with("pass undisturbed: 0 of "), "{text}");
     assert!(text.contains("fix: deployment/widget-operator: its strategy is Recreate"), "{text}");
 }
 

@@ -23,6 +23,7 @@ mod narrow;
 mod olm;
 mod other_languages;
 mod peers;
+mod preflight;
 mod proxy;
 mod released;
 mod routing;
@@ -30,7 +31,6 @@ mod self_draining;
 mod steering;
 mod timeline;
 mod tutorials;
-mod upgrades;
 mod webhook;
 
 use std::time::Duration;

@@ -11,7 +11,7 @@ const CRD: &str = "---
 fn with_rules(rules: &[[&str; 3]]) -> String {
     let rule = |[groups, versions, resources]: &[&str; 3]| {
         format!(
-            "\n      - {{apiGroups: [{groups}], apiVersions: [{versions}], resources: [{resources}], operations: [CREATE]}}"
+            "\n      - {{apiGroups: [{groups}], apiVersions: [{versions}], resources: [{resources}], operations: [CREATE, UPDATE]}}"
         )
     };
     changed(&[("    rules:", &format!("    rules:{}", String::from_iter(rules.iter().map(rule))))])
@@ -28,7 +28,7 @@ fn a_rule_is_an_error_only_if_what_it_surely_means_goes_unchecked() {
         ["networking", "v1", "ingresses"],
         ["extensions", "v1beta1", "ingresses"],
         ["batch", "v1beta1", "cronjobs"],
-        ["example.com", "v2", "tcproutes/*"],
+        ["example.com", "v2", "tcproutes/status"],
         ["exmaple.com", "v1", "tcproutes"],
     ] {
         assert_finds(&with_rules(&[wrong]), &["error rule-matches-nothing"]);

@@ -159,8 +159,10 @@ impl Caller<'_> {
             item["kind"] = resource.kind.clone().into();
             Object::live(item)
         });
-        let mut requests = objects.map(|object| Request::again(resource, operation, &object));
-        requests.find(|it| it.reaches(webhook, self.inventory) != Match::No).ok_or(Miss::NoObject)
+        let requests = objects.map(|object| Request::again(resource, operation, &object));
+        let reaching = requests.filter(|it| it.reaches(webhook, self.inventory) != Match::No);
+        // One that waits for its finalizers also shows whether those can be taken off.
+        reaching.min_by_key(|request| request.deleted_at().is_none()).ok_or(Miss::NoObject)
     }
 
     /// Reads one object of a CRD in each of its `versions`.

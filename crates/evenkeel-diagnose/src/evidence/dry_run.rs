@@ -152,6 +152,7 @@ impl DryRun {
         Probed {
             endpoint: Some(self.request.object.reference()),
             seconds: self.seconds,
+            deleted_at: self.request.deleted_at(),
             operation: Some(self.request.operation.into()),
             ..Probed::blank(webhook, Route::ApiServer)
         }

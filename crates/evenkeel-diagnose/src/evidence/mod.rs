@@ -19,6 +19,6 @@ pub use dry_run::{Answer, DryRun, Learnt};
 pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use reviews::reviews_for;
 pub use steadiness::Steadiness;
-pub use stored::{Culprit, ListFailure, Managed, Stored};
+pub use stored::{Culprit, ListFailure, Managed, OwnerKind, Stored};
 pub use trial::{Plan, Request, Trial};
 pub use verdict::{Evidence, Verdict};

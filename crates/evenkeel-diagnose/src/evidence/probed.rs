@@ -78,6 +78,9 @@ pub struct Probed {
     /// The operation of the dry run, or of the review that failed.
     #[serde(skip)]
     pub operation: Option<String>,
+    /// When the deletion began of the object that a dry run wrote, if that waits for its finalizers.
+    #[serde(skip)]
+    pub deleted_at: Option<Timestamp>,
     /// Whether a review of ours got an answer that the API server would take.
     #[serde(skip)]
     pub was_answered: bool,

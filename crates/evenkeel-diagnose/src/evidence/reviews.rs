@@ -1,8 +1,11 @@
 //! The reviews that are sent straight to a replica. No API server checks those first, so there is
 //! none where we cannot be sure that it could have sent it.
 
+use std::convert::identity;
+
 use evenkeel_core::registration::TargetKind;
 use evenkeel_core::review::made_up::{OPERATIONS, Review};
+use evenkeel_core::review::specimen::Specimen;
 use evenkeel_objects::{Inventory, Resource, Webhook, defined_by};
 use evenkeel_versions::conditions_hold;
 
@@ -14,19 +17,20 @@ pub fn reviews_for(webhook: &Webhook, inventory: &Inventory) -> Vec<Review> {
     if webhook.kind == TargetKind::Crd {
         return conversions(webhook, inventory);
     }
-    let first = |operation| {
+    let first = |operation, dress: fn(Specimen) -> Specimen| {
         let valid = made_up_requests(webhook, operation, inventory).filter(|(_, it)| it.is_valid);
+        let version = webhook.entry.review_version();
         let mut reviews = valid.map(|(_, made)| {
-            Review::admission(
-                webhook.kind,
-                webhook.entry.review_version(),
-                operation,
-                made.specimen,
-            )
+            Review::admission(webhook.kind, version, operation, dress(made.specimen))
         });
         reviews.find(|review| conditions_hold(&webhook.entry.match_conditions, review))
     };
-    OPERATIONS.into_iter().filter_map(first).collect()
+    let mut reviews = Vec::from_iter(OPERATIONS.into_iter().filter_map(|it| first(it, identity)));
+    // A patch may count on there being annotations, or replace those that there are.
+    if webhook.kind == TargetKind::Mutating {
+        reviews.extend(first("CREATE", Specimen::annotated));
+    }
+    reviews
 }
 
 fn conversions(webhook: &Webhook, inventory: &Inventory) -> Vec<Review> {

@@ -1,4 +1,4 @@
-//! What a reading of all the objects of one CRD has shown.
+//! What a reading of all the objects of one kind has shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -11,10 +11,10 @@ use super::probed::{Layer, Probed, Route, Symptom};
 /// How many objects and managers are kept by name.
 const NAMED: usize = 5;
 
-/// The objects of one CRD, as far as they were read.
+/// The objects of one kind, as far as they were read.
 #[derive(Debug, Clone, Default)]
 pub struct Stored {
-    /// The CRD's name.
+    /// The CRD's name, or the plural of a built-in kind.
     pub crd: String,
     /// How many there are, if a list has come to its end.
     pub count: Option<u64>,
@@ -22,6 +22,17 @@ pub struct Stored {
     pub failures: Vec<ListFailure>,
     /// The objects whose `managedFields` name a version, by that version.
     pub managed: BTreeMap<String, Managed>,
+    /// The first object whose `ownerReferences` name each kind and version.
+    pub owners: BTreeMap<OwnerKind, String>,
+}
+
+/// What an owner reference says of its owner's type.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "named as in Kubernetes")]
+pub struct OwnerKind {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
 }
 
 /// A list that the API server could not finish.
@@ -58,6 +69,13 @@ pub struct Managed {
 }
 
 impl Stored {
+    /// Takes in one of the `ownerReferences` of `object`.
+    pub fn note_owner(&mut self, object: &str, api_version: &str, kind: &str) {
+        let Some((group, version)) = api_version.split_once('/') else { return };
+        let owner = OwnerKind { group: group.into(), version: version.into(), kind: kind.into() };
+        self.owners.entry(owner).or_insert_with(|| object.into());
+    }
+
     /// Takes in one object, with the `apiVersion` and the manager of each of its entries.
     pub fn note<'a>(&mut self, object: &str, entries: impl Iterator<Item = (&'a str, &'a str)>) {
         let mut counted = BTreeSet::new();

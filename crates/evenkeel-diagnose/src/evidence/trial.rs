@@ -2,6 +2,7 @@
 
 use evenkeel_core::registration::{Labels, TargetKind};
 use evenkeel_objects::{ApiRequest, Inventory, Match, Object, Resource, Webhook, defined_by};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::made::Made;
@@ -85,7 +86,16 @@ impl Request {
 
     /// `operation` on an object that is there. A create gets as far as finding its name taken.
     pub fn again(resource: &Resource, operation: &'static str, existing: &Object) -> Self {
-        Self { resource: resource.clone(), operation, object: Object::live(existing.as_new()) }
+        // An update sends only an empty patch, so all that is known of its object can stay.
+        let object =
+            if operation == "CREATE" { Object::live(existing.as_new()) } else { existing.clone() };
+        Self { resource: resource.clone(), operation, object }
+    }
+
+    /// When its object was deleted, if that now waits for its finalizers.
+    pub fn deleted_at(&self) -> Option<Timestamp> {
+        self.object.items("/metadata/finalizers").first()?;
+        self.object.text("/metadata/deletionTimestamp").parse().ok()
     }
 
     /// Whether the API server calls `webhook` for it.

@@ -52,10 +52,30 @@ fn check(case: &Case<'_>) -> Option<Fault> {
             );
         }
         (Symptom::Handler, _) => (Fit::BySymptom, "correct the webhook's reply"),
+        (_, Layer::Review) if may_speak_only_v1beta1(case, breakdown.cause()) => {
+            let advice = "it replies as to a v1beta1 review, and lists that version: have the API server send that";
+            let fix = Fix::advice(advice).setting_on(
+                case.webhook,
+                "/admissionReviewVersions",
+                ["v1beta1"].into(),
+            );
+            return describing(case, Fit::BySymptom, fix);
+        }
         (_, Layer::Review) => (Fit::ByLayer, "correct the webhook's reply"),
         _ => return None,
     };
     describing(case, fit, with_log(case, advice))
+}
+
+/// A reply in `v1beta1` needs no `apiVersion`, and one in `v1` does.
+fn may_speak_only_v1beta1(case: &Case<'_>, cause: &str) -> bool {
+    let entry = &case.webhook.entry;
+    case.webhook.kind != TargetKind::Crd
+        && entry.review_version() == "v1"
+        && entry.admission_review_versions.iter().any(|version| version == "v1beta1")
+        && ["apiVersion is null", "got /, Kind=", "admission.k8s.io/v1beta1"]
+            .iter()
+            .any(|it| cause.contains(it))
 }
 
 /// A handler that fails on our review, where the API server's calls say nothing either way.

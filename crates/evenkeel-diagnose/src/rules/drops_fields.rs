@@ -15,8 +15,8 @@ pub(super) const RULE: Rule = Rule {
 fn check(case: &Case<'_>) -> Option<Fault> {
     let probe = case.evidence()?.probes.iter().find(|probe| !probe.dropped.is_empty())?;
     let message = format!(
-        "its patch removes {}, which the reviewed object had, as when a mutator decodes into older \
-         types than the cluster's",
+        "its patch removes {}, which the reviewed object had, as when a mutator replaces a whole \
+         map, or decodes into older types than the cluster's",
         listed(&probe.dropped, 10)
     );
     let fix = Fix::advice("unless it means to, upgrade it, or have it patch only what it changes");

@@ -20,6 +20,7 @@ mod conversion_dropped;
 mod conversion_stays;
 mod crash_looping;
 mod crd_deleted;
+mod denies_finalizing;
 mod drops_fields;
 mod empty_rules;
 mod ephemeral_containers;
@@ -36,6 +37,7 @@ mod mutates_pod_updates;
 mod needless_conversion;
 mod network_policy_blocks;
 mod no_ca_bundle;
+mod no_ca_source;
 mod no_crd_guard;
 mod no_disruption_budget;
 mod no_drain;
@@ -43,6 +45,7 @@ mod no_endpoints;
 mod no_readiness_probe;
 mod no_service;
 mod old_stored_version;
+mod overlapping_versions;
 mod placeholder_ca_bundle;
 mod port_mismatch;
 mod port_moves;
@@ -51,13 +54,16 @@ mod publishes_unready;
 mod renamed_objects;
 mod rendered_ca_bundle;
 mod rule_matches_nothing;
+mod rules_wiped;
 mod secret_goes_with_csv;
 mod selector_moves;
 mod selects_strangers;
+mod set_of_objects;
 mod shared;
 mod sidecar_removed;
 mod single_replica;
 mod stale_managed_fields;
+mod stale_owner_references;
 mod stale_twin;
 mod still_exempt;
 mod still_failing_open;
@@ -74,6 +80,7 @@ mod unsafe_rollout;
 mod unserved_stored_version;
 mod untrusted_certificate;
 mod version_dropped;
+mod version_not_served;
 
 use crate::rule::Rule;
 
@@ -82,6 +89,7 @@ pub(crate) const RULES: &[Rule] = &[
     empty_rules::RULE,
     rule_matches_nothing::RULE,
     impossible_operation::RULE,
+    overlapping_versions::RULE,
     exempt_rule::RULE,
     bad_match_condition::RULE,
     unsafe_order::RULE,
@@ -104,6 +112,7 @@ pub(crate) const RULES: &[Rule] = &[
     renamed_objects::RULE,
     network_policy_blocks::RULE,
     no_ca_bundle::RULE,
+    no_ca_source::RULE,
     placeholder_ca_bundle::RULE,
     expired_ca_bundle::RULE,
     rendered_ca_bundle::RULE,
@@ -132,18 +141,23 @@ pub(crate) const RULES: &[Rule] = &[
     still_failing_open::RULE,
     still_exempt::RULE,
     drops_fields::RULE,
+    denies_finalizing::RULE,
     chains_differ::RULE,
     certificate_expiring::RULE,
     old_stored_version::RULE,
     unserved_stored_version::RULE,
     stale_managed_fields::RULE,
     unreadable_objects::RULE,
+    stale_owner_references::RULE,
     unconverted_versions::RULE,
     needless_conversion::RULE,
+    set_of_objects::RULE,
     version_dropped::RULE,
+    version_not_served::RULE,
     conversion_stays::RULE,
     conversion_dropped::RULE,
     crd_deleted::RULE,
+    rules_wiped::RULE,
     bundle_wiped::RULE,
     ca_swapped::RULE,
     certificate_lacks_name::RULE,

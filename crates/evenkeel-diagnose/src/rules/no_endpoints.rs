@@ -72,7 +72,8 @@ fn without_workload(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<(St
     let servers = likely_servers(service, &backend.service.selector, case.inventory);
     let Some(server) = servers.first() else {
         let message = format!("no workload is behind service {service}, as after an uninstall");
-        return can_tell(service, case.inventory).then(|| (message, unregistering(case.webhook)));
+        return can_tell(service, case.inventory)
+            .then(|| (message, unregistering(case.webhook, "install it again")));
     };
     let message = format!(
         "the selector of service {service} matches no pod, and not those of {}",

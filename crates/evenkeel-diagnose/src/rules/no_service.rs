@@ -84,7 +84,9 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
             "create the Service again, since {} is still there",
             server.object.reference()
         ))),
-        None => can_tell(service, inventory).then(|| unregistering(case.webhook)),
+        None => {
+            can_tell(service, inventory).then(|| unregistering(case.webhook, "install it again"))
+        }
     }
 }
 

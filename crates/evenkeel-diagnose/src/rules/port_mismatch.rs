@@ -1,6 +1,8 @@
 use evenkeel_objects::{PortRef, ServiceBackend};
 
 use super::shared::ports::retargeting;
+use super::shared::uninstall::unregistering;
+use crate::evidence::Route;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -72,18 +74,35 @@ fn is_refused_there(
     backend: &ServiceBackend<'_>,
     port: PortRef<'_>,
 ) -> Option<Fault> {
-    case.breakdown
+    let breakdown = case
+        .breakdown
         .as_ref()
         .filter(|it| it.layer == Layer::Tcp && it.cause().contains("refused"))?;
     let server = *backend.servers().first()?;
-    server.spec.ports().next().filter(|_| server.spec.port(port).is_none())?;
+    let is_closed_in_the_pod = breakdown.failure.route != Route::ApiServer;
+    if server.spec.port(port).is_some()
+        || !(is_closed_in_the_pod || server.spec.ports().next().is_some())
+    {
+        return None;
+    }
     let message = format!(
         "service {} leads to port {port}, which {} does not declare, and connections there are refused",
         backend.reference,
         server.object.reference()
     );
     let claim = Claim { cause: Some(message.clone()), ..Claim::describing(Fit::Possible) };
-    Some(case.fault("", message, retargeting(backend, server)).claiming(Some(claim)))
+    let mut fix = retargeting(backend, server);
+    if fix.command.is_none() && is_closed_in_the_pod {
+        let first = format!(
+            "{}. Or its release has no such webhook any more, and has left this behind",
+            fix.advice
+        );
+        fix = Fix {
+            last_resort: breakdown.last_resort.clone().map(Box::new),
+            ..unregistering(case.webhook, &first)
+        };
+    }
+    Some(case.fault("", message, fix).claiming(Some(claim)))
 }
 
 #[test]
@@ -92,4 +111,16 @@ fn in_a_cluster_an_undeclared_port_is_a_fault_only_if_connections_are_refused() 
     elsewhere().admitted().is_clean();
     let finding = elsewhere().refused(crate::scene::CONNECTION_REFUSED).finds_only(RULE.code);
     assert!(finding.fix.command.unwrap().to_string().contains("9443"));
+}
+
+#[test]
+fn pods_with_only_a_port_for_metrics_may_have_dropped_their_webhook() {
+    let refused = crate::Broken::at(Layer::Tcp, "connection refused".into());
+    let finding = crate::scene::Scene::new()
+        .edited("{containerPort: 9443}", "{containerPort: 8080, name: metrics}")
+        .refused(crate::scene::CONNECTION_REFUSED)
+        .probed(crate::Probed::default().ended(Err(refused)))
+        .finds(RULE.code);
+    assert!(finding.fix.advice.contains("left this behind") && finding.fix.consent.is_some());
+    assert!(!finding.fix.command.unwrap().to_string().contains("8080"));
 }

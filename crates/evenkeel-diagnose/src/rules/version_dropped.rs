@@ -1,6 +1,6 @@
 use evenkeel_objects::{CrdVersion, Object};
 
-use super::shared::stored::dropping;
+use super::shared::stored::{dependents, dropping};
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -8,8 +8,9 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Preflight,
     severity: Error,
     found_when: "The release takes out a version that is in `storedVersions`, or in the `managedFields` \
-        of an object. A warning if it only stops serving one that clients have written.",
-    effect: "The CRD is refused while the rest is applied, or server-side applies of those objects fail.",
+        of an object, or stops serving one that `ownerReferences` name. A warning if it only stops serving one that clients have written.",
+    effect: "The CRD is refused while the rest is applied, or server-side applies of those objects fail, or \
+        dependents are never collected.",
     reads: &[],
     check: Check::Release(check),
 };
@@ -33,12 +34,23 @@ fn fault(
     let name = version.name;
     let stored = upgrade.seen.stored.iter().find(|stored| stored.crd == live.name());
     let managed = stored.and_then(|stored| stored.managed.get(name));
+    let is_no_longer_served =
+        version.is_served && next.version(name).is_none_or(|new| !new.is_served);
+    let dependents = dependents(&upgrade.seen.stored, live, name).filter(|_| is_no_longer_served);
     let (severity, message) = match next.version(name) {
         None if live.stored_versions().contains(&name) => (
             Error,
             format!(
                 "it drops {name}, in which objects may still be stored. The API server refuses the CRD, \
                  and the rest of the release is applied without it"
+            ),
+        ),
+        _ if dependents.is_some() => (
+            Error,
+            format!(
+                "it stops serving {name}, which the ownerReferences of {} name. Unless those get another \
+                 version first, they are never collected",
+                dependents?
             ),
         ),
         None => (
@@ -49,7 +61,7 @@ fn fault(
                 managed?.named()
             ),
         ),
-        Some(new) if version.is_served && !new.is_served => (
+        Some(_) if is_no_longer_served => (
             Warning,
             format!(
                 "it stops serving {name}, in which {} have been written. A client that still uses it gets a 404",

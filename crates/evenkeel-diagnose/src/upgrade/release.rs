@@ -6,9 +6,6 @@ use std::sync::Arc;
 use evenkeel_objects::{Object, helm};
 use serde_json::Value;
 
-const RELEASE_ANNOTATIONS: [&str; 2] =
-    ["meta.helm.sh/release-namespace", "meta.helm.sh/release-name"];
-
 /// An object's group, kind, namespace and name.
 pub(super) type Identity = [String; 4];
 
@@ -22,6 +19,13 @@ pub(super) fn identity(object: &Object) -> Identity {
     let is_namespaced = object.row().is_some_and(|kind| kind.is_namespaced);
     let namespace = if is_namespaced { object.namespace() } else { "" };
     [object.group(), object.kind(), namespace, object.name()].map(str::to_owned)
+}
+
+/// The namespace and the name of the Helm release that owns a live object.
+fn release_of(object: &Object) -> Option<(&str, &str)> {
+    object
+        .annotation("meta.helm.sh/release-namespace")
+        .zip(object.annotation("meta.helm.sh/release-name"))
 }
 
 impl Release {
@@ -40,25 +44,30 @@ impl Release {
         self.objects.values().map(Arc::as_ref)
     }
 
+    /// The Helm releases to which its `live` copies belong.
+    pub(super) fn helm_releases_in<'a>(
+        &self,
+        live: &'a [Arc<Object>],
+    ) -> BTreeSet<(&'a str, &'a str)> {
+        // A release often shares its namespace, and nothing else, with another.
+        let copies = live.iter().filter(|it| it.kind() != "Namespace" && self.has(it));
+        copies.filter_map(|object| release_of(object)).collect()
+    }
+
+    fn has(&self, object: &Object) -> bool {
+        self.objects.contains_key(&identity(object))
+    }
+
     /// The `live` objects of the same Helm release that this one lacks, and that Helm would delete.
     pub(super) fn removed_from(&self, live: &[Arc<Object>]) -> Vec<Arc<Object>> {
-        let release_of = |object: &Object| {
-            let [namespace, name] =
-                RELEASE_ANNOTATIONS.map(|key| object.annotation(key).map(str::to_owned));
-            namespace.zip(name)
-        };
-        let (kept, others): (Vec<_>, Vec<_>) =
-            live.iter().partition(|object| self.objects.contains_key(&identity(object)));
-        // A release often shares its namespace, and nothing else, with another.
-        let kept = kept.into_iter().filter(|object| object.kind() != "Namespace");
-        let ours = BTreeSet::from_iter(kept.filter_map(|object| release_of(object)));
+        let ours = self.helm_releases_in(live);
         // A ReplicaSet has its Deployment's annotations.
         let goes = |object: &&Arc<Object>| {
             release_of(object).is_some_and(|release| ours.contains(&release))
                 && object.annotation("helm.sh/resource-policy") != Some("keep")
                 && object.items("/metadata/ownerReferences").is_empty()
         };
-        others.into_iter().filter(goes).cloned().collect()
+        live.iter().filter(|object| !self.has(object)).filter(goes).cloned().collect()
     }
 
     /// The objects after an apply over the `live` ones.

@@ -21,6 +21,8 @@ pub struct Upgrade {
     pub(crate) release: Release,
     /// The live objects that Helm would delete.
     pub(crate) removed: Vec<Arc<Object>>,
+    /// Whether Helm has installed what is there of the release.
+    pub(crate) is_of_helm: bool,
     pub(crate) now: Timestamp,
 }
 
@@ -29,7 +31,7 @@ pub struct Upgrade {
 pub struct Seen {
     /// The chain that each replica serves, by its webhook's server.
     pub chains: BTreeMap<String, Vec<Vec<Certificate>>>,
-    /// The objects of the CRDs that lose a version.
+    /// What the objects show, if a version or a CRD is to go.
     pub stored: Vec<Stored>,
     /// Whether the API server reaches each new port, where that could be told.
     pub dials: BTreeMap<Dial, bool>,
@@ -54,6 +56,7 @@ impl Upgrade {
         now: Timestamp,
     ) -> Result<Self, BadInput> {
         let removed = release.removed_from(objects);
+        let is_of_helm = !release.helm_releases_in(objects).is_empty();
         let merged = release.applied_to(objects, &removed);
         let mut next = Inventory::new(merged, live.source.clone())?;
         next.has_all_webhooks = live.has_all_webhooks;
@@ -67,7 +70,15 @@ impl Upgrade {
         next.catalog.add_known(&live.catalog, |it| {
             !going.contains(&(it.group.clone(), it.plural().into(), it.version.clone()))
         });
-        Ok(Self { live, next, seen: Seen::default(), release: release.clone(), removed, now })
+        Ok(Self {
+            live,
+            next,
+            seen: Seen::default(),
+            release: release.clone(),
+            removed,
+            is_of_helm,
+            now,
+        })
     }
 
     /// Each CRD of the release that is there already: the live one, and then the release's.
@@ -83,14 +94,26 @@ impl Upgrade {
         self.release.objects.get(&identity(object)).map(Arc::as_ref)
     }
 
-    /// The live CRDs whose objects the rules ask for.
-    pub fn crds_to_read(&self) -> Vec<&Object> {
-        let loses_a_version = |(live, next): &(&Object, &Object)| {
-            live.versions()
-                .any(|old| next.version(old.name).is_none_or(|new| old.is_served && !new.is_served))
-        };
-        let removed = self.removed.iter().filter(|it| it.kind() == "CustomResourceDefinition");
-        let changed = self.changed_crds().filter(loses_a_version).map(|(live, _)| live);
-        changed.chain(removed.map(Arc::as_ref)).collect()
+    /// Whether a version is to go, or no longer to be served. An object of any kind may name it.
+    pub fn loses_a_version(&self) -> bool {
+        self.changed_crds().any(|(live, next)| loses_a_version(live, next))
     }
+
+    /// The live CRDs whose objects the rules ask for, the most needed first.
+    pub fn crds_to_read(&self) -> Vec<&Object> {
+        let removed = self.removed.iter().filter(|it| it.kind() == "CustomResourceDefinition");
+        let changed = self.changed_crds().filter(|(live, next)| loses_a_version(live, next));
+        let mut crds =
+            Vec::from_iter(changed.map(|(live, _)| live).chain(removed.map(Arc::as_ref)));
+        if self.loses_a_version() {
+            let others = self.live.crds.iter().filter(|other| !crds.iter().any(|it| it.is(other)));
+            crds.extend(Vec::from_iter(others.map(Arc::as_ref)));
+        }
+        crds
+    }
+}
+
+fn loses_a_version(live: &Object, next: &Object) -> bool {
+    live.versions()
+        .any(|old| next.version(old.name).is_none_or(|new| old.is_served && !new.is_served))
 }

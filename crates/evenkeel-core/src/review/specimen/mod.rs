@@ -119,6 +119,13 @@ impl Specimen {
         self
     }
 
+    /// The same with an annotation, which it otherwise lacks.
+    #[must_use]
+    pub fn annotated(mut self) -> Self {
+        self.object["metadata"]["annotations"] = json!({LABEL: "true"});
+        self
+    }
+
     /// The same where a webhook's selectors take it, if they can. No namespace's labels are known,
     /// but any namespace may have had any.
     pub fn selected_by(self, namespaces: &Selector, objects: &Selector) -> Option<Self> {

@@ -4,7 +4,9 @@ use std::slice;
 
 use evenkeel_core::pki::{self, VerifyError};
 use evenkeel_core::registration::{ServiceRef, TargetKind};
-use evenkeel_objects::{OWNERS, Object, Update, Workload, injector_annotation, text};
+use evenkeel_objects::{
+    INJECTOR_ANNOTATIONS, OWNERS, Object, Update, Workload, injector_annotation, text,
+};
 use jiff::Timestamp;
 
 use crate::command::{Command, Step, Target};
@@ -77,13 +79,15 @@ fn of_cert_manager(case: &Case<'_>, mounted: &Mounted<'_>, certificate: &str, fl
     let source = format!("{}/{certificate}", service.namespace);
     let origin = format!("the pods mount secret/{name}, from cert-manager's Certificate {source}");
     let target = &case.webhook.object;
-    let key = "cert-manager.io/inject-ca-from";
+    let key = INJECTOR_ANNOTATIONS[0];
     let fix = if flaw == Flaw::Leaf {
         Fix::advice(format!("{origin}: see that it has {} and has been renewed", service.host()))
     } else if injector_annotation(target) == Some(key) && target.annotation(key) != Some(&source) {
-        let pointer = format!("/metadata/annotations/{}", key.replace('/', "~1"));
-        let advice = format!("{origin}, and {key} names another: correct that");
-        Fix::advice(advice).setting(target, &pointer, source.into())
+        naming_the_source(
+            target,
+            &source,
+            format!("{origin}, and {key} names another: correct that"),
+        )
     } else {
         Fix::advice(format!(
             "{origin}: see that cainjector runs, and that {key} names that Certificate"
@@ -92,6 +96,12 @@ fn of_cert_manager(case: &Case<'_>, mounted: &Mounted<'_>, certificate: &str, fl
     let (certificate, namespace) = (format!("certificate/{certificate}"), &service.namespace);
     let look = Command::kubectl(["describe", &certificate, &format!("--namespace={namespace}")]);
     Fix { look: Some(look), ..fix }
+}
+
+/// Has cert-manager's injector take the CA of `target` from the Certificate `source`.
+pub fn naming_the_source(target: &Object, source: &str, advice: String) -> Fix {
+    let pointer = format!("/metadata/annotations/{}", INJECTOR_ANNOTATIONS[0].replace('/', "~1"));
+    Fix::advice(advice).setting(target, &pointer, source.into())
 }
 
 /// A clock that is wrong has no cure in the Secret.

@@ -8,6 +8,8 @@ use crate::rule::Fix;
 pub fn retargeting(backend: &ServiceBackend<'_>, workload: &Workload<'_>) -> Fix {
     let fix = Fix::advice("make the Service's targetPort the port on which the container serves");
     let mut ports = Vec::from_iter(workload.spec.ports());
+    ports
+        .retain(|port| !["metrics", "health", "pprof"].iter().any(|word| port.name.contains(word)));
     if ports.len() > 1 {
         ports.retain(|port| ["webhook", "https"].iter().any(|word| port.name.contains(word)));
     }

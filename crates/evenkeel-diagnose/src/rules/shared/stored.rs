@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use evenkeel_core::text::listed;
 use evenkeel_objects::{CrdVersion, Inventory, Object};
 use serde_json::json;
 
 use crate::command::Command;
-use crate::evidence::Stored;
+use crate::evidence::{OwnerKind, Stored};
 use crate::rule::{Fault, Fix, Note, Whole};
 
 pub const APPLY_REFUSED: &str = "a server-side apply without spec.conversion fails with \
@@ -19,6 +20,16 @@ pub fn with_objects<'a>(
 ) -> Vec<(&'a Object, &'a Stored)> {
     let by_name = BTreeMap::from_iter(stored.iter().map(|stored| (stored.crd.as_str(), stored)));
     inventory.crds.iter().filter_map(|crd| Some((&**crd, *by_name.get(crd.name())?))).collect()
+}
+
+/// In words, the objects whose `ownerReferences` name this `version` of `crd`, if any do.
+pub fn dependents(stored: &[Stored], crd: &Object, version: &str) -> Option<String> {
+    let (group, kind) = (crd.text("/spec/group").into(), crd.text("/spec/names/kind").into());
+    let owner = OwnerKind { group, version: version.into(), kind };
+    let each = stored
+        .iter()
+        .filter_map(|it| Some(format!("{} such as {}", it.crd, it.owners.get(&owner)?)));
+    Some(listed(each, 3)).filter(|words| !words.is_empty())
 }
 
 /// Rewrites the objects of `crd` in its storage version.

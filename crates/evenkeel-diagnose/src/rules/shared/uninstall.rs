@@ -58,15 +58,17 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split('-').filter(|word| !COMMON_WORDS.contains(word))
 }
 
-/// Takes out every webhook of its object that calls the same Service.
-pub fn unregistering(webhook: &Webhook) -> Fix {
+/// Takes out every webhook of its object that calls the same Service. `first` is the advice that comes before.
+pub fn unregistering(webhook: &Webhook, first: &str) -> Fix {
     let target = &*webhook.object;
     if webhook.kind == TargetKind::Crd {
-        let advice = "install it again. If it is gone for good, this command turns conversion off. That \
+        let advice = format!(
+            "{first}. If it is gone for good, this command turns conversion off. That \
                       converts nothing: each object is read as it is stored, and a write then loses \
                       the fields that the version in use lacks. Do not delete the CRD unless you mean \
-                      to delete all its objects";
-        return turning_conversion_off(target, advice).needing(Consent::LastResort);
+                      to delete all its objects"
+        );
+        return turning_conversion_off(target, &advice).needing(Consent::LastResort);
     }
     let own = &target.at(&webhook.pointer)["clientConfig"]["service"];
     let calls_another = |entry: &&Value| {
@@ -76,7 +78,7 @@ pub fn unregistering(webhook: &Webhook) -> Fix {
     let kept = Vec::from_iter(entries.iter().filter(calls_another));
     let advice = |what: &str| {
         format!(
-            "install it again. If it is gone for good, this command deletes {what}, after which \
+            "{first}. If it is gone for good, this command deletes {what}, after which \
              these requests go unchecked"
         )
     };
