@@ -52,6 +52,13 @@ impl Preflight {
         let client = evenkeel_cluster::client(&config)?;
         let (upgrade, not_seen) = preflight.compare(&client, &Release::new(objects)).await?;
         let mut report = evenkeel_diagnose::preflight(&upgrade);
+        if upgrade.is_first_install {
+            let what = format!(
+                "an upgrade, since nothing of the input was found behind a webhook or as one. Objects \
+                 that name no namespace were looked for in {namespace}: -n names another"
+            );
+            report.leave_untested(what, None);
+        }
         report.waive(&self.reporting.waive);
         report.findings.iter_mut().for_each(|finding| finding.fix.aim(&connection.kubectl_flags()));
         match self.output {

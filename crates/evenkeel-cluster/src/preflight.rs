@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_diagnose::{Dial, Release, Upgrade};
+use evenkeel_diagnose::{Dial, Layer, Probed, Release, Symptom, Upgrade};
 use futures::future::join_all;
 use kube::Client;
 use tokio::time::timeout;
@@ -65,6 +65,15 @@ impl Preflight {
         );
         let not_seen = snapshot.all_blind_spots(survey.blind_spots().chain(reading.not_seen));
         for (webhook, evidence) in probed.webhooks.iter().zip(survey.evidence) {
+            let is_certain = |it: &&Probed| {
+                it.symptom == Symptom::Distrusted
+                    || it.failed_layer.is_some_and(|it| it <= Layer::Endpoints)
+            };
+            if let Some(cause) =
+                evidence.probes.iter().find(is_certain).and_then(|it| it.cause.clone())
+            {
+                upgrade.seen.faults.insert((webhook.target(), webhook.name.clone()), cause);
+            }
             let served =
                 evidence.probes.into_iter().filter(|it| !it.unready && !it.chain.is_empty());
             upgrade.seen.chains.insert(webhook.server(), served.map(|probe| probe.chain).collect());

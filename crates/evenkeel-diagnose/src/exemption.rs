@@ -3,7 +3,7 @@
 //! An installer undoes a patched selector or `failurePolicy`, and Helm 4 stops at the conflict. A
 //! condition with a name of its own is in no manifest, so every apply leaves it alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use evenkeel_objects::{EXEMPTION_PREFIX, Webhook};
 use serde_json::{Value, json};
@@ -16,8 +16,12 @@ const LONGEST_PREFIX: usize = 57;
 
 // A request leaves out each field that is empty.
 const NAMESPACE: &str = r#"request.?namespace.orValue("")"#;
-const RESOURCE: &str = r#"request.resource.resource + "/" + request.?subResource.orValue("")"#;
+const ACTION: &str = r#"request.operation + " " + request.resource.resource + "/" + request.?subResource.orValue("")"#;
 const NAME: &str = r#"request.?name.orValue(object.?metadata.?generateName.orValue(""))"#;
+
+/// Who makes a workload's pods: a controller, or a kubelet for a static pod. The cluster's admins could
+/// take the whole webhook out in any case.
+const BY_THE_SYSTEM: &str = r#"(request.userInfo.username == "system:kube-controller-manager" || request.userInfo.?groups.orValue([]).exists(g, g in ["system:serviceaccounts:kube-system","system:nodes","system:masters"]))"#;
 
 /// What an exemption lets through. Each has a condition of its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -32,12 +36,13 @@ pub(crate) enum Purpose {
 }
 
 /// Some requests to let through.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone)]
 pub(crate) struct Pass {
     /// It is empty for a cluster-scoped kind.
     pub namespace: String,
-    /// How the object's name starts.
+    /// The object's name, or its start up to a hyphen. An empty one stands for any.
     pub prefix: String,
+    pub operation: &'static str,
     /// With any subresource after a slash.
     pub resource: &'static str,
 }
@@ -91,18 +96,25 @@ fn merging(webhook: &Webhook, condition: Value) -> Step {
 
 /// CEL that holds for every request but those in `passes`. A JSON string is a CEL string too.
 fn all_but(passes: &[Pass]) -> String {
-    let passes = Vec::from_iter(BTreeSet::from_iter(passes));
+    let mut groups = BTreeMap::<_, BTreeSet<String>>::new();
+    for Pass { namespace, prefix, operation, resource } in passes {
+        let makes_a_pod = (*operation, *resource) == ("CREATE", "pods");
+        let slash = if resource.contains('/') { "" } else { "/" };
+        groups
+            .entry((namespace, prefix, makes_a_pod))
+            .or_default()
+            .insert(format!("{operation} {resource}{slash}"));
+    }
     let mut terms = Vec::new();
-    for alike in passes.chunk_by(|a, b| (&a.namespace, &a.prefix) == (&b.namespace, &b.prefix)) {
-        let Pass { namespace, prefix, .. } = alike[0];
-        let resources = Value::from_iter(alike.iter().map(|pass| match pass.resource {
-            whole if whole.contains('/') => whole.to_owned(),
-            plain => format!("{plain}/"),
-        }));
-        let mut term = format!("{NAMESPACE} == {} && {RESOURCE} in {resources}", json!(namespace));
+    for ((namespace, prefix, makes_a_pod), actions) in groups {
+        let mut term =
+            format!("{NAMESPACE} == {} && {ACTION} in {}", json!(namespace), json!(actions));
         if !prefix.is_empty() {
-            let prefix = String::from_iter(prefix.chars().take(LONGEST_PREFIX));
-            term += &format!(" && {NAME}.startsWith({})", json!(prefix));
+            let start = String::from_iter(prefix.chars().chain(['-']).take(LONGEST_PREFIX));
+            term += &format!(r#" && ({NAME} + "-").startsWith({})"#, json!(start));
+        }
+        if makes_a_pod {
+            term += &format!(" && {BY_THE_SYSTEM}");
         }
         terms.push(term);
     }
@@ -111,8 +123,16 @@ fn all_but(passes: &[Pass]) -> String {
 
 #[test]
 fn a_name_stays_text_in_the_expression() {
-    let pass = |resource| Pass { namespace: "a\" || true".into(), prefix: "b-".into(), resource };
-    let expression = all_but(&[pass("pods"), pass("pods/binding"), pass("pods")]);
+    let pass = |resource| Pass {
+        namespace: "a\" || true".into(),
+        prefix: "b".into(),
+        operation: "CREATE",
+        resource,
+    };
+    let expression = all_but(&[pass("pods/binding"), pass("services"), pass("services")]);
     assert!(expression.contains(r#"== "a\" || true" && "#), "{expression}");
-    assert!(expression.contains(r#" in ["pods/","pods/binding"] && "#), "{expression}");
+    assert!(
+        expression.contains(r#" in ["CREATE pods/binding","CREATE services/"] && "#),
+        "{expression}"
+    );
 }

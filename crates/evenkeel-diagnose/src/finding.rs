@@ -101,6 +101,8 @@ pub enum Code {
     CaSwapped,
     CertificateLacksName,
     AddedInOneStep,
+    ClosedWhileDown,
+    NoPodsLeft,
     SelectorMoves,
     PortMoves,
     PortOutOfReach,

@@ -36,7 +36,7 @@ pub struct Fix {
 pub enum Consent {
     /// It deletes an object, or a part of one.
     Delete,
-    /// It turns checks off, or may cost data.
+    /// It turns checks off, may cost data, or rests on a guess that would do harm if it were wrong.
     LastResort,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use evenkeel_objects::{Inventory, ServiceBackend, Workload};
+use evenkeel_objects::{Inventory, ServiceBackend, Webhook, Workload};
 
 use crate::command::Command;
 use crate::finding::{Code, Finding};
@@ -134,11 +134,30 @@ impl Cure {
         !looping.any(|finding| finding.webhooks.iter().any(|it| self.finding.webhooks.contains(it)))
     }
 
-    /// Whether one of its webhooks fails `after` it that did not `before`, and it can be taken back.
-    pub fn has_done_harm(&self, before: &Report, after: &Report) -> bool {
+    /// A webhook in the same namespace as its own whose calls fail `after` it, and did not `before`.
+    pub fn casualty<'a>(
+        &self,
+        before: &Report,
+        after: &Report,
+        inventory: &'a Inventory,
+    ) -> Option<&'a str> {
+        let place = |webhook: &Webhook| {
+            webhook.service().map_or(webhook.server(), |it| it.namespace.clone())
+        };
+        let own = inventory.webhooks.iter().filter(|it| self.finding.webhooks.contains(&it.name));
+        let places = BTreeSet::from_iter(own.map(place));
         let (before, after) = (before.failing_webhooks(), after.failing_webhooks());
-        self.fix.undo.is_some()
-            && after.difference(&before).any(|it| self.finding.webhooks.contains(it))
+        let mut newly_failing = inventory
+            .webhooks
+            .iter()
+            .filter(|it| after.contains(&it.name) && !before.contains(&it.name));
+        newly_failing.find(|it| places.contains(&place(it))).map(|it| it.name.as_str())
+    }
+
+    /// Whether it has a webhook check requests that go unchecked now.
+    pub fn turns_checks_on(&self) -> bool {
+        self.fix.consent.is_none()
+            && self.finding.blocks.as_ref().is_some_and(|it| it.contains("admitted unchecked"))
     }
 }
 

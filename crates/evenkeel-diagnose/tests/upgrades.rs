@@ -55,6 +55,8 @@ fn each_edit_has_its_finding() {
         (&[("/old", "/new")], &[]),
         (&[("/old", "/new"), NEW_IMAGE], &[Code::AddedInOneStep]),
         (&[("rules: [", "rules: [], gone: [")], &[Code::RulesWiped]),
+        (&[("replicas: 2", "replicas: 0")], &[Code::NoPodsLeft]),
+        (&[("containerPort: 9443", "containerPort: 8443")], &[Code::PortMoves]),
         (&[("app: shop", "app: store")], &[Code::SelectorMoves]),
         (&[("9443", "8443")], &[Code::PortMoves]),
         (&[("{containerPort: 9443, name: https}", "")], &[Code::PortMoves]),
@@ -70,7 +72,8 @@ fn each_edit_has_its_finding() {
 }
 
 #[test]
-fn a_port_that_could_not_be_dialled_is_undecided() {
+fn a_port_that_could_not_be_dialled_is_undecided_and_so_is_a_new_path_on_the_same_pods() {
+    assert_eq!(compare(INSTALL, &edited(&[("/old", "/new")])).1, [Code::AddedInOneStep]);
     let moved = edited(&[("targetPort: 9443", "targetPort: https"), ("9443", "8443")]);
     assert_eq!(compare(INSTALL, &moved), (vec![], vec![Code::PortOutOfReach]));
 }

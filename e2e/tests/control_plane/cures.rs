@@ -45,6 +45,8 @@ async fn await_write(cluster: &Cluster, passes: bool) {
 async fn the_cure_for_a_webhook_that_blocks_itself_outlasts_helm_4_and_a_forced_apply() {
     let plane = ControlPlane::start().await.unwrap();
     plane.paste("kubectl create namespace widgets").await.unwrap();
+    let grant = "kubectl create clusterrolebinding user --clusterrole=cluster-admin --user=user";
+    plane.paste(grant).await.unwrap();
     plane.paste("kubectl create sa default -n widgets && kubectl create sa default").await.unwrap();
     let case = Authority::until(2100).unwrap().case("blocked-replicaset").unwrap();
     let manifests = case
@@ -60,6 +62,16 @@ async fn the_cure_for_a_webhook_that_blocks_itself_outlasts_helm_4_and_a_forced_
     let lets_only_its_own_through = async || {
         await_pod(&plane, "widgets", "gate-5d9f-", true).await;
         await_pod(&plane, "widgets", "other-", false).await;
+        await_pod(&plane, "widgets", "gate-5d9fish-", false).await;
+        let by_a_user = "kubectl run -n widgets gate-5d9f-a --image=a --dry-run=server --as=user";
+        assert!(
+            plane
+                .paste(by_a_user)
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("failed calling webhook")
+        );
         await_pod(&plane, "default", "gate-5d9f-", false).await;
     };
     lets_only_its_own_through().await;
@@ -111,6 +123,12 @@ async fn a_stale_twin_and_a_last_resort_are_left_until_they_are_named() {
     assert!(code == 1 && said.contains("--delete=validatingwebhookconfiguration/old"), "{said}");
     assert_eq!(text_of(&plane, &[&FIX[..], &["--delete=old"]].concat()).await.0, 0);
     await_write(&plane, true).await;
+
+    // A namesake on other requests is no twin.
+    twin["webhooks"][0]["rules"][0]["resources"] = json!(["limitranges"]);
+    plane.apply(&twin).await.unwrap();
+    assert_eq!(glance(&plane).await.errors(), ["no-service"]);
+    plane.paste("kubectl delete validatingwebhookconfiguration old").await.unwrap();
 
     // Its two webhooks show that the patch keeps their order.
     let mut broken = server.webhook("broken", "/allow", "secrets", "Fail");

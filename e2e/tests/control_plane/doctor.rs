@@ -320,7 +320,7 @@ async fn webhooks_that_block_pods_are_found_and_their_fixes_let_pods_start() {
         )
     };
     let pod = json!({
-        "metadata": {"name": "new"},
+        "metadata": {"generateName": "widget-operator-"},
         "spec": stage.get(DEPLOYMENT).await.unwrap()["spec"]["template"]["spec"],
     });
     let pods_in = |namespace: &str| format!("/api/v1/namespaces/{namespace}/pods");

@@ -322,14 +322,14 @@ async fn what_an_installer_rbac_and_other_namespaces_show_is_found_live() {
     diagnosis.find("warning generated-ca", &["configuration/check"]).unwrap();
     assert!(!diagnosis.has("rendered-ca-bundle"), "that account is another namespace's");
     let critical =
-        diagnosis.find("warning blocks-critical-pods", &["daemonset/cni in apps"]).unwrap();
+        diagnosis.find("error blocks-critical-pods", &["daemonset/cni in apps"]).unwrap();
     plane.paste(critical["fix"]["command"].as_str().unwrap()).await.unwrap();
 
     let diagnosis = grant("hooks").await;
     diagnosis.find("warning rendered-ca-bundle", &["deployment/hook (by its RBAC)"]).unwrap();
     assert!(
         diagnosis
-            .find("warning blocks-critical-pods", &[critical["object"].as_str().unwrap()])
+            .find("error blocks-critical-pods", &[critical["object"].as_str().unwrap()])
             .is_err()
     );
 }

@@ -116,7 +116,7 @@ async fn a_match_condition_is_an_error_just_where_the_api_server_refuses_it() {
             "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations?dryRun=All";
         let (theirs, ours) = (plane.send("POST", path, &made).await, lint(&made.to_string()).await);
         assert_eq!(
-            ours.has("bad-match-condition"),
+            ours.errors().contains(&"bad-match-condition"),
             theirs.is_err(),
             "{expression}: {ours} {theirs:?}"
         );

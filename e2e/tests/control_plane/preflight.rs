@@ -8,6 +8,7 @@ use evenkeel_testkit::lab::{Cluster, ControlPlane, Tool, until};
 use serde_json::json;
 
 use crate::dropping::trays;
+use crate::probe::configuration;
 use crate::{PROGRAM, revisions, serving};
 
 pub async fn preflight(cluster: &Cluster, manifests: &str, flags: &[&str]) -> Diagnosis {
@@ -137,4 +138,19 @@ async fn a_chart_that_is_installed_passes_against_itself() {
         );
         assert_eq!(diagnosis.code, 0);
     }
+}
+
+#[tokio::test]
+async fn a_webhook_that_is_down_is_not_to_fail_closed() {
+    let plane = ControlPlane::start().await.unwrap();
+    let closed = configuration(
+        "a",
+        json!({"service": {"namespace": "default", "name": "gone"}}),
+        "limitranges",
+    );
+    let mut open = closed.clone();
+    open["webhooks"][0]["failurePolicy"] = "Ignore".into();
+    plane.apply(&open).await.unwrap();
+    assert_eq!(preflight(&plane, &open.to_string(), &[]).await.code, 0);
+    assert_eq!(preflight(&plane, &closed.to_string(), &[]).await.errors(), ["closed-while-down"]);
 }

@@ -143,9 +143,14 @@ async fn a_denial_holds_the_finalizer_of_an_object_that_is_being_deleted() {
 #[tokio::test]
 async fn a_patch_that_replaces_every_annotation_is_found() {
     let (plane, server) = (ControlPlane::start().await.unwrap(), Server::start().await);
-    plane.apply(server.webhook("careful", "/mark", "configmaps", "Fail")).await.unwrap();
+    let mutator = |name, path| {
+        let mut made = server.webhook(name, path, "configmaps", "Fail");
+        made["kind"] = "MutatingWebhookConfiguration".into();
+        made
+    };
+    plane.apply(mutator("careful", "/mark")).await.unwrap();
     assert!(!glance(&plane).await.has("drops-fields"));
-    plane.apply(server.webhook("careless", "/overwrite", "configmaps", "Fail")).await.unwrap();
+    plane.apply(mutator("careless", "/overwrite")).await.unwrap();
     let object = json!({"metadata": {"generateName": "a", "annotations": {"keep": "me"}}});
     let is_lost = || async {
         ensure!(

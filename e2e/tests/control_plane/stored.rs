@@ -51,7 +51,7 @@ async fn an_object_in_a_version_that_has_gone_is_placed_and_comes_back_only_if_a
     assert!(code == 1 && said.contains(flag) && plane.get(&path).await.is_err(), "{said}");
 
     let (code, said) = text_of(&plane, &[&fix[..], &[flag]].concat()).await;
-    assert!(code == 0 && said.contains("The outage is over"), "{said}");
+    assert!(code == 0 && said.contains("No request fails or goes unchecked any more"), "{said}");
     assert_eq!(plane.get(&format!("{path}/a")).await.unwrap()["spec"]["size"], 7);
 }
 

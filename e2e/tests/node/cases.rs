@@ -339,9 +339,11 @@ async fn a_webhook_that_gates_its_own_pods(clinic: &Clinic) {
             clinic.finding("error blocks-own-pods", &["That has happened"]).await;
         assert_eq!(diagnosis.errors(), ["blocks-own-pods", "blocks-system"], "{diagnosis}");
         let commands = diagnosis.findings().iter().map(|it| &it["fix"]);
-        assert!(commands.into_iter().all(|it| it["lastResort"].is_null()
-            && (it["command"].is_null() || it["command"] == finding["fix"]["command"])));
-        clinic.paste(&finding["fix"], "command").await;
+        for fix in commands.filter(|fix| fix["command"].is_string()) {
+            assert!(fix["lastResort"].is_null());
+            clinic.paste(fix, "command").await;
+        }
+        assert!(finding["fix"]["command"].to_string().contains("exempt-own-pods"));
         clinic.await_endpoints("self", 2).await;
         assert_eq!(clinic.doctor(&[]).await.code, 0);
     };

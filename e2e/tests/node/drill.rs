@@ -10,6 +10,7 @@ use evenkeel_e2e::traffic::widget;
 use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::lab::Node;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use crate::{PROGRAM, install};
@@ -200,6 +201,27 @@ async fn a_naive_server_fails_also_when_it_fails_open_and_is_left_as_it_was() {
         assert!(code == 1 && causes(&report).starts_with(cause), "{report:#}{said}");
         assert_eq!(spec(&node).await["replicas"], 1);
     }
+    calls_that_fail_anyway_stop_it_before_any_scenario(&node).await;
+}
+
+/// The webhook breaks while the drill waits for its answer, and so after the samples have passed.
+async fn calls_that_fail_anyway_stop_it_before_any_scenario(node: &Node) {
+    let mut drill = command(node, &widget("v1", "plain", json!({"replicas": 1})), "-o json");
+    let piped = drill.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut drill = piped.spawn().unwrap();
+    let mut said = BufReader::new(drill.stderr.take().unwrap()).lines();
+    while !said.next_line().await.unwrap().unwrap().starts_with("Whatever fails") {}
+    let elsewhere =
+        json!([{"op": "add", "path": "/webhooks/0/clientConfig/service/name", "value": "gone"}]);
+    node.send("PATCH", MUTATING, &elsewhere).await.unwrap();
+    let before = node.get(DEPLOYMENT).await.unwrap()["metadata"]["generation"].take();
+    drill.stdin.take().unwrap().write_all(b"y\n").await.unwrap();
+
+    let output = drill.wait_with_output().await.unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((output.status.code(), &report["scenarios"]), (Some(1), &json!([])), "{report:#}");
+    assert!(report["undisturbed"]["failed"].as_u64() > Some(0), "{report:#}");
+    assert_eq!(node.get(DEPLOYMENT).await.unwrap()["metadata"]["generation"], before);
 }
 
 #[tokio::test(flavor = "multi_thread")]

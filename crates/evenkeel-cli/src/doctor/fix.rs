@@ -36,7 +36,7 @@ pub(super) struct Fixing {
     /// Let a cure delete this object, or webhooks in it.
     #[arg(long, value_delimiter = ',', value_name = "KIND/NAME", requires = "fix")]
     delete: Vec<String>,
-    /// Let this object have a last resort, which turns checks off or may cost data.
+    /// Let this object have a last resort, which turns checks off, may cost data or rests on a guess.
     #[arg(long, value_delimiter = ',', value_name = "KIND/NAME", requires = "fix")]
     last_resort: Vec<String>,
     /// How long each cure may take to work, while its pods start.
@@ -71,9 +71,9 @@ impl Fixing {
                 Next::Done => {
                     let has_cured = treatment.count() > 0;
                     output::aside(if has_cured {
-                        "The outage is over."
+                        "No request fails or goes unchecked any more."
                     } else {
-                        "No request fails, so nothing was changed."
+                        "No request fails or goes unchecked, so nothing was changed."
                     });
                     break;
                 }
@@ -90,7 +90,12 @@ impl Fixing {
             treatment.record(&cure);
             self.run(cure.fix.command.as_ref(), examiner).await?;
             let after = self.await_effect(&cure, &treatment, examiner).await?;
-            if cure.has_done_harm(&look.report, &after.report) {
+            if let Some(casualty) =
+                cure.casualty(&look.report, &after.report, &after.seen.inventory)
+            {
+                output::aside(format!(
+                    "Calls to {casualty} fail now, and did not before that cure."
+                ));
                 self.take_back(&cure, examiner).await?;
                 return examiner.look().await;
             }
@@ -135,7 +140,11 @@ impl Fixing {
     }
 
     async fn take_back(&self, cure: &Cure, examiner: &Examiner<'_>) -> Result<()> {
-        output::aside("Calls fail now that did not before that cure. Its undo will be run.");
+        if cure.fix.undo.is_none() {
+            output::aside("It has no undo, so nothing more is tried.");
+            return Ok(());
+        }
+        output::aside("Its undo will be run.");
         if self.yes || confirmed()? {
             self.run(cure.fix.undo.as_ref(), examiner).await?;
             sleep(PAUSE).await;
@@ -176,7 +185,8 @@ impl Fixing {
     }
 }
 
-fn announce(Cure { finding, fix }: &Cure) {
+fn announce(cure: &Cure) {
+    let Cure { finding, fix } = cure;
     output::aside(format!("{} {}: {}", finding.code, finding.object, finding.message));
     output::aside(format!("  now:  {}", finding.blocks.as_deref().unwrap_or_default()));
     output::aside(format!("  fix:  {}", fix.advice));
@@ -184,6 +194,9 @@ fn announce(Cure { finding, fix }: &Cure) {
     let command = fix.command.as_ref().map(Command::to_string).unwrap_or_default();
     output::progress(Progress::Command(format!("  run:  {command}")));
     output::progress(Progress::Command(format!("  undo: {undo}")));
+    if cure.turns_checks_on() {
+        output::aside("The webhook may then deny requests that pass now.");
+    }
 }
 
 fn tell_of(withheld: &[Cure]) {

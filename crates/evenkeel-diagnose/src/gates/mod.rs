@@ -103,7 +103,7 @@ impl Gates {
             return Fix::advice(change);
         }
         let advice = format!(
-            "this command lets just those requests past it, by a match condition that no apply takes \
+            "this command lets such requests past it, by a match condition that no apply takes \
              out. For good, change its manifest: {change}"
         );
         Fix::advice(advice).exempting(webhook, purpose, passes)

@@ -117,7 +117,12 @@ impl Scope {
                 "leases" => String::new(),
                 _ => self.workload.clone(),
             };
-            Pass { namespace: self.namespace.clone(), prefix, resource: need.resource }
+            Pass {
+                namespace: self.namespace.clone(),
+                prefix,
+                operation: need.operation,
+                resource: need.resource,
+            }
         };
         gated.map(pass).collect()
     }

@@ -21,6 +21,12 @@ fn check(change: &Transition<'_>) -> Option<Note> {
     let fault = match (changing, change.new.kind) {
         (Some(workload), TargetKind::Crd) => of_a_version(change, workload),
         (Some(workload), _) => of_a_path(change, workload),
+        (None, _) if !change.running.is_empty() && is_a_new_path(change) => {
+            let question = "whether the pods, which stay as they are, serve its new path";
+            return Some(
+                of_a_bundle(change).map_or_else(|| change.undecided(question), Note::from),
+            );
+        }
         (None, _) => None,
     };
     fault.or_else(|| of_a_bundle(change)).map(Note::from)
@@ -35,12 +41,15 @@ fn gets_another_program(change: &Transition<'_>, old: &Workload<'_>) -> bool {
     })
 }
 
+fn is_a_new_path(change: &Transition<'_>) -> bool {
+    let Some(new) = change.new.service() else { return false };
+    let mut on_its_server =
+        change.upgrade.live.webhooks.iter().filter(|it| it.server() == change.old.server());
+    !on_its_server.any(|other: &Webhook| other.service().is_some_and(|it| it.path() == new.path()))
+}
+
 fn of_a_path(change: &Transition<'_>, workload: &Workload<'_>) -> Option<Fault> {
-    let path = change.new.service()?.path();
-    let calls_it = |other: &Webhook| {
-        other.server() == change.old.server() && other.service().is_some_and(|it| it.path() == path)
-    };
-    if change.upgrade.live.webhooks.iter().any(calls_it) {
+    if !is_a_new_path(change) {
         return None;
     }
     let message = format!(

@@ -50,7 +50,9 @@ fn its_cure_is_a_named_condition_for_its_own_pods_alone_which_ends_the_finding()
     use crate::scene::{NO_ENDPOINTS, Scene};
     let on_pods = || Scene::new().edited("[configmaps]", "[pods]");
     let command = on_pods().refused(NO_ENDPOINTS).finds(RULE.code).fix.command.unwrap().to_string();
-    for words in ["evenkeel.dev/exempt-own-pods", r#"[\"pods/\"]"#, r#"startsWith(\"shop\")"#] {
+    for words in
+        ["evenkeel.dev/exempt-own-pods", r#"[\"CREATE pods/\"]"#, r#"startsWith(\"shop-\")"#]
+    {
         assert!(command.contains(words), "{command}");
     }
     let exempt = "matchConditions: [{name: evenkeel.dev/exempt-own-pods}], failurePolicy";

@@ -38,12 +38,18 @@ fn on_pods_nodes_or_leases(case: &Case<'_>) -> Option<Fault> {
     };
     let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
     let message = format!("it {how} {operation} of {resource}{place}, so while it {when} {loss}");
-    // A renewal gives up before the call does, so failing open does not save it.
-    let holds_them_now = !webhook.fails_closed && case.shows(Symptom::NoAnswer);
-    let outage = holds_them_now.then(|| Outage {
-        impact: Impact::plain("renewals of the system's leases time out"),
-        stuck: Vec::new(),
-    });
+    let impact = if !webhook.fails_closed {
+        // A renewal gives up before the call does, so failing open does not save it.
+        case.shows(Symptom::NoAnswer).then(|| "renewals of the system's leases time out".into())
+    } else {
+        // Leases and nodes are written all the time, and a tunnel's agents are pods of the system.
+        let is_felt =
+            *resource == "leases" || namespace.is_empty() || case.shows(Symptom::NoTunnel);
+        (case.is_down() && is_felt)
+            .then(|| format!("these are refused: {operation} of {resource}{place}"))
+    };
+    let outage =
+        impact.map(|words: String| Outage { impact: Impact::plain(words), stuck: Vec::new() });
     let fix = case.gates.opening(webhook, Purpose::System, passes);
     Some(case.fault("", message, fix).rated(severity).explaining(outage))
 }

@@ -1,4 +1,5 @@
-use jiff::SignedDuration;
+use evenkeel_objects::{Object, text};
+use jiff::{SignedDuration, Timestamp};
 
 use super::shared::crashes::Crash;
 use super::shared::pods::{LISTENS_UNREADY, PODS, claim, publishing, would_answer};
@@ -9,7 +10,7 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Doctor,
     severity: Error,
     found_when: "No pod behind a conversion webhook is ready, and objects are stored in another version \
-        than the newest. The pods listen, or run for a while and give up. They are most likely \
+        than the newest. The pods listen, or have run for 5 s, whether or not they then give up. They are most likely \
         waiting for a cache that needs the conversion.",
     effect: "The pods never become Ready.",
     reads: &[SERVICES, WORKLOADS, PODS],
@@ -27,6 +28,10 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let sign = match (gives_up, would_answer(case)) {
         (true, _) => "its pods run for a while and end, never Ready",
         (false, true) => LISTENS_UNREADY,
+        // The kubelet reports a crash a moment after the port has closed.
+        (false, false) if pods.iter().any(|pod| has_waited(pod.object, case.whole.now)) => {
+            "its pods have run for a while, and are not Ready"
+        }
         (false, false) => return None,
     };
     let has_old_objects =
@@ -38,6 +43,14 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     let message = format!("{}. A deadlock on its own conversion is likely", breakdown.cause());
     let claim = Some(claim(Claim::describing(Fit::Likely)));
     Some(case.fault("", message, publishing(case, sign)?).claiming(claim))
+}
+
+fn has_waited(pod: &Object, now: Timestamp) -> bool {
+    pod.items("/status/containerStatuses").iter().any(|status| {
+        let since = text(&status["state"]["running"]["startedAt"]).parse::<Timestamp>();
+        status["ready"] != true
+            && since.is_ok_and(|since| now.duration_since(since) >= SHORTEST_WAIT)
+    })
 }
 
 #[test]
@@ -56,5 +69,6 @@ fn a_program_that_gives_up_is_named_between_its_starts_too_and_one_that_fails_at
         scene.refused(crate::scene::NO_ENDPOINTS).codes()[0]
     };
     assert_eq!([ending_after(12, None), ending_after(12, Some(0))], [RULE.code; 2]);
+    assert_eq!(ending_after(0, Some(12)), RULE.code);
     assert_eq!(ending_after(0, None), Code::NoEndpoints);
 }

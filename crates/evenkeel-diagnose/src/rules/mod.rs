@@ -13,6 +13,7 @@ mod ca_swapped;
 mod certificate_expiring;
 mod certificate_lacks_name;
 mod chains_differ;
+mod closed_while_down;
 mod contested_ca_bundle;
 mod contested_field;
 mod conversion_deadlock;
@@ -42,6 +43,7 @@ mod no_crd_guard;
 mod no_disruption_budget;
 mod no_drain;
 mod no_endpoints;
+mod no_pods_left;
 mod no_readiness_probe;
 mod no_service;
 mod old_stored_version;
@@ -162,6 +164,8 @@ pub(crate) const RULES: &[Rule] = &[
     ca_swapped::RULE,
     certificate_lacks_name::RULE,
     added_in_one_step::RULE,
+    closed_while_down::RULE,
+    no_pods_left::RULE,
     selector_moves::RULE,
     port_moves::RULE,
     port_out_of_reach::RULE,

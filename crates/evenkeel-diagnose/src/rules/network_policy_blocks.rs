@@ -1,6 +1,7 @@
 use evenkeel_objects::{ContainerPort, PortRef, Workload};
 use serde_json::json;
 
+use crate::fix::Consent;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -66,7 +67,11 @@ fn check_port(
     }
     let mut rules = first.items("/spec/ingress").to_vec();
     rules.push(json!({"ports": [{"protocol": "TCP", "port": number}]}));
-    let fix = Fix::advice(format!("allow ingress to port {number} from anywhere"));
+    let mut fix = Fix::advice(format!("allow ingress to port {number} from anywhere"));
+    if first.at("/spec/podSelector").as_object().is_none_or(|terms| terms.is_empty()) {
+        fix.advice += ", best by a policy for just those pods, since this one is for every pod of its namespace";
+        fix = fix.needing(Consent::LastResort);
+    }
     let fault = Fault::at(
         first,
         "/spec/ingress",

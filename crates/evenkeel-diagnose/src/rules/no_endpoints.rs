@@ -4,7 +4,7 @@ use evenkeel_objects::ServiceBackend;
 use super::shared::pods::{
     EVENTS, LISTENS_UNREADY, PODS, SLICES, claim, publishing, trouble, would_answer,
 };
-use super::shared::uninstall::{can_tell, likely_servers, unregistering};
+use super::shared::uninstall::{are_namesakes, can_tell, likely_servers, unregistering};
 use crate::fix::Consent;
 use crate::rule::*;
 
@@ -85,6 +85,9 @@ fn without_workload(case: &Case<'_>, backend: &ServiceBackend<'_>) -> Option<(St
     let has_port = backend.target_port().is_some_and(|port| server.spec.port(port).is_some());
     if servers.len() == 1 && has_port && labels.is_object() {
         fix = fix.setting(backend.service.object, "/spec/selector", labels.clone());
+        if !are_namesakes(server.object.name(), &service.name) {
+            fix = fix.needing(Consent::LastResort);
+        }
     }
     Some((message, fix))
 }
@@ -155,4 +158,21 @@ fn a_crash_loop_reads_the_same_while_its_container_runs() {
         let finding = scene.refused(crate::scene::NO_ENDPOINTS).finds_only(RULE.code);
         assert!(finding.message.contains("keeps crashing"), "{finding:?}");
     }
+}
+
+#[test]
+fn a_selector_is_moved_without_consent_only_to_a_workload_of_the_same_name() {
+    let consent = |name: &str| {
+        let scene = crate::scene::Scene::new()
+            .edited("selector: {app: shop}, ports", "selector: {app: typo}, ports")
+            .edited(
+                "Deployment, metadata: {name: shop",
+                &format!("Deployment, metadata: {{name: {name}"),
+            )
+            .refused(crate::scene::NO_ENDPOINTS);
+        let fix = scene.finds(RULE.code).fix;
+        fix.command.map(|_| fix.consent)
+    };
+    assert_eq!(consent("shop-controller-manager"), Some(None));
+    assert_eq!(consent("shop-frontend"), Some(Some(Consent::LastResort)));
 }

@@ -3,6 +3,7 @@ use evenkeel_core::text::listed;
 use evenkeel_objects::{Destination, Inventory, Object, Service, Webhook};
 
 use super::shared::uninstall::{are_kin, can_tell, likely_servers, unregistering};
+use crate::fix::Consent;
 use crate::reads::Scope;
 use crate::rule::*;
 
@@ -54,7 +55,7 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     let claim = case.fails_at(Layer::Endpoints).then(|| Claim {
         cause: Some("itself".into()),
         cure: way_out(case, service),
-        ..Claim::of(Fit::Certain)
+        ..Claim::describing(Fit::Certain)
     });
     let message = format!("service {service} {problem}, and without it no call can succeed");
     let fix = Fix::advice("create the Service, or correct its name");
@@ -75,7 +76,13 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
         let advice =
             format!("create the Service, or correct its name: there is {}", listed(names, 3));
         return Some(match others[..] {
-            [only] if is_meant(case, only) => redirecting(case.webhook, only, &advice),
+            [only] if is_the_same_install(case, only) => redirecting(case.webhook, only, &advice),
+            [only] if only.name() == service.name => {
+                let advice = format!(
+                    "{advice}. Its pods would see and decide these requests, so be sure that it is the same install"
+                );
+                redirecting(case.webhook, only, &advice).needing(Consent::LastResort)
+            }
             _ => Fix::advice(advice),
         });
     }
@@ -90,25 +97,24 @@ fn way_out(case: &Case<'_>, service: &ServiceRef) -> Option<Fix> {
     }
 }
 
-/// Whether `other` has the missing Service's name, or is called by a webhook with the same bundle.
-fn is_meant(case: &Case<'_>, other: &Object) -> bool {
+/// Whether a webhook that works calls `other` under the same bundle. A name alone proves nothing.
+fn is_the_same_install(case: &Case<'_>, other: &Object) -> bool {
     let calls_it = |webhook: &Webhook| {
         webhook
             .service()
             .is_some_and(|it| it.namespace == other.namespace() && it.name == other.name())
-            && webhook.bundle() == case.webhook.bundle()
+            && webhook.bundle().is_some_and(|bundle| Some(bundle) == case.webhook.bundle())
     };
-    case.webhook.service().is_some_and(|service| service.name == other.name())
-        || case.inventory.webhooks.iter().any(calls_it)
+    let mut all = case.inventory.webhooks.iter().zip(&case.whole.verdicts);
+    all.any(|(webhook, verdict)| verdict.failure.is_none() && calls_it(webhook))
 }
 
-/// Another install's Service gets nothing by this, since the bundle does not trust its certificate.
 fn redirecting(webhook: &Webhook, other: &Object, advice: &str) -> Fix {
     let fields = [("namespace", other.namespace()), ("name", other.name())];
     let is_wrong = |(field, value): &(&str, &str)| {
         webhook.object.text(&format!("{}/clientConfig/service/{field}", webhook.pointer)) != *value
     };
-    let fix = Fix::advice(format!("{advice}, which this command has it call"));
+    let fix = Fix::advice(format!("{advice}. This command has it call that one"));
     fields.into_iter().filter(is_wrong).fold(fix, |fix, (field, value)| {
         fix.setting_on(webhook, &format!("/clientConfig/service/{field}"), value.into())
     })
@@ -119,7 +125,9 @@ fn a_service_of_that_name_in_another_namespace_gets_its_patch() {
     let scene = crate::scene::Scene::new()
         .edited("service: {namespace: shop", "service: {namespace: system")
         .refused(r#"service "shop" not found"#);
-    let command = scene.finds(RULE.code).fix.command.unwrap().to_string();
+    let fix = scene.finds(RULE.code).fix;
+    assert_eq!(fix.consent, Some(Consent::LastResort));
+    let command = fix.command.unwrap().to_string();
     assert!(command.contains(r#"service/namespace","value":"shop""#), "{command}");
 }
 

@@ -4,6 +4,7 @@ use serde_json::json;
 use strsim::damerau_levenshtein;
 
 use super::shared::exempt::{exemption, single_resources};
+use crate::fix::Consent;
 use crate::outage::Impact;
 use crate::rule::*;
 
@@ -80,7 +81,9 @@ fn check_one(case: &Case<'_>, index: usize, rule: &ApiRule) -> Option<Fault> {
     let message = format!(
         "it names {named}{flaw}, which matches nothing, so {served} are admitted unchecked"
     );
-    let fix = correcting(Fix::advice(advice), webhook, index, &fitting);
+    let mut fix = correcting(Fix::advice(advice), webhook, index, &fitting);
+    // A whole group at once may take in what the cluster itself depends on.
+    fix.consent = (name == "*").then_some(Consent::LastResort);
     let requests = format!("{} of {served}", rule.operations.join("/"));
     let impact = case.is_live().then(|| Impact::on(requests, webhook, case.inventory, false));
     Some(case.fault(&field, message, fix).leaving_unchecked(impact))

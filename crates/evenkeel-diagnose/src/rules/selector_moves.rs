@@ -25,7 +25,12 @@ fn check(change: &Transition<'_>) -> Option<Note> {
         listed(servers.iter().map(|it| it.object.reference()), 3),
         change.fate()
     );
-    let fix =
-        Fix::advice("first roll out pods that have the new labels, and then change the Service");
+    let fix = Fix::advice(match change.old.service().map(|old| &old.namespace) {
+        Some(old) if *old != backend.reference.namespace => format!(
+            "its pods are in {old} now. If they are to stay there, render the release for that \
+             namespace. Otherwise first start the new pods, and then move the webhook"
+        ),
+        _ => "first roll out pods that have the new labels, and then change the Service".into(),
+    });
     Some(Fault::at(backend.service.object, "/spec/selector", message, fix).into())
 }

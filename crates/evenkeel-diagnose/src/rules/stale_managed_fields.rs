@@ -1,8 +1,9 @@
 use evenkeel_core::text::listed;
 use evenkeel_objects::{Object, maturity};
 
-use super::shared::stored::{dropping, with_objects};
-use crate::evidence::Managed;
+use super::shared::stored::{dropping, putting_back, with_objects};
+use crate::evidence::{Managed, Stored};
+use crate::fix::Consent;
 use crate::outage::{Impact, Outage};
 use crate::rule::*;
 
@@ -11,7 +12,7 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Doctor,
     severity: Error,
     found_when: "The `managedFields` of an object name a version that its CRD has lost. A warning if \
-        they name one that is older than the storage version.",
+        they name one that is older than the storage version, or not served.",
     effect: "Once the version has gone, every server-side apply of that object fails.",
     reads: &[],
     check: Check::Whole(check),
@@ -20,13 +21,14 @@ pub(super) const RULE: Rule = Rule {
 fn check(whole: &Whole<'_>) -> Vec<Note> {
     let mut notes = Vec::new();
     for (crd, stored) in with_objects(whole.inventory, whole.stored) {
-        let faults = stored.managed.iter().filter_map(|(version, it)| fault(crd, version, it));
+        let faults =
+            stored.managed.iter().filter_map(|(version, it)| fault(crd, stored, version, it));
         notes.extend(faults.map(Note::from));
     }
     notes
 }
 
-fn fault(crd: &Object, version: &str, managed: &Managed) -> Option<Fault> {
+fn fault(crd: &Object, stored: &Stored, version: &str, managed: &Managed) -> Option<Fault> {
     let sign = format!(
         "the managedFields of {} name {version}, for {}",
         managed.named(),
@@ -35,8 +37,9 @@ fn fault(crd: &Object, version: &str, managed: &Managed) -> Option<Fault> {
     if crd.version(version).is_none() {
         let message = format!("{sign}, and the CRD no longer has that version");
         let impact = Impact::plain("every server-side apply of those objects fails");
-        let fix = Fix::advice("move those entries to the storage version")
-            .running(dropping(crd, version));
+        // A webhook may no longer know the version. And objects that are stored in it need more care.
+        let can_come_back = !crd.converts_by_webhook() && stored.count.is_some();
+        let fix = if can_come_back { putting_back(crd, version) } else { rewriting(crd, version) };
         let outage = Outage { impact, stuck: Vec::new() };
         return Some(Fault::at(crd, "/spec/versions", message, fix).explaining(Some(outage)));
     }
@@ -45,9 +48,17 @@ fn fault(crd: &Object, version: &str, managed: &Managed) -> Option<Fault> {
     let fix = Fix::advice(
         "before it goes, move those clients to the storage version, and then the entries",
     );
-    let is_old = maturity(version) < maturity(crd.storage_version()?);
+    let is_old =
+        maturity(version) < maturity(crd.storage_version()?) || !crd.version(version)?.is_served;
     let fault = Fault::at(crd, "/spec/versions", message, fix.running(dropping(crd, version)));
     is_old.then(|| fault.rated(Warning))
+}
+
+fn rewriting(crd: &Object, version: &str) -> Fix {
+    let advice = "move those entries to the storage version. This command rewrites every object, and so \
+                  drops for good any stored field that the CRD's schema no longer has. If the CRD is \
+                  to be rolled back, do that instead";
+    Fix::advice(advice).running(dropping(crd, version)).needing(Consent::LastResort)
 }
 
 #[test]
@@ -61,6 +72,7 @@ fn a_version_that_has_gone_is_an_outage_an_old_one_a_warning_and_a_newer_one_not
             .storing(stored)
     };
     let gone = naming("shop.example/v0").finds_only(RULE.code);
+    assert_eq!(gone.fix.consent, Some(Consent::LastResort));
     assert!(gone.blocks.is_some() && gone.message.contains("a/b name v0, for helm"));
     assert_eq!(
         gone.fix.command.unwrap().to_string(),

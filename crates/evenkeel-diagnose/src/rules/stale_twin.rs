@@ -1,4 +1,4 @@
-use evenkeel_core::registration::TargetKind;
+use evenkeel_core::registration::{Rule as ApiRule, TargetKind};
 use evenkeel_objects::{ServiceBackend, Webhook};
 
 use crate::rule::*;
@@ -53,13 +53,22 @@ fn check(case: &Case<'_>) -> Option<Fault> {
 /// Two installs that run side by side have other selectors, so that each request goes to one of them.
 fn is_twin(own: &Webhook, other: &Webhook) -> bool {
     let path = |webhook: &Webhook| webhook.service().map(|service| service.path().to_owned());
-    let is_alike = own.name == other.name
-        || (path(own) == path(other) && own.entry.rules == other.entry.rules);
+    let covers = |rule: &ApiRule| {
+        let mut requests = rule.api_groups.iter().flat_map(|group| {
+            rule.resources.iter().flat_map(move |resource| {
+                rule.operations.iter().map(move |it| (it, group, resource))
+            })
+        });
+        requests.all(|(operation, group, resource)| {
+            other.entry.rules.iter().any(|it| it.lists(operation, group, resource))
+        })
+    };
+    let is_alike =
+        (own.name == other.name || path(own) == path(other)) && own.entry.rules.iter().all(covers);
     let labels =
         |it: &Webhook| [it.entry.namespace_selector.example(), it.entry.object_selector.example()];
     own.kind == other.kind
         && !own.object.is(&other.object)
         && is_alike
         && labels(own) == labels(other)
-        && own.entry.groups().any(|group| other.entry.groups().any(|theirs| theirs == group))
 }

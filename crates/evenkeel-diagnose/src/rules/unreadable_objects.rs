@@ -1,8 +1,7 @@
 use evenkeel_core::text::one_line;
 use evenkeel_objects::Object;
-use serde_json::json;
 
-use super::shared::stored::with_objects;
+use super::shared::stored::{putting_back, with_objects};
 use crate::evidence::ListFailure;
 use crate::fix::Consent;
 use crate::outage::{Impact, Outage, stalled_collection, stuck_namespaces};
@@ -49,27 +48,15 @@ fn fault(crd: &Object, failure: &ListFailure) -> Fault {
     let message = format!(
         "{object} is stored in {version}, which the CRD no longer has, and others may be too"
     );
-    Fault::at(crd, "/spec/versions", message, putting_back(crd, version))
-}
-
-/// The version is not served, so that its open schema lets no write past validation.
-fn putting_back(crd: &Object, version: &str) -> Fix {
-    let mut advice = format!(
-        "put {version} back into the CRD. This command does so with no schema, and does not serve it. \
-         Then apply its real definition, and run: evenkeel migrate crd/{} --drop {version}",
-        crd.name()
-    );
-    let mut consent = None;
+    let mut fix = putting_back(crd, version);
     if !crd.converts_by_webhook() {
-        advice += &format!(
+        fix.advice += &format!(
             ". No webhook converts it, so if its fields had other names, the next write of such an \
              object loses them: in that case put the conversion back with {version}"
         );
-        consent = Some(Consent::LastResort);
+        fix = fix.needing(Consent::LastResort);
     }
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let entry = json!({"name": version, "served": false, "storage": false, "schema": {"openAPIV3Schema": schema}});
-    Fix { consent, ..Fix::advice(advice).appending(crd, &[], "/spec/versions", entry) }
+    Fault::at(crd, "/spec/versions", message, fix)
 }
 
 #[test]

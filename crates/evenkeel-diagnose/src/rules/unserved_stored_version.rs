@@ -1,4 +1,4 @@
-use super::shared::stored::{migrating, stale_versions};
+use super::shared::stored::stale_versions;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -17,9 +17,11 @@ fn check(whole: &Whole<'_>) -> Vec<Note> {
         |version| !version.is_served,
         "served",
         |crd, field| {
-            let advice = "serve it again, so that losses can be seen, and rewrite every object";
-            let fix = Fix::advice(advice).setting(crd, field, true.into());
-            fix.running(migrating(crd))
+            let advice = format!(
+                "serve it again with this command, so that losses can be seen, and run evenkeel migrate crd/{}",
+                crd.name()
+            );
+            Fix::advice(advice).setting(crd, field, true.into())
         },
     )
 }

@@ -54,7 +54,7 @@ impl Release {
         copies.filter_map(|object| release_of(object)).collect()
     }
 
-    fn has(&self, object: &Object) -> bool {
+    pub(super) fn has(&self, object: &Object) -> bool {
         self.objects.contains_key(&identity(object))
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_core::pki::Certificate;
+use evenkeel_core::registration::TargetId;
 use evenkeel_objects::{BadInput, Inventory, Object, defined_by};
 use jiff::Timestamp;
 
@@ -23,6 +24,8 @@ pub struct Upgrade {
     pub(crate) removed: Vec<Arc<Object>>,
     /// Whether Helm has installed what is there of the release.
     pub(crate) is_of_helm: bool,
+    /// Whether none of the release's objects that the rules read is there yet.
+    pub is_first_install: bool,
     pub(crate) now: Timestamp,
 }
 
@@ -31,6 +34,8 @@ pub struct Upgrade {
 pub struct Seen {
     /// The chain that each replica serves, by its webhook's server.
     pub chains: BTreeMap<String, Vec<Vec<Certificate>>>,
+    /// Why no call to a webhook can succeed, by its object and its name.
+    pub faults: BTreeMap<(TargetId, String), String>,
     /// What the objects show, if a version or a CRD is to go.
     pub stored: Vec<Stored>,
     /// Whether the API server reaches each new port, where that could be told.
@@ -57,6 +62,8 @@ impl Upgrade {
     ) -> Result<Self, BadInput> {
         let removed = release.removed_from(objects);
         let is_of_helm = !release.helm_releases_in(objects).is_empty();
+        let is_first_install =
+            !objects.iter().any(|it| it.kind() != "Namespace" && release.has(it));
         let merged = release.applied_to(objects, &removed);
         let mut next = Inventory::new(merged, live.source.clone())?;
         next.has_all_webhooks = live.has_all_webhooks;
@@ -77,6 +84,7 @@ impl Upgrade {
             release: release.clone(),
             removed,
             is_of_helm,
+            is_first_install,
             now,
         })
     }

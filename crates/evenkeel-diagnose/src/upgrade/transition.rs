@@ -32,13 +32,16 @@ impl Upgrade {
         (0..self.next.webhooks.len()).filter_map(|index| Transition::of(self, index)).collect()
     }
 
-    /// The live webhooks whose certificates the rules ask for.
+    /// The live webhooks whose certificates or state the rules ask for.
     pub fn webhooks_to_probe(&self) -> Vec<Webhook> {
-        let mut by_server = BTreeMap::new();
+        let mut each = BTreeMap::new();
         for change in self.transitions().iter().filter(|change| change.is_in_the_release()) {
-            by_server.entry(change.old.server()).or_insert_with(|| change.old.clone());
+            // One stands for its server, unless its own state is in question.
+            let is_closing = change.new.fails_closed && !change.old.fails_closed;
+            let key = (change.old.server(), is_closing.then_some(change.index));
+            each.entry(key).or_insert_with(|| change.old.clone());
         }
-        by_server.into_values().collect()
+        each.into_values().collect()
     }
 
     /// The ports that they ask about.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use self::list::Break;
 use self::list::Change::{self, Add, Delete, Firewall, Pods, Set, Told};
 use crate::clinic::Clinic;
-use crate::install::{DEPLOYMENT, INSTALL, a_crate, crates};
+use crate::install::{DEPLOYMENT, INSTALL, SERVICE, a_crate, crates};
 
 /// What the API server dials itself. Only a URL goes through the proxy.
 const DIRECT: &str = ".svc,10.202.0.0/16,10.201.0.0/22";
@@ -78,7 +78,7 @@ impl Clinic {
             Some(Add(object, _)) => {
                 _ = self
                     .node
-                    .kubectl_with(&["delete", "-f", "-"], &object.to_string())
+                    .kubectl_with(&["delete", "--ignore-not-found", "-f", "-"], &object.to_string())
                     .await
                     .unwrap()
             }
@@ -102,10 +102,22 @@ impl Clinic {
             self.kubectl("delete -n hooks replicasets --all").await;
         }
         self.await_pods().await;
+        self.forget_dead_dials().await;
         if change.is_none() {
             _ = self.node.send("POST", &crates("v1"), &a_crate("v1", "kept")).await;
         }
         until("writes succeed", || self.check_writes(4)).await.unwrap();
+    }
+
+    /// A dial to a pod that has gone leaves its address in the kernel's table of connections. A later
+    /// call from the same source port would go there, and fail for a break that is over.
+    async fn forget_dead_dials(&self) {
+        let service = self.node.get(SERVICE).await.unwrap();
+        let address = service["spec"]["clusterIP"].as_str().unwrap();
+        // It exits with 1 if there was none.
+        _ = self
+            .run(&format!("conntrack --delete --proto tcp --state SYN_SENT --orig-dst {address}"))
+            .await;
     }
 
     /// The doctor's report while writes fail. It must never be clean. New pods take a moment to show
@@ -175,11 +187,16 @@ async fn take_turns(seed: u64, lane: usize, lanes: usize) {
         let fix = &diagnosis.find(&format!("error {code}"), &[]).unwrap()["fix"];
         // The command for an uninstall takes the webhooks away.
         if fix["command"].is_string() && !matches!(change, Delete(_)) {
-            let consent = if *code == "stale-twin" { "--delete=extra" } else { "" };
+            let consent = match *code {
+                "stale-twin" => "--delete=extra",
+                "stale-managed-fields" => "--last-resort=crd/crates.example.com",
+                _ => "",
+            };
             let said =
                 clinic.run(&format!("evenkeel doctor --observe=1s --fix --yes {consent}")).await;
             // A webhook that hangs on leases still does so once the system's get past it.
             assert!(said.is_ok() || *code == "blocks-system", "{code}: {said:?}");
+            clinic.forget_dead_dials().await;
             clinic
                 .check_writes(4)
                 .await

@@ -5,7 +5,8 @@ use std::slice;
 use evenkeel_core::pki::{self, VerifyError};
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_objects::{
-    INJECTOR_ANNOTATIONS, OWNERS, Object, Update, Workload, injector_annotation, text,
+    INJECTOR_ANNOTATIONS, OWNERS, Object, ServiceBackend, Update, Webhook, Workload,
+    injector_annotation, text,
 };
 use jiff::Timestamp;
 
@@ -47,15 +48,26 @@ pub fn cure(case: &Case<'_>) -> Option<Fix> {
             "the pods may hold an old certificate: they mount {secret}, which {when} since they \
              started. Restart them, and if calls still fail, run the doctor again"
         );
-        return Some(mounted.restarting(case, Fix::advice(advice)));
+        let fix = match working_neighbour(case, mounted.server) {
+            Some(other) => Fix::advice(format!(
+                "{advice}. {} works with the old certificate, and fails if its bundle does not trust the new one",
+                other.name
+            ))
+            .needing(Consent::LastResort),
+            None => Fix::advice(advice),
+        };
+        return Some(mounted.restarting(case, fix));
     }
     if let Some(certificate) = mounted.metadata.and_then(|it| it.annotation(CERTIFICATE_NAME)) {
         return Some(of_cert_manager(case, &mounted, certificate, flaw));
     }
     let patch = mounted.patch_command(case);
     if flaw != Flaw::Leaf {
-        let advice = format!("the pods mount {secret}: put its CA into the caBundle");
-        return Some(patch.into_iter().fold(Fix::advice(advice), |fix, it| fix.running(it)));
+        let fix = Fix::advice(format!(
+            "the pods mount {secret}: put the CA of its certificate into the caBundle"
+        ));
+        let Some(patch) = patch else { return Some(fix) };
+        return Some(Fix { undo: restoring_the_bundles(case), ..fix.running(patch) });
     }
     let advice = format!(
         "the pods mount {secret}: put a current certificate for {} there and its CA into the \
@@ -72,6 +84,25 @@ pub fn cure(case: &Case<'_>) -> Option<Fix> {
         Fix::advice(format!("{advice}. {cost}")).needing(Consent::LastResort)
     };
     Some(mounted.restarting(case, fix.running(create).running(patch)))
+}
+
+/// The command that gives each webhook of its object the bundle that it has now.
+fn restoring_the_bundles(case: &Case<'_>) -> Option<Command> {
+    let siblings = case.inventory.webhooks.iter().filter(|it| it.object.is(&case.webhook.object));
+    siblings
+        .fold(Fix::default(), |fix, it| fix.setting_on(it, "/clientConfig/caBundle", "".into()))
+        .undo
+}
+
+/// Another webhook that works, and that a restart of `server` could break.
+fn working_neighbour<'a>(case: &Case<'a>, server: &Workload<'_>) -> Option<&'a Webhook> {
+    let is_served_by_it = |webhook: &Webhook| {
+        let backend = ServiceBackend::of(webhook, case.inventory);
+        backend.is_some_and(|it| it.workloads.iter().any(|other| other.object.is(server.object)))
+    };
+    let mut all = case.inventory.webhooks.iter().zip(&case.whole.verdicts);
+    all.find(|(webhook, verdict)| verdict.failure.is_none() && is_served_by_it(webhook))
+        .map(|(it, _)| it)
 }
 
 fn of_cert_manager(case: &Case<'_>, mounted: &Mounted<'_>, certificate: &str, flaw: Flaw) -> Fix {

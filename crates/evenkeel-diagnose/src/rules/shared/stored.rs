@@ -46,6 +46,19 @@ pub fn dropping(crd: &Object, version: &str) -> Command {
     )
 }
 
+/// Adds the commands that put `version` back into `crd`. It is not served, so that its open schema lets no
+/// write past validation.
+pub fn putting_back(crd: &Object, version: &str) -> Fix {
+    let advice = format!(
+        "put {version} back into the CRD. This command does so with no schema, and does not serve it. \
+         Then apply its real definition, and run: evenkeel migrate crd/{} --drop {version}",
+        crd.name()
+    );
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let entry = json!({"name": version, "served": false, "storage": false, "schema": {"openAPIV3Schema": schema}});
+    Fix::advice(advice).appending(crd, &[], "/spec/versions", entry)
+}
+
 /// The command fails if the CRD's spec has changed since.
 pub fn turning_conversion_off(crd: &Object, advice: &str) -> Fix {
     let unchanged = ["/metadata/generation".to_owned()];

@@ -54,6 +54,11 @@ pub fn are_kin(name: &str, other: &str) -> bool {
         || (!own.is_disjoint(&theirs) && (own.is_subset(&theirs) || theirs.is_subset(&own)))
 }
 
+/// Whether they differ only in words that any project has.
+pub fn are_namesakes(name: &str, other: &str) -> bool {
+    name == other || (words(name).next().is_some() && words(name).eq(words(other)))
+}
+
 fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split('-').filter(|word| !COMMON_WORDS.contains(word))
 }
