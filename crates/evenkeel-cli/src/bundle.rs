@@ -42,11 +42,25 @@ impl BundleFolder {
 
     /// Its objects with `edits`, as one stream.
     pub fn to_stream(&self, edits: &Edits) -> String {
-        let objects = self.objects();
-        let each = objects.iter().enumerate();
-        let old = each.map(|(at, object)| edits.changed.get(&at).unwrap_or(&object.value));
-        let all = old.chain(edits.before.values().flatten());
-        all.map(|object| format!("---\n{}", to_yaml(object))).collect()
+        let files = self.editors.iter().zip(self.edits_by_file(edits));
+        let old = files.map(|((_, editor), own)| editor.render(&own));
+        let all = old.chain(edits.before.values().flatten().map(to_yaml));
+        let end = |text: &str| if text.ends_with('\n') { "" } else { "\n" };
+        all.map(|text| format!("---\n{}{}", text.trim_start_matches('\u{feff}'), end(&text)))
+            .collect()
+    }
+
+    /// The changes that `edits` make to the objects of each file.
+    fn edits_by_file(&self, edits: &Edits) -> Vec<Edits> {
+        let mut each = Vec::new();
+        let mut first = 0;
+        for (_, editor) in &self.editors {
+            let own = edits.changed.range(first..first + editor.objects.len());
+            let changed = BTreeMap::from_iter(own.map(|(at, value)| (at - first, value.clone())));
+            each.push(Edits { changed, ..Edits::default() });
+            first += editor.objects.len();
+        }
+        each
     }
 
     /// Writes it with `edits` into `folder`, which is its own, or else new or empty.
@@ -62,14 +76,10 @@ impl BundleFolder {
     /// The new text of each file that changes or is added, by its path within the root.
     fn changed_files(&self, edits: &Edits) -> Result<BTreeMap<PathBuf, String>> {
         let mut texts = BTreeMap::new();
-        let mut first = 0;
-        for (path, editor) in &self.editors {
-            let own = edits.changed.range(first..first + editor.objects.len());
-            let changed = BTreeMap::from_iter(own.map(|(at, value)| (at - first, value.clone())));
-            if !changed.is_empty() {
-                texts.insert(path.clone(), editor.render(&Edits { changed, ..Edits::default() }));
+        for ((path, editor), own) in self.editors.iter().zip(self.edits_by_file(edits)) {
+            if !own.changed.is_empty() {
+                texts.insert(path.clone(), editor.render(&own));
             }
-            first += editor.objects.len();
         }
         // OLM reads one object from each file.
         for object in edits.before.values().flatten() {

@@ -268,3 +268,12 @@ fn a_rule_of_the_users_for_a_csvs_status_stays() {
             .contains("mine.v1")
     );
 }
+
+#[test]
+fn a_bundle_that_is_printed_keeps_its_nulls() {
+    let folder = bundle(CSV);
+    let object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {unset: null}";
+    std::fs::write(folder.path().join("manifests/a.yaml"), object).unwrap();
+    let ran = evenkeel(&["inject", text(folder.path()), "--image", "example.com/evenkeel:1"], "");
+    assert!(ran.stdout.contains(&format!("---\n{object}\n---\n")), "{}{}", ran.stdout, ran.stderr);
+}
