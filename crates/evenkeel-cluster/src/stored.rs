@@ -28,6 +28,22 @@ const PAGE_TIME: Duration = Duration::from_secs(11);
 /// For the 429 that follows a change to a CRD.
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
+/// The built-in kinds whose objects a custom one often owns. The commands list no Secret.
+const DEPENDENTS: [&str; 12] = [
+    "ConfigMap",
+    "Service",
+    "ServiceAccount",
+    "PersistentVolumeClaim",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+    "CronJob",
+    "Role",
+    "RoleBinding",
+    "Pod",
+];
+
 /// What was read, and what was not.
 #[derive(Default)]
 pub(crate) struct Reading {
@@ -82,22 +98,6 @@ struct Reader<'a> {
     client: &'a Client,
     deadline: Instant,
 }
-
-/// The built-in kinds whose objects a custom one often owns. The commands list no Secret.
-const DEPENDENTS: [&str; 12] = [
-    "ConfigMap",
-    "Service",
-    "ServiceAccount",
-    "PersistentVolumeClaim",
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "Job",
-    "CronJob",
-    "Role",
-    "RoleBinding",
-    "Pod",
-];
 
 /// Reads the objects of `crds`, and then perhaps their built-in dependents, for at most `time`.
 pub(crate) async fn read(

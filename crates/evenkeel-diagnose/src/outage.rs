@@ -29,11 +29,13 @@ pub(crate) struct Impact {
     fate: String,
     /// Which they are, unless the fate says that too.
     requests: Option<String>,
+    /// Whether they pass, with no check.
+    pub are_admitted: bool,
 }
 
 impl Impact {
     pub fn plain(words: impl Into<String>) -> Self {
-        Self { fate: words.into(), requests: None }
+        Self { fate: words.into(), requests: None, are_admitted: false }
     }
 
     /// On the requests that a webhook's rules and selectors take.
@@ -70,7 +72,11 @@ impl Impact {
             requests += ", as far as its matchConditions take them";
         }
         let fate = if are_refused { "refused" } else { "admitted unchecked" };
-        Self { fate: format!("these are {fate}"), requests: Some(requests) }
+        Self {
+            fate: format!("these are {fate}"),
+            requests: Some(requests),
+            are_admitted: !are_refused,
+        }
     }
 
     pub fn on_some_replicas(self) -> Self {
@@ -81,7 +87,7 @@ impl Impact {
     pub fn summary(impacts: BTreeSet<&Self>) -> Option<String> {
         let mut named = Vec::new();
         let mut last_fate = "";
-        for Self { fate, requests } in impacts.iter().take(NAMED_IMPACTS) {
+        for Self { fate, requests, .. } in impacts.iter().take(NAMED_IMPACTS) {
             named.push(match requests {
                 Some(requests) if fate == last_fate => requests.clone(),
                 Some(requests) => format!("{fate}: {requests}"),

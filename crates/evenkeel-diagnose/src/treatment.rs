@@ -156,8 +156,9 @@ impl Cure {
 
     /// Whether it has a webhook check requests that go unchecked now.
     pub fn turns_checks_on(&self) -> bool {
-        self.fix.consent.is_none()
-            && self.finding.blocks.as_ref().is_some_and(|it| it.contains("admitted unchecked"))
+        let failing = self.finding.outages.iter().map(|outage| &outage.impact);
+        let mut impacts = failing.chain(&self.finding.unchecked);
+        self.fix.consent != Some(Consent::Delete) && impacts.any(|impact| impact.are_admitted)
     }
 }
 
