@@ -205,7 +205,10 @@ async fn take_turns(seed: u64, lane: usize, lanes: usize) {
         clinic.restore(install, Some(change)).await;
         let as_reader = ["--kubeconfig", reader.to_str().unwrap()];
         let (admin, reader) = tokio::join!(clinic.doctor(&[]), clinic.doctor(&as_reader));
-        assert!(admin.code == 0 && admin.report["notTested"][1].is_null(), "{admin}");
+        assert!(
+            admin.code == 0 && admin.report["notTested"][1].is_null(),
+            "after {code}, {words}: {admin}"
+        );
         assert!(
             reader.code == 0 && reader.to_string().contains("may not make the dry run"),
             "{reader}"

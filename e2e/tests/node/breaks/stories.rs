@@ -81,9 +81,22 @@ impl Story {
         for name in ["old", UNCONVERTIBLE] {
             _ = clinic.node.send("DELETE", &format!("{}/{name}", crates("v1")), &json!({})).await;
         }
+        if matches!(self, Self::UnconvertibleObject) {
+            await_the_watch_cache(clinic).await;
+        }
         trim_stored_versions(clinic).await;
         clinic.kubectl("delete -n hooks secret hook-tls --ignore-not-found").await;
     }
+}
+
+/// The API server's cache of a version tries an event that failed again and again for 30 s, even if
+/// the object has gone since. Until it starts afresh, those calls fail and watches get nothing.
+async fn await_the_watch_cache(clinic: &Clinic) {
+    let touch = json!({"metadata": {"annotations": {"touched": fastrand::u64(..).to_string()}}});
+    let kept = clinic.node.send("PATCH", &format!("{}/kept", crates("v1")), &touch).await.unwrap();
+    let version = kept["metadata"]["resourceVersion"].as_str().unwrap();
+    let cached = format!("{}?resourceVersion={version}", crates("v1alpha1"));
+    until("the cache has caught up", || clinic.node.get(&cached)).await.unwrap();
 }
 
 async fn trim_stored_versions(clinic: &Clinic) {
