@@ -95,8 +95,11 @@ impl Release {
         renewed.with_flag("--without=/after-the-renewal")
     }
 
+    /// Secrets come first, as with Helm. Otherwise a new pod can start with the old certificate.
     fn text(&self) -> String {
-        json!({"apiVersion": "v1", "kind": "List", "items": self.0}).to_string()
+        let mut items = self.0.clone();
+        items.sort_by_key(|object| object["kind"] != "Secret");
+        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
     }
 }
 
