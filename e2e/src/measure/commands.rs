@@ -82,7 +82,7 @@ pub(super) async fn lint_memory(program: &Path) -> Result<()> {
 pub(super) async fn doctor(program: &Path) -> Result<()> {
     let stage = Stage::new(program, stage::manifests(&[])?).await?;
     stage.serve(&stage.example(), 2).await?;
-    let (few, _) = time_doctor(&stage, program).await?;
+    let (few, _) = time_doctor(&stage, program, &[]).await?;
     let store = async |index: usize| {
         let object = widget("v1", &format!("w{index}"), json!({"replicas": 1}));
         stage.send("POST", &widgets("v1"), &object).await.map(drop)
@@ -102,7 +102,7 @@ pub(super) async fn doctor(program: &Path) -> Result<()> {
             json!({"metadata": {"name": format!("more-{index}")}, "webhooks": [entry]});
         stage.send("POST", VALIDATING.trim_end_matches("/widget-operator"), &configuration).await?;
     }
-    let (many, report) = time_doctor(&stage, program).await?;
+    let (many, report) = time_doctor(&stage, program, &[]).await?;
     let (findings, named) = (&report["findings"], &report["findings"][0]["webhooks"]);
     let counts = [&report["webhooks"], findings, named].map(|list| items(list).len());
     ensure!(counts == [200, 1, 20], "{findings:#}");
@@ -115,13 +115,16 @@ pub(super) async fn doctor(program: &Path) -> Result<()> {
         many.peak >> 20,
         report["notSeen"]
     );
+    let (whole, report) = time_doctor(&stage, program, &["--read-for=5m"]).await?;
+    ensure!(items(&report["notSeen"]).is_empty(), "{}", report["notSeen"]);
+    println!("With time to read them all: {:.1?}, in {} MiB", whole.time, whole.peak >> 20);
     Ok(())
 }
 
-async fn time_doctor(stage: &Stage, program: &Path) -> Result<(Usage, Value)> {
+async fn time_doctor(stage: &Stage, program: &Path, flags: &[&str]) -> Result<(Usage, Value)> {
     let mut doctor = stage.command(program);
-    let usage =
-        usage_of(doctor.args(["evenkeel", "doctor", "--fail-on=never", "-o", "json"])).await?;
+    doctor.args(["evenkeel", "doctor", "--fail-on=never", "-o", "json"]).args(flags);
+    let usage = usage_of(&mut doctor).await?;
     let report = serde_json::from_slice(&usage.output)?;
     Ok((usage, report))
 }
