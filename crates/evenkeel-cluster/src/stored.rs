@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evenkeel_core::text::{listed, one_line};
 use evenkeel_diagnose::{Culprit, ListFailure, Stored};
-use evenkeel_objects::{Catalog, Object, Resource, defined_by};
+use evenkeel_objects::{Catalog, Kind, Object, Resource, defined_by};
 use futures::StreamExt;
 use kube::Client;
 use kube::api::ListParams;
@@ -28,21 +28,9 @@ const PAGE_TIME: Duration = Duration::from_secs(11);
 /// For the 429 that follows a change to a CRD.
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 
-/// The built-in kinds whose objects a custom one often owns. The commands list no Secret.
-const DEPENDENTS: [&str; 12] = [
-    "ConfigMap",
-    "Service",
-    "ServiceAccount",
-    "PersistentVolumeClaim",
-    "Deployment",
-    "StatefulSet",
-    "DaemonSet",
-    "Job",
-    "CronJob",
-    "Role",
-    "RoleBinding",
-    "Pod",
-];
+/// What a custom object often owns, beside the kinds that run pods. The commands list no Secret.
+const DEPENDENTS: [&str; 6] =
+    ["ConfigMap", "Service", "ServiceAccount", "PersistentVolumeClaim", "Role", "RoleBinding"];
 
 /// What was read, and what was not.
 #[derive(Default)]
@@ -114,8 +102,7 @@ pub(crate) async fn read(
     let mut all = reads.buffer_unordered(CRDS_AT_ONCE).collect::<Vec<_>>().await;
     all.sort_by(|(one, _), (other, _)| one.crd.cmp(&other.crd));
     let built_in = Catalog::of(&[]).resources;
-    for resource in built_in.iter().filter(|it| with_dependents && DEPENDENTS.contains(&&*it.kind))
-    {
+    for resource in built_in.iter().filter(|it| with_dependents && is_often_owned(it)) {
         let mut stored = Stored { crd: resource.name.clone(), ..Stored::default() };
         let gap = reader.list(resource, &[], &mut stored).await.err();
         let failure = stored.failures.pop().map(|failure| one_line(&failure.message, 300));
@@ -131,6 +118,12 @@ pub(crate) async fn read(
         reading.not_seen.push(format!("some objects of {}, since {reason}", listed(crds, 3)));
     }
     reading
+}
+
+fn is_often_owned(resource: &Resource) -> bool {
+    Kind::named(&resource.kind).is_some_and(|kind| {
+        kind.is_built_in() && (kind.pods.is_some() || DEPENDENTS.contains(&kind.name))
+    })
 }
 
 impl Reader<'_> {
