@@ -1,13 +1,13 @@
 //! Gathers the evidence from which a cluster's webhooks are diagnosed.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Evidence, Plan, Request, Stored, Verdict};
+use evenkeel_diagnose::{Evidence, Layer, Plan, Request, Stored, Verdict};
 use evenkeel_objects::{Inventory, Object, ServiceBackend};
 use evenkeel_runtime::api::target_resource;
 use futures::future::join_all;
@@ -56,6 +56,23 @@ pub struct Examination {
 impl Doctor {
     /// Reads the cluster, probes every webhook, and watches for failed calls.
     pub async fn examine(&self, config: &Config, tell: Tell<'_>) -> Result<Examination> {
+        let casualties = Casualties::default();
+        let first = self.look(config, &casualties, tell).await?;
+        // Probes of pods that were on their way out read like a firewall, or like a crash that we caused.
+        let emptied = emptied_servers(config, &first).await.unwrap_or_default();
+        if emptied.is_empty() || !casualties.are_among(&emptied) {
+            return Ok(first);
+        }
+        tell(Progress::Note("looking again, since pods were deleted meanwhile".into()));
+        self.look(config, &Casualties::default(), tell).await
+    }
+
+    async fn look(
+        &self,
+        config: &Config,
+        casualties: &Casualties,
+        tell: Tell<'_>,
+    ) -> Result<Examination> {
         let client = api::client(config)?;
         let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
         let mut counter = Counter::start(config).await?;
@@ -65,9 +82,8 @@ impl Doctor {
         let inventory = snapshot.inventory()?;
 
         let samples = requests(&self.samples, &inventory, &client)?;
-        let casualties = Casualties::default();
         let prober =
-            Prober::new(Some(&client), &inventory, &self.reach, Reviews::Patient, &casualties);
+            Prober::new(Some(&client), &inventory, &self.reach, Reviews::Patient, casualties);
         let (mut survey, mut reading) =
             self.survey(&client, &prober, &mut snapshot, &samples).await;
         let mut uncounted = counter.add_to(&mut survey, &prober).await.err();
@@ -150,6 +166,37 @@ impl Doctor {
         watched.unwrap_or(Ok(()))?;
         Ok(revisions)
     }
+}
+
+/// The servers that failed a probe, and whose pods have all been deleted since they were listed.
+async fn emptied_servers(config: &Config, seen: &Examination) -> Result<BTreeSet<String>> {
+    let mut failed = Vec::new();
+    for (webhook, evidence) in seen.inventory.webhooks.iter().zip(&seen.evidence) {
+        if evidence.probes.iter().any(|probe| probe.failed_layer > Some(Layer::Endpoints))
+            && let Some(backend) = ServiceBackend::of(webhook, &seen.inventory)
+        {
+            failed.push((webhook.server(), backend.pods(&seen.inventory)));
+        }
+    }
+    failed.retain(|(_, pods)| !pods.is_empty());
+    if failed.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+
+    let client = api::client(config)?;
+    let mut snapshot = Snapshot::of_targets(&client, &[]).await?;
+    snapshot.add(&client, queries::for_backends).await?;
+    snapshot.add(&client, queries::for_doctor).await?;
+    ensure!(snapshot.blind_spots.is_empty(), "a pod that was not read may still be there");
+    let now = snapshot.inventory()?;
+    let stays = |pod: &Object| {
+        now.everywhere("Pod").any(|it| {
+            it.at("/metadata/uid") == pod.at("/metadata/uid")
+                && it.at("/metadata/deletionTimestamp").is_null()
+        })
+    };
+    failed.retain(|(_, pods)| !pods.iter().any(|pod| stays(pod.object)));
+    Ok(failed.into_iter().map(|(server, _)| server).collect())
 }
 
 /// For each webhook whose certificate is at fault, reads the metadata of the Secrets that its pods mount.

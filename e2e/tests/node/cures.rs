@@ -164,3 +164,26 @@ async fn a_hang_that_holds_leases_is_shown_in_full_with_its_command() {
     clinic.run(command).await.unwrap();
     until("renewals pass", || clinic.renew_a_lease()).await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn pods_that_are_deleted_while_the_doctor_looks_are_not_taken_for_a_firewall() {
+    let clinic = Clinic::open().await;
+    for object in
+        clinic.healthy("Fail").iter().filter(|it| it["kind"] != "CustomResourceDefinition")
+    {
+        clinic.node.apply(object).await.unwrap();
+    }
+    clinic.await_pods().await;
+    // It holds the doctor's dry runs, which begin once the pods have been listed.
+    clinic.firewall(true).await;
+    let scale_to_zero = async {
+        let has_dropped =
+            "iptables --wait --list OUTPUT 1 --verbose --numeric --exact | grep '^ *[1-9]'";
+        until("a dry run is held", || clinic.run(has_dropped)).await.unwrap();
+        clinic.kubectl("scale -n hooks deployment/hook --replicas=0").await;
+    };
+    let (diagnosis, ()) = tokio::join!(clinic.doctor(&[]), scale_to_zero);
+    assert_eq!(diagnosis.errors(), ["no-endpoints"], "{diagnosis}");
+    diagnosis.find("error no-endpoints", &["scaled to zero"]).unwrap();
+}

@@ -1,7 +1,7 @@
 //! Keeps our own calls from harming a server: they go to one replica at a time, few at once, and stop
 //! for good when a replica has gone down after one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,6 +58,11 @@ impl Casualties {
     /// Why each is left alone.
     pub fn reasons(&self) -> Vec<String> {
         self.0.lock().values().cloned().collect()
+    }
+
+    /// Whether no server but these has gone down.
+    pub fn are_among(&self, servers: &BTreeSet<String>) -> bool {
+        self.0.lock().keys().all(|server| servers.contains(server))
     }
 
     fn add(&self, server: &str, why: String) {
