@@ -117,7 +117,7 @@ pub(crate) fn stuck_namespaces(
 /// The garbage collector lists each kind in its preferred version. This says so if that list fails.
 pub(crate) fn stalled_collection(crd: &Object, stored: &[Stored]) -> Option<String> {
     let preferred = crd.preferred_version()?;
-    let stored = stored.iter().find(|stored| stored.crd == crd.name())?;
+    let stored = Stored::of(crd, stored)?;
     stored.failures.iter().find(|it| it.version == preferred || !it.is_of_conversion())?;
     Some(format!(
         "garbage collection can stall, since it must list {} in {preferred}: for that kind, and on \

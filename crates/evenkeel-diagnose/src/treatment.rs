@@ -13,9 +13,9 @@ use crate::report::Report;
 #[derive(Debug, Default)]
 pub struct Treatment {
     /// The objects that a cure may delete, each as `kind/name` or by its name alone.
-    pub may_delete: Vec<String>,
+    may_delete: Vec<String>,
     /// Those that may get a last resort.
-    pub may_resort: Vec<String>,
+    may_resort: Vec<String>,
     tried: Vec<Cure>,
 }
 

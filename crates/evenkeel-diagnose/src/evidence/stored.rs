@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use evenkeel_core::text::one_line;
-use evenkeel_objects::Webhook;
+use evenkeel_objects::{Object, Webhook};
 
 use super::probed::{Layer, Probed, Route, Symptom};
 
@@ -69,6 +69,11 @@ pub struct Managed {
 }
 
 impl Stored {
+    /// The one of `all` that is for `crd`.
+    pub(crate) fn of<'a>(crd: &Object, all: &'a [Self]) -> Option<&'a Self> {
+        all.iter().find(|stored| stored.crd == crd.name())
+    }
+
     /// Takes in one of the `ownerReferences` of `object`.
     pub fn note_owner(&mut self, object: &str, api_version: &str, kind: &str) {
         let Some((group, version)) = api_version.split_once('/') else { return };

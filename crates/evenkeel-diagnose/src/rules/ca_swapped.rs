@@ -1,10 +1,9 @@
-use std::slice;
-
 use base64::prelude::*;
 use evenkeel_core::pki::{self, Bundle, Certificate};
 use evenkeel_objects::{Object, text};
 
 use super::shared::bundles::FIELD;
+use super::shared::certificates::flaw_in_itself;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -62,10 +61,7 @@ fn of_the_secret(change: &Transition<'_>, bundle: &Bundle) -> Option<Fault> {
         .flat_map(|name| change.upgrade.next.find("Secret", &backend.reference.namespace, name));
     let (secret, flaw) = secrets.find_map(|secret| {
         let is_for_the_host = |chain: &Bundle| {
-            chain
-                .first()
-                .map(slice::from_ref)
-                .is_some_and(|leaf| pki::verify(leaf, leaf, &host, now).is_ok())
+            chain.first().is_some_and(|leaf| flaw_in_itself(leaf, &host, now).is_none())
         };
         let chain = chains_in(secret).find(is_for_the_host)?;
         Some((secret, pki::verify(&chain, bundle, &host, now).err()?))

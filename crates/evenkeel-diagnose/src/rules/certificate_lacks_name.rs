@@ -1,9 +1,8 @@
-use std::slice;
-
-use evenkeel_core::pki::{self, VerifyError};
+use evenkeel_core::pki::VerifyError;
 use evenkeel_core::registration::ServiceRef;
 use evenkeel_objects::Workload;
 
+use super::shared::certificates::flaw_in_itself;
 use crate::command::{Step, Target};
 use crate::rule::*;
 
@@ -33,12 +32,9 @@ fn check(change: &Transition<'_>) -> Option<Note> {
             )),
         );
     }
-    let mut leaves = change.chains().iter().filter_map(|chain| chain.first().map(slice::from_ref));
-    let flaw =
-        leaves.find_map(|leaf| match pki::verify(leaf, leaf, &host, change.upgrade.now) {
-            Err(flaw @ VerifyError::WrongName { .. }) => Some(flaw),
-            _ => None,
-        })?;
+    let leaves = change.chains().iter().filter_map(|chain| chain.first());
+    let mut flaws = leaves.filter_map(|leaf| flaw_in_itself(leaf, &host, change.upgrade.now));
+    let flaw = flaws.find(|flaw| matches!(flaw, VerifyError::WrongName { .. }))?;
     let message = format!(
         "it moves from service {old} to {new}, and of what the pods serve, {flaw}. So {} until they \
          have another",

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use crate::command::{Step, Target};
+use crate::evidence::Stored;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -16,7 +17,7 @@ pub(super) const RULE: Rule = Rule {
 fn check(upgrade: &Upgrade) -> Vec<Note> {
     let mut notes = Vec::new();
     for crd in upgrade.removed.iter().filter(|it| it.kind() == "CustomResourceDefinition") {
-        let stored = upgrade.seen.stored.iter().find(|stored| stored.crd == crd.name());
+        let stored = Stored::of(crd, &upgrade.seen.stored);
         let objects = match stored.and_then(|stored| stored.count) {
             Some(0) => continue,
             Some(count) => format!("its objects, of which there are {count}"),

@@ -12,7 +12,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(change: &Transition<'_>) -> Option<Note> {
-    let (old, new) = change.ports().filter(|(old, new)| old != new)?;
+    let (old, new) = change.port_move()?;
     let backend = change.new_backend.as_ref()?;
     let server = *backend.servers().first()?;
     let is_reached = change.dial().and_then(|dial| change.upgrade.seen.dials.get(&dial).copied());

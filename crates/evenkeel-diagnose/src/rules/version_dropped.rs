@@ -1,6 +1,7 @@
 use evenkeel_objects::{CrdVersion, Object};
 
 use super::shared::stored::{dependents, dropping};
+use crate::evidence::Stored;
 use crate::rule::*;
 
 pub(super) const RULE: Rule = Rule {
@@ -32,7 +33,7 @@ fn fault(
     version: CrdVersion<'_>,
 ) -> Option<Fault> {
     let name = version.name;
-    let stored = upgrade.seen.stored.iter().find(|stored| stored.crd == live.name());
+    let stored = Stored::of(live, &upgrade.seen.stored);
     let managed = stored.and_then(|stored| stored.managed.get(name));
     let is_no_longer_served =
         version.is_served && next.version(name).is_none_or(|new| !new.is_served);

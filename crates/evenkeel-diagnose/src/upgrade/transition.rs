@@ -137,14 +137,16 @@ impl<'a> Transition<'a> {
         self.upgrade.seen.chains.get(&self.old.server()).map_or(&[], Vec::as_slice)
     }
 
-    /// The port on which pods get its calls now, and the one on which the new pods will.
-    pub fn ports(&self) -> Option<(u16, u16)> {
-        Some((port_of(self.old_backend.as_ref()?)?, port_of(self.new_backend.as_ref()?)?))
+    /// The port on which pods get its calls now, and the one on which the new pods will, if those differ.
+    pub fn port_move(&self) -> Option<(u16, u16)> {
+        let (old, new) =
+            (port_of(self.old_backend.as_ref()?)?, port_of(self.new_backend.as_ref()?)?);
+        (old != new).then_some((old, new))
     }
 
     /// The dial that shows whether the API server reaches the new port, if the port moves.
     pub fn dial(&self) -> Option<Dial> {
-        let (old_port, new_port) = self.ports().filter(|(old, new)| old != new)?;
+        let (old_port, new_port) = self.port_move()?;
         let backend = self.old_backend.as_ref()?;
         let is_fit = |pod: &Workload<'_>| {
             pod.object.condition("Ready")["status"] == "True"

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use evenkeel_core::pki::{self, VerifyError};
+use evenkeel_core::pki::{self, Certificate, VerifyError};
 use evenkeel_core::registration::{ServiceRef, TargetKind};
 use evenkeel_objects::{
     INJECTOR_ANNOTATIONS, OWNERS, Object, ServiceBackend, Update, Webhook, Workload,
@@ -135,18 +135,21 @@ pub fn naming_the_source(target: &Object, source: &str, advice: String) -> Fix {
     Fix::advice(advice).setting(target, &pointer, source.into())
 }
 
+/// What is wrong with the names or the dates of `leaf`, whoever has signed it.
+pub fn flaw_in_itself(leaf: &Certificate, host: &str, now: Timestamp) -> Option<VerifyError> {
+    let alone = slice::from_ref(leaf);
+    pki::verify(alone, alone, host, now).err()
+}
+
 /// A clock that is wrong has no cure in the Secret.
 fn flaw(case: &Case<'_>, service: &ServiceRef) -> Option<Flaw> {
     let (now, failure) = (case.whole.now, case.breakdown.as_ref()?);
     let mut probes = [failure.failure].into_iter().chain(&case.evidence()?.probes);
     let is_unfit = match probes.find_map(|probe| probe.chain.first()) {
-        Some(leaf) => {
-            let alone = slice::from_ref(leaf);
-            match pki::verify(alone, alone, &service.host(), now) {
-                Err(VerifyError::NotYetValid { .. }) => return None,
-                verified => verified.is_err(),
-            }
-        }
+        Some(leaf) => match flaw_in_itself(leaf, &service.host(), now) {
+            Some(VerifyError::NotYetValid { .. }) => return None,
+            flaw => flaw.is_some(),
+        },
         None => ["has expired", "is valid for", "Common Name"]
             .iter()
             .any(|it| failure.cause().contains(it)),
