@@ -1,4 +1,4 @@
-//! `evenkeel preflight`, where it needs no pods. `node/preflight.rs` has the bad upgrades that do.
+//! `evenkeel preflight`, where it needs no pods. `node/preflight/` has the bad upgrades that do.
 
 use evenkeel_e2e::cases::{self, Authority, Diagnosis};
 use evenkeel_e2e::charts::Helm;

@@ -1,12 +1,10 @@
 //! Bad upgrades. For each, `preflight` exits with 1, the apply does break requests, and with the advice
 //! followed first it breaks none.
 
-use std::cell::Cell;
-use std::time::Duration;
+mod release;
+mod trial;
 
-use anyhow::{Context, Result};
-use base64::prelude::*;
-use evenkeel_e2e::cases::{Authority, Diagnosis};
+use evenkeel_e2e::cases::Authority;
 use evenkeel_e2e::on_node::{await_count, restart, roll_out};
 use evenkeel_e2e::ordinary::Install;
 use evenkeel_e2e::programs::mock::DENIAL;
@@ -14,194 +12,12 @@ use evenkeel_e2e::traffic::{during_with, steady};
 use evenkeel_testkit::lab::{Node, until};
 use serde_json::{Value, json};
 
+use self::release::{CHECK, CRD, DEPLOYMENT, Release, SECRET, SERVICE, push, remove};
+use self::trial::{Trial, apply, failures_during, preflight, upgrade};
+use crate::assert_lossless_with;
 use crate::clinic::Clinic;
-use crate::install::{self, a_crate, crates, mount_the_secret, secret};
+use crate::install::{self, a_crate, crates};
 use crate::webhook::Webhook;
-use crate::{PROGRAM, assert_lossless_with};
-
-// The places of the objects in a release.
-const SERVICE: usize = 0;
-const DEPLOYMENT: usize = 1;
-const MARK: usize = 2;
-const CHECK: usize = 3;
-const CRD: usize = 4;
-const SECRET: usize = 5;
-
-/// The objects of one release of the mock.
-#[derive(Clone)]
-struct Release(Vec<Value>);
-
-impl Release {
-    /// Its pods outlast their endpoints, so that a plain rollout loses no call.
-    fn sound(clinic: &Clinic) -> Self {
-        let mut this = Self(clinic.healthy("Fail"));
-        this.0.push(secret(&clinic.ca.sound().unwrap(), &clinic.ca.pem()));
-        this.with_pods(|pod| {
-            mount_the_secret(pod);
-            pod["terminationGracePeriodSeconds"] = 10.into();
-            pod["containers"][0]["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 6}}});
-        })
-    }
-
-    fn with(&self, place: usize, edit: impl FnOnce(&mut Value)) -> Self {
-        let mut this = self.clone();
-        edit(&mut this.0[place]);
-        this
-    }
-
-    fn with_pods(&self, edit: impl FnOnce(&mut Value)) -> Self {
-        self.with(DEPLOYMENT, |it| edit(&mut it["spec"]["template"]["spec"]))
-    }
-
-    fn with_flag(&self, flag: &str) -> Self {
-        self.with_pods(|pod| push(&mut pod["containers"][0]["args"], flag.into()))
-    }
-
-    fn on_port(&self, port: u16) -> Self {
-        self.with_pods(|pod| {
-            let server = &mut pod["containers"][0];
-            server["args"][0] = format!("--listen=0.0.0.0:{port}").into();
-            server["ports"][0]["containerPort"] = port.into();
-            server["readinessProbe"]["tcpSocket"]["port"] = port.into();
-        })
-    }
-
-    fn with_target_port(&self, port: Value) -> Self {
-        self.with(SERVICE, |it| it["spec"]["ports"][0]["targetPort"] = port)
-    }
-
-    fn without_the_old_version(&self) -> Self {
-        self.with(CRD, |it| _ = it["spec"]["versions"].as_array_mut().unwrap().remove(0))
-    }
-
-    fn with_client_configs(&self, edit: impl Fn(&mut Value)) -> Self {
-        let of_webhook = |it: &mut Value| edit(&mut it["webhooks"][0]["clientConfig"]);
-        let of_crd =
-            |it: &mut Value| edit(&mut it["spec"]["conversion"]["webhook"]["clientConfig"]);
-        self.with(MARK, of_webhook).with(CHECK, of_webhook).with(CRD, of_crd)
-    }
-
-    fn trusting(&self, cas: &[&Authority]) -> Self {
-        let bundle = BASE64_STANDARD.encode(String::from_iter(cas.iter().map(|ca| ca.pem())));
-        self.with_client_configs(|it| it["caBundle"] = bundle.clone().into())
-    }
-
-    fn without_bundles(&self) -> Self {
-        self.with_client_configs(|it| remove(it, "caBundle"))
-    }
-
-    fn serving_under(&self, ca: &Authority) -> Self {
-        let renewed = self.with(SECRET, |it| *it = secret(&ca.sound().unwrap(), &ca.pem()));
-        renewed.with_flag("--without=/after-the-renewal")
-    }
-
-    /// Secrets come first, as with Helm. Otherwise a new pod can start with the old certificate.
-    fn text(&self) -> String {
-        let mut items = self.0.clone();
-        items.sort_by_key(|object| object["kind"] != "Secret");
-        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
-    }
-}
-
-fn push(list: &mut Value, item: Value) {
-    list.as_array_mut().unwrap().push(item);
-}
-
-fn remove(map: &mut Value, key: &str) {
-    map.as_object_mut().unwrap().remove(key);
-}
-
-/// One kind of bad upgrade, from the release `from`.
-struct Trial<'a> {
-    clinic: &'a Clinic,
-    from: Release,
-    bad: Release,
-    /// The code of the finding.
-    code: &'static str,
-}
-
-impl Trial<'_> {
-    /// `prepare` leaves what the old release has stored. `follow` takes the advice, up to the last apply.
-    async fn run(&self, prepare: impl AsyncFn(), follow: impl AsyncFnOnce(&Value)) {
-        let clinic = self.clinic;
-        self.install(&prepare).await;
-        assert_eq!(preflight(&clinic.node, &self.from.text()).await.errors(), [""; 0]);
-        let diagnosis = preflight(&clinic.node, &self.bad.text()).await;
-        assert_eq!(diagnosis.code, 1, "{diagnosis}");
-        let finding = diagnosis.find(&format!("error {}", self.code), &[]).unwrap();
-        assert_eq!(failures_during(clinic, follow(&finding["fix"])).await, [""; 0]);
-
-        self.install(&prepare).await;
-        let applying = async {
-            // The API server may refuse one object, and takes the rest.
-            _ = apply(clinic, &self.bad).await;
-            clinic.kubectl("rollout status -n hooks deployment/hook --timeout=120s").await;
-        };
-        let during = failures_during(clinic, applying).await;
-        let failure = || async { clinic.check_requests().await.err().context("all pass") };
-        let first = match during.into_iter().next() {
-            Some(first) => first,
-            None => format!("{:#}", until("a request fails", failure).await.unwrap()),
-        };
-        println!("{}: {first}", self.code);
-    }
-
-    async fn install(&self, prepare: &impl AsyncFn()) {
-        let clinic = self.clinic;
-        let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,crds";
-        clinic.kubectl(&format!("delete {kinds} --all")).await;
-        clinic.kubectl("delete -n hooks deployments,secrets,jobs --all").await;
-        apply(clinic, &self.from).await.unwrap();
-        prepare().await;
-        clinic.await_pods().await;
-        let (path, kept) = (crates("v1"), a_crate("v1", "kept"));
-        let is_sound = || async {
-            _ = clinic.node.send("POST", &path, &kept).await;
-            clinic.check_requests().await
-        };
-        until("requests pass", is_sound).await.unwrap();
-    }
-}
-
-async fn apply(clinic: &Clinic, release: &Release) -> Result<String> {
-    let args = ["apply", "--server-side", "--force-conflicts", "-f", "-"];
-    clinic.node.kubectl_with(&args, &release.text()).await
-}
-
-async fn preflight(node: &Node, manifests: &str) -> Diagnosis {
-    let file = node.write_file("release.yaml", manifests).unwrap();
-    Diagnosis::by(node.inside(PROGRAM), &["preflight", file.to_str().unwrap()]).await.unwrap()
-}
-
-/// Applies a release that `preflight` must pass, and waits for its pods.
-async fn upgrade(clinic: &Clinic, release: &Release) {
-    let diagnosis = preflight(&clinic.node, &release.text()).await;
-    assert_eq!(diagnosis.code, 0, "{diagnosis}");
-    apply(clinic, release).await.unwrap();
-    clinic.await_pods().await;
-}
-
-/// The requests that fail during `event`, and just after it. None is retried.
-async fn failures_during(clinic: &Clinic, event: impl Future<Output = ()>) -> Vec<String> {
-    let is_over = Cell::new(false);
-    let load = async {
-        let mut failures = Vec::new();
-        for _ in 0..10_000 {
-            let is_last = is_over.get();
-            failures.extend(clinic.check_requests().await.err().map(|error| format!("{error:#}")));
-            if is_last {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        failures
-    };
-    let event = async {
-        event.await;
-        is_over.set(true);
-    };
-    tokio::join!(load, event).0
-}
 
 async fn store_kept_in_the_old_version(clinic: &Clinic) {
     clinic.await_pods().await;
