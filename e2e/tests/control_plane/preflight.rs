@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::dropping::trays;
 use crate::probe::configuration;
+use crate::reports::with_a_tray;
 use crate::{PROGRAM, revisions, serving};
 
 pub async fn preflight(cluster: &Cluster, manifests: &str, flags: &[&str]) -> Diagnosis {
@@ -153,4 +154,25 @@ async fn a_webhook_that_is_down_is_not_to_fail_closed() {
     plane.apply(&open).await.unwrap();
     assert_eq!(preflight(&plane, &open.to_string(), &[]).await.code, 0);
     assert_eq!(preflight(&plane, &closed.to_string(), &[]).await.errors(), ["closed-while-down"]);
+}
+
+#[tokio::test]
+async fn a_version_may_go_only_once_all_the_objects_have_been_read() {
+    let (plane, mut crd) = with_a_tray().await;
+    crd["spec"]["versions"].as_array_mut().unwrap().retain(|version| version["name"] == "v1");
+    let release = crd.to_string();
+    assert_eq!(preflight(&plane, &release, &[]).await.code, 0);
+
+    plane.paste("kubectl create sa ci").await.unwrap();
+    let kinds =
+        "customresourcedefinitions,mutatingwebhookconfigurations,validatingwebhookconfigurations";
+    let grant = format!(
+        "kubectl create clusterrole ci --verb=list --resource={kinds} && \
+         kubectl create clusterrolebinding ci --clusterrole=ci --serviceaccount=default:ci"
+    );
+    plane.paste(&grant).await.unwrap();
+    let kubeconfig = plane.kubeconfig_of("default", "ci").await.unwrap();
+    let blind = preflight(&plane, &release, &["--kubeconfig", kubeconfig.to_str().unwrap()]).await;
+    assert_eq!(blind.code, 1, "{blind}");
+    blind.find("error version-dropped", &["not all of its objects could be read"]).unwrap();
 }

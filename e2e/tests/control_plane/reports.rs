@@ -12,7 +12,7 @@ use crate::stored::{apply_on_the_server, case, tray};
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 /// With the CRD of Trays, which stores v1 and also serves v2, and the Tray `a`.
-async fn with_a_tray() -> (ControlPlane, Value) {
+pub async fn with_a_tray() -> (ControlPlane, Value) {
     let (plane, crd) = (ControlPlane::start().await.unwrap(), case("migrate-leaves-old-managers"));
     plane.apply(&crd).await.unwrap();
     let (path, object) = (trays("v1"), tray("v1", "a"));

@@ -9,7 +9,8 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Preflight,
     severity: Error,
     found_when: "The release takes out a version that is in `storedVersions`, or in the `managedFields` \
-        of an object, or stops serving one that `ownerReferences` name. A warning if it only stops serving one that clients have written.",
+        of an object, or of a CRD whose objects could not all be read. Or it stops serving one that \
+        `ownerReferences` name. A warning if it only stops serving one that clients have written.",
     effect: "The CRD is refused while the rest is applied, or server-side applies of those objects fail, or \
         dependents are never collected.",
     reads: &[],
@@ -52,6 +53,13 @@ fn fault(
                 "it stops serving {name}, which the ownerReferences of {} name. Unless those get another \
                  version first, they are never collected",
                 dependents?
+            ),
+        ),
+        None if managed.is_none() && stored.is_none_or(|stored| stored.count.is_none()) => (
+            Error,
+            format!(
+                "it drops {name}, and not all of its objects could be read. If the managedFields of one \
+                 name that version, every server-side apply of it would fail"
             ),
         ),
         None => (
