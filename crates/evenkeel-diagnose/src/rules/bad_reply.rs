@@ -86,9 +86,15 @@ fn on_our_review_alone(case: &Case<'_>) -> Option<Fault> {
         it.is_of_the_handler() && !(verdict.api_server_passes && evidence.has_tried(it))
     };
     let failed = verdict.set_aside.iter().find(is_open)?;
+    let occasion = match failed.operation.as_deref() {
+        Some(operation) => format!("on {operation} of a made-up object"),
+        None if case.webhook.kind == TargetKind::Crd => {
+            "on the conversion of a made-up object".into()
+        }
+        None => "in a probe from here".into(),
+    };
     let message = format!(
-        "on {} of a made-up object, {}. No call of the API server's shows whether real ones fail too",
-        failed.operation.as_deref().unwrap_or("the conversion"),
+        "{occasion}, {}. No call of the API server's shows whether real ones fail too",
         failed.cause.as_deref().unwrap_or_default()
     );
     let fix =
@@ -101,11 +107,7 @@ fn the_api_servers_404_is_an_error_and_a_failure_of_our_review_alone_a_warning()
     let finding = crate::scene::Scene::new().refused(crate::scene::NOT_FOUND).finds_only(RULE.code);
     assert!(finding.severity == Error && finding.fix.advice.contains("no handler at that path"));
     let broken = crate::Broken::at(Layer::Review, "it got 500".into()).showing(Symptom::Handler);
-    assert_eq!(
-        crate::scene::Scene::new()
-            .probed(Probed::default().ended(Err(broken)))
-            .finds_only(RULE.code)
-            .severity,
-        Warning
-    );
+    let scene = crate::scene::Scene::new().probed(Probed::default().ended(Err(broken)));
+    let finding = scene.finds_only(RULE.code);
+    assert!(finding.severity == Warning && !finding.message.contains("conversion"));
 }
