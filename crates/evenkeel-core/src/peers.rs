@@ -40,6 +40,8 @@ pub struct Report {
     pub instance: Option<String>,
     /// Whether it has no root of its own, and will make none.
     pub follows_issuer: bool,
+    /// The version of evenkeel that it runs.
+    pub version: Option<String>,
 }
 
 /// Another endpoint of our Service.

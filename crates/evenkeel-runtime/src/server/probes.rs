@@ -89,6 +89,7 @@ impl Probes {
             checked: true,
             instance: Some(self.instance.clone()),
             follows_issuer: self.follows_issuer,
+            version: Some(env!("CARGO_PKG_VERSION").into()),
         });
         reply::new(StatusCode::OK, REPORT_TYPE, report.to_string())
     }
