@@ -13,6 +13,9 @@ review: false
 # RBAC cannot tell a dry run from a real write, so grant only what is harmless. For example:
 #   - {apiGroups: [example.com], resources: [widgets], verbs: [create, get, list]}
 dryRunRules: []
+# With a duration such as 1h, it also looks that often for pods that slipped past a webhook. That takes dry runs of
+# pods, so the account may then create any pod in any namespace, and read workloads.
+auditEvery: ""
 
 # With none, it is the image's, or the one that OpenShift assigns.
 runAsUser: null

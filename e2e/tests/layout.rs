@@ -145,6 +145,7 @@ fn no_crate_names_what_it_must_not_know_of() {
         ("evenkeel-core", IO),
         ("evenkeel-objects", IO),
         ("evenkeel-diagnose", IO),
+        ("evenkeel-admission", IO),
         ("evenkeel-inject", IO),
         ("evenkeel-cluster", &["clap", "println!", "stdout()", "stderr()", "process::exit"]),
     ] {
@@ -164,7 +165,7 @@ fn code_of(text: &str) -> String {
 #[test]
 fn only_the_table_of_kinds_lists_the_kinds_of_workload() {
     let mut naming = Vec::new();
-    for tool in ["objects", "diagnose", "inject", "cluster", "cli"] {
+    for tool in ["objects", "diagnose", "admission", "inject", "cluster", "cli"] {
         for (module, text) in modules(&root().join(format!("crates/evenkeel-{tool}/src"))) {
             if ["StatefulSet", "DaemonSet"].iter().any(|kind| code_of(&text).contains(kind)) {
                 naming.push(format!("{tool}::{}", module.join("::")));
@@ -195,6 +196,7 @@ fn the_library_links_neither_the_sidecar_nor_the_linter_and_the_linter_does_no_i
         ("evenkeel", "evenkeel-runtime", ["evenkeel-sidecar", "evenkeel-diagnose"]),
         ("evenkeel-objects", "evenkeel-core", ["evenkeel-diagnose", "tokio"]),
         ("evenkeel-diagnose", "evenkeel-objects", ["evenkeel-inject", "tokio"]),
+        ("evenkeel-admission", "evenkeel-diagnose", ["evenkeel-runtime", "tokio"]),
         ("evenkeel-inject", "evenkeel-objects", ["evenkeel-runtime", "tokio"]),
         ("evenkeel-cluster", "evenkeel-diagnose", ["evenkeel-inject", "evenkeel-cli"]),
         ("evenkeel-versions", "evenkeel-core", ["evenkeel-runtime", "tokio"]),

@@ -33,6 +33,9 @@ spec:
             {{- if .Values.review }}
             - --review
             {{- end }}
+            {{- with .Values.auditEvery }}
+            - {{ print "--audit-every=" . | quote }}
+            {{- end }}
             {{- range .Values.targets }}
             - {{ quote . }}
             {{- end }}

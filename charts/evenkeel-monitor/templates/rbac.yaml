@@ -23,6 +23,14 @@ rules:
     verbs: [list]
   - nonResourceURLs: [/metrics]
     verbs: [get]
+  {{- if .Values.auditEvery }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list]
+  - apiGroups: [apps, batch]
+    resources: [controllerrevisions, daemonsets, deployments, jobs, replicasets, statefulsets]
+    verbs: [get]
+  {{- end }}
   {{- range .Values.dryRunRules }}
   - {{ toJson . }}
   {{- end }}

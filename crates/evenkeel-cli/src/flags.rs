@@ -8,10 +8,12 @@ use evenkeel_cluster::probe;
 use evenkeel_core::pki::{Bundle, Chain};
 use evenkeel_core::text::parse_duration;
 use evenkeel_objects::Object;
+use kube::Config;
 
 use crate::files;
 
 const PROBE_TIMEOUT: &str = "5s";
+pub(crate) const READ_FOR: &str = "20s";
 const LONGEST_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Reads a flag's duration, within a bound that no clock arithmetic can overflow.
@@ -68,11 +70,33 @@ pub(crate) fn roots_in(file: &Path) -> Result<Bundle> {
     Ok(bundle)
 }
 
+/// Whose writes the dry runs are.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Writer {
+    /// Make the dry runs as this user. Reads stay your own.
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// A group of that user. Repeat it.
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+}
+
+impl Writer {
+    pub fn config(&self, own: &Config) -> Config {
+        let mut config = own.clone();
+        if self.user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.user);
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
+        }
+        config
+    }
+}
+
 /// The bound on reading custom objects.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reading {
     /// How long to read custom objects for. Those that are left are listed as not seen.
-    #[arg(long, default_value = "20s", value_parser = duration, value_name = "DURATION")]
+    #[arg(long, default_value = READ_FOR, value_parser = duration, value_name = "DURATION")]
     pub read_for: Duration,
 }
 

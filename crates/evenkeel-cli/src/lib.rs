@@ -2,16 +2,19 @@
 //!
 //! The command line is the stable interface. This library is not.
 
+mod audit;
 mod bundle;
 mod certgen;
 mod connection;
 mod doctor;
 mod drill;
+mod explain;
 mod files;
 mod flags;
 mod health;
 mod inject;
 mod lint;
+mod ls;
 mod monitor;
 mod output;
 mod preflight;
@@ -48,6 +51,12 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// List the webhooks and policies in the path of writes, the costliest first.
+    Ls(ls::Ls),
+    /// Show what each webhook and policy does to a write, in a dry run.
+    Explain(explain::Explain),
+    /// Find the pods and objects that got in while a webhook was down.
+    Audit(audit::Audit),
     /// Call webhooks, and name the layer that fails.
     Probe(probe::Probe),
     /// Find faults in manifests, with no cluster.
@@ -129,6 +138,9 @@ impl Cli {
     async fn execute(self) -> anyhow::Result<Health> {
         let connection = &self.connection;
         match self.command {
+            Command::Ls(ls) => ls.execute(connection).await,
+            Command::Explain(explain) => explain.execute(connection).await,
+            Command::Audit(audit) => audit.execute(connection).await,
             Command::Probe(probe) => probe.execute(connection).await,
             Command::Lint(lint) => lint.execute(connection.namespace()),
             Command::Doctor(doctor) => doctor.execute(connection).await,

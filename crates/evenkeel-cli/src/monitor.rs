@@ -32,21 +32,30 @@ pub(crate) struct Monitor {
     /// Also send a dry-run review to each webhook that declares no side effects.
     #[arg(long)]
     review: bool,
+    /// Also audit the pods, with this pause between audits. That needs the right to create pods.
+    #[arg(long, value_parser = flags::duration, value_name = "DURATION")]
+    audit_every: Option<Duration>,
     #[command(flatten)]
     reach: Reach,
 }
 
 impl Monitor {
     pub async fn execute(self, connection: &Connection) -> Result<Health> {
-        let Self { targets, listen, interval, threshold, review, reach } = self;
+        let Self { targets, listen, interval, threshold, review, audit_every, reach } = self;
         let config = connection.config().await?;
         let listener = TcpListener::bind(listen).await;
         let listener = listener.with_context(|| {
             format!("cannot listen on {listen}, so choose another with --listen")
         })?;
         output::aside(format_args!("serving metrics on {}", listener.local_addr()?));
-        let monitor =
-            monitor::Monitor { targets, interval, threshold, review, reach: reach.options() };
+        let monitor = monitor::Monitor {
+            targets,
+            interval,
+            threshold,
+            review,
+            audit_every,
+            reach: reach.options(),
+        };
         let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {
             failed = monitor.run(&config, listener, &output::progress) => failed?,

@@ -36,11 +36,38 @@ pub(crate) fn line(text: impl Display) -> io::Result<()> {
 
 pub(crate) fn headline(tone: Tone, word: impl Display, text: impl Display) -> io::Result<()> {
     let text = one_line(&text.to_string(), LONGEST_LINE);
+    write(&format!("{} {text}", painted(tone, &word.to_string())))
+}
+
+/// A line of several parts, some of which have a tone.
+pub(crate) fn parts(parts: impl IntoIterator<Item = (Option<Tone>, String)>) -> io::Result<()> {
+    let shown = parts.into_iter().map(|(tone, text)| {
+        let text = one_line(&text, LONGEST_LINE);
+        tone.map_or(text.clone(), |tone| painted(tone, &text))
+    });
+    write(String::from_iter(shown).trim_end())
+}
+
+/// Empties the screen, if stdout is a terminal.
+pub(crate) fn clear_screen() -> io::Result<()> {
+    put(format_args!("{}", if io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "" }))
+}
+
+/// Whether stdout is still read, which only a write shows. It writes an empty line.
+pub(crate) fn has_a_reader() -> bool {
+    writeln!(io::stdout()).is_ok()
+}
+
+/// How wide a line may be, unless there is no limit.
+pub(crate) fn columns() -> Option<usize> {
+    let asked = std::env::var("COLUMNS").ok().and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+    asked.or_else(|| terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()))
+}
+
+fn painted(tone: Tone, text: &str) -> String {
     let coloured =
         io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let word =
-        if coloured { format!("\x1b[1;{}m{word}\x1b[0m", tone as u8) } else { word.to_string() };
-    write(&format!("{word} {text}"))
+    if coloured { format!("\x1b[1;{}m{text}\x1b[0m", tone as u8) } else { text.into() }
 }
 
 /// A file's own bytes. A terminal gets them with no control character but the line feed.
@@ -70,6 +97,16 @@ pub(crate) fn progress(progress: Progress) {
 /// `count` and its noun, as in "1 error" and "2 errors".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A time of some milliseconds or seconds, in at most five characters.
+pub(crate) fn brief_time(seconds: f64) -> String {
+    match seconds * 1000.0 {
+        milliseconds @ ..9.95 => format!("{milliseconds:.1}ms"),
+        milliseconds @ ..999.5 => format!("{milliseconds:.0}ms"),
+        ..99_950.0 => format!("{seconds:.1}s"),
+        _ => format!("{seconds:.0}s"),
+    }
 }
 
 fn write(line: &str) -> io::Result<()> {

@@ -141,6 +141,12 @@ fn print_limits(report: &Report, not_seen: &[String]) -> io::Result<()> {
             "earlier: calls failed before this run, and none in it: {calls}"
         ))?;
     }
+    if !report.failed_open.is_empty() {
+        output::line(format_args!(
+            "failed open: {}. Once calls succeed, evenkeel audit finds what got in unchecked",
+            listed(&report.failed_open, NAMED)
+        ))?;
+    }
     not_seen.iter().try_for_each(|spot| output::line(format_args!("not seen: {spot}")))?;
     report.not_tested.iter().try_for_each(|untested| match &untested.webhooks[..] {
         [] => output::line(format_args!("not tested: {}", untested.what)),
@@ -182,7 +188,7 @@ fn print_fix(label: &str, fix: &Fix) -> io::Result<()> {
     })
 }
 
-fn row(label: &str, text: &str) -> io::Result<()> {
+pub(crate) fn row(label: &str, text: &str) -> io::Result<()> {
     match text {
         "" => Ok(()),
         _ => output::line(format_args!("  {:<9}{text}", format!("{label}:"))),

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use evenkeel_objects::Object;
 use evenkeel_runtime::api::{Address, within};
 use kube::api::DynamicObject;
 use kube::client::ClientBuilder;
@@ -57,15 +58,18 @@ pub async fn get_path(client: &Client, path: &str) -> kube::Result<Value> {
     in_time(client.request(request)).await
 }
 
+/// Gets the object at `path`, unless it is not there.
+pub async fn get_object(client: &Client, path: &str) -> Result<Option<Object>> {
+    match get_path(client, path).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        found => found.map(|it| Some(Object::live(it))).map_err(api_error),
+    }
+}
+
 /// The API server's own words, or else the deepest cause.
 pub fn api_error(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
         other => anyhow!("{}", anyhow::Error::from(other).root_cause()),
     }
-}
-
-/// Whether it is RBAC that refuses, and not admission.
-pub fn is_rbac_refusal(message: &str) -> bool {
-    message.contains("is forbidden: User ") && message.contains(" cannot ")
 }

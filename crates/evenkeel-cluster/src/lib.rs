@@ -3,12 +3,16 @@
 //! The command line is the stable interface. This crate is not.
 
 mod api;
+pub mod audit;
 pub mod certgen;
 pub mod conversion;
 mod counts;
 pub mod cure;
 pub mod doctor;
 pub mod drill;
+mod dry_run;
+pub mod explain;
+pub mod list;
 pub mod load;
 pub mod monitor;
 pub mod preflight;

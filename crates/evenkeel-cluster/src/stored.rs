@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use evenkeel_core::text::{listed, one_line};
-use evenkeel_diagnose::{Culprit, ListFailure, Stored};
+use evenkeel_diagnose::{Culprit, ListFailure, Stored, is_rbac_refusal};
 use evenkeel_objects::{Catalog, Kind, Object, Resource, defined_by};
 use futures::StreamExt;
 use kube::Client;
@@ -13,7 +13,7 @@ use kube::api::ListParams;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::api::{api_error, is_rbac_refusal};
+use crate::api::api_error;
 use crate::snapshot::path_of;
 
 /// Each object of a page may take a call to a conversion webhook.

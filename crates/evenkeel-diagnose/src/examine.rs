@@ -47,6 +47,10 @@ pub fn diagnose(
     for ((webhook, evidence), verdict) in
         inventory.webhooks.iter().zip(evidence).zip(&whole.verdicts)
     {
+        let is_open_now = verdict.failure.is_some() && !webhook.fails_closed;
+        if is_open_now || evidence.earlier.failed_open > 0 {
+            report.failed_open.insert(webhook.name.clone());
+        }
         if verdict.failure.is_some() {
             continue;
         }

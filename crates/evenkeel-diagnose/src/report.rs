@@ -25,6 +25,8 @@ pub struct Report {
     pub not_tested: Vec<NotTested>,
     /// The webhooks whose only failed calls are old.
     pub earlier_failures: Vec<EarlierFailures>,
+    /// The names of the webhooks that have let requests through unchecked, then or now.
+    pub failed_open: BTreeSet<String>,
 }
 
 /// A question that the input cannot answer.

@@ -3,7 +3,6 @@
 use evenkeel_core::registration::ServiceRef;
 
 use crate::inventory::{Inventory, nearest};
-use crate::object::Object;
 use crate::pod::PortRef;
 use crate::service::{Service, ServicePort};
 use crate::webhook::Webhook;
@@ -49,12 +48,8 @@ impl<'a> ServiceBackend<'a> {
 
     /// The pods that the Service selects, and that have not ended and are not leaving.
     pub fn pods(&self, inventory: &'a Inventory) -> Vec<Workload<'a>> {
-        let is_current = |pod: &Object| {
-            pod.at("/metadata/deletionTimestamp").is_null()
-                && !["Succeeded", "Failed"].contains(&pod.text("/status/phase"))
-        };
         let mut pods = inventory.selected("Pod", &self.service, &self.reference.namespace);
-        pods.retain(|pod| is_current(pod.object));
+        pods.retain(|pod| pod.object.is_a_current_pod());
         pods
     }
 }

@@ -1,12 +1,20 @@
 //! The resources that a cluster serves, as far as is known.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use evenkeel_core::registration::Rule;
 
 use crate::kinds::KINDS;
 use crate::object::{Object, text};
+
+/// The groups of kube-apiserver's own that have no kind in the table.
+const OTHER_GROUPS: [&str; 4] = [
+    "admissionregistration.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "resource.k8s.io",
+];
 
 /// A resource or subresource, in one version.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,6 +42,19 @@ pub struct Catalog {
     is_from_discovery: bool,
     /// The groups of aggregated APIs that did not answer.
     stale: BTreeSet<String>,
+    /// By a resource's group and name.
+    details: BTreeMap<[String; 2], Details>,
+}
+
+/// What discovery says of a resource in its group's preferred version.
+#[derive(Debug, Clone, Default)]
+pub struct Details {
+    /// That version.
+    pub version: String,
+    /// Such as `deploy`.
+    pub short_names: Vec<String>,
+    /// Whether its objects can be listed and patched, unlike a review's.
+    pub is_stored: bool,
 }
 
 /// What a cluster's discovery says.
@@ -41,6 +62,8 @@ pub struct Catalog {
 pub struct Discovered {
     /// Each resource, with the names of its subresources. The catalog decides which are local.
     pub resources: Vec<(Resource, Vec<String>)>,
+    /// By a resource's group and name.
+    pub details: BTreeMap<[String; 2], Details>,
     /// The groups of aggregated APIs that did not answer, which may have more.
     pub stale_groups: BTreeSet<String>,
     /// The minor version of Kubernetes.
@@ -64,6 +87,7 @@ impl Catalog {
             self.resources.extend((!resource.is_local).then_some(resource));
         }
         self.minor = discovered.minor;
+        self.details.clone_from(&discovered.details);
         self.stale.clone_from(&discovered.stale_groups);
         self.is_from_discovery = true;
     }
@@ -89,6 +113,40 @@ impl Catalog {
     pub fn find(&self, api_version: &str, kind: &str) -> Option<&Resource> {
         let mut served = self.resources.iter().filter(|it| it.is_served && !it.name.contains('/'));
         served.find(|resource| resource.kind == kind && resource.api_version() == api_version)
+    }
+
+    /// The resource that kubectl would take `word` for, as in `deploy`, `Deployment` or `deployments.apps`.
+    pub fn called(&self, word: &str) -> Option<&Resource> {
+        let word = word.to_lowercase();
+        let (name, group) =
+            word.split_once('.').map_or((&word[..], None), |(name, group)| (name, Some(group)));
+        self.resources.iter().find(|resource| {
+            let Some(details) = self.details_of(resource) else { return false };
+            let is_named = resource.name == name
+                || resource.kind.to_lowercase() == name
+                || details.short_names.iter().any(|it| it == name);
+            is_named
+                && details.version == resource.version
+                && group.is_none_or(|it| it == resource.group)
+        })
+    }
+
+    /// Whether `resource` has objects that can be listed and patched.
+    pub fn is_stored(&self, resource: &Resource) -> bool {
+        self.details_of(resource).map_or(!self.is_from_discovery, |details| details.is_stored)
+    }
+
+    /// Whether kube-apiserver itself serves `resource`. An aggregated API need not honour a dry run.
+    pub fn honours_dry_runs(&self, resource: &Resource) -> bool {
+        let is_kubernetes_own = |group: &str| {
+            KINDS.iter().any(|kind| kind.is_built_in() && kind.group() == group)
+                || OTHER_GROUPS.contains(&group)
+        };
+        resource.is_local || is_kubernetes_own(&resource.group)
+    }
+
+    fn details_of(&self, resource: &Resource) -> Option<&Details> {
+        self.details.get(&[resource.group.clone(), resource.name.clone()])
     }
 
     /// Every version of `resource`.

@@ -126,7 +126,7 @@ impl Kind {
     }
 
     /// The labels that its controller gives to its pods, and that are in no template.
-    pub(crate) fn added_labels(&self) -> &'static [&'static str] {
+    pub fn added_labels(&self) -> &'static [&'static str] {
         match self.update() {
             Some(Update::ByStrategy) => &["pod-template-hash"],
             Some(Update::BySurge) => &["rollouts-pod-template-hash"],

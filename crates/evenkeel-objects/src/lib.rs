@@ -29,7 +29,7 @@ mod webhook;
 mod workload;
 
 pub use backend::ServiceBackend;
-pub use catalog::{Catalog, Discovered, Resource, defined_by};
+pub use catalog::{Catalog, Details, Discovered, Resource, defined_by};
 pub use crd::{CrdVersion, SCHEMA_NOTES, maturity};
 pub use injector::{INJECTOR_ANNOTATIONS, injector_annotation};
 pub use installer::{Installer, Turn};

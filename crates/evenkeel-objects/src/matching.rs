@@ -1,6 +1,6 @@
 //! Whether the API server sends a request to a webhook.
 
-use evenkeel_core::registration::{Labels, Rule};
+use evenkeel_core::registration::{Labels, Rule, Selector};
 
 use crate::webhook::Webhook;
 
@@ -55,13 +55,11 @@ impl Webhook {
 
     fn matches_given(&self, call: &ApiRequest<'_>, has_conditions: bool) -> Match {
         let entry = &self.entry;
-        let selector = &entry.object_selector;
-        let selected =
-            selector.is_empty() || call.objects.iter().any(|labels| selector.selects(labels));
-        if !selected || !entry.rules.iter().any(|rule| covers(rule, call)) {
+        let is_covered = entry.rules.iter().any(|rule| call.is_covered_by(rule));
+        if !is_covered || !call.has_an_object_in(&entry.object_selector) {
             return Match::No;
         }
-        match self.selects_namespace(call) {
+        match call.has_its_namespace_in(&entry.namespace_selector) {
             Match::Yes if has_conditions => Match::Depends("its matchConditions".into()),
             verdict => verdict,
         }
@@ -78,36 +76,38 @@ impl Webhook {
             .map(|version| self.matches(&ApiRequest { version, ..call.clone() }));
         verdicts.find(|verdict| *verdict != Match::No).unwrap_or(Match::No)
     }
+}
 
-    fn selects_namespace(&self, call: &ApiRequest<'_>) -> Match {
-        if call.namespace.is_empty() {
+impl ApiRequest<'_> {
+    /// Whether `rule` takes it, in this very version.
+    pub fn is_covered_by(&self, rule: &Rule) -> bool {
+        let is_namespace =
+            self.group.is_empty() && self.resource.split('/').next() == Some("namespaces");
+        rule.lists(self.operation, self.group, self.resource)
+            && rule.takes(self.version, !self.namespace.is_empty() && !is_namespace)
+    }
+
+    /// Whether an `objectSelector` takes it.
+    pub fn has_an_object_in(&self, selector: &Selector) -> bool {
+        selector.is_empty() || self.objects.iter().any(|labels| selector.selects(labels))
+    }
+
+    /// Whether a `namespaceSelector` takes it.
+    pub fn has_its_namespace_in(&self, selector: &Selector) -> Match {
+        if self.namespace.is_empty() {
             return Match::Yes;
         }
-        let mut labels = call.namespace_labels.cloned().unwrap_or_default();
-        labels.insert(NAME_LABEL.into(), call.namespace.into());
+        let mut labels = self.namespace_labels.cloned().unwrap_or_default();
+        labels.insert(NAME_LABEL.into(), self.namespace.into());
         let mut verdict = Match::Yes;
-        for (key, holds) in self.entry.namespace_selector.terms(&labels) {
-            if call.namespace_labels.is_none() && key != NAME_LABEL {
+        for (key, holds) in selector.terms(&labels) {
+            if self.namespace_labels.is_none() && key != NAME_LABEL {
                 verdict =
-                    Match::Depends(format!("the label {key} of namespace {}", call.namespace));
+                    Match::Depends(format!("the label {key} of namespace {}", self.namespace));
             } else if !holds {
                 return Match::No;
             }
         }
         verdict
     }
-}
-
-fn covers(rule: &Rule, call: &ApiRequest<'_>) -> bool {
-    let is_namespace =
-        call.group.is_empty() && call.resource.split('/').next() == Some("namespaces");
-    let namespaced = !call.namespace.is_empty() && !is_namespace;
-    let in_scope = match rule.scope.as_deref() {
-        Some("Namespaced") => namespaced,
-        Some("Cluster") => !namespaced,
-        _ => true,
-    };
-    in_scope
-        && rule.lists(call.operation, call.group, call.resource)
-        && rule.api_versions.iter().any(|version| version == "*" || version == call.version)
 }

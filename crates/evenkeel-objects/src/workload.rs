@@ -34,6 +34,12 @@ impl Object {
         Some(self.labels(&format!("{}/metadata/labels", self.row()?.pods?.template)))
     }
 
+    /// For a pod, whether it has not ended and is not leaving.
+    pub fn is_a_current_pod(&self) -> bool {
+        self.at("/metadata/deletionTimestamp").is_null()
+            && !["Succeeded", "Failed"].contains(&self.text("/status/phase"))
+    }
+
     /// Whether it is a workload with one of the priority classes that the cluster's own pods have.
     pub fn is_critical(&self) -> bool {
         let pods = self.row().filter(|kind| kind.update().is_some()).and_then(|kind| kind.pods);

@@ -1,27 +1,47 @@
 //! A webhook's match conditions, which its handler counts on.
 
-use cel::Context;
+use cel::{Context, ExecutionError};
 use evenkeel_core::registration::MatchCondition;
 use evenkeel_core::review::made_up::Review;
 use serde_json::Value;
 
 use crate::schema::compile;
 
-/// Whether all `conditions` are sure to hold for `review`. One that needs the authorizer, or a
-/// function that only Kubernetes has, is not.
-pub fn conditions_hold(conditions: &[MatchCondition], review: &Review) -> bool {
-    conditions.iter().all(|condition| holds(&condition.expression, review) == Some(true))
+/// What one condition comes to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Evaluation {
+    /// True or false.
+    Is(bool),
+    /// It reads this field, which is not there. That is an error in the API server too.
+    Lacks(String),
+    /// It needs the authorizer, or a function that only Kubernetes has.
+    Unknown,
 }
 
-fn holds(expression: &str, review: &Review) -> Option<bool> {
-    let (program, env) = compile(expression)?;
-    let review: Value = serde_json::from_str(&review.text).ok()?;
-    let request = &review["request"];
+/// Whether all `conditions` are sure to hold for `review`.
+pub fn conditions_hold(conditions: &[MatchCondition], review: &Review) -> bool {
+    conditions.iter().all(|condition| {
+        let review: Value = serde_json::from_str(&review.text).unwrap_or_default();
+        evaluate(&condition.expression, &review["request"]) == Evaluation::Is(true)
+    })
+}
+
+/// Evaluates `expression` for the `request` of an admission review.
+pub fn evaluate(expression: &str, request: &Value) -> Evaluation {
+    let Some((program, env)) = compile(expression) else { return Evaluation::Unknown };
     let mut context = Context::with_env(env);
-    context.add_variable("request", request).ok()?;
-    context.add_variable("object", &request["object"]).ok()?;
-    context.add_variable("oldObject", &request["oldObject"]).ok()?;
-    Some(program.execute(&context).ok()? == cel::Value::Bool(true))
+    for (name, value) in
+        [("request", request), ("object", &request["object"]), ("oldObject", &request["oldObject"])]
+    {
+        if context.add_variable(name, value).is_err() {
+            return Evaluation::Unknown;
+        }
+    }
+    match program.execute(&context) {
+        Ok(cel::Value::Bool(holds)) => Evaluation::Is(holds),
+        Err(ExecutionError::NoSuchKey(key)) => Evaluation::Lacks(key.to_string()),
+        _ => Evaluation::Unknown,
+    }
 }
 
 #[test]

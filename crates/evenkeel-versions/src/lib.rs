@@ -29,7 +29,7 @@ mod text;
 mod trips;
 
 #[cfg(feature = "cel")]
-pub use conditions::conditions_hold;
+pub use conditions::{Evaluation, conditions_hold, evaluate};
 pub use converter::{Converter, Converting, Failure, Unchanged};
 pub use definition::{BadDefinition, Definition, Version};
 pub use diff::{Change, Difference, differences, every_difference, is_waived, quantity};

@@ -44,7 +44,7 @@ async fn assert_json_keys_are_as_they_were(stage: &Stage) {
     let (_, probe) = evenkeel(stage, &["probe"]).await;
     assert_eq!(
         keys(&doctor),
-        "earlierFailures findings notSeen notTested results undecided webhooks"
+        "earlierFailures failedOpen findings notSeen notTested results undecided webhooks"
     );
     assert_eq!(keys(&probe), "results");
     for report in [doctor, probe] {

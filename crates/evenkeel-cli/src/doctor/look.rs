@@ -16,7 +16,7 @@ pub(super) struct Examiner<'a> {
     pub kubectl_flags: Vec<String>,
 }
 
-pub(super) struct Look {
+pub(crate) struct Look {
     pub seen: Examination,
     pub report: Report,
 }

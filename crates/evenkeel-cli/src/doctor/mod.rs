@@ -6,18 +6,22 @@ mod look;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use evenkeel_cluster::doctor;
 use evenkeel_cluster::doctor::Examination;
+use evenkeel_cluster::{doctor, probe};
+use kube::Config;
 use serde_json::json;
 
 use self::fix::Fixing;
-use self::look::{Examiner, Look};
+use self::look::Examiner;
+pub(crate) use self::look::Look;
 use crate::connection::Connection;
 use crate::flags::{Reach, Reading, Samples};
 use crate::health::Health;
 use crate::output::Output;
 use crate::report::Reporting;
 use crate::{flags, output, report};
+
+const OBSERVE: &str = "2s";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Doctor {
@@ -30,7 +34,7 @@ pub(crate) struct Doctor {
     #[arg(long)]
     review: bool,
     /// How long to watch for failed calls, and for writers that fight over a field.
-    #[arg(long, default_value = "2s", value_parser = flags::duration, value_name = "DURATION")]
+    #[arg(long, default_value = OBSERVE, value_parser = flags::duration, value_name = "DURATION")]
     observe: Duration,
     #[command(flatten)]
     reading: Reading,
@@ -41,6 +45,18 @@ pub(crate) struct Doctor {
     /// How to print the result.
     #[arg(long, short, value_enum, default_value = "text")]
     output: Output,
+}
+
+/// One look, as with no flag but those of `reach`.
+pub(crate) async fn look_by_default(config: &Config, reach: probe::Reach) -> Result<Look> {
+    let doctor = doctor::Doctor {
+        reach,
+        samples: Vec::new(),
+        review: false,
+        observe: flags::duration(OBSERVE)?,
+        read_for: flags::duration(flags::READ_FOR)?,
+    };
+    Examiner { doctor, config, waived: &[], kubectl_flags: Vec::new() }.look().await
 }
 
 impl Doctor {
@@ -70,6 +86,7 @@ impl Doctor {
             Output::Json => {
                 let mut json = report::json(&report, &inventory);
                 json["earlierFailures"] = json!(report.earlier_failures);
+                json["failedOpen"] = json!(report.failed_open);
                 json["notSeen"] = json!(not_seen);
                 json["results"] = json!(Vec::from_iter(evidence.iter().flat_map(|it| &it.probes)));
                 output::json(&json)?;

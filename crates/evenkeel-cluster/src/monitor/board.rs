@@ -12,12 +12,15 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::audits::LastAudit;
+
 #[derive(Default)]
 pub(super) struct Board {
     /// By target, webhook and type.
     rows: BTreeMap<[String; 3], Row>,
     last_round: Option<Timestamp>,
     blind_spots: usize,
+    pub audit: Option<LastAudit>,
 }
 
 #[derive(Default)]
@@ -129,6 +132,7 @@ impl Board {
         gauge("monitor_last_round_timestamp_seconds", "When the last round ended", last_round);
         let unseen = "What the monitor could not read, probe or find in that round";
         gauge("monitor_blind_spots", unseen, self.blind_spots as i64);
+        self.audit.iter().for_each(|audit| audit.register(&mut registry));
         let mut text = String::new();
         // Writing to a `String` cannot fail.
         _ = prometheus_client::encoding::text::encode(&mut text, &registry);
@@ -144,6 +148,8 @@ fn state(failure: Option<&Probed>, layer: Option<Layer>) -> String {
 
 #[cfg(test)]
 mod tests {
+    use evenkeel_admission::audit::{Incomplete, Report, Restart};
+
     use super::*;
 
     #[test]
@@ -152,7 +158,16 @@ mod tests {
         let mut row = Row { seconds: Some(1.0), expires: now, ..Row::default() };
         row.steadiness.observe(true, 1);
         let rows = [(["TARGET", "NAME", "TYPE"].map(String::from), row)].into();
-        let text = Board { rows, last_round: now, blind_spots: 0 }.render();
+        let mut report = Report::default();
+        report.incomplete.push(Incomplete {
+            namespace: "NAMESPACE".into(),
+            owner: "OWNER".into(),
+            pods: vec![String::new()],
+            lacks: Vec::new(),
+            restart: Restart::by_hand(),
+        });
+        let audit = Some(LastAudit { report, ended: Timestamp::UNIX_EPOCH });
+        let text = Board { rows, last_round: now, blind_spots: 0, audit }.render();
         let mut lines = Vec::from_iter(text.lines().filter(|line| !line.starts_with("# HELP")));
         lines.sort_unstable();
         expect_test::expect_file!["../../../../surface/monitor-metrics.txt"]

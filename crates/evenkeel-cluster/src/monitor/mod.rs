@@ -1,8 +1,8 @@
 //! Probes continuously, with metrics and an Event on each change.
 
+mod audits;
 mod board;
 mod events;
-mod follow;
 mod memory;
 mod serve;
 
@@ -10,21 +10,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use evenkeel_admission::audit::{Gap, Report};
 use evenkeel_diagnose::Plan;
 use evenkeel_objects::Inventory;
 use futures::future::join_all;
+use jiff::Timestamp;
 use kube::{Client, Config};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::audits::LastAudit;
 use self::board::Board;
-use self::follow::Targets;
 use self::memory::Memory;
 use crate::api;
+use crate::audit::{Audit, DEFAULT_RATE};
 use crate::probe::{Casualties, Counter, Prober, Reach, Reviews, Survey};
 use crate::progress::{Progress, Tell};
-use crate::snapshot::{Named, Snapshot, queries};
+use crate::snapshot::{Named, Snapshot, Targets, queries};
 
 /// The least time between rounds, however fast the configurations change.
 const BREATHER: Duration = Duration::from_secs(1);
@@ -37,6 +40,7 @@ pub struct Monitor {
     pub threshold: u32,
     pub review: bool,
     pub reach: Reach,
+    pub audit_every: Option<Duration>,
 }
 
 impl Monitor {
@@ -48,7 +52,25 @@ impl Monitor {
         tokio::select! {
             () = serve::serve(listener, board.clone()) => Ok(()),
             () = targets.follow(&client) => Ok(()),
+            () = self.audits(config, &board, tell) => Ok(()),
             failed = self.rounds(config, &client, &targets, &board, tell) => failed,
+        }
+    }
+
+    /// Never returns.
+    async fn audits(&self, config: &Config, board: &Mutex<Board>, tell: Tell<'_>) {
+        let Some(pause) = self.audit_every else { return std::future::pending().await };
+        let audit = Audit { namespace: None, selector: None, rate: DEFAULT_RATE, pods_only: true };
+        loop {
+            let report = audit.run(config, config, &|_| {}).await.unwrap_or_else(|error| {
+                let not_seen = vec![Gap { reason: format!("{error:#}"), objects: Vec::new() }];
+                Report { not_seen, ..Report::default() }
+            });
+            if let Some(gap) = report.not_seen.first() {
+                tell(Progress::Note(format!("the audit has not seen everything: {}", gap.reason)));
+            }
+            board.lock().audit = Some(LastAudit { report, ended: Timestamp::now() });
+            sleep(pause).await;
         }
     }
 

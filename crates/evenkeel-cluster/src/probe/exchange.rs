@@ -33,7 +33,7 @@ use super::endpoints::Endpoint;
 use super::reach::Reach;
 use super::verifier::{Judge, Presented};
 
-const REPLY_LIMIT: usize = 16 << 20;
+pub(super) const REPLY_LIMIT: usize = 16 << 20;
 
 /// How long after a broken handshake a port-forward is given to say why.
 const LAST_WORD: Duration = Duration::from_millis(500);
@@ -143,7 +143,7 @@ impl Exchange<'_> {
     }
 
     /// Shakes hands, and sends nothing.
-    async fn knock(&self, chain: &mut Vec<Certificate>) -> Result<(), Stop> {
+    pub async fn knock(&self, chain: &mut Vec<Certificate>) -> Result<(), Stop> {
         let stream = self.connect(Instant::now() + self.reach.timeout, chain).await?;
         let leaving = async { Ok(take_leave(stream).await?) };
         within(Instant::now() + LAST_WORD * 2, Layer::Tls, "the TLS handshake", leaving).await

@@ -8,6 +8,7 @@ mod pacing;
 mod prober;
 mod reach;
 mod replicas;
+mod single;
 mod survey;
 mod through_api;
 mod verifier;

@@ -52,14 +52,14 @@ pub(crate) struct Prober<'a> {
     pub inventory: &'a Inventory,
     reach: &'a Reach,
     reviews: Reviews,
-    connections: Semaphore,
+    pub(super) connections: Semaphore,
     pub(super) pacing: Pacing,
     whole_servers: Mutex<BTreeMap<String, bool>>,
     system_roots: OnceLock<Bundle>,
 }
 
 /// The probe of one webhook, which each of its replicas gets.
-struct Visit {
+pub(super) struct Visit {
     blank: Probed,
     server: String,
     bundle: Option<Bundle>,
@@ -196,7 +196,7 @@ impl<'a> Prober<'a> {
     }
 
     /// The verdict on the registration or its Service, if there is one already, and where to call.
-    fn endpoints_of(&self, webhook: &Webhook) -> (Option<Probed>, Vec<Endpoint>) {
+    pub(super) fn endpoints_of(&self, webhook: &Webhook) -> (Option<Probed>, Vec<Endpoint>) {
         let broken = |cause: String| {
             let blank = Probed::blank(webhook, Route::Direct);
             (Some(blank.ended(Err(Broken::at(Layer::Config, cause)))), Vec::new())
@@ -213,7 +213,7 @@ impl<'a> Prober<'a> {
         }
     }
 
-    fn visit_to(&self, webhook: &Webhook) -> Visit {
+    pub(super) fn visit_to(&self, webhook: &Webhook) -> Visit {
         let own = Duration::from_secs(webhook.timeout_seconds.into());
         Visit {
             blank: Probed::blank(webhook, Route::Direct),
@@ -256,7 +256,7 @@ impl<'a> Prober<'a> {
         seen
     }
 
-    fn exchange<'e>(&'e self, visit: &'e Visit, endpoint: &'e Endpoint) -> Exchange<'e> {
+    pub(super) fn exchange<'e>(&'e self, visit: &'e Visit, endpoint: &'e Endpoint) -> Exchange<'e> {
         let bundle = visit.bundle.as_ref();
         Exchange {
             client: self.client,

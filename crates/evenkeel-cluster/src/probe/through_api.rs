@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use evenkeel_diagnose::{
-    Answer, DryRun, Layer, Learnt, Plan, Probed, Request, Route, Symptom, Trial,
+    Answer, DryRun, Layer, Learnt, Plan, Probed, Request, Route, Symptom, Trial, is_rbac_refusal,
 };
 use evenkeel_objects::{Inventory, Match, Object, Resource, Webhook};
 use http::Method;
@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 
 use super::aftermath::Aftermath;
 use super::prober::Prober;
-use crate::api::{api_error, get_path, is_rbac_refusal};
+use crate::api::{api_error, get_path};
 use crate::snapshot::{escape, path_of};
 
 /// How many objects are listed to find one that a webhook is sent.

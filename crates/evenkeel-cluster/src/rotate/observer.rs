@@ -8,13 +8,14 @@ use anyhow::{Context, Result};
 use evenkeel_core::pki::{Bundle, Certificate};
 use evenkeel_core::registration::{Entry, TargetId, TargetKind};
 use evenkeel_core::trust::Record;
+use evenkeel_diagnose::is_rbac_refusal;
 use evenkeel_objects::Object;
 use evenkeel_runtime::api::target_resource;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client};
 
-use crate::api::{api_error, is_rbac_refusal};
+use crate::api::api_error;
 use crate::progress::{Progress, Tell};
 use crate::snapshot;
 

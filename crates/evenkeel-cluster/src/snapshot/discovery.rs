@@ -1,7 +1,7 @@
 //! Reads aggregated discovery, which answers for every group even while an aggregated API is down.
 
 use anyhow::{Result, ensure};
-use evenkeel_objects::{Discovered, Resource};
+use evenkeel_objects::{Details, Discovered, Resource};
 use kube::Client;
 
 use crate::api::{api_error, in_time};
@@ -34,6 +34,14 @@ pub(super) async fn discover(client: &Client) -> Result<Discovered> {
                     is_served: true,
                     is_local: false,
                 };
+                // The preferred version comes first.
+                found.details.entry([name.clone(), resource.name.clone()]).or_insert(Details {
+                    version: resource.version.clone(),
+                    short_names: listed.short_names,
+                    is_stored: ["list", "patch"]
+                        .iter()
+                        .all(|verb| listed.verbs.iter().any(|it| it == verb)),
+                });
                 let parts = listed.subresources.into_iter().filter_map(|it| it.subresource);
                 found.resources.push((resource, parts.collect()));
             }

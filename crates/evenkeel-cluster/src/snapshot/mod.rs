@@ -1,7 +1,9 @@
 //! Reads webhooks, and what stands behind them, from a cluster. Of a Secret it reads only the metadata.
 
 mod discovery;
+mod follow;
 mod named;
+mod policies;
 pub mod queries;
 mod read;
 
@@ -16,8 +18,12 @@ use futures::StreamExt;
 use kube::Client;
 
 use self::discovery::discover;
+pub use self::follow::Targets;
 pub use self::named::Named;
-pub use self::read::{Query, escape, get_secret_metadata, get_target, path_of, slim};
+pub use self::policies::policies;
+pub use self::read::{
+    PAGE, Query, api_resource, escape, get_secret_metadata, get_target, path_of, slim,
+};
 
 const LISTS_AT_ONCE: usize = 16;
 

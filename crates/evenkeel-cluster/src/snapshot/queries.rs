@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_core::registration::Selector;
 use evenkeel_core::text::is_dns_label;
 use evenkeel_diagnose::{Code, WantedList, queries};
 use evenkeel_objects::{Inventory, Object, Webhook};
-use k8s_openapi::api::core::v1::{Namespace, Service};
+use k8s_openapi::api::core::v1::{Namespace, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind, ListParams};
 
 use super::read::Query;
 
@@ -28,6 +29,19 @@ pub fn for_probes(inventory: &Inventory) -> Vec<Query> {
     let real = namespaces.into_iter().filter(|namespace| is_dns_label(namespace));
     real.flat_map(|it| [Query::of::<Service>().within(it), Query::of::<EndpointSlice>().within(it)])
         .collect()
+}
+
+/// The pods that each Service selects, once [`for_probes`] has found the Services.
+pub fn for_pods(inventory: &Inventory) -> Vec<Query> {
+    let services = inventory.webhooks.iter().filter_map(|it| inventory.service_of(it));
+    let selecting = services.filter(|service| !service.selector.is_empty());
+    let selections =
+        selecting.map(|it| (it.object.namespace(), Selector::from(it.selector).to_string()));
+    let list = |(namespace, labels): (&str, String)| Query {
+        params: ListParams::default().labels(&labels),
+        ..Query::of::<Pod>().within(namespace)
+    };
+    BTreeSet::from_iter(selections).into_iter().map(list).collect()
 }
 
 /// For their labels.

@@ -8,7 +8,7 @@ use evenkeel_core::registration::TargetId;
 use evenkeel_objects::{LAST_APPLIED, Listed, Object};
 use evenkeel_runtime::api::{Address, Pager, collection};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, ListParams, PartialObjectMeta};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PartialObjectMeta};
 use kube::{Api, Client, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,7 +18,7 @@ use url::form_urlencoded::byte_serialize;
 use crate::api::{api_error, get_opt, in_time};
 
 /// CRDs are large, and a cluster can have thousands.
-const PAGE: u32 = 200;
+pub const PAGE: u32 = 200;
 
 /// What to list.
 #[derive(Clone)]
@@ -123,6 +123,12 @@ pub fn slim(mut value: Value, resource: &ApiResource) -> Arc<Object> {
     let annotations = value.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
     annotations.filter(|_| resource.kind == "Secret").map(|it| it.remove(LAST_APPLIED));
     Arc::new(Object::live(value).without_schemas())
+}
+
+/// As kube names it.
+pub fn api_resource(resource: &evenkeel_objects::Resource) -> ApiResource {
+    let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
+    ApiResource::from_gvk_with_plural(&kind, resource.plural())
 }
 
 /// Makes `text` one segment of a path, or one value in a query.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use evenkeel_core::registration::TargetKind;
 use evenkeel_objects::Webhook;
+use jiff::Timestamp;
 
 /// One reading of `/metrics`, or the rise from one to another.
 #[derive(Debug, Clone, Default)]
@@ -13,6 +14,18 @@ pub struct Counts {
     started: String,
     /// It counts by name, so namesakes in two configurations share a row.
     rows: BTreeMap<(TargetKind, String), Calls>,
+    latencies: BTreeMap<(TargetKind, String), Latency>,
+    /// The requests that each validating policy has denied.
+    denials: BTreeMap<String, u64>,
+}
+
+/// How long the calls to one webhook took.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Latency {
+    /// All of them together.
+    pub seconds: f64,
+    /// For each bound in milliseconds, the calls that took no longer. The last is `u64::MAX`.
+    pub within: BTreeMap<u64, u64>,
 }
 
 /// What became of the calls to one webhook.
@@ -22,6 +35,8 @@ pub struct Calls {
     pub made: u64,
     /// Those that got a verdict, a denial included.
     pub answered: u64,
+    /// Those that it denied.
+    pub denied: u64,
     /// Those that failed, and so failed their request.
     pub failed: u64,
     /// Those that failed, and whose request went on unchecked.
@@ -55,7 +70,8 @@ impl Counts {
             "admit" => (TargetKind::Mutating, label("name")),
             _ => (TargetKind::Validating, label("name")),
         };
-        let (calls, count) = (self.rows.entry((kind, name.into())).or_default(), value as u64);
+        let (key, count) = ((kind, name.to_owned()), value as u64);
+        let calls = self.rows.entry(key.clone()).or_default();
         let add = |total: &mut u64, holds: bool| *total += if holds { count } else { 0 };
         match metric {
             Metric::Requests => {
@@ -66,6 +82,7 @@ impl Counts {
             Metric::Rejections => {
                 let has_failed = label("error_type") == "calling_webhook_error";
                 add(&mut calls.answered, label("error_type") == "no_error");
+                add(&mut calls.denied, label("error_type") == "no_error");
                 add(&mut calls.failed, has_failed);
                 add(&mut calls.not_found, has_failed && label("rejection_code") == "404");
                 add(&mut calls.bad_patches, label("error_type") == "apiserver_internal_error");
@@ -78,7 +95,19 @@ impl Counts {
             Metric::FailedOpen => add(&mut calls.failed_open, true),
             Metric::ConditionErrors => add(&mut calls.condition_errors, label("kind") == "webhook"),
             Metric::Exclusions => add(&mut calls.excluded, label("kind") == "webhook"),
-            Metric::Seconds => calls.milliseconds += (value * 1000.0) as u64,
+            Metric::Seconds => {
+                calls.milliseconds += (value * 1000.0) as u64;
+                self.latencies.entry(key).or_default().seconds += value;
+            }
+            Metric::Bucket => {
+                let bound = label("le").parse().unwrap_or(f64::INFINITY);
+                let buckets = &mut self.latencies.entry(key).or_default().within;
+                add(buckets.entry((bound * 1000.0).round() as u64).or_default(), true);
+            }
+            Metric::PolicyChecks => {
+                let denials = self.denials.entry(label("policy").into()).or_default();
+                add(denials, label("enforcement_action") == "deny");
+            }
         }
     }
 
@@ -90,12 +119,28 @@ impl Counts {
         (self.started == earlier.started).then(|| Self {
             started: self.started.clone(),
             rows: self.rows.iter().map(rise).collect(),
+            ..Self::default()
         })
     }
 
     /// The row of `webhook`.
     pub fn of(&self, webhook: &Webhook) -> Calls {
         self.rows.get(&(webhook.kind, webhook.name.clone())).copied().unwrap_or_default()
+    }
+
+    /// How long the calls to `webhook` took. Only a reading has that, and no rise.
+    pub fn latency_of(&self, webhook: &Webhook) -> Latency {
+        self.latencies.get(&(webhook.kind, webhook.name.clone())).cloned().unwrap_or_default()
+    }
+
+    /// How many requests a validating policy has denied. Only a reading has that, and no rise.
+    pub fn denied_by(&self, policy: &str) -> u64 {
+        self.denials.get(policy).copied().unwrap_or_default()
+    }
+
+    /// When the counting began.
+    pub fn started(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.started.parse::<f64>().ok()? as i64).ok()
     }
 }
 
@@ -110,6 +155,7 @@ impl Calls {
         Self {
             made: rise(|it| it.made),
             answered: rise(|it| it.answered),
+            denied: rise(|it| it.denied),
             failed: rise(|it| it.failed),
             failed_open: rise(|it| it.failed_open),
             not_found: rise(|it| it.not_found),
@@ -129,6 +175,8 @@ enum Metric {
     ConditionErrors,
     Exclusions,
     Conversions,
+    Bucket,
+    PolicyChecks,
 }
 
 fn sample(line: &str) -> Option<(Metric, &str, f64)> {
@@ -142,6 +190,9 @@ fn sample(line: &str) -> Option<(Metric, &str, f64)> {
         "admission_match_condition_exclusions_total" => Metric::Exclusions,
         "crd_conversion_webhook_duration_seconds_count" => Metric::Conversions,
         "crd_conversion_webhook_duration_seconds_sum" => Metric::Seconds,
+        "admission_webhook_admission_duration_seconds_bucket" => Metric::Bucket,
+        "crd_conversion_webhook_duration_seconds_bucket" => Metric::Bucket,
+        "validating_admission_policy_check_total" => Metric::PolicyChecks,
         _ => return None,
     };
     let (labels, value) = rest.rsplit_once("} ")?;

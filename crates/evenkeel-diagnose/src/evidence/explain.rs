@@ -77,6 +77,11 @@ const MEANINGS: [(&[&str], Layer, Symptom, &str); 16] = [
     ),
 ];
 
+/// Whether it is RBAC that refuses, and not admission.
+pub fn is_rbac_refusal(message: &str) -> bool {
+    message.contains("is forbidden: User ") && message.contains(" cannot ")
+}
+
 impl Layer {
     /// The link at which the API server's own call failed, from its `message`, and what that means.
     pub fn explain(message: &str) -> Broken {

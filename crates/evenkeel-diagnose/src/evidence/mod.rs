@@ -13,9 +13,10 @@ mod stored;
 mod trial;
 mod verdict;
 
-pub use counts::{Calls, Counts};
+pub use counts::{Calls, Counts, Latency};
 pub use dropped::dropped_fields;
 pub use dry_run::{Answer, DryRun, Learnt};
+pub use explain::is_rbac_refusal;
 pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use reviews::reviews_for;
 pub use steadiness::Steadiness;

@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::snapshot;
+use super::read::slim;
 
 const RELIST_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -23,7 +23,7 @@ const RELIST_AFTER: std::time::Duration = std::time::Duration::from_secs(5);
 type Objects = BTreeMap<String, Arc<Object>>;
 
 #[derive(Default)]
-pub(super) struct Targets {
+pub struct Targets {
     /// A kind is here once its first list has ended, well or badly.
     kinds: Mutex<BTreeMap<TargetKind, Followed>>,
     change: Notify,
@@ -64,7 +64,7 @@ impl Targets {
         let config = watcher::Config::default().page_size(50);
         let mut listing = Objects::new();
         let keep = |objects: &mut Objects, object: DynamicObject| {
-            let object = snapshot::slim(serde_json::json!(object), &resource);
+            let object = slim(serde_json::json!(object), &resource);
             if Webhook::all_in(&object).is_ok() {
                 objects.insert(object.name().into(), object);
             } else {
