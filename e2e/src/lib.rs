@@ -22,6 +22,7 @@ pub mod ordinary;
 pub mod peer;
 pub mod programs;
 mod roughen;
+pub mod scripted;
 pub mod stage;
 pub mod surface;
 pub mod traffic;

@@ -67,7 +67,8 @@ impl Reader {
         Ok(Self { folder: home.path().into(), path, _home: home })
     }
 
-    /// Takes one step, with a new `shell`. A command must fail if it is shown with an error, and not otherwise.
+    /// Takes one step, with a new `shell`. A command must fail if it is shown with an error or a refusal, and
+    /// not otherwise.
     pub async fn follow(&mut self, step: &Step<'_>, mut shell: Command) -> Result<()> {
         let (line, expected) = match step {
             Step::Save { name, text } => return Ok(fs::write(self.folder.join(name), text)?),
@@ -81,7 +82,9 @@ impl Reader {
         let output = shell.current_dir(&self.folder).env("PATH", &self.path).output().await?;
         let printed = String::from_utf8_lossy(&output.stdout);
         println!("$ {line}\n{printed}");
-        let shows_error = expected.iter().any(|it| it.to_lowercase().starts_with("error"));
+        let shows_error = expected
+            .iter()
+            .any(|it| it.to_lowercase().starts_with("error") || it.starts_with("refused"));
         ensure!(output.status.success() != shows_error, "{line} ended with {}", output.status);
         match first_missing(&printed, expected) {
             Some(missing) => anyhow::bail!("{line} did not print {missing:?}"),

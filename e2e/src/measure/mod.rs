@@ -1,5 +1,6 @@
 //! `cargo measure`: the figures in the docs.
 
+mod admission;
 mod commands;
 mod gaps;
 mod inject;
@@ -30,6 +31,10 @@ pub enum Measure {
     LintMemory,
     /// The time and the memory that the doctor takes for 200 webhooks, 20 of which hang, and 10,000 objects.
     Doctor,
+    /// The time that ls takes for 200 webhooks, each with a server of its own.
+    Ls,
+    /// The time and the memory that audit takes for 1,000 pods of 100 owners, and for ten times that.
+    Audit,
     /// The time and the memory that migrate takes for 1,000 objects, and for 10,000.
     Migrate,
     /// How many of the objects that roundtrip generates a real API server accepts, and prunes as we do.
@@ -50,6 +55,8 @@ impl Measure {
             Self::Inject => inject::run(program),
             Self::LintMemory => commands::lint_memory(program).await,
             Self::Doctor => commands::doctor(program).await,
+            Self::Ls => admission::ls(program).await,
+            Self::Audit => admission::audit(program).await,
             Self::Migrate => versions::migrate(program).await,
             Self::Generator { files } => versions::generator(&files).await,
         }

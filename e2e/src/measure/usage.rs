@@ -16,6 +16,11 @@ pub(super) struct Usage {
 
 /// Runs `command`, which must succeed.
 pub(super) async fn usage_of(command: &mut Command) -> Result<Usage> {
+    usage_until_exit(command, 0).await
+}
+
+/// Runs `command`, which must exit with `code`.
+pub(super) async fn usage_until_exit(command: &mut Command, code: i32) -> Result<Usage> {
     let (begun, mut child) = (Instant::now(), command.stdout(Stdio::piped()).spawn()?);
     let status = format!("/proc/{}/status", child.id().context("it has ended")?);
     let (mut output, mut peak) = (child.stdout.take().context("it has no output")?, 0);
@@ -32,6 +37,6 @@ pub(super) async fn usage_of(command: &mut Command) -> Result<Usage> {
         let mark = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
         peak = peak.max(mark.and_then(|kib| kib.parse::<usize>().ok()).unwrap_or(0) * 1024);
     };
-    ensure!(child.wait().await?.success(), "{:?} failed", command.as_std());
+    ensure!(child.wait().await?.code() == Some(code), "{:?} failed", command.as_std());
     Ok(Usage { time: begun.elapsed(), peak, output })
 }

@@ -5,6 +5,7 @@
 mod admission;
 mod adoption;
 mod api_services;
+mod audit;
 mod bad_releases;
 mod bundle_guard;
 mod callers;
@@ -17,6 +18,7 @@ mod doctor;
 mod dropping;
 mod evidence;
 mod examples;
+mod explain;
 mod fail_open;
 mod follow;
 mod footprint;
@@ -28,6 +30,7 @@ mod kept;
 mod kustomize;
 mod life;
 mod lint;
+mod ls;
 mod matching;
 mod migrate;
 mod monitor;
@@ -45,6 +48,7 @@ mod pruning;
 mod readiness;
 mod refuser;
 mod repair;
+mod replay;
 mod reports;
 mod restore;
 mod restraint;
@@ -131,6 +135,33 @@ async fn evenkeel(cluster: &Cluster, args: &[&str]) -> (i32, Value) {
         output.status.code().unwrap(),
         printed.unwrap_or_else(|_| String::from_utf8_lossy(&output.stderr).into()),
     )
+}
+
+/// Runs the `evenkeel` command, and returns its exit code and all that it printed.
+async fn evenkeel_text(cluster: &Cluster, args: &[&str]) -> (i32, String) {
+    let mut command = cluster.command(PROGRAM);
+    let output = command.env("COLUMNS", "80").arg("evenkeel").args(args).output().await.unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    println!("$ evenkeel {}\n{printed}", args.join(" "));
+    (output.status.code().unwrap(), printed)
+}
+
+/// The flag that makes a command the ServiceAccount `limited`, with these RBAC `rules`.
+async fn as_limited(cluster: &Cluster, rules: Value) -> String {
+    let rbac = "rbac.authorization.k8s.io";
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "limited"}},
+        {"apiVersion": format!("{rbac}/v1"), "kind": "ClusterRole", "metadata": {"name": "limited"}, "rules": rules},
+        {
+            "apiVersion": format!("{rbac}/v1"),
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": "limited"},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "limited"},
+            "subjects": [{"kind": "ServiceAccount", "name": "limited", "namespace": "default"}],
+        },
+    ]});
+    cluster.apply(list).await.unwrap();
+    format!("--kubeconfig={}", cluster.kubeconfig_of("default", "limited").await.unwrap().display())
 }
 
 /// The revisions of the Secret and of every target, which change with any write.

@@ -20,7 +20,7 @@ async fn for_the_admin_on_call_and_the_readme_shows_the_same() {
     for step in steps(page).unwrap() {
         reader.follow(&step, cluster.command("/bin/bash")).await.unwrap();
     }
-    let (_, shown) = include_str!("../../../README.md").split_once("```console\n").unwrap();
+    let (_, shown) = include_str!("../../../README.md").split_once("$ evenkeel doctor\n").unwrap();
     for line in shown.lines().take_while(|line| *line != "```") {
         assert!(page.lines().any(|own| own == line), "{line}");
     }

@@ -1,6 +1,7 @@
 //! evenkeel on real pods, with the generated manifests and every default. These need root on Linux:
 //! `cargo test --workspace --tests -- --ignored --skip released:: --skip for_an_operator`.
 
+mod admission;
 mod breaks;
 mod callers;
 mod cases;
