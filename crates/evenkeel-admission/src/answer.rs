@@ -26,6 +26,8 @@ pub struct Refusal {
 /// The last part of admission that a write is known to have come to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reached {
+    /// The refusal does not say.
+    Unknown,
     Nothing,
     Mutators,
     Policies,
@@ -100,8 +102,16 @@ impl Refusal {
 
     /// For a refusal that names no webhook.
     pub(crate) fn reached(&self) -> Reached {
-        let stage = STAGES.iter().find(|(words, _)| self.message.contains(words));
-        // A 400 is for a body that could not be decoded.
-        stage.filter(|_| self.code != 400).map_or(Reached::Nothing, |(_, reached)| *reached)
+        match self.code {
+            // Time has run out, which takes slow webhooks.
+            504 => Reached::Mutators,
+            // A 400 is for a body that could not be decoded.
+            400 | 401 | 404 => Reached::Nothing,
+            _ if self.is_by_rbac() => Reached::Nothing,
+            _ => {
+                let stage = STAGES.iter().find(|(words, _)| self.message.contains(words));
+                stage.map_or(Reached::Unknown, |(_, reached)| *reached)
+            }
+        }
     }
 }

@@ -36,7 +36,8 @@ impl Restart {
         let gap = "it has no pod for a moment";
         match workload.row().and_then(|kind| kind.update()) {
             None => delete(
-                "their work so far is lost, and each counts as a failure towards the Job's backoffLimit",
+                "their work so far is lost. Each counts towards the backoffLimit, or if it exits with 0 may \
+                 count as done and not be replaced",
             ),
             Some(Update::Never | Update::BySurge) => delete(at_once),
             Some(_) if is_held => delete(at_once),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::changes::Change;
+use crate::answer::Reached;
 use crate::role::Role;
 
 /// One write, from the client to the API server's answer.
@@ -122,6 +123,14 @@ impl Step {
 
     pub(super) fn ended(self, outcome: Outcome, why: impl Into<String>) -> Self {
         Self { outcome, message: Some(why.into()), ..self }
+    }
+
+    /// It lies beyond what the API server is known to have `reached`.
+    pub(super) fn beyond(self, reached: Reached) -> Self {
+        if reached == Reached::Unknown {
+            return self.ended(Outcome::NotReplayed, "the API server may not have got this far");
+        }
+        Self { outcome: Outcome::NotReached, ..self }
     }
 
     pub(super) fn failed(self, fails_closed: bool, why: impl Into<String>) -> Self {

@@ -3,6 +3,8 @@
 
 mod applied;
 mod changes;
+mod conclusion;
+mod default_tables;
 mod defaults;
 mod explanation;
 mod plugins;

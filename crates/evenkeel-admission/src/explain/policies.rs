@@ -4,18 +4,18 @@ use serde_json::Value;
 
 use super::explanation::{Outcome, Step};
 use super::write::Write;
-use crate::answer::{Answer, Refusal};
+use crate::answer::{Answer, Reached, Refusal};
 use crate::policy::Policy;
 use crate::role::Role;
 use crate::scope::{Taken, meets};
 
-/// The step of `policy`, whose turn comes with `object`, if the write `gets_there`.
+/// The step of `policy`, whose turn comes with `object`.
 pub(super) fn step(
     policy: &Policy,
     write: &Write,
     object: &Value,
     answer: &Answer,
-    gets_there: bool,
+    reached: Reached,
 ) -> Step {
     let mut step = Step::new(policy.role, policy.object.name(), policy.object.reference());
     let refusal = answer.result.as_ref().err().filter(|it| !it.is_a_denial());
@@ -26,11 +26,13 @@ pub(super) fn step(
     if !step.warnings.is_empty() {
         return step;
     }
+    let is_mutating = policy.role == Role::MutatingPolicy;
+    let stage = if is_mutating { Reached::Mutators } else { Reached::Policies };
     match taken(policy, write, object) {
         Taken::No(why) => step.ended(Outcome::Skipped, why),
-        _ if !gets_there => Step { outcome: Outcome::NotReached, ..step },
+        _ if reached < stage => step.beyond(reached),
         Taken::Undecided(why) | Taken::Broken(why) => step.ended(Outcome::NotReplayed, why),
-        _ if policy.role == Role::MutatingPolicy => {
+        _ if is_mutating => {
             step.ended(Outcome::NotReplayed, "only the API server can run its mutations")
         }
         _ if refusal.is_some_and(Refusal::is_by_a_policy) => {

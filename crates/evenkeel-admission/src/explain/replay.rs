@@ -9,9 +9,10 @@ use evenkeel_objects::{Webhook, text};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::changes::{changes, unexplained};
+use super::changes::changes;
+use super::conclusion::conclude;
 use super::defaults::{or_set, visit};
-use super::explanation::{Explanation, Outcome, Step, Verdict};
+use super::explanation::{Explanation, Outcome, Step};
 use super::reply::Reply;
 use super::write::Write;
 use super::{defaults, plugins, policies};
@@ -35,7 +36,7 @@ struct Replay<'a, F> {
     reached: Reached,
     /// Why the object so far is not one that the API server could have had.
     doubt: Option<String>,
-    /// The servers on which a call of ours has failed.
+    /// The servers on which a call of ours broke off.
     spared: BTreeSet<String>,
 }
 
@@ -56,16 +57,16 @@ pub async fn explain(
     let (mutators, validators) = (in_order(Role::Mutating), in_order(Role::Validating));
     let mut replay = Replay::new(write, answer, now, call);
     replay.find_how_far_the_server_got(&mutators, &validators);
-    replay.add_policies(policies, Role::MutatingPolicy, Reached::Mutators);
+    replay.add_policies(policies, Role::MutatingPolicy);
     replay.mutate(&mutators).await;
     let mutated = replay.object.clone();
     replay.prepare_for_validation();
-    replay.add_policies(policies, Role::ValidatingPolicy, Reached::Policies);
+    replay.add_policies(policies, Role::ValidatingPolicy);
     for validator in validators {
         let step = replay.turn(validator, Reached::Validators).await.0;
         replay.steps.push(step);
     }
-    replay.conclude(mutated)
+    conclude(write, answer, replay.steps, mutated)
 }
 
 impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
@@ -110,10 +111,9 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
         };
     }
 
-    fn add_policies(&mut self, all: &[Policy], role: Role, stage: Reached) {
+    fn add_policies(&mut self, all: &[Policy], role: Role) {
         for policy in all.iter().filter(|policy| policy.role == role) {
-            let gets_there = self.reached >= stage;
-            let step = policies::step(policy, self.write, &self.object, self.answer, gets_there);
+            let step = policies::step(policy, self.write, &self.object, self.answer, self.reached);
             let has_mutated = role == Role::MutatingPolicy && step.outcome == Outcome::NotReplayed;
             if has_mutated && self.write.is_of("Secret") {
                 self.doubt =
@@ -215,7 +215,7 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
         }
         let review = self.write.review(webhook.entry.review_version(), &self.uid(), &self.object);
         let reply = (self.call)(webhook, &review).await;
-        if matches!(reply, Reply::Failed(..)) {
+        if matches!(reply, Reply::BrokeOff(..)) {
             self.spared.insert(webhook.server());
         }
         reply.read(webhook, &review)
@@ -230,9 +230,7 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
             Taken::No(why) if self.doubt.is_none() || why.starts_with("no rule") => {
                 return Some(step.ended(Outcome::Skipped, why));
             }
-            _ if self.reached < stage => {
-                return Some(Step { outcome: Outcome::NotReached, ..step });
-            }
+            _ if self.reached < stage => return Some(step.beyond(self.reached)),
             // It may have gone down over that very review.
             _ if named.is_some_and(Refusal::is_a_failed_call) => {
                 return Some(step.ended(Outcome::Failed, &named?.message));
@@ -257,7 +255,7 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
             return Some("it may have side effects".into());
         }
         if self.spared.contains(&webhook.server()) {
-            return Some(format!("a call of ours to {} has just failed", webhook.server()));
+            return Some(format!("a call of ours to {} has just broken off", webhook.server()));
         }
         // A mutator before it may have answered the API server otherwise than it has answered us.
         let states = [&self.submitted].into_iter().chain(&self.answer.result);
@@ -281,63 +279,5 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
     fn uid(&self) -> String {
         let (seconds, nanoseconds) = (self.now.as_second() as u32, self.now.subsec_nanosecond());
         format!("{seconds:08x}-0000-4000-8000-{nanoseconds:08x}{:04x}", self.steps.len() & 0xffff)
-    }
-
-    fn conclude(self, mut mutated: Value) -> Explanation {
-        let Write { object, user, surroundings, .. } = self.write;
-        let stored = self.answer.result.as_ref().ok();
-        surroundings.schema.iter().for_each(|schema| schema.prune(&mut mutated));
-        let may_have_mutated =
-            |step: &Step| step.role <= Role::Mutating && step.outcome != Outcome::Skipped;
-        let differences = match stored {
-            Some(stored) if self.steps.iter().any(may_have_mutated) => {
-                unexplained(&mutated, stored)
-            }
-            _ => Vec::new(),
-        };
-        let name = object.at("/metadata/name").as_str().map(str::to_owned);
-        let name = name.unwrap_or_else(|| format!("{}*", object.text("/metadata/generateName")));
-        Explanation {
-            object: format!("{}/{name}", object.kind().to_lowercase()),
-            namespace: Some(object.namespace().to_owned()).filter(|it| !it.is_empty()),
-            operation: self.write.operation(),
-            user: text(&user["username"]).into(),
-            pod_of: None,
-            verdict: match self.refusal() {
-                None => Verdict::Admitted,
-                Some(refusal) if refusal.is_inconclusive() => Verdict::Unknown,
-                Some(_) => Verdict::Refused,
-            },
-            message: self.refusal().map(|refusal| refusal.message.clone()),
-            warnings: self.answer.warnings.clone(),
-            seconds: self.answer.seconds,
-            result: stored.cloned(),
-            disagreement: self.disagreement(!differences.is_empty()),
-            differences,
-            steps: self.steps,
-        }
-    }
-
-    fn disagreement(&self, has_differences: bool) -> Option<String> {
-        let ender = self.steps.iter().find(|step| step.ends_the_write());
-        let is_incomplete = self
-            .steps
-            .iter()
-            .any(|it| it.role <= Role::Mutating && it.outcome == Outcome::NotReplayed);
-        match (ender, self.refusal()) {
-            (Some(step), None) => Some(format!("{} refused the replay, but the API server admits the write", step.name)),
-            (None, Some(refusal)) if refusal.is_a_denial() => {
-                Some("no webhook denied the replay, but one denies the API server's call".into())
-            }
-            _ if has_differences && is_incomplete => {
-                Some("the API server's result has more than the mutators that were replayed gave".into())
-            }
-            _ if has_differences => Some(
-                "the API server's result is not the replay's. A mutator may answer differently each time, or \
-                 the API server's own plugins made these changes"
-                    .into(),
-            ),
-            _ => None,
-        }
     }
 }

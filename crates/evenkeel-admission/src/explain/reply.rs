@@ -14,6 +14,8 @@ pub enum Reply {
     Body(Vec<u8>, f64),
     /// The review was sent, and after these seconds the call failed, for this reason.
     Failed(String, f64),
+    /// The same, where the connection broke, as it does when a server goes down.
+    BrokeOff(String, f64),
     /// Why the review could not be sent from here. The API server has a route of its own.
     Unsent(String),
 }
@@ -24,7 +26,7 @@ impl Reply {
         let timed = |seconds| Step { seconds: Some(seconds), ..Step::of(webhook) };
         let (body, mut step) = match self {
             Self::Body(body, seconds) => (body, timed(seconds)),
-            Self::Failed(why, seconds) => {
+            Self::Failed(why, seconds) | Self::BrokeOff(why, seconds) => {
                 return (timed(seconds).failed(webhook.fails_closed, why), None);
             }
             Self::Unsent(why) => return (Step::of(webhook).ended(Outcome::NotReplayed, why), None),

@@ -52,6 +52,12 @@ impl Prober<'_> {
             Ok(endpoint) => endpoint,
             Err(why) => return Reply::Unsent(why),
         };
+        // Under `Ignore`, nothing else shows that the API server's own call took a replica down.
+        if !webhook.fails_closed && self.has_lost_a_replica(webhook).await == Some(true) {
+            return Reply::Unsent(
+                "a replica refuses connections, perhaps since the dry run".into(),
+            );
+        }
         let visit = self.visit_to(webhook);
         let review_timeout = Duration::from_secs(webhook.timeout_seconds.into());
         let exchange = Exchange { review_timeout, ..self.exchange(&visit, &endpoint) };
@@ -71,7 +77,7 @@ impl Prober<'_> {
                 );
             }
             Ok(Err(error)) => {
-                return Reply::Failed(format!("the call broke off: {error:#}"), seconds);
+                return Reply::BrokeOff(format!("the call broke off: {error:#}"), seconds);
             }
             Err(_) => {
                 return Reply::Failed(format!("it did not answer in {review_timeout:?}"), seconds);
