@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::{Result, ensure};
-use evenkeel_admission::audit::{Gap, Incomplete, Refused, Report};
+use evenkeel_admission::audit::{Gap, Incomplete, Part, PartKind, Refused, Report};
 use evenkeel_cluster::audit;
 use evenkeel_cluster::audit::{DEFAULT_RATE, Tick};
 use evenkeel_core::text::{listed, one_line};
@@ -85,10 +85,25 @@ fn print_incomplete(found: &Incomplete) -> io::Result<()> {
     let Incomplete { namespace, owner, pods, lacks, restart } = found;
     output::headline(Tone::Bad, "incomplete", format_args!("{owner} in {namespace}"))?;
     row("pods", &listed(pods, NAMED))?;
-    row("lack", &listed(lacks.iter().map(ToString::to_string), NAMED))?;
+    let each = lacks.chunk_by(|one, next| one.kind == next.kind && one.container == next.container);
+    each.take(NAMED).try_for_each(|alike| row("lack", &in_words(alike)))?;
     row("restart", &restart.command.as_ref().map(ToString::to_string).unwrap_or_default())?;
     row("caution", restart.caution.unwrap_or_default())?;
     output::line("")
+}
+
+/// Parts of one kind, in one container.
+fn in_words(alike: &[Part]) -> String {
+    let Some(Part { kind, container, .. }) = alike.first() else { return String::new() };
+    let plural = if alike.len() == 1 { "" } else { "s" };
+    let noun = match kind {
+        PartKind::Container => format!("container{plural}"),
+        PartKind::Volume => format!("volume{plural}"),
+        PartKind::Variable => format!("variable{plural}"),
+        PartKind::VariablesFrom => "the variables from".into(),
+    };
+    let place = container.as_ref().map(|it| format!(" in {it}")).unwrap_or_default();
+    format!("{noun} {}{place}", listed(alike.iter().map(|part| &part.name), NAMED))
 }
 
 fn print_refused(Refused { namespace, object, write, message }: &Refused) -> io::Result<()> {

@@ -207,7 +207,7 @@ async fn it_finds_the_pods_of_an_outage_and_no_other_also_in_a_rollout() {
     let (_, printed) =
         evenkeel_text(cluster, &["audit", "-n=default", "-l=app=shop-deployment"]).await;
     assert!(
-        printed.contains("lack:    container proxy, volume certificates, variable TOKEN in app\n")
+        printed.contains("proxy\n  lack:    volume certificates\n  lack:    variable TOKEN in app\n")
     );
     assert!(printed.contains(
         "restart: kubectl rollout restart --namespace=default deployment/shop-deployment\n"

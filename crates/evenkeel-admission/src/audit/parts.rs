@@ -3,7 +3,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::fmt;
 
 use evenkeel_objects::{items, text};
 use serde::Serialize;
@@ -137,18 +136,6 @@ fn stem_of(name: &str) -> &str {
 
 fn take_one_like(spare: &mut Vec<&Part>, part: &Part, stem: &str) -> bool {
     spare.iter().position(|it| it.is_like(part, stem)).map(|at| spare.remove(at)).is_some()
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, container) = (&self.name, self.container.as_deref().unwrap_or_default());
-        match self.kind {
-            PartKind::Container => write!(f, "container {name}"),
-            PartKind::Volume => write!(f, "volume {name}"),
-            PartKind::Variable => write!(f, "variable {name} in {container}"),
-            PartKind::VariablesFrom => write!(f, "the variables from {name} in {container}"),
-        }
-    }
 }
 
 #[test]

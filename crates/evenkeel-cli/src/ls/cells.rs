@@ -59,8 +59,10 @@ pub(super) fn certificate(row: &Row, now: Timestamp) -> Cell {
         return Cell::plain("bad").toned_if(true, Tone::Bad);
     }
     let left = row.certificate_expires.map(|end| end.duration_since(now));
-    Cell::known(left.map(age))
-        .toned_if(left.is_some_and(|it| it.as_hours() < 7 * 24), Tone::Doubtful)
+    // Our own certificates last a day, and renew themselves.
+    let is_ours = row.evenkeel.as_ref().is_some_and(|it| it.mode >= Mode::Own);
+    let ends_soon = left.is_some_and(|it| it.as_hours() < if is_ours { 6 } else { 7 * 24 });
+    Cell::known(left.map(age)).toned_if(ends_soon, Tone::Doubtful)
 }
 
 pub(super) fn calls(row: &Row) -> Cell {

@@ -60,7 +60,7 @@ fn usual(rows: &[Row], is_tight: bool, now: Timestamp) -> Vec<Column> {
     let covers = |row: &Row| match cells::resources(row)[..] {
         _ if !row.in_force => Cell::plain("nothing"),
         [only] => Cell::plain(only),
-        [first, ref more @ ..] if is_tight || more.len() > 2 => {
+        [first, ref more @ ..] if is_tight || more.concat().len() + first.len() > 30 => {
             Cell::plain(format!("{first}+{}", more.len()))
         }
         ref all => Cell::plain(all.join(",")),
@@ -151,14 +151,10 @@ fn print_columns(columns: &[Column], gap: usize) -> io::Result<()> {
     })
 }
 
-/// Keeps the end too, which often tells a project's webhooks apart.
+/// Keeps the `+2` that counts further resources.
 fn shortened(text: &str, width: usize) -> String {
-    let length = text.chars().count();
-    if length <= width {
-        return text.into();
-    }
-    let end = width / 3;
-    one_line(text, width - end) + &String::from_iter(text.chars().skip(length - end))
+    let (start, count) = text.split_at(text.rfind('+').unwrap_or(text.len()));
+    one_line(&(one_line(start, width.saturating_sub(count.len())) + count), width)
 }
 
 fn letter(role: Role) -> char {
