@@ -1,5 +1,6 @@
 //! What the API server says to a dry run, and how far through admission that shows it to have got.
 
+use evenkeel_diagnose::Counts;
 use evenkeel_objects::Webhook;
 use serde_json::Value;
 
@@ -12,6 +13,9 @@ pub struct Answer {
     pub warnings: Vec<String>,
     /// How long it took.
     pub seconds: f64,
+    /// What the API server has counted meanwhile, if that was read. Nothing else shows a call that
+    /// failed open.
+    pub counted: Option<Counts>,
 }
 
 /// Why there is no object.
@@ -35,23 +39,57 @@ pub(crate) enum Reached {
 }
 
 /// Words of the refusals that name no webhook, with how far the write had come.
-const STAGES: [(&str, Reached); 12] = [
+const STAGES: [(&str, Reached); 9] = [
+    (UNDECODABLE, Reached::Nothing),
     ("ValidatingAdmissionPolicy '", Reached::Policies),
     ("exceeded quota", Reached::Validators),
     ("failed quota", Reached::Validators),
     (" already exists", Reached::Validators),
     (" is invalid", Reached::Mutators),
-    ("violates PodSecurity", Reached::Mutators),
+    (POD_SECURITY, Reached::Mutators),
     (" usage per ", Reached::Mutators),
-    // A match condition's error, and then those of a patch that does not apply.
+    // Of a match condition.
     ("resulted in error", Reached::Mutators),
-    ("operation does not apply", Reached::Mutators),
-    ("nonexistent key", Reached::Mutators),
-    ("missing value", Reached::Mutators),
-    ("cannot unmarshal", Reached::Mutators),
 ];
 
+/// How an update is refused that cannot be decoded. The whole object follows, in quotes.
+const UNDECODABLE: &str = "patch: Invalid value: ";
+const POD_SECURITY: &str = "violates PodSecurity";
+
+/// What a pod needs, and the same apply may well bring.
+const MISSING: [&str; 3] =
+    ["error looking up service account", "no PriorityClass", "RuntimeClass \""];
+
 impl Refusal {
+    /// The quoted object is left out of `message`. It would bury the reason, and may be a Secret.
+    pub fn new(code: u16, message: &str) -> Self {
+        let Some((before, quoted)) = message.split_once(&format!("{UNDECODABLE}\"")) else {
+            return Self { code, message: message.into() };
+        };
+        let mut rest = quoted.chars();
+        while let Some(next) = rest.next().filter(|it| *it != '"') {
+            if next == '\\' {
+                rest.next();
+            }
+        }
+        Self { code, message: format!("{before}{UNDECODABLE}the object{}", rest.as_str()) }
+    }
+
+    /// Whether Pod Security admission has said no.
+    pub fn is_by_pod_security(&self) -> bool {
+        self.message.contains(POD_SECURITY)
+    }
+
+    /// Whether a mutator's patch has left something that is no object of its kind. It names nobody.
+    pub(crate) fn is_for_a_patched_object(&self) -> bool {
+        let is_of_a_call = self.is_a_denial() || self.is_a_failed_call();
+        self.code == 500 && !is_of_a_call && !evenkeel_diagnose::is_misfit(&self.message)
+    }
+
+    fn is_for_what_is_missing(&self) -> bool {
+        self.code == 403 && MISSING.iter().any(|words| self.message.contains(words))
+    }
+
     /// Whether a webhook has said no, as against failing.
     pub fn is_a_denial(&self) -> bool {
         self.message.contains("admission webhook \"") && self.message.contains("denied the request")
@@ -83,7 +121,10 @@ impl Refusal {
         let has_side_effects = self.message.contains("does not support dry run");
         !self.is_a_denial()
             && !self.is_a_failed_call()
-            && (is_of_the_request || has_side_effects || self.is_by_rbac())
+            && (is_of_the_request
+                || has_side_effects
+                || self.is_by_rbac()
+                || self.is_for_what_is_missing())
     }
 
     /// Whether it may have come from `webhook`. A mutator and a validator can have one name, and then
@@ -103,15 +144,27 @@ impl Refusal {
     /// For a refusal that names no webhook.
     pub(crate) fn reached(&self) -> Reached {
         match self.code {
-            // Time has run out, which takes slow webhooks.
-            504 => Reached::Mutators,
+            // A mutator's patch was of no use, or slow webhooks have used up the time.
+            500 | 504 => Reached::Mutators,
             // A 400 is for a body that could not be decoded.
             400 | 401 | 404 => Reached::Nothing,
-            _ if self.is_by_rbac() => Reached::Nothing,
+            _ if self.is_by_rbac() || self.is_for_what_is_missing() => Reached::Nothing,
             _ => {
                 let stage = STAGES.iter().find(|(words, _)| self.message.contains(words));
                 stage.map_or(Reached::Unknown, |(_, reached)| *reached)
             }
         }
     }
+}
+
+#[test]
+fn the_object_that_a_refusal_quotes_is_left_out() {
+    let said =
+        r#" "" is invalid: patch: Invalid value: "{\"a\":\"b\\\"c\\\\\"}": unknown field "d""#;
+    let refusal = Refusal::new(422, said);
+    assert_eq!(
+        refusal.message,
+        r#" "" is invalid: patch: Invalid value: the object: unknown field "d""#
+    );
+    assert_eq!(refusal.reached(), Reached::Nothing);
 }

@@ -15,6 +15,6 @@ mod scope;
 
 pub use again::to_create_again;
 pub use answer::{Answer, Refusal};
-pub use new_pod::{copy_of_pod, first_pod_of, pod_of};
+pub use new_pod::{copy_of_pod, first_pod_of, is_outdated, pod_of};
 pub use policy::Policy;
 pub use role::Role;

@@ -1,6 +1,6 @@
 //! The pod that a controller would create next.
 
-use evenkeel_objects::{Kind, Object, Update, items, text};
+use evenkeel_objects::{Kind, Object, Update, Workload, items, text};
 use serde_json::{Value, json};
 
 /// How the name starts of the volume that the API server itself adds, with a random end.
@@ -62,6 +62,20 @@ pub fn first_pod_of(workload: &Object) -> Option<Value> {
         _ => workload.clone(),
     };
     Some(pod_of(&owner, &template, 0))
+}
+
+/// Whether `workload` has moved on from `template`.
+pub fn is_outdated(template: &Value, workload: &Object) -> bool {
+    let Some(present) = Workload::of(workload) else { return false };
+    let labels = &template["metadata"]["labels"];
+    let mut old_labels = labels.as_object().into_iter().flatten();
+    *present.pod() != template["spec"]
+        || *workload.at(&present.annotations_pointer()) != template["metadata"]["annotations"]
+        || present.labels.iter().any(|(key, value)| labels[key] != *value)
+        || old_labels.any(|(key, _)| {
+            !present.labels.contains_key(key)
+                && !present.kind.added_labels().contains(&key.as_str())
+        })
 }
 
 /// A pod like `pod` that could be created beside it, for one that has no template.

@@ -11,10 +11,10 @@ use serde_json::Value;
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Scope {
     pub resource_rules: Vec<NamedRule>,
-    exclude_resource_rules: Vec<NamedRule>,
+    pub exclude_resource_rules: Vec<NamedRule>,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
-    match_policy: String,
+    pub match_policy: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

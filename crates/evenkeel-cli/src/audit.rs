@@ -88,7 +88,7 @@ fn print_incomplete(found: &Incomplete) -> io::Result<()> {
     let each = lacks.chunk_by(|one, next| one.kind == next.kind && one.container == next.container);
     each.take(NAMED).try_for_each(|alike| row("lack", &in_words(alike)))?;
     row("restart", &restart.command.as_ref().map(ToString::to_string).unwrap_or_default())?;
-    row("caution", restart.caution.unwrap_or_default())?;
+    restart.cautions.iter().try_for_each(|caution| row("caution", caution))?;
     output::line("")
 }
 

@@ -42,16 +42,14 @@ pub(crate) async fn dry_run(
     let result = match sent.await {
         Ok((status, body)) => match serde_json::from_slice::<Value>(&body) {
             Ok(stored) if status.is_success() && stored["metadata"].is_object() => Ok(stored),
-            Ok(said) => {
-                Err(Refusal { code: status.as_u16(), message: text(&said["message"]).into() })
-            }
+            Ok(said) => Err(Refusal::new(status.as_u16(), text(&said["message"]))),
             Err(_) => {
                 Err(Refusal { code: 0, message: format!("the answer, {status}, is no JSON") })
             }
         },
         Err(error) => Err(Refusal { code: 0, message: api_error(error).to_string() }),
     };
-    Answer { result, warnings, seconds: begun.elapsed().as_secs_f64() }
+    Answer { result, warnings, seconds: begun.elapsed().as_secs_f64(), counted: None }
 }
 
 /// The text in `299 - "text"`, whose escapes are JSON's.

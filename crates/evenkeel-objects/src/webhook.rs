@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
+use crate::catalog::Resource;
 use crate::manifest::TEMPLATE;
 use crate::object::{BadInput, Object};
 
@@ -123,6 +124,13 @@ impl Webhook {
             rule.resources.iter().any(|resource| resource == "pods")
                 && rule.lists(operation, "", "pods")
         })
+    }
+
+    /// Whether it is called for `operation` on some objects of `resource`, and lets them through if
+    /// the call fails. Its selectors are left aside, since a mutator before it may change the labels.
+    pub fn may_fail_open(&self, operation: &str, resource: &Resource) -> bool {
+        let mut rules = self.entry.rules.iter();
+        !self.fails_closed && rules.any(|it| it.lists(operation, &resource.group, &resource.name))
     }
 
     /// Whether it could keep a pod from starting. Most are on custom kinds, and cannot.

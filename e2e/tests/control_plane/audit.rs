@@ -207,7 +207,8 @@ async fn it_finds_the_pods_of_an_outage_and_no_other_also_in_a_rollout() {
     let (_, printed) =
         evenkeel_text(cluster, &["audit", "-n=default", "-l=app=shop-deployment"]).await;
     assert!(
-        printed.contains("proxy\n  lack:    volume certificates\n  lack:    variable TOKEN in app\n")
+        printed
+            .contains("proxy\n  lack:    volume certificates\n  lack:    variable TOKEN in app\n")
     );
     assert!(printed.contains(
         "restart: kubectl rollout restart --namespace=default deployment/shop-deployment\n"
@@ -283,4 +284,67 @@ async fn it_finds_stored_objects_that_would_be_refused_and_spares_a_webhook_that
     let calls = server.take_calls();
     assert_eq!(calls.iter().filter(|call| call.webhook == "fails").count(), 3);
     assert!(calls.iter().all(|call| call.request["kind"]["kind"] != "Secret"));
+}
+
+#[tokio::test]
+async fn it_advises_no_restart_that_would_lose_a_pod_and_is_not_fooled_by_a_chain() {
+    let mut cluster = ControlPlane::start().await.unwrap();
+    cluster.start_controllers(&["statefulset"]).await.unwrap();
+    let is_down = Arc::new(AtomicBool::new(true));
+    let switch = is_down.clone();
+    let script = move |call: &Call| {
+        let pod = &call.request["object"];
+        match call.webhook.as_str() {
+            "label" => patch(call, |pod| pod["metadata"]["labels"]["mesh"] = "on".into()),
+            "mesh" if switch.load(Ordering::SeqCst) => Value::Null,
+            "mesh" => patch(call, |pod| add(&mut pod["spec"]["volumes"], json!({"name": "mesh"}))),
+            _ if pod["spec"]["containers"][0]["image"] == "banned" => deny("it is banned"),
+            _ if pod["metadata"]["labels"]["app"] == "picky"
+                && pod["metadata"]["name"] != "picky-0" =>
+            {
+                deny("wrong name")
+            }
+            _ => allow(),
+        }
+    };
+    let server = Scripted::start(script).await.unwrap();
+    let meshed =
+        json!({"failurePolicy": "Ignore", "objectSelector": {"matchLabels": {"mesh": "on"}}});
+    let mutators = vec![
+        server.webhook("label", &["pods"], json!({})),
+        server.webhook("mesh", &["pods"], meshed),
+    ];
+    server.register(&cluster, "Mutating", "m", mutators).await.unwrap();
+    server
+        .register(&cluster, "Validating", "v", vec![server.webhook("check", &["pods"], json!({}))])
+        .await
+        .unwrap();
+    for name in ["db", "picky"] {
+        let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: NAME}, spec: {updateStrategy: {type: OnDelete},
+            selector: {matchLabels: {app: NAME}}, template: {metadata: {labels: {app: NAME}}, spec: {containers: [{name: a, image: a}]}}}}";
+        cluster.apply(format!("---\n{}", set.replace("NAME", name))).await.unwrap();
+        let path = format!("{PODS}/{name}-0");
+        until("it has its pod", || cluster.get(&path)).await.unwrap();
+    }
+    let (code, printed) = evenkeel_text(&cluster, &["audit", "-l=app=db"]).await;
+    assert!(code == 2 && printed.contains("mesh.example.com: it is failing open now"));
+    let all_but_metrics = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let limited = as_limited(&cluster, all_but_metrics).await;
+    assert_eq!(evenkeel_text(&cluster, &["audit", "-l=app=db", &limited]).await.0, 2);
+    assert_eq!(evenkeel_text(&cluster, &["audit", "-n=misspelt"]).await.0, 2);
+
+    is_down.store(false, Ordering::SeqCst);
+    let (code, report) = evenkeel(&cluster, &["audit", "-l=app=picky"]).await;
+    assert_eq!((code, &report["refused"]), (2, &json!([])), "{report:#}");
+    for (image, is_advised) in [("newer", true), ("banned", false)] {
+        cluster.kubectl(&["set", "image", "statefulset/db", &format!("a={image}")]).await.unwrap();
+        let (_, report) = evenkeel(&cluster, &["audit", "-l=app=db"]).await;
+        let restart = &report["incomplete"][0]["restart"];
+        assert_eq!(
+            [restart["command"].is_string(), items(&report["refused"]).is_empty()],
+            [is_advised; 2],
+            "{report:#}"
+        );
+        assert!(restart["cautions"].to_string().contains("template"), "{restart}");
+    }
 }

@@ -72,6 +72,8 @@ fn script(call: &Call) -> Value {
         }
         "stamp" if name == "stopped" => deny("stopped\u{1b}[2J\nadmitted"),
         "stamp" if name == "crashes" => Value::Null,
+        "stamp" if name == "mistyped" => patch(call, |it| it["data"]["n"] = 1.into()),
+        "later" if name == "unchecked" && !call.is_ours => Value::Null,
         "check" if name == "fickle" && call.is_ours => deny("not for you"),
         "check" => json!({"allowed": true, "warnings": ["mind the gap"]}),
         _ => allow(),
@@ -156,7 +158,7 @@ async fn the_api_server_is_the_judge_and_no_webhook_is_called_that_it_did_not_ge
     let asks = "object.metadata.name != 'authorized' ? false : authorizer.path('/').check('get').allowed()";
     let mutators = vec![
         server.webhook("stamp", &["configmaps"], json!({})),
-        server.webhook("later", &["configmaps"], json!({})),
+        server.webhook("later", &["configmaps"], json!({"failurePolicy": "Ignore"})),
         server.webhook(
             "asks",
             &["configmaps"],
@@ -174,6 +176,7 @@ async fn the_api_server_is_the_judge_and_no_webhook_is_called_that_it_did_not_ge
         .await
         .unwrap();
     enforce_policy(&cluster).await;
+    cluster.kubectl(&["create", "configmap", "stored"]).await.unwrap();
     let (all, mutators) = (&["stamp", "later", "check"][..], &["stamp", "later"][..]);
     for (name, more, code, called, last_step, differs) in [
         ("plain", "", 0, all, "check allowed", false),
@@ -182,6 +185,9 @@ async fn the_api_server_is_the_judge_and_no_webhook_is_called_that_it_did_not_ge
         ("authorized", "", 0, all, "asks not-replayed", false),
         ("stopped", "", 1, &["stamp"], "later not-reached", false),
         ("crashes", "", 1, &[], "stamp failed", false),
+        ("unchecked", "", 0, &["stamp", "check"], "later failed-open", false),
+        ("mistyped", "", 1, &["stamp"], "later not-replayed", false),
+        ("stored", ", date: {}", 1, &[], "stamp not-reached", false),
         ("forbidden", "", 1, mutators, "no-forbidden denied", false),
         ("invalid", ", data: {'no spaces': a}", 1, mutators, "check not-reached", false),
         ("misspelt", ", date: {}", 1, &[], "stamp not-reached", false),
@@ -218,8 +224,8 @@ async fn a_secrets_values_are_hidden_and_go_only_where_the_api_server_sends_them
     ];
     let cluster = ControlPlane::start().await.unwrap();
     let script = |call: &Call| match call.webhook.as_str() {
-        // As one that the API server cannot reach, and we can.
-        "labels" if !call.is_ours => Value::Null,
+        // It answers the API server otherwise than us.
+        "labels" if !call.is_ours => allow(),
         "labels" => patch(call, |it| it["metadata"]["labels"]["export"] = "yes".into()),
         "copies" => patch(call, |it| {
             it["metadata"]["annotations"]["copy"] = format!("it is {}", FORMS[0]).into();
@@ -263,6 +269,50 @@ async fn a_secrets_values_are_hidden_and_go_only_where_the_api_server_sends_them
         assert_eq!(ours(&server)[..3], ["copies", "labels", "quotes"]);
         cluster.apply(&secret).await.unwrap();
     }
+    // The API server quotes an update that it cannot decode, with all that the Secret has held.
+    let typo = "{apiVersion: v1, kind: Secret, metadata: {name: key}, immutible: true, stringdata: {a: 'Tr0ub&dor'}}";
+    let (code, printed) = evenkeel_text(&cluster, &["explain", &save(&cluster, typo)]).await;
+    assert!(
+        code == 1
+            && printed.contains("unknown field")
+            && !printed.contains("Tr0ub")
+            && !printed.contains(FORMS[0])
+    );
+    assert!(ours(&server).is_empty());
     let (_, printed) = evenkeel_text(&cluster, &["explain", &file, "--show-secrets"]).await;
     assert!(printed.contains(FORMS[0]));
+}
+
+#[tokio::test]
+async fn an_update_is_the_one_that_kubectl_would_make() {
+    let cluster = ControlPlane::start().await.unwrap();
+    let with = |more: &str| {
+        DEPLOYMENT.replace("spec: {containers", &format!("spec: {{{more}, containers"))
+    };
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a},
+        roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}, subjects: [{kind: User, name: jo}]}";
+    cluster
+        .kubectl(&["create", "rolebinding", "a", "--clusterrole=view", "--user=jo", "--user=al"])
+        .await
+        .unwrap();
+    cluster.apply(with("hostname: a, volumes: [{name: a}]")).await.unwrap();
+    cluster.kubectl(&["set", "env", "deployment/web", "BY=another"]).await.unwrap();
+    for (file, field) in [
+        (binding.into(), "subjects"),
+        (DEPLOYMENT.replace("selector:", "strategy: {type: Recreate}, selector:"), "spec"),
+        (with("volumes: [{name: a, secret: {secretName: a}}]"), "spec"),
+    ] {
+        let file = save(&cluster, &file);
+        let theirs =
+            cluster.kubectl(&["apply", "--dry-run=server", "-o=json", "-f", &file]).await.unwrap();
+        let (_, report) = evenkeel(&cluster, &["explain", &file]).await;
+        assert_eq!(
+            report["writes"][0]["result"][field],
+            theirs.parse::<Value>().unwrap()[field],
+            "{report:#}"
+        );
+    }
+    let (code, _) =
+        evenkeel(&cluster, &["explain", &save(&cluster, &with("priorityClassName: later"))]).await;
+    assert_eq!(code, 2, "what the same apply may bring is no refusal");
 }

@@ -103,7 +103,12 @@ impl Comparison {
         // A name may also end in a date or a hash, or have changed with the injector's release.
         for part in steady {
             let stem = stem_of(&part.name);
-            if stem.is_empty() || !take_one_like(&mut spare, part, stem) {
+            // An injector may number what it adds, and go on counting in a pod that has it already.
+            let unnumbered = part.name.trim_end_matches(|c: char| c.is_ascii_digit());
+            let is_the_next = is_its_own_template
+                && unnumbered != part.name
+                && pod.iter().any(|it| it.is_like(part, unnumbered));
+            if !is_the_next && (stem.is_empty() || !take_one_like(&mut spare, part, stem)) {
                 lacking.push(part.clone());
             }
         }
@@ -154,6 +159,7 @@ fn a_name_that_varies_is_missed_only_where_the_pod_has_nothing_in_its_place() {
         ("app", "app log-ab1 log-agent", "app log-xy2 log-agent", "app log-zzz", "log-agent"),
         ("app", "app conf-0102", "app conf-0102", "app conf-0101", ""),
         ("app", "app sometimes", "app", "app", ""),
+        ("app aide1", "app aide1 aide2", "app aide1 aide2", "app aide1", ""),
         ("app uio", "app uio qwe", "app uio rty", "app uio", ""),
         ("app log-z", "app log-z log-a", "app log-z log-b", "app log-z", ""),
     ] {

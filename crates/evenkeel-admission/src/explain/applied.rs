@@ -7,8 +7,22 @@ use serde_json::Value;
 pub(super) const SERVER_FIELDS: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 
-/// By which the items of Kubernetes' own lists are merged. Mounts and ports have names too.
-const MERGE_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
+/// The lists of built-in kinds whose items are merged one by one, each with its key. Any other is replaced.
+const MERGED_LISTS: [(&str, &str); 10] = [
+    ("containers", "name"),
+    ("env", "name"),
+    ("imagePullSecrets", "name"),
+    ("initContainers", "name"),
+    ("ownerReferences", "uid"),
+    ("ports", "containerPort"),
+    ("ports", "port"),
+    ("secrets", "name"),
+    ("volumeMounts", "mountPath"),
+    ("volumes", "name"),
+];
+
+/// These hold one of several choices, so they keep only the members that the file has.
+const CHOICES: [&str; 2] = ["strategy", "volumes"];
 
 /// `object` without its status, and without the metadata that the API server sets.
 pub fn without_server_fields(mut object: Value) -> Value {
@@ -22,35 +36,51 @@ pub fn without_server_fields(mut object: Value) -> Value {
 /// `live` with the fields of `file`, and without those that only the last apply had.
 pub fn applied_to(live: &Object, file: &Value) -> Value {
     let last = live.annotation(LAST_APPLIED).and_then(|it| it.parse().ok()).unwrap_or_default();
-    let merges_lists = live.row().is_some_and(|kind| kind.is_built_in());
-    merged(&live.value, &without_server_fields(last), file, merges_lists)
+    let apply = Apply { is_built_in: live.row().is_some_and(|kind| kind.is_built_in()) };
+    apply.merged("", &live.value, &without_server_fields(last), file)
 }
 
-fn merged(live: &Value, last: &Value, file: &Value, merges_lists: bool) -> Value {
-    match (live, file) {
-        (Value::Object(old), Value::Object(new)) => {
-            let mut members = old.clone();
-            // kubectl writes an empty map of annotations where the file has none.
-            members.retain(|key, _| {
-                new.contains_key(key) || last[key].is_null() || key == "annotations"
-            });
-            for (key, value) in new {
-                members.insert(key.clone(), merged(&live[key], &last[key], value, merges_lists));
+struct Apply {
+    is_built_in: bool,
+}
+
+impl Apply {
+    /// For the member `field`, or an item of it.
+    fn merged(&self, field: &str, live: &Value, last: &Value, file: &Value) -> Value {
+        match (live, file) {
+            (Value::Object(old), Value::Object(new)) => {
+                let is_a_choice = self.is_built_in && CHOICES.contains(&field) && !new.is_empty();
+                let mut members = old.clone();
+                // kubectl writes an empty map of annotations where the file has none.
+                members.retain(|key, _| {
+                    new.contains_key(key)
+                        || key == "annotations"
+                        || (last[key].is_null() && !is_a_choice)
+                });
+                for (key, value) in new {
+                    members.insert(key.clone(), self.merged(key, &live[key], &last[key], value));
+                }
+                members.into()
             }
-            members.into()
+            (Value::Array(old), Value::Array(new)) if self.is_built_in => {
+                let fits = |(list, key): &(&str, &str)| {
+                    *list == field && old.iter().chain(new).all(|it| !it[key].is_null())
+                };
+                let Some((_, key)) = MERGED_LISTS.into_iter().find(fits) else {
+                    return file.clone();
+                };
+                let like = |item: &Value, list: &[Value]| {
+                    list.iter().find(|it| it[key] == item[key]).cloned().unwrap_or_default()
+                };
+                let own = new
+                    .iter()
+                    .map(|it| self.merged(field, &like(it, old), &like(it, items(last)), it));
+                let is_anothers =
+                    |it: &&Value| like(it, new).is_null() && like(it, items(last)).is_null();
+                own.chain(old.iter().filter(is_anothers).cloned()).collect()
+            }
+            _ => file.clone(),
         }
-        (Value::Array(old), Value::Array(new)) if merges_lists => {
-            let is_in_all = |key: &&str| old.iter().chain(new).all(|item| !item[key].is_null());
-            let Some(key) = MERGE_KEYS.into_iter().find(is_in_all) else { return file.clone() };
-            let like = |item: &Value, list: &[Value]| {
-                list.iter().find(|it| it[key] == item[key]).cloned().unwrap_or_default()
-            };
-            let own = new.iter().map(|it| merged(&like(it, old), &like(it, items(last)), it, true));
-            let is_anothers =
-                |it: &&Value| like(it, new).is_null() && like(it, items(last)).is_null();
-            own.chain(old.iter().filter(is_anothers).cloned()).collect()
-        }
-        _ => file.clone(),
     }
 }
 

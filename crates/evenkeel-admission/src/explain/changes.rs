@@ -57,13 +57,14 @@ impl Change {
     }
 
     fn is_the_servers_own(&self) -> bool {
-        let mut steps = self.path.split(['.', '[']);
+        let path = self.path.trim_end_matches("\"]");
+        let mut steps = path.split(['.', '[']);
         let (first, second) = (steps.next(), steps.next().unwrap_or_default());
-        let is_added_last = ADDED_LAST.iter().any(|end| self.path.ends_with(end));
+        let is_added_last = ADDED_LAST.iter().any(|end| path.ends_with(end));
         first == Some("status")
             || (first == Some("metadata") && SERVER_FIELDS.contains(&second))
             || (is_added_last && self.before.is_null())
-            || self.path.ends_with("template.generation")
+            || path.ends_with("daemonset.template.generation")
     }
 
     /// Go leaves out most zeros, and writes `0.5` of a resource as `500m`.
@@ -87,7 +88,11 @@ fn compare(path: &str, before: &Value, after: &Value, found: &mut Vec<Change>) {
         _ if before == after => {}
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) if !keys.is_empty() => {
             for key in keys {
-                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                let path = match path {
+                    _ if key.contains('.') => format!("{path}[{key:?}]"),
+                    "" => key.clone(),
+                    _ => format!("{path}.{key}"),
+                };
                 compare(&path, &before[key], &after[key], found);
             }
         }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use evenkeel_core::registration::Selector;
 use evenkeel_objects::{Webhook, text};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -166,24 +167,35 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
             self.object = patched;
             defaults::set(self.write, &mut self.object);
         }
-        let is_named = self.refusal().is_some_and(|refusal| refusal.names(mutator));
-        let had_a_turn = step.outcome != Outcome::Skipped;
-        // A validator of the same name may be what the refusal means.
-        let is_last = is_named
-            && had_a_turn
-            && (self.reached == Reached::Mutators || step.outcome == Outcome::NotReplayed);
-        // A bad patch and a broken condition are refusals that name nobody.
-        let is_anonymous = self.reached == Reached::Mutators
-            && self.refusal().is_some_and(|it| !it.is_a_denial() && !it.is_a_failed_call());
-        if is_last || (step.ends_the_write() && (is_named || is_anonymous)) {
+        self.take_stock(mutator, &step);
+        step
+    }
+
+    /// Notes what the `step` of `mutator` means for the webhooks after it.
+    fn take_stock(&mut self, mutator: &Webhook, step: &Step) {
+        let is_missed = step.outcome == Outcome::NotReplayed || step.ends_the_write();
+        if is_missed && (mutator.fails_closed || self.write.is_of("Secret")) {
+            self.doubt.get_or_insert(format!("it may count on the changes of {}", mutator.name));
+        }
+        let Some(refusal) = self.refusal() else { return };
+        if step.outcome == Outcome::Changed && refusal.is_for_a_patched_object() {
+            let why = format!(
+                "the API server could not use a patch, which may be that of {}",
+                mutator.name
+            );
+            self.doubt.get_or_insert(why);
+        }
+        let has_ended_here = if refusal.is_a_denial() || refusal.is_a_failed_call() {
+            // A validator of the same name may be what the refusal means.
+            let is_cleared = self.reached == Reached::Validators && !is_missed;
+            refusal.names(mutator) && step.outcome != Outcome::Skipped && !is_cleared
+        } else {
+            // A bad patch and a broken condition name nobody.
+            self.reached == Reached::Mutators && step.ends_the_write()
+        };
+        if has_ended_here {
             self.reached = Reached::Nothing;
         }
-        let is_missed = step.outcome == Outcome::NotReplayed || step.ends_the_write();
-        if is_missed && (mutator.fails_closed || self.write.is_of("Secret")) && self.doubt.is_none()
-        {
-            self.doubt = Some(format!("it may count on the changes of {}", mutator.name));
-        }
-        step
     }
 
     /// A validator is sent the API server's own result. With none, the replay's has to do.
@@ -226,14 +238,23 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
         let step = Step::of(webhook);
         let taken = self.taken(webhook, &self.object);
         let named = self.refusal().filter(|refusal| refusal.names(webhook));
+        let counted = self.answer.counted.as_ref().map(|it| it.of(webhook)).unwrap_or_default();
         let obstacle = match taken {
-            Taken::No(why) if self.doubt.is_none() || why.starts_with("no rule") => {
+            Taken::No(why) if self.doubt.is_none() || self.is_out_of_reach(webhook) => {
                 return Some(step.ended(Outcome::Skipped, why));
             }
             _ if self.reached < stage => return Some(step.beyond(self.reached)),
             // It may have gone down over that very review.
             _ if named.is_some_and(Refusal::is_a_failed_call) => {
                 return Some(step.ended(Outcome::Failed, &named?.message));
+            }
+            Taken::Yes | Taken::As(_) | Taken::Undecided(_) if counted.failed_open > 0 => {
+                let why = "the API server has counted a failed call to it during the dry run";
+                let seconds = counted.milliseconds as f64 / 1000.0 / counted.made.max(1) as f64;
+                return Some(Step {
+                    seconds: Some(seconds),
+                    ..step.ended(Outcome::FailedOpen, why)
+                });
             }
             Taken::Broken(why) => return Some(step.failed(webhook.fails_closed, why)),
             Taken::No(why) => format!("{why}, but a mutator before it was not replayed"),
@@ -264,6 +285,12 @@ impl<'a, F: AsyncFn(&Webhook, &str) -> Reply> Replay<'a, F> {
             return Some("whether it gets this Secret turns on another mutator's changes".into());
         }
         self.doubt.clone()
+    }
+
+    /// Whether it passes over the write, whatever the mutators do.
+    fn is_out_of_reach(&self, webhook: &Webhook) -> bool {
+        let scope = Scope { object_selector: Selector::default(), ..Scope::of(&webhook.entry) };
+        matches!(self.write.is_within(&scope, &self.object), Taken::No(_))
     }
 
     fn taken(&self, webhook: &Webhook, object: &Value) -> Taken {

@@ -35,6 +35,9 @@ impl Reply {
         let response = &reply["response"];
         step.warnings = items(&response["warnings"]).iter().map(|it| text(it).into()).collect();
         let step = match check(webhook.kind, review.as_bytes(), &body) {
+            Ok(Decision::Patched(patched)) if !patched.object["metadata"].is_object() => {
+                step.ended(Outcome::Failed, "its patch leaves no Kubernetes object")
+            }
             Ok(Decision::Patched(patched)) => return (step, Some(patched.object)),
             Ok(Decision::Denied) => {
                 let said = ["message", "reason"].map(|field| text(&response["status"][field]));

@@ -53,26 +53,48 @@ impl Explanation {
 }
 
 fn holds_values(change: &Change) -> bool {
-    ["data", "stringData"].contains(&change.path.split('.').next().unwrap_or_default())
-        || change.path.ends_with(LAST_APPLIED)
+    ["data", "stringData"].contains(&change.path.split(['.', '[']).next().unwrap_or_default())
+        || change.path.contains(LAST_APPLIED)
+}
+
+/// Those of any map but the metadata, since `stringData` may be misspelt.
+fn add_values_of(secret: &Value, found: &mut Vec<String>) {
+    let maps = secret.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
+    for value in maps.filter_map(|(_, map)| map.as_object()).flat_map(|map| map.values()) {
+        found.push(value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    }
+}
+
+fn escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
 }
 
 impl Values {
     fn of(write: &Write, explanation: &Explanation) -> Self {
+        let mut found = Vec::new();
         let secrets = write.old.iter().chain([&write.object]).map(|it| &it.value);
-        let maps =
-            secrets.chain(&explanation.result).flat_map(|it| [&it["data"], &it["stringData"]]);
-        let mut found =
-            Vec::from_iter(maps.filter_map(Value::as_object).flat_map(|it| it.values()));
+        for secret in secrets.chain(&explanation.result) {
+            // kubectl's copy may hold values that have since been replaced.
+            let copy =
+                text(&secret["metadata"]["annotations"][LAST_APPLIED]).parse().unwrap_or_default();
+            [secret, &copy].into_iter().for_each(|it| add_values_of(it, &mut found));
+        }
         let changes = explanation.steps.iter().flat_map(|step| &step.changes);
-        found.extend(changes.filter(|it| holds_values(it)).flat_map(|it| [&it.before, &it.after]));
+        for change in changes.filter(|it| holds_values(it)) {
+            found.extend([&change.before, &change.after].map(|it| text(it).to_owned()));
+        }
         let mut values = Vec::new();
-        for value in found.into_iter().map(text) {
+        for value in &found {
             let decoded = BASE64_STANDARD.decode(value).unwrap_or_default();
-            for form in [value, &String::from_utf8_lossy(&decoded)] {
-                // A message may quote a value with its escapes, or one line of it.
-                let quoted = Value::from(form).to_string();
-                values.extend([BASE64_STANDARD.encode(form), quoted.trim_matches('"').into()]);
+            for form in [value.as_str(), &String::from_utf8_lossy(&decoded)] {
+                // A message may quote a value with JSON's escapes or Go's, or one line of it.
+                let by_go = escaped(form)
+                    .replace('&', r"\u0026")
+                    .replace('<', r"\u003c")
+                    .replace('>', r"\u003e");
+                values.extend([escaped(form), escaped(&escaped(form)), escaped(&by_go), by_go]);
+                values.push(BASE64_STANDARD.encode(form));
                 values.extend(form.lines().map(|line| line.trim().to_owned()));
             }
         }

@@ -5,5 +5,5 @@ mod row;
 mod traffic;
 
 pub use protection::{Mode, Protection};
-pub use row::{Glance, Listing, Row, replicas_of};
+pub use row::{Glance, Listing, Row};
 pub use traffic::{Bucket, Traffic};

@@ -200,7 +200,7 @@ impl Row {
 }
 
 /// How many endpoints of its Service are ready, and how many there are, where that is known.
-pub fn replicas_of(webhook: &Webhook, inventory: &Inventory) -> Option<(usize, usize)> {
+fn replicas_of(webhook: &Webhook, inventory: &Inventory) -> Option<(usize, usize)> {
     let service =
         webhook.service().filter(|it| inventory.is_complete("EndpointSlice", &it.namespace))?;
     if inventory.service_of(webhook).is_some_and(|it| it.is_external_name) {

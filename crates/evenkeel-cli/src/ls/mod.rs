@@ -49,6 +49,9 @@ impl Ls {
             !self.watch || self.output != Format::Html,
             "a page is written once: leave out --watch"
         );
+        if connection.namespace().is_some() {
+            output::aside("webhooks are in no namespace, so -n leaves none out");
+        }
         let config = connection.config().await?;
         let lister = Lister::new(&config, self.reach.options())?;
         if self.watch {

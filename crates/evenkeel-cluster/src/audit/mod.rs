@@ -6,7 +6,7 @@ mod owners;
 mod pods;
 mod tester;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use evenkeel_admission::audit::{Gap, Report};
 use kube::Config;
 
@@ -14,7 +14,7 @@ use self::census::Selection;
 pub use self::census::Tick;
 use self::tester::Tester;
 use crate::api;
-use crate::snapshot::{Snapshot, queries};
+use crate::snapshot::{Snapshot, policies, queries};
 
 /// Dry runs a second. kube-controller-manager gives each controller as much.
 pub const DEFAULT_RATE: u32 = 20;
@@ -42,12 +42,16 @@ impl Audit {
         for unread in std::mem::take(&mut snapshot.blind_spots) {
             Gap::note(&mut report.not_seen, unread, None);
         }
-        // These only spare dry runs, and tell sooner that a webhook is down.
-        snapshot
-            .add(&client, |it| [queries::for_probes(it), queries::namespaces()].concat())
-            .await?;
+        // Their labels spare some dry runs.
+        snapshot.add(&client, |_| queries::namespaces()).await?;
         snapshot.add_catalog(&client).await;
         let inventory = snapshot.inventory()?;
+
+        if let Some(name) =
+            self.namespace.as_ref().filter(|_| inventory.is_complete("Namespace", ""))
+        {
+            ensure!(inventory.labels_of(name).is_some(), "there is no namespace {name}: check -n");
+        }
 
         let selection = Selection {
             client: &client,
@@ -59,6 +63,13 @@ impl Audit {
         pods::audit(&selection, &mut tester, &mut report).await?;
         if !self.pods_only {
             objects::audit(&selection, &mut tester, &mut report).await;
+            if !policies(&client, &inventory.catalog).await.0.is_empty() {
+                Gap::note(
+                    &mut report.not_tested,
+                    "objects that only an admission policy covers",
+                    None,
+                );
+            }
         }
         tester.finish(&mut report).await;
         Ok(report)

@@ -141,7 +141,7 @@ async fn audit_object(
                 was_checked = true;
                 break;
             }
-            Err(Miss::Refused(_)) => {
+            Err(Miss::Refused(_) | Miss::DeniedEarlier(_)) => {
                 let operation = request.operation;
                 let why = format!(
                     "{operation} of these ends before the validators. evenkeel explain shows where"

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use evenkeel_admission::audit::{
     Comparison, Gap, Incomplete, Part, Refused, Report, Restart, parts_of,
 };
-use evenkeel_admission::{copy_of_pod, pod_of};
+use evenkeel_admission::{copy_of_pod, first_pod_of, is_outdated, pod_of};
 use evenkeel_diagnose::Request;
 use evenkeel_objects::{Object, Resource};
 use kube::api::DynamicObject;
@@ -93,29 +93,28 @@ impl Auditor<'_, '_> {
             Err(error) => Some(Miss::Unseen(format!("{error:#}"))),
         };
         let object = origin.reference();
+        let place = format!("{object} in {}", origin.namespace);
         let why = match miss {
             None => {
                 self.report.pods_checked += pods.len();
                 return true;
             }
-            Some(Miss::Denied(message)) => {
-                let namespace = Some(origin.namespace.clone());
-                self.report.refused.push(Refused {
-                    namespace,
-                    object: object.clone(),
-                    write: "new-pod",
-                    message,
-                });
+            Some(Miss::Denied(message) | Miss::DeniedEarlier(message)) => {
+                self.note_refusal(origin, object.clone(), message);
                 "a new pod is refused, so there is none to compare with".into()
+            }
+            Some(Miss::Refused(why))
+                if origin.kind.is_none() && why.contains("Duplicate value") =>
+            {
+                let why =
+                    "it has no template, and a mutator adds to a copy what the pod has already";
+                Gap::note(&mut self.report.not_tested, why, Some(place));
+                return true;
             }
             Some(Miss::Exists) => "the name for a new pod is taken".into(),
             Some(Miss::Refused(why) | Miss::Unseen(why)) => why,
         };
-        Gap::note(
-            &mut self.report.not_seen,
-            why,
-            Some(format!("{object} in {}", origin.namespace)),
-        );
+        Gap::note(&mut self.report.not_seen, why, Some(place));
         true
     }
 
@@ -139,7 +138,14 @@ impl Auditor<'_, '_> {
         if self.tester.reached_by(&request).is_empty() {
             return Ok(());
         }
-        let first = parts_of(&self.tester.test(&request).await?["spec"]);
+        let first = match self.tester.test(&request).await {
+            Err(Miss::Denied(_)) if self.is_admitted_as(&request, &pods[0].name).await => {
+                return Err(Miss::Unseen(
+                    "a validator takes no other name than the pod's own, which is taken".into(),
+                ));
+            }
+            first => parts_of(&first?["spec"]),
+        };
         let template = parts_of(request.object.at("/spec"));
         let mut comparison = Comparison { template, second: first.clone(), first };
         let mut lacking = by_what_they_lack(pods, &comparison);
@@ -149,24 +155,65 @@ impl Auditor<'_, '_> {
         comparison.second = parts_of(&self.tester.test(&another).await?["spec"]);
         lacking = by_what_they_lack(pods, &comparison);
 
+        if lacking.is_empty() {
+            return Ok(());
+        }
         let workload = match source {
-            Source::Template { owner, .. } if !lacking.is_empty() => {
-                Some(self.owners.workload_of(owner).await)
+            Source::Template { owner, template } => {
+                Some((self.owners.workload_of(owner).await, template))
             }
-            _ => None,
+            Source::ThePodItself(_) => None,
         };
         for (lacks, pods) in lacking {
-            self.report.incomplete.push(Incomplete {
-                namespace: origin.namespace.clone(),
-                owner: workload.as_ref().map_or_else(|| origin.reference(), Object::reference),
-                restart: workload
-                    .as_ref()
-                    .map_or_else(Restart::by_hand, |it| Restart::of(it, &pods)),
-                pods,
-                lacks,
-            });
+            let (owner, restart) = match &workload {
+                Some((workload, template)) => {
+                    (workload.reference(), self.restart(origin, workload, template, &pods).await)
+                }
+                None => (origin.reference(), Restart::by_hand()),
+            };
+            let namespace = origin.namespace.clone();
+            self.report.incomplete.push(Incomplete { namespace, owner, pods, lacks, restart });
         }
         Ok(())
+    }
+
+    /// Whether the pod of `request` would pass under a `name` that is not made up.
+    async fn is_admitted_as(&mut self, request: &Request, name: &str) -> bool {
+        let mut named = request.clone();
+        named.object.value["metadata"]["name"] = name.into();
+        matches!(self.tester.test(&named).await, Ok(_) | Err(Miss::Exists))
+    }
+
+    /// A restart makes pods of the workload's present template, which need not be the one just tested.
+    async fn restart(
+        &mut self,
+        origin: &Origin,
+        workload: &Object,
+        template: &Value,
+        pods: &[String],
+    ) -> Restart {
+        let next = first_pod_of(workload).filter(|_| is_outdated(template, workload));
+        let Some(next) = next else { return Restart::of(workload, pods, false) };
+        match self.tester.test(&Request::create(self.resource, &next, "")).await {
+            Ok(_) => return Restart::of(workload, pods, true),
+            Err(Miss::Denied(why) | Miss::DeniedEarlier(why)) => {
+                self.note_refusal(origin, workload.reference(), why)
+            }
+            Err(_) => {}
+        }
+        Restart::withheld()
+    }
+
+    fn note_refusal(&mut self, origin: &Origin, object: String, message: String) {
+        let namespace = Some(origin.namespace.clone());
+        if !self
+            .report
+            .refused
+            .last()
+            .is_some_and(|it| it.object == object && it.namespace == namespace)
+        {
+            self.report.refused.push(Refused { namespace, object, write: "new-pod", message });
+        }
     }
 }
 

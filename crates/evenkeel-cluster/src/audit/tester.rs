@@ -16,22 +16,27 @@ use kube::{Client, Config};
 use serde_json::Value;
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
+use crate::api;
+use crate::counts::Witness;
 use crate::dry_run::dry_run;
-use crate::{api, counts};
 
 /// After this many calls running have failed or hung, a webhook is left alone.
 const MOST_FAILURES: u32 = 3;
 
 pub(super) struct Tester<'a> {
     pub inventory: &'a Inventory,
-    /// It is asked one thing at a time, and so stays with one API server behind a load balancer.
     writer: Client,
-    /// The same, unless the writer is another user, who may not read the counts.
-    counter: Client,
+    witness: Witness,
     pace: Interval,
-    counts: Option<Counts>,
-    /// For each webhook that a dry run may have reached, by its index, the failures running.
+    /// For each webhook, by its index, the dry runs running that have failed or hung on it.
     failures: BTreeMap<usize, u32>,
+    /// The webhooks that may have let a dry run through unchecked.
+    open: BTreeSet<usize>,
+    /// Those of them that the API server has counted so, and those whose match condition broke.
+    failed_open: BTreeSet<usize>,
+    passed_over: BTreeSet<usize>,
+    /// Whether its counts have been read without a gap.
+    is_counted: bool,
     /// The namespaces, resources and operations that RBAC has refused.
     forbidden: BTreeSet<[String; 3]>,
 }
@@ -40,9 +45,11 @@ pub(super) struct Tester<'a> {
 pub(super) enum Miss {
     /// A validator or a policy refuses it, in these words.
     Denied(String),
+    /// A mutator or Pod Security does.
+    DeniedEarlier(String),
     /// It passed admission, and its name is taken.
     Exists,
-    /// The API server refuses it for a reason of its own, or a mutator does.
+    /// The API server refuses it for a reason of its own.
     Refused(String),
     /// It could not be made, or did not end.
     Unseen(String),
@@ -55,19 +62,22 @@ impl<'a> Tester<'a> {
         inventory: &'a Inventory,
         rate: u32,
     ) -> Result<Self> {
-        let is_another = writer.auth_info.impersonate.is_some();
+        let impersonates = writer.auth_info.impersonate.is_some();
         let writer = api::client(writer)?;
-        let counter = if is_another { reader.clone() } else { writer.clone() };
+        let mut witness = Witness::new(reader, &writer, impersonates);
+        witness.rise().await;
         let mut pace = interval(Duration::from_secs(1) / rate.max(1));
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let counts = counts::read(&counter).await.ok();
         Ok(Self {
             inventory,
             writer,
-            counter,
+            witness,
             pace,
-            counts,
             failures: BTreeMap::new(),
+            open: BTreeSet::new(),
+            failed_open: BTreeSet::new(),
+            passed_over: BTreeSet::new(),
+            is_counted: true,
             forbidden: BTreeSet::new(),
         })
     }
@@ -96,44 +106,65 @@ impl<'a> Tester<'a> {
         let old = (*operation == "UPDATE").then_some(object);
         let answer = dry_run(&self.writer, resource, object, old).await;
         let refusal = answer.result.as_ref().err();
-        for (index, webhook) in &reached {
-            let may_have_hung = answer.seconds >= webhook.timeout_seconds.into();
-            let has_failed = refusal.is_some_and(|it| it.is_a_failed_call() && it.names(webhook));
-            let failures = self.failures.entry(*index).or_default();
-            *failures = if has_failed || may_have_hung { *failures + 1 } else { 0 };
-        }
         if refusal.is_some_and(Refusal::is_by_rbac) {
             self.forbidden.insert(right);
             return Err(forbidden());
+        }
+        let webhooks = self.inventory.webhooks.iter().enumerate();
+        self.open.extend(
+            webhooks
+                .filter(|(_, it)| it.may_fail_open(operation, resource))
+                .map(|(index, _)| index),
+        );
+        let may_have_hung =
+            |it: &Webhook| !it.fails_closed && answer.seconds >= it.timeout_seconds.into();
+        // Another webhook may just be slow.
+        let rise =
+            if reached.iter().any(|(_, it)| may_have_hung(it)) { self.count().await } else { None };
+        for (index, webhook) in reached {
+            let has_hung = may_have_hung(webhook)
+                && rise.as_ref().is_none_or(|it| it.of(webhook).failed_open > 0);
+            let has_failed = refusal.is_some_and(|it| it.is_a_failed_call() && it.names(webhook));
+            let failures = self.failures.entry(index).or_default();
+            *failures = if has_failed || has_hung { *failures + 1 } else { 0 };
         }
         answer.result.map_err(|refusal| self.miss(refusal))
     }
 
     /// Notes the webhooks that may have let the audit's own dry runs through unchecked.
-    pub async fn finish(self, report: &mut Report) {
-        let called = self
-            .failures
-            .iter()
-            .map(|(index, failures)| (&self.inventory.webhooks[*index], *failures));
-        let open = Vec::from_iter(called.filter(|(webhook, _)| !webhook.fails_closed));
-        if open.is_empty() {
+    pub async fn finish(mut self, report: &mut Report) {
+        if self.open.is_empty() {
             return;
         }
-        let now = counts::read(&self.counter).await.ok();
-        let rise = now.zip(self.counts.as_ref()).and_then(|(now, earlier)| now.since(earlier));
-        for (webhook, failures) in open {
-            let name = Some(webhook.name.clone());
-            let has_failed = rise.as_ref().map(|rise| rise.of(webhook).failed_open > 0);
-            if has_failed.unwrap_or_else(|| failures > 0 || self.has_no_replica(webhook)) {
-                let reason = "it is failing open now, so the dry runs got past it too. Mend it with \
-                              evenkeel doctor, and audit again";
+        self.count().await;
+        for index in &self.open {
+            let name = Some(self.inventory.webhooks[*index].name.clone());
+            if self.failed_open.contains(index) {
+                let reason = "it is failing open now, so the dry runs got past it too. Mend it with evenkeel \
+                              doctor, and audit again";
                 Gap::note(&mut report.not_seen, reason, name);
-            } else if has_failed.is_none() {
-                let reason = "whether a webhook that fails open answered these dry runs, since the API server's \
-                              counts could not be read";
+            } else if !self.is_counted {
+                let reason = "it fails open, and only the API server's /metrics would show whether it answered \
+                              the dry runs. Those could not be read";
+                Gap::note(&mut report.not_seen, reason, name);
+            } else if self.passed_over.contains(index) {
+                let reason =
+                    "a match condition of it ends in an error, so some writes get past it even now";
                 Gap::note(&mut report.not_tested, reason, name);
             }
         }
+    }
+
+    /// Takes in what the API server has counted since this was last called.
+    async fn count(&mut self) -> Option<Counts> {
+        let rise = self.witness.rise().await;
+        self.is_counted &= rise.is_some();
+        for index in &self.open {
+            let calls = rise.as_ref()?.of(&self.inventory.webhooks[*index]);
+            self.failed_open.extend((calls.failed_open > 0).then_some(index));
+            self.passed_over.extend((calls.condition_errors > 0).then_some(index));
+        }
+        rise
     }
 
     fn check_harmless(&self, reached: &[(usize, &Webhook)]) -> Result<(), Miss> {
@@ -158,6 +189,8 @@ impl<'a> Tester<'a> {
             || (refusal.is_a_denial() && validators.any(|it| refusal.names(it)))
         {
             Miss::Denied(refusal.message)
+        } else if refusal.is_a_denial() || refusal.is_by_pod_security() {
+            Miss::DeniedEarlier(refusal.message)
         } else if refusal.is_for_the_name() {
             Miss::Exists
         } else if refusal.is_a_failed_call() || refusal.is_inconclusive() {
@@ -165,10 +198,5 @@ impl<'a> Tester<'a> {
         } else {
             Miss::Refused(refusal.message)
         }
-    }
-
-    fn has_no_replica(&self, webhook: &Webhook) -> bool {
-        evenkeel_admission::listing::replicas_of(webhook, self.inventory)
-            .is_some_and(|(ready, _)| ready == 0)
     }
 }

@@ -5,7 +5,7 @@ mod surroundings;
 
 use anyhow::{Context, Result};
 use evenkeel_admission::explain::{Explanation, Write, explain};
-use evenkeel_admission::{Policy, first_pod_of};
+use evenkeel_admission::{Answer, Policy, first_pod_of};
 use evenkeel_objects::{Inventory, Object, Webhook};
 use jiff::Timestamp;
 use kube::{Client, Config};
@@ -16,6 +16,7 @@ pub use self::subject::Subject;
 use self::surroundings::surroundings;
 use crate::api;
 use crate::api::{api_error, in_time};
+use crate::counts::Witness;
 use crate::dry_run::dry_run;
 use crate::probe::{Casualties, Prober, Reach, Reviews};
 use crate::snapshot::{Snapshot, policies, queries};
@@ -24,6 +25,7 @@ use crate::snapshot::{Snapshot, policies, queries};
 pub struct Explainer {
     reader: Client,
     writer: Client,
+    witness: Witness,
     user: Value,
     inventory: Inventory,
     policies: Vec<Policy>,
@@ -41,7 +43,9 @@ impl Explainer {
         reach: Reach,
         shows_secrets: bool,
     ) -> Result<Self> {
+        let impersonates = writer.auth_info.impersonate.is_some();
         let (reader, writer) = (api::client(reader)?, api::client(writer)?);
+        let witness = Witness::new(&reader, &writer, impersonates);
         let user = user_of(&writer).await.context("cannot tell who would write")?;
         let mut snapshot = Snapshot::of_targets(&reader, &[]).await?;
         snapshot.add(&reader, queries::for_probes).await?;
@@ -49,7 +53,17 @@ impl Explainer {
         let inventory = snapshot.inventory()?;
         let (policies, unread) = policies(&reader, &inventory.catalog).await;
         let not_seen = snapshot.all_blind_spots(unread);
-        Ok(Self { reader, writer, user, inventory, policies, reach, shows_secrets, not_seen })
+        Ok(Self {
+            reader,
+            writer,
+            witness,
+            user,
+            inventory,
+            policies,
+            reach,
+            shows_secrets,
+            not_seen,
+        })
     }
 
     /// Explains the write of `subject`, and then the creation of its pod if it makes pods.
@@ -71,8 +85,8 @@ impl Explainer {
         let catalog = &self.inventory.catalog;
         let surroundings =
             surroundings(&self.reader, catalog, &resource, &object, &mut self.not_seen).await;
-        let answer = dry_run(&self.writer, &resource, &object, old.as_ref()).await;
         let write = Write { resource, object, old, user: self.user.clone(), surroundings };
+        let answer = self.ask_the_api_server(&write).await;
         let prober = Prober::new(
             Some(&self.reader),
             &self.inventory,
@@ -94,6 +108,22 @@ impl Explainer {
             explanation.hide_secrets(&write);
         }
         explanation
+    }
+
+    async fn ask_the_api_server(&mut self, write: &Write) -> Answer {
+        let Write { resource, object, old, .. } = write;
+        let mut webhooks = self.inventory.webhooks.iter();
+        if !webhooks.any(|it| it.may_fail_open(write.operation(), resource)) {
+            return dry_run(&self.writer, resource, object, old.as_ref()).await;
+        }
+        self.witness.rise().await;
+        let answer = dry_run(&self.writer, resource, object, old.as_ref()).await;
+        let counted = self.witness.rise().await;
+        let gap = "whether the webhooks that fail open answered the API server, since its counts could not be read";
+        if counted.is_none() && self.not_seen.iter().all(|it| it != gap) {
+            self.not_seen.push(gap.into());
+        }
+        Answer { counted, ..answer }
     }
 }
 

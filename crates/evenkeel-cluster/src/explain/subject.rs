@@ -59,7 +59,10 @@ async fn written(
 ) -> Result<Located> {
     let (api_version, reference) = (file.text("/apiVersion"), file.reference());
     let resource = catalog.find(api_version, file.kind()).with_context(|| {
-        format!("the cluster does not serve {reference} in {api_version}: apply its CRD first, if it has one")
+        format!(
+            "the cluster serves no kind {:?} in {api_version}: check those, or apply its CRD first",
+            file.kind()
+        )
     })?;
     check_honours_dry_runs(resource, catalog)?;
     let mut value = without_server_fields(file.value.clone());

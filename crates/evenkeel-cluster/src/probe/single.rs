@@ -77,7 +77,7 @@ impl Prober<'_> {
                 );
             }
             Ok(Err(error)) => {
-                return Reply::BrokeOff(format!("the call broke off: {error:#}"), seconds);
+                return Reply::BrokeOff(format!("the call broke off: {error}"), seconds);
             }
             Err(_) => {
                 return Reply::Failed(format!("it did not answer in {review_timeout:?}"), seconds);

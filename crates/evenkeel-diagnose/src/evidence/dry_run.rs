@@ -167,7 +167,8 @@ fn has_failed_condition(webhook: &Webhook, message: &str) -> bool {
         && conditions.any(|condition| flat(message).contains(&flat(&condition.expression)))
 }
 
-fn is_misfit(message: &str) -> bool {
+/// Whether the API server says that a patch does not apply.
+pub fn is_misfit(message: &str) -> bool {
     message.starts_with("Internal error")
         && !message.contains("failed calling webhook")
         && MISFIT.iter().any(|words| message.contains(words))

@@ -15,7 +15,7 @@ mod verdict;
 
 pub use counts::{Calls, Counts, Latency};
 pub use dropped::dropped_fields;
-pub use dry_run::{Answer, DryRun, Learnt};
+pub use dry_run::{Answer, DryRun, Learnt, is_misfit};
 pub use explain::is_rbac_refusal;
 pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use reviews::reviews_for;
