@@ -1,5 +1,6 @@
 //! Finds the cluster as kubectl does.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,14 +12,14 @@ use kube::{Client, Config};
 /// Below a request's own limit, so that the error is one which names the server.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Connection {
     /// The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config.
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context, in place of its current one.
-    #[arg(long, global = true)]
-    context: Option<String>,
+    /// The kubeconfig's context, in place of its current one. ls and doctor take several.
+    #[arg(long = "context", global = true, value_name = "CONTEXT")]
+    contexts: Vec<String>,
     /// The namespace, in place of the context's.
     #[arg(long, short, global = true)]
     namespace: Option<String>,
@@ -33,13 +34,35 @@ impl Connection {
     /// The flags that take kubectl to the same cluster.
     pub fn kubectl_flags(&self) -> Vec<String> {
         let file = self.kubeconfig.iter().map(|file| format!("--kubeconfig={}", file.display()));
-        file.chain(self.context.iter().map(|context| format!("--context={context}"))).collect()
+        file.chain(self.context().iter().map(|context| format!("--context={context}"))).collect()
     }
 
     /// The context in use, for showing.
     pub fn context_name(&self) -> String {
         let current = self.kubeconfig().ok().flatten().and_then(|file| file.current_context);
-        self.context.clone().or(current).unwrap_or("(none)".into())
+        self.context().or(current).unwrap_or("(none)".into())
+    }
+
+    /// One for each context, if several are named or `all` are wanted.
+    pub fn fleet(&self, all: bool) -> Result<Option<Vec<Self>>> {
+        ensure!(
+            !all || self.contexts.is_empty(),
+            "--all-contexts takes no --context: leave one out"
+        );
+        let mut names = self.contexts.clone();
+        if all {
+            let file = self.kubeconfig().map_err(plain).context("cannot read the kubeconfig")?;
+            names.extend(file.into_iter().flat_map(|it| it.contexts).map(|context| context.name));
+            ensure!(!names.is_empty(), "the kubeconfig has no context: check --kubeconfig");
+        } else if names.len() < 2 {
+            return Ok(None);
+        }
+        let each = BTreeSet::from_iter(names).into_iter();
+        Ok(Some(each.map(|name| Self { contexts: vec![name], ..self.clone() }).collect()))
+    }
+
+    fn context(&self) -> Option<String> {
+        self.contexts.first().cloned()
     }
 
     pub async fn client(&self) -> Result<Client> {
@@ -48,6 +71,7 @@ impl Connection {
 
     /// Its default namespace is the one asked for.
     pub async fn config(&self) -> Result<Config> {
+        ensure!(self.contexts.len() < 2, "only ls and doctor take several contexts: name one");
         let mut config = self.find().await?;
         if has_oidc_refresh(&config) {
             self.have_kubectl_refresh().await;
@@ -64,13 +88,13 @@ impl Connection {
     }
 
     async fn find(&self) -> Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let options = KubeConfigOptions { context: self.context(), ..Default::default() };
         let config = match self.kubeconfig() {
-            Ok(Some(file)) if file.current_context.is_some() || self.context.is_some() => {
+            Ok(Some(file)) if file.current_context.is_some() || self.context().is_some() => {
                 Config::from_custom_kubeconfig(file, &options).await.map_err(plain)
             }
             Ok(_) if self.kubeconfig.is_some() => Err(anyhow!("the file has no current context")),
-            Ok(_) if self.context.is_some() => {
+            Ok(_) if self.context().is_some() => {
                 Config::from_kubeconfig(&options).await.map_err(plain)
             }
             Ok(_) => Config::infer().await.map_err(plain),

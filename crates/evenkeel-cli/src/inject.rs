@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::text::is_dns_subdomain;
-use evenkeel_inject::{Injection, Mode, NamedSecret, NamedService, Options, Refusals, Tuning};
+use evenkeel_inject::{
+    Injection, Mode, NamedSecret, NamedService, Options, Policy, Refusals, Tuning, image_reference,
+};
 use evenkeel_objects::manifest::{Editor, component};
 use evenkeel_objects::{Installer, Inventory, Object, Source, olm};
 
 use crate::bundle::BundleFolder;
 use crate::health::Health;
-use crate::{files, output};
+use crate::{files, output, staleness};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Inject {
@@ -20,11 +22,14 @@ pub(crate) struct Inject {
     #[arg(value_name = "FILE|DIR|-")]
     file: PathBuf,
     /// The image whose entrypoint is this binary.
-    #[arg(long)]
-    image: String,
-    /// How to protect each workload that has no evenkeel.dev/mode annotation.
-    #[arg(long, value_enum, default_value_t)]
-    mode: Mode,
+    #[arg(long, required_unless_present = "config", value_parser = image_reference)]
+    image: Option<String>,
+    /// A policy: the image, defaults for the other flags, and overrides for some workloads.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How to protect each workload that has no evenkeel.dev/mode annotation. The default is auto.
+    #[arg(long, value_enum)]
+    mode: Option<Mode>,
     /// The Service of webhooks that are registered at run time, where that is not plain to see.
     /// Repeat it.
     #[arg(long = "service", value_name = "NAME[:PORT]")]
@@ -71,6 +76,9 @@ pub(crate) struct Inject {
     /// What to print.
     #[arg(long, value_enum, default_value = "manifests")]
     emit: Emit,
+    /// Print no component, but exit with 1 if this stored one is not what --emit patches would print.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["post_render", "output_dir"])]
+    check: Option<PathBuf>,
     /// With --emit patches: hand them to the Flux HelmRelease of this name.
     #[arg(long, value_name = "NAME")]
     helm_release: Option<String>,
@@ -92,33 +100,40 @@ enum Emit {
 }
 
 impl Inject {
-    pub fn execute(self, namespace: Option<&str>) -> Result<Health> {
+    pub fn execute(mut self, namespace: Option<&str>) -> Result<Health> {
+        let stored = self.check.clone();
+        if stored.is_some() {
+            self.emit = Emit::Patches;
+        }
         self.check_flags()?;
-        let Injection { edits, notes, warnings } = if self.file.is_dir() {
+        let is_post_render = self.post_render;
+        let (Injection { edits, notes, summaries, warnings }, printed) = if self.file.is_dir() {
             self.inject_folder(namespace)?
         } else {
             self.inject_file(namespace)?
         };
+        if let Some(stored) = stored {
+            return staleness::check(&stored, &printed);
+        }
+        output::verbatim(&printed)?;
         if edits.changed.is_empty() && edits.before.is_empty() {
             output::aside("nothing to change");
         }
         notes.iter().for_each(output::aside);
+        // The post-renderer passes on these and the warnings, since Helm hides the rest.
+        for summary in summaries.iter().filter(|_| is_post_render) {
+            output::aside(format!("chose: {summary}"));
+        }
         warnings.iter().for_each(|warning| output::aside(format!("warning: {warning}")));
         Ok(Health::Well)
     }
 
     fn check_flags(&self) -> Result<()> {
-        let is_reference = |c: char| c.is_ascii_graphic();
-        ensure!(
-            (1..=4096).contains(&self.image.len()) && self.image.chars().all(is_reference),
-            "{:?} is no image reference: give one such as example.com/evenkeel:1",
-            self.image
-        );
         ensure!(
             self.port.is_none() || self.port != self.health_port,
             "--port and --health-port are the same: change one"
         );
-        if self.mode == Mode::Follow {
+        if self.mode == Some(Mode::Follow) {
             ensure!(
                 !self.plain_http,
                 "an application that speaks HTTP has no certificate to follow: leave out --mode"
@@ -129,7 +144,7 @@ impl Inject {
             );
         }
         ensure!(
-            self.secrets.is_empty() || self.mode != Mode::Own,
+            self.secrets.is_empty() || self.mode != Some(Mode::Own),
             "--secret is for mode follow: leave out one of them"
         );
         if let Some(name) = &self.helm_release {
@@ -146,18 +161,19 @@ impl Inject {
         Ok(())
     }
 
-    fn inject_folder(mut self, namespace: Option<&str>) -> Result<Injection> {
+    /// The injection, and what to print.
+    fn inject_folder(mut self, namespace: Option<&str>) -> Result<(Injection, String)> {
         let bundle = BundleFolder::open(&self.file)?;
         let folder = self.output_dir.take();
         let injection = self.plan_bundle(namespace, &bundle.objects())?;
-        match folder {
-            Some(folder) => bundle.write_to(&folder, &injection.edits)?,
-            None => output::verbatim(&bundle.to_stream(&injection.edits))?,
-        }
-        Ok(injection)
+        let printed = match folder {
+            Some(folder) => bundle.write_to(&folder, &injection.edits).map(|()| String::new())?,
+            None => bundle.to_stream(&injection.edits),
+        };
+        Ok((injection, printed))
     }
 
-    fn inject_file(self, namespace: Option<&str>) -> Result<Injection> {
+    fn inject_file(self, namespace: Option<&str>) -> Result<(Injection, String)> {
         let editor = Editor::open(&files::name(&self.file), &files::read(&self.file)?)?;
         // Most likely the command before us in a pipe has failed. A chart may well render nothing.
         ensure!(
@@ -166,8 +182,8 @@ impl Inject {
         );
         if editor.objects.iter().any(|object| olm::is_a_csv(object)) && !self.is_for_a_release() {
             let injection = self.plan_bundle(namespace, &editor.objects)?;
-            output::verbatim(&editor.render(&injection.edits))?;
-            return Ok(injection);
+            let printed = editor.render(&injection.edits);
+            return Ok((injection, printed));
         }
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
         let installer = if self.is_for_a_release() {
@@ -178,16 +194,16 @@ impl Inject {
             Some(Installer::Kubectl)
         };
         let (emit, release) = (self.emit, self.helm_release.clone());
-        let options = self.options(namespace, installer);
+        let options = self.options(namespace, installer)?;
         let injection = or_refuse(evenkeel_inject::plan(&options, &editor.objects, &inventory))?;
-        output::verbatim(&match emit {
+        let printed = match emit {
             Emit::Manifests => editor.render(&injection.edits),
             Emit::Patches => {
                 as_comments(&injection.warnings)
                     + &component(&editor.objects, &injection.edits, release.as_deref())?
             }
-        })?;
-        Ok(injection)
+        };
+        Ok((injection, printed))
     }
 
     fn plan_bundle(self, namespace: Option<&str>, objects: &[Arc<Object>]) -> Result<Injection> {
@@ -195,7 +211,7 @@ impl Inject {
             self.emit == Emit::Manifests && !self.is_for_a_release(),
             "a bundle is edited whole: leave out --emit patches and --post-render"
         );
-        let options = self.options(namespace, Some(Installer::Olm));
+        let options = self.options(namespace, Some(Installer::Olm))?;
         or_refuse(evenkeel_inject::plan_bundle(options, objects))
     }
 
@@ -203,10 +219,16 @@ impl Inject {
         self.post_render || self.helm_release.is_some()
     }
 
-    fn options(self, namespace: Option<&str>, installer: Option<Installer>) -> Options {
-        Options {
-            image: self.image,
-            mode: self.mode,
+    fn options(self, namespace: Option<&str>, installer: Option<Installer>) -> Result<Options> {
+        let mut policy = Policy::default();
+        if let Some(file) = &self.config {
+            ensure!(*file != self.file, "the policy and the manifests are one file: name another");
+            policy = Policy::read(&files::name(file), &files::read(file)?)?;
+        }
+        let image = self.image.or(policy.image.clone());
+        Ok(Options {
+            image: image.context("the policy names no image: add one, or give --image")?,
+            mode: self.mode.or(policy.default_mode()).unwrap_or_default(),
             namespace: namespace.map(str::to_owned),
             services: self.services,
             secrets: self.secrets,
@@ -218,9 +240,10 @@ impl Inject {
             client_names: self.client_names,
             port: self.port,
             health_port: self.health_port,
-            tuning: self.tuning,
+            tuning: policy.with_defaults(self.tuning),
+            policy,
             installer,
-        }
+        })
     }
 }
 

@@ -11,6 +11,7 @@ mod drill;
 mod explain;
 mod files;
 mod flags;
+mod fleet;
 mod health;
 mod inject;
 mod lint;
@@ -23,6 +24,7 @@ mod report;
 mod rotate;
 mod sarif;
 mod sidecar;
+mod staleness;
 mod terminal;
 mod versions;
 

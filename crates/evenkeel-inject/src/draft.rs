@@ -16,6 +16,7 @@ pub(crate) struct Draft<'a> {
     edits: Edits,
     explanations: Vec<String>,
     changes: Vec<String>,
+    summaries: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -26,6 +27,8 @@ pub struct Injection {
     pub edits: Edits,
     /// What was decided, and then a line about each change.
     pub notes: Vec<String>,
+    /// For each workload, its mode and its sidecars' Secrets and ports.
+    pub summaries: Vec<String>,
     /// What the user has to see to.
     pub warnings: Vec<String>,
 }
@@ -82,13 +85,22 @@ impl<'a> Draft<'a> {
         value.pointer(pointer).unwrap_or(&Value::Null)
     }
 
+    pub fn summarize(&mut self, object: &Object, summary: impl Display) {
+        self.summaries.push(format!("{}: {summary}", object.reference()));
+    }
+
     pub fn warn(&mut self, warning: impl Display) {
         self.warnings.push(warning.to_string());
     }
 
     pub fn finish(self) -> Injection {
         let notes = distinct([self.explanations, self.changes].concat());
-        Injection { edits: self.edits, notes, warnings: distinct(self.warnings) }
+        Injection {
+            edits: self.edits,
+            notes,
+            summaries: self.summaries,
+            warnings: distinct(self.warnings),
+        }
     }
 
     fn index(&self, object: &Object) -> usize {

@@ -8,7 +8,8 @@ use evenkeel_objects::{Webhook, Workload};
 
 use crate::draft::{Draft, Refusal, Refusals, refusal};
 use crate::links::Links;
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::route::Route;
 use crate::self_registering;
 use crate::site::{Application, Site};
@@ -23,7 +24,7 @@ const MOST_SITES: usize = 9;
 /// The sites that share workloads. It has at least one.
 pub(crate) struct Group<'a> {
     pub sites: Vec<Site<'a>>,
-    /// By its annotations, or else by the flag.
+    /// By its annotations, or else by the policy or the flag.
     pub asked: Mode,
 }
 
@@ -42,10 +43,11 @@ impl<'a> Group<'a> {
         if routes.is_empty() && refusals.is_empty() && !options.is_for_helm() {
             refusals.push(self_registering::none_found(inventory));
         }
-        let has_mode_none = |it: &Workload<'_>| asked_of(options, it) == Ok(Mode::None);
+        let has_mode_none =
+            |it: &Workload<'_>, namespace: &str| asked_of(options, it, namespace) == Ok(Mode::None);
         leave_out(&mut routes, has_mode_none, "its mode is none", draft);
-        leave_out(&mut routes, Workload::runs_the_library, "it runs evenkeel's library", draft);
-        let sites = routes.into_iter().map(|route| Site::new(&options.tuning, links, route));
+        leave_out(&mut routes, |it, _| it.runs_the_library(), "it runs evenkeel's library", draft);
+        let sites = routes.into_iter().map(|route| Site::new(options, links, route));
         let sites = clusters(Refusals::sift(sites, &mut refusals), Application::id);
         let mut sites = Vec::from_iter(sites.into_iter().filter_map(merged));
         tell_apart(&mut sites);
@@ -75,8 +77,10 @@ impl<'a> Group<'a> {
 
     fn new(options: &Options, sites: Vec<Site<'a>>) -> Result<Self, Refusal> {
         let mut asking = Vec::new();
-        for Application { workload, .. } in sites.iter().flat_map(|site| &site.applications) {
-            asking.push((workload.object, asked_of(options, workload)?));
+        for site in &sites {
+            for Application { workload, .. } in &site.applications {
+                asking.push((workload.object, asked_of(options, workload, site.namespace())?));
+            }
         }
         let (first, mode) =
             *asking.iter().find(|(_, mode)| *mode != Mode::Auto).unwrap_or(&asking[0]);
@@ -101,19 +105,23 @@ impl<'a> Group<'a> {
 /// Drops the routes whose workloads all meet `applies`, and says `why`.
 fn leave_out<'a>(
     routes: &mut Vec<Route<'a>>,
-    applies: impl Fn(&Workload<'a>) -> bool,
+    applies: impl Fn(&Workload<'a>, &str) -> bool,
     why: &str,
     draft: &mut Draft<'_>,
 ) {
-    for route in routes.extract_if(.., |route| route.workloads.iter().all(&applies)) {
+    for route in routes.extract_if(.., |route| {
+        route.workloads.iter().all(|it| applies(it, &route.reference.namespace))
+    }) {
         for workload in route.workloads {
             draft.explain(workload.object, format!("left as it is, since {why}"));
         }
     }
 }
 
-fn asked_of(options: &Options, workload: &Workload<'_>) -> Result<Mode, Refusal> {
-    let Some(text) = annotation(workload, MODE) else { return Ok(options.mode) };
+fn asked_of(options: &Options, workload: &Workload<'_>, namespace: &str) -> Result<Mode, Refusal> {
+    let Some(text) = annotation(workload, MODE) else {
+        return Ok(options.chosen_for(workload, namespace).mode.unwrap_or(options.mode));
+    };
     Mode::from_str(text.trim(), true).map_err(|_| {
         let cause = format!("its {MODE} is {text:?}: make it auto, own, follow, pod or none");
         refusal(workload.object, "/metadata", cause)

@@ -5,7 +5,8 @@
 
 use crate::draft::{Refusals, refusal};
 use crate::group::Group;
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::sidecar::{Ordinal, Sidecar};
 use crate::{issuer, routing};
 

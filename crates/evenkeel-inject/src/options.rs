@@ -1,12 +1,12 @@
 //! What the user asks of an injection.
 
-use std::fmt;
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use evenkeel_core::text::{is_dns_label, is_dns_subdomain};
-use evenkeel_objects::Installer;
+use evenkeel_objects::{Installer, Workload};
 
+use crate::mode::Mode;
+use crate::policy::Policy;
 use crate::tuning::Tuning;
 
 /// The flags of `evenkeel inject`.
@@ -27,31 +27,23 @@ pub struct Options {
     pub port: Option<u16>,
     pub health_port: Option<u16>,
     pub tuning: Tuning,
+    pub policy: Policy,
     /// What applies the result. Under kustomize, that is not known.
     pub installer: Option<Installer>,
 }
 
 impl Options {
+    /// What the flags and the policy choose for a workload in `namespace`. Its annotations overrule that.
+    pub(crate) fn chosen_for(&self, workload: &Workload<'_>, namespace: &str) -> Tuning {
+        let mut tuning = self.tuning.clone();
+        self.policy.apply(&mut tuning, workload.runner, namespace);
+        tuning
+    }
+
     /// Helm keeps `crds/` out of reach, brings charts with no webhook, and shows only warnings.
     pub(crate) fn is_for_helm(&self) -> bool {
         self.installer == Some(Installer::Helm)
     }
-}
-
-/// How a workload is protected.
-#[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Mode {
-    /// Mode follow where that fits, own where nothing else issues a certificate, and else pod.
-    #[default]
-    Auto,
-    /// A sidecar, with a root of its own. The pod's account may then patch its webhook configurations.
-    Own,
-    /// A sidecar, with the application's certificate. It only reads.
-    Follow,
-    /// No sidecar: a delay at shutdown, and a disruption budget. Fewer calls fail, not none.
-    Pod,
-    /// Leave it as it is.
-    None,
 }
 
 /// The Service of webhooks that are registered at run time: `NAME[:PORT]`.
@@ -72,12 +64,6 @@ pub struct NamedSecret {
 #[derive(Debug, thiserror::Error)]
 #[error("expected {0}")]
 pub struct BadName(&'static str);
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
-    }
-}
 
 impl FromStr for NamedService {
     type Err = BadName;

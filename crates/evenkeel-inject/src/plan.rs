@@ -10,7 +10,8 @@ use crate::draft::{Draft, Injection, Refusal, Refusals, set};
 use crate::group::Group;
 use crate::hook::HOST_ON_A_NODE;
 use crate::links::Links;
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 use crate::{
@@ -68,6 +69,11 @@ fn protect(
         } else {
             draft.explain(workload.object, format!("mode {mode}{since}"));
         }
+        let own =
+            group.sites.iter().zip(sidecars).filter(|(site, _)| site.runs_in(workload.object));
+        let sidecars =
+            String::from_iter(own.map(|(_, sidecar)| format!(", {}", sidecar.summary())));
+        draft.summarize(workload.object, format_args!("mode {mode}{sidecars}"));
         tuning::warn_of_unknown_annotations(workload, draft);
         if tuning.budget == Some(false) {
             evictions::check_no_budget(&group.sites[0], workload)?;

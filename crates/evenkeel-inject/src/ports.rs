@@ -12,7 +12,8 @@ use evenkeel_objects::{Container, PortRef, Update, Workload};
 use crate::arguments::settings;
 use crate::draft::{Draft, Refusal};
 use crate::group::Group;
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::site::{Application, Site};
 
 /// What a private GKE control plane reaches, the better first: 443 takes a sysctl.

@@ -10,7 +10,8 @@ use serde_json::Value;
 use crate::container::as_text;
 use crate::draft::{Draft, Refusal, refusal, set};
 use crate::group::Group;
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::secrets;
 use crate::site::Site;
 use crate::tuning::{Tuning, by_resource};
@@ -45,9 +46,9 @@ pub(crate) fn refresh(
                              inject on the original manifests";
                 return Err(refusal(object, &list, cause));
             };
-            if sidecar["image"] != options.image {
+            if sidecar["image"] != application.image(options) {
                 let value = draft.change(object, "changed the sidecar's image");
-                set(value, &format!("{list}/{index}"), "image", options.image.clone());
+                set(value, &format!("{list}/{index}"), "image", application.image(options));
             }
         }
     }

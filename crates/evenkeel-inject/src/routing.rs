@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::draft::{Draft, push, set};
 use crate::links::{Link, ports_in};
-use crate::options::Mode;
+use crate::mode::Mode;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 

@@ -60,6 +60,9 @@ pub(crate) fn named(options: &Options, site: &Site<'_>) -> Vec<String> {
     if let Some(lists) = lists.reduce(|one, other| format!("{one},{other}")) {
         return lists.split(',').map(|name| name.trim().into()).collect();
     }
+    if let Some(chosen) = site.applications.iter().find(|it| !it.tuning.secrets.is_empty()) {
+        return chosen.tuning.secrets.clone();
+    }
     let is_ours =
         |secret: &&NamedSecret| secret.service.as_ref().is_none_or(|it| site.has_service(it));
     options.secrets.iter().filter(is_ours).map(|secret| secret.name.clone()).collect()

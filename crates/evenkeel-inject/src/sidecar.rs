@@ -23,6 +23,19 @@ pub(crate) struct Sidecar {
     pub client_auth: Vec<Option<ClientAuth>>,
 }
 
+impl Sidecar {
+    /// Where its certificate comes from, and where it listens.
+    pub fn summary(&self) -> String {
+        let Config { tls_secrets, follow, secret, services, .. } = &self.config;
+        let root = || services.first().map(|service| root_secret_of(service));
+        let secrets = match &tls_secrets[..] {
+            [] => follow.clone().or(secret.clone()).or_else(root).unwrap_or_default(),
+            some => some.join(" or "),
+        };
+        format!("Secret {secrets} on port {}", self.ports.webhook)
+    }
+}
+
 /// Which of a pod's sidecars one is, from 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Ordinal(pub usize);

@@ -9,6 +9,7 @@ use evenkeel_objects::{
 
 use crate::draft::{Refusal, refusal};
 use crate::links::Links;
+use crate::options::Options;
 use crate::route::Route;
 use crate::tuning::Tuning;
 
@@ -43,8 +44,8 @@ pub(crate) struct Application<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(flags: &Tuning, links: &'a Links<'a>, route: Route<'a>) -> Result<Self, Refusal> {
-        let find = |it: &Workload<'a>| Application::find(flags, links, &route, it.clone());
+    pub fn new(options: &Options, links: &'a Links<'a>, route: Route<'a>) -> Result<Self, Refusal> {
+        let find = |it: &Workload<'a>| Application::find(options, links, &route, it.clone());
         let applications = route.workloads.iter().map(find).collect::<Result<_, _>>()?;
         let name = route.reference.name.clone();
         let routes = vec![route];
@@ -129,6 +130,11 @@ impl<'a> Application<'a> {
         port == PortRef::Number(self.port) || self.port_name.map(PortRef::Name) == Some(port)
     }
 
+    /// The image of its sidecars.
+    pub fn image<'o>(&'o self, options: &'o Options) -> &'o str {
+        self.tuning.image.as_ref().unwrap_or(&options.image)
+    }
+
     /// Whether its sidecars have the API server dial them before they are Ready.
     pub fn checks_route(&self) -> bool {
         self.tuning.check_route.unwrap_or(self.may_proxy)
@@ -145,7 +151,7 @@ impl<'a> Application<'a> {
     }
 
     fn find(
-        flags: &Tuning,
+        options: &Options,
         links: &Links<'a>,
         route: &Route<'a>,
         workload: Workload<'a>,
@@ -177,7 +183,7 @@ impl<'a> Application<'a> {
             ways.extend(Service::read(service)?.ports.into_iter().map(|entry| (service, entry)));
         }
         let port_name = declared.map(|port| port.name).filter(|name| !name.is_empty());
-        let tuning = flags.for_workload(&workload)?;
+        let tuning = options.chosen_for(&workload, namespace).for_workload(&workload)?;
         let account = workload.spec.account();
         let may_proxy = links.inventory.rbac.may_on_pods(account, namespace, "get", "proxy");
         Ok(Self { workload, index, port, port_name, ways, tuning, may_proxy })

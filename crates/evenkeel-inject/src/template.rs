@@ -100,7 +100,7 @@ pub(crate) fn add_sidecar(
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
 
-    let mut container = container::of(&options.image, application, sidecar, &config);
+    let mut container = container::of(application.image(options), application, sidecar, &config);
     for (is_needed, purpose, folder, mut volume) in [
         (needs_control_volume, CONTROL, CONTROL_FOLDER, in_memory()),
         (mount.is_some(), CERTIFICATE, CERTIFICATE_FOLDER, in_memory()),

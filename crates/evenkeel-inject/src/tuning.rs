@@ -19,6 +19,7 @@ use evenkeel_objects::{Object, Workload};
 use evenkeel_versions::quantity;
 
 use crate::draft::{Draft, Refusal, refusal};
+use crate::mode::Mode;
 
 /// Below this, the sidecar is killed as it starts. It also catches `64m` for `64Mi`.
 const LEAST_MEMORY: f64 = (16 << 20) as f64;
@@ -80,6 +81,13 @@ pub struct Tuning {
     /// With false, add no disruption budget. Say so if one outside the input covers the pods.
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(crate) budget: Option<bool>,
+    /// A policy can choose these for one workload too. The flags for them are among the options.
+    #[arg(skip)]
+    pub(crate) mode: Option<Mode>,
+    #[arg(skip)]
+    pub(crate) image: Option<String>,
+    #[arg(skip)]
+    pub(crate) secrets: Vec<String>,
 }
 
 /// A request or a limit.
@@ -210,7 +218,16 @@ fn annotated<T>(
     items.iter().map(|item| parse(item).map_err(|cause| refuse(item, cause))).collect()
 }
 
-fn secret_name(text: &str) -> Result<String, String> {
+/// Reads the name of an image.
+pub fn image_reference(text: &str) -> Result<String, String> {
+    let is_plain =
+        (1..=LONGEST_VALUE).contains(&text.len()) && text.chars().all(|c| c.is_ascii_graphic());
+    let expected =
+        || format!("{text:?} is no image reference: give one such as example.com/evenkeel:1");
+    is_plain.then(|| text.to_owned()).ok_or_else(expected)
+}
+
+pub(crate) fn secret_name(text: &str) -> Result<String, String> {
     let name = Some(text.to_owned()).filter(|name| is_dns_subdomain(name));
     name.ok_or("expected a Secret's name, as in registry-key".into())
 }

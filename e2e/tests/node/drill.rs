@@ -247,3 +247,40 @@ async fn what_cannot_be_put_back_is_said_with_a_command_that_does_it() {
     evenkeel_testkit::until("the command works", || node.kubectl(&words)).await.unwrap();
     assert_eq!(spec(&node).await["replicas"], 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn with_no_sample_it_makes_one_up_says_what_cannot_run_and_compares_with_an_earlier_run() {
+    let node = install(2).await;
+    kubectl(&node, "delete poddisruptionbudgets --all").await.unwrap();
+    let selector = spec(&node).await["selector"].take();
+    let budget =
+        json!({"metadata": {"name": "all"}, "spec": {"minAvailable": 2, "selector": selector}});
+    let budgets = "/apis/policy/v1/namespaces/widgets/poddisruptionbudgets";
+    node.send("POST", budgets, &budget).await.unwrap();
+    kubectl(&node, "wait pdb/all --for=jsonpath={.status.expectedPods}=2").await.unwrap();
+    let earlier = json!({"scenarios": [{"name": "scale", "sent": 900, "failed": 7}]});
+    let earlier = node.write_file("earlier.json", earlier.to_string()).unwrap();
+    let mut drill = node.command(PROGRAM);
+    drill.args([
+        "evenkeel",
+        "drill",
+        "--undisturbed=2s",
+        "-n",
+        NAMESPACE,
+        "widget-operator",
+        "--yes",
+    ]);
+    let output =
+        drill.args(["--scenario=evict,scale", "--compare"]).arg(earlier).output().await.unwrap();
+    let [text, said] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    println!("{said}{text}");
+    let (plan, _) = said.split_once("Whatever fails").unwrap();
+    assert!(
+        plan.contains("widget/evenkeel-probe reaches")
+            && plan.contains("evict cannot run, since its Pod")
+    );
+    assert!(text.contains("\nscale: 7 of 900 calls failed before, and 0 of "));
+    assert!(text.trim_end().ends_with("Against the earlier run: fewer in scale"));
+    assert_eq!(output.status.code(), Some(2));
+}

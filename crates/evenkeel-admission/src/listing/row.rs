@@ -107,6 +107,11 @@ impl Listing {
 }
 
 impl Row {
+    /// Whether it is in force with no ready replica, or with a certificate that is not trusted.
+    pub fn is_down(&self) -> bool {
+        self.in_force && (self.ready_replicas == Some(0) || self.certificate_problem.is_some())
+    }
+
     fn of_webhook(
         webhook: &Webhook,
         glance: Glance,

@@ -8,16 +8,19 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use evenkeel_cluster::doctor::Examination;
 use evenkeel_cluster::{doctor, probe};
+use evenkeel_diagnose::Severity;
+use evenkeel_objects::Object;
 use kube::Config;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::fix::Fixing;
 use self::look::Examiner;
 pub(crate) use self::look::Look;
 use crate::connection::Connection;
 use crate::flags::{Reach, Reading, Samples};
+use crate::fleet::{Contexts, Survey};
 use crate::health::Health;
-use crate::output::Output;
+use crate::output::{Output, counted};
 use crate::report::Reporting;
 use crate::{flags, output, report};
 
@@ -25,6 +28,8 @@ const OBSERVE: &str = "2s";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Doctor {
+    #[command(flatten)]
+    contexts: Contexts,
     #[command(flatten)]
     reach: Reach,
     #[command(flatten)]
@@ -65,36 +70,84 @@ impl Doctor {
             !self.fixing.fix || self.output == Output::Text,
             "--fix prints as it goes, and so has no JSON: run the doctor again for that"
         );
-        let config = &connection.config().await?;
-        let doctor = doctor::Doctor {
-            reach: self.reach.options(),
-            samples: self.samples.read()?,
-            review: self.review,
-            observe: self.observe,
-            read_for: self.reading.read_for,
-        };
-        let kubectl_flags = connection.kubectl_flags();
-        let examiner = Examiner { doctor, config, waived: &self.reporting.waive, kubectl_flags };
-        let Look { seen, report } = if self.fixing.fix {
-            self.fixing.treat(&examiner, &connection.context_name()).await?
-        } else {
-            examiner.look().await?
-        };
-        let Examination { inventory, evidence, not_seen, idle_samples, .. } = seen;
-        match self.output {
-            Output::Text => report::print(&report, inventory.webhooks.len(), &not_seen)?,
-            Output::Json => {
-                let mut json = report::json(&report, &inventory);
-                json["earlierFailures"] = json!(report.earlier_failures);
-                json["failedOpen"] = json!(report.failed_open);
-                json["notSeen"] = json!(not_seen);
-                json["results"] = json!(Vec::from_iter(evidence.iter().flat_map(|it| &it.probes)));
-                output::json(&json)?;
-            }
+        let fleet = self.contexts.fleet(connection)?;
+        ensure!(fleet.is_none() || !self.fixing.fix, "--fix is for one cluster: name one context");
+        let round = Round { samples: self.samples.read()?, flags: self };
+        let is_json = round.flags.output == Output::Json;
+        if let Some(fleet) = fleet {
+            return fleet.survey(round, is_json).await;
         }
-        match (self.reporting.health(&report), idle_samples.first()) {
+        let look = round.look(connection).await?;
+        if is_json {
+            output::json(&round.json(&look))?;
+        } else {
+            round.print(&look)?;
+        }
+        round.health(&look)
+    }
+}
+
+/// The flags, with the samples that they name, which are read once for all clusters.
+struct Round {
+    flags: Doctor,
+    samples: Vec<Object>,
+}
+
+impl Round {
+    fn health(&self, Look { seen, report }: &Look) -> Result<Health> {
+        match (self.flags.reporting.health(report), seen.idle_samples.first()) {
             (Health::Well, Some(idle)) => bail!("{idle}"),
             (health, _) => Ok(health),
         }
+    }
+}
+
+impl Survey for Round {
+    type Found = Look;
+
+    async fn look(&self, connection: &Connection) -> Result<Look> {
+        let Self { flags, samples } = self;
+        let config = &connection.config().await?;
+        let doctor = doctor::Doctor {
+            reach: flags.reach.options(),
+            samples: samples.clone(),
+            review: flags.review,
+            observe: flags.observe,
+            read_for: flags.reading.read_for,
+        };
+        let kubectl_flags = connection.kubectl_flags();
+        let examiner = Examiner { doctor, config, waived: &flags.reporting.waive, kubectl_flags };
+        if flags.fixing.fix {
+            flags.fixing.treat(&examiner, &connection.context_name()).await
+        } else {
+            examiner.look().await
+        }
+    }
+
+    fn print(&self, Look { seen, report }: &Look) -> std::io::Result<()> {
+        report::print(report, seen.inventory.webhooks.len(), &seen.not_seen)
+    }
+
+    fn json(&self, Look { seen, report }: &Look) -> Value {
+        let Examination { inventory, evidence, not_seen, .. } = seen;
+        let mut json = report::json(report, inventory);
+        json["earlierFailures"] = json!(report.earlier_failures);
+        json["failedOpen"] = json!(report.failed_open);
+        json["notSeen"] = json!(not_seen);
+        json["results"] = json!(Vec::from_iter(evidence.iter().flat_map(|it| &it.probes)));
+        json
+    }
+
+    fn summary(&self, look: &Look) -> Result<(Health, String)> {
+        let Look { seen, report } = look;
+        let errors = report.findings.iter().filter(|it| it.severity == Severity::Error).count();
+        let summary = format!(
+            "{}: {}, {}{}",
+            counted(seen.inventory.webhooks.len(), "webhook"),
+            counted(errors, "error"),
+            counted(report.findings.len() - errors, "warning"),
+            if seen.not_seen.is_empty() { "" } else { ", and not all was seen" }
+        );
+        Ok((self.health(look)?, summary))
     }
 }

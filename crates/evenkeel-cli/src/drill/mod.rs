@@ -1,6 +1,7 @@
 //! `evenkeel drill`.
 
 mod outcome;
+mod verdict;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use self::verdict::{Losses, Run};
 use crate::connection::Connection;
 use crate::health::Health;
 use crate::output::Output;
@@ -25,8 +27,9 @@ pub(crate) struct Drill {
     /// The Deployment behind the webhooks.
     #[arg(value_name = "deployment/NAME")]
     deployment: String,
-    /// Objects to write as dry runs. Give one that is changed or denied, so that a skip shows.
-    #[arg(long = "sample", required = true, value_name = "FILE")]
+    /// Objects to write as dry runs. Give one that is changed or denied, so that a skip shows. The default
+    /// is made-up objects.
+    #[arg(long = "sample", value_name = "FILE")]
     samples: Vec<PathBuf>,
     /// What to do to it, in this order. A cold start comes last.
     #[arg(long = "scenario", value_parser = scenario_parser(), value_name = "NAME", num_args = 1..)]
@@ -41,6 +44,9 @@ pub(crate) struct Drill {
     /// How long to send the load before the first scenario, to show which calls fail in any case.
     #[arg(long, default_value = "10s", value_parser = at_most_an_hour, value_name = "DURATION")]
     undisturbed: Duration,
+    /// Compare the result with an earlier run's, as -o json printed it.
+    #[arg(long, value_name = "FILE")]
+    compare: Option<PathBuf>,
     /// Do not ask first.
     #[arg(long, short)]
     yes: bool,
@@ -53,6 +59,7 @@ impl Drill {
     pub async fn execute(mut self, connection: &Connection) -> Result<Health> {
         self.scenarios = Scenario::in_order(self.scenarios);
         let objects = files::read_manifests(&self.samples)?;
+        let earlier = self.compare.as_deref().map(Run::read).transpose()?;
         let config = &connection.config().await?;
         let kubectl_flags = &connection.kubectl_flags();
         let Self { rate, timeout, undisturbed, .. } = self;
@@ -66,10 +73,16 @@ impl Drill {
         };
         let subject = drill.find(&self.deployment, |it| self.offer_to_restore(it)).await?;
         self.scenarios.iter().try_for_each(|scenario| scenario.check(&subject))?;
-        let rehearsal = Rehearsal::hold(&subject, &objects).await?;
+        let asked = self.scenarios.len();
+        let cannot_run = self.set_aside_what_cannot_run(&subject).await?;
+        let rehearsal = if self.samples.is_empty() {
+            Rehearsal::make_up(&subject).await?
+        } else {
+            Rehearsal::hold(&subject, &objects).await?
+        };
         let context = connection.context_name();
         output::aside(format!("context {context}, at {}", config.cluster_url));
-        self.announce(&subject, &rehearsal);
+        self.announce(&subject, &rehearsal, &cannot_run);
         ensure!(self.yes || confirmed()?, "nothing was changed: answer yes, or say --yes");
 
         let interrupted = interruption()?;
@@ -96,8 +109,19 @@ impl Drill {
         }
         let failed = outcomes.iter().chain([&baseline]).any(|outcome| outcome.tally.failed() > 0);
         let complete = outcomes.iter().filter(|outcome| outcome.unfinished.is_none()).count();
-        let asked = self.scenarios.len();
-        if self.output == Output::Json {
+        let run = Run { scenarios: outcomes.iter().filter_map(Losses::of).collect() };
+        let verdict = if baseline.tally.failed() > 0 {
+            "calls fail with nothing disturbed, so no scenario was run".into()
+        } else {
+            run.verdict(asked, subject.has_evenkeel(), earlier.as_ref())
+        };
+        if self.output == Output::Text {
+            earlier
+                .iter()
+                .flat_map(|earlier| run.compared_with(earlier))
+                .try_for_each(output::line)?;
+            output::line(format_args!("verdict: {verdict}"))?;
+        } else {
             output::json(&json!({
                 "context": context,
                 "namespace": subject.namespace(),
@@ -106,12 +130,27 @@ impl Drill {
                 "notSeen": rehearsal.blind_spots,
                 "undisturbed": outcome::json(&baseline),
                 "scenarios": Vec::from_iter(outcomes.iter().map(outcome::json)),
+                "cannotRun": cannot_run,
+                "verdict": verdict,
                 "ok": !failed && complete == asked,
             }))?;
         }
         ensure!(!interrupted.is_cancelled(), "interrupted, and all that was changed is put back");
         ensure!(failed || complete == asked, "only {complete} of {asked} scenarios were finished");
         Ok(if failed { Health::Faulty } else { Health::Well })
+    }
+
+    /// Returns each such scenario, with the reason.
+    async fn set_aside_what_cannot_run(&mut self, subject: &Subject) -> Result<Vec<String>> {
+        let mut cannot_run = Vec::new();
+        for scenario in std::mem::take(&mut self.scenarios) {
+            match scenario.obstacle(subject).await {
+                Some(why) => cannot_run.push(format!("{scenario} cannot run, since {why}")),
+                None => self.scenarios.push(scenario),
+            }
+        }
+        ensure!(!self.scenarios.is_empty(), "{}", cannot_run.join("; "));
+        Ok(cannot_run)
     }
 
     fn offer_to_restore(&self, commands: &[Command]) -> Result<()> {
@@ -121,7 +160,7 @@ impl Drill {
         Ok(())
     }
 
-    fn announce(&self, subject: &Subject, rehearsal: &Rehearsal) {
+    fn announce(&self, subject: &Subject, rehearsal: &Rehearsal, cannot_run: &[String]) {
         output::aside(format!("{} in {}", subject.deployment.reference(), subject.namespace()));
         rehearsal.summaries.iter().for_each(|summary| output::aside(format!("  {summary}")));
         rehearsal.blind_spots.iter().for_each(|spot| output::aside(format!("  not seen: {spot}")));
@@ -136,6 +175,7 @@ impl Drill {
         for scenario in &self.scenarios {
             output::aside(format!("  {scenario}: {}", scenario.plan()));
         }
+        cannot_run.iter().for_each(output::aside);
         output::aside("Whatever fails for the drill's writes fails for real ones too.");
     }
 }

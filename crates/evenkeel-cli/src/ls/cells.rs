@@ -146,10 +146,7 @@ pub(super) fn notes(listing: &Listing, now: Timestamp) -> Vec<String> {
             has(|row| row.evenkeel.as_ref().is_some_and(|it| it.mode == Mode::Delay)),
             "delay: no sidecar, but a wait before SIGTERM, such as mode pod adds.",
         ),
-        (
-            has(|row| row.ready_replicas == Some(0) || row.certificate_problem.is_some()),
-            "A webhook is down: evenkeel doctor says why.",
-        ),
+        (has(Row::is_down), "A webhook is down: evenkeel doctor says why."),
         (
             has(|row| row.traffic.as_ref().is_some_and(|it| it.failed_open > 0)),
             "Calls have failed open: evenkeel audit finds what got in unchecked.",

@@ -7,13 +7,16 @@ mod table;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use evenkeel_admission::listing::Listing;
+use evenkeel_admission::listing::{Listing, Protection, Row};
 use evenkeel_cluster::list::Lister;
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::flags::Reach;
+use crate::fleet::{Contexts, Survey};
 use crate::health::Health;
+use crate::output::counted;
 use crate::{doctor, flags, output};
 
 #[derive(Debug, clap::Args)]
@@ -28,6 +31,8 @@ pub(crate) struct Ls {
     /// The pause between two lists.
     #[arg(long, default_value = "10s", value_parser = flags::duration, value_name = "DURATION", requires = "watch")]
     interval: Duration,
+    #[command(flatten)]
+    contexts: Contexts,
     #[command(flatten)]
     reach: Reach,
 }
@@ -51,6 +56,14 @@ impl Ls {
         );
         if connection.namespace().is_some() {
             output::aside("webhooks are in no namespace, so -n leaves none out");
+        }
+        if let Some(fleet) = self.contexts.fleet(connection)? {
+            ensure!(
+                !self.watch && self.output != Format::Html,
+                "--watch and a page are for one cluster: name one context"
+            );
+            let is_json = self.output == Format::Json;
+            return fleet.survey(self, is_json).await;
         }
         let config = connection.config().await?;
         let lister = Lister::new(&config, self.reach.options())?;
@@ -84,11 +97,36 @@ impl Ls {
         }
         Ok(Health::Well)
     }
+}
+
+impl Survey for Ls {
+    type Found = Listing;
+
+    async fn look(&self, connection: &Connection) -> Result<Listing> {
+        Lister::new(&connection.config().await?, self.reach.options())?.list().await
+    }
 
     fn print(&self, listing: &Listing) -> std::io::Result<()> {
         match self.output {
             Format::Json => output::json(listing),
             format => table::print(listing, format == Format::Wide, Timestamp::now()),
         }
+    }
+
+    fn json(&self, listing: &Listing) -> Value {
+        json!(listing)
+    }
+
+    fn summary(&self, listing: &Listing) -> Result<(Health, String)> {
+        let webhooks = Vec::from_iter(listing.rows.iter().filter(|row| !row.role.is_a_policy()));
+        let count = |holds: fn(&Row) -> bool| webhooks.iter().filter(|row| holds(row)).count();
+        let summary = format!(
+            "{}, {} down, {} with evenkeel{}",
+            counted(webhooks.len(), "webhook"),
+            count(Row::is_down),
+            count(|row| row.evenkeel.as_ref().is_some_and(Protection::has_only_replicas)),
+            if listing.not_seen.is_empty() { "" } else { ", and not all was seen" }
+        );
+        Ok((Health::Well, summary))
     }
 }

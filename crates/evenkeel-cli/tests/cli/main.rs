@@ -14,6 +14,7 @@ mod nodes;
 mod olm;
 mod order;
 mod pods;
+mod policy;
 mod rules;
 mod sharing;
 mod surface;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use evenkeel_diagnose::Code;
-use evenkeel_objects::Workload;
 
 use super::scenario::Scenario;
 use super::subject::Subject;
@@ -25,11 +24,9 @@ pub(super) fn after(scenario: Option<Scenario>, tally: &Tally, subject: &Subject
     if tally.failed() == 0 {
         return Vec::new();
     }
-    let workload = Workload::of(&subject.deployment);
     let failing_open = subject.webhooks.iter().filter(|webhook| !webhook.fails_closed);
     let setup = Setup {
-        has_evenkeel: workload
-            .is_some_and(|it| it.runs_the_library() || it.sidecars().next().is_some()),
+        has_evenkeel: subject.has_evenkeel(),
         open_timeout: failing_open.map(|it| Duration::from_secs(it.timeout_seconds.into())).min(),
     };
     let findings = subject.findings.iter().filter(|it| suspects(scenario).contains(&it.code));

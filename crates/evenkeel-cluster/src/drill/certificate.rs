@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use evenkeel_core::pki;
 use evenkeel_core::pki::Bundle;
 use evenkeel_core::trust::secret::{ROTATE_ANNOTATION, data};
 use evenkeel_core::trust::{Record, secret};
-use evenkeel_objects::{Webhook, Workload, items};
+use evenkeel_objects::{Webhook, Workload, args};
 use evenkeel_runtime::api::Address;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
@@ -26,10 +26,14 @@ const AWAIT_REPAIR: Duration = Duration::from_secs(20);
 /// How late a mounted Secret can be. The API does not show when the pods have caught up.
 const VOLUME_LAG: Duration = Duration::from_secs(90);
 
+pub(super) const NO_BUNDLE: &str = "its webhooks have no caBundle";
+const NO_SECRET: &str =
+    "its pods mount or name no readable Secret with their certificate: rotate it by hand";
+
 pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
     let webhooks = current(subject).await?;
     let mut wiped = Vec::from_iter(webhooks.iter().filter(|webhook| webhook.bundle().is_some()));
-    ensure!(!wiped.is_empty(), "its webhooks have no caBundle to wipe");
+    ensure!(!wiped.is_empty(), NO_BUNDLE);
     wiped.sort_by_key(|webhook| webhook.object.reference());
     for of_target in wiped.chunk_by(|a, b| Arc::ptr_eq(&a.object, &b.object)) {
         let mut wipe = Vec::new();
@@ -53,17 +57,51 @@ pub(super) async fn wipe_bundles(subject: &Subject, undo: &mut Undo<'_>) -> Resu
     undo.run().await
 }
 
+/// Why `rotate` can do nothing, if that is plain before it starts.
+pub(super) async fn obstacle_to_rotation(subject: &Subject) -> Option<String> {
+    let Some(bundle) = subject.webhooks.iter().find_map(Webhook::bundle) else {
+        return Some(NO_BUNDLE.into());
+    };
+    let has_a_way = !own_secrets(subject, &bundle).is_empty()
+        || issued_secret(subject, &bundle).await.is_some();
+    (!has_a_way).then(|| NO_SECRET.into())
+}
+
 pub(super) async fn rotate(subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
     let webhooks = current(subject).await?;
-    let bundle = webhooks.iter().find_map(Webhook::bundle).context("it has no caBundle")?;
-    let prefix = format!("{}/", subject.namespace());
-    let secrets = bundle.iter().filter_map(|root| root.owner()?.strip_prefix(&prefix));
-    for name in BTreeSet::from_iter(secrets) {
+    let bundle = webhooks.iter().find_map(Webhook::bundle).context(NO_BUNDLE)?;
+    for name in own_secrets(subject, &bundle) {
         if rotate_own(subject, Address::of::<Secret>(subject.namespace(), name), undo).await? {
             return Ok(());
         }
     }
-    have_reissued(&webhooks, &bundle, undo).await
+    have_reissued(&bundle, undo).await
+}
+
+/// The root Secrets that evenkeel's roots in `bundle` name.
+fn own_secrets<'a>(subject: &Subject, bundle: &'a Bundle) -> BTreeSet<&'a str> {
+    let prefix = format!("{}/", subject.namespace());
+    bundle.iter().filter_map(|root| root.owner()?.strip_prefix(&prefix)).collect()
+}
+
+/// The Secret with the certificate that is served, among those that the sidecars name or the pods mount.
+async fn issued_secret(subject: &Subject, bundle: &Bundle) -> Option<(Address, Value)> {
+    let host = subject.webhooks.iter().find_map(Webhook::service)?.host();
+    let is_served = |pem: &Vec<u8>| {
+        pki::verify(&Bundle::from_pem(pem), bundle, &host, jiff::Timestamp::now()).is_ok()
+    };
+    let workload = Workload::of(&subject.deployment)?;
+    let flags = workload.sidecars().flat_map(|(_, sidecar)| args(sidecar));
+    let named =
+        flags.filter_map(|it| it.strip_prefix("--tls-secret=").or(it.strip_prefix("--follow=")));
+    for name in named.chain(workload.spec.mounted_secrets()) {
+        let address = Address::of::<Secret>(subject.namespace(), name);
+        match subject.get(&address).await {
+            Ok(secret) if data(&secret).values().any(is_served) => return Some((address, secret)),
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Says whether a replica took the request up. A root can outlast the sidecars that made it.
@@ -88,43 +126,30 @@ async fn rotate_own(subject: &Subject, address: Address, undo: &mut Undo<'_>) ->
 
 /// An issuer replaces a certificate that it cannot read. The keys are left, so nothing secret can
 /// be lost.
-async fn have_reissued(webhooks: &[Webhook], bundle: &Bundle, undo: &mut Undo<'_>) -> Result<()> {
+async fn have_reissued(bundle: &Bundle, undo: &mut Undo<'_>) -> Result<()> {
     let subject = undo.subject;
-    let host = webhooks.iter().find_map(Webhook::service).map(|it| it.host()).unwrap_or_default();
-    let is_served = |pem: &Vec<u8>| {
-        pki::verify(&Bundle::from_pem(pem), bundle, &host, jiff::Timestamp::now()).is_ok()
-    };
-    let volumes = items(&Workload::read(&subject.deployment)?.pod()["volumes"]).iter();
-    for name in volumes.filter_map(|volume| volume["secret"]["secretName"].as_str()) {
-        let address = Address::of::<Secret>(subject.namespace(), name);
-        let Ok(old) = subject.get(&address).await else { continue };
-        if !data(&old).values().any(is_served) {
-            continue;
-        }
-        let keys = certificate_keys(&old);
-        let mut empty = Vec::new();
-        let mut restore = Vec::new();
-        for key in &keys {
-            let place = format!("/data/{key}");
-            let value = &old["data"][key];
-            empty.extend([test(&place, value), json!({"op": "add", "path": place, "value": ""})]);
-            let patch =
-                json!([test(&place, &"".into()), {"op": "add", "path": place, "value": value}]);
-            restore.push(Step { address: address.clone(), patch });
-        }
-        undo.change(&empty.into(), restore).await?;
-        let is_filled = |new: Value| !certificate_keys(&new).is_empty();
-        let reissued = until(async || subject.get(&address).await.is_ok_and(is_filled));
-        let reissued = timeout(AWAIT_REPAIR, reissued).await;
-        undo.run().await?;
-        ensure!(
-            reissued.is_ok(),
-            "nothing issued a certificate into secret/{name}: rotate it by hand"
-        );
-        sleep(VOLUME_LAG).await;
-        return Ok(());
+    let (address, old) = issued_secret(subject, bundle).await.context(NO_SECRET)?;
+    let mut empty = Vec::new();
+    let mut restore = Vec::new();
+    for key in &certificate_keys(&old) {
+        let place = format!("/data/{key}");
+        let value = &old["data"][key];
+        empty.extend([test(&place, value), json!({"op": "add", "path": place, "value": ""})]);
+        let patch = json!([test(&place, &"".into()), {"op": "add", "path": place, "value": value}]);
+        restore.push(Step { address: address.clone(), patch });
     }
-    bail!("its pods mount no readable Secret with their certificate: rotate it by hand")
+    undo.change(&empty.into(), restore).await?;
+    let is_filled = |new: Value| !certificate_keys(&new).is_empty();
+    let reissued = until(async || subject.get(&address).await.is_ok_and(is_filled));
+    let reissued = timeout(AWAIT_REPAIR, reissued).await;
+    undo.run().await?;
+    ensure!(
+        reissued.is_ok(),
+        "nothing issued a certificate into secret/{}: rotate it by hand",
+        address.name
+    );
+    sleep(VOLUME_LAG).await;
+    Ok(())
 }
 
 /// The subject's webhooks as they are now.

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use evenkeel_core::registration::TargetKind;
-use evenkeel_diagnose::{Counts, Request};
+use evenkeel_core::text::listed;
+use evenkeel_diagnose::{Counts, Request, made_up_objects};
 use evenkeel_objects::{Match, Object, Webhook};
 use futures::future::try_join_all;
 use serde::Serialize;
@@ -20,6 +21,10 @@ use crate::probe::resource_of;
 use crate::snapshot::path_of;
 
 const MAX_SAMPLES: usize = 100;
+
+/// For how many webhooks a sample is made up, and of how many kinds. They share the pods, so a few will do.
+const MAX_MADE_UP: usize = 10;
+const CANDIDATES: usize = 2;
 
 /// The answers are this many and this far apart, so that a time or a random name differs.
 const ROUNDS: u64 = 3;
@@ -57,6 +62,39 @@ struct Rehearsed<'a> {
 }
 
 impl Rehearsal {
+    /// As [`hold`](Self::hold), with a made-up object for each webhook that one gets to.
+    pub async fn make_up(subject: &Subject) -> Result<Self> {
+        let mut objects = Vec::new();
+        let mut reached = BTreeSet::new();
+        let mut last_error = None;
+        for webhook in subject.webhooks.iter().take(MAX_MADE_UP) {
+            for object in made_up_objects(webhook, &subject.inventory).take(CANDIDATES) {
+                if reached.contains(&webhook.name) {
+                    break;
+                }
+                match Self::hold(subject, std::slice::from_ref(&object)).await {
+                    Ok(held) => {
+                        reached.extend(held.summaries.into_iter().flat_map(|it| it.reaches));
+                        objects.push(object);
+                    }
+                    Err(error) => last_error = Some(format!(" ({error:#})")),
+                }
+            }
+        }
+        ensure!(
+            !objects.is_empty(),
+            "no made-up object gets to its webhooks{}: give one of yours with --sample",
+            last_error.unwrap_or_default()
+        );
+        let mut this = Self::hold(subject, &objects).await?;
+        let missed = subject.webhooks.iter().map(|it| &it.name).filter(|it| !reached.contains(*it));
+        if let Some(missed) = Some(listed(missed, 3)).filter(|it| !it.is_empty()) {
+            this.blind_spots
+                .push(format!("{missed}, for which no sample was made: --sample takes yours"));
+        }
+        Ok(this)
+    }
+
     /// Sends `objects` as dry runs. It fails unless a drill with them could fail.
     pub async fn hold(subject: &Subject, objects: &[Object]) -> Result<Self> {
         ensure!(

@@ -4,12 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use evenkeel_core::registration::Selector;
 use evenkeel_diagnose::Code;
 use evenkeel_objects::{ApiRequest, Match, Workload};
 use evenkeel_runtime::api::Address;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
-use kube::api::{DeleteParams, EvictParams};
+use kube::api::{DeleteParams, EvictParams, ListParams};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -38,6 +40,9 @@ const TO_RECOVER: [(&str, &str, &str); 8] = [
 
 /// A disruption budget's status can lag behind its pods.
 const AWAIT_BUDGET: Duration = Duration::from_secs(15);
+
+const NO_EVICTION: &str = "its PodDisruptionBudget allows no eviction, and so blocks every node drain: run more \
+    replicas, or set maxUnavailable: 1";
 
 /// One disturbance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -127,6 +132,22 @@ impl Scenario {
         }
     }
 
+    /// Why it cannot run, if that is plain before it starts.
+    pub async fn obstacle(self, subject: &Subject) -> Option<String> {
+        let has_a_bundle = subject.webhooks.iter().any(|webhook| webhook.bundle().is_some());
+        match self {
+            Self::WipeBundle if !has_a_bundle => Some(certificate::NO_BUNDLE.into()),
+            Self::Rotate => certificate::obstacle_to_rotation(subject).await,
+            Self::Evict if allows_no_eviction(subject).await => Some(NO_EVICTION.into()),
+            _ => None,
+        }
+    }
+
+    /// Whether the sidecar is made to prevent its losses. It may only lessen those of the others.
+    pub fn is_cured_by_the_sidecar(self) -> bool {
+        matches!(self, Self::Rollout | Self::Evict | Self::Scale)
+    }
+
     /// Returns when the pods are as they were.
     pub(super) async fn run(self, subject: &Subject, undo: &mut Undo<'_>) -> Result<()> {
         let replicas =
@@ -200,16 +221,27 @@ async fn oldest_pod(subject: &Subject) -> Result<String> {
     Ok(oldest.context("it has no pod")?.name().to_owned())
 }
 
+/// Whether a budget wants every one of the pods to stay, however healthy they are.
+async fn allows_no_eviction(subject: &Subject) -> bool {
+    let api = Api::<PodDisruptionBudget>::namespaced(subject.client.clone(), subject.namespace());
+    let budgets = in_time(api.list(&ListParams::default())).await.map(|list| list.items);
+    let labels = subject.deployment.pod_labels().unwrap_or_default();
+    budgets.unwrap_or_default().iter().map(|budget| json!(budget)).any(|budget| {
+        let [expected, desired] =
+            ["expectedPods", "desiredHealthy"].map(|it| budget["status"][it].as_u64());
+        Selector::in_json_selects(&budget["spec"]["selector"], &labels)
+            && expected > Some(0)
+            && desired >= expected
+    })
+}
+
 async fn evict(subject: &Subject, pod: &str) -> Result<()> {
     let begun = Instant::now();
     loop {
         match in_time(pods(subject).evict(pod, &EvictParams::default())).await {
             Err(kube::Error::Api(status)) if status.code == 429 => {
                 if begun.elapsed() > AWAIT_BUDGET {
-                    bail!(
-                        "its PodDisruptionBudget allows no eviction, and so blocks every node \
-                         drain: run more replicas, or set maxUnavailable: 1"
-                    );
+                    bail!(NO_EVICTION);
                 }
                 sleep(POLL * 4).await;
             }

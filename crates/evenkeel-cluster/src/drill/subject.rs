@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use evenkeel_core::text::is_dns_subdomain;
 use evenkeel_diagnose::Finding;
-use evenkeel_objects::{Inventory, Object, ServiceBackend, Webhook};
+use evenkeel_objects::{Inventory, Object, ServiceBackend, Webhook, Workload};
 use evenkeel_runtime::api::{Address, patch_of};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -82,6 +82,12 @@ impl Subject {
     /// The Deployment's namespace.
     pub fn namespace(&self) -> &str {
         self.deployment.namespace()
+    }
+
+    /// Whether its pods have the sidecar or the library.
+    pub fn has_evenkeel(&self) -> bool {
+        Workload::of(&self.deployment)
+            .is_some_and(|it| it.runs_the_library() || it.sidecars().next().is_some())
     }
 
     pub(super) async fn get(&self, address: &Address) -> Result<Value> {

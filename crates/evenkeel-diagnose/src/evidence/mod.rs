@@ -21,5 +21,5 @@ pub use probed::{Broken, Layer, Probed, Route, Symptom};
 pub use reviews::reviews_for;
 pub use steadiness::Steadiness;
 pub use stored::{Culprit, ListFailure, Managed, OwnerKind, Stored};
-pub use trial::{Plan, Request, Trial};
+pub use trial::{Plan, Request, Trial, made_up_objects};
 pub use verdict::{Evidence, Verdict};

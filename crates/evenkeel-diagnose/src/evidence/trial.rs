@@ -191,6 +191,15 @@ fn covered<'a>(
     })
 }
 
+/// Made-up objects whose creation should get to `webhook`, the likeliest first.
+pub fn made_up_objects<'a>(
+    webhook: &'a Webhook,
+    inventory: &'a Inventory,
+) -> impl Iterator<Item = Object> + 'a {
+    let requests = made_up_requests(webhook, "CREATE", inventory).map(|(request, _)| request);
+    requests.filter(|it| it.is_harmless(inventory)).map(|request| request.object)
+}
+
 /// The requests for made-up objects that get to `webhook`.
 pub(crate) fn made_up_requests<'a>(
     webhook: &'a Webhook,

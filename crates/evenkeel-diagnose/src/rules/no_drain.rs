@@ -9,8 +9,8 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::StayingUp,
     severity: Warning,
     found_when: "The grace period is 0, or the pods have neither evenkeel nor a `preStop` hook.",
-    effect: "Each rollout loses calls, unless the program drains. [`inject`](inject.md) adds \
-        that.",
+    effect: "Rollouts lose calls, unless the program drains by itself. Manifests do not show that, and \
+        [the drill](drill.md) does.",
     reads: &[SERVICES, WORKLOADS],
     check: Check::Many(check),
 };
@@ -19,22 +19,26 @@ fn check(case: &Case<'_>) -> Vec<Note> {
     on_each(case, |workload| {
         let has_evenkeel = workload.runs_the_library() || workload.sidecars().next().is_some();
         let has_hook = workload.spec.running().any(Container::has_pre_stop);
+        let inject = into_manifests(workload.object, "");
         let (message, advice) = if workload.spec.grace() == 0 {
             (
                 "its grace period is 0, so a pod that goes is killed with the calls that it holds",
-                "take terminationGracePeriodSeconds out, and give it a drain",
+                format!(
+                    "take terminationGracePeriodSeconds out, and give it a drain, with: {inject}"
+                ),
             )
         } else if !has_evenkeel && !has_hook {
             (
-                "nothing holds its pods while calls still come, so unless the program does that itself, \
-             each rollout and eviction loses calls",
-                "give it a drain",
+                "its pods have no preStop hook. Whether the program drains by itself, as some do, no \
+                 manifest shows",
+                format!(
+                    "run evenkeel drill on a test cluster. If that loses calls, add a drain, with: {inject}"
+                ),
             )
         } else {
             return None;
         };
         let field = format!("{}/terminationGracePeriodSeconds", workload.pod_pointer());
-        let advice = format!("{advice}, with: {}", into_manifests(workload.object, ""));
         Some(Fault::at(workload.object, &field, message, Fix::advice(advice)))
     })
 }

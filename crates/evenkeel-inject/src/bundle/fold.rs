@@ -48,7 +48,7 @@ pub(super) fn additions(
         let kind = object.kind();
         if !can_hold(kind) {
             let cause = format!(
-                "its annotations ask for a {kind}, which OLM cannot install: take out the mode own, \
+                "its annotations or the policy ask for a {kind}, which OLM cannot install: take out the mode own, \
                  and steering"
             );
             return Err(refusal(csv.object, DEPLOYMENTS, cause));

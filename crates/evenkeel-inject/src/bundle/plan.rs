@@ -8,7 +8,8 @@ use evenkeel_objects::{Inventory, Object, Source};
 use super::revision::Revision;
 use super::{fold, guard, leftovers, sidecars};
 use crate::draft::{Injection, Refusal, Refusals, refusal};
-use crate::options::{Mode, Options};
+use crate::mode::Mode;
+use crate::options::Options;
 use crate::plan::plan;
 
 /// Plans the injection into `objects`, which are one ClusterServiceVersion and the rest of its bundle.
@@ -49,7 +50,7 @@ pub fn plan_bundle(mut options: Options, objects: &[Arc<Object>]) -> Result<Inje
         .map_err(Refusal::from)?;
     let installed = Vec::from_iter(installed.into_iter().map(Arc::new));
     let inventory = Inventory::new(installed.clone(), Source::Files).map_err(Refusal::from)?;
-    let Injection { edits, notes, warnings } = plan(options, &installed, &inventory)?;
+    let Injection { edits, notes, warnings, .. } = plan(options, &installed, &inventory)?;
 
     let mut revision = Revision::new(objects, place, namespace, notes, warnings);
     fold::changes(&csv, &installed, edits.changed, &mut revision);

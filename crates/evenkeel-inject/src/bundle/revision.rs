@@ -90,7 +90,7 @@ impl<'a> Revision<'a> {
         edits.before.extend((!added.is_empty()).then_some((self.place, added)));
         let changed = self.values.into_iter().enumerate();
         edits.changed.extend(changed.filter(|(at, value)| self.originals[*at].value != *value));
-        Injection { edits, notes: self.notes, warnings: self.warnings }
+        Injection { edits, notes: self.notes, summaries: Vec::new(), warnings: self.warnings }
     }
 }
 

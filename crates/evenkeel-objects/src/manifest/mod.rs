@@ -13,4 +13,4 @@ mod yaml;
 pub use component::component;
 pub use editor::{Editor, Edits, to_yaml};
 pub(crate) use read::TEMPLATE;
-pub use read::{MAX_BYTES, read, read_with, transformer_in};
+pub use read::{MAX_BYTES, read, read_settings, read_with, transformer_in};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use evenkeel_core::patch::without_nulls;
 use serde_json::Value;
 
 use super::yaml::{BOM, Problem};
@@ -24,10 +25,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, BadInput> {
 /// As [`read`], but keeps only what `reduce` leaves of each object. An object in memory is many times
 /// the size of its text, so only one document, or one item of a JSON list, is held whole at a time.
 pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result<Vec<T>, BadInput> {
-    if bytes.len() > MAX_BYTES {
-        let cause = format!("it is over the limit of {} MiB: split it", MAX_BYTES >> 20);
-        return Err(BadInput { place: file.to_owned(), line: None, cause });
-    }
+    check_size(file, bytes)?;
     let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
     let text = plain_lines(&text);
     let name = Arc::<str>::from(file);
@@ -70,6 +68,29 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
         lines_before += part.matches('\n').count();
     }
     Ok(objects)
+}
+
+/// The one map in a file of settings, which need be no Kubernetes object. Unlike kubectl, it refuses a
+/// key that stands twice.
+pub fn read_settings(file: &str, bytes: &[u8]) -> Result<Object, BadInput> {
+    check_size(file, bytes)?;
+    let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
+    let mut found = documents(&text).map_err(|problem| problem.in_file(file))?;
+    found.retain(|document| !document.value.is_null());
+    let Some(document) = found.pop().filter(|it| found.is_empty() && it.value.is_object()) else {
+        let cause = "it must hold one YAML document, with keys and their values".into();
+        return Err(BadInput { place: file.to_owned(), line: None, cause });
+    };
+    yaml::check_unique_keys(&plain_lines(&text)).map_err(|problem| problem.in_file(file))?;
+    Ok(Object { value: without_nulls(&document.value), file: Some(file.into()), ..document })
+}
+
+fn check_size(file: &str, bytes: &[u8]) -> Result<(), BadInput> {
+    if bytes.len() > MAX_BYTES {
+        let cause = format!("it is over the limit of {} MiB: split it", MAX_BYTES >> 20);
+        return Err(BadInput { place: file.to_owned(), line: None, cause });
+    }
+    Ok(())
 }
 
 /// A field by which a kustomization changes or adds to the resources that it lists.

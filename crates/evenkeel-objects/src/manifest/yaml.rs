@@ -68,6 +68,18 @@ pub(super) fn parse(text: &str) -> Result<Vec<Object>, Problem> {
     Ok(documents.into_iter().map(object).collect())
 }
 
+/// Fails on a key that a map has twice. Any other fault is for [`parse`] to name.
+pub(super) fn check_unique_keys(text: &str) -> Result<(), Problem> {
+    let mut strict = options();
+    strict.duplicate_keys = DuplicateKeyPolicy::Error;
+    match serde_saphyr::from_multiple_with_options::<Value>(text, strict) {
+        Err(error @ Error::DuplicateMappingKey { .. }) => {
+            Err(Problem { cause: "this key stands twice: keep one".into(), ..explain(&error) })
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Splits a file into its documents. A marker at the start of a line is always one, even in a block
 /// of text.
 pub(super) fn parts(text: &str) -> Vec<&str> {
