@@ -46,9 +46,19 @@ impl Image {
     pub fn to_tar(&self) -> Result<Vec<u8>> {
         let mut files = Files::default();
         let mut manifests = Vec::new();
+        let mut classic = Vec::new();
         for layer in &self.layers {
-            manifests.push(self.add_manifest(layer, &mut files)?);
+            let (manifest, blobs) = self.add_manifest(layer, &mut files)?;
+            manifests.push(manifest);
+            let [config, contents] = blobs.map(|blob| path_of(blob.digest()));
+            // That store has one image for a tag, so the first architecture gets the plain one.
+            let plain = classic.is_empty().then(|| NAME.to_owned());
+            let tags =
+                Vec::from_iter(plain.into_iter().chain([format!("{NAME}-{}", layer.architecture)]));
+            classic.push(json!({"Config": config, "RepoTags": tags, "Layers": [contents]}));
         }
+        // Docker's classic store reads only this.
+        files.0.insert("manifest.json".into(), to_json(&classic)?);
         let mut image = files.add_blob(MediaType::ImageIndex, to_json(&index(manifests)?)?)?;
         let names = [ANNOTATION_REF_NAME, "io.containerd.image.name"];
         image.set_annotations(Some(names.map(|key| (key.into(), NAME.into())).into()));
@@ -57,7 +67,12 @@ impl Image {
         files.to_tar()
     }
 
-    fn add_manifest(&self, layer: &Layer, files: &mut Files) -> Result<Descriptor> {
+    /// Returns the manifest, with its configuration and its layer.
+    fn add_manifest(
+        &self,
+        layer: &Layer,
+        files: &mut Files,
+    ) -> Result<(Descriptor, [Descriptor; 2])> {
         let (tar, architecture) = (layer.to_tar()?, layer.architecture.as_str());
         let mut gzip = GzEncoder::new(Vec::new(), self.compression);
         gzip.write_all(&tar)?;
@@ -72,16 +87,18 @@ impl Image {
             .architecture(architecture)
             .config(process.build()?)
             .rootfs(RootFsBuilder::default().diff_ids([digest_of(&tar)]).build()?);
+        let config = files.add_blob(MediaType::ImageConfig, to_json(&configuration.build()?)?)?;
+        let contents = files.add_blob(MediaType::ImageLayerGzip, gzip.finish()?)?;
         let manifest = ImageManifestBuilder::default()
             .schema_version(SCHEMA_VERSION)
             .media_type(MediaType::ImageManifest)
-            .config(files.add_blob(MediaType::ImageConfig, to_json(&configuration.build()?)?)?)
-            .layers([files.add_blob(MediaType::ImageLayerGzip, gzip.finish()?)?])
+            .config(config.clone())
+            .layers([contents.clone()])
             .annotations(self.labels());
         let mut added = files.add_blob(MediaType::ImageManifest, to_json(&manifest.build()?)?)?;
         let platform = PlatformBuilder::default().os(Os::Linux).architecture(architecture);
         added.set_platform(Some(platform.build()?));
-        Ok(added)
+        Ok((added, [config, contents]))
     }
 
     fn labels(&self) -> HashMap<String, String> {
@@ -102,8 +119,8 @@ impl Image {
 impl Files {
     fn add_blob(&mut self, media_type: MediaType, blob: Vec<u8>) -> Result<Descriptor> {
         let digest: Digest = digest_of(&blob).parse()?;
-        let (path, size) = (format!("blobs/sha256/{}", digest.digest()), blob.len() as u64);
-        self.0.insert(path, blob);
+        let size = blob.len() as u64;
+        self.0.insert(path_of(&digest), blob);
         Ok(Descriptor::new(media_type, size, digest))
     }
 
@@ -116,6 +133,10 @@ impl Files {
         }
         Ok(tar.into_inner()?)
     }
+}
+
+fn path_of(blob: &Digest) -> String {
+    format!("blobs/sha256/{}", blob.digest())
 }
 
 fn index(manifests: Vec<Descriptor>) -> Result<ImageIndex> {
@@ -133,7 +154,7 @@ fn digest_of(bytes: &[u8]) -> String {
 }
 
 #[test]
-fn the_bytes_depend_on_the_contents_alone() {
+fn the_bytes_depend_on_the_contents_alone_and_docker_finds_each_blob() {
     let archive = |program: &[u8]| {
         let layer = |architecture| Layer::new(architecture, program.into(), b"roots".into());
         let image = Image {
@@ -146,4 +167,17 @@ fn the_bytes_depend_on_the_contents_alone() {
         image.to_tar().unwrap()
     };
     assert!(archive(b"one") == archive(b"one") && archive(b"one") != archive(b"two"));
+
+    let bytes = archive(b"one");
+    let mut tar = tar::Archive::new(&bytes[..]);
+    let files = BTreeMap::from_iter(tar.entries().unwrap().map(Result::unwrap).map(|entry| {
+        (
+            entry.path().unwrap().display().to_string(),
+            serde_json::from_reader(entry).unwrap_or(json!(null)),
+        )
+    }));
+    let second = &files["manifest.json"][1];
+    assert_eq!(second["RepoTags"], json!([format!("{NAME}-arm64")]));
+    assert_eq!(files[second["Config"].as_str().unwrap()]["architecture"], "arm64");
+    assert!(files.contains_key(second["Layers"][0].as_str().unwrap()));
 }
