@@ -72,6 +72,18 @@ impl Helm {
         Ok("--post-renderer=evenkeel".into())
     }
 
+    /// As [`post_renderer`](Self::post_renderer), from the archive of a release, with no `evenkeel` on the `PATH`.
+    pub async fn post_renderer_of_a_release(&self, neighbour: &Path) -> Result<String> {
+        let mut pack = Command::new(format!("{PLUGIN}/../../release/helm-plugin"));
+        let packed = pack.arg(neighbour.with_file_name("evenkeel")).output().await?;
+        ensure!(packed.status.success(), "{}", String::from_utf8_lossy(&packed.stderr));
+        let archive = "evenkeel-0.1.0-helm-linux-amd64.tar.gz";
+        std::fs::write(self.path(archive), packed.stdout)?;
+        self.run(&format!("plugin install --verify=false {archive}")).await?;
+        std::fs::remove_file(self.path(archive))?;
+        Ok("--post-renderer=evenkeel".into())
+    }
+
     /// Runs a `line` of words in the operator's namespace.
     pub async fn run(&self, line: &str) -> Result<Printed> {
         self.run_with(&Vec::from_iter(line.split(' '))).await

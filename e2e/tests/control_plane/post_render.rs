@@ -27,7 +27,12 @@ async fn it_follows_unless_it_is_told_to_own() {
         let Printed { stdout, stderr } = helm.run(&format!("{template} {IMAGE}")).await.unwrap();
         assert!(stdout.contains("--tls-secret=theirs"), "{stdout}{stderr}");
         // Helm 4 logs it, and Helm 3 keeps it in the manifest.
-        assert!((stdout + &stderr).contains("calls move from port 9443 to 10250"), "{stderr}");
+        let told = stdout + &stderr;
+        assert!(told.contains("calls move from port 9443 to 10250"), "{stderr}");
+        assert!(
+            told.contains("deployment/widget-operator: mode follow, Secret theirs on port 10250"),
+            "{told}"
+        );
         let owning = helm.run(&format!("{template} {IMAGE} --post-renderer-args=--mode=own")).await;
         assert!(owning.unwrap().stdout.contains("--adopt=theirs"));
     })
@@ -89,4 +94,13 @@ async fn a_refusal_and_a_warning_reach_the_user() {
         assert!(objects(&stdout).iter().all(|object| object["metadata"]["name"].is_string()));
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_plugin_of_a_release_brings_its_own_program() {
+    let helm = Helm::offline(Tool::Helm).unwrap();
+    let flag = helm.post_renderer_of_a_release(PROGRAM.as_ref()).await.unwrap();
+    helm.write("chart", "templates/all.yaml", &theirs()).unwrap();
+    let printed = helm.run(&format!("template any chart {flag} {IMAGE}")).await.unwrap();
+    assert!(printed.stdout.contains("--tls-secret=theirs"), "{printed:?}");
 }
