@@ -102,7 +102,12 @@ impl Scripted {
         let mut entry = json!({
             "name": format!("{name}.example.com"),
             "clientConfig": {"url": format!("https://{}/{name}", self.address), "caBundle": self.bundle},
-            "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}],
+            "rules": [{
+                "apiGroups": ["*"],
+                "apiVersions": ["*"],
+                "operations": ["CREATE", "UPDATE"],
+                "resources": resources,
+            }],
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         });

@@ -185,6 +185,12 @@ impl Inject {
             let printed = editor.render(&injection.edits);
             return Ok((injection, printed));
         }
+        if let Some(csv) = editor.objects.iter().find(|object| olm::is_a_csv(object)) {
+            output::aside(format!(
+                "warning: {} is left as it is: run inject on its bundle",
+                csv.reference()
+            ));
+        }
         let inventory = Inventory::new(editor.objects.iter().cloned(), Source::Files)?;
         let installer = if self.is_for_a_release() {
             Some(Installer::Helm)

@@ -98,7 +98,7 @@ impl<'a> Draft<'a> {
         Injection {
             edits: self.edits,
             notes,
-            summaries: self.summaries,
+            summaries: distinct(self.summaries),
             warnings: distinct(self.warnings),
         }
     }

@@ -45,6 +45,11 @@ impl<'a> Group<'a> {
         }
         let has_mode_none =
             |it: &Workload<'_>, namespace: &str| asked_of(options, it, namespace) == Ok(Mode::None);
+        for route in &routes {
+            let opted_out =
+                route.workloads.iter().filter(|it| has_mode_none(it, &route.reference.namespace));
+            opted_out.for_each(|workload| draft.summarize(workload.object, "mode none"));
+        }
         leave_out(&mut routes, has_mode_none, "its mode is none", draft);
         leave_out(&mut routes, |it, _| it.runs_the_library(), "it runs evenkeel's library", draft);
         let sites = routes.into_iter().map(|route| Site::new(options, links, route));

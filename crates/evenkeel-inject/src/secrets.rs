@@ -83,7 +83,8 @@ pub(crate) fn check_flags(
             Some(service) => sites.iter().any(|site| site.has_service(service)),
             None => sites.len() == 1,
         };
-        if !is_clear {
+        // With no site, every workload has opted out.
+        if !is_clear && !sites.is_empty() {
             refusals.push(Refusal::of_input(format!(
                 "say whose certificate is in {name}, with --secret SERVICE={name} and one of: {services}"
             )));

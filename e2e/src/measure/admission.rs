@@ -70,7 +70,10 @@ const SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/hooks/endpointslices"
 async fn add_backend(cluster: &Cluster, name: &str, port: u16) -> Result<()> {
     let labels = json!({"app": name, "kubernetes.io/service-name": name});
     let metadata = json!({"name": name, "labels": labels});
-    let service = json!({"metadata": metadata, "spec": {"clusterIP": "None", "selector": {"app": name}, "ports": [{"port": 443}]}});
+    let service = json!({
+        "metadata": metadata,
+        "spec": {"clusterIP": "None", "selector": {"app": name}, "ports": [{"port": 443}]},
+    });
     cluster.send("POST", "/api/v1/namespaces/hooks/services", &service).await?;
     cluster
         .send(
@@ -136,10 +139,19 @@ pub(super) async fn audit(program: &Path) -> Result<()> {
 async fn add_owner(cluster: &Cluster, index: usize) -> Result<()> {
     let name = format!("owner-{index}");
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec()});
-    let owner = json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}});
+    let owner = json!({
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    });
     let owner =
         cluster.send("POST", "/apis/apps/v1/namespaces/default/replicasets", &owner).await?;
-    let reference = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": owner["metadata"]["uid"], "controller": true});
+    let reference = json!({
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "name": name,
+        "uid": owner["metadata"]["uid"],
+        "controller": true,
+    });
     for ordinal in 0..PODS_EACH {
         let mut pod = template.clone();
         pod["metadata"]["name"] = format!("{name}-{ordinal}").into();

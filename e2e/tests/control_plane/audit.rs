@@ -96,7 +96,12 @@ impl Planted {
             _ => allow(),
         };
         let server = Scripted::start(script).await.unwrap();
-        let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]);
+        let rules = json!([{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": ["pods"],
+        }]);
         let injectors = ["proxy", "random"].map(|name| {
             server.webhook(name, &[], json!({"failurePolicy": "Ignore", "rules": rules}))
         });
@@ -143,7 +148,12 @@ fn reported(report: &Value) -> BTreeSet<String> {
 async fn it_finds_the_pods_of_an_outage_and_no_other_also_in_a_rollout() {
     let planted = Planted::start().await;
     let Planted { cluster, server, is_down } = &planted;
-    let bare = |name: &str| json!({"metadata": {"name": name, "annotations": {"proxy": "yes"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let bare = |name: &str| {
+        json!({
+            "metadata": {"name": name, "annotations": {"proxy": "yes"}},
+            "spec": {"containers": [{"name": "a", "image": "a"}]},
+        })
+    };
     cluster.apply(workloads("shop", "yes") + &workloads("plain", "no")).await.unwrap();
     cluster.send("POST", PODS, &bare("whole")).await.unwrap();
     let before = planted.pods_when(|pods| pods.len() == 25).await;

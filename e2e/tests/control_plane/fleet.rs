@@ -20,7 +20,11 @@ async fn a_cluster_that_cannot_be_reached_is_a_row_and_holds_up_no_other() {
     broken.apply(configuration("left", gone, "configmaps")).await.unwrap();
     let closed = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
     // Its plugin waits for a login until the test ends.
-    let login = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "/bin/cat", "interactiveMode": "Always"});
+    let login = json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "/bin/cat",
+        "interactiveMode": "Always",
+    });
 
     let mut all = json!({"clusters": [], "users": [], "contexts": []});
     for (name, cluster) in

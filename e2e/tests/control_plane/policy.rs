@@ -132,7 +132,7 @@ async fn the_plugin_for_argo_cd_prints_all_or_nothing_and_reads_only_the_reposit
     let generate = async |more: &[(&str, &str)]| {
         let env = [
             ("ARGOCD_APP_NAME", "team_shop"),
-            ("ARGOCD_APP_SOURCE_PATH", "chart"),
+            ("ARGOCD_APP_SOURCE_PATH", "./chart/"),
             ("PARAM_POLICY", "../policy.yaml"),
         ];
         run(
@@ -160,6 +160,26 @@ async fn the_plugin_for_argo_cd_prints_all_or_nothing_and_reads_only_the_reposit
         let refusal = generate(&[parameter]).await.unwrap_err().to_string();
         assert!(refusal.contains(says), "{refusal}");
     }
+
+    // Helm tells of its downloads on stdout.
+    tool.write(
+        "repo/part",
+        "templates/a.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: a}}",
+    )
+    .unwrap();
+    let dependency =
+        "dependencies: [{name: widgets, version: 1.0.0, repository: 'file://../part'}]";
+    tool.write(
+        "repo/chart",
+        "Chart.yaml",
+        &format!("apiVersion: v2\nname: whole\nversion: 1.0.0\n{dependency}"),
+    )
+    .unwrap();
+    let printed = generate(&[]).await.unwrap().stdout;
+    assert!(printed.starts_with("---") && objects(&printed).len() == 2, "{printed}");
+    std::fs::remove_file(tool.path("repo/chart/Chart.yaml")).unwrap();
+    assert!(generate(&[]).await.unwrap_err().to_string().contains("no kustomization.yaml"));
 }
 
 #[tokio::test]

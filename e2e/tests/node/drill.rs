@@ -259,7 +259,7 @@ async fn with_no_sample_it_makes_one_up_says_what_cannot_run_and_compares_with_a
     let budgets = "/apis/policy/v1/namespaces/widgets/poddisruptionbudgets";
     node.send("POST", budgets, &budget).await.unwrap();
     kubectl(&node, "wait pdb/all --for=jsonpath={.status.expectedPods}=2").await.unwrap();
-    let earlier = json!({"scenarios": [{"name": "scale", "sent": 900, "failed": 7}]});
+    let earlier = json!({"deployment": "widget-operator", "scenarios": [{"name": "scale", "sent": 900, "failed": 7}]});
     let earlier = node.write_file("earlier.json", earlier.to_string()).unwrap();
     let mut drill = node.command(PROGRAM);
     drill.args([

@@ -72,6 +72,12 @@ impl Drill {
             tell: &output::progress,
         };
         let subject = drill.find(&self.deployment, |it| self.offer_to_restore(it)).await?;
+        if let Some(Run { deployment, .. }) = &earlier {
+            ensure!(
+                deployment == subject.deployment.name(),
+                "--compare names a run on deployment/{deployment}: give one on this"
+            );
+        }
         self.scenarios.iter().try_for_each(|scenario| scenario.check(&subject))?;
         let asked = self.scenarios.len();
         let cannot_run = self.set_aside_what_cannot_run(&subject).await?;
@@ -109,7 +115,10 @@ impl Drill {
         }
         let failed = outcomes.iter().chain([&baseline]).any(|outcome| outcome.tally.failed() > 0);
         let complete = outcomes.iter().filter(|outcome| outcome.unfinished.is_none()).count();
-        let run = Run { scenarios: outcomes.iter().filter_map(Losses::of).collect() };
+        let run = Run {
+            deployment: subject.deployment.name().into(),
+            scenarios: outcomes.iter().filter_map(Losses::of).collect(),
+        };
         let verdict = if baseline.tally.failed() > 0 {
             "calls fail with nothing disturbed, so no scenario was run".into()
         } else {

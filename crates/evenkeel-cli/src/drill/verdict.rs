@@ -13,6 +13,7 @@ use crate::files;
 /// The scenarios of one run, as its JSON has them.
 #[derive(Debug, Deserialize)]
 pub(super) struct Run {
+    pub deployment: String,
     pub scenarios: Vec<Losses>,
 }
 
@@ -52,19 +53,19 @@ impl Run {
         let is_curable = |it: &Losses| it.name.is_cured_by_the_sidecar();
         let has_tried = |scenario| self.scenarios.iter().any(|it| it.name == scenario);
         let meaning = if lossy.iter().copied().any(is_curable) && !has_evenkeel {
-            "the sidecar is made to prevent that".into()
+            "the sidecar is made for such losses, and the fixes name any other cause".into()
         } else if lossy.iter().copied().any(is_curable) {
             "it has evenkeel already, so see the fixes".into()
         } else if finished < asked {
             format!("only {finished} of {asked} scenarios were finished")
         } else if failed > 0 {
             "the sidecar does not promise to prevent that".into()
+        } else if !has_tried(Scenario::Rollout) || !has_tried(Scenario::Evict) {
+            "only rollout and evict together would show whether it drains".into()
         } else if has_evenkeel {
-            "it is protected".into()
-        } else if has_tried(Scenario::Rollout) && has_tried(Scenario::Evict) {
-            "this run shows no need for the sidecar".into()
+            "evenkeel has kept it answering".into()
         } else {
-            "rollout and evict would show whether it needs the sidecar".into()
+            "this run shows no need for the sidecar".into()
         };
         let place = if failed > 0 { names(lossy) } else { names(&self.scenarios) };
         let change = earlier
@@ -123,6 +124,7 @@ fn it_says_that_no_sidecar_is_needed_only_after_a_rollout_and_an_eviction_that_l
     use Scenario::{Evict, Kill, Rollout};
 
     let run = |each: &[(Scenario, u64)]| Run {
+        deployment: String::new(),
         scenarios: each
             .iter()
             .map(|&(name, failed)| Losses { name, sent: 100, failed, unfinished: None })
@@ -137,6 +139,7 @@ fn it_says_that_no_sidecar_is_needed_only_after_a_rollout_and_an_eviction_that_l
         ),
         (&[(Rollout, 0), (Evict, 0)], 3, false, "only 2 of 3"),
         (&[(Rollout, 0)], 1, false, "would show whether"),
+        (&[(Rollout, 0)], 1, true, "would show whether"),
         (
             &[(Rollout, 0), (Evict, 5)],
             2,

@@ -58,7 +58,9 @@ pub(super) fn render(
                 h2 { "What this page does not cover" }
                 ul {
                     @for gap in listing.not_seen.iter().chain(more) { li { "Not seen: " (plain(gap)) } }
-                    @for open in &report.undecided { li { "Undecided for " (plain(&open.webhook)) ": " (plain(&open.reason)) } }
+                    @for open in &report.undecided {
+                        li { "Undecided for " (plain(&open.webhook)) ": " (plain(&open.reason)) }
+                    }
                     @for untested in &report.not_tested {
                         li {
                             "Not tested"
@@ -74,11 +76,29 @@ pub(super) fn render(
 }
 
 fn table(rows: &[Row], now: Timestamp) -> Markup {
+    let states = |row| {
+        [
+            cells::fails(row),
+            cells::ready(row),
+            cells::certificate(row, now),
+            cells::mode_and_version(row),
+        ]
+    };
+    let numbers = [
+        cells::calls,
+        cells::denied,
+        cells::failed_closed,
+        cells::failed_open,
+        cells::mean,
+        cells::p99,
+    ];
     html! {
         table {
             thead { tr {
                 @for title in ["Name", "Covers", "Fails", "Ready", "Certificate", "evenkeel"] { th { (title) } }
-                @for title in ["Calls", "Denied", "Failed closed", "Failed open", "Mean", "p99"] { th.number { (title) } }
+                @for title in ["Calls", "Denied", "Failed closed", "Failed open", "Mean", "p99"] {
+                    th.number { (title) }
+                }
                 th { "Latency" }
             } }
             tbody { @for row in rows { tr {
@@ -91,12 +111,8 @@ fn table(rows: &[Row], now: Timestamp) -> Markup {
                     small { (plain(&Vec::from_iter(row.operations.iter().cloned()).join(", "))) }
                     @for limit in &row.limited_by { small { (plain(limit)) } }
                 }
-                @for cell in [cells::fails(row), cells::ready(row), cells::certificate(row, now), cells::mode_and_version(row)] {
-                    td { (toned(&cell)) }
-                }
-                @for cell in [cells::calls, cells::denied, cells::failed_closed, cells::failed_open, cells::mean, cells::p99] {
-                    td.number { (toned(&cell(row))) }
-                }
+                @for cell in states(row) { td { (toned(&cell)) } }
+                @for cell in numbers { td.number { (toned(&cell(row))) } }
                 td { @if let Some(traffic) = row.traffic.as_ref().filter(|it| it.calls > 0) { (chart(traffic)) } }
             } } }
         }
@@ -119,8 +135,12 @@ fn chart(traffic: &Traffic) -> Markup {
             @for (at, bucket) in buckets.iter().enumerate() {
                 @let height = if bucket.calls == 0 { 1 } else { 3 + bucket.calls * (HEIGHT - 3) / most };
                 @let is_slow = bucket.up_to_seconds.is_none_or(|bound| bound > 1.0);
-                rect .empty[bucket.calls == 0] .slow[is_slow] x=(at * step) y=(HEIGHT - height) width=(step.saturating_sub(1)) height=(height) {
-                    title { (bucket.calls) @if let Some(bound) = bounds.get(at) { " up to " (bound) } @else { " slower still" } }
+                rect .empty[bucket.calls == 0] .slow[is_slow]
+                    x=(at * step) y=(HEIGHT - height) width=(step.saturating_sub(1)) height=(height) {
+                    title {
+                        (bucket.calls)
+                        @if let Some(bound) = bounds.get(at) { " up to " (bound) } @else { " slower still" }
+                    }
                 }
             }
         }
@@ -133,7 +153,8 @@ fn finding(finding: &Finding) -> Markup {
     html! {
         section {
             h3 {
-                span class=(finding.severity) { (finding.severity) } " " code { (finding.code) } " " (plain(&finding.object))
+                span class=(finding.severity) { (finding.severity) }
+                " " code { (finding.code) } " " (plain(&finding.object))
                 @if let Some(namespace) = &finding.namespace { " in " (plain(namespace)) }
             }
             dl {

@@ -9,7 +9,7 @@ const POLICY: &str = "\
 image: example.com/evenkeel:2
 defaults:
   requests: {cpu: 0.2, memory: 32Mi}
-  env: {EVENKEEL_CALL_LIMIT: 50}
+  env: {EVENKEEL_CALL_LIMIT: '50'}
 workloads:
   - match: {namespace: elsewhere}
     set: {mode: none}
@@ -56,6 +56,8 @@ fn a_flag_overrules_a_default_an_entry_a_flag_and_an_annotation_an_entry() {
         objects(&with_policy(&opted_out, INSTALL, &["--mode=follow"]).stdout),
         objects(INSTALL)
     );
+    let told = with_policy(&opted_out, INSTALL, &["--post-render", "--secret=named"]);
+    assert!(told.code == 0 && told.stderr.contains("chose: deployment/hook: mode none"));
     let start = "apiVersion: apps/v1\nmetadata:\n";
     let annotated =
         edited(start, &format!("{start}  annotations: {{evenkeel.dev/mode: follow}}\n"));
@@ -69,11 +71,10 @@ fn a_mistake_in_a_policy_is_named_with_its_line() {
         ("      secrets:", "      secret:", ":11: workloads.1.set.secret: unknown field"),
         ("mode: none", "mode: off", ":7: workloads.0.set.mode"),
         ("48Mi", "48m", ":10: workloads.1.set.requests.memory: expected an amount"),
-        (
-            "CALL_LIMIT: 50",
-            "CALL_LIMIT: 1.10",
-            ":4: defaults.env.EVENKEEL_CALL_LIMIT: expected text",
-        ),
+        ("'50'", "010", ":4: defaults.env.EVENKEEL_CALL_LIMIT: invalid type"),
+        ("mode: none", "mode:none", ":7: workloads.0.set.mode:none: it has no value"),
+        ("name: hook", "name: ", ":8: workloads.1.match.name: it has no value"),
+        ("name: hook", "labels: {a: b*}", ":8: workloads.1.match: no label can be"),
         ("{namespace: elsewhere}", "{}", ":6: workloads.0.match: give a name"),
         ("name: hook", "name: deployment/hook", ":8: workloads.1.match: nothing can be called"),
         (

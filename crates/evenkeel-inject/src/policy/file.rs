@@ -61,8 +61,8 @@ pub(super) struct Settings {
     pub requests: BTreeMap<String, Amount>,
     /// The sidecar's limits.
     pub limits: BTreeMap<String, Amount>,
-    /// The sidecar's variables.
-    pub env: BTreeMap<String, Text>,
+    /// The sidecar's variables. A number goes in quotes.
+    pub env: BTreeMap<String, String>,
     /// Secrets for pulling the sidecar's image.
     pub pull_secrets: Vec<String>,
     /// For an API server that picks endpoints itself.
@@ -80,15 +80,6 @@ pub(super) struct Settings {
 pub(super) enum Amount {
     Text(String),
     Number(Number),
-}
-
-/// Text, or a whole number. YAML would not keep the spelling of anything else.
-#[derive(Debug, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(untagged, expecting = "expected text: put it in quotes")]
-pub(super) enum Text {
-    Text(String),
-    Number(u64),
 }
 
 #[test]

@@ -4,9 +4,11 @@ mod file;
 
 use std::collections::BTreeMap;
 
-use evenkeel_objects::{BadInput, Kind, Object, manifest};
+use evenkeel_core::text::is_label_value;
+use evenkeel_objects::{BadInput, Kind, Object, items, manifest};
+use serde_json::Value;
 
-use self::file::{File, Match, Settings, Text};
+use self::file::{File, Match, Settings};
 use crate::mode::Mode;
 use crate::tuning::{Amount, Tuning, image_reference, secret_name};
 
@@ -29,7 +31,21 @@ struct Choices {
 impl Policy {
     /// Reads the file called `name`, or says on which line it is wrong.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, BadInput> {
-        let document = manifest::read_settings(name, bytes)?;
+        let mut document = manifest::read_settings(name, bytes)?;
+        // A section may have all its lines commented out.
+        if let Some(sections) = document.value.as_object_mut() {
+            sections.retain(|key, it| {
+                !(it.is_null() && ["defaults", "workloads"].contains(&key.as_str()))
+            });
+        }
+        // In `{mode:none}` that is all one key. Without it, a match would be wider, or an opt-out lost.
+        if let Some(pointer) = first_null(&document.value) {
+            return Err(refuse(
+                &document,
+                &pointer,
+                "it has no value. A colon needs a space after it",
+            ));
+        }
         let File { image, defaults, workloads, .. } =
             serde_path_to_error::deserialize(&document.value).map_err(|error| {
                 let steps =
@@ -104,12 +120,11 @@ impl Choices {
                 .collect::<Result<_, _>>()
         };
         let variables = settings.env.into_iter().map(|(name, value)| {
-            let value = match value {
-                Text::Text(text) => text,
-                Text::Number(number) => number.to_string(),
-            };
             format!("{name}={value}").parse().map_err(|cause| at(&format!("env/{name}"), cause))
         });
+        if settings.mode == Some(Mode::Own) && !settings.secrets.is_empty() {
+            return Err(at("secrets", "these are for mode follow: leave out one of them".into()));
+        }
         let tuning = Tuning {
             requests: amounts("requests", settings.requests)?,
             limits: amounts("limits", settings.limits)?,
@@ -162,6 +177,9 @@ impl Match {
         {
             return Err(format!("nothing can be called {odd:?}: give a name, with * for any text"));
         }
+        if let Some(odd) = self.labels.values().find(|value| !is_label_value(value)) {
+            return Err(format!("no label can be {odd:?}: give the whole value"));
+        }
         let kinds = Vec::from_iter(Kind::workloads().map(|kind| kind.name));
         match self.kind.as_deref().filter(|kind| !kinds.contains(kind)) {
             Some(kind) => Err(format!("{kind:?} is none of {}", kinds.join(", "))),
@@ -185,6 +203,15 @@ fn is_like(name: &str, pattern: &str) -> bool {
     let Some(last) = pieces.next_back() else { return rest.is_empty() };
     let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
     rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+/// As a JSON pointer.
+fn first_null(value: &Value) -> Option<String> {
+    let members = value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+    let items = items(value).iter().enumerate().map(|(at, it)| (at.to_string(), it));
+    let within =
+        members.chain(items).find_map(|(step, it)| Some(format!("/{step}{}", first_null(it)?)));
+    value.is_null().then(String::new).or(within)
 }
 
 fn refuse(document: &Object, pointer: &str, cause: impl std::fmt::Display) -> BadInput {

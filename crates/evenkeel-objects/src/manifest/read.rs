@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use evenkeel_core::patch::without_nulls;
 use serde_json::Value;
 
 use super::yaml::{BOM, Problem};
@@ -71,7 +70,7 @@ pub fn read_with<T>(file: &str, bytes: &[u8], reduce: fn(Object) -> T) -> Result
 }
 
 /// The one map in a file of settings, which need be no Kubernetes object. Unlike kubectl, it refuses a
-/// key that stands twice.
+/// key that stands twice, and keeps nulls.
 pub fn read_settings(file: &str, bytes: &[u8]) -> Result<Object, BadInput> {
     check_size(file, bytes)?;
     let text = decode(bytes).map_err(|problem| problem.in_file(file))?;
@@ -82,7 +81,7 @@ pub fn read_settings(file: &str, bytes: &[u8]) -> Result<Object, BadInput> {
         return Err(BadInput { place: file.to_owned(), line: None, cause });
     };
     yaml::check_unique_keys(&plain_lines(&text)).map_err(|problem| problem.in_file(file))?;
-    Ok(Object { value: without_nulls(&document.value), file: Some(file.into()), ..document })
+    Ok(Object { file: Some(file.into()), ..document })
 }
 
 fn check_size(file: &str, bytes: &[u8]) -> Result<(), BadInput> {
