@@ -20,6 +20,7 @@ pub mod olm;
 pub mod on_node;
 pub mod ordinary;
 pub mod peer;
+pub mod policies;
 pub mod programs;
 mod roughen;
 pub mod scripted;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Parser;
 use evenkeel_e2e::programs::{fragile, gadget, mock, naive, ordinary, variant};
 use evenkeel_e2e::stage::NAME;
-use evenkeel_e2e::{demo, measure, programs};
+use evenkeel_e2e::{demo, measure, policies, programs};
 
 #[derive(Parser)]
 enum Program {
@@ -18,6 +18,12 @@ enum Program {
     /// The example, as it ships.
     #[command(subcommand)]
     WidgetOperator(widget_operator::Command),
+    /// The example of a policy engine, as it ships.
+    #[command(subcommand)]
+    PolicyEngine(policy_engine::Command),
+    /// A later release of that, with one more webhook.
+    #[command(subcommand)]
+    NextPolicyEngine(policy_engine::Command),
     /// The evenkeel command, as it ships.
     Evenkeel(Box<evenkeel_cli::Cli>),
     /// The example, changed for one test.
@@ -52,6 +58,8 @@ fn main() -> anyhow::Result<ExitCode> {
         Program::Demo => run(demo::run(&std::env::current_exe()?)),
         Program::Measure(measure) => run(measure.run(&std::env::current_exe()?)),
         Program::WidgetOperator(command) => run(command.execute()),
+        Program::PolicyEngine(command) => run(command.execute(policy_engine::webhooks())),
+        Program::NextPolicyEngine(command) => run(command.execute(policies::next_release())),
         Program::Evenkeel(cli) => Ok(cli.run()),
         Program::Variant(variant) => run(variant.run()),
         Program::Naive(naive) => run(naive.run()),

@@ -124,7 +124,12 @@ impl Stage {
 /// The stand-in's proxy lags by 100 ms and one API server hardly at all, so the waits that guard
 /// against those can be shorter than in production. The node tests use the defaults.
 pub fn template(program: &Path, args: &[&str]) -> Template {
-    Template::new(program, NAME)
+    template_as(NAME, program, args)
+}
+
+/// As [`template`], with another operator's `account`.
+pub fn template_as(account: &str, program: &Path, args: &[&str]) -> Template {
+    Template::new(program, account)
         .args(args)
         .env("EVENKEEL_SETTLING_TIME", "1s")
         .env("EVENKEEL_DRAIN_MINIMUM", "1s")

@@ -20,6 +20,7 @@ pub mod pki;
 pub mod readiness;
 pub mod registration;
 pub mod review;
+pub mod run_time;
 pub mod scan;
 pub mod sole;
 pub mod spec;

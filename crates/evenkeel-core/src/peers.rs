@@ -1,6 +1,6 @@
 //! What replicas know of each other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,8 @@ pub struct Report {
     pub follows_issuer: bool,
     /// The version of evenkeel that it runs.
     pub version: Option<String>,
+    /// By path, the fingerprint of the rules that it wants at run time, once it knows them.
+    pub narrowing: BTreeMap<String, Option<String>>,
 }
 
 /// Another endpoint of our Service.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::registration::{ServiceRef, TargetId};
+use crate::registration::{ServiceRef, TargetId, TargetKind};
 use crate::text::{is_dns_label, is_dns_subdomain};
 use crate::trust::Authority;
 
@@ -18,6 +18,7 @@ pub struct Spec {
     targets: BTreeSet<TargetId>,
     may_lack_targets: bool,
     is_under_olm: bool,
+    writes_rules: bool,
 }
 
 /// Where the serving certificate comes from.
@@ -91,6 +92,7 @@ impl Spec {
             targets,
             may_lack_targets: false,
             is_under_olm: false,
+            writes_rules: false,
         })
     }
 
@@ -139,6 +141,17 @@ impl Spec {
     /// Whether it is [perhaps incomplete](Self::perhaps_incomplete).
     pub fn may_lack_targets(&self) -> bool {
         self.may_lack_targets
+    }
+
+    /// Says whether it changes the rules of its webhooks at run time.
+    #[must_use]
+    pub fn writing_rules(self, writes_rules: bool) -> Self {
+        Self { writes_rules, ..self }
+    }
+
+    /// Whether it needs the right to patch its targets of this `kind`.
+    pub fn may_patch(&self, kind: TargetKind) -> bool {
+        self.certificates.authority.writes_bundles() || (self.writes_rules && kind.is_admission())
     }
 
     /// The operator's name.

@@ -67,7 +67,7 @@ fn accounts<'a, 'o: 'a>(
 
 fn restraint(site: &Site<'_>, spec: &Spec, accounts: &[&str]) -> Vec<Value> {
     let namespace = site.namespace();
-    let restraint = Restraint { name: &site.name, namespace, accounts, uninstalls: false };
+    let restraint = Restraint { name: &site.name, namespace, accounts, is_library: false };
     restraint.objects(spec, |target| {
         let mut webhooks = site.webhooks().filter(|webhook| webhook.target() == *target);
         let rbac = &site.inventory.rbac;

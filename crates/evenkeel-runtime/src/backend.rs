@@ -1,5 +1,6 @@
 //! The seam between a replica and whatever gives the verdicts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evenkeel_core::readiness::Conditions;
@@ -19,6 +20,11 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Whether it is well, from now on.
     fn conditions(&self) -> watch::Receiver<Conditions>;
+
+    /// By path, the fingerprint of the rules that it wants at run time, once it knows them.
+    fn narrowing(&self) -> BTreeMap<String, Option<String>> {
+        BTreeMap::new()
+    }
 
     /// Answers a call at a path that it serves, that is registered, or that it
     /// [may come to serve](Self::may_come_to_serve).

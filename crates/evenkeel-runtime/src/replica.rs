@@ -105,6 +105,16 @@ impl Replica {
         self.health.address
     }
 
+    /// The namespace of its Service.
+    pub fn namespace(&self) -> &str {
+        self.settings.namespace_for(&self.client)
+    }
+
+    /// The name of its pod, which is empty if it has not been told one.
+    pub fn pod_name(&self) -> &str {
+        &self.settings.pod_name
+    }
+
     /// Where a backend counts its calls.
     pub fn metrics(&self) -> &Arc<Metrics> {
         &self.handle.metrics

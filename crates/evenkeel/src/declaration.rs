@@ -8,6 +8,7 @@ use evenkeel_core::spec::{CertificateSource, Outside, Spec, root_secret_of};
 use evenkeel_core::text::is_service_path;
 use evenkeel_runtime::REPORT_PATH;
 
+use crate::caches;
 use crate::error::{Error, require};
 use crate::handlers::{Admission, Conversion, State};
 
@@ -27,6 +28,7 @@ pub(crate) struct Declaration {
     pub guards_crds: bool,
     pub is_under_olm: bool,
     pub state: State,
+    pub caches: Vec<caches::Declared>,
 }
 
 /// A declaration that can work, with all that it implies.
@@ -37,6 +39,7 @@ pub(crate) struct Operator {
     pub admissions: Vec<Admission>,
     pub conversions: Vec<Conversion>,
     pub state: State,
+    pub caches: Vec<caches::Declared>,
 }
 
 impl Declaration {
@@ -52,6 +55,7 @@ impl Declaration {
             guards_crds: true,
             is_under_olm: false,
             state: State::default(),
+            caches: Vec::new(),
         }
     }
 
@@ -62,6 +66,25 @@ impl Declaration {
         Self { service, certificates, is_under_olm: true, ..self }
     }
 
+    /// The same webhooks beside an install in the cluster, whose replicas must not take them for theirs.
+    pub fn on_a_laptop(mut self) -> Self {
+        let name = format!("{}-laptop", self.name);
+        self.named_targets.clear();
+        for Admission { kind, .. } in &self.admissions {
+            self.named_targets.push(TargetId { kind: *kind, name: name.clone() });
+        }
+        for conversion in &mut self.conversions {
+            conversion.path.insert_str(0, "/laptop");
+        }
+        Self {
+            service: "evenkeel-laptop".into(),
+            secret: root_secret_of(&name),
+            certificates: CertificateSource::default(),
+            guards_crds: false,
+            ..self
+        }
+    }
+
     /// Adds what the declaration implies, and refuses what the API server would.
     pub fn complete(mut self) -> Result<Operator, Error> {
         let converted = self.conversions.iter().filter(|conversion| conversion.needs_webhook());
@@ -70,6 +93,11 @@ impl Declaration {
         let has_barriers = self.is_under_olm && !self.admissions.is_empty();
         if self.guards_crds && (has_barriers || !crds.is_empty()) {
             self.admissions.push(Admission::guard(&crds));
+        }
+        for source in self.admissions.iter().flat_map(|admission| &admission.hook.sources) {
+            if self.caches.iter().all(|cache| cache.id != source.cache.id) {
+                self.caches.push(source.cache.clone());
+            }
         }
         let mut targets = BTreeSet::from_iter(self.named_targets.iter().cloned());
         for Admission { kind, .. } in &self.admissions {
@@ -91,6 +119,7 @@ impl Declaration {
             admissions: self.admissions,
             conversions: self.conversions,
             state: self.state,
+            caches: self.caches,
         })
     }
 
@@ -99,6 +128,12 @@ impl Declaration {
         require(has_api || !self.admissions.is_empty() || !self.conversions.is_empty(), || {
             format!("{} has no webhooks: add one with validate, mutate or convert", self.name)
         })?;
+        let mut cached = BTreeSet::new();
+        for cache in &self.caches {
+            require(cached.insert(&cache.gate), || {
+                format!("the {} is declared twice, or with two types: keep one", cache.gate)
+            })?;
+        }
         let mut crds = BTreeSet::new();
         for conversion in &self.conversions {
             conversion.check()?;

@@ -84,7 +84,7 @@ pub enum Error {
         /// Their field managers.
         writers: Vec<String>,
     },
-    /// A request of a migration or an uninstall failed.
+    /// A request of a migration, an uninstall or a takeover failed.
     #[error("{problem}")]
     #[non_exhaustive]
     Request {

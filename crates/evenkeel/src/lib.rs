@@ -38,6 +38,7 @@
 //!
 //! With the feature `opentelemetry`, the `tracing` span of each call joins the API server's trace.
 
+mod caches;
 mod certificates;
 mod check;
 mod declaration;
@@ -45,14 +46,18 @@ mod error;
 mod gate;
 mod handle;
 mod handlers;
+mod laptop;
 mod manifests;
 mod migration;
 mod options;
 mod release;
+mod rules;
 mod server;
+mod store;
 pub mod testing;
 mod webhooks;
 
+pub use caches::Cached;
 pub use certificates::Certificates;
 pub use error::Error;
 pub use evenkeel_core::lazy::Lazy;
@@ -62,10 +67,11 @@ pub use gate::Gate;
 pub use handle::Handle;
 #[cfg(feature = "cel")]
 pub use handlers::Hub;
-pub use handlers::{Conversion, Hook, Request, Scope};
-pub use manifests::{Chart, Install, Manifests, OlmBundle, Stage};
+pub use handlers::{Conversion, Decoded, Hook, Request, Scope, Typed};
+pub use manifests::{Chart, ChartValue, Install, Manifests, OlmBundle, Stage};
 pub use migration::Migration;
 pub use options::Options;
+pub use rules::Rule;
 pub use server::Server;
 pub use webhooks::Webhooks;
 pub use {k8s_openapi, kube};

@@ -12,17 +12,22 @@ use evenkeel_runtime::{Replica, Settings};
 use hyper::body::{Body, Bytes, Incoming};
 use k8s_openapi::api::batch::v1::Job;
 use kube::Client;
+use kube::runtime::reflector::Store;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tower::{BoxError, Service};
 
+use crate::caches::{Cached, Caches, Watch};
 use crate::check::Check;
 use crate::declaration::Operator;
 use crate::error::Error;
-use crate::gate::Gate;
+use crate::gate::{Gate, Gates};
 use crate::handle::Handle;
-use crate::handlers::Handlers;
+use crate::handlers::{Admission, Handlers, Shared};
+use crate::laptop::Laptop;
 use crate::release::role::Role;
 use crate::release::{barriers, uninstall};
+use crate::rules::{KeptHook, RuleKeeper};
 
 /// A replica whose ports are open. Add your gates, checks, metrics and routes, then [run](Self::run) it.
 #[must_use = "a server does nothing until it runs"]
@@ -31,9 +36,12 @@ pub struct Server {
     handlers: Handlers,
     client: Client,
     checks: BTreeMap<String, Check>,
+    /// The lock only keeps the server `Sync`.
+    watches: Mutex<Vec<Watch>>,
     /// What a chart runs it for, if one does.
     role: Option<Role>,
     uninstall_job: Address,
+    laptop: Option<Laptop>,
 }
 
 impl Server {
@@ -41,16 +49,52 @@ impl Server {
         operator: Operator,
         client: Client,
         settings: Settings,
+        laptop: Option<Laptop>,
     ) -> Result<Self, Error> {
-        let Operator { spec, admissions, conversions, state, .. } = operator;
+        let Operator { spec, admissions, conversions, state, caches, .. } = operator;
         let job = uninstall::job_name(spec.name());
         let uninstall_job = Address::of::<Job>(settings.namespace_for(&client), &job);
+        let configurations =
+            spec.targets().iter().filter(|it| it.kind.is_admission()).cloned().collect();
         let replica = Replica::bind(spec, settings, client.clone()).map_err(Error::of_runtime)?;
         replica.load_client_ca().map_err(Error::of_runtime)?;
-        let handlers =
-            Handlers::new(admissions, conversions, client.clone(), state, replica.metrics());
-        let role = Role::from_env()?;
-        Ok(Self { replica, handlers, client, checks: BTreeMap::new(), role, uninstall_job })
+        let gates = Gates::default();
+        let (caches, watches) = Caches::open(&caches, &client, &gates);
+        let rules = RuleKeeper {
+            hooks: admissions.iter().map(kept_hook).collect(),
+            configurations,
+            client: client.clone(),
+            replica: replica.handle().clone(),
+            caches: caches.clone(),
+            gates: gates.clone(),
+            wanted: Default::default(),
+        };
+        let shared = Shared { client: client.clone(), gates, state, caches };
+        Ok(Self {
+            handlers: Handlers::new(admissions, conversions, shared, rules, replica.metrics()),
+            replica,
+            client,
+            checks: BTreeMap::new(),
+            watches: Mutex::new(watches),
+            role: Role::from_env()?,
+            uninstall_job,
+            laptop,
+        })
+    }
+
+    /// The namespace that it runs in, and keeps its Secret in.
+    pub fn namespace(&self) -> &str {
+        self.replica.namespace()
+    }
+
+    /// The name of its pod, as for a lease. Outside a pod that is `HOSTNAME`, if it is set.
+    pub fn pod_name(&self) -> Option<&str> {
+        Some(self.replica.pod_name()).filter(|name| !name.is_empty())
+    }
+
+    /// The [cache](crate::Webhooks::cache) of `K`, for a controller. It is filled once the server runs.
+    pub fn cache<K: Cached>(&self) -> Result<Store<K>, Error> {
+        self.handlers.shared.caches.get().cloned().map_err(Error::Declaration)
     }
 
     /// The gate called `name`, which is closed until you open it. Running fails if a hook
@@ -146,9 +190,18 @@ impl Server {
     /// Let the program end when this returns. In the Job that a [`Chart`](crate::Chart) runs before
     /// an uninstall, it serves nothing, and returns once the CRDs need no webhook. It first makes
     /// sure that the cluster is running that Job, so no environment variable alone can uninstall.
-    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
-        let Self { replica, handlers, client, checks, role, uninstall_job } = self;
-        handlers.check_gates()?;
+    pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        self.handlers.check_gates()?;
+        match self.laptop.take() {
+            Some(laptop) => {
+                laptop.during(self.replica.handle().clone(), self.serve(shutdown)).await
+            }
+            None => self.serve(shutdown).await,
+        }
+    }
+
+    async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let Self { replica, handlers, client, checks, watches, role, uninstall_job, .. } = self;
         let targets = Vec::from_iter(replica.targets().borrow().iter().cloned());
         // Dropping the set ends its tasks.
         let (mut tasks, conditions) = (JoinSet::new(), &handlers.shared.gates);
@@ -161,10 +214,23 @@ impl Server {
             }
             None => {}
         }
+        for watch in watches.into_inner() {
+            tasks.spawn(watch);
+        }
         for (name, check) in checks {
             tasks.spawn(check.run(name, conditions.clone()));
         }
         replica.run(Arc::new(handlers), shutdown, None).await.map_err(Error::of_runtime)
+    }
+}
+
+fn kept_hook(Admission { kind, hook, path, .. }: &Admission) -> KeptHook {
+    KeptHook {
+        kind: *kind,
+        name: hook.entry.name.clone(),
+        path: path.clone(),
+        rules: hook.rules(),
+        sources: hook.sources.clone(),
     }
 }
 

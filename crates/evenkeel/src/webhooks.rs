@@ -4,14 +4,16 @@ use evenkeel_core::lazy::Lazy;
 use evenkeel_core::olm;
 use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_core::review::Denial;
-use kube::{Client, Resource};
+use kube::runtime::watcher;
+use kube::{Client, CustomResourceExt};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use crate::caches::{self, Cached};
 use crate::certificates::Certificates;
 use crate::declaration::Declaration;
 use crate::error::{Error, require};
-use crate::handlers::{Admission, Conversion, Hook, Request};
+use crate::handlers::{Admission, Conversion, Decoded, Hook, Request, Typed};
+use crate::laptop::Laptop;
 use crate::manifests::{Chart, Install, Manifests, OlmBundle};
 use crate::options::Options;
 use crate::release;
@@ -55,10 +57,10 @@ impl Webhooks {
         handler: impl Fn(K, Request<K>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static,
+        K: Typed + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
-        self.validate_as(hook.into().or_resource::<K>(), handler)
+        self.validate_as(hook.into().handling::<K>(), handler)
     }
 
     /// Adds a mutating webhook, whose handler returns the edited object. The patch holds only what
@@ -69,10 +71,10 @@ impl Webhooks {
         handler: impl Fn(K, Request<K>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        K: Resource<DynamicType = ()> + DeserializeOwned + Serialize + Send + 'static,
+        K: Typed + Serialize + Send + 'static,
         F: Future<Output = Result<K, Denial>> + Send + 'static,
     {
-        self.mutate_as(hook.into().or_resource::<K>(), handler)
+        self.mutate_as(hook.into().handling::<K>(), handler)
     }
 
     /// As [`validate`](Self::validate), for any type that the object decodes to: a `DynamicObject`,
@@ -83,7 +85,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + Send + 'static,
+        T: Decoded + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
         self.0.admissions.push(Admission::validating(hook.into(), handler));
@@ -98,7 +100,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: DeserializeOwned + Serialize + Send + 'static,
+        T: Decoded + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
         self.0.admissions.push(Admission::mutating(hook.into(), handler));
@@ -147,6 +149,11 @@ impl Webhooks {
         self
     }
 
+    /// Adds the CRD of `K`, which has one version.
+    pub fn crd<K: CustomResourceExt>(self) -> Self {
+        self.convert(Conversion::none(K::crd()))
+    }
+
     /// Adds a CRD and the conversion between its versions, usually as a [`Hub`](crate::Hub).
     pub fn convert(mut self, conversion: impl Into<Conversion>) -> Self {
         self.0.conversions.push(conversion.into());
@@ -165,6 +172,18 @@ impl Webhooks {
     /// it just before [`bind`](Self::bind), and printing the manifests will not need it.
     pub fn state<S: Send + Sync + 'static>(mut self, state: S) -> Self {
         self.0.state.insert(state);
+        self
+    }
+
+    /// Keeps every `K` in the cluster in a cache, which handlers get from [`Request::cache`]. The manifests
+    /// grant reading them, and a [gate](crate::Gate) holds a rollout until the cache has synced.
+    pub fn cache<K: Cached>(self) -> Self {
+        self.cache_with::<K>(watcher::Config::default())
+    }
+
+    /// As [`cache`](Self::cache), with only the objects that `config` selects.
+    pub fn cache_with<K: Cached>(mut self, config: watcher::Config) -> Self {
+        self.0.caches.push(caches::Declared::new::<K>(config));
         self
     }
 
@@ -263,6 +282,17 @@ impl Webhooks {
             Some(service) => self.0.under_olm(service),
             None => self.0,
         };
-        Server::bind(declaration.complete()?, client, options.0)
+        Server::bind(declaration.complete()?, client, options.0, None)
+    }
+
+    /// As [`bind`](Self::bind), for a process outside a **development** cluster. `install` is an
+    /// [`Install::at_url`]. While the server runs, the cluster calls it in place of any installed release.
+    /// When it stops, all is put back.
+    ///
+    /// If the process is killed outright, the webhooks refuse every write until it is run and stopped again.
+    pub async fn take_over(self, client: Client, install: Install) -> Result<Server, Error> {
+        let mut settings = Options::from_env()?.0;
+        let (laptop, operator) = Laptop::plan(self.0, &install, client.clone(), &mut settings)?;
+        Server::bind(operator, client, settings, Some(laptop))
     }
 }

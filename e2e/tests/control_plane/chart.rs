@@ -1,6 +1,6 @@
 //! What Helm makes of the generated chart, with no cluster.
 
-use evenkeel::Install;
+use evenkeel::{ChartValue, Install};
 use evenkeel_e2e::charts::{Helm, finish};
 use evenkeel_e2e::stage;
 use evenkeel_e2e::stage::IMAGE;
@@ -136,4 +136,41 @@ async fn the_authors_text_is_no_template_and_the_namespace_follows_the_release()
         of_kind(&all, "Deployment")["spec"]["template"]["spec"]["containers"][0]["args"],
         json!(texts)
     );
+}
+
+#[tokio::test]
+async fn the_authors_own_values_reach_the_pod_as_text_and_are_checked() {
+    let install = |namespace: &str| {
+        policy_engine::install(namespace, IMAGE)
+            .value(ChartValue::new("limit", 5).env("LIMIT").schema(json!({"minimum": 1})))
+            .value(ChartValue::new("contact", "").env("CONTACT"))
+    };
+    for tool in [Tool::Helm, Tool::Helm3] {
+        let helm = Helm::offline(tool).unwrap();
+        policy_engine::webhooks()
+            .chart("1.0.0", install)
+            .unwrap()
+            .write_to(helm.path("chart"))
+            .unwrap();
+        let more = json!({"name": "MORE", "value": "1"});
+        let values =
+            json!({"limit": 10_000_000, "contact": "a: $(B)\n{{ c }}", "extraEnv": [more]});
+        helm.write("chart", "mine.json", &values.to_string()).unwrap();
+        let all = rendered(&helm, "-f chart/mine.json").await;
+        let variables =
+            &of_kind(&all, "Deployment")["spec"]["template"]["spec"]["containers"][0]["env"];
+        for (name, value) in [
+            ("RUST_LOG", "info"),
+            ("LIMIT", "10000000"),
+            ("CONTACT", "a: $$(B)\n{{ c }}"),
+            ("MORE", "1"),
+        ] {
+            let variable = json!({"name": name, "value": value});
+            assert!(variables.as_array().unwrap().contains(&variable), "{variables:#}");
+        }
+        for wrong in ["logLevel=loud", "limit=0", "limit=many", "limit=null"] {
+            let refusal = helm.run(&format!("template any chart --set {wrong}")).await.unwrap_err();
+            assert!(refusal.to_string().contains("schema"), "{refusal}");
+        }
+    }
 }

@@ -24,6 +24,7 @@ mod narrow;
 mod olm;
 mod other_languages;
 mod peers;
+mod policy_engine;
 mod preflight;
 mod proxy;
 mod released;

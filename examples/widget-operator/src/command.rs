@@ -80,6 +80,15 @@ pub enum Command {
     },
     /// Serve the webhooks and run the controller. EVENKEEL_* variables configure the server.
     Run,
+    /// Do that for a development cluster from this machine, until Ctrl-C.
+    Laptop {
+        /// The namespace that the operator is, or would be, installed in.
+        #[arg(long, short)]
+        namespace: String,
+        /// Where the API server reaches this machine, such as `https://192.0.2.1:9443`.
+        #[arg(long)]
+        url: String,
+    },
 }
 
 /// A part of the manifests.
@@ -128,16 +137,20 @@ impl Command {
                 }
                 Ok(bundle.write_to(folder)?)
             }
-            Self::Run => run().await,
+            Self::Run => run(None).await,
+            Self::Laptop { namespace, url } => run(Some(Install::at_url(namespace, url))).await,
         }
     }
 }
 
-async fn run() -> anyhow::Result<()> {
+async fn run(laptop: Option<Install>) -> anyhow::Result<()> {
     init_logging();
     let client =
         kube::Client::try_default().await.context("cannot find a cluster: set KUBECONFIG")?;
-    let server = webhooks().bind(client.clone()).await?;
+    let server = match laptop {
+        Some(install) => webhooks().take_over(client.clone(), install).await?,
+        None => webhooks().bind(client.clone()).await?,
+    };
     tokio::spawn(controller::run(client, server.gate("widget cache")));
     // Returns after the last call, so the controller's cache outlives every handler.
     Ok(server.run_until_signal().await?)

@@ -44,13 +44,13 @@ pub fn cluster_role_name(namespace: &str, name: &str) -> String {
 
 /// The rules of a replica's ClusterRole.
 pub fn cluster_rules(spec: &Spec) -> Vec<Value> {
-    let verbs = if spec.certificates().authority.writes_bundles() { READ_AND_PATCH } else { READ };
     let mut rules = Vec::new();
     for kind in TargetKind::all() {
         let of_kind = spec.targets().iter().filter(|target| target.kind == kind);
         let names: Vec<&str> = of_kind.map(|target| target.name.as_str()).collect();
         // A rule with no names would grant them all.
         if !names.is_empty() {
+            let verbs = if spec.may_patch(kind) { READ_AND_PATCH } else { READ };
             rules.push(named(kind.row().group, kind.row().resource, &names, verbs));
         }
         if kind.has_webhooks() && (spec.may_lack_targets() || spec.discovers_targets()) {

@@ -7,7 +7,8 @@
 use serde_json::Value;
 
 use super::policy::{self, NEW, OLD, Validating, all, same, same_below};
-use crate::registration::{TargetId, TargetKind};
+use crate::registration::{NARROWING_CONDITION, PHASE_IN_ANNOTATION, TargetId, TargetKind};
+use crate::run_time::phasing::LINE_IN_CEL;
 use crate::spec::Spec;
 
 /// Asks RBAC about the kind that is written.
@@ -22,16 +23,18 @@ pub struct Restraint<'a> {
     pub namespace: &'a str,
     /// The ServiceAccounts.
     pub accounts: &'a [&'a str],
-    /// Whether they also run the Job that turns a CRD's conversion off.
-    pub uninstalls: bool,
+    /// Whether they run the library, which also has rules at run time, and a Job that turns a CRD's
+    /// conversion off.
+    pub is_library: bool,
 }
 
 impl Restraint<'_> {
     /// The policy and its binding, if `spec` is granted a write. It leaves out each target that the
     /// accounts `may_write` without that grant.
     pub fn objects(&self, spec: &Spec, may_write: impl Fn(&TargetId) -> bool) -> Vec<Value> {
-        let targets = Vec::from_iter(spec.targets().iter().filter(|target| !may_write(target)));
-        if targets.is_empty() || !spec.certificates().authority.writes_bundles() {
+        let granted = spec.targets().iter().filter(|target| spec.may_patch(target.kind));
+        let targets = Vec::from_iter(granted.filter(|target| !may_write(target)));
+        if targets.is_empty() {
             return Vec::new();
         }
         // We grant neither of these, and must not take away what another role has given.
@@ -70,7 +73,7 @@ impl Restraint<'_> {
                 ),
                 self.spec(&["conversion", "webhook", "clientConfig"]),
             ];
-            ways.extend(self.uninstalls.then(conversion_turned_off));
+            ways.extend(self.is_library.then(conversion_turned_off));
             validations.push(validation("another part of the CRD", &ways.join(" ||\n")));
         }
         if has(|kind| kind == TargetKind::ApiService) {
@@ -81,11 +84,15 @@ impl Restraint<'_> {
     }
 
     fn webhooks(&self) -> String {
-        let entry = all([
-            same("n", "o", &["clientConfig"]),
-            self.client_config("n.clientConfig", "o.clientConfig"),
-        ]);
-        namesakes(".?webhooks.orValue([])", &entry)
+        let mut terms = vec![self.client_config("n.clientConfig", "o.clientConfig")];
+        let but_for_the_bundle = same("n", "o", &["clientConfig"]);
+        terms.push(if self.is_library {
+            let but_for_the_rules = all([self.is_ours("o.clientConfig"), run_time_rules()]);
+            format!("({but_for_the_bundle} ||\n{but_for_the_rules})")
+        } else {
+            but_for_the_bundle
+        });
+        namesakes(".?webhooks.orValue([])", &all(terms))
     }
 
     /// Whether the specs differ only in the bundle of the map at `path`.
@@ -100,12 +107,33 @@ impl Restraint<'_> {
         all(terms)
     }
 
-    /// The bundle of a Service in another namespace is another party's.
     fn client_config(&self, new: &str, old: &str) -> String {
-        let home = Value::from(self.namespace);
-        let is_ours = format!("(!has({old}.service) || {old}.service.namespace == {home})");
-        format!("({new} == {old} ||\n{})", all([is_ours, same(new, old, &["caBundle"])]))
+        format!("({new} == {old} ||\n{})", all([self.is_ours(old), same(new, old, &["caBundle"])]))
     }
+
+    /// An entry that calls a Service in another namespace is another party's.
+    fn is_ours(&self, config: &str) -> String {
+        let home = Value::from(self.namespace);
+        format!("(!has({config}.service) || {config}.service.namespace == {home})")
+    }
+}
+
+/// Whether the entries `n` and `o` differ only in the condition that narrows them, and in rules that the
+/// installer has left to be phased in. Neither can have the webhook sent more than the installer said.
+fn run_time_rules() -> String {
+    let others = |entry| {
+        format!("{entry}.?matchConditions.orValue([]).filter(c, c.name != '{NARROWING_CONDITION}')")
+    };
+    let waiting =
+        format!("{OLD}.metadata.?annotations[?'{PHASE_IN_ANNOTATION}'].orValue('').split('\\n')");
+    all([
+        same("n", "o", &["clientConfig", "matchConditions", "rules"]),
+        format!("{} == {}", others("n"), others("o")),
+        format!(
+            "(n.?rules.orValue([]) == o.?rules.orValue([]) ||\n\
+             has(n.rules) && n.rules.all(r, {LINE_IN_CEL} in {waiting}))"
+        ),
+    ])
 }
 
 fn validation(what: &str, expression: &str) -> Value {

@@ -7,6 +7,7 @@
 //! through it, and it is replayed on `raw`.
 
 mod align;
+mod filled_in;
 mod item;
 mod leaves;
 mod narrow;
@@ -16,6 +17,7 @@ mod replay;
 use serde_json::value::RawValue;
 
 pub use self::align::{follow, origins};
+pub use self::filled_in::filled_in;
 pub use self::item::Editor;
 pub use self::leaves::{Leaves, is_zero};
 pub(crate) use self::nulls::is_none;

@@ -171,6 +171,12 @@ impl Entry {
         kind == TargetKind::Crd || self.side_effects.starts_with("None")
     }
 
+    /// The expression of its match condition with this name.
+    pub fn condition(&self, name: &str) -> Option<&str> {
+        let condition = self.match_conditions.iter().find(|condition| condition.name == name)?;
+        Some(&condition.expression)
+    }
+
     /// Whether it says so. The default depends on the version of its object.
     pub fn fails_open(&self) -> bool {
         self.failure_policy == Some(FailurePolicy::Ignore)
@@ -263,6 +269,21 @@ impl Rule {
             && self.api_groups.iter().any(|pattern| fits(pattern, group))
             && self.resources.iter().map(|pattern| split(pattern)).any(is_covered)
     }
+}
+
+/// The operations that admission sees on `resource`, such as `pods/exec`, where they are known.
+pub fn operations_on(resource: &str) -> Option<&'static [&'static str]> {
+    Some(match resource.split_once('/') {
+        _ if resource.contains('*') => return None,
+        None if resource == "bindings" => &["CREATE"],
+        None => &["CREATE", "UPDATE", "DELETE"],
+        Some(("pods", "exec" | "attach" | "portforward")) => &["CONNECT"],
+        Some(("pods" | "services" | "nodes", "proxy")) => &["CONNECT"],
+        Some(("pods", "binding" | "eviction") | ("serviceaccounts", "token")) => &["CREATE"],
+        Some(("pods", "ephemeralcontainers" | "resize") | (_, "status" | "scale")) => &["UPDATE"],
+        Some(("pods", "log")) => &[],
+        Some(_) => return None,
+    })
 }
 
 fn split(resource: &str) -> (&str, &str) {

@@ -4,6 +4,7 @@
 mod capabilities;
 mod entry;
 mod kind;
+mod marks;
 mod registered;
 mod selector;
 mod target;
@@ -11,9 +12,12 @@ mod target;
 pub use capabilities::{CallId, CallSet, Capabilities, Served};
 pub use entry::{
     BadEntry, ClientConfig, Entry, FailurePolicy, MatchCondition, Placed, Rule, ServiceRef,
-    service_host,
+    operations_on, service_host,
 };
 pub use kind::{KindRow, NotATarget, TargetId, TargetKind};
+pub use marks::{
+    LAPTOP_MARK, NARROWING_CONDITION, NOT_OWN_INSTALL, NOT_OWN_REPAIR, PHASE_IN_ANNOTATION,
+};
 pub use registered::{Harmless, Registered, RegisteredPath, Requests, Reviews};
 pub use selector::{Labels, Selector};
 pub use target::{

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::capabilities::{CallSet, Capabilities, Served};
 use super::entry::{MatchCondition, Rule};
 use super::kind::{TargetId, TargetKind};
+use super::marks::LAPTOP_MARK;
 use super::selector::Selector;
 use super::target::{Crd, OwnEntry, Registration, Slot};
 use crate::text::one_line;
@@ -26,6 +27,8 @@ pub struct Registered {
     pub paths: BTreeMap<String, RegisteredPath>,
     /// Whom the API server trusts with the calls to each path.
     pub slots: BTreeMap<String, Slot>,
+    /// The revision of each configuration that has rules for the replicas to look after.
+    pub run_time: BTreeMap<TargetId, String>,
 }
 
 /// What is registered at one path.
@@ -77,10 +80,16 @@ impl Registered {
         let (mut this, known) = (Self::default(), capabilities.calls());
         let mut has_side_effects = Vec::new();
         for (id, registration) in targets {
+            if registration.has_run_time_rules {
+                this.run_time.insert(id.clone(), registration.target.revision.clone());
+            }
             for own @ OwnEntry { entry, path, url, .. } in &registration.entries {
                 this.via_service |= url.is_none();
                 if !id.kind.has_webhooks() {
                     continue;
+                }
+                if entry.condition(LAPTOP_MARK).is_some() {
+                    this.mismatches.push(format!("a laptop has taken over from {}", entry.name));
                 }
                 let first =
                     RegisteredPath { name: entry.name.clone(), kind: id.kind, repeatable: true };

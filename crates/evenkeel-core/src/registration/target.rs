@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::capabilities::Capabilities;
 use super::entry::{BadEntry, Entry, Placed, ServiceRef};
 use super::kind::TargetKind;
+use super::marks::{NARROWING_CONDITION, PHASE_IN_ANNOTATION};
 use crate::pki::Bundle;
 use crate::text::one_line;
 
@@ -28,6 +29,7 @@ pub struct Registration {
     pub(super) crd: Crd,
     /// Whether it says that an entry has no rules on purpose.
     pub(super) has_dormant_entries: bool,
+    pub(super) has_run_time_rules: bool,
 }
 
 /// What a CRD's conversion is for.
@@ -106,7 +108,9 @@ impl Registration {
             versions: versions.collect(),
         };
         let has_dormant_entries = waivers(object).any(|code| code == "empty-rules");
-        Ok(Self { target, entries, crd, has_dormant_entries })
+        let has_run_time_rules = object["metadata"]["annotations"][PHASE_IN_ANNOTATION].is_string()
+            || entries.iter().any(|own| own.entry.condition(NARROWING_CONDITION).is_some());
+        Ok(Self { target, entries, crd, has_dormant_entries, has_run_time_rules })
     }
 
     /// The JSON patch that sets `bundles`, provided that each entry is still where and as it was

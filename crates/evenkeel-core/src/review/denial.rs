@@ -10,7 +10,8 @@ pub struct Denial(Kind);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 enum Kind {
-    Forbidden(String),
+    /// With its status code.
+    Refused(u16, String),
     Invalid(Vec<FieldFault>),
     /// To the client the same as `Invalid`, but no verdict of the handler's.
     Misfit(Vec<FieldFault>),
@@ -26,7 +27,22 @@ struct FieldFault {
 impl Denial {
     /// Refuses the request as a matter of policy (403).
     pub fn forbidden(message: impl fmt::Display) -> Self {
-        Self(Kind::Forbidden(message.to_string()))
+        Self::with_code(403, message)
+    }
+
+    /// Refuses the request for now (429). `kubectl drain` tries an eviction again after this denial, and
+    /// after no other.
+    pub fn retry_later(message: impl fmt::Display) -> Self {
+        Self::with_code(429, message)
+    }
+
+    /// Refuses the request with an HTTP status from 400 to 499, such as 409 for a conflict. Any other
+    /// `code` becomes 500.
+    pub fn with_code(code: u16, message: impl fmt::Display) -> Self {
+        Self(Kind::Refused(
+            if (400..500).contains(&code) { code } else { 500 },
+            message.to_string(),
+        ))
     }
 
     /// Refuses the object because of one field, such as `spec.replicas` (422).
@@ -58,7 +74,7 @@ impl Denial {
     /// The HTTP status that the client gets.
     pub fn code(&self) -> u16 {
         match self.0 {
-            Kind::Forbidden(_) => 403,
+            Kind::Refused(code, _) => code,
             Kind::Invalid(_) | Kind::Misfit(_) => 422,
             Kind::Failed(_) => 500,
         }
@@ -69,7 +85,7 @@ impl Denial {
         let mut status =
             json!({"status": "Failure", "code": self.code(), "message": self.to_string()});
         match &self.0 {
-            Kind::Forbidden(_) => status["reason"] = "Forbidden".into(),
+            Kind::Refused(code, _) => status["reason"] = reason_for(*code).into(),
             Kind::Failed(_) => status["reason"] = "InternalError".into(),
             // For this reason kubectl prints the details, and not the message.
             Kind::Invalid(faults) | Kind::Misfit(faults) => {
@@ -93,6 +109,17 @@ impl Denial {
     }
 }
 
+/// What Kubernetes calls a status. Its clients go by the code where there is no reason.
+fn reason_for(code: u16) -> &'static str {
+    match code {
+        400 => "BadRequest",
+        403 => "Forbidden",
+        409 => "Conflict",
+        429 => "TooManyRequests",
+        _ => "",
+    }
+}
+
 /// Refuses an object whose field at `path` does not fit the type that it is read as.
 pub fn misfit(path: String, message: String) -> Denial {
     Denial(Kind::Misfit(vec![FieldFault { path, message }]))
@@ -100,13 +127,13 @@ pub fn misfit(path: String, message: String) -> Denial {
 
 /// Whether a handler has refused the request, as opposed to being unable to judge it.
 pub fn is_deliberate(denial: &Denial) -> bool {
-    matches!(denial.0, Kind::Forbidden(_) | Kind::Invalid(_))
+    matches!(denial.0, Kind::Refused(..) | Kind::Invalid(_))
 }
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Forbidden(message) | Kind::Failed(message) => f.write_str(message),
+            Kind::Refused(_, message) | Kind::Failed(message) => f.write_str(message),
             Kind::Invalid(faults) | Kind::Misfit(faults) => {
                 let faults =
                     faults.iter().map(|fault| format!("{}: {}", fault.path, fault.message));

@@ -7,6 +7,7 @@ mod patch;
 mod pki;
 mod planner;
 mod readiness;
+mod run_time;
 mod scan;
 mod secret;
 mod simulator;

@@ -59,7 +59,8 @@ fn of_a_path(change: &Transition<'_>, workload: &Workload<'_>) -> Option<Fault> 
         change.fate()
     );
     let advice = if change.is_added {
-        "first apply the release with no rules for this webhook, and wait for the rollout"
+        "first apply the release with no rules for this webhook, and wait for the rollout. With the \
+         library, Install::phase_in does that in one apply"
     } else {
         "first roll out pods that serve both paths, and then change the path"
     };

@@ -1,4 +1,4 @@
-use evenkeel_core::registration::Rule as ApiRule;
+use evenkeel_core::registration::{Rule as ApiRule, operations_on};
 use evenkeel_core::text::listed;
 
 use super::shared::exempt::single_resources;
@@ -15,23 +15,6 @@ pub(super) const RULE: Rule = Rule {
     reads: &[NAMESPACES],
     check: Check::Many(check),
 };
-
-const WRITES: &[&str] = &["CREATE", "UPDATE", "DELETE"];
-
-/// The operations that admission sees on `resource`, where they are known.
-fn operations_on(resource: &str) -> Option<&'static [&'static str]> {
-    Some(match resource.split_once('/') {
-        _ if resource.contains('*') => return None,
-        None if resource == "bindings" => &["CREATE"],
-        None => WRITES,
-        Some(("pods", "exec" | "attach" | "portforward")) => &["CONNECT"],
-        Some(("pods" | "services" | "nodes", "proxy")) => &["CONNECT"],
-        Some(("pods", "binding" | "eviction") | ("serviceaccounts", "token")) => &["CREATE"],
-        Some(("pods", "ephemeralcontainers" | "resize") | (_, "status" | "scale")) => &["UPDATE"],
-        Some(("pods", "log")) => &[],
-        Some(_) => return None,
-    })
-}
 
 fn check(case: &Case<'_>) -> Vec<Note> {
     let rules = &case.webhook.entry.rules;

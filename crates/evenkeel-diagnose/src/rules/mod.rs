@@ -5,6 +5,7 @@ mod admission_cycle;
 mod bad_match_condition;
 mod bad_reply;
 mod blocks_critical_pods;
+mod blocks_own_install;
 mod blocks_own_pods;
 mod blocks_system;
 mod bundle_lacks_conversion;
@@ -71,6 +72,7 @@ mod still_exempt;
 mod still_failing_open;
 mod stuck_barrier;
 mod taken_field;
+mod taken_over;
 mod timeouts_add_up;
 mod two_disruption_budgets;
 mod unavailable_api_service;
@@ -121,6 +123,7 @@ pub(crate) const RULES: &[Rule] = &[
     generated_ca::RULE,
     no_crd_guard::RULE,
     blocks_system::RULE,
+    blocks_own_install::RULE,
     blocks_own_pods::RULE,
     blocks_critical_pods::RULE,
     admission_cycle::RULE,
@@ -142,6 +145,7 @@ pub(crate) const RULES: &[Rule] = &[
     secret_goes_with_csv::RULE,
     still_failing_open::RULE,
     still_exempt::RULE,
+    taken_over::RULE,
     drops_fields::RULE,
     denies_finalizing::RULE,
     chains_differ::RULE,

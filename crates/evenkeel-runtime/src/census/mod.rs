@@ -53,10 +53,15 @@ pub struct CensusTaker {
 impl Peers {
     /// The peers as they are now. There are none if they cannot be listed.
     pub async fn fresh(&mut self) -> Vec<Peer> {
+        self.listed().await.unwrap_or_default()
+    }
+
+    /// The peers as they are now, if they can be listed.
+    pub async fn listed(&mut self) -> Option<Vec<Peer>> {
         let now = self.started.elapsed();
         self.ask();
         let census = self.census.wait_for(|it| it.as_ref().is_some_and(|it| it.begun >= now)).await;
-        census.ok().and_then(|census| census.clone()?.peers.ok()).unwrap_or_default()
+        census.ok().and_then(|census| census.clone()?.peers.ok())
     }
 
     pub(crate) fn ask(&self) {

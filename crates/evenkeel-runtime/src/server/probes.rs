@@ -39,11 +39,11 @@ pub struct HealthPort {
 
 impl Probes {
     /// The reply, if `uri` is one of theirs.
-    pub fn answer(&self, uri: &Uri) -> Option<Reply> {
+    pub fn answer(&self, uri: &Uri, backend: &dyn Backend) -> Option<Reply> {
         match uri.path() {
             "/livez" => Some(reply::new(StatusCode::OK, TEXT, "ok\n")),
             "/readyz" => Some(self.readiness(uri)),
-            REPORT_PATH => Some(self.report()),
+            REPORT_PATH => Some(self.report(backend)),
             _ => None,
         }
     }
@@ -66,7 +66,7 @@ impl Probes {
         }
     }
 
-    pub fn report(&self) -> Reply {
+    pub fn report(&self, backend: &dyn Backend) -> Reply {
         let Verdict { ready, gaps, untried, passed, fatal, outdone, failing, .. } =
             self.replica.verdict();
         let trust = self.replica.trust.borrow();
@@ -90,6 +90,7 @@ impl Probes {
             instance: Some(self.instance.clone()),
             follows_issuer: self.follows_issuer,
             version: Some(env!("CARGO_PKG_VERSION").into()),
+            narrowing: backend.narrowing(),
         });
         reply::new(StatusCode::OK, REPORT_TYPE, report.to_string())
     }
@@ -103,7 +104,7 @@ impl Service for HealthPort {
     ) -> BoxFuture<'a, Streamed> {
         Box::pin(async move {
             let (head, body) = request.into_parts();
-            let reply = if let Some(reply) = self.probes.answer(&head.uri) {
+            let reply = if let Some(reply) = self.probes.answer(&head.uri, &*self.backend) {
                 reply
             } else if head.uri.path() == "/metrics" {
                 metrics_page(self.probes.replica.metrics(), &self.metrics)

@@ -85,11 +85,11 @@ impl Router {
 
     fn probe(&self, uri: &Uri) -> Option<Reply> {
         if !self.probes.capabilities.takes_any_path {
-            return self.probes.answer(uri);
+            return self.probes.answer(uri, &*self.backend);
         }
         match uri.path() {
             PREFIXED_READY_PATH => Some(self.probes.readiness(uri)),
-            REPORT_PATH => Some(self.probes.report()),
+            REPORT_PATH => Some(self.probes.report(&*self.backend)),
             _ => None,
         }
     }

@@ -65,11 +65,20 @@ impl TestCluster {
         webhooks: Webhooks,
         prepare: impl FnOnce(Server) -> Server,
     ) -> Result<Handle> {
-        let install = Install::in_cluster(NAMESPACE, "none");
+        self.serve_install(webhooks, Install::in_cluster(NAMESPACE, "none"), prepare).await
+    }
+
+    /// As [`serve_with`](Self::serve_with), with the namespace, the edits and the objects of your `install`.
+    pub async fn serve_install(
+        &self,
+        webhooks: Webhooks,
+        install: Install,
+        prepare: impl FnOnce(Server) -> Server,
+    ) -> Result<Handle> {
         let installed = Installed::apply(&self.plane, &webhooks, install).await?;
         let address = installed.service_address(&self.plane).await?;
         let options = Options::default()
-            .namespace(NAMESPACE)
+            .namespace(&installed.namespace)
             .listen(address)
             .health_listen(SocketAddr::new(address.ip(), 0))
             // No other replica will come to take over.

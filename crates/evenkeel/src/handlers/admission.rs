@@ -13,15 +13,15 @@ use http::HeaderMap;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::contain::{Fault, Reviewed, contain};
+use super::defaults::{self, Lookout};
 use super::hook::Hook;
 use super::request::{Invocation, Request};
 use super::shared::Shared;
 use super::span;
-use crate::gate::Gates;
 
 type Verdict = Result<Vec<patch::Edit>, Denial>;
 /// A handler with its decoded object, ready to run.
@@ -37,6 +37,8 @@ pub(crate) struct Admission {
     pub kind: TargetKind,
     pub hook: Hook,
     pub path: String,
+    /// For a typed mutator, the fields that its type fills in where an object has none.
+    pub filled_in: Option<fn(&Value) -> Vec<String>>,
     read: Arc<Reader>,
 }
 
@@ -83,16 +85,27 @@ impl Admission {
         T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
-        Self::new(TargetKind::Mutating, hook, parse, move |object: T, call| {
-            let started = to_json(&object, call.body.len())
-                .map(|before| (before, handler(object, Request::new(call.clone()))));
+        let (name, lookout) = (hook.entry.name.clone(), Lookout::default());
+        let this = Self::new(TargetKind::Mutating, hook, parse, move |object: T, call| {
+            let started = to_json(&object, call.body.len()).map(|before| {
+                lookout.look(&name, &call.body, &before);
+                (before, handler(object, Request::new(call.clone())))
+            });
             Box::pin(async move {
                 let (before, edited) = started?;
                 let after = to_json(&edited.await?, call.body.len())?;
-                patch::diff_encoded(&call.body, &admission::Request::OBJECT, &before, &after)
-                    .map_err(|error| Denial::failed(format!("cannot make the patch: {error}")))
+                let mut patch = patch::diff_encoded(
+                    &call.body,
+                    &admission::Request::OBJECT,
+                    &before,
+                    &after,
+                )
+                .map_err(|error| Denial::failed(format!("cannot make the patch: {error}")))?;
+                defaults::restore_skipped::<T>(&mut patch, &before, &after);
+                Ok(patch)
             })
-        })
+        });
+        Self { filled_in: Some(defaults::filled_in::<T>), ..this }
     }
 
     /// The CRD guard for `crds`.
@@ -120,10 +133,13 @@ impl Admission {
             body,
             headers,
             shared: shared.clone(),
+            deadline,
             remarks: Default::default(),
         });
         let verdict = async {
-            self.wait_for_gates(&shared.gates, deadline).await?;
+            for gate in &self.hook.gates {
+                shared.pass(gate, deadline).await?;
+            }
             let handled = contain(deadline, async { pending(call.clone()).await });
             let patch = handled.await.map_err(Denial::failed)??;
             // A CRD's group always has a dot.
@@ -187,20 +203,7 @@ impl Admission {
             };
             Ok((request, pending))
         };
-        Self { kind, hook, path, read: Arc::new(read) }
-    }
-
-    async fn wait_for_gates(&self, gates: &Gates, deadline: Instant) -> Result<(), Denial> {
-        for gate in &self.hook.gates {
-            let mut gates = gates.subscribe();
-            let opened = gates.wait_for(|all| all.gates.get(gate) == Some(&true));
-            if !matches!(timeout_at(deadline, opened).await, Ok(Ok(_))) {
-                return Err(Denial::failed(format!(
-                    "the webhook is still waiting for {gate}: try again"
-                )));
-            }
-        }
-        Ok(())
+        Self { kind, hook, path, filled_in: None, read: Arc::new(read) }
     }
 }
 

@@ -4,25 +4,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evenkeel_core::readiness::Conditions;
-use evenkeel_core::registration::{Capabilities, Served, TargetKind};
+use evenkeel_core::registration::{Capabilities, Registered, Served, TargetKind};
 use evenkeel_core::review::conversion::Header;
 use evenkeel_core::review::{conversion, decode};
 use evenkeel_core::text::one_line;
 use evenkeel_runtime::metrics::{Meter, Metrics, Outcome};
 use evenkeel_runtime::reply::{Reply, Unhandled};
-use evenkeel_runtime::{Backend, Call, reply};
+use evenkeel_runtime::{Backend, Call, Peers, reply};
 use futures::future::BoxFuture;
-use kube::Client;
 use tokio::sync::watch;
 use tracing::Instrument;
 
 use super::admission::Admission;
 use super::contain::Reviewed;
 use super::conversion::{Conversion, Refusal};
-use super::shared::{Shared, State};
+use super::shared::Shared;
 use super::span;
 use crate::error::{Error, require};
-use crate::gate::Gates;
+use crate::rules::RuleKeeper;
 
 /// Where handlers are served unless the user chooses a path.
 const OWN_PREFIXES: [&str; 3] = ["/validate/", "/mutate/", "/convert/"];
@@ -34,6 +33,7 @@ pub(crate) struct Handlers {
     /// By path. They may share one, since a review says what kind it is for.
     conversions: BTreeMap<String, Vec<Metered<Conversion>>>,
     capabilities: Capabilities,
+    rules: RuleKeeper,
     metrics: Arc<Metrics>,
 }
 
@@ -46,12 +46,13 @@ impl Handlers {
     pub fn new(
         admissions: Vec<Admission>,
         conversions: Vec<Conversion>,
-        client: Client,
-        state: State,
+        shared: Shared,
+        rules: RuleKeeper,
         metrics: &Arc<Metrics>,
     ) -> Self {
         let mut this = Self {
-            shared: Arc::new(Shared { client, gates: Gates::default(), state }),
+            shared: Arc::new(shared),
+            rules,
             admissions: BTreeMap::new(),
             conversions: BTreeMap::new(),
             capabilities: Capabilities::default(),
@@ -128,6 +129,18 @@ impl Backend for Handlers {
 
     fn conditions(&self) -> watch::Receiver<Conditions> {
         self.shared.gates.subscribe()
+    }
+
+    fn narrowing(&self) -> BTreeMap<String, Option<String>> {
+        self.rules.fingerprints()
+    }
+
+    fn maintain(
+        self: Arc<Self>,
+        registered: watch::Receiver<Arc<Registered>>,
+        peers: Peers,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async move { self.rules.run(registered, peers).await })
     }
 
     fn answer(&self, call: Call) -> BoxFuture<'_, Result<Reply, Unhandled>> {

@@ -56,6 +56,7 @@ pub struct Conversion {
     pub(crate) path: String,
     pub(crate) crd: Arc<CustomResourceDefinition>,
     converter: Arc<dyn Converter>,
+    can_convert: bool,
 }
 
 /// Why a review was not converted.
@@ -88,6 +89,12 @@ impl Conversion {
         Self { path: path.into(), ..self }
     }
 
+    /// A CRD that has just one version, or is to be refused.
+    pub(crate) fn none(crd: CustomResourceDefinition) -> Self {
+        let same = |object, _| std::future::ready(Ok::<_, std::convert::Infallible>(object));
+        Self { can_convert: false, ..Self::untyped(crd, same) }
+    }
+
     pub(super) fn new(crd: CustomResourceDefinition, converter: impl Converter + 'static) -> Self {
         let crd_name = format!("{}.{}", crd.spec.names.plural, crd.spec.group);
         Self {
@@ -96,6 +103,7 @@ impl Conversion {
             crd_name,
             crd: Arc::new(crd),
             converter: Arc::new(converter),
+            can_convert: true,
         }
     }
 
@@ -112,6 +120,11 @@ impl Conversion {
         let (name, versions) = (&self.crd_name, &self.versions);
         require(BTreeSet::from_iter(versions).len() == versions.len(), || {
             format!("{name} has a version twice, in {versions:?}: give each type its own")
+        })?;
+        require(self.can_convert || versions.len() == 1, || {
+            format!(
+                "{name} has the versions {versions:?}: declare it with convert, in place of crd"
+            )
         })?;
         let stored = self.crd.spec.versions.iter().filter(|version| version.storage);
         require(stored.count() == 1, || {

@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use evenkeel_core::registration::{Entry, FailurePolicy, MatchCondition, Rule};
-use evenkeel_core::review::admission::Operation;
+use evenkeel_core::review::admission::{Operation, name_of};
 use evenkeel_core::text::is_dns_subdomain;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::api::ApiResource;
+use serde_json::json;
 
+use super::kinds::Typed;
+use crate::caches::Cached;
 use crate::error::{Error, require};
+use crate::rules::Source;
 
 /// An admission webhook's name and registration. A plain name converts into one with the defaults.
 ///
@@ -35,6 +40,9 @@ pub struct Hook {
     pub(crate) includes_kube_system: bool,
     /// Whether it is a fault if the cluster has no rule for it.
     pub(crate) needs_rules: bool,
+    /// The only kind that its handler can take, if there is one.
+    pub(crate) handles: Option<ApiResource>,
+    pub(crate) sources: Vec<Source>,
 }
 
 /// The resources that a [`Hook`] sees, among those that it names. A subresource has its resource's.
@@ -57,6 +65,40 @@ impl Hook {
     /// of the handler's own type. Call it once for each. Any part may be `*`.
     pub fn resource(mut self, group: &str, version: &str, resource: &str) -> Self {
         self.entry.rules.push(Rule::for_resource(group, version, resource));
+        self
+    }
+
+    /// As [`resource`](Self::resource), with operations for that resource alone.
+    pub fn resource_for(
+        mut self,
+        group: &str,
+        version: &str,
+        resource: &str,
+        operations: impl IntoIterator<Item = Operation>,
+    ) -> Self {
+        let operations = operations.into_iter().map(|it| name_of(it).into()).collect();
+        self.entry.rules.push(Rule { operations, ..Rule::for_resource(group, version, resource) });
+        self
+    }
+
+    /// Narrows the hook at run time, to the requests that some object of the kind `K` asks for. That kind is
+    /// [cached](crate::Webhooks::cache). Call it once for each kind.
+    ///
+    /// The hook's own resources and operations are the most that it can be sent, and it is sent all of those
+    /// until a replica has read the objects. So its handler must admit what no object asks for.
+    ///
+    /// ```
+    /// # use evenkeel::{Hook, Rule};
+    /// # use k8s_openapi::api::core::v1::ConfigMap;
+    /// let hook = Hook::new("policy.example.com").resource("apps", "v1", "*").rules_from(
+    ///     |map: &ConfigMap| Some(Rule::new("apps", map.data.as_ref()?.get("checks")?)),
+    /// );
+    /// ```
+    pub fn rules_from<K: Cached, I: IntoIterator<Item = crate::rules::Rule>>(
+        mut self,
+        rules_of: impl Fn(&K) -> I + Send + Sync + 'static,
+    ) -> Self {
+        self.sources.push(Source::new(rules_of));
         self
     }
 
@@ -157,15 +199,31 @@ impl Hook {
             scope: None,
             includes_kube_system: false,
             needs_rules: true,
+            handles: None,
+            sources: Vec::new(),
             entry,
         }
     }
 
-    pub(crate) fn or_resource<K: kube::Resource<DynamicType = ()>>(self) -> Self {
-        match self.entry.rules.is_empty() {
-            true => self.resource(&K::group(&()), &K::version(&()), &K::plural(&())),
-            false => self,
+    /// The hook for a handler that takes a `K`.
+    pub(crate) fn handling<K: Typed>(mut self) -> Self {
+        if self.entry.rules.is_empty() {
+            return self.resource(&K::group(&()), &K::version(&()), &K::plural(&()));
         }
+        // A type such as `PartialObjectMeta` takes any kind.
+        let other = json!({"apiVersion": "example.com/v1", "kind": "Other", "metadata": {}});
+        self.handles =
+            serde_json::from_value::<K>(other).is_err().then(|| ApiResource::erase::<K>(&()));
+        self
+    }
+
+    /// Its rules, each with its operations.
+    pub(crate) fn rules(&self) -> Vec<Rule> {
+        let mut rules = self.entry.rules.clone();
+        for rule in rules.iter_mut().filter(|rule| rule.operations.is_empty()) {
+            rule.operations = self.operations.iter().map(|&it| name_of(it).into()).collect();
+        }
+        rules
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -4,10 +4,12 @@ mod admission;
 mod backend;
 mod contain;
 mod conversion;
+mod defaults;
 mod hook;
 #[cfg(feature = "cel")]
 mod hub;
 mod in_process;
+mod kinds;
 #[cfg(feature = "cel")]
 mod live_crd;
 #[cfg(feature = "cel")]
@@ -19,9 +21,11 @@ mod span;
 pub(crate) use admission::Admission;
 pub(crate) use backend::Handlers;
 pub use conversion::Conversion;
+pub(crate) use defaults::problem as problem_of_defaults;
 pub use hook::{Hook, Scope};
 #[cfg(feature = "cel")]
 pub use hub::Hub;
 pub(crate) use in_process::InProcess;
+pub use kinds::{Decoded, Typed};
 pub use request::Request;
 pub(crate) use shared::{Shared, State};

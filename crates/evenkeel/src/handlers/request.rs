@@ -3,16 +3,23 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_core::review::admission::{Operation, Remarks, User};
 use evenkeel_core::review::{Denial, admission, decode, misfit};
 use http::HeaderMap;
 use kube::Client;
 use kube::core::{GroupVersionKind, GroupVersionResource};
+use kube::runtime::reflector::Store;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::shared::Shared;
+use crate::caches::{Cached, gate_of};
+
+/// A handler that reaches its deadline is only said to be late.
+const TIME_TO_SAY_WHY: Duration = Duration::from_millis(50);
 
 /// One admission call, shared between the runtime and the handler.
 pub(super) struct Invocation {
@@ -21,6 +28,7 @@ pub(super) struct Invocation {
     pub body: Arc<String>,
     pub headers: HeaderMap,
     pub shared: Arc<Shared>,
+    pub deadline: Instant,
     pub remarks: Mutex<Remarks>,
 }
 
@@ -52,6 +60,14 @@ impl<T> Request<T> {
             let name = std::any::type_name::<S>();
             Denial::failed(format!("the handler needs a {name}: give one to Webhooks::state"))
         })
+    }
+
+    /// The server's [cache](crate::Webhooks::cache) of `K`, once it has synced. If there is none, or it does
+    /// not sync in time, the call has [failed](Denial::failed).
+    pub async fn cache<K: Cached>(&self) -> Result<&Store<K>, Denial> {
+        let Invocation { shared, deadline, .. } = &*self.call;
+        let store = shared.caches.get().map_err(Denial::failed)?;
+        shared.pass(&gate_of::<K>(), *deadline - TIME_TO_SAY_WHY).await.map(|()| store)
     }
 
     /// What the client is doing.

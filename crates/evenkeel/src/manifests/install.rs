@@ -1,6 +1,6 @@
 //! The choices that an install makes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::chart_value::ChartValue;
 use super::edit::{Common, Edit};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
@@ -35,6 +36,8 @@ pub struct Install {
     pub(super) namespace_rules: Vec<PolicyRule>,
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) dormant: Vec<String>,
+    pub(super) phased_in: Vec<String>,
+    pub(super) values: Vec<ChartValue>,
     pub(super) pod_edits: Vec<PodEdit>,
     pub(super) common: Common,
     pub(super) edits: Vec<Edit>,
@@ -160,6 +163,23 @@ impl Install {
         self
     }
 
+    /// Has the replicas switch on the webhook called `name` once all of them can answer it, so that the
+    /// upgrade that adds it loses no call. Until then it checks nothing, so use this for a new check, and not
+    /// for one that moves from another webhook.
+    ///
+    /// Helm does that only in such an upgrade, and a [`Chart`](crate::Chart) can keep it for good. Any other
+    /// installer does it in a fresh install too, so there take it out once every cluster has the webhook.
+    pub fn phase_in(mut self, name: impl Into<String>) -> Self {
+        self.phased_in.push(name.into());
+        self
+    }
+
+    /// Adds a value of your own to the [`Chart`](crate::Chart).
+    pub fn value(mut self, value: ChartValue) -> Self {
+        self.values.push(value);
+        self
+    }
+
     /// Edits the pod after it has been generated.
     pub fn edit_pod(mut self, edit: impl Fn(&mut PodTemplateSpec) + Send + Sync + 'static) -> Self {
         self.pod_edits.push(Arc::new(edit));
@@ -190,6 +210,16 @@ impl Install {
     pub fn object(mut self, object: impl Serialize) -> Self {
         self.objects.push(serde_json::to_value(object).map_err(Arc::new));
         self
+    }
+
+    /// For a takeover. The URL has no slash at its end.
+    pub(crate) fn namespace_and_url(&self) -> Result<(&str, &str), Error> {
+        match &self.placement {
+            Placement::Url(url) => Ok((&self.namespace, url.trim_end_matches('/'))),
+            Placement::Pods { .. } => {
+                Err(Error::Declaration("a takeover has no pods: give it an Install::at_url".into()))
+            }
+        }
     }
 
     pub(super) fn port_of_service(&self) -> u16 {
@@ -228,11 +258,25 @@ impl Install {
                 },
             )?;
         }
-        for name in &self.dormant {
-            require(
-                operator.admissions.iter().any(|admission| admission.hook.entry.name == *name),
-                || format!("{name:?} cannot be dormant, because no webhook has that name"),
-            )?;
+        for (names, state) in [(&self.dormant, "dormant"), (&self.phased_in, "phased in")] {
+            for name in names {
+                require(
+                    operator.admissions.iter().any(|admission| admission.hook.entry.name == *name),
+                    || format!("{name:?} cannot be {state}, because no webhook has that name"),
+                )?;
+            }
+        }
+        let (mut names, mut variables) = (BTreeSet::new(), BTreeSet::new());
+        for value in &self.values {
+            value.check()?;
+            let is_new =
+                names.insert(&value.name) && value.variable.iter().all(|it| variables.insert(it));
+            require(is_new, || {
+                format!(
+                    "the value {} has the name or the variable of another: change one",
+                    value.name
+                )
+            })?;
         }
         match &self.placement {
             Placement::Pods { image } => {
@@ -267,6 +311,8 @@ impl Install {
             namespace_rules: Vec::new(),
             annotations: BTreeMap::new(),
             dormant: Vec::new(),
+            phased_in: Vec::new(),
+            values: Vec::new(),
             pod_edits: Vec::new(),
             common: Common::default(),
             edits: Vec::new(),

@@ -5,6 +5,7 @@ use evenkeel_core::install::rbac::{
 };
 use evenkeel_core::install::restraint::Restraint;
 use evenkeel_core::install::steering::{self, Steerers};
+use evenkeel_core::spec::Spec;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding};
 use serde_json::{Value, json};
@@ -21,6 +22,7 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
         own.extend(more.iter().map(|rule| json!(rule)));
         json!({"rules": own})
     };
+    let for_caches = Vec::from_iter(operator.caches.iter().map(|cache| cache.rbac.clone()));
     let roles = vec![
         object::<ServiceAccount>(operator, name, namespace, json!({})),
         object::<Role>(
@@ -34,7 +36,10 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
             operator,
             &cluster_role,
             None,
-            rules(cluster_rules(&operator.spec), &install.cluster_rules),
+            rules(
+                [cluster_rules(&spec_for(operator, install)), for_caches].concat(),
+                &install.cluster_rules,
+            ),
         ),
         object::<ClusterRoleBinding>(
             operator,
@@ -45,6 +50,12 @@ pub(super) fn objects(operator: &Operator, install: &Install) -> Vec<Value> {
     ];
     // The policy comes first, so that the account never has the right without it.
     [restraint(operator, install), roles, for_steering(operator, install)].concat()
+}
+
+/// Rules at run time need the right to patch the configurations, whoever writes the bundles.
+fn spec_for(operator: &Operator, install: &Install) -> Spec {
+    let is_narrowed = operator.admissions.iter().any(|it| !it.hook.sources.is_empty());
+    operator.spec.clone().writing_rules(is_narrowed || !install.phased_in.is_empty())
 }
 
 fn for_steering(operator: &Operator, install: &Install) -> Vec<Value> {
@@ -70,8 +81,8 @@ fn for_steering(operator: &Operator, install: &Install) -> Vec<Value> {
 fn restraint(operator: &Operator, install: &Install) -> Vec<Value> {
     let name = operator.spec.name();
     let restraint =
-        Restraint { name, namespace: &install.namespace, accounts: &[name], uninstalls: true };
-    let objects = restraint.objects(&operator.spec, |target| {
+        Restraint { name, namespace: &install.namespace, accounts: &[name], is_library: true };
+    let objects = restraint.objects(&spec_for(operator, install), |target| {
         install.cluster_rules.iter().any(|rule| allows_writing(&json!(rule), target))
     });
     labelled(operator, objects)

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use evenkeel_core::registration::{
-    ClientConfig, Entry, MatchCondition, Selector, ServiceRef, TargetKind, WAIVE_ANNOTATION,
+    ClientConfig, Entry, KindRow, MatchCondition, NOT_OWN_INSTALL, NOT_OWN_REPAIR, Selector,
+    ServiceRef, TargetId, TargetKind, WAIVE_ANNOTATION,
 };
 use evenkeel_core::text::comma_separated;
 use k8s_openapi::api::admissionregistration::v1::{
@@ -14,7 +15,8 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::{Value, json};
 
 use super::install::{Install, Placement};
-use super::object::{object, unprintable};
+use super::object::object;
+use super::traps;
 use crate::declaration::Operator;
 use crate::error::{Error, require};
 use crate::handlers::{Admission, Conversion, Hook, Scope};
@@ -67,7 +69,8 @@ pub(super) fn configurations(operator: &Operator, install: &Install) -> Result<V
         let mut configuration =
             annotated(configuration(operator, &target.name, None, body), install);
         // What is on purpose, lint and the replicas are told of.
-        let is_dormant = entries.iter().any(|entry| entry.rules.is_empty());
+        let is_dormant =
+            entries.iter().any(|it| it.rules.is_empty() || install.phased_in.contains(&it.name));
         let blocks_system =
             hooks.iter().any(|it| it.includes_kube_system && !it.entry.fails_open());
         let waived =
@@ -148,13 +151,17 @@ pub(super) fn api_services(operator: &Operator, install: &Install) -> Result<Vec
 
 fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Result<Entry, Error> {
     let hook = &admission.hook;
-    let mut entry = hook.entry.clone();
-    require(!entry.rules.is_empty() && !hook.operations.is_empty(), || {
-        format!("{} would never be called: give its Hook a resource and an operation", entry.name)
-    })?;
-    for rule in entry.rules.iter_mut().filter(|rule| rule.operations.is_empty()) {
-        rule.operations = serde_json::from_value(json!(hook.operations)).map_err(unprintable)?;
-    }
+    let mut entry = Entry { rules: hook.rules(), ..hook.entry.clone() };
+    require(
+        !entry.rules.is_empty() && entry.rules.iter().all(|it| !it.operations.is_empty()),
+        || {
+            format!(
+                "{} would never be called: give its Hook a resource and an operation",
+                entry.name
+            )
+        },
+    )?;
+
     if let Some(scope) = hook.scope {
         let scope = match scope {
             Scope::Namespaced => "Namespaced",
@@ -162,6 +169,7 @@ fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Resul
         };
         entry.rules.iter_mut().for_each(|rule| rule.scope = Some(scope.into()));
     }
+    traps::check(admission, &entry)?;
     entry.client_config = client_config(&admission.path, operator, install);
     entry.timeout_seconds = hook.timeout.as_secs().try_into().ok();
     entry.namespace_selector = selector(&entry.name, &hook.namespace_selector)?;
@@ -171,6 +179,7 @@ fn entry(admission: &Admission, operator: &Operator, install: &Install) -> Resul
     check_selectors(&entry, SKIPPED)?;
     if !entry.fails_open() {
         entry.match_conditions.extend(own_repairs_exempt(&entry, operator, install));
+        entry.match_conditions.extend(own_install_exempt(&entry, operator, install));
     }
     if admission.kind != TargetKind::Mutating {
         entry.reinvocation_policy = None;
@@ -234,7 +243,39 @@ fn own_repairs_exempt(
     entry
         .groups()
         .any(|group| ["*", "apiextensions.k8s.io"].contains(&group))
-        .then(|| MatchCondition { name: "evenkeel.dev/not-own-repair".into(), expression })
+        .then(|| MatchCondition { name: NOT_OWN_REPAIR.into(), expression })
+}
+
+/// Nor can one skip the CRDs and APIServices that the install creates before any pod can answer.
+fn own_install_exempt(
+    entry: &Entry,
+    operator: &Operator,
+    install: &Install,
+) -> Option<MatchCondition> {
+    let mut created = operator.spec.targets().clone();
+    for object in install.objects.iter().flatten() {
+        if object["kind"] == TargetKind::Crd.row().name {
+            let name = object["metadata"]["name"].as_str().unwrap_or_default().into();
+            created.insert(TargetId { kind: TargetKind::Crd, name });
+        }
+    }
+    let mut blocked = Vec::new();
+    for TargetId { kind, name } in created.iter().filter(|it| !it.kind.is_admission()) {
+        let KindRow { group, resource, .. } = kind.row();
+        if entry
+            .rules
+            .iter()
+            .any(|rule| rule.lists("CREATE", group, resource) && rule.takes("v1", false))
+        {
+            blocked.push([group, resource, name.as_str()].join("/"));
+        }
+    }
+    let expression = format!(
+        "request.operation != 'CREATE' || !has(request.name) || \
+         !(request.resource.group + '/' + request.resource.resource + '/' + request.name in {})",
+        json!(blocked)
+    );
+    (!blocked.is_empty()).then(|| MatchCondition { name: NOT_OWN_INSTALL.into(), expression })
 }
 
 fn client_config(path: &str, operator: &Operator, install: &Install) -> ClientConfig {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::install::{Install, Placement};
 use super::object::{document, labelled, unprintable};
 use super::stage::Stage;
-use super::{rbac, registration, workload};
+use super::{phasing, rbac, registration, workload};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
 
@@ -33,7 +33,7 @@ struct Document {
 
 /// The objects as JSON, by their part in the install.
 #[derive(Default)]
-pub(super) struct Parts {
+pub(crate) struct Parts {
     /// The RBAC, its restraint and the Service.
     pub access: Vec<Value>,
     /// Only some clusters have its kinds.
@@ -50,8 +50,16 @@ pub(super) struct Parts {
 
 impl Manifests {
     pub(crate) fn new(operator: &Operator, install: &Install) -> Result<Self, Error> {
-        let Parts { mut access, bundle_guard, configurations, crds, pods, own, custom_resources } =
-            Parts::new(operator, install)?;
+        let Parts {
+            mut access,
+            bundle_guard,
+            mut configurations,
+            crds,
+            pods,
+            own,
+            custom_resources,
+        } = Parts::new(operator, install)?;
+        configurations.iter_mut().for_each(|it| phasing::leave_out_rules(it, &install.phased_in));
         if install.has_bundle_guard {
             access.extend(bundle_guard);
         }
@@ -135,7 +143,16 @@ impl Parts {
         if let Some(deployment) = this.pods.first_mut() {
             workload::describe_to_replica(operator, deployment);
         }
+        for configuration in &mut this.configurations {
+            phasing::leave_out_rules(configuration, &install.dormant);
+            phasing::annotate(configuration, &install.phased_in);
+        }
         Ok(this)
+    }
+
+    /// Only the CRDs, as they are before any edit.
+    pub fn crds_of(operator: &Operator, install: &Install) -> Vec<Value> {
+        registration::crds(operator, install)
     }
 }
 

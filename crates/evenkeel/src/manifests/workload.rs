@@ -93,6 +93,11 @@ fn template(operator: &Operator, install: &Install, image: &str) -> Value {
     if install.steers {
         set_variable(&mut container, STEER, "true");
     }
+    for value in &install.values {
+        if let Some(variable) = &value.variable {
+            set_variable(&mut container, variable, &value.default_text());
+        }
+    }
     let user = install.fixed_user.then_some(USER);
     let mut security = json!({"runAsUser": user, "runAsGroup": user});
     container::restrict(&mut security);

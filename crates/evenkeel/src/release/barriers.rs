@@ -8,8 +8,8 @@ use evenkeel_core::registration::{TargetId, TargetKind};
 use evenkeel_runtime::api::FailedRequest;
 use kube::Client;
 
-use super::store;
 use crate::gate::Gates;
+use crate::store;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);

@@ -4,5 +4,4 @@
 pub(crate) mod barriers;
 pub(crate) mod olm;
 pub(crate) mod role;
-mod store;
 pub(crate) mod uninstall;

@@ -11,8 +11,8 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use super::role::VARIABLE;
-use super::store;
 use crate::error::Error;
+use crate::store;
 
 /// The most writes in a second. Helm waits five minutes for the Job.
 const RATE: u32 = 1000;

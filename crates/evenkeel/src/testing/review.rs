@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::json::to_json;
+use crate::caches::{Cached, Caches};
 use crate::gate::Gates;
 use crate::handlers::Shared;
 use crate::webhooks::Webhooks;
@@ -32,6 +33,7 @@ pub struct Review {
     headers: HeaderMap,
     client: Option<Client>,
     closed: Vec<String>,
+    caches: Caches,
 }
 
 /// A handler's reply, read as the API server would read it.
@@ -39,6 +41,7 @@ pub struct Review {
 pub struct Reply {
     response: Value,
     object: Value,
+    patch: Value,
 }
 
 impl Review {
@@ -64,7 +67,13 @@ impl Review {
 
     /// A whole review, as an API server sent it.
     pub fn from_json(review: Value) -> Self {
-        Self { json: review, headers: HeaderMap::new(), client: None, closed: Vec::new() }
+        Self {
+            json: review,
+            headers: HeaderMap::new(),
+            client: None,
+            closed: Vec::new(),
+            caches: Caches::default(),
+        }
     }
 
     /// Names the resource, such as `pods`, or the subresource, such as `pods/eviction`.
@@ -96,6 +105,18 @@ impl Review {
     /// Makes it a dry run.
     pub fn dry_run(mut self) -> Self {
         self.json["request"]["dryRun"] = true.into();
+        self
+    }
+
+    /// Sets the request's `CreateOptions`, `UpdateOptions` or `DeleteOptions`.
+    pub fn options<O: Serialize>(mut self, options: &O) -> Self {
+        self.json["request"]["options"] = to_json(options);
+        self
+    }
+
+    /// Fills the [cache](Webhooks::cache) of `K`. Otherwise it is empty.
+    pub fn cached<K: Cached>(mut self, objects: impl IntoIterator<Item = K>) -> Self {
+        self.caches.hold(objects);
         self
     }
 
@@ -135,19 +156,22 @@ impl Review {
         let deadline =
             Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };
         let client = self.client.unwrap_or_else(no_cluster);
-        let shared = Arc::new(Shared { client, gates, state: webhooks.state.clone() });
+        self.caches.complete(&webhooks.caches);
+        let shared =
+            Arc::new(Shared { client, gates, state: webhooks.state.clone(), caches: self.caches });
         let reviewed =
             admission.review(self.json.to_string(), self.headers, &shared, deadline).await;
         let body = reviewed.unwrap_or_else(|error| panic!("{error}")).reply;
         let mut reply: Value = serde_json::from_slice(&body).expect("a reply is JSON");
         let (response, mut object) =
             (reply["response"].take(), self.json["request"]["object"].clone());
-        if let Some(patch) = response["patch"].as_str() {
-            let patch = BASE64_STANDARD.decode(patch).expect("a patch is base64");
-            let patch: json_patch::Patch = serde_json::from_slice(&patch).expect("a patch is JSON");
+        let mut patch = json_patch::Patch::default();
+        if let Some(encoded) = response["patch"].as_str() {
+            let json = BASE64_STANDARD.decode(encoded).expect("a patch is base64");
+            patch = serde_json::from_slice(&json).expect("a patch is JSON");
             json_patch::patch(&mut object, &patch).expect("a patch applies to its object");
         }
-        Reply { response, object }
+        Reply { response, object, patch: json!(patch) }
     }
 
     fn with_resource_of(self, rules: &[Rule]) -> Self {
@@ -208,6 +232,16 @@ impl Reply {
     /// The message, if the request is denied.
     pub fn denial(&self) -> Option<&str> {
         self.response["status"]["message"].as_str()
+    }
+
+    /// The HTTP status that the client gets, if the request is denied.
+    pub fn code(&self) -> Option<u16> {
+        self.response["status"]["code"].as_u64()?.try_into().ok()
+    }
+
+    /// The JSON patch, which is an empty list if nothing was changed.
+    pub fn patch(&self) -> &Value {
+        &self.patch
     }
 
     /// The object with the patch applied.

@@ -17,6 +17,7 @@ mod program;
 mod registration;
 mod running;
 mod server;
+mod traps;
 
 use serde_json::Value;
 

@@ -19,6 +19,10 @@ pub(super) struct Admissions(Vec<(TargetKind, Entry)>);
 
 impl Admissions {
     pub fn new(operator: &Operator, install: &Install, parts: &Parts) -> Result<Self, Error> {
+        require(install.phased_in.is_empty(), || {
+            "OLM owns the webhooks' rules, so no replica can phase one in: use dormant in its place"
+                .into()
+        })?;
         let pod_labels = parts.pods[0]["spec"]["template"]["metadata"]["labels"].clone();
         let pod_labels = serde_json::from_value(pod_labels).map_err(unprintable)?;
         let mut admissions = Vec::new();

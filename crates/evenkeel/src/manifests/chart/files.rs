@@ -7,8 +7,8 @@ use std::path::Path;
 use evenkeel_core::install::{barrier, bundle_guard};
 use serde_json::{Value, json};
 
-use super::template::{NAMESPACE, Slots};
-use super::{hooks, values};
+use super::template::{HAS_CLUSTER, NAMESPACE, Slots, crd_exists};
+use super::{hooks, phasing, values};
 use crate::declaration::Operator;
 use crate::error::{Error, require};
 use crate::manifests::edit::Common;
@@ -17,10 +17,6 @@ use crate::manifests::install::Install;
 use crate::manifests::object::unprintable;
 use crate::manifests::set::Parts;
 use crate::release::role::Role;
-
-/// Holds only where Helm itself installs. Whoever applies the output of `helm template` would run
-/// the hooks at the wrong time.
-const HAS_CLUSTER: &str = r#"lookup "v1" "Namespace" "" "kube-system""#;
 
 /// kube-proxy routes to a pod a moment after it is Ready, and `helm install --wait` must cover that.
 const MIN_READY_SECONDS: u32 = 5;
@@ -44,7 +40,7 @@ impl Chart {
         let install = install(NAMESPACE);
         let mut parts = Parts::new(operator, &install)?;
         check(&install, &parts)?;
-        let values = values::defaults(&mut parts.pods[0])?;
+        let values = values::defaults(&mut parts.pods[0], &install.values)?;
         require(!values.to_string().contains(NAMESPACE), || {
             "a chart's values cannot name the release's namespace: take it out of edit_pod".into()
         })?;
@@ -54,12 +50,12 @@ impl Chart {
             "version": version,
             "appVersion": values["image"]["tag"],
         });
-        let mut files = templates(operator, parts, &install.common)?;
+        let mut files = templates(operator, parts, &install)?;
         for (path, content) in [("Chart.yaml", chart), ("values.yaml", values)] {
             let yaml = serde_saphyr::to_string(&content).map_err(unprintable)?;
             files.insert(path, format!("# {NOTICE}\n{yaml}"));
         }
-        files.insert("values.schema.json", values::SCHEMA.into());
+        files.insert("values.schema.json", values::schema(&install.values)?);
         Ok(Self { files })
     }
 
@@ -87,11 +83,13 @@ fn check(install: &Install, parts: &Parts) -> Result<(), Error> {
 fn templates(
     operator: &Operator,
     parts: Parts,
-    common: &Common,
+    install: &Install,
 ) -> Result<BTreeMap<&'static str, String>, Error> {
-    let Parts { mut access, bundle_guard, configurations, mut crds, mut pods, own, .. } = parts;
+    let Parts { mut access, bundle_guard, mut configurations, mut crds, mut pods, own, .. } = parts;
+    let common = &install.common;
     let (mut slots, name) = (Slots::default(), operator.spec.name());
     let barriers = barriers(&mut slots, &mut crds, &configurations, common)?;
+    let choices = phasing::fill(&mut slots, &mut configurations, &install.phased_in, &crds, name);
     for crd in &mut crds {
         // Deleting a CRD deletes every object of its kind.
         crd["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
@@ -108,11 +106,14 @@ fn templates(
     deployment["spec"]["minReadySeconds"] = MIN_READY_SECONDS.into();
     slots.scalar(&mut deployment["spec"], "replicas", "int .Values.replicaCount");
     for workload in [deployment].into_iter().chain(uninstall.last_mut()) {
-        values::fill_pod(&mut slots, workload, name)?;
+        values::fill_pod(&mut slots, workload, name, &install.values)?;
     }
     let can_guard = format!(".Capabilities.APIVersions.Has {:?}", bundle_guard::NEEDS);
     let files = [
-        ("templates/registration.yaml", print(&mut slots, [access, configurations].concat())?),
+        (
+            "templates/registration.yaml",
+            choices + &print(&mut slots, [access, configurations].concat())?,
+        ),
         ("templates/bundle-guard.yaml", only_if(&can_guard, &print(&mut slots, bundle_guard)?)),
         ("templates/crds.yaml", print(&mut slots, crds)?),
         ("templates/workload.yaml", print(&mut slots, pods)?),
@@ -140,8 +141,7 @@ fn barriers(
         };
         common.apply(&mut barrier);
         crd["metadata"]["annotations"][barrier::ANNOTATION] = barrier["metadata"]["name"].clone();
-        let exists =
-            format!(r#"lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" {name}"#);
+        let exists = crd_exists(&name);
         text += &only_if(&format!("not ({exists})"), &print(slots, vec![barrier])?);
     }
     Ok(text)

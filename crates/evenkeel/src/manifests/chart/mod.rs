@@ -2,6 +2,7 @@
 
 mod files;
 mod hooks;
+mod phasing;
 mod template;
 mod values;
 

@@ -8,7 +8,11 @@ use crate::manifests::object::document;
 /// Stands for the release's namespace until the objects are printed.
 pub(super) const NAMESPACE: &str = "evenkeel-release-namespace";
 
-/// How the keys start that stand for slots. They sort last, so none is on a list item's first line.
+/// Holds only where Helm itself installs. Whoever applies the output of `helm template` would run
+/// the hooks at the wrong time.
+pub(super) const HAS_CLUSTER: &str = r#"lookup "v1" "Namespace" "" "kube-system""#;
+
+/// How the keys start that stand for slots. They sort last, so only a slot for items starts an item.
 const SLOT: &str = "zz-evenkeel-slot-";
 
 /// The members of a map that Helm fills in. Each has a pipeline in Helm's template language.
@@ -20,6 +24,10 @@ enum Slot {
     /// It is left out if it is empty.
     Nested {
         key: &'static str,
+        pipeline: String,
+    },
+    /// All the items of another list.
+    Items {
         pipeline: String,
     },
     /// All the members of another map.
@@ -54,6 +62,13 @@ impl Slots {
         self.add(map, Slot::Members { pipeline: format!("omit {pipeline}{kept}") });
     }
 
+    /// Has Helm add items at the end of `list`.
+    pub fn items(&mut self, list: &mut Vec<Value>, pipeline: &str) {
+        let mut item = Value::Null;
+        self.add(&mut item, Slot::Items { pipeline: pipeline.into() });
+        list.push(item);
+    }
+
     /// `objects` as the text of a template.
     pub fn print(&self, objects: &[Value]) -> Result<String, Error> {
         let mut text = String::new();
@@ -78,7 +93,8 @@ impl Slots {
     }
 
     fn on(&self, line: &str) -> Option<&Slot> {
-        let index = line.trim_start().strip_prefix(SLOT)?.strip_suffix(": 0")?;
+        let index =
+            line.trim_start().trim_start_matches("- ").strip_prefix(SLOT)?.strip_suffix(": 0")?;
         self.0.get(index.parse::<usize>().ok()?)
     }
 }
@@ -93,10 +109,17 @@ impl Slot {
             Self::Nested { key, pipeline } => {
                 vec![with(pipeline), format!("{key}: {}", yaml(indent + 2)), end]
             }
-            Self::Members { pipeline } => vec![with(pipeline), yaml(indent), end],
+            Self::Items { pipeline } | Self::Members { pipeline } => {
+                vec![with(pipeline), yaml(indent), end]
+            }
         };
         Vec::from_iter(lines.iter().map(|line| " ".repeat(indent) + line)).join("\n")
     }
+}
+
+/// Holds where the cluster has the CRD with this `name`.
+pub(super) fn crd_exists(name: &Value) -> String {
+    format!(r#"lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" {name}"#)
 }
 
 /// Takes `key` out of a map.

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::template::{Slots, take};
-use crate::error::Error;
+use crate::error::{Error, require};
+use crate::manifests::chart_value::ChartValue;
+use crate::manifests::object::unprintable;
 
 /// The fields of the pod's spec that are values of the same name, and whether each is a list.
 const POD_FIELDS: [(&str, bool); 5] = [
@@ -15,17 +17,30 @@ const POD_FIELDS: [(&str, bool); 5] = [
 ];
 
 /// What Helm checks the values against, so that a misspelt one is refused and not ignored.
-pub(super) const SCHEMA: &str = include_str!("values.schema.json");
+pub(super) fn schema(own: &[ChartValue]) -> Result<String, Error> {
+    let mut schema: Value =
+        serde_json::from_str(include_str!("values.schema.json")).map_err(unprintable)?;
+    for ChartValue { name, schema: its_own, .. } in own {
+        require(schema["properties"][name].is_null(), || {
+            format!("every chart has the value {name}: give yours another name")
+        })?;
+        schema["properties"][name] = its_own.clone();
+        schema["required"].as_array_mut().into_iter().for_each(|all| all.push(name.clone().into()));
+    }
+    Ok(format!("{schema:#}\n"))
+}
 
-/// The defaults: what `deployment` has.
-pub(super) fn defaults(deployment: &mut Value) -> Result<Value, Error> {
+/// The defaults: what `deployment` has, and those of the author's `own` values.
+pub(super) fn defaults(deployment: &mut Value, own: &[ChartValue]) -> Result<Value, Error> {
     let mut values = json!({
         "replicaCount": deployment["spec"]["replicas"],
         "commonLabels": {},
         "commonAnnotations": {},
         "podLabels": {},
         "podAnnotations": {},
+        "extraEnv": [],
     });
+    own.iter().for_each(|value| values[&value.name] = value.default.clone());
     let name = deployment["metadata"]["name"].clone();
     let pod = &mut deployment["spec"]["template"]["spec"];
     for (field, is_list) in POD_FIELDS {
@@ -52,7 +67,12 @@ pub(super) fn fill_metadata(slots: &mut Slots, object: &mut Value) {
 }
 
 /// Has the values fill in the pod template of a `workload`, whose container is called `name`.
-pub(super) fn fill_pod(slots: &mut Slots, workload: &mut Value, name: &str) -> Result<(), Error> {
+pub(super) fn fill_pod(
+    slots: &mut Slots,
+    workload: &mut Value,
+    name: &str,
+    own: &[ChartValue],
+) -> Result<(), Error> {
     let is_job = workload["kind"] == "Job";
     let template = &mut workload["spec"]["template"];
     let metadata = &mut template["metadata"];
@@ -76,7 +96,24 @@ pub(super) fn fill_pod(slots: &mut Slots, workload: &mut Value, name: &str) -> R
     slots.scalar(container, "image", image);
     slots.nested(container, "imagePullPolicy", ".Values.image.pullPolicy");
     slots.nested(container, "resources", ".Values.resources");
+    if let Some(variables) = container["env"].as_array_mut() {
+        fill_variables(slots, variables, own);
+    }
     Ok(())
+}
+
+fn fill_variables(slots: &mut Slots, variables: &mut Vec<Value>, own: &[ChartValue]) {
+    for variable in &mut *variables {
+        let sets_it =
+            |it: &&ChartValue| it.variable.as_ref().is_some_and(|it| variable["name"] == *it);
+        if let Some(ChartValue { name, default, .. }) = own.iter().find(sets_it) {
+            // Helm would print a large number with an exponent, and the kubelet would expand `$(NAME)`.
+            let as_text = if default.is_string() { "toString" } else { "toJson" };
+            let pipeline = format!(r#"{as_text} .Values.{name} | replace "$" "$$" | quote"#);
+            slots.scalar(variable, "value", &pipeline);
+        }
+    }
+    slots.items(variables, ".Values.extraEnv");
 }
 
 /// The operator's container in the spec of its `pod`.

@@ -1,0 +1,149 @@
+//! The caches that a server keeps for its handlers, each behind a gate.
+
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+use std::time::Duration;
+
+use evenkeel_runtime::api;
+use futures::future::BoxFuture;
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::gate::{Gate, Gates};
+
+/// How long a watch rests after its first failure.
+const PAUSE: Duration = Duration::from_millis(500);
+
+/// A kind that a server can [cache](crate::Webhooks::cache): any `kube::Resource` with a type of its own.
+pub trait Cached:
+    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
+{
+}
+
+impl<K> Cached for K where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
+{
+}
+
+/// A cache that has been asked for, with its type erased.
+#[derive(Clone)]
+pub(crate) struct Declared {
+    pub id: TypeId,
+    pub gate: String,
+    /// What its watch needs.
+    pub rbac: Value,
+    config: Config,
+    open: fn(&mut Caches, &Client, Config, &Gates) -> Watch,
+    empty: fn(&mut Caches),
+}
+
+/// Keeps a cache filled, and never ends.
+pub(crate) type Watch = BoxFuture<'static, ()>;
+
+/// The caches of one server.
+#[derive(Clone, Default)]
+pub(crate) struct Caches {
+    stores: BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    /// Is told of each change to any of them.
+    pub changes: watch::Sender<()>,
+}
+
+impl Declared {
+    pub fn new<K: Cached>(config: Config) -> Self {
+        let rbac = json!({
+            "apiGroups": [K::group(&())],
+            "resources": [K::plural(&())],
+            "verbs": ["get", "list", "watch"],
+        });
+        let empty = |caches: &mut Caches| caches.hold(Vec::<K>::new());
+        Self {
+            id: TypeId::of::<K>(),
+            gate: gate_of::<K>(),
+            rbac,
+            config,
+            open: Caches::watch::<K>,
+            empty,
+        }
+    }
+}
+
+impl Caches {
+    /// The `declared` caches, with their gates closed, and the watches that fill them.
+    pub fn open(declared: &[Declared], client: &Client, gates: &Gates) -> (Self, Vec<Watch>) {
+        let mut this = Self::default();
+        let open = |it: &Declared| (it.open)(&mut this, client, it.config.clone(), gates);
+        let watches = declared.iter().map(open).collect();
+        (this, watches)
+    }
+
+    /// For a test: adds each of the `declared` caches that it lacks, with nothing in it.
+    pub fn complete(&mut self, declared: &[Declared]) {
+        for cache in declared {
+            if !self.stores.contains_key(&cache.id) {
+                (cache.empty)(self);
+            }
+        }
+    }
+
+    /// For a test: adds a cache that has these `objects`.
+    pub fn hold<K: Cached>(&mut self, objects: impl IntoIterator<Item = K>) {
+        let (store, mut writer) = reflector::store::<K>();
+        let listed = objects.into_iter().map(Event::InitApply);
+        for event in [Event::Init].into_iter().chain(listed).chain([Event::InitDone]) {
+            writer.apply_watcher_event(&event);
+        }
+        self.stores.insert(TypeId::of::<K>(), Arc::new(store));
+    }
+
+    /// The cache of `K`, whether or not it has synced, or else what to do about that.
+    pub fn get<K: Cached>(&self) -> Result<&Store<K>, String> {
+        let store = self.stores.get(&TypeId::of::<K>()).and_then(|store| store.downcast_ref());
+        store.ok_or_else(|| {
+            format!(
+                "there is no cache of {}: add one with Webhooks::cache",
+                std::any::type_name::<K>()
+            )
+        })
+    }
+
+    fn watch<K: Cached>(&mut self, client: &Client, config: Config, gates: &Gates) -> Watch {
+        let (store, mut writer) = reflector::store::<K>();
+        self.stores.insert(TypeId::of::<K>(), Arc::new(store));
+        let gate = Gate::new(gate_of::<K>(), gates);
+        let changes = self.changes.clone();
+        Box::pin(api::watch(
+            Api::<K>::all(client.clone()),
+            config,
+            PAUSE,
+            move |event| match event {
+                Ok(event) => {
+                    writer.apply_watcher_event(&event);
+                    if matches!(event, Event::InitDone) {
+                        gate.open();
+                    }
+                    changes.send_replace(());
+                }
+                Err(error) => {
+                    tracing::warn!("cannot keep the {} up to date: {error}", gate_of::<K>())
+                }
+            },
+        ))
+    }
+}
+
+/// The gate that opens when the cache of `K` has synced.
+pub(crate) fn gate_of<K: Cached>() -> String {
+    format!("cache of {}.{}", K::plural(&()), K::group(&())).trim_end_matches('.').into()
+}
+
+impl Debug for Declared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(&self.gate).finish()
+    }
+}

@@ -1,0 +1,30 @@
+//! The types that each method of [`Webhooks`](crate::Webhooks) takes. They are traits so that the compiler
+//! can name the right method.
+
+use kube::Resource;
+use serde::de::DeserializeOwned;
+
+/// A `kube::Resource` with a type of its own, such as `Pod` or your CRD's.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not say which resource it is",
+    label = "this handler takes a `{Self}`",
+    note = "for a `DynamicObject` or a struct of your own, use `validate_as` or `mutate_as`",
+    note = "for a `Lazy`, use `validate_lazily` or `mutate_lazily`",
+    note = "with either, name the resources with `Hook::resource`"
+)]
+pub trait Typed: Resource<DynamicType = ()> + DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<K: Resource<DynamicType = ()> + DeserializeOwned> Typed for K {}
+
+/// Any type that serde can decode an object to.
+#[diagnostic::on_unimplemented(
+    message = "an object cannot be decoded to `{Self}`",
+    label = "this handler takes a `{Self}`",
+    note = "for a `Lazy`, use `validate_lazily` or `mutate_lazily`",
+    note = "for a struct of your own, derive `serde::Deserialize`"
+)]
+pub trait Decoded: DeserializeOwned {}
+
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned> Decoded for T {}

@@ -1,0 +1,188 @@
+//! Points a development cluster's webhooks at this process, and back.
+//!
+//! The process gets configurations and a root of its own. The cluster's stay, and are only switched off,
+//! so Helm owns what it did and the pods keep their trust.
+
+use std::time::Duration;
+
+use evenkeel_core::registration::{TargetId, TargetKind};
+use evenkeel_core::run_time::laptop::{self, FIELD_MANAGER};
+use evenkeel_core::run_time::{disown, unless_changed};
+use evenkeel_runtime::api::{Address, FailedRequest};
+use evenkeel_runtime::{Handle, Settings};
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::declaration::{Declaration, Operator};
+use crate::error::Error;
+use crate::manifests::{Install, Parts};
+use crate::store;
+
+/// How often a patch is made again because its object has changed.
+const TRIES: usize = 10;
+
+/// Long enough for the API server to see that it is to call the cluster again.
+const DRAIN: Duration = Duration::from_secs(2);
+
+/// One takeover.
+pub(crate) struct Laptop {
+    client: Client,
+    /// The configurations of the install in the cluster, which need not exist.
+    installed: Vec<TargetId>,
+    own: Vec<(TargetId, Value)>,
+    crds: Vec<Crd>,
+    root: Address,
+}
+
+struct Crd {
+    id: TargetId,
+    /// As an install in the cluster has it.
+    manifest: Value,
+    /// Where the laptop converts it, if it has several versions.
+    url: Option<String>,
+}
+
+impl Laptop {
+    /// The takeover, and what the process is to serve in it.
+    pub fn plan(
+        declaration: Declaration,
+        install: &Install,
+        client: Client,
+        settings: &mut Settings,
+    ) -> Result<(Self, Operator), Error> {
+        let (namespace, url) = install.namespace_and_url()?;
+        let installed = declaration.clone().complete()?;
+        let operator = declaration.on_a_laptop().complete()?;
+        let in_cluster = Parts::crds_of(&installed, &Install::in_cluster(namespace, "none"));
+        let crds = operator.conversions.iter().zip(in_cluster).map(|(conversion, manifest)| Crd {
+            id: TargetId { kind: TargetKind::Crd, name: conversion.crd_name.clone() },
+            manifest,
+            url: conversion.needs_webhook().then(|| format!("{url}{}", conversion.path)),
+        });
+        let configurations = Parts::new(&operator, install)?.configurations;
+        let this = Self {
+            client,
+            installed: installed.configurations,
+            own: operator.configurations.iter().cloned().zip(configurations).collect(),
+            crds: crds.collect(),
+            root: Address::of::<Secret>(namespace, operator.spec.secret()),
+        };
+        settings.namespace = Some(namespace.into());
+        (settings.drain_minimum, settings.drain_deadline) = (DRAIN, Some(DRAIN));
+        Ok((this, operator))
+    }
+
+    /// Takes over, and runs `serving`. Gives back as soon as the `replica` drains, while it still answers.
+    pub async fn during(
+        self,
+        replica: Handle,
+        serving: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
+        if let Err(failure) = self.take_over().await {
+            // What has stopped it would most likely stop this too, and says more.
+            _ = self.give_back().await;
+            return Err(Error::of_request(failure, "run it"));
+        }
+        let giving_back = async {
+            replica.drain.begun().await;
+            self.give_back().await
+        };
+        let (served, given_back) = tokio::join!(serving, giving_back);
+        // The replica would make its root again, so this comes after it has ended.
+        let deleted = store::delete_at(&self.client, &self.root).await;
+        given_back.and(deleted).map_err(|failure| Error::of_request(failure, "run and stop it"))?;
+        served
+    }
+
+    /// The cluster's webhooks go off last, so that no request gets past both.
+    async fn take_over(&self) -> Result<(), FailedRequest> {
+        store::require_namespace(&self.client, self.root.namespace.as_deref().unwrap_or_default())
+            .await?;
+        for crd in &self.crds {
+            self.take_crd(crd).await?;
+        }
+        for (id, configuration) in &self.own {
+            store::apply(&self.client, id, configuration, FIELD_MANAGER).await?;
+        }
+        for id in &self.installed {
+            self.change(id, |configuration| laptop::switch(id.kind, configuration, false)).await?;
+        }
+        tracing::info!(
+            "the cluster now calls this process, until it is stopped with Ctrl-C or SIGTERM"
+        );
+        Ok(())
+    }
+
+    /// Undoes as much of a takeover as there is, also an earlier run's.
+    async fn give_back(&self) -> Result<(), FailedRequest> {
+        for id in &self.installed {
+            self.change(id, |configuration| laptop::switch(id.kind, configuration, true)).await?;
+        }
+        for (id, _) in &self.own {
+            store::delete(&self.client, id).await?;
+        }
+        for crd in &self.crds {
+            self.give_back_crd(&crd.id).await?;
+        }
+        tracing::info!("the cluster no longer calls this process");
+        Ok(())
+    }
+
+    /// A CRD that exists keeps its schema, since going back to it could prune what was stored meanwhile.
+    async fn take_crd(&self, Crd { id, manifest, url }: &Crd) -> Result<(), FailedRequest> {
+        let live = store::get(&self.client, id).await?;
+        match &live {
+            None => store::apply(&self.client, id, manifest, FIELD_MANAGER).await?,
+            Some(live) if schemas(live) != schemas(manifest) => {
+                tracing::warn!("{id} differs from this program's, and stays as it is");
+            }
+            Some(_) => {}
+        }
+        self.change(id, |crd| laptop::take(crd, url.as_deref(), live.is_none())).await
+    }
+
+    async fn give_back_crd(&self, id: &TargetId) -> Result<(), FailedRequest> {
+        let Some(crd) = store::get(&self.client, id).await? else { return Ok(()) };
+        if laptop::has_created(&crd) {
+            if !store::has_objects(&self.client, &crd).await? {
+                return store::delete(&self.client, id).await;
+            }
+            tracing::warn!(
+                "{id} has objects, and so stays: install over it with Helm's --take-ownership"
+            );
+        }
+        self.change(id, laptop::give_back).await?;
+        // It may have applied the CRD as well as patched it.
+        for _ in ["Apply", "Update"] {
+            self.change(id, |crd| disown(crd, FIELD_MANAGER)).await?;
+        }
+        Ok(())
+    }
+
+    /// Patches the object with the `operations` for it, if it exists.
+    async fn change(
+        &self,
+        id: &TargetId,
+        operations: impl Fn(&Value) -> Vec<Value>,
+    ) -> Result<(), FailedRequest> {
+        let mut outcome = Ok(());
+        for _ in 0..TRIES {
+            let object = store::get(&self.client, id).await?;
+            let Some(patch) = object.and_then(|it| unless_changed(&it, operations(&it))) else {
+                return Ok(());
+            };
+            outcome =
+                store::patch_as(&self.client, &Address::of_target(id), patch, FIELD_MANAGER).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+fn schemas(crd: &Value) -> Vec<Value> {
+    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    versions.map(|version| json!([version["name"], version["schema"]])).collect()
+}

@@ -1,0 +1,130 @@
+//! Refuses a webhook that the API server would refuse, or would take and never get a sound answer from.
+
+use std::collections::BTreeSet;
+
+use evenkeel_core::registration::{Entry, Rule, operations_on};
+use evenkeel_core::review::specimen::Specimen;
+use evenkeel_core::text::is_label_key;
+use kube::api::ApiResource;
+
+use crate::error::{Error, require};
+use crate::handlers::{Admission, problem_of_defaults};
+
+/// The API server takes 64, and evenkeel may add four.
+const MOST_CONDITIONS: usize = 60;
+
+/// The subresources whose requests hold another kind than their resource's.
+const OTHER_KINDS: [(&str, &str); 9] = [
+    ("attach", "PodAttachOptions"),
+    ("binding", "Binding"),
+    ("eviction", "Eviction"),
+    ("exec", "PodExecOptions"),
+    ("portforward", "PodPortForwardOptions"),
+    ("proxy", "ProxyOptions"),
+    ("scale", "Scale"),
+    ("token", "TokenRequest"),
+    ("*", "options"),
+];
+
+/// `entry` has the hook's rules, each with its operations, and only the hook's own conditions.
+pub(super) fn check(admission: &Admission, entry: &Entry) -> Result<(), Error> {
+    for rule in &entry.rules {
+        check_operations(&entry.name, rule)?;
+        if let Some(handled) = &admission.hook.handles {
+            check_kind(&entry.name, handled, rule)?;
+        }
+    }
+    check_conditions(entry)?;
+    check_defaults(admission, entry)
+}
+
+/// The API server takes a rule with operations to spare, so only one that it never matches is refused.
+fn check_operations(webhook: &str, rule: &Rule) -> Result<(), Error> {
+    for resource in &rule.resources {
+        let Some(possible) = operations_on(resource) else { continue };
+        let is_called = possible.iter().any(|it| rule.operations.iter().any(|named| named == it));
+        require(is_called, || {
+            let way_out = match possible {
+                [] => "take it out, since it is only read".into(),
+                some => format!("give it {} with Hook::resource_for", some.join(" or ")),
+            };
+            let operations = rule.operations.join(" or ");
+            format!("{webhook} names {resource}, which never gets {operations}: {way_out}")
+        })?;
+    }
+    Ok(())
+}
+
+/// Two CRDs may well share a type, so they are not held against each other.
+fn check_kind(webhook: &str, handled: &ApiResource, rule: &Rule) -> Result<(), Error> {
+    let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
+    let fits = |named: &[String], own: &str| named.iter().all(|it| it == own || it == "*");
+    for named in &rule.resources {
+        let (resource, subresource) = named.split_once('/').unwrap_or((named, ""));
+        let is_sound = match OTHER_KINDS.iter().find(|(name, _)| *name == subresource) {
+            Some((_, kind)) => handled.kind.ends_with(kind),
+            None if is_custom(&handled.group) => {
+                rule.api_groups.iter().all(|group| is_custom(group) || group == "*")
+            }
+            None => {
+                resource == handled.plural
+                    && fits(&rule.api_groups, &handled.group)
+                    && fits(&rule.api_versions, &handled.version)
+            }
+        };
+        require(is_sound, || {
+            format!(
+                "{webhook} takes a {} of {}, and is registered for {named} in {}, whose objects do not fit \
+                 that: take the type that they have, or a DynamicObject with validate_as or mutate_as",
+                handled.kind,
+                handled.api_version,
+                [&rule.api_groups[..], &rule.api_versions]
+                    .concat()
+                    .join("/")
+                    .trim_start_matches('/'),
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn check_conditions(Entry { name: webhook, match_conditions, .. }: &Entry) -> Result<(), Error> {
+    require(match_conditions.len() <= MOST_CONDITIONS, || {
+        format!("{webhook} has over {MOST_CONDITIONS} match conditions: join some with &&")
+    })?;
+    let mut names = BTreeSet::new();
+    for condition in match_conditions {
+        let name = &condition.name;
+        require(is_label_key(name) && !name.starts_with("evenkeel.dev/"), || {
+            format!(
+                "a match condition of {webhook} cannot be called {name:?}: use a name such as not-nodes"
+            )
+        })?;
+        require(names.insert(name), || {
+            format!("two match conditions of {webhook} are called {name}: rename one")
+        })?;
+        require(!condition.expression.trim().is_empty(), || {
+            format!(
+                "the match condition {name} of {webhook} is empty: give it an expression in CEL"
+            )
+        })?;
+    }
+    Ok(())
+}
+
+fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
+    let Some(filled_in) = admission.filled_in else { return Ok(()) };
+    for specimen in Specimen::built_in() {
+        let subject = &specimen.subject;
+        let is_sent = |rule: &Rule| {
+            let lists = |operation| rule.lists(operation, &subject.group, &subject.resource);
+            (lists("CREATE") || lists("UPDATE"))
+                && rule.takes(&subject.version, subject.is_namespaced)
+        };
+        if entry.rules.iter().any(is_sent) {
+            let fields = filled_in(&specimen.to_create());
+            require(fields.is_empty(), || problem_of_defaults(&entry.name, &fields))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Where a hook's rules come from.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::rule::Rule;
+use crate::caches::{Cached, Caches, Declared};
+
+/// The objects of one kind, and the rules that each asks for.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub cache: Declared,
+    pub(super) rules: Arc<Rules>,
+}
+
+type Rules = dyn Fn(&Caches) -> Vec<Rule> + Send + Sync;
+
+impl Source {
+    pub fn new<K: Cached, I: IntoIterator<Item = Rule>>(
+        rules_of: impl Fn(&K) -> I + Send + Sync + 'static,
+    ) -> Self {
+        let rules = move |caches: &Caches| {
+            let objects = caches.get::<K>().map(|store| store.state()).unwrap_or_default();
+            objects.iter().flat_map(|object| rules_of(object)).collect()
+        };
+        let cache = Declared::new::<K>(Default::default());
+        Self { cache, rules: Arc::new(rules) }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cache.fmt(f)
+    }
+}

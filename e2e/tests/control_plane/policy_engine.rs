@@ -1,0 +1,252 @@
+//! The example of a policy engine: rules at run time, a webhook that is phased in, and a denial that waits.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use evenkeel::{Hook, Install, Request, Webhooks};
+use evenkeel_e2e::charts::Helm;
+use evenkeel_e2e::policies::{self, CONFIGURATION, NAME, NEXT_WEBHOOK, POLICIES};
+use evenkeel_e2e::stage::{self, IMAGE, NAMESPACE, create_namespace};
+use evenkeel_e2e::traffic::{await_passing, during_with, faults_of, steady};
+use evenkeel_testkit::TestCluster;
+use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Template, Tool, until};
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use crate::{PROGRAM, assert_lossless, evenkeel};
+
+/// The engine, installed by Helm.
+pub struct Engine {
+    pub pods: StandIn,
+    pub helm: Helm,
+    pub plane: ControlPlane,
+}
+
+impl Engine {
+    /// With no pod yet.
+    async fn installed(tool: Tool, chart: &str) -> Self {
+        let plane = ControlPlane::start().await.unwrap();
+        create_namespace(&plane).await.unwrap();
+        let helm = Helm::on(&plane, tool).unwrap();
+        policies::write_charts(&helm).unwrap();
+        helm.run(&format!("install engine {chart}")).await.unwrap();
+        Self { pods: StandIn::new(&plane, NAMESPACE, NAME).await.unwrap(), helm, plane }
+    }
+
+    /// With two pods, and a policy on ConfigMaps.
+    pub async fn serving(tool: Tool) -> Self {
+        let this = Self::installed(tool, "first").await;
+        this.pods.start_ready(&replica("policy-engine"), 2).await.unwrap();
+        policies::enforce(&this.plane).await.unwrap();
+        this
+    }
+}
+
+fn replica(program: &str) -> Template {
+    let template = stage::template_as(NAME, Path::new(PROGRAM), &[program, "run"]);
+    template.env("EVENKEEL_CHART_ROLE", "replica")
+}
+
+async fn create_secret(cluster: &Cluster) -> anyhow::Result<Value> {
+    let secret = json!({"metadata": {"name": "a"}});
+    cluster.send("POST", "/api/v1/namespaces/default/secrets?dryRun=All", &secret).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn its_rules_start_closed_and_then_follow_its_policies() {
+    let Engine { pods, plane, .. } = &Engine::installed(Tool::Helm, "next").await;
+    let is_refused = || async {
+        ensure!(create_secret(plane).await.is_err(), "it is admitted");
+        Ok(())
+    };
+    until("a write waits for the first pod", is_refused).await.unwrap();
+    let webhooks = plane.get(CONFIGURATION).await.unwrap()["webhooks"].take();
+    assert!(webhooks[3]["rules"].is_array(), "a fresh install phases nothing in: {webhooks:#}");
+
+    pods.start_ready(&replica("next-policy-engine"), 2).await.unwrap();
+    policies::enforce(plane).await.unwrap();
+    plane.send("POST", POLICIES, &policies::policy("secrets")).await.unwrap();
+    until("the new policy is in force", is_refused).await.unwrap();
+    plane.send("DELETE", &format!("{POLICIES}/secrets"), &json!({})).await.unwrap();
+    let is_dropped = || async {
+        ensure!(!plane.get(CONFIGURATION).await?.to_string().contains("secrets"), "it is there");
+        Ok(())
+    };
+    until("its rule is gone", is_dropped).await.unwrap();
+
+    pods.stop().await.unwrap();
+    create_secret(plane).await.expect("no policy is on Secrets, so no pod is needed");
+    assert_eq!(faults_of(plane, &policies::samples()).await.len(), 2);
+}
+
+async fn upgrades_lose_nothing(tool: Tool) {
+    let Engine { pods, helm, plane } = &Engine::serving(tool).await;
+    let life = async {
+        helm.run("upgrade engine first --set logLevel=debug").await?;
+        helm.run("upgrade engine next").await?;
+        ensure!(
+            plane.get(CONFIGURATION).await?["webhooks"][3]["rules"].is_null(),
+            "it is on too soon"
+        );
+        pods.roll(&replica("next-policy-engine")).await?;
+        await_passing(plane, &[policies::reserved()]).await
+    };
+    assert_lossless(during_with(&[plane], policies::samples(), steady(), life).await);
+
+    // The release after that no longer phases the webhook in, and has other rules for it.
+    let last = policies::next_release().chart("3.0.0", |namespace| {
+        policy_engine::install(namespace, IMAGE).edit(|it: &mut Configuration| {
+            let webhook = &mut it.webhooks.as_mut().unwrap()[3];
+            webhook.rules.as_mut().unwrap()[0].operations = Some(vec!["CREATE".into()]);
+        })
+    });
+    last.unwrap().write_to(helm.path("last")).unwrap();
+    let later = async {
+        helm.run("upgrade engine next --set logLevel=warn").await?;
+        helm.run("rollback engine 3").await?;
+        helm.run("upgrade engine last").await
+    };
+    let samples = [policies::samples(), vec![policies::reserved()]].concat();
+    assert_lossless(during_with(&[plane], samples, steady(), later).await);
+
+    let back = async {
+        helm.run("rollback engine 1").await?;
+        pods.roll(&replica("policy-engine")).await
+    };
+    assert_lossless(during_with(&[plane], policies::samples(), steady(), back).await);
+    assert!(!plane.get(CONFIGURATION).await.unwrap().to_string().contains(NEXT_WEBHOOK));
+    policies::await_rule(plane, "configmaps").await.unwrap();
+}
+
+type Configuration = k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+
+#[tokio::test(flavor = "multi_thread")]
+async fn under_helm_4_its_rules_stay_and_a_webhook_is_added_in_one_upgrade() {
+    upgrades_lose_nothing(Tool::Helm).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn under_helm_3_too() {
+    upgrades_lose_nothing(Tool::Helm3).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_apply_adds_a_webhook_and_loses_calls_only_if_it_is_not_phased_in() {
+    let plane = &ControlPlane::start().await.unwrap();
+    create_namespace(plane).await.unwrap();
+    let install = || policy_engine::install(NAMESPACE, IMAGE);
+    let first = policy_engine::webhooks().manifests(install()).unwrap();
+    plane.apply(&first).await.unwrap();
+    let pods = StandIn::new(plane, NAMESPACE, NAME).await.unwrap();
+    pods.start_ready(&replica("policy-engine"), 2).await.unwrap();
+    policies::enforce(plane).await.unwrap();
+
+    plane.apply(policies::next_release().manifests(install()).unwrap()).await.unwrap();
+    let fails = || async {
+        ensure!(!faults_of(plane, &policies::samples()[..1]).await.is_empty(), "it passes");
+        Ok(())
+    };
+    until("the control fails a call", fails).await.unwrap();
+    plane.apply(&first).await.unwrap();
+    await_passing(plane, &policies::samples()).await.unwrap();
+
+    let next = policies::next_release().manifests(policies::next_install(NAMESPACE)).unwrap();
+    let upgrade = async {
+        plane.apply(&next).await?;
+        pods.roll(&replica("next-policy-engine")).await?;
+        await_passing(plane, &[policies::reserved()]).await
+    };
+    assert_lossless(during_with(&[plane], policies::samples(), steady(), upgrade).await);
+    plane.apply(&next).await.unwrap();
+    assert_eq!(faults_of(plane, &[policies::reserved()]).await, []);
+
+    // The account can write those rules, and no wider ones.
+    let account = plane.kubeconfig_of(NAMESPACE, NAME).await.unwrap();
+    for (path, value) in [
+        ("/webhooks/3/rules/0/resources/0", json!("secrets")),
+        ("/webhooks/0/rules/0/apiGroups/0", json!("*")),
+        ("/webhooks/1/matchConditions/0/name", json!("another")),
+    ] {
+        let patch = json!([{"op": "replace", "path": path, "value": value}]);
+        let line = format!(
+            "kubectl --kubeconfig={} patch validatingwebhookconfiguration {NAME} --type=json -p '{patch}'",
+            account.display()
+        );
+        let refusal = plane.paste(&line).await.unwrap_err().to_string();
+        assert!(refusal.contains("may change only"), "{refusal}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_drain_waits_for_a_busy_pod_and_then_completes() {
+    let Engine { plane, pods, .. } = &Engine::serving(Tool::Helm).await;
+    plane.send("POST", "/api/v1/nodes", &json!({"metadata": {"name": "worker"}})).await.unwrap();
+    let pod = json!({
+        "metadata": {"name": "job", "annotations": {"policy.example.com/busy": "true"}},
+        "spec": {"nodeName": "worker", "containers": [{"name": "a", "image": "a"}]},
+    });
+    plane.send("POST", "/api/v1/namespaces/default/pods", &pod).await.unwrap();
+    let finish = async {
+        let is_denied = || async {
+            let rejections = "apiserver_admission_webhook_rejection_count";
+            ensure!(plane.metric(rejections, r#"rejection_code="429""#).await? > 0.0, "not yet");
+            Ok(())
+        };
+        until("an eviction is denied", is_denied).await?;
+        plane.kubectl(&["annotate", "pod/job", "policy.example.com/busy-"]).await
+    };
+    // No kubelet would end a pod that has a grace period.
+    let drain = plane.kubectl(&["drain", "worker", "--force", "--grace-period=0", "--timeout=60s"]);
+    let (drained, _) = tokio::try_join!(drain, finish).unwrap();
+    assert!(drained.contains("pod/job evicted"), "{drained}");
+    assert!(pods.pods().iter().all(|pod| !pod.log().contains("WARN")), "{}", pods.pods()[0].log());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hook_on_everything_lets_its_own_crd_in_and_lint_finds_one_that_does_not() {
+    let hook = Hook::new("all.example.com").resource("*", "*", "*");
+    let admit = async |_, _: Request<DynamicObject>| Ok(());
+    let webhooks = Webhooks::new("all").crd::<policy_engine::Policy>().validate_as(hook, admit);
+    let manifests = webhooks.manifests(Install::in_cluster(NAMESPACE, IMAGE)).unwrap();
+    let plane = &ControlPlane::start().await.unwrap();
+    create_namespace(plane).await.unwrap();
+    plane.apply(manifests.stage(evenkeel::Stage::Registration)).await.unwrap();
+    let rest = manifests.stage(evenkeel::Stage::Operator).to_string();
+    let other = rest.replace("policy.example.com", "other.example.com");
+    let is_refused = || async {
+        let answer = plane.kubectl_with(&["create", "--dry-run=server", "-f", "-"], &other).await;
+        ensure!(
+            answer.is_err_and(|it| it.to_string().contains("failed calling webhook")),
+            "not yet"
+        );
+        Ok(())
+    };
+    until("another CRD is refused", is_refused).await.unwrap();
+    plane.apply(rest).await.unwrap();
+
+    let mut objects = crate::objects(&manifests.to_string());
+    for is_exempt in [true, false] {
+        let file = plane.write_file(
+            "all.json",
+            json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+        );
+        let (_, report) = evenkeel(plane, &["lint", file.unwrap().to_str().unwrap()]).await;
+        assert_eq!(report.to_string().contains("blocks-own-install"), !is_exempt, "{report:#}");
+        let configuration = objects.iter_mut().find(|it| it["webhooks"].is_array()).unwrap();
+        configuration["webhooks"][0]["matchConditions"].as_array_mut().unwrap().pop();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_test_kit_serves_it_with_its_own_install() {
+    let install = policy_engine::install("engine", IMAGE).object(policies::policy("configmaps"));
+    let cluster = TestCluster::start().await.unwrap();
+    let prepare = |server: evenkeel::Server| {
+        assert_eq!(server.namespace(), "engine");
+        server
+    };
+    cluster.serve_install(policy_engine::webhooks(), install, prepare).await.unwrap();
+    let (client, denied) = (cluster.client(), &policies::samples()[1]);
+    let is_denied = || async { denied.send(&client).await.map_err(|it| anyhow::anyhow!("{it:?}")) };
+    until("the install's policy is in force", is_denied).await.unwrap();
+}
