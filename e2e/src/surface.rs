@@ -23,14 +23,10 @@ fn items(api: &str) -> BTreeSet<String> {
     api.lines().map(|item| as_callers_see_it(&without_aliases(with_public_paths(item)))).collect()
 }
 
-/// Each of these traits is implemented for all that has its bounds, so no caller can tell the two apart.
+/// `Typed` is implemented for all that has its bounds, so no caller can tell it from those.
 fn without_aliases(item: String) -> String {
-    let decoded = "serde_core::DeserializeOwned";
-    item.replace(
-        "K: evenkeel::Typed",
-        &format!("K: kube_core::Resource<DynamicType = ()> + {decoded}"),
-    )
-    .replace("T: evenkeel::Decoded", &format!("T: {decoded}"))
+    let bounds = "K: kube_core::Resource<DynamicType = ()> + serde_core::DeserializeOwned";
+    item.replace("K: evenkeel::Typed", bounds)
 }
 
 /// Callers cannot tell whether a private field has a name, or whether `Self` is spelt out, as it is

@@ -11,8 +11,11 @@ use evenkeel_core::run_time::{disown, unless_changed};
 use evenkeel_runtime::api::{Address, FailedRequest};
 use evenkeel_runtime::{Handle, Settings};
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinitionVersion, CustomResourceValidation,
+};
 use kube::Client;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::declaration::{Declaration, Operator};
 use crate::error::Error;
@@ -182,7 +185,9 @@ impl Laptop {
     }
 }
 
-fn schemas(crd: &Value) -> Vec<Value> {
-    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    versions.map(|version| json!([version["name"], version["schema"]])).collect()
+/// Typed, since the API server writes `0.0` as `0`.
+fn schemas(crd: &Value) -> Vec<(String, Option<CustomResourceValidation>)> {
+    let versions: Vec<CustomResourceDefinitionVersion> =
+        serde_json::from_value(crd["spec"]["versions"].clone()).unwrap_or_default();
+    versions.into_iter().map(|version| (version.name, version.schema)).collect()
 }

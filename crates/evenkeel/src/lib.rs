@@ -67,7 +67,7 @@ pub use gate::Gate;
 pub use handle::Handle;
 #[cfg(feature = "cel")]
 pub use handlers::Hub;
-pub use handlers::{Conversion, Decoded, Hook, Request, Scope, Typed};
+pub use handlers::{Conversion, Hook, Request, Scope, Typed};
 pub use manifests::{Chart, ChartValue, Install, Manifests, OlmBundle, Stage};
 pub use migration::Migration;
 pub use options::Options;

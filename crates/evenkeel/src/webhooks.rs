@@ -7,12 +7,13 @@ use evenkeel_core::review::Denial;
 use kube::runtime::watcher;
 use kube::{Client, CustomResourceExt};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::caches::{self, Cached};
 use crate::certificates::Certificates;
 use crate::declaration::Declaration;
 use crate::error::{Error, require};
-use crate::handlers::{Admission, Conversion, Decoded, Hook, Request, Typed};
+use crate::handlers::{Admission, Conversion, Hook, Request, Typed};
 use crate::laptop::Laptop;
 use crate::manifests::{Chart, Install, Manifests, OlmBundle};
 use crate::options::Options;
@@ -85,7 +86,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: Decoded + Send + 'static,
+        T: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<(), Denial>> + Send + 'static,
     {
         self.0.admissions.push(Admission::validating(hook.into(), handler));
@@ -100,7 +101,7 @@ impl Webhooks {
         handler: impl Fn(T, Request<T>) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        T: Decoded + Serialize + Send + 'static,
+        T: DeserializeOwned + Serialize + Send + 'static,
         F: Future<Output = Result<T, Denial>> + Send + 'static,
     {
         self.0.admissions.push(Admission::mutating(hook.into(), handler));

@@ -1,7 +1,5 @@
 //! A process outside the cluster takes its webhooks over, and gives them back.
 
-use std::process::Stdio;
-
 use anyhow::{Result, ensure};
 use evenkeel_e2e::charts::{Helm, finish};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, create_namespace};
@@ -25,7 +23,7 @@ impl Laptop {
         command.args([program, "laptop", "-n", NAMESPACE, &format!("--url=https://{ip}:{port}")]);
         command.env("EVENKEEL_LISTEN", format!("{ip}:{port}"));
         command.env("EVENKEEL_HEALTH_LISTEN", format!("{ip}:0"));
-        let this = Self(command.stdout(Stdio::null()).spawn().unwrap());
+        let this = Self(command.env("RUST_LOG", "warn").spawn().unwrap());
         let is_called = || async {
             let all =
                 cluster.kubectl(&["get", "validatingwebhookconfigurations", "-o", "json"]).await?;

@@ -42,9 +42,12 @@ impl Engine {
     }
 }
 
+fn plain_replica(program: &str) -> Template {
+    stage::template_as(NAME, Path::new(PROGRAM), &[program, "run"])
+}
+
 fn replica(program: &str) -> Template {
-    let template = stage::template_as(NAME, Path::new(PROGRAM), &[program, "run"]);
-    template.env("EVENKEEL_CHART_ROLE", "replica")
+    plain_replica(program).env("EVENKEEL_CHART_ROLE", "replica")
 }
 
 async fn create_secret(cluster: &Cluster) -> anyhow::Result<Value> {
@@ -138,7 +141,7 @@ async fn one_apply_adds_a_webhook_and_loses_calls_only_if_it_is_not_phased_in() 
     let first = policy_engine::webhooks().manifests(install()).unwrap();
     plane.apply(&first).await.unwrap();
     let pods = StandIn::new(plane, NAMESPACE, NAME).await.unwrap();
-    pods.start_ready(&replica("policy-engine"), 2).await.unwrap();
+    pods.start_ready(&plain_replica("policy-engine"), 2).await.unwrap();
     policies::enforce(plane).await.unwrap();
 
     plane.apply(policies::next_release().manifests(install()).unwrap()).await.unwrap();
@@ -153,7 +156,7 @@ async fn one_apply_adds_a_webhook_and_loses_calls_only_if_it_is_not_phased_in() 
     let next = policies::next_release().manifests(policies::next_install(NAMESPACE)).unwrap();
     let upgrade = async {
         plane.apply(&next).await?;
-        pods.roll(&replica("next-policy-engine")).await?;
+        pods.roll(&plain_replica("next-policy-engine")).await?;
         await_passing(plane, &[policies::reserved()]).await
     };
     assert_lossless(during_with(&[plane], policies::samples(), steady(), upgrade).await);

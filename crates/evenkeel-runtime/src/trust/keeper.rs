@@ -224,7 +224,7 @@ impl Keeper {
         let before = self.channels.view.borrow();
         for (id, trust) in &status.targets {
             let was_ours = before.status.targets.get(id) == Some(&TargetTrust::Trusting);
-            if was_ours && *trust == TargetTrust::Elsewhere {
+            if was_ours && *trust == TargetTrust::Elsewhere && !self.channels.drain.has_begun() {
                 let reason = Reason::TargetLost { target: id.clone() };
                 self.channels.reporter.record(&reason, self.store.now());
             }

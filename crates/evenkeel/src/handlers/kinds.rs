@@ -1,5 +1,4 @@
-//! The types that each method of [`Webhooks`](crate::Webhooks) takes. They are traits so that the compiler
-//! can name the right method.
+//! The types that say which resource they are. That is a trait so that the compiler can name the right method.
 
 use kube::Resource;
 use serde::de::DeserializeOwned;
@@ -16,15 +15,3 @@ pub trait Typed: Resource<DynamicType = ()> + DeserializeOwned {}
 
 #[diagnostic::do_not_recommend]
 impl<K: Resource<DynamicType = ()> + DeserializeOwned> Typed for K {}
-
-/// Any type that serde can decode an object to.
-#[diagnostic::on_unimplemented(
-    message = "an object cannot be decoded to `{Self}`",
-    label = "this handler takes a `{Self}`",
-    note = "for a `Lazy`, use `validate_lazily` or `mutate_lazily`",
-    note = "for a struct of your own, derive `serde::Deserialize`"
-)]
-pub trait Decoded: DeserializeOwned {}
-
-#[diagnostic::do_not_recommend]
-impl<T: DeserializeOwned> Decoded for T {}

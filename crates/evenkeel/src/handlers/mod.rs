@@ -26,6 +26,6 @@ pub use hook::{Hook, Scope};
 #[cfg(feature = "cel")]
 pub use hub::Hub;
 pub(crate) use in_process::InProcess;
-pub use kinds::{Decoded, Typed};
+pub use kinds::Typed;
 pub use request::Request;
 pub(crate) use shared::{Shared, State};

@@ -6,6 +6,7 @@ use evenkeel_core::registration::{Entry, Rule, operations_on};
 use evenkeel_core::review::specimen::Specimen;
 use evenkeel_core::text::is_label_key;
 use kube::api::ApiResource;
+use serde_json::{Value, json};
 
 use crate::error::{Error, require};
 use crate::handlers::{Admission, problem_of_defaults};
@@ -122,9 +123,25 @@ fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
                 && rule.takes(&subject.version, subject.is_namespaced)
         };
         if entry.rules.iter().any(is_sent) {
-            let fields = filled_in(&specimen.to_create());
+            let fields = filled_in(&as_users_write_it(specimen.to_create()));
             require(fields.is_empty(), || problem_of_defaults(&entry.name, &fields))?;
         }
     }
     Ok(())
+}
+
+/// A made-up object sets these so that any policy admits it. Most real ones leave them out.
+fn as_users_write_it(mut object: Value) -> Value {
+    match &mut object {
+        Value::Object(members) => {
+            members.remove("automountServiceAccountToken");
+            for (key, member) in members {
+                let is_optional = key == "securityContext" || key == "resources";
+                *member = if is_optional { json!({}) } else { as_users_write_it(member.take()) };
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| *it = as_users_write_it(it.take())),
+        _ => {}
+    }
+    object
 }

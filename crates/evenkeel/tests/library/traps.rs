@@ -158,7 +158,7 @@ fn the_compiler_names_the_method_for_a_handlers_type() {
     for (method, taken, says) in [
         ("validate", "kube::api::DynamicObject", "use `validate_as` or `mutate_as`"),
         ("validate", "Lazy", "use `validate_lazily` or `mutate_lazily`"),
-        ("mutate_as", "Lazy", "use `validate_lazily` or `mutate_lazily`"),
+        ("mutate", "Lazy", "use `validate_lazily` or `mutate_lazily`"),
     ] {
         let program = format!(
             "use evenkeel::*;
