@@ -56,6 +56,7 @@ pub enum Code {
     StillFailingOpen,
     StillExempt,
     TakenOver,
+    NotPhasedIn,
     UnconvertedVersions,
     SetOfObjects,
     DeniesFinalizing,

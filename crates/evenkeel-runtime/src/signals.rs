@@ -9,18 +9,24 @@ use crate::error::Error;
 pub struct Signals {
     terminate: Signal,
     interrupt: Signal,
+    hangup: Option<Signal>,
     stop: CancellationToken,
 }
 
 impl Signals {
     /// Takes them over for the whole process.
     pub fn listen() -> Result<Self, Error> {
-        let listen = |kind| signal(kind).map_err(|error| Error::Start(error.to_string()));
         Ok(Self {
             terminate: listen(SignalKind::terminate())?,
             interrupt: listen(SignalKind::interrupt())?,
+            hangup: None,
             stop: CancellationToken::new(),
         })
+    }
+
+    /// Also stops when the terminal closes.
+    pub fn and_hangup(self) -> Result<Self, Error> {
+        Ok(Self { hangup: Some(listen(SignalKind::hangup())?), ..self })
     }
 
     /// Is cancelled by the first signal.
@@ -34,6 +40,7 @@ impl Signals {
             tokio::select! {
                 _ = self.terminate.recv() => {}
                 _ = self.interrupt.recv() => {}
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
             }
             self.stop.cancel();
             self.interrupt.recv().await;
@@ -43,4 +50,8 @@ impl Signals {
             () = impatience => Ok(()),
         }
     }
+}
+
+fn listen(kind: SignalKind) -> Result<Signal, Error> {
+    signal(kind).map_err(|error| Error::Start(error.to_string()))
 }

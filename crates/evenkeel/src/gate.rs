@@ -29,3 +29,11 @@ impl Gate {
         self.gates.send_if_modified(|all| all.gates.insert(self.name.clone(), true) != Some(true));
     }
 }
+
+/// Has the `check` fail with `problem`, or takes it away.
+pub(crate) fn set_problem(gates: &Gates, check: &str, problem: Option<String>) {
+    gates.send_if_modified(|all| match problem {
+        Some(_) => all.checks.insert(check.into(), problem.clone()) != Some(problem),
+        None => all.checks.remove(check).is_some(),
+    });
+}

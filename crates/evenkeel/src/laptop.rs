@@ -18,7 +18,7 @@ use kube::Client;
 use serde_json::Value;
 
 use crate::declaration::{Declaration, Operator};
-use crate::error::Error;
+use crate::error::{Error, require};
 use crate::manifests::{Install, Parts};
 use crate::store;
 
@@ -36,6 +36,7 @@ pub(crate) struct Laptop {
     own: Vec<(TargetId, Value)>,
     crds: Vec<Crd>,
     root: Address,
+    url: String,
 }
 
 struct Crd {
@@ -70,6 +71,7 @@ impl Laptop {
             own: operator.configurations.iter().cloned().zip(configurations).collect(),
             crds: crds.collect(),
             root: Address::of::<Secret>(namespace, operator.spec.secret()),
+            url: url.into(),
         };
         settings.namespace = Some(namespace.into());
         (settings.drain_minimum, settings.drain_deadline) = (DRAIN, Some(DRAIN));
@@ -82,6 +84,7 @@ impl Laptop {
         replica: Handle,
         serving: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
+        self.check_namespace().await?;
         if let Err(failure) = self.take_over().await {
             // What has stopped it would most likely stop this too, and says more.
             _ = self.give_back().await;
@@ -89,19 +92,54 @@ impl Laptop {
         }
         let giving_back = async {
             replica.drain.begun().await;
-            self.give_back().await
+            if self.is_superseded().await? {
+                tracing::info!(
+                    "another laptop has taken over since, and will give the cluster back"
+                );
+                return Ok(false);
+            }
+            self.give_back().await.map(|()| true)
         };
         let (served, given_back) = tokio::join!(serving, giving_back);
+        let failed = |failure| Error::of_request(failure, "run and stop it");
         // The replica would make its root again, so this comes after it has ended.
-        let deleted = store::delete_at(&self.client, &self.root).await;
-        given_back.and(deleted).map_err(|failure| Error::of_request(failure, "run and stop it"))?;
+        if given_back.map_err(failed)? {
+            store::delete_at(&self.client, &self.root).await.map_err(failed)?;
+        }
         served
+    }
+
+    /// A webhook skips its own namespace, so with the wrong one the laptop would let requests past.
+    async fn check_namespace(&self) -> Result<(), Error> {
+        let failed = |failure| Error::of_request(failure, "run it");
+        let namespace = self.root.namespace.as_deref().unwrap_or_default();
+        store::require_namespace(&self.client, namespace).await.map_err(failed)?;
+        for id in &self.installed {
+            let configuration = store::get(&self.client, id).await.map_err(failed)?;
+            if let Some(its) = configuration.and_then(|it| laptop::namespace_of(id.kind, &it)) {
+                require(its == namespace, || {
+                    format!(
+                        "{id} is installed in {its}, and not in {namespace}: name that namespace"
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn is_superseded(&self) -> Result<bool, FailedRequest> {
+        let converted = self.crds.iter().filter(|crd| crd.url.is_some()).map(|crd| &crd.id);
+        for id in self.own.iter().map(|(id, _)| id).chain(converted) {
+            let object = store::get(&self.client, id).await?;
+            if object.is_some_and(|it| laptop::is_anothers(id.kind, &it, &self.url)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The cluster's webhooks go off last, so that no request gets past both.
     async fn take_over(&self) -> Result<(), FailedRequest> {
-        store::require_namespace(&self.client, self.root.namespace.as_deref().unwrap_or_default())
-            .await?;
         for crd in &self.crds {
             self.take_crd(crd).await?;
         }

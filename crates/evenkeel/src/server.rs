@@ -179,7 +179,10 @@ impl Server {
     /// whatever the handlers use alive until it returns.
     #[cfg(unix)]
     pub async fn run_until_signal(self) -> Result<(), Error> {
-        let signals = evenkeel_runtime::Signals::listen().map_err(Error::of_runtime)?;
+        let mut signals = evenkeel_runtime::Signals::listen().map_err(Error::of_runtime)?;
+        if self.laptop.is_some() {
+            signals = signals.and_hangup().map_err(Error::of_runtime)?;
+        }
         let stop = signals.stop();
         signals.attend(self.run(stop.cancelled())).await
     }

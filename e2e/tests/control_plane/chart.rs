@@ -168,7 +168,16 @@ async fn the_authors_own_values_reach_the_pod_as_text_and_are_checked() {
             let variable = json!({"name": name, "value": value});
             assert!(variables.as_array().unwrap().contains(&variable), "{variables:#}");
         }
-        for wrong in ["logLevel=loud", "limit=0", "limit=many", "limit=null"] {
+        for wrong in [
+            "logLevel=loud",
+            "limit=0",
+            "limit=many",
+            "limit=null",
+            "extraEnv[0].name=RUST_LOG",
+            "extraEnv[0].name=EVENKEEL_CHART_ROLE",
+            "extraEnv[0].name=A,extraEnv[0].value=4",
+            "extraEnv[0].value=a",
+        ] {
             let refusal = helm.run(&format!("template any chart --set {wrong}")).await.unwrap_err();
             assert!(refusal.to_string().contains("schema"), "{refusal}");
         }

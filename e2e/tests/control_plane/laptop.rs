@@ -15,29 +15,41 @@ use crate::{PROGRAM, chart_replica, evenkeel};
 struct Laptop(Child);
 
 impl Laptop {
-    /// Runs the `laptop` command of `program`, on the API server's own address, which no other test has.
-    async fn start(cluster: &Cluster, program: &str) -> Self {
+    /// The `laptop` command of `program`, on the API server's own address, which no other test has.
+    fn command(cluster: &Cluster, program: &str, namespace: &str) -> (Command, String) {
         let ip = cluster.address().ip();
         let port = std::net::TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap().port();
         let mut command = cluster.command(PROGRAM);
-        command.args([program, "laptop", "-n", NAMESPACE, &format!("--url=https://{ip}:{port}")]);
+        command.args([program, "laptop", "-n", namespace, &format!("--url=https://{ip}:{port}")]);
         command.env("EVENKEEL_LISTEN", format!("{ip}:{port}"));
         command.env("EVENKEEL_HEALTH_LISTEN", format!("{ip}:0"));
-        let this = Self(command.env("RUST_LOG", "warn").spawn().unwrap());
+        (command, format!("{ip}:{port}"))
+    }
+
+    /// Nothing reads what it prints, as when its terminal has closed.
+    async fn start(cluster: &Cluster, program: &str) -> Self {
+        let (mut command, address) = Self::command(cluster, program, NAMESPACE);
+        let closed = || std::io::pipe().unwrap().1;
+        let this = Self(command.stdout(closed()).stderr(closed()).spawn().unwrap());
         let is_called = || async {
             let all =
                 cluster.kubectl(&["get", "validatingwebhookconfigurations", "-o", "json"]).await?;
-            ensure!(all.contains(&format!("{ip}:{port}")), "it is not registered");
+            ensure!(all.contains(&address), "it is not registered");
             Ok(())
         };
         until("the laptop is registered", is_called).await.unwrap();
         this
     }
 
-    async fn stop(mut self, cluster: &Cluster) -> Result<()> {
+    async fn end(mut self, signal: &str) -> Result<()> {
         let pid = self.0.id().unwrap().to_string();
-        finish(Command::new("kill").args(["-INT", &pid])).await?;
+        finish(Command::new("kill").args([signal, &pid])).await?;
         ensure!(self.0.wait().await?.success(), "the laptop has failed");
+        Ok(())
+    }
+
+    async fn stop(self, cluster: &Cluster) -> Result<()> {
+        self.end("-INT").await?;
         let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,crds,secrets";
         let left =
             cluster.kubectl(&["get", kinds, "-A", "-o", "yaml", "--show-managed-fields"]).await?;
@@ -103,4 +115,25 @@ async fn it_converts_too_and_helm_can_come_before_it_or_after() {
     chart.write_to(helm.path("chart")).unwrap();
     helm.run("upgrade widgets chart").await.expect("the laptop owns no field");
     plane.get(&format!("{}/kept", widgets("v1"))).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_leaves_alone_what_another_laptop_or_an_installer_has_made_meanwhile() {
+    let plane = &ControlPlane::start().await.unwrap();
+    create_namespace(plane).await.unwrap();
+    let first = Laptop::start(plane, "policy-engine").await;
+    let second = Laptop::start(plane, "policy-engine").await;
+    let own = format!("{}-laptop", policies::CONFIGURATION);
+    first.end("-HUP").await.unwrap();
+    plane.get(&own).await.expect("it is the second's");
+
+    let install = policy_engine::install(NAMESPACE, "a");
+    plane.apply(policy_engine::webhooks().manifests(install).unwrap()).await.unwrap();
+    let (mut misplaced, _) = Laptop::command(plane, "policy-engine", "default");
+    let refusal = finish(&mut misplaced).await.unwrap_err().to_string();
+    assert!(refusal.contains("and not in default"), "{refusal}");
+    plane.get(&own).await.expect("it is still the second's");
+
+    second.stop(plane).await.unwrap();
+    plane.kubectl(&["get", "crd/policies.policy.example.com"]).await.expect("it is the install's");
 }

@@ -82,6 +82,27 @@ async fn its_rules_start_closed_and_then_follow_its_policies() {
     assert_eq!(faults_of(plane, &policies::samples()).await.len(), 2);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_policy_that_it_cannot_read_fails_a_check_and_holds_no_other_up() {
+    let Engine { pods, plane, .. } = &Engine::installed(Tool::Helm, "first").await;
+    // As a later release could store it.
+    let required = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/required";
+    let loosen = json!([{"op": "remove", "path": required}]).to_string();
+    let crd = "crd/policies.policy.example.com";
+    plane.kubectl(&["patch", crd, "--type=json", "-p", &loosen]).await.unwrap();
+    let unhook = r#"[{"op": "remove", "path": "/webhooks/0"}]"#;
+    let configuration = format!("validatingwebhookconfiguration/{NAME}");
+    plane.kubectl(&["patch", &configuration, "--type=json", "-p", unhook]).await.unwrap();
+    pods.start_ready(&replica("policy-engine"), 1).await.unwrap();
+    let mut odd = policies::policy("odd");
+    odd["spec"] = json!({});
+    until("it is stored", || plane.send("POST", POLICIES, &odd)).await.unwrap();
+
+    plane.send("POST", POLICIES, &policies::policy("configmaps")).await.unwrap();
+    await_passing(plane, &policies::samples()).await.unwrap();
+    assert!(pods.pods()[0].log().contains("leaves out odd"), "{}", pods.pods()[0].log());
+}
+
 async fn upgrades_lose_nothing(tool: Tool) {
     let Engine { pods, helm, plane } = &Engine::serving(tool).await;
     let life = async {
@@ -154,10 +175,15 @@ async fn one_apply_adds_a_webhook_and_loses_calls_only_if_it_is_not_phased_in() 
     await_passing(plane, &policies::samples()).await.unwrap();
 
     let next = policies::next_release().manifests(policies::next_install(NAMESPACE)).unwrap();
+    let is_reported =
+        async || evenkeel(plane, &["doctor"]).await.1.to_string().contains("not-phased-in");
     let upgrade = async {
         plane.apply(&next).await?;
+        ensure!(is_reported().await, "the doctor misses a webhook that is still off");
         pods.roll(&plain_replica("next-policy-engine")).await?;
-        await_passing(plane, &[policies::reserved()]).await
+        await_passing(plane, &[policies::reserved()]).await?;
+        ensure!(!is_reported().await, "the doctor reports a webhook that is on");
+        Ok(())
     };
     assert_lossless(during_with(&[plane], policies::samples(), steady(), upgrade).await);
     plane.apply(&next).await.unwrap();
@@ -206,11 +232,18 @@ async fn a_drain_waits_for_a_busy_pod_and_then_completes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_hook_on_everything_lets_its_own_crd_in_and_lint_finds_one_that_does_not() {
+async fn a_hook_on_everything_lets_its_own_install_in_and_lint_finds_one_that_does_not() {
     let hook = Hook::new("all.example.com").resource("*", "*", "*");
     let admit = async |_, _: Request<DynamicObject>| Ok(());
     let webhooks = Webhooks::new("all").crd::<policy_engine::Policy>().validate_as(hook, admit);
-    let manifests = webhooks.manifests(Install::in_cluster(NAMESPACE, IMAGE)).unwrap();
+    let class = json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": "engine"},
+        "value": 1,
+    });
+    let manifests =
+        webhooks.manifests(Install::in_cluster(NAMESPACE, IMAGE).object(class)).unwrap();
     let plane = &ControlPlane::start().await.unwrap();
     create_namespace(plane).await.unwrap();
     plane.apply(manifests.stage(evenkeel::Stage::Registration)).await.unwrap();

@@ -38,7 +38,7 @@ impl Policy {
     }
 }
 
-/// Refuses a policy that would never apply.
+/// Refuses a target that cannot be a resource. One that the cluster lacks may be a CRD still to come.
 pub async fn validate(policy: Policy, _: Request<Policy>) -> Result<(), Denial> {
     let is_a_name =
         |name: &str| name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');

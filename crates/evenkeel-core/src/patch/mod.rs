@@ -23,7 +23,8 @@ pub use self::leaves::{Leaves, is_zero};
 pub(crate) use self::nulls::is_none;
 pub use self::nulls::{encode, settle_nulls, without_nulls};
 pub use self::replay::Edit;
-pub(crate) use self::replay::{Survivors, member_path};
+pub(crate) use self::replay::Survivors;
+pub use self::replay::member_path;
 use crate::scan::Node;
 
 /// The operations that make the edit from `before` to `after` on the raw object, which the `keys`

@@ -19,7 +19,8 @@ pub enum Edit {
     Move { from: String, path: String },
 }
 
-pub(crate) fn member_path(path: &str, key: &str) -> String {
+/// The JSON pointer to the member `key` of the object at `path`.
+pub fn member_path(path: &str, key: &str) -> String {
     format!("{path}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 

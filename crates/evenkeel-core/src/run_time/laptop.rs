@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::write::set_condition;
 use crate::guard;
 use crate::patch::member_path;
-use crate::registration::{Entry, LAPTOP_MARK, TargetKind};
+use crate::registration::{self, Entry, LAPTOP_MARK, TargetKind};
 
 /// The field manager of these patches.
 pub const FIELD_MANAGER: &str = "evenkeel-laptop";
@@ -69,10 +69,29 @@ pub fn give_back(crd: &Value) -> Vec<Value> {
     operations
 }
 
-/// Whether a laptop has created `crd`, and no Helm release has adopted it.
+/// Whether a laptop has created `crd`, and no installer has applied it since.
 pub fn has_created(crd: &Value) -> bool {
-    let release = &crd["metadata"]["annotations"]["meta.helm.sh/release-name"];
-    release.is_null() && saved(crd).is_some_and(|saved| saved.was_absent)
+    let is_ours = |writer: &Value| {
+        writer["subresource"] == "status"
+            || [FIELD_MANAGER, registration::FIELD_MANAGER]
+                .iter()
+                .any(|it| writer["manager"] == *it)
+    };
+    let mut writers = crd["metadata"]["managedFields"].as_array().into_iter().flatten();
+    writers.all(is_ours) && saved(crd).is_some_and(|saved| saved.was_absent)
+}
+
+/// Whether a laptop that is not at `url` answers for `object`.
+pub fn is_anothers(kind: TargetKind, object: &Value, url: &str) -> bool {
+    let entries = Entry::all_in(kind, object).unwrap_or_default();
+    let mut urls = entries.iter().filter_map(|placed| placed.entry.client_config.url.as_deref());
+    urls.any(|its| !its.starts_with(&format!("{url}/")))
+}
+
+/// The namespace of the pods that an installed `configuration` calls.
+pub fn namespace_of(kind: TargetKind, configuration: &Value) -> Option<String> {
+    let entries = Entry::all_in(kind, configuration).ok()?;
+    entries.into_iter().find_map(|placed| Some(placed.entry.client_config.service?.namespace))
 }
 
 fn saved(crd: &Value) -> Option<Saved> {

@@ -47,6 +47,7 @@ mod no_endpoints;
 mod no_pods_left;
 mod no_readiness_probe;
 mod no_service;
+mod not_phased_in;
 mod old_stored_version;
 mod overlapping_versions;
 mod placeholder_ca_bundle;
@@ -91,6 +92,7 @@ use crate::rule::Rule;
 /// In the order in which they run, and in which the manual lists those of one topic.
 pub(crate) const RULES: &[Rule] = &[
     empty_rules::RULE,
+    not_phased_in::RULE,
     rule_matches_nothing::RULE,
     impossible_operation::RULE,
     overlapping_versions::RULE,

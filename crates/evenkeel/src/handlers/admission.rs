@@ -37,8 +37,8 @@ pub(crate) struct Admission {
     pub kind: TargetKind,
     pub hook: Hook,
     pub path: String,
-    /// For a typed mutator, the fields that its type fills in where an object has none.
-    pub filled_in: Option<fn(&Value) -> Vec<String>>,
+    /// For a mutator, why its type could miss a change to an object. It takes the webhook's name first.
+    pub problem_of_type: Option<fn(&str, &Value) -> Option<String>>,
     read: Arc<Reader>,
 }
 
@@ -105,7 +105,7 @@ impl Admission {
                 Ok(patch)
             })
         });
-        Self { filled_in: Some(defaults::filled_in::<T>), ..this }
+        Self { problem_of_type: Some(defaults::problem_of_type::<T>), ..this }
     }
 
     /// The CRD guard for `crds`.
@@ -203,7 +203,7 @@ impl Admission {
             };
             Ok((request, pending))
         };
-        Self { kind, hook, path, filled_in: None, read: Arc::new(read) }
+        Self { kind, hook, path, problem_of_type: None, read: Arc::new(read) }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use evenkeel_core::patch::{self, Edit};
+use evenkeel_core::patch::{self, Edit, member_path};
 use evenkeel_core::text::listed;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,13 +14,59 @@ use serde_json::{Value, json};
 /// Only a webhook's first calls are looked at, since that parses each twice more.
 const CALLS_LOOKED_AT: u32 = 32;
 
-/// The fields that `T` fills in where `object` has none.
-pub(super) fn filled_in<T: DeserializeOwned + Serialize>(object: &Value) -> Vec<String> {
-    as_seen_by::<T>(object).map_or(Vec::new(), |seen| patch::filled_in(object, &seen))
+/// The fields of pods and workloads that mean something else when they are absent than at `false` or 0.
+const SWITCHES: [&str; 4] =
+    ["allowPrivilegeEscalation", "automountServiceAccountToken", "enableServiceLinks", "hostUsers"];
+const NUMBERS: [&str; 7] = [
+    "backoffLimit",
+    "fsGroup",
+    "replicas",
+    "revisionHistoryLimit",
+    "runAsGroup",
+    "runAsUser",
+    "terminationGracePeriodSeconds",
+];
+
+/// Why a handler that takes a `T` could set a field of `object`, and make no patch.
+pub(super) fn problem_of_type<T: DeserializeOwned + Serialize>(
+    webhook: &str,
+    object: &Value,
+) -> Option<String> {
+    let filled_in = patch::filled_in(object, &as_seen_by::<T>(object)?);
+    if !filled_in.is_empty() {
+        return Some(problem(webhook, &filled_in));
+    }
+    let switches = SWITCHES.map(|key| (key, [json!(false), json!(true)]));
+    let numbers = NUMBERS.map(|key| (key, [json!(0), json!(1)]));
+    let parents = objects_in(object, "");
+    for (key, candidates) in switches.iter().chain(&numbers) {
+        let left_out = |parent: &String| left_out::<T>(object.clone(), parent, key, candidates);
+        if parents.iter().filter_map(left_out).any(|value| value == candidates[0]) {
+            return Some(format!(
+                "the type of {webhook} leaves {key} out when it is {}, so setting that would make no \
+                 patch where an object lacks the field: make it an Option",
+                candidates[0]
+            ));
+        }
+    }
+    None
+}
+
+/// The pointers to the objects in `value`, which is at `pointer`.
+fn objects_in(value: &Value, pointer: &str) -> Vec<String> {
+    match value {
+        Value::Object(members) => {
+            let within =
+                |(key, member): (&String, _)| objects_in(member, &member_path(pointer, key));
+            members.iter().flat_map(within).chain([pointer.into()]).collect()
+        }
+        Value::Array(items) if !items.is_empty() => objects_in(&items[0], &format!("{pointer}/0")),
+        _ => Vec::new(),
+    }
 }
 
 /// Says what is wrong with a type that fills in these `fields`.
-pub(crate) fn problem(webhook: &str, fields: &[String]) -> String {
+fn problem(webhook: &str, fields: &[String]) -> String {
     format!(
         "the type of {webhook} fills in {} where an object has none, so setting that same value would \
          make no patch: make the field an Option, or if it is only read, add #[serde(skip_serializing)]",
@@ -66,7 +112,7 @@ pub(super) fn restore_skipped<T: DeserializeOwned + Serialize>(
     }
 }
 
-/// Of two values, the one that `T` leaves out at `path` while it writes the other.
+/// The bool or number that `T` leaves out at `path`.
 fn skipped_at<T: DeserializeOwned + Serialize>(
     path: &str,
     before: &str,
@@ -80,12 +126,21 @@ fn skipped_at<T: DeserializeOwned + Serialize>(
         '-' | '0'..='9' => Some([json!(0), json!(1)]),
         _ => None,
     })?;
-    let mut object: Value = serde_json::from_str(after).ok()?;
+    left_out::<T>(serde_json::from_str(after).ok()?, parent, key, &candidates)
+}
+
+/// Of two values for the member `key` of `parent`, the one that `T` leaves out while it writes the other.
+fn left_out<T: DeserializeOwned + Serialize>(
+    mut object: Value,
+    parent: &str,
+    key: &str,
+    candidates: &[Value; 2],
+) -> Option<Value> {
     let mut skipped = Vec::new();
     for candidate in candidates {
         object.pointer_mut(parent)?.as_object_mut()?.insert(key.into(), candidate.clone());
-        if as_seen_by::<T>(&object)?.pointer(path).is_none() {
-            skipped.push(candidate);
+        if as_seen_by::<T>(&object)?.pointer(&format!("{parent}/{key}")).is_none() {
+            skipped.push(candidate.clone());
         }
     }
     <[Value; 1]>::try_from(skipped).ok().map(|[value]| value)

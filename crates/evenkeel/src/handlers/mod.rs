@@ -21,7 +21,6 @@ mod span;
 pub(crate) use admission::Admission;
 pub(crate) use backend::Handlers;
 pub use conversion::Conversion;
-pub(crate) use defaults::problem as problem_of_defaults;
 pub use hook::{Hook, Scope};
 #[cfg(feature = "cel")]
 pub use hub::Hub;

@@ -1,8 +1,16 @@
 //! A value of the author's in a chart.
 
+use evenkeel_core::install::container::{
+    GRACE, HEALTH_LISTEN, LISTEN, POD_NAME, RECREATE, STEER, WORKLOAD,
+};
 use serde_json::{Value, json};
 
 use crate::error::{Error, require};
+use crate::release::role;
+
+/// The variables that must agree with the rest of the manifests.
+const GENERATED: [&str; 8] =
+    [LISTEN, HEALTH_LISTEN, POD_NAME, WORKLOAD, RECREATE, GRACE, STEER, role::VARIABLE];
 
 /// A value of your own in the [`Chart`](crate::Chart), for the operator's environment or for a template that
 /// you keep beside the generated ones.
@@ -75,7 +83,11 @@ impl ChartValue {
         require(choices.is_none_or(|choices| choices.contains(&self.default)), || {
             format!("the default of {name} is not among its choices: add {}", self.default)
         })?;
-        require(self.variable.as_deref().is_none_or(is_a_word), || {
+        let variable = self.variable.as_deref();
+        require(variable.is_none_or(|it| !GENERATED.contains(&it)), || {
+            format!("evenkeel sets the variable of {name} itself: give the value another")
+        })?;
+        require(variable.is_none_or(is_a_word), || {
             format!("the variable of {name} cannot be called that: use a name such as RUST_LOG")
         })
     }

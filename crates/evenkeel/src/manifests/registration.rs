@@ -12,10 +12,13 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kube::api::{ApiResource, DynamicObject};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::install::{Install, Placement};
 use super::object::object;
+use super::set::defines;
 use super::traps;
 use crate::declaration::Operator;
 use crate::error::{Error, require};
@@ -246,36 +249,42 @@ fn own_repairs_exempt(
         .then(|| MatchCondition { name: NOT_OWN_REPAIR.into(), expression })
 }
 
-/// Nor can one skip the CRDs and APIServices that the install creates before any pod can answer.
+/// Nor can one skip the objects with no namespace that the install creates before any pod can answer.
 fn own_install_exempt(
     entry: &Entry,
     operator: &Operator,
     install: &Install,
 ) -> Option<MatchCondition> {
-    let mut created = operator.spec.targets().clone();
-    for object in install.objects.iter().flatten() {
-        if object["kind"] == TargetKind::Crd.row().name {
-            let name = object["metadata"]["name"].as_str().unwrap_or_default().into();
-            created.insert(TargetId { kind: TargetKind::Crd, name });
-        }
-    }
-    let mut blocked = Vec::new();
-    for TargetId { kind, name } in created.iter().filter(|it| !it.kind.is_admission()) {
+    let mut created = BTreeSet::new();
+    for TargetId { kind, name } in
+        operator.spec.targets().iter().filter(|it| !it.kind.is_admission())
+    {
         let KindRow { group, resource, .. } = kind.row();
-        if entry
-            .rules
-            .iter()
-            .any(|rule| rule.lists("CREATE", group, resource) && rule.takes("v1", false))
-        {
-            blocked.push([group, resource, name.as_str()].join("/"));
-        }
+        created.insert([group, resource, name.as_str()].map(String::from));
     }
+    let is_its_kind =
+        |it: &Value| operator.conversions.iter().any(|own| defines(&json!(*own.crd), it));
+    let own = install.objects.iter().flatten().filter(|object| !is_its_kind(object));
+    created.extend(own.filter_map(without_a_namespace));
+    let is_blocked = |[group, resource, _]: &&[String; 3]| {
+        entry.rules.iter().any(|it| it.lists("CREATE", group, resource) && it.takes("v1", false))
+    };
+    let blocked = Vec::from_iter(created.iter().filter(is_blocked).map(|it| it.join("/")));
     let expression = format!(
         "request.operation != 'CREATE' || !has(request.name) || \
+         (has(request.namespace) && request.resource.resource != 'namespaces') || \
          !(request.resource.group + '/' + request.resource.resource + '/' + request.name in {})",
         json!(blocked)
     );
     (!blocked.is_empty()).then(|| MatchCondition { name: NOT_OWN_INSTALL.into(), expression })
+}
+
+/// The group, resource and name of `object`, unless it has a namespace.
+fn without_a_namespace(object: &Value) -> Option<[String; 3]> {
+    let object = DynamicObject::deserialize(object).ok()?;
+    let resource = ApiResource::from_gvk(&object.types?.try_into().ok()?);
+    let name = object.metadata.name.filter(|_| object.metadata.namespace.is_none())?;
+    Some([resource.group, resource.plural, name])
 }
 
 fn client_config(path: &str, operator: &Operator, install: &Install) -> ClientConfig {

@@ -156,7 +156,7 @@ impl Parts {
     }
 }
 
-fn defines(crd: &Value, object: &Value) -> bool {
+pub(super) fn defines(crd: &Value, object: &Value) -> bool {
     let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
     crd["spec"]["group"].as_str() == group && crd["spec"]["names"]["kind"] == object["kind"]
 }

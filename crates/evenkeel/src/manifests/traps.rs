@@ -9,7 +9,7 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use crate::error::{Error, require};
-use crate::handlers::{Admission, problem_of_defaults};
+use crate::handlers::Admission;
 
 /// The API server takes 64, and evenkeel may add four.
 const MOST_CONDITIONS: usize = 60;
@@ -65,12 +65,15 @@ fn check_kind(webhook: &str, handled: &ApiResource, rule: &Rule) -> Result<(), E
         let is_sound = match OTHER_KINDS.iter().find(|(name, _)| *name == subresource) {
             Some((_, kind)) => handled.kind.ends_with(kind),
             None if is_custom(&handled.group) => {
-                rule.api_groups.iter().all(|group| is_custom(group) || group == "*")
+                let is_its_own = |group: &str| group == "*" && resource == handled.plural;
+                rule.api_groups.iter().all(|group| is_custom(group) || is_its_own(group))
             }
             None => {
                 resource == handled.plural
                     && fits(&rule.api_groups, &handled.group)
                     && fits(&rule.api_versions, &handled.version)
+                    // The versions of this group alone differ in their fields.
+                    && (handled.group != "autoscaling" || rule.api_versions == [handled.version.clone()])
             }
         };
         require(is_sound, || {
@@ -114,7 +117,7 @@ fn check_conditions(Entry { name: webhook, match_conditions, .. }: &Entry) -> Re
 }
 
 fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
-    let Some(filled_in) = admission.filled_in else { return Ok(()) };
+    let Some(problem_of_type) = admission.problem_of_type else { return Ok(()) };
     for specimen in Specimen::built_in() {
         let subject = &specimen.subject;
         let is_sent = |rule: &Rule| {
@@ -122,9 +125,11 @@ fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
             (lists("CREATE") || lists("UPDATE"))
                 && rule.takes(&subject.version, subject.is_namespaced)
         };
-        if entry.rules.iter().any(is_sent) {
-            let fields = filled_in(&as_users_write_it(specimen.to_create()));
-            require(fields.is_empty(), || problem_of_defaults(&entry.name, &fields))?;
+        if entry.rules.iter().any(is_sent)
+            && let Some(problem) =
+                problem_of_type(&entry.name, &as_users_write_it(specimen.to_create()))
+        {
+            return Err(Error::Declaration(problem));
         }
     }
     Ok(())

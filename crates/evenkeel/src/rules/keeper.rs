@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::backoff::doubled;
+use evenkeel_core::peers::Peer;
 use evenkeel_core::registration::{self, Registered, TargetId, TargetKind};
 use evenkeel_core::run_time::narrowing::{Narrowing, Pattern};
 use evenkeel_core::run_time::plan::{self, Facts, OwnHook, Step};
@@ -19,7 +20,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::source::Source;
 use crate::caches::Caches;
-use crate::gate::Gates;
+use crate::gate::{Gates, set_problem};
 use crate::store;
 
 /// Fails while the replica may not write its rules, and so holds a rollout.
@@ -98,26 +99,24 @@ impl RuleKeeper {
         rounds: u32,
     ) -> bool {
         let (mut is_settled, mut refusal) = (true, None);
+        // A write that loses a race, or a peer that is silent for a moment, is no news.
+        let is_news = rounds % ROUNDS_PER_PAUSE == ROUNDS_PER_PAUSE - 1;
         for id in &self.configurations {
             let is_narrowed = |hook: &KeptHook| hook.kind == id.kind && !hook.sources.is_empty();
             if !marked.contains_key(id) && !self.hooks.iter().any(is_narrowed) {
                 continue;
             }
-            let outcome = self.settle(id, facts, peers).await;
+            let outcome = self.settle(id, facts, peers, is_news).await;
             if let Err(failure) = &outcome {
                 let problem = format!("the rules in {id} are out of date: {failure}");
-                // A write that loses a race fails too, and is no news.
-                if rounds % ROUNDS_PER_PAUSE == ROUNDS_PER_PAUSE - 1 {
+                if is_news {
                     tracing::warn!("{problem}");
                 }
                 refusal = refusal.or(is_refusal(&failure.cause).then_some(problem));
             }
             is_settled &= outcome.unwrap_or(false);
         }
-        self.gates.send_if_modified(|all| match refusal {
-            Some(_) => all.checks.insert(CHECK.into(), refusal.clone()) != Some(refusal),
-            None => all.checks.remove(CHECK).is_some(),
-        });
+        set_problem(&self.gates, CHECK, refusal);
         is_settled
     }
 
@@ -127,11 +126,15 @@ impl RuleKeeper {
         id: &TargetId,
         facts: Facts<'_>,
         peers: &mut Peers,
+        is_news: bool,
     ) -> Result<bool, FailedRequest> {
         let Some(configuration) = store::get(&self.client, id).await? else { return Ok(false) };
         let mut step = plan::next(id.kind, &configuration, facts);
         if step == Step::AwaitPeers && !self.replica.drain.has_begun() {
             let peers = peers.listed().await;
+            if is_news {
+                warn_of_silence(id, peers.as_deref().unwrap_or_default());
+            }
             // Asking takes time, in which an object may have asked for more.
             let hooks = &self.work_out();
             step = plan::next(
@@ -176,6 +179,17 @@ impl RuleKeeper {
             patterns.extend(rules.iter().flat_map(|rule| rule.patterns()));
         }
         Some(Narrowing::To(patterns))
+    }
+}
+
+fn warn_of_silence(id: &TargetId, peers: &[Peer]) {
+    let is_silent = |peer: &&Peer| peer.is_ready() && peer.report().is_none();
+    let silent = Vec::from_iter(peers.iter().filter(is_silent).map(|peer| &peer.name));
+    if !silent.is_empty() {
+        tracing::warn!(
+            "the rules in {id} wait for an answer from {}: let the replicas reach each other",
+            listed(silent, 5)
+        );
     }
 }
 

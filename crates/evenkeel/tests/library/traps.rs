@@ -3,6 +3,7 @@
 use evenkeel::testing::Review;
 use evenkeel::{ChartValue, Denial, Hook, Operation, Request, Webhooks};
 use k8s_openapi::api::autoscaling::v1::Scale;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::api::policy::v1::Eviction;
 use kube::core::PartialObjectMeta;
@@ -21,8 +22,14 @@ fn untyped(hook: Hook) -> Webhooks {
     Webhooks::new("test").validate_as(hook, async |_: Value, _| Ok(()))
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema, kube::CustomResource)]
+#[kube(group = "example.com", version = "v1", kind = "Widget")]
+struct WidgetSpec {}
+
 #[test]
 fn a_hook_that_could_never_work_is_refused() {
+    let test = || Webhooks::new("test");
+    let scalers = Hook::new(NAME).resource("autoscaling", "*", "horizontalpodautoscalers");
     let condition = |name: &str| Hook::new(NAME).match_condition(name, "true");
     for (webhooks, says) in [
         (
@@ -31,6 +38,8 @@ fn a_hook_that_could_never_work_is_refused() {
         ),
         (with_hook(on("", "pods/eviction")), "do not fit"),
         (with_hook(on("", "*")), "do not fit"),
+        (test().validate(on("*", "deployments"), async |_: Widget, _| Ok(())), "do not fit"),
+        (test().validate(scalers, async |_: HorizontalPodAutoscaler, _| Ok(())), "do not fit"),
         (untyped(on("", "pods/exec")), "never gets CREATE or UPDATE: give it CONNECT"),
         (untyped(on("", "pods/status").operations([Operation::Create])), "give it UPDATE"),
         (untyped(on("", "pods/log")), "only read"),
@@ -42,7 +51,6 @@ fn a_hook_that_could_never_work_is_refused() {
         let error = webhooks.manifests(install()).unwrap_err().to_string();
         assert!(error.contains(says), "{error}");
     }
-    let test = || Webhooks::new("test");
     for webhooks in [
         with_hook(on("", "pods/ephemeralcontainers")),
         test().validate(on("", "pods/eviction"), async |_: Eviction, _| Ok(())),
@@ -61,6 +69,7 @@ fn a_value_that_helm_could_not_keep_apart_is_refused() {
         (vec![ChartValue::new("image", "a")], "every chart has the value image"),
         (vec![ChartValue::new("a", Value::Null)], "needs a default"),
         (vec![level().one_of(["warn"])], "not among its choices"),
+        (vec![level().env("EVENKEEL_POD_NAME")], "evenkeel sets"),
         (vec![level().env("A"), ChartValue::new("other", 1).env("A")], "of another"),
     ] {
         let install = |namespace: &str| {
@@ -99,6 +108,20 @@ fn a_type_that_fills_in_what_kubernetes_leaves_out_is_refused() {
         Webhooks::new("test").mutate_as(on("", "pods"), async |it: Partial<Spec>, _| Ok(it));
     let error = webhooks.manifests(install()).unwrap_err().to_string();
     assert!(error.contains("fills in spec.automountServiceAccountToken"), "{error}");
+}
+
+#[test]
+fn a_type_that_cannot_say_false_is_refused_where_kubernetes_would_take_true() {
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        automount_service_account_token: bool,
+    }
+    let webhooks =
+        Webhooks::new("test").mutate_as(on("", "pods"), async |it: Partial<Spec>, _| Ok(it));
+    let error = webhooks.manifests(install()).unwrap_err().to_string();
+    assert!(error.contains("leaves automountServiceAccountToken out when it is false"), "{error}");
 }
 
 #[tokio::test]

@@ -50,12 +50,13 @@ impl Chart {
             "version": version,
             "appVersion": values["image"]["tag"],
         });
+        let schema = values::schema(&mut parts.pods[0], &install.values)?;
         let mut files = templates(operator, parts, &install)?;
         for (path, content) in [("Chart.yaml", chart), ("values.yaml", values)] {
             let yaml = serde_saphyr::to_string(&content).map_err(unprintable)?;
             files.insert(path, format!("# {NOTICE}\n{yaml}"));
         }
-        files.insert("values.schema.json", values::schema(&install.values)?);
+        files.insert("values.schema.json", schema);
         Ok(Self { files })
     }
 

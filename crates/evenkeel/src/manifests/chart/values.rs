@@ -6,6 +6,7 @@ use super::template::{Slots, take};
 use crate::error::{Error, require};
 use crate::manifests::chart_value::ChartValue;
 use crate::manifests::object::unprintable;
+use crate::release::role;
 
 /// The fields of the pod's spec that are values of the same name, and whether each is a list.
 const POD_FIELDS: [(&str, bool); 5] = [
@@ -17,9 +18,16 @@ const POD_FIELDS: [(&str, bool); 5] = [
 ];
 
 /// What Helm checks the values against, so that a misspelt one is refused and not ignored.
-pub(super) fn schema(own: &[ChartValue]) -> Result<String, Error> {
+pub(super) fn schema(deployment: &mut Value, own: &[ChartValue]) -> Result<String, Error> {
     let mut schema: Value =
         serde_json::from_str(include_str!("values.schema.json")).map_err(unprintable)?;
+    // The API server would refuse the Deployment, and Helm would leave the webhooks with no pod.
+    let name = deployment["metadata"]["name"].clone();
+    let container = container(&mut deployment["spec"]["template"]["spec"], &name)?;
+    let variables = container["env"].as_array().into_iter().flatten();
+    let mut taken = Vec::from_iter(variables.map(|variable| variable["name"].clone()));
+    taken.push(role::VARIABLE.into());
+    schema["properties"]["extraEnv"]["items"]["properties"]["name"]["not"] = json!({"enum": taken});
     for ChartValue { name, schema: its_own, .. } in own {
         require(schema["properties"][name].is_null(), || {
             format!("every chart has the value {name}: give yours another name")

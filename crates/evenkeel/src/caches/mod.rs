@@ -1,5 +1,7 @@
 //! The caches that a server keeps for its handlers, each behind a gate.
 
+mod filler;
+
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
@@ -15,7 +17,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::gate::{Gate, Gates};
+use self::filler::Filler;
+use crate::gate::{Gate, Gates, set_problem};
 
 /// How long a watch rests after its first failure.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -113,27 +116,23 @@ impl Caches {
     }
 
     fn watch<K: Cached>(&mut self, client: &Client, config: Config, gates: &Gates) -> Watch {
-        let (store, mut writer) = reflector::store::<K>();
-        self.stores.insert(TypeId::of::<K>(), Arc::new(store));
-        let gate = Gate::new(gate_of::<K>(), gates);
-        let changes = self.changes.clone();
-        Box::pin(api::watch(
-            Api::<K>::all(client.clone()),
-            config,
-            PAUSE,
-            move |event| match event {
-                Ok(event) => {
-                    writer.apply_watcher_event(&event);
-                    if matches!(event, Event::InitDone) {
-                        gate.open();
-                    }
-                    changes.send_replace(());
+        let mut filler = Filler::<K>::new();
+        self.stores.insert(TypeId::of::<K>(), Arc::new(filler.store()));
+        let name = gate_of::<K>();
+        let gate = Gate::new(name.clone(), gates);
+        let (changes, gates) = (self.changes.clone(), gates.clone());
+        Box::pin(api::watch(Api::all(client.clone()), config, PAUSE, move |event| match event {
+            Ok(event) => {
+                let has_synced = matches!(event, Event::InitDone);
+                filler.take(event);
+                set_problem(&gates, &name, filler.problem());
+                if has_synced {
+                    gate.open();
                 }
-                Err(error) => {
-                    tracing::warn!("cannot keep the {} up to date: {error}", gate_of::<K>())
-                }
-            },
-        ))
+                changes.send_replace(());
+            }
+            Err(error) => tracing::warn!("cannot keep the {name} up to date: {error}"),
+        }))
     }
 }
 
