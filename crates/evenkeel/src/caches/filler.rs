@@ -9,7 +9,7 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::Event;
 
-use super::{Cached, gate_of};
+use super::kind::{Cached, gate_of};
 
 /// By namespace and name, why each object does not fit.
 type Misfits = BTreeMap<(Option<String>, String), String>;

@@ -1,6 +1,7 @@
 //! The caches that a server keeps for its handlers, each behind a gate.
 
 mod filler;
+mod kind;
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
@@ -12,27 +13,17 @@ use evenkeel_runtime::api;
 use futures::future::BoxFuture;
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::{Config, Event};
-use kube::{Api, Client, Resource};
-use serde::de::DeserializeOwned;
+use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use self::filler::Filler;
+pub use self::kind::Cached;
+pub(crate) use self::kind::gate_of;
 use crate::gate::{Gate, Gates, set_problem};
 
 /// How long a watch rests after its first failure.
 const PAUSE: Duration = Duration::from_millis(500);
-
-/// A kind that a server can [cache](crate::Webhooks::cache): any `kube::Resource` with a type of its own.
-pub trait Cached:
-    Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
-{
-}
-
-impl<K> Cached for K where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static
-{
-}
 
 /// A cache that has been asked for, with its type erased.
 #[derive(Clone)]
@@ -134,11 +125,6 @@ impl Caches {
             Err(error) => tracing::warn!("cannot keep the {name} up to date: {error}"),
         }))
     }
-}
-
-/// The gate that opens when the cache of `K` has synced.
-pub(crate) fn gate_of<K: Cached>() -> String {
-    format!("cache of {}.{}", K::plural(&()), K::group(&())).trim_end_matches('.').into()
 }
 
 impl Debug for Declared {

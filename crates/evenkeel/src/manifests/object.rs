@@ -44,3 +44,9 @@ pub(super) fn document(object: &Value) -> Result<String, Error> {
 pub(super) fn unprintable(error: impl fmt::Display) -> Error {
     Error::Declaration(format!("cannot print the manifests: {error}"))
 }
+
+/// Whether `object` is of the kind that `crd` defines.
+pub(super) fn defines(crd: &Value, object: &Value) -> bool {
+    let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
+    crd["spec"]["group"].as_str() == group && crd["spec"]["names"]["kind"] == object["kind"]
+}

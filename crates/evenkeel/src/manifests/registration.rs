@@ -17,8 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::install::{Install, Placement};
-use super::object::object;
-use super::set::defines;
+use super::object::{defines, object};
 use super::traps;
 use crate::declaration::Operator;
 use crate::error::{Error, require};

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::install::{Install, Placement};
-use super::object::{document, labelled, unprintable};
+use super::object::{defines, document, labelled, unprintable};
 use super::stage::Stage;
 use super::{phasing, rbac, registration, workload};
 use crate::declaration::Operator;
@@ -154,9 +154,4 @@ impl Parts {
     pub fn crds_of(operator: &Operator, install: &Install) -> Vec<Value> {
         registration::crds(operator, install)
     }
-}
-
-pub(super) fn defines(crd: &Value, object: &Value) -> bool {
-    let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
-    crd["spec"]["group"].as_str() == group && crd["spec"]["names"]["kind"] == object["kind"]
 }

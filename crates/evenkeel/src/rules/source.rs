@@ -1,6 +1,7 @@
 //! Where a hook's rules come from.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use super::rule::Rule;
@@ -10,7 +11,8 @@ use crate::caches::{Cached, Caches, Declared};
 #[derive(Clone)]
 pub(crate) struct Source {
     pub cache: Declared,
-    pub(super) rules: Arc<Rules>,
+    /// A [`Hook`](crate::Hook) is unwind safe, and a panic in this function only widens the rules.
+    pub(super) rules: Arc<AssertUnwindSafe<Box<Rules>>>,
 }
 
 type Rules = dyn Fn(&Caches) -> Vec<Rule> + Send + Sync;
@@ -24,7 +26,7 @@ impl Source {
             objects.iter().flat_map(|object| rules_of(object)).collect()
         };
         let cache = Declared::new::<K>(Default::default());
-        Self { cache, rules: Arc::new(rules) }
+        Self { cache, rules: Arc::new(AssertUnwindSafe(Box::new(rules))) }
     }
 }
 
