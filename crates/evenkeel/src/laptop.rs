@@ -3,6 +3,7 @@
 //! The process gets configurations and a root of its own. The cluster's stay, and are only switched off,
 //! so Helm owns what it did and the pods keep their trust.
 
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::time::Duration;
 
 use evenkeel_core::registration::{TargetId, TargetKind};
@@ -10,12 +11,15 @@ use evenkeel_core::run_time::laptop::{self, FIELD_MANAGER};
 use evenkeel_core::run_time::{disown, unless_changed};
 use evenkeel_runtime::api::{Address, FailedRequest};
 use evenkeel_runtime::{Handle, Settings};
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinitionVersion, CustomResourceValidation,
 };
 use kube::Client;
 use serde_json::Value;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
 
 use crate::declaration::{Declaration, Operator};
 use crate::error::{Error, require};
@@ -85,28 +89,35 @@ impl Laptop {
         serving: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
         self.check_namespace().await?;
-        if let Err(failure) = self.take_over().await {
+        let taking_over = AssertUnwindSafe(self.take_over()).catch_unwind().await;
+        if !matches!(taking_over, Ok(Ok(()))) {
             // What has stopped it would most likely stop this too, and says more.
-            _ = self.give_back().await;
-            return Err(Error::of_request(failure, "run it"));
+            _ = unlogged(self.give_back()).await;
         }
-        let giving_back = async {
+        let taken_over = taking_over.unwrap_or_else(|panic| resume_unwind(panic));
+        taken_over.map_err(|failure| Error::of_request(failure, "run it"))?;
+
+        // However serving ends, the drain has then begun.
+        let serving = AssertUnwindSafe(serving).catch_unwind();
+        let giving_back = unlogged(async {
             replica.drain.begun().await;
-            if self.is_superseded().await? {
-                tracing::info!(
-                    "another laptop has taken over since, and will give the cluster back"
-                );
-                return Ok(false);
-            }
-            self.give_back().await.map(|()| true)
-        };
-        let (served, given_back) = tokio::join!(serving, giving_back);
+            if self.is_superseded().await? { Ok(None) } else { self.give_back().await.map(Some) }
+        });
+        let (served, kept_crds) = tokio::join!(serving, giving_back);
         let failed = |failure| Error::of_request(failure, "run and stop it");
-        // The replica would make its root again, so this comes after it has ended.
-        if given_back.map_err(failed)? {
-            store::delete_at(&self.client, &self.root).await.map_err(failed)?;
+        if let Some(kept_crds) = kept_crds.map_err(failed)? {
+            // The replica would make its root again, so this comes after it has ended.
+            unlogged(store::delete_at(&self.client, &self.root)).await.map_err(failed)?;
+            for id in kept_crds {
+                tracing::warn!(
+                    "{id} has objects, and so stays: install over it with Helm's --take-ownership"
+                );
+            }
+            tracing::info!("the cluster no longer calls this process");
+        } else {
+            tracing::info!("another laptop has taken over since, and will give the cluster back");
         }
-        served
+        served.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// A webhook skips its own namespace, so with the wrong one the laptop would let requests past.
@@ -155,19 +166,28 @@ impl Laptop {
         Ok(())
     }
 
-    /// Undoes as much of a takeover as there is, also an earlier run's.
-    async fn give_back(&self) -> Result<(), FailedRequest> {
+    /// Undoes as much of a takeover as there is, also an earlier run's. Returns the CRDs that a laptop has
+    /// created, and that stay for their objects.
+    async fn give_back(&self) -> Result<Vec<&TargetId>, FailedRequest> {
         for id in &self.installed {
             self.change(id, |configuration| laptop::switch(id.kind, configuration, true)).await?;
         }
         for (id, _) in &self.own {
             store::delete(&self.client, id).await?;
         }
-        for crd in &self.crds {
-            self.give_back_crd(&crd.id).await?;
+        let mut kept = Vec::new();
+        for Crd { id, .. } in &self.crds {
+            let Some(crd) = store::get(&self.client, id).await? else { continue };
+            if laptop::has_created(&crd) {
+                if !store::has_objects(&self.client, &crd).await? {
+                    store::delete(&self.client, id).await?;
+                    continue;
+                }
+                kept.push(id);
+            }
+            self.give_back_crd(id).await?;
         }
-        tracing::info!("the cluster no longer calls this process");
-        Ok(())
+        Ok(kept)
     }
 
     /// A CRD that exists keeps its schema, since going back to it could prune what was stored meanwhile.
@@ -184,15 +204,6 @@ impl Laptop {
     }
 
     async fn give_back_crd(&self, id: &TargetId) -> Result<(), FailedRequest> {
-        let Some(crd) = store::get(&self.client, id).await? else { return Ok(()) };
-        if laptop::has_created(&crd) {
-            if !store::has_objects(&self.client, &crd).await? {
-                return store::delete(&self.client, id).await;
-            }
-            tracing::warn!(
-                "{id} has objects, and so stays: install over it with Helm's --take-ownership"
-            );
-        }
         self.change(id, laptop::give_back).await?;
         // It may have applied the CRD as well as patched it.
         for _ in ["Apply", "Update"] {
@@ -221,6 +232,11 @@ impl Laptop {
         }
         outcome
     }
+}
+
+/// `tracing_subscriber::fmt()` panics once the terminal has closed, which must not stop the giving back.
+async fn unlogged<T>(work: impl Future<Output = T>) -> T {
+    work.with_subscriber(NoSubscriber::new()).await
 }
 
 /// Typed, since the API server writes `0.0` as `0`.

@@ -69,7 +69,8 @@ impl Server {
             gates: gates.clone(),
             wanted: Default::default(),
         };
-        let shared = Shared { client: client.clone(), gates, state, caches };
+        let namespace = replica.namespace().into();
+        let shared = Shared { client: client.clone(), namespace, gates, state, caches };
         Ok(Self {
             handlers: Handlers::new(admissions, conversions, shared, rules, replica.metrics()),
             replica,
@@ -94,7 +95,7 @@ impl Server {
 
     /// The [cache](crate::Webhooks::cache) of `K`, for a controller. It is filled once the server runs.
     pub fn cache<K: Cached>(&self) -> Result<Store<K>, Error> {
-        self.handlers.shared.caches.get().cloned().map_err(Error::Declaration)
+        Ok(self.handlers.shared.caches.get().map_err(Error::Declaration)?.store.clone())
     }
 
     /// The gate called `name`, which is closed until you open it. Running fails if a hook

@@ -1,5 +1,7 @@
 //! A process outside the cluster takes its webhooks over, and gives them back.
 
+use std::process::{ExitStatus, Stdio};
+
 use anyhow::{Result, ensure};
 use evenkeel_e2e::charts::{Helm, finish};
 use evenkeel_e2e::stage::{CRD, NAME, NAMESPACE, create_namespace};
@@ -26,11 +28,9 @@ impl Laptop {
         (command, format!("{ip}:{port}"))
     }
 
-    /// Nothing reads what it prints, as when its terminal has closed.
     async fn start(cluster: &Cluster, program: &str) -> Self {
         let (mut command, address) = Self::command(cluster, program, NAMESPACE);
-        let closed = || std::io::pipe().unwrap().1;
-        let this = Self(command.stdout(closed()).stderr(closed()).spawn().unwrap());
+        let this = Self(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
         let is_called = || async {
             let all =
                 cluster.kubectl(&["get", "validatingwebhookconfigurations", "-o", "json"]).await?;
@@ -41,15 +41,30 @@ impl Laptop {
         this
     }
 
-    async fn end(mut self, signal: &str) -> Result<()> {
+    async fn signal(mut self, signal: &str) -> Result<ExitStatus> {
         let pid = self.0.id().unwrap().to_string();
         finish(Command::new("kill").args([signal, &pid])).await?;
-        ensure!(self.0.wait().await?.success(), "the laptop has failed");
+        Ok(self.0.wait().await?)
+    }
+
+    async fn end(self, signal: &str) -> Result<()> {
+        ensure!(self.signal(signal).await?.success(), "the laptop has failed");
         Ok(())
     }
 
     async fn stop(self, cluster: &Cluster) -> Result<()> {
         self.end("-INT").await?;
+        Self::has_left_nothing(cluster).await
+    }
+
+    /// The default logger then panics.
+    async fn close_terminal(mut self, cluster: &Cluster) -> Result<()> {
+        (self.0.stdout, self.0.stderr) = (None, None);
+        ensure!(self.signal("-HUP").await?.code() == Some(101), "its logger did not panic");
+        Self::has_left_nothing(cluster).await
+    }
+
+    async fn has_left_nothing(cluster: &Cluster) -> Result<()> {
         let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,crds,secrets";
         let left =
             cluster.kubectl(&["get", kinds, "-A", "-o", "yaml", "--show-managed-fields"]).await?;
@@ -72,7 +87,7 @@ async fn it_takes_over_from_helm_and_gives_back_also_after_it_was_killed() {
     let laptop = Laptop::start(plane, "next-policy-engine").await;
     await_passing(plane, &of_the_laptop).await.unwrap();
 
-    laptop.stop(plane).await.unwrap();
+    laptop.close_terminal(plane).await.unwrap();
     assert_eq!(traffic::faults_of(plane, &policies::samples()).await, []);
     assert_eq!(traffic::faults_of(plane, &[policies::reserved()]).await.len(), 1);
     helm.run("upgrade engine next").await.unwrap();

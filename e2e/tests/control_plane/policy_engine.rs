@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use evenkeel::{Hook, Install, Request, Webhooks};
 use evenkeel_e2e::charts::Helm;
 use evenkeel_e2e::policies::{self, CONFIGURATION, NAME, NEXT_WEBHOOK, POLICIES};
@@ -83,7 +83,7 @@ async fn its_rules_start_closed_and_then_follow_its_policies() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_policy_that_it_cannot_read_fails_a_check_and_holds_no_other_up() {
+async fn nothing_is_admitted_past_a_policy_that_it_cannot_read() {
     let Engine { pods, plane, .. } = &Engine::installed(Tool::Helm, "first").await;
     // As a later release could store it.
     let required = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/required";
@@ -94,13 +94,44 @@ async fn a_policy_that_it_cannot_read_fails_a_check_and_holds_no_other_up() {
     let configuration = format!("validatingwebhookconfiguration/{NAME}");
     plane.kubectl(&["patch", &configuration, "--type=json", "-p", unhook]).await.unwrap();
     pods.start_ready(&replica("policy-engine"), 1).await.unwrap();
-    let mut odd = policies::policy("odd");
-    odd["spec"] = json!({});
-    until("it is stored", || plane.send("POST", POLICIES, &odd)).await.unwrap();
-
     plane.send("POST", POLICIES, &policies::policy("configmaps")).await.unwrap();
     await_passing(plane, &policies::samples()).await.unwrap();
-    assert!(pods.pods()[0].log().contains("leaves out odd"), "{}", pods.pods()[0].log());
+    until("no policy is on Secrets", || create_secret(plane)).await.unwrap();
+
+    let mut odd = policies::policy("secrets");
+    odd["spec"]["requiredLabels"].take();
+    until("it is stored", || plane.send("POST", POLICIES, &odd)).await.unwrap();
+    let says = "the cache of policies.policy.example.com cannot read secrets";
+    let is_refused = || async {
+        let refusal = create_secret(plane).await.err().context("it is admitted")?;
+        ensure!(format!("{refusal:#}").contains(says), "{refusal:#}");
+        let checks = pods.pods()[0].get("/readyz?verbose").await?;
+        ensure!(checks.contains(says), "{checks}");
+        Ok(())
+    };
+    until("a write names the policy", is_refused).await.unwrap();
+
+    plane.send("DELETE", &format!("{POLICIES}/secrets"), &json!({})).await.unwrap();
+    await_passing(plane, &policies::samples()).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watch_that_keeps_failing_fails_a_check() {
+    let Engine { pods, plane, .. } = &Engine::serving(Tool::Helm).await;
+    let crd = "crd/policies.policy.example.com";
+    let serve = async |is_served: bool| {
+        let patch = json!([{"op": "add", "path": "/spec/versions/0/served", "value": is_served}]);
+        plane.kubectl(&["patch", crd, "--type=json", "-p", &patch.to_string()]).await.unwrap();
+    };
+    for is_served in [false, true] {
+        serve(is_served).await;
+        let shows_it = || async {
+            let checks = pods.pods()[0].get("/readyz?verbose").await?;
+            ensure!(checks.contains("cannot keep the cache") != is_served, "{checks}");
+            Ok(())
+        };
+        until("the check follows the watch", shows_it).await.unwrap();
+    }
 }
 
 async fn upgrades_lose_nothing(tool: Tool) {

@@ -79,8 +79,6 @@ pub fn install(namespace: &str, image: &str) -> Install {
 
 async fn connect() -> anyhow::Result<kube::Client> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
-    // Reporting that it cannot write to a closed terminal would panic, before the cluster is given back.
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false);
-    logger.with_ansi(false).init();
+    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).init();
     kube::Client::try_default().await.context("cannot find a cluster: set KUBECONFIG")
 }

@@ -174,6 +174,5 @@ pub fn install(namespace: &str, image: &str) -> Install {
 pub fn init_logging() {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    // Reporting that it cannot write to a closed terminal would panic, before a laptop gives back.
-    logger.log_internal_errors(false).with_ansi(std::io::stderr().is_terminal()).init();
+    logger.with_ansi(std::io::stderr().is_terminal()).init();
 }

@@ -8,6 +8,7 @@
 
 mod align;
 mod filled_in;
+mod hidden;
 mod item;
 mod leaves;
 mod narrow;
@@ -18,6 +19,7 @@ use serde_json::value::RawValue;
 
 pub use self::align::{follow, origins};
 pub use self::filled_in::filled_in;
+pub use self::hidden::hidden;
 pub use self::item::Editor;
 pub use self::leaves::{Leaves, is_zero};
 pub(crate) use self::nulls::is_none;

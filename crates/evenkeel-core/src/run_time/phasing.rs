@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use crate::registration::{PHASE_IN_ANNOTATION, Rule};
+use crate::registration::{Entry, PHASE_IN_ANNOTATION, Rule};
 
 /// The field manager that writes those rules, and then gives them up.
 pub const FIELD_MANAGER: &str = "evenkeel-phase-in";
@@ -22,8 +22,14 @@ pub fn line(webhook: &str, rule: &Rule) -> String {
     format!("{webhook} {lists} {}", rule.scope.as_deref().unwrap_or("*"))
 }
 
+/// The rules that `entry` is to get from the annotation of its `configuration`, unless it has them.
+pub fn pending(entry: &Entry, configuration: &Value) -> Option<Vec<Rule>> {
+    let rules = rules_for(&entry.name, configuration);
+    (!rules.is_empty() && rules != entry.rules).then_some(rules)
+}
+
 /// The rules that wait for `webhook` in the annotation of `configuration`.
-pub fn rules_for(webhook: &str, configuration: &Value) -> Vec<Rule> {
+fn rules_for(webhook: &str, configuration: &Value) -> Vec<Rule> {
     let lines =
         configuration["metadata"]["annotations"][PHASE_IN_ANNOTATION].as_str().unwrap_or_default();
     let list = |text: &str| text.split(',').map(String::from).collect();

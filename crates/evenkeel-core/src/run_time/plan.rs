@@ -79,9 +79,8 @@ pub fn next(kind: TargetKind, configuration: &Value, facts: Facts<'_>) -> Step {
 }
 
 fn phase_in(Placed { entry, pointer, .. }: &Placed, configuration: &Value) -> Option<Value> {
-    let rules = phasing::rules_for(&entry.name, configuration);
-    (!rules.is_empty() && rules != entry.rules)
-        .then(|| json!({"op": "add", "path": format!("{pointer}/rules"), "value": rules}))
+    let rules = phasing::pending(entry, configuration)?;
+    Some(json!({"op": "add", "path": format!("{pointer}/rules"), "value": rules}))
 }
 
 /// A peer that drains does not count: it has the API server try a call that it does not know again.

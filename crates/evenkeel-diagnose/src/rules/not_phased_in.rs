@@ -15,10 +15,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(case: &Case<'_>) -> Option<Fault> {
     let entry = &case.webhook.entry;
-    let rules = phasing::rules_for(&entry.name, case.webhook.object.at(""));
-    if !case.is_live() || rules.is_empty() || rules == entry.rules {
-        return None;
-    }
+    phasing::pending(entry, case.webhook.object.at("")).filter(|_| case.is_live())?;
     let message =
         "its replicas have not written its rules, so what those cover is admitted unchecked";
     let advice = "let its rollout end. If it has, let the replicas reach each other: their log names \

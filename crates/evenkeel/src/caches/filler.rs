@@ -1,6 +1,6 @@
-//! Fills a cache from a watch, past the objects that do not fit its type.
+//! Fills a cache from a watch. An object that does not fit the type keeps its last state that did.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use evenkeel_core::text::one_line;
 use kube::ResourceExt;
@@ -8,89 +8,89 @@ use kube::core::DeserializeGuard;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::Event;
+use parking_lot::RwLock;
 
 use super::kind::{Cached, gate_of};
+use super::misfits::{Misfits, Place};
 
-/// By namespace and name, why each object does not fit.
-type Misfits = BTreeMap<(Option<String>, String), String>;
+/// The objects of one kind.
+#[derive(Clone)]
+pub(crate) struct Cache<K: Cached> {
+    pub store: Store<K>,
+    pub misfits: Arc<RwLock<Misfits>>,
+}
 
 pub(super) struct Filler<K: Cached> {
     writer: Writer<K>,
-    misfits: Misfits,
-    /// Those of a list that has not ended.
+    pub cache: Cache<K>,
+    /// The misfits of a list that has not ended.
     listed: Misfits,
 }
 
 impl<K: Cached> Filler<K> {
     pub fn new() -> Self {
-        Self { writer: Writer::default(), misfits: Misfits::new(), listed: Misfits::new() }
-    }
-
-    pub fn store(&self) -> Store<K> {
-        self.writer.as_reader()
-    }
-
-    /// What is wrong with one of the objects that are left out.
-    pub fn problem(&self) -> Option<String> {
-        self.misfits.values().next().cloned()
+        let writer = Writer::default();
+        let cache = Cache { store: writer.as_reader(), misfits: Arc::default() };
+        Self { writer, cache, listed: Misfits::default() }
     }
 
     pub fn take(&mut self, event: Event<DeserializeGuard<K>>) {
+        // Held to the end, so that no reader finds a misfit cured before the store has the cure.
+        let mut misfits = self.cache.misfits.write();
+        let last_state = |(namespace, name): Place| {
+            let mut reference = ObjectRef::new(&name);
+            reference.namespace = namespace;
+            self.cache.store.get(&reference).map(Arc::unwrap_or_clone)
+        };
         let event = match event {
             Event::Init => {
-                self.listed.clear();
+                self.listed = Misfits::default();
                 Some(Event::Init)
             }
-            Event::InitApply(object) => read(object, &mut self.listed).map(Event::InitApply),
+            Event::InitApply(object) => {
+                read(object, &mut self.listed).map_or_else(last_state, Some).map(Event::InitApply)
+            }
             Event::InitDone => {
-                self.misfits = std::mem::take(&mut self.listed);
+                *misfits = std::mem::take(&mut self.listed);
                 Some(Event::InitDone)
             }
-            Event::Apply(object) => {
-                let removal = object.0.is_err().then(|| self.removal(&object)).flatten();
-                read(object, &mut self.misfits).map(Event::Apply).or(removal)
-            }
+            Event::Apply(object) => read(object, &mut misfits).ok().map(Event::Apply),
             Event::Delete(object) => {
-                self.misfits.remove(&(object.namespace(), object.name_any()));
-                self.removal(&object)
+                let place = (object.namespace(), object.name_any());
+                misfits.0.remove(&place);
+                last_state(place).map(Event::Delete)
             }
         };
         event.inspect(|event| self.writer.apply_watcher_event(event));
     }
-
-    /// Takes the cached state of `object` out, if there is one.
-    fn removal(&self, object: &DeserializeGuard<K>) -> Option<Event<K>> {
-        let mut reference = ObjectRef::new(&object.name_any());
-        reference.namespace = object.namespace();
-        self.store().get(&reference).map(|cached| Event::Delete(K::clone(&cached)))
-    }
 }
 
-/// The object, if it fits. Keeps `misfits` up to date.
-fn read<K: Cached>(object: DeserializeGuard<K>, misfits: &mut Misfits) -> Option<K> {
-    let (namespace, name) = (object.namespace(), object.name_any());
+/// The object, or its place if it does not fit. Keeps `misfits` up to date.
+fn read<K: Cached>(object: DeserializeGuard<K>, misfits: &mut Misfits) -> Result<K, Place> {
+    let place = (object.namespace(), object.name_any());
     match object.0 {
         Ok(object) => {
-            misfits.remove(&(namespace, name));
-            Some(object)
+            misfits.0.remove(&place);
+            Ok(object)
         }
         Err(invalid) => {
-            let place = namespace.as_ref().map_or(name.clone(), |it| format!("{it}/{name}"));
+            let (namespace, name) = &place;
+            let shown = namespace.as_ref().map_or(name.clone(), |it| format!("{it}/{name}"));
             let problem = format!(
-                "the {} leaves out {place}, which does not fit its type: {}",
+                "the {} cannot read {} ({}): mend or delete it, or run a release that can",
                 gate_of::<K>(),
-                invalid.error
+                one_line(&shown, 320),
+                one_line(&invalid.error, 200)
             );
-            let problem = one_line(&problem, 300);
             tracing::warn!("{problem}");
-            misfits.insert((namespace, name), problem);
-            None
+            misfits.0.insert(place.clone(), problem);
+            Err(place)
         }
     }
 }
 
 #[test]
-fn an_object_is_left_out_for_as_long_as_it_does_not_fit() {
+fn an_object_that_stops_fitting_keeps_its_last_state_until_it_is_mended_or_deleted() {
     use k8s_openapi::api::core::v1::ConfigMap;
     use serde_json::{Value, json};
 
@@ -100,17 +100,20 @@ fn an_object_is_left_out_for_as_long_as_it_does_not_fit() {
     };
     let (fits, misfit) = (|name| map(name, json!({})), |name| map(name, json!(1)));
     let mut filler = Filler::<ConfigMap>::new();
-    for (event, cached, has_problem) in [
-        (Event::Init, 0, false),
-        (Event::InitApply(misfit("a")), 0, false),
-        (Event::InitApply(fits("b")), 0, false),
-        (Event::InitDone, 1, true),
-        (Event::Apply(fits("a")), 2, false),
-        (Event::Apply(misfit("b")), 1, true),
-        (Event::Delete(misfit("b")), 1, false),
-        (Event::Delete(fits("a")), 0, false),
+    for (event, cached, misfits) in [
+        (Event::Init, 0, 0),
+        (Event::InitApply(misfit("a")), 0, 0),
+        (Event::InitApply(fits("b")), 0, 0),
+        (Event::InitDone, 1, 1),
+        (Event::Apply(fits("a")), 2, 0),
+        (Event::Apply(misfit("b")), 2, 1),
+        (Event::Init, 2, 1),
+        (Event::InitApply(misfit("b")), 2, 1),
+        (Event::InitDone, 1, 1),
+        (Event::Delete(misfit("b")), 0, 0),
     ] {
         filler.take(event);
-        assert_eq!((filler.store().len(), filler.problem().is_some()), (cached, has_problem));
+        let Cache { store, misfits: found } = &filler.cache;
+        assert_eq!((store.len(), found.read().0.len()), (cached, misfits));
     }
 }

@@ -2,6 +2,7 @@
 
 mod filler;
 mod kind;
+mod misfits;
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
@@ -9,21 +10,27 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_core::text::one_line;
 use evenkeel_runtime::api;
 use futures::future::BoxFuture;
-use kube::runtime::reflector::{self, Store};
+use kube::core::DeserializeGuard;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
-use self::filler::Filler;
+use self::filler::{Cache, Filler};
 pub use self::kind::Cached;
 pub(crate) use self::kind::gate_of;
+pub(crate) use self::misfits::Reader;
 use crate::gate::{Gate, Gates, set_problem};
 
 /// How long a watch rests after its first failure.
 const PAUSE: Duration = Duration::from_millis(500);
+
+/// How long a watch may fail before its replica gives way. The API server ends one now and then.
+const STALE_AFTER: Duration = Duration::from_secs(10);
 
 /// A cache that has been asked for, with its type erased.
 #[derive(Clone)]
@@ -87,16 +94,16 @@ impl Caches {
 
     /// For a test: adds a cache that has these `objects`.
     pub fn hold<K: Cached>(&mut self, objects: impl IntoIterator<Item = K>) {
-        let (store, mut writer) = reflector::store::<K>();
-        let listed = objects.into_iter().map(Event::InitApply);
+        let mut filler = Filler::<K>::new();
+        let listed = objects.into_iter().map(|it| Event::InitApply(DeserializeGuard(Ok(it))));
         for event in [Event::Init].into_iter().chain(listed).chain([Event::InitDone]) {
-            writer.apply_watcher_event(&event);
+            filler.take(event);
         }
-        self.stores.insert(TypeId::of::<K>(), Arc::new(store));
+        self.stores.insert(TypeId::of::<K>(), Arc::new(filler.cache));
     }
 
     /// The cache of `K`, whether or not it has synced, or else what to do about that.
-    pub fn get<K: Cached>(&self) -> Result<&Store<K>, String> {
+    pub fn get<K: Cached>(&self) -> Result<&Cache<K>, String> {
         let store = self.stores.get(&TypeId::of::<K>()).and_then(|store| store.downcast_ref());
         store.ok_or_else(|| {
             format!(
@@ -108,21 +115,31 @@ impl Caches {
 
     fn watch<K: Cached>(&mut self, client: &Client, config: Config, gates: &Gates) -> Watch {
         let mut filler = Filler::<K>::new();
-        self.stores.insert(TypeId::of::<K>(), Arc::new(filler.store()));
+        self.stores.insert(TypeId::of::<K>(), Arc::new(filler.cache.clone()));
         let name = gate_of::<K>();
         let gate = Gate::new(name.clone(), gates);
         let (changes, gates) = (self.changes.clone(), gates.clone());
+        let mut failing_since = None;
         Box::pin(api::watch(Api::all(client.clone()), config, PAUSE, move |event| match event {
             Ok(event) => {
                 let has_synced = matches!(event, Event::InitDone);
                 filler.take(event);
-                set_problem(&gates, &name, filler.problem());
+                failing_since = failing_since.filter(|_| !has_synced);
+                if failing_since.is_none() {
+                    set_problem(&gates, &name, filler.cache.misfits.read().problem());
+                }
                 if has_synced {
                     gate.open();
                 }
                 changes.send_replace(());
             }
-            Err(error) => tracing::warn!("cannot keep the {name} up to date: {error}"),
+            Err(error) => {
+                let problem = one_line(&format!("cannot keep the {name} up to date: {error}"), 400);
+                tracing::warn!("{problem}");
+                if failing_since.get_or_insert_with(Instant::now).elapsed() >= STALE_AFTER {
+                    set_problem(&gates, &name, Some(problem));
+                }
+            }
         }))
     }
 }

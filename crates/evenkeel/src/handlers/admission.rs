@@ -28,6 +28,8 @@ type Verdict = Result<Vec<patch::Edit>, Denial>;
 type Pending = Box<dyn FnOnce(Arc<Invocation>) -> BoxFuture<'static, Verdict> + Send>;
 /// Reads a review, and its object as a `T`.
 type Parser<T> = fn(&Arc<String>) -> Result<(admission::Request, Result<T, Denial>), NotAReview>;
+/// Why the type of the webhook with this name could miss a change to objects such as these.
+type TypeCheck = fn(&str, &[Value]) -> Option<String>;
 type Reader =
     dyn Fn(&Arc<String>) -> Result<(admission::Request, Pending), NotAReview> + Send + Sync;
 
@@ -37,8 +39,8 @@ pub(crate) struct Admission {
     pub kind: TargetKind,
     pub hook: Hook,
     pub path: String,
-    /// For a mutator, why its type could miss a change to an object. It takes the webhook's name first.
-    pub problem_of_type: Option<fn(&str, &Value) -> Option<String>>,
+    /// A mutator has one.
+    pub problem_of_type: Option<TypeCheck>,
     read: Arc<Reader>,
 }
 

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 /// Only a webhook's first calls are looked at, since that parses each twice more.
 const CALLS_LOOKED_AT: u32 = 32;
 
-/// The fields of pods and workloads that mean something else when they are absent than at `false` or 0.
+/// A struct with `#[serde(flatten)]` does not tell its fields, so it is tried with those of pods and
+/// workloads that mean something else when they are absent than at `false` or 0.
 const SWITCHES: [&str; 4] =
     ["allowPrivilegeEscalation", "automountServiceAccountToken", "enableServiceLinks", "hostUsers"];
 const NUMBERS: [&str; 7] = [
@@ -27,11 +28,27 @@ const NUMBERS: [&str; 7] = [
     "terminationGracePeriodSeconds",
 ];
 
-/// Why a handler that takes a `T` could set a field of `object`, and make no patch.
+/// Why a handler that takes a built-in kind as a `T` could set a field, and make no patch. `objects` are
+/// some that it may be sent.
 pub(super) fn problem_of_type<T: DeserializeOwned + Serialize>(
     webhook: &str,
-    object: &Value,
+    objects: &[Value],
 ) -> Option<String> {
+    let hidden = patch::hidden::<T>();
+    if !hidden.is_empty() {
+        return Some(problem_of_hiding(webhook, &listed(hidden, 5)));
+    }
+    objects.iter().find_map(|object| problem_with::<T>(webhook, object))
+}
+
+fn problem_of_hiding(webhook: &str, fields: &str) -> String {
+    format!(
+        "the type of {webhook} leaves out {fields} at its default, so setting that would make no patch \
+         where an object lacks the field: make it an Option"
+    )
+}
+
+fn problem_with<T: DeserializeOwned + Serialize>(webhook: &str, object: &Value) -> Option<String> {
     let filled_in = patch::filled_in(object, &as_seen_by::<T>(object)?);
     if !filled_in.is_empty() {
         return Some(problem(webhook, &filled_in));
@@ -42,11 +59,7 @@ pub(super) fn problem_of_type<T: DeserializeOwned + Serialize>(
     for (key, candidates) in switches.iter().chain(&numbers) {
         let left_out = |parent: &String| left_out::<T>(object.clone(), parent, key, candidates);
         if parents.iter().filter_map(left_out).any(|value| value == candidates[0]) {
-            return Some(format!(
-                "the type of {webhook} leaves {key} out when it is {}, so setting that would make no \
-                 patch where an object lacks the field: make it an Option",
-                candidates[0]
-            ));
+            return Some(problem_of_hiding(webhook, key));
         }
     }
     None

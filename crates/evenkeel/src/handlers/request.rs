@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::shared::Shared;
-use crate::caches::{Cached, gate_of};
+use crate::caches::{Cached, Reader, gate_of};
 
 /// A handler that reaches its deadline is only said to be late.
 const TIME_TO_SAY_WHY: Duration = Duration::from_millis(50);
@@ -62,12 +62,26 @@ impl<T> Request<T> {
         })
     }
 
-    /// The server's [cache](crate::Webhooks::cache) of `K`, once it has synced. If there is none, or it does
-    /// not sync in time, the call has [failed](Denial::failed).
+    /// The server's [cache](crate::Webhooks::cache) of `K`, once it has synced. The call has
+    /// [failed](Denial::failed) if there is none, if it does not sync in time, or if it cannot read an
+    /// object that could bear on the call.
     pub async fn cache<K: Cached>(&self) -> Result<&Store<K>, Denial> {
         let Invocation { shared, deadline, .. } = &*self.call;
-        let store = shared.caches.get().map_err(Denial::failed)?;
-        shared.pass(&gate_of::<K>(), *deadline - TIME_TO_SAY_WHY).await.map(|()| store)
+        let cache = shared.caches.get().map_err(Denial::failed)?;
+        shared.pass(&gate_of::<K>(), *deadline - TIME_TO_SAY_WHY).await?;
+        let written = &self.call.request.resource;
+        let reader = Reader {
+            namespace: self.namespace(),
+            name: self.name(),
+            is_on_the_cached_kind: written.group == K::group(&())
+                && written.resource == K::plural(&()),
+            is_deletion: self.operation() == Operation::Delete,
+            home: &shared.namespace,
+        };
+        match cache.misfits.read().obstacle_to(reader) {
+            Some(problem) => Err(Denial::failed(problem)),
+            None => Ok(&cache.store),
+        }
     }
 
     /// What the client is doing.

@@ -11,6 +11,8 @@ use crate::gate::Gates;
 
 pub(crate) struct Shared {
     pub client: Client,
+    /// The server's own.
+    pub namespace: String,
     pub gates: Gates,
     pub state: State,
     pub caches: Caches,

@@ -261,8 +261,8 @@ fn own_install_exempt(
         let KindRow { group, resource, .. } = kind.row();
         created.insert([group, resource, name.as_str()].map(String::from));
     }
-    let is_its_kind =
-        |it: &Value| operator.conversions.iter().any(|own| defines(&json!(*own.crd), it));
+    let crds = Vec::from_iter(operator.conversions.iter().map(|own| json!(*own.crd)));
+    let is_its_kind = |object: &Value| crds.iter().any(|crd| defines(crd, object));
     let own = install.objects.iter().flatten().filter(|object| !is_its_kind(object));
     created.extend(own.filter_map(without_a_namespace));
     let is_blocked = |[group, resource, _]: &&[String; 3]| {

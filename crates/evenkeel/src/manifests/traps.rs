@@ -58,7 +58,6 @@ fn check_operations(webhook: &str, rule: &Rule) -> Result<(), Error> {
 
 /// Two CRDs may well share a type, so they are not held against each other.
 fn check_kind(webhook: &str, handled: &ApiResource, rule: &Rule) -> Result<(), Error> {
-    let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
     let fits = |named: &[String], own: &str| named.iter().all(|it| it == own || it == "*");
     for named in &rule.resources {
         let (resource, subresource) = named.split_once('/').unwrap_or((named, ""));
@@ -92,6 +91,10 @@ fn check_kind(webhook: &str, handled: &ApiResource, rule: &Rule) -> Result<(), E
     Ok(())
 }
 
+fn is_custom(group: &str) -> bool {
+    group.contains('.') && !group.ends_with(".k8s.io")
+}
+
 fn check_conditions(Entry { name: webhook, match_conditions, .. }: &Entry) -> Result<(), Error> {
     require(match_conditions.len() <= MOST_CONDITIONS, || {
         format!("{webhook} has over {MOST_CONDITIONS} match conditions: join some with &&")
@@ -116,8 +119,10 @@ fn check_conditions(Entry { name: webhook, match_conditions, .. }: &Entry) -> Re
     Ok(())
 }
 
+/// A custom resource is spared, since it comes with every default of its schema.
 fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
     let Some(problem_of_type) = admission.problem_of_type else { return Ok(()) };
+    let mut objects = Vec::new();
     for specimen in Specimen::built_in() {
         let subject = &specimen.subject;
         let is_sent = |rule: &Rule| {
@@ -125,14 +130,15 @@ fn check_defaults(admission: &Admission, entry: &Entry) -> Result<(), Error> {
             (lists("CREATE") || lists("UPDATE"))
                 && rule.takes(&subject.version, subject.is_namespaced)
         };
-        if entry.rules.iter().any(is_sent)
-            && let Some(problem) =
-                problem_of_type(&entry.name, &as_users_write_it(specimen.to_create()))
-        {
-            return Err(Error::Declaration(problem));
+        if entry.rules.iter().any(is_sent) {
+            objects.push(as_users_write_it(specimen.to_create()));
         }
     }
-    Ok(())
+    let mut groups = entry.rules.iter().flat_map(|rule| &rule.api_groups);
+    if objects.is_empty() && groups.all(|group| group == "*" || is_custom(group)) {
+        return Ok(());
+    }
+    problem_of_type(&entry.name, &objects).map(Error::Declaration).map_or(Ok(()), Err)
 }
 
 /// A made-up object sets these so that any policy admits it. Most real ones leave them out.

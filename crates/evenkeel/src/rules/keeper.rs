@@ -173,10 +173,8 @@ impl RuleKeeper {
         for source in &hook.sources {
             self.gates.borrow().gates.get(&source.cache.gate).filter(|is_open| **is_open)?;
             // The function is the user's. If it panics, no request may get past for that.
-            let Ok(rules) = catch_unwind(AssertUnwindSafe(|| (source.rules.0)(&self.caches)))
-            else {
-                return Some(Narrowing::All);
-            };
+            let rules = catch_unwind(AssertUnwindSafe(|| (source.rules.0)(&self.caches)));
+            let Ok(Some(rules)) = rules else { return Some(Narrowing::All) };
             patterns.extend(rules.iter().flat_map(|rule| rule.patterns()));
         }
         Some(Narrowing::To(patterns))

@@ -15,15 +15,19 @@ pub(crate) struct Source {
     pub(super) rules: Arc<AssertUnwindSafe<Box<Rules>>>,
 }
 
-type Rules = dyn Fn(&Caches) -> Vec<Rule> + Send + Sync;
+/// Gives nothing while an object cannot be read, since that may ask for any rule.
+type Rules = dyn Fn(&Caches) -> Option<Vec<Rule>> + Send + Sync;
 
 impl Source {
     pub fn new<K: Cached, I: IntoIterator<Item = Rule>>(
         rules_of: impl Fn(&K) -> I + Send + Sync + 'static,
     ) -> Self {
         let rules = move |caches: &Caches| {
-            let objects = caches.get::<K>().map(|store| store.state()).unwrap_or_default();
-            objects.iter().flat_map(|object| rules_of(object)).collect()
+            let cache = caches.get::<K>().ok()?;
+            if cache.misfits.read().problem().is_some() {
+                return None;
+            }
+            Some(cache.store.state().iter().flat_map(|object| rules_of(object)).collect())
         };
         let cache = Declared::new::<K>(Default::default());
         Self { cache, rules: Arc::new(AssertUnwindSafe(Box::new(rules))) }

@@ -157,8 +157,8 @@ impl Review {
             Instant::now() + if is_held { Duration::ZERO } else { admission.hook.timeout };
         let client = self.client.unwrap_or_else(no_cluster);
         self.caches.complete(&webhooks.caches);
-        let shared =
-            Arc::new(Shared { client, gates, state: webhooks.state.clone(), caches: self.caches });
+        let (namespace, state) = (client.default_namespace().into(), webhooks.state.clone());
+        let shared = Arc::new(Shared { client, namespace, gates, state, caches: self.caches });
         let reviewed =
             admission.review(self.json.to_string(), self.headers, &shared, deadline).await;
         let body = reviewed.unwrap_or_else(|error| panic!("{error}")).reply;

@@ -1,7 +1,7 @@
 //! What a new user gets wrong, and is told of before it reaches a cluster.
 
 use evenkeel::testing::Review;
-use evenkeel::{ChartValue, Denial, Hook, Operation, Request, Webhooks};
+use evenkeel::{ChartValue, Denial, Hook, Lazy, Operation, Request, Webhooks};
 use k8s_openapi::api::autoscaling::v1::Scale;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -111,17 +111,54 @@ fn a_type_that_fills_in_what_kubernetes_leaves_out_is_refused() {
 }
 
 #[test]
-fn a_type_that_cannot_say_false_is_refused_where_kubernetes_would_take_true() {
+fn a_type_that_cannot_say_false_or_0_is_refused_for_a_built_in_kind() {
     #[derive(Default, Serialize, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Spec {
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        automount_service_account_token: bool,
+        metadata: kube::core::ObjectMeta,
+        jobs: Vec<Spec>,
+        limits: Vec<Limit>,
     }
-    let webhooks =
-        Webhooks::new("test").mutate_as(on("", "pods"), async |it: Partial<Spec>, _| Ok(it));
-    let error = webhooks.manifests(install()).unwrap_err().to_string();
-    assert!(error.contains("leaves automountServiceAccountToken out when it is false"), "{error}");
+    #[derive(Serialize, Deserialize)]
+    struct Limit {
+        name: String,
+        #[serde(default, skip_serializing_if = "is_zero")]
+        most: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        least: Option<u32>,
+        #[serde(default, skip_serializing)]
+        _only_read: bool,
+    }
+    fn is_zero(count: &u32) -> bool {
+        *count == 0
+    }
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Flat {
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        automount_service_account_token: bool,
+        #[serde(flatten)]
+        rest: Value,
+    }
+    let nested = |hook| Webhooks::new("test").mutate_as(hook, async |it: Partial<Spec>, _| Ok(it));
+    let flat = Webhooks::new("test").mutate_as(on("", "pods"), async |it: Partial<Flat>, _| Ok(it));
+    for (webhooks, says) in [
+        (nested(on("storage.k8s.io", "csinodes")), "leaves out spec.limits[0].most at its default"),
+        (flat, "leaves out automountServiceAccountToken at its default"),
+    ] {
+        let error = webhooks.manifests(install()).unwrap_err().to_string();
+        assert!(error.contains(says), "{error}");
+    }
+    nested(on("example.com", "widgets")).manifests(install()).unwrap();
+    Webhooks::new("test").mutate(NAME, async |it: Pod, _| Ok(it)).manifests(install()).unwrap();
+}
+
+#[tokio::test]
+async fn a_lazy_works_in_the_methods_for_any_type() {
+    let label = async |mut pod: Lazy, _| pod["metadata"]["name"].set("a").map(|()| pod);
+    let webhooks = Webhooks::new("test").mutate_as(on("", "pods"), label);
+    let reply = Review::create(&Pod::default()).send(&webhooks, NAME).await;
+    assert_eq!(*reply.patch(), json!([{"op": "add", "path": "/metadata/name", "value": "a"}]));
 }
 
 #[tokio::test]
