@@ -90,11 +90,7 @@ async fn issued_secret(subject: &Subject, bundle: &Bundle) -> Option<(Address, V
     let is_served = |pem: &Vec<u8>| {
         pki::verify(&Bundle::from_pem(pem), bundle, &host, jiff::Timestamp::now()).is_ok()
     };
-    let workload = Workload::of(&subject.deployment)?;
-    let flags = workload.sidecars().flat_map(|(_, sidecar)| args(sidecar));
-    let named =
-        flags.filter_map(|it| it.strip_prefix("--tls-secret=").or(it.strip_prefix("--follow=")));
-    for name in named.chain(workload.spec.mounted_secrets()) {
+    for name in secrets_of(&Workload::of(&subject.deployment)?) {
         let address = Address::of::<Secret>(subject.namespace(), name);
         match subject.get(&address).await {
             Ok(secret) if data(&secret).values().any(is_served) => return Some((address, secret)),
@@ -102,6 +98,13 @@ async fn issued_secret(subject: &Subject, bundle: &Bundle) -> Option<(Address, V
         }
     }
     None
+}
+
+fn secrets_of<'a>(workload: &Workload<'a>) -> Vec<&'a str> {
+    let flags = workload.sidecars().flat_map(|(_, sidecar)| args(sidecar));
+    let named =
+        flags.filter_map(|it| it.strip_prefix("--tls-secret=").or(it.strip_prefix("--follow=")));
+    named.chain(workload.spec.mounted_secrets()).collect()
 }
 
 /// Says whether a replica took the request up. A root can outlast the sidecars that made it.
@@ -173,4 +176,19 @@ fn certificate_keys(secret: &Value) -> Vec<String> {
 
 fn test(path: &str, value: &Value) -> Value {
     json!({"op": "test", "path": path, "value": value})
+}
+
+#[test]
+fn a_secret_that_a_sidecar_names_comes_before_one_that_is_mounted() {
+    let pod = json!({
+        "initContainers": [
+            {"name": "evenkeel", "args": ["sidecar", "--tls-secret=named", "--follow=followed"]},
+            {"name": "other", "args": ["sidecar", "--tls-secret=not-ours"]},
+        ],
+        "volumes": [{"name": "tls", "secret": {"secretName": "mounted"}}],
+    });
+    let deployment = evenkeel_objects::Object::live(
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"spec": pod}}}),
+    );
+    assert_eq!(secrets_of(&Workload::of(&deployment).unwrap()), ["named", "followed", "mounted"]);
 }

@@ -61,6 +61,12 @@ impl Pace {
         }
     }
 
+    /// How much later than the first a `worker` starts. Workers in step would send in volleys, and a short
+    /// outage would cost a whole volley or pass unseen.
+    fn delay_of(&self, worker: usize) -> Duration {
+        self.pause.mul_f64(worker as f64 / self.workers as f64)
+    }
+
     /// How long to wait before a request that would go out `elapsed` into the load.
     fn rest(&self, elapsed: Duration) -> Duration {
         let Some(Bursts { on, off }) = self.bursts.filter(|it| !it.off.is_zero()) else {
@@ -85,7 +91,7 @@ impl Load {
             config.default_retry = false;
             let client = Client::try_from(config)?;
             let turn = Arc::new(AtomicUsize::new(0));
-            for _ in 0..pace.workers {
+            for worker in 0..pace.workers {
                 let client = client.clone();
                 let samples = samples.clone();
                 let turn = turn.clone();
@@ -96,6 +102,7 @@ impl Load {
                         samples
                             .get(turn.fetch_add(1, Ordering::Relaxed).checked_rem(samples.len())?)
                     };
+                    stop.run_until_cancelled(sleep(pace.delay_of(worker))).await;
                     while let Some(sample) = next() {
                         let rest = pace.rest(begun.elapsed());
                         if !rest.is_zero() {
@@ -140,6 +147,12 @@ impl Load {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_workers_are_spread_over_one_pause() {
+        let pace = Pace { pause: Duration::from_secs(4), ..Pace::flat_out(4) };
+        assert_eq!([0, 1, 2, 3].map(|worker| pace.delay_of(worker).as_secs()), [0, 1, 2, 3]);
+    }
 
     #[test]
     fn a_burst_is_followed_by_the_rest_of_its_cycle() {
