@@ -98,6 +98,7 @@ func serve() error {
 		<-certified
 		widgets := ctrl.NewWebhookManagedBy(manager, &widget{}).WithDefaulter(rules{}).WithValidator(rules{})
 		pods := ctrl.NewWebhookManagedBy(manager, &corev1.Pod{}).WithDefaulter(podRules{}).WithValidator(podRules{})
+		addPartial(server)
 		if err := errors.Join(widgets.Complete(), pods.Complete()); err != nil {
 			stopped <- err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 type podRules struct{}
 
 func (podRules) Default(_ context.Context, pod *corev1.Pod) error {
+	if pod.Labels["checked"] == "true" {
+		return nil
+	}
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, "checked", "true")
 	for index := range pod.Spec.Containers {
 		container := &pod.Spec.Containers[index]
@@ -31,7 +35,10 @@ func (podRules) ValidateCreate(_ context.Context, pod *corev1.Pod) (admission.Wa
 	return nil, nil
 }
 
-func (r podRules) ValidateUpdate(ctx context.Context, _, pod *corev1.Pod) (admission.Warnings, error) {
+func (r podRules) ValidateUpdate(ctx context.Context, old, pod *corev1.Pod) (admission.Warnings, error) {
+	if old.Labels["app"] != pod.Labels["app"] {
+		return nil, errors.New("a pod cannot change its app")
+	}
 	return r.ValidateCreate(ctx, pod)
 }
 

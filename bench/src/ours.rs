@@ -8,7 +8,9 @@ use kube::ResourceExt;
 use widget_operator::webhooks::{check_replicas, set_defaults, versions};
 
 async fn stamp(mut pod: Pod, _: Request<Pod>) -> Result<Pod, Denial> {
-    pod.labels_mut().insert("checked".into(), "true".into());
+    if pod.labels_mut().insert("checked".into(), "true".into()).is_some_and(|it| it == "true") {
+        return Ok(pod);
+    }
     for container in pod.spec.iter_mut().flat_map(|spec| &mut spec.containers) {
         let variable =
             EnvVar { name: "CLUSTER".into(), value: Some("bench".into()), value_from: None };
@@ -17,7 +19,10 @@ async fn stamp(mut pod: Pod, _: Request<Pod>) -> Result<Pod, Denial> {
     Ok(pod)
 }
 
-async fn require_pins(pod: Pod, _: Request<Pod>) -> Result<(), Denial> {
+async fn require_pins(pod: Pod, request: Request<Pod>) -> Result<(), Denial> {
+    if request.old_object()?.is_some_and(|old| old.labels().get("app") != pod.labels().get("app")) {
+        return Err(Denial::forbidden("a pod cannot change its app"));
+    }
     let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
     match containers.find(|it| it.image.as_ref().is_some_and(|image| image.ends_with(":latest"))) {
         Some(loose) => Err(Denial::forbidden(format!("{} must pin its image", loose.name))),
@@ -57,6 +62,7 @@ async fn toil(_: Pod, _: Request<Pod>) -> Result<(), Denial> {
 pub async fn serve() -> anyhow::Result<()> {
     tracing_subscriber::fmt().init();
     let at = |name: &str, path: &str| Hook::new(format!("{name}.example.com")).path(path);
+    let lean = |name: &str, path: &str| at(name, path).without_managed_fields();
     let webhooks = Webhooks::new("widget-operator")
         .without_crd_guard()
         .convert(Conversion::from(versions()).path("/convert"))
@@ -65,6 +71,8 @@ pub async fn serve() -> anyhow::Result<()> {
         .mutate(at("stamp.pods", "/mutate--v1-pod"), stamp)
         .mutate_lazily(at("lazy.stamp.pods", "/lazily/mutate--v1-pod"), stamp_lazily)
         .validate_lazily(at("lazy.pins.pods", "/lazily/validate--v1-pod"), require_pins_lazily)
+        .mutate(lean("lean.stamp.pods", "/lean/mutate--v1-pod"), stamp)
+        .validate(lean("lean.pins.pods", "/lean/validate--v1-pod"), require_pins)
         .validate(at("toil.pods", "/toil"), toil)
         .validate(at("pins.pods", "/validate--v1-pod"), require_pins);
     let client = kube::Client::try_default().await?;

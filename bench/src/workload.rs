@@ -21,12 +21,21 @@ pub const FLOOR_REPLY: &str = concat!(
 
 pub struct Workload {
     path: &'static str,
-    /// Whether evenkeel is to answer with its lazy handler. The others have only one.
-    is_lazy: bool,
+    handler: Handler,
     body: Bytes,
     expected: Expected,
     /// The replies that have passed. Later ones are compared with these, to keep the client light.
     passed: RefCell<Vec<(Side, Bytes)>>,
+}
+
+/// Which of a server's handlers is to answer.
+#[derive(Clone, Copy)]
+enum Handler {
+    Typed,
+    /// The Go stack has no such handler, since it never decodes the fields in `managedFields`.
+    WithoutManagedFields,
+    /// It decodes only the fields that it needs.
+    Lazy,
 }
 
 enum Expected {
@@ -58,8 +67,30 @@ impl Workload {
         Self::new("/mutate--v1-pod?timeout=10s", &admission(&pod), Expected::Admitted(pod, stamped))
     }
 
+    /// Of a pod that has been mutated before.
+    pub fn idle_mutation(mut pod: Value) -> Self {
+        pod["metadata"]["labels"]["checked"] = "true".into();
+        Self { path: "/mutate--v1-pod?timeout=10s", ..Self::validation(pod) }
+    }
+
+    /// The validator compares the label `app` with the old pod's, and denies if that was another.
+    pub fn update(pod: Value, old_app: &str) -> Self {
+        let mut review = admission(&pod);
+        let request = &mut review["request"];
+        (request["operation"], request["oldObject"]) = ("UPDATE".into(), pod.clone());
+        request["oldObject"]["metadata"]["labels"]["app"] = old_app.into();
+        let is_same = request["oldObject"] == pod;
+        let expected =
+            if is_same { Expected::Admitted(pod.clone(), pod) } else { Expected::Denied };
+        Self::new("/validate--v1-pod?timeout=10s", &review, expected)
+    }
+
     pub fn lazily(self) -> Self {
-        Self { is_lazy: true, ..self }
+        Self { handler: Handler::Lazy, ..self }
+    }
+
+    pub fn without_managed_fields(self) -> Self {
+        Self { handler: Handler::WithoutManagedFields, ..self }
     }
 
     pub fn conversion(count: usize) -> Self {
@@ -103,8 +134,12 @@ impl Workload {
 
     /// Makes the call, checks the reply, and returns how long that took to come.
     pub async fn send(&self, connection: &mut Connection, side: Side) -> Result<Duration> {
-        let is_ours = [Side::Ours, Side::OursOnMalloc].contains(&side);
-        let path = [if self.is_lazy && is_ours { "/lazily" } else { "" }, self.path].concat();
+        let prefix = match (self.handler, side) {
+            (Handler::Lazy, _) => "/lazily",
+            (Handler::WithoutManagedFields, Side::Ours | Side::OursOnMalloc) => "/lean",
+            _ => "",
+        };
+        let path = [prefix, self.path].concat();
         let begun = Instant::now();
         let reply = connection.post(&path, self.body.clone()).await?;
         let took = begun.elapsed();
@@ -126,7 +161,7 @@ impl Workload {
     fn new(path: &'static str, review: &Value, expected: Expected) -> Self {
         Self {
             path,
-            is_lazy: false,
+            handler: Handler::Typed,
             body: review.to_string().into(),
             expected,
             passed: RefCell::default(),

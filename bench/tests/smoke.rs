@@ -14,7 +14,8 @@ fn bench(args: &[&str]) -> String {
 #[ignore = "needs root and Go"]
 fn the_comparison_runs_and_checks_every_reply() {
     let chart = concat!(env!("CARGO_TARGET_TMPDIR"), "/chart.svg");
-    let report = bench(&["compare", "--quick", "--json", "--availability", "--chart", chart]);
+    let report =
+        bench(&["compare", "--quick", "--json", "--availability", "--burst", "--chart", chart]);
     let report: Value = serde_json::from_str(&report).unwrap();
     for key in
         ["validateCpu", "mutateCpu", "convertCpu", "lazyMutateCpu", "peakRss", "writeAddedP50"]
@@ -24,6 +25,7 @@ fn the_comparison_runs_and_checks_every_reply() {
     for key in ["addedP50", "relayAddedP50", "peakRss", "restCpu", "writeAddedP50"] {
         assert!(report["sidecarInFrontOf"][key]["peer"].is_number(), "{report:#}");
     }
+    assert_eq!(report["burst"].as_array().map(Vec::len), Some(4), "{report:#}");
     assert!(report["availability"][0]["peer"]["sent"].as_u64() > Some(0), "{report:#}");
     assert_eq!(std::fs::read_to_string(chart).unwrap().matches("<rect x=").count(), 18);
 }

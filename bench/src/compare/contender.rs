@@ -7,7 +7,7 @@ use evenkeel_core::pki::Bundle;
 use evenkeel_e2e::issuer::Layout;
 use evenkeel_e2e::stage::{NAME, Stage};
 use evenkeel_e2e::{peer, stage};
-use evenkeel_testkit::lab::{SecretVolume, StandIn, Template};
+use evenkeel_testkit::lab::{Pod, SecretVolume, StandIn, Template};
 
 use crate::server::{Server, Side};
 use crate::workload::FLOOR_REPLY;
@@ -86,9 +86,16 @@ impl Field {
         Ok(())
     }
 
+    /// Leaves each API server with no replica to call.
+    pub async fn stop_the_stacks(&self) -> Result<()> {
+        self.stop_our_replicas().await?;
+        self.peer.server.pod.kill();
+        self.peer.server.pod.gone().await
+    }
+
     /// The pod of a sidecar that forwards to `application` over TLS.
-    pub fn sidecar_template(&self, application: &Server) -> Template {
-        let upstream = format!("--upstream=https://{}", application.pod.address());
+    pub fn sidecar_template(&self, application: &Pod) -> Template {
+        let upstream = format!("--upstream=https://{}", application.address());
         let targets =
             ["mutating/widget-operator", "validating/widget-operator", "crd/widgets.example.com"];
         Template::new(&self.evenkeel, NAME)
@@ -98,7 +105,7 @@ impl Field {
 
     /// Such a sidecar, which takes none of the API server's calls.
     pub async fn sidecar_for(&self, application: &Server) -> Result<Server> {
-        let sidecar = self.sidecar_template(application);
+        let sidecar = self.sidecar_template(&application.pod);
         let pod = self.aside.start_ready(&sidecar, 1).await?.remove(0);
         Server::new(application.side, pod, &self.ours.bundle().await?)
     }

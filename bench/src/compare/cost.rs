@@ -19,20 +19,31 @@ const CONNECTIONS: usize = 8;
 const TURNS: u32 = 20;
 
 /// Each with its key and its name.
-fn workloads() -> [(&'static str, &'static str, Workload); 5] {
+fn workloads() -> [(&'static str, &'static str, Workload); 9] {
+    let (validation, mutation) = (|| Workload::validation(pod(0)), || Workload::mutation(pod(0)));
     [
-        ("validate", "validation of a 6 KB Pod", Workload::validation(pod(0))),
-        ("mutate", "mutation of it", Workload::mutation(pod(0))),
+        ("validate", "validation of a 6 KB Pod", validation()),
+        ("mutate", "mutation of it", mutation()),
         ("convert", "conversion of one object", Workload::conversion(1)),
-        ("lazyValidate", "validation through `Lazy`", Workload::validation(pod(0)).lazily()),
-        ("lazyMutate", "mutation through `Lazy`", Workload::mutation(pod(0)).lazily()),
+        ("update", "validation of an update", Workload::update(pod(0), "checkout")),
+        ("idleMutate", "mutation that changes nothing", Workload::idle_mutation(pod(0))),
+        (
+            "leanValidate",
+            "validation without `managedFields`",
+            validation().without_managed_fields(),
+        ),
+        ("leanMutate", "mutation without `managedFields`", mutation().without_managed_fields()),
+        ("lazyValidate", "validation that decodes a few fields", validation().lazily()),
+        ("lazyMutate", "mutation that decodes a few fields", mutation().lazily()),
     ]
 }
 
 pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     let workloads = workloads();
     for server in field.servers() {
-        for denial in [Workload::denial(pod(0)), Workload::denial(pod(0)).lazily()] {
+        let loose = || Workload::denial(pod(0));
+        let moved = Workload::update(pod(0), "another");
+        for denial in [loose(), loose().lazily(), loose().without_managed_fields(), moved] {
             denial.send(&mut server.dialer.connect().await?, server.side).await?;
         }
         for (.., workload) in &workloads {
@@ -64,7 +75,7 @@ pub async fn latency(field: &Field, effort: Effort, results: &mut Results) -> Re
     let (workloads, servers) =
         (workloads(), [&field.ours.server, &field.peer.server, &field.floor]);
     for _ in 0..effort.rounds {
-        for (key, what, workload) in &workloads {
+        for (key, what, workload) in &workloads[..3] {
             for server in servers {
                 let mut times = press(server, workload, 1, effort.span / 2).await?;
                 for (rank, share) in [(50, 0.5), (99, 0.99)] {

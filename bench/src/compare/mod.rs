@@ -1,9 +1,11 @@
 //! One run of evenkeel, the Go stack and the floor, on one machine.
 
 mod availability;
+mod burst;
 mod chart;
 mod contender;
 mod cost;
+mod cpu_limit;
 mod effort;
 mod results;
 mod size;
@@ -30,9 +32,12 @@ pub struct Compare {
     /// Draw the main measures into this SVG file.
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// Measure only the CPU and the memory of calls, which takes two minutes.
-    #[arg(long, conflicts_with = "availability")]
+    /// Measure only the CPU and the memory of calls, which takes three minutes.
+    #[arg(long, conflicts_with_all = ["availability", "burst"])]
     calls: bool,
+    /// Also send 500 pod creations at once to each stack, under a CPU limit. It needs root.
+    #[arg(long)]
+    burst: bool,
     /// Run everything once and small, to see that it works. The figures mean nothing.
     #[arg(long)]
     quick: bool,
@@ -56,6 +61,11 @@ impl Compare {
             cost::of_the_sidecar(&field, effort, &mut results).await?;
             writes::of_the_sidecar(&field, effort, &mut results).await?;
         }
+        let mut bursts = None;
+        if self.burst {
+            field.stop_the_stacks().await?;
+            bursts = Some(burst::of_each(&field, effort).await?);
+        }
         let kubernetes = field.peer.stage.get("/version").await?["gitVersion"].take();
         drop(field);
         let availability = match self.availability {
@@ -71,10 +81,12 @@ impl Compare {
         if self.json {
             let mut report = results.to_json();
             (report["setup"], report["availability"]) = (setup.into(), json!(availability));
+            report["burst"] = json!(bursts);
             report["tables"] = results.to_tables().into();
             println!("{report:#}");
         } else {
             println!("{setup}\n\n{}", results.to_tables());
+            bursts.iter().for_each(|rows| println!("{}", burst::to_table(rows)));
             availability.iter().for_each(|rows| println!("{}", availability::to_table(rows)));
         }
         Ok(())

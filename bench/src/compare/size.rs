@@ -56,12 +56,12 @@ pub async fn fresh_processes(field: &Field, effort: Effort, results: &mut Result
         ("largeObject", "Mutating a 1 MiB Pod", Workload::mutation(pod(bytes))),
         (
             "lazyTenthOfLargeObject",
-            "Mutating a 0.1 MiB Pod through `Lazy`",
+            "Mutating a 0.1 MiB Pod, decoding a few fields",
             Workload::mutation(pod(bytes / 10)).lazily(),
         ),
         (
             "lazyLargeObject",
-            "Mutating a 1 MiB Pod through `Lazy`",
+            "Mutating a 1 MiB Pod, decoding a few fields",
             Workload::mutation(pod(bytes)).lazily(),
         ),
         ("tenthOfBatch", "Converting a batch of 1,000", Workload::conversion(objects / 10)),

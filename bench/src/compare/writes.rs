@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use evenkeel_core::install::container::PREFIXED_READY_PATH;
 use evenkeel_e2e::stage::{MUTATING, Stage, VALIDATING};
 use evenkeel_e2e::traffic::{widget, widgets};
 use evenkeel_testkit::until;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::contender::Field;
 use super::effort::Effort;
@@ -19,7 +21,7 @@ const UNCHECKED: &str = "unchecked";
 const WRITES: usize = 200;
 
 /// That of the injected sidecar's readiness probe.
-const PROBE_PERIOD: Duration = Duration::from_secs(2);
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
 
 pub async fn of_the_stacks(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("writes through the API server");
@@ -40,12 +42,15 @@ pub async fn of_the_stacks(field: &Field, effort: Effort, results: &mut Results)
 pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results) -> Result<()> {
     eprintln!("a sidecar at rest, and writes through it");
     let stage = &field.ours.stage;
-    let template = field.sidecar_template(&field.peer.server).probe_period(PROBE_PERIOD);
+    // The stand-in's own probe has no TLS, and takes the place of the liveness probe.
+    let template = field.sidecar_template(&field.peer.server.pod).probe_period(10 * PROBE_PERIOD);
     let pod = stage.serve(&template, 1).await?.remove(0);
     let sidecar = Server::new(Side::Peer, pod, &field.ours.bundle().await?)?;
     // Long enough for one of the reads that it makes of everything, twice a minute.
     let (before, rest) = (sidecar.run_time()?, 30 * effort.span);
-    tokio::time::sleep(rest).await;
+    if let Ok(failed) = tokio::time::timeout(rest, keep_probing(&sidecar)).await {
+        return failed;
+    }
     let share = sidecar.run_time()?.saturating_sub(before).as_secs_f64() / rest.as_secs_f64();
     results
         .sidecar_row("restCpu", "The sidecar's CPU at rest", "millicores")
@@ -60,7 +65,22 @@ pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results
             .sidecar_row("writeAddedP50", "The sidecar adds to a write with two webhooks", "µs")
             .add(Side::Peer, (with - without) - (direct - bare));
     }
-    Ok(())
+    sidecar.pod.kill();
+    sidecar.pod.gone().await
+}
+
+/// As the kubelet probes readiness: on a new TLS connection each time. It ends only with an error.
+async fn keep_probing(sidecar: &Server) -> Result<()> {
+    let request =
+        format!("GET {PREFIXED_READY_PATH} HTTP/1.1\r\nHost: pod\r\nConnection: close\r\n\r\n");
+    let mut period = tokio::time::interval(PROBE_PERIOD);
+    loop {
+        period.tick().await;
+        let (mut stream, mut reply) = (sidecar.dialer.stream().await?, String::new());
+        stream.write_all(request.as_bytes()).await?;
+        stream.read_to_string(&mut reply).await?;
+        ensure!(reply.starts_with("HTTP/1.1 200"), "the sidecar is not Ready: {reply}");
+    }
 }
 
 async fn exempt_unchecked(stage: &Stage) -> Result<()> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 
 use super::edits;
-use super::text::{Text, place_in};
+use super::text::Text;
 use super::value::{Lazy, encode};
 use crate::patch::{Edit, diff_encoded};
 use crate::review::admission::Request;
 use crate::review::{Denial, NotAReview};
-use crate::scan::Node;
+use crate::scan::{Node, place_in};
 
 /// As [`Request::parse`], but the new object is only found, and not read. The API server sends nothing
 /// but JSON, and what a handler decodes of it is checked then.

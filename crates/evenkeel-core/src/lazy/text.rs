@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::scan::Node;
+use crate::scan::{Node, place_in};
 use crate::text::one_line;
 
 /// In characters.
@@ -81,10 +81,4 @@ impl Text {
         steps.reverse();
         one_line(steps.concat().trim_start_matches('.'), LONGEST_PATH)
     }
-}
-
-/// Where `part`, which is a slice of `whole`, is in it.
-pub(super) fn place_in(whole: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - whole.as_ptr().addr();
-    start..start + part.len()
 }

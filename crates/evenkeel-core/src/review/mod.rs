@@ -5,6 +5,7 @@ pub mod admission;
 pub mod conversion;
 mod denial;
 pub mod made_up;
+pub mod managed_fields;
 mod protocol;
 pub mod reply;
 pub mod specimen;

@@ -6,9 +6,10 @@ use base64::prelude::*;
 use json_patch::{AddOperation, Patch, PatchError, PatchOperation};
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
+use super::admission::Request;
 use crate::registration::TargetKind;
+use crate::scan::Node;
 
 /// A patch is not tried on a larger object, which would take many times its size in memory.
 const LARGEST_PATCHED: usize = 256 << 10;
@@ -51,21 +52,25 @@ pub enum BadReply {
     Misfit(String),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Asked<'a> {
+/// What a reply must echo. These come first in the API server's reviews, so the rest is never read.
+struct Asked {
     api_version: String,
     kind: String,
-    #[serde(borrow)]
-    request: Request<'a>,
+    uid: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Request<'a> {
-    uid: String,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
+impl Asked {
+    fn in_review(review: &str) -> Self {
+        let text = |keys: &[&str]| {
+            let found = Node::find(review, keys);
+            found.and_then(|it| serde_json::from_str(it.text()).ok()).unwrap_or_default()
+        };
+        Self {
+            api_version: text(&["apiVersion"]),
+            kind: text(&["kind"]),
+            uid: text(&["request", "uid"]),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -106,7 +111,8 @@ struct Status {
 
 /// Checks `reply` as the API server checks that of a webhook of `kind` to `review`.
 pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, BadReply> {
-    let asked: Asked = serde_json::from_slice(review).unwrap_or_default();
+    let review = str::from_utf8(review).unwrap_or_default();
+    let asked = Asked::in_review(review);
     let answered: Answered = read(reply)?;
     let response = answered.response.as_ref().ok_or_else(|| no_review(reply))?;
     let is_conversion = kind == TargetKind::Crd || asked.kind == "ConversionReview";
@@ -121,7 +127,7 @@ pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, 
     let echoes = [
         ("apiVersion", &answered.api_version, &asked.api_version),
         ("kind", &answered.kind, &asked.kind),
-        ("uid", &response.uid, &asked.request.uid),
+        ("uid", &response.uid, &asked.uid),
     ];
     for (field, got, sent) in echoes {
         if is_strict && got != sent {
@@ -145,7 +151,8 @@ pub fn check(kind: TargetKind, review: &[u8], reply: &[u8]) -> Result<Decision, 
     if patch.is_empty() || kind != TargetKind::Mutating {
         return Ok(Decision::Allowed);
     }
-    patched(&patch, asked.request.object)
+    let object = Node::find(review, &Request::OBJECT).map(Node::text);
+    patched(&patch, object.filter(|it| *it != "null"))
 }
 
 fn read(reply: &[u8]) -> Result<Answered, BadReply> {
@@ -177,7 +184,7 @@ fn misplaced(kind: TargetKind, has_patch: bool, response: &Response) -> Option<S
     }
 }
 
-fn patched(patch: &[u8], object: Option<&RawValue>) -> Result<Decision, BadReply> {
+fn patched(patch: &[u8], object: Option<&str>) -> Result<Decision, BadReply> {
     // Go writes an empty list as null, and leaves out a value that is nil.
     let unreadable = |error| BadReply::Malformed(format!("the patch cannot be read: {error}"));
     let steps: Option<Vec<serde_json::Map<_, _>>> =
@@ -190,11 +197,11 @@ fn patched(patch: &[u8], object: Option<&RawValue>) -> Result<Decision, BadReply
     // The API server takes some steps that the standard does not, such as a path with no slash.
     let Ok(patch) = serde_json::from_value(steps.into()) else { return Ok(Decision::Allowed) };
     let object = object.ok_or(BadReply::Misfit("the request has none".into()))?;
-    if object.get().len() > LARGEST_PATCHED {
+    if object.len() > LARGEST_PATCHED {
         return Ok(Decision::Allowed);
     }
     // The API server reads deeper objects than we do.
-    let Ok(mut object) = serde_json::from_str::<Value>(object.get()) else {
+    let Ok(mut object) = serde_json::from_str::<Value>(object) else {
         return Ok(Decision::Allowed);
     };
     apply(&patch, &mut object).map_err(|error| BadReply::Misfit(error.to_string()))?;

@@ -7,6 +7,7 @@ mod ends;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// How deep anything is followed, which bounds the stack. It is serde's limit too.
 pub(crate) const MAX_DEPTH: usize = 128;
@@ -88,6 +89,12 @@ impl<'a> Node<'a> {
     pub fn key(self) -> Cow<'a, str> {
         unquoted(self.key)
     }
+}
+
+/// Where `part`, which is a slice of `whole`, is in it.
+pub(crate) fn place_in(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
 }
 
 fn unquoted(key: &str) -> Cow<'_, str> {

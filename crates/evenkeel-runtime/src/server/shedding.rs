@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use crate::reply;
@@ -32,7 +32,11 @@ const WINDOW: Duration = Duration::from_secs(2);
 
 /// Shows how long a task waits for a thread. Calls that keep the threads busy are never many at
 /// once, so no limit on their number would see the queue behind them.
-pub struct Heartbeat(Mutex<Beat>);
+pub struct Heartbeat {
+    /// There is none at rest, when beating would be most of what a replica does.
+    beat: Mutex<Option<Beat>>,
+    is_called: Notify,
+}
 
 struct Beat {
     at: Instant,
@@ -60,20 +64,29 @@ impl Beat {
 
 impl Heartbeat {
     pub fn new() -> Self {
-        Self(Mutex::new(Beat::new(Instant::now())))
+        Self { beat: Mutex::new(None), is_called: Notify::new() }
     }
 
     pub async fn keep(self: Arc<Self>) {
         loop {
-            *self.0.lock() = Beat::new(Instant::now());
+            if self.beat.lock().is_none() {
+                self.is_called.notified().await;
+            }
             sleep(BEAT).await;
             backlog_clears().await;
+            let mut beat = self.beat.lock();
+            *beat = beat.take().filter(|it| it.calls_since > 0).map(|_| Beat::new(Instant::now()));
         }
     }
 
     /// Whether there is time for one more call.
     pub fn admits(&self) -> bool {
-        self.0.lock().admits(Instant::now())
+        let now = Instant::now();
+        let wake = || {
+            self.is_called.notify_one();
+            Beat::new(now)
+        };
+        self.beat.lock().get_or_insert_with(wake).admits(now)
     }
 
     /// Runs a call, and counts the time that it spends on a thread.
@@ -81,7 +94,9 @@ impl Heartbeat {
         let poll = |context: &mut std::task::Context<'_>| {
             let begun = Instant::now();
             let polled = call.poll_unpin(context);
-            self.0.lock().spent += begun.elapsed();
+            if let Some(beat) = &mut *self.beat.lock() {
+                beat.spent += begun.elapsed();
+            }
             polled
         };
         poll_fn(poll).await
@@ -135,6 +150,21 @@ mod tests {
     fn a_late_beat_turns_calls_away_only_if_they_take_the_time() {
         assert_eq!(admitted(Duration::from_millis(1)), 1000);
         assert!(admitted(Duration::from_millis(20)) < 200);
+    }
+
+    #[tokio::test]
+    async fn it_beats_from_a_call_until_none_has_come() {
+        let heartbeat = Arc::new(Heartbeat::new());
+        tokio::spawn(heartbeat.clone().keep());
+        for _ in 0..2 {
+            assert!(heartbeat.admits() && heartbeat.beat.lock().is_some());
+            let rests = async {
+                while heartbeat.beat.lock().is_some() {
+                    sleep(BEAT).await;
+                }
+            };
+            tokio::time::timeout(Duration::from_secs(30), rests).await.unwrap();
+        }
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -44,8 +44,9 @@ impl<'a> Incoming<'a> {
     ) -> Self {
         let is_ours = head.headers.get(USER_AGENT).is_some_and(|it| it == made_up::USER_AGENT);
         // The name of a dry run's object comes in its first few hundred bytes.
-        let start = String::from_utf8_lossy(&body[..body.len().min(1024)]);
-        let is_made_up = is_ours || start.contains(&format!(r#""name":"{}""#, specimen::NAME));
+        let start = &body[..body.len().min(1024)];
+        let name = format!(r#""name":"{}""#, specimen::NAME);
+        let is_made_up = is_ours || memchr::memmem::find(start, name.as_bytes()).is_some();
         let is_a_review = head.method == Method::POST;
         Self { body, route, is_a_review, states_a_timeout, is_made_up }
     }

@@ -22,6 +22,7 @@ use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::TlsConnector;
@@ -41,6 +42,7 @@ pub(super) struct Pool {
     tls: Option<TlsConnector>,
     /// Oldest first.
     idle: Mutex<Vec<Idle>>,
+    has_idle: Notify,
 }
 
 struct Idle {
@@ -77,7 +79,7 @@ enum Attempt {
 impl Pool {
     pub fn new(host: &str, port: u16, tls: Option<ClientConfig>) -> Self {
         let tls = tls.map(|config| Arc::new(config).into());
-        Self { host: host.into(), port, tls, idle: Mutex::default() }
+        Self { host: host.into(), port, tls, idle: Mutex::default(), has_idle: Notify::new() }
     }
 
     /// Sends `call` at most once, and reads the whole reply.
@@ -100,6 +102,7 @@ impl Pool {
                 Attempt::Sent(reply) => {
                     if reply.is_ok() && connection.sender.is_ready() {
                         self.idle.lock().push(Idle { connection, since: Instant::now() });
+                        self.has_idle.notify_one();
                     }
                     return reply;
                 }
@@ -125,8 +128,10 @@ impl Pool {
     /// Never ends.
     pub async fn close_idle(&self) {
         loop {
+            if self.unexpired().is_empty() {
+                self.has_idle.notified().await;
+            }
             sleep(IDLE_TIMEOUT / 2).await;
-            drop(self.unexpired());
         }
     }
 

@@ -1,5 +1,6 @@
 //! A whole conversion: the quick way where nothing is kept, and else a journey.
 
+use evenkeel_core::review::managed_fields;
 use evenkeel_core::scan::Node;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -52,11 +53,8 @@ impl Keeper {
             return None;
         }
         let mut converted = self.typed.convert(object, from, to).await.ok()?;
-        if from == HUB && self.keeps_fields {
-            let back = without_panic(self.typed.convert(&converted, to, HUB)).await.ok()?;
-            if Record::between(&self.hub_content(object)?, &self.hub_content(&back)?).is_some() {
-                return None;
-            }
+        if from == HUB && self.keeps_fields && !self.comes_back(object, &converted, to).await? {
+            return None;
         }
         if converted.get().contains("\":null") {
             let mut parsed = parse(&converted).ok()?;
@@ -95,6 +93,16 @@ impl Keeper {
             object: to_raw_value(&object).map_err(|error| error.to_string())?,
             hangs_on_schema: journey.hangs_on_schema(),
         })
+    }
+
+    /// Whether `converted`, which is in the version `to`, converts back to all of `object`.
+    async fn comes_back(&self, object: &RawValue, converted: &RawValue, to: usize) -> Option<bool> {
+        // They are often most of the object, and will be others by the time that a client writes it.
+        let mut lean = converted.get().to_owned();
+        managed_fields::empty_in_object(&mut lean);
+        let lean = RawValue::from_string(lean).ok()?;
+        let back = without_panic(self.typed.convert(&lean, to, HUB)).await.ok()?;
+        Some(Record::between(&self.hub_content(object)?, &self.hub_content(&back)?).is_none())
     }
 
     /// An object of the hub's version, without its metadata.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use evenkeel_core::lazy::Lazy;
 use evenkeel_core::registration::TargetKind;
-use evenkeel_core::review::{Denial, NotAReview, admission, is_deliberate};
+use evenkeel_core::review::{Denial, NotAReview, admission, is_deliberate, managed_fields};
 use evenkeel_core::{guard, lazy, patch};
 use evenkeel_runtime::metrics::Outcome;
 use futures::future::BoxFuture;
@@ -122,11 +122,14 @@ impl Admission {
     /// The reply to the review in `body`. The handler has until `deadline`.
     pub async fn review(
         &self,
-        body: String,
+        mut body: String,
         headers: HeaderMap,
         shared: &Arc<Shared>,
         deadline: Instant,
     ) -> Result<Reviewed, NotAReview> {
+        if !self.hook.reads_managed_fields {
+            managed_fields::empty_in_review(&mut body);
+        }
         let body = Arc::new(body);
         let (request, pending) = (self.read)(&body)?;
         let span = span::of_admission(&self.hook.entry.name, &request, &headers);

@@ -38,6 +38,7 @@ pub struct Hook {
     pub(crate) gates: Vec<String>,
     pub(crate) scope: Option<Scope>,
     pub(crate) includes_kube_system: bool,
+    pub(crate) reads_managed_fields: bool,
     /// Whether it is a fault if the cluster has no rule for it.
     pub(crate) needs_rules: bool,
     /// The only kind that its handler can take, if there is one.
@@ -183,6 +184,12 @@ impl Hook {
         self
     }
 
+    /// Gives the handler an empty `metadata.managedFields`, in the old object too. Few handlers read
+    /// them, and they are half the time of decoding a Pod. The stored object keeps them.
+    pub fn without_managed_fields(self) -> Self {
+        Self { reads_managed_fields: false, ..self }
+    }
+
     /// Serves at `path`, in place of `/validate/NAME` or `/mutate/NAME`.
     pub fn path(self, path: impl Into<String>) -> Self {
         Self { path: Some(path.into()), ..self }
@@ -198,6 +205,7 @@ impl Hook {
             gates: Vec::new(),
             scope: None,
             includes_kube_system: false,
+            reads_managed_fields: true,
             needs_rules: true,
             handles: None,
             sources: Vec::new(),

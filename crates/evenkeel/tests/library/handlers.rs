@@ -173,3 +173,21 @@ async fn a_decoder_that_panics_fails_its_call_with_a_reply() {
         evenkeel::testing::Review::create(&Pod::default()).send(&webhooks, "a.example.com").await;
     assert!(reply.denial().unwrap().contains("panicked"));
 }
+
+#[tokio::test]
+async fn a_hook_without_managed_fields_sees_none_and_its_patch_leaves_them() {
+    let count = async |mut pod: Pod, request: Request<Pod>| {
+        let counts = [&pod, &request.old_object()?.unwrap()].map(|it| it.managed_fields().len());
+        pod.labels_mut().insert("managers".into(), format!("{counts:?}"));
+        Ok(pod)
+    };
+    let managers = json!([{"manager": "a\"]", "fieldsV1": {"f:metadata": {"managedFields": []}}}]);
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"managedFields": managers}});
+    let hook = || evenkeel::Hook::new(HOOK);
+    for (hook, counts) in [(hook(), "[1, 1]"), (hook().without_managed_fields(), "[0, 0]")] {
+        let webhooks = Webhooks::new("test").mutate(hook, count);
+        let patched: Value = Review::update(&pod, &pod).send(&webhooks, HOOK).await.object();
+        let expected = json!({"labels": {"managers": counts}, "managedFields": managers});
+        assert_eq!(patched["metadata"], expected);
+    }
+}
