@@ -32,7 +32,7 @@ pub struct Workload {
 #[derive(Clone, Copy)]
 enum Handler {
     Typed,
-    /// The Go stack has no such handler, since it never decodes the fields in `managedFields`.
+    /// The Go stack has no such setting, and answers with its typed handler.
     WithoutManagedFields,
     /// It decodes only the fields that it needs.
     Lazy,

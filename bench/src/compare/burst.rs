@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use evenkeel_e2e::stage::{MUTATING, Stage, VALIDATING};
-use evenkeel_testkit::lab::Pod;
+use evenkeel_e2e::issuer::Layout;
+use evenkeel_e2e::stage::{MUTATING, Stage, TARGETS, VALIDATING, set_bundles};
+use evenkeel_testkit::lab::{Pod, Template};
 use evenkeel_testkit::until;
 use futures::future::join_all;
 use serde::Serialize;
@@ -53,8 +54,11 @@ pub async fn of_each(field: &Field, effort: Effort) -> Result<Vec<Row>> {
     let application = start(peer).await?;
     let template = field.sidecar_template(&application);
     let sidecar = ours.stage.serve(&template, 1).await?.remove(0);
-    let name = "The Go stack behind the sidecar";
+    let name = "The Go stack behind the sidecar, each with that limit";
     rows.push(limited(name, &ours.stage, &[&sidecar, &application], count).await?);
+
+    let replica = start_with_our_kind_of_key(field).await?;
+    rows.push(limited("The Go stack with a P-256 key", &peer.stage, &[&replica], count).await?);
     Ok(rows)
 }
 
@@ -68,6 +72,18 @@ pub fn to_table(rows: &[Row]) -> String {
 
 async fn start(stack: &Stack) -> Result<Pod> {
     Ok(stack.stage.serve(&stack.template, 1).await?.remove(0))
+}
+
+/// cert-controller's key is RSA, whose handshakes cost the most. This replica runs without it.
+async fn start_with_our_kind_of_key(field: &Field) -> Result<Pod> {
+    let (stage, issue) = (&field.peer.stage, Layout::CertManager.issue()?);
+    stage.write_file("tls.crt", &issue.served.0)?;
+    let folder = stage.write_file("tls.key", &issue.served.1)?.with_file_name("");
+    for target in TARGETS {
+        set_bundles(stage, target, &issue.bundle, "bench").await?;
+    }
+    let template = Template::new(&field.go, "peer").args(["-cert-dir"]).args([folder]);
+    Ok(stage.serve(&template, 1).await?.remove(0))
 }
 
 /// Adds the mutator and the validator of pods, beside those of Widgets.

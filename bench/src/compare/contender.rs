@@ -18,6 +18,8 @@ pub struct Field {
     pub on_malloc: Server,
     pub peer: Stack,
     pub floor: Server,
+    /// The Go stack's program.
+    pub go: PathBuf,
     evenkeel: PathBuf,
     /// With the floor's certificate.
     relay: Template,
@@ -61,6 +63,7 @@ impl Field {
             ours,
             peer: Stack::start(Side::Peer, their_stage, their_template).await?,
             floor: Server::new(Side::Floor, floor, &Bundle::from_pem(issue.bundle.as_bytes()))?,
+            go,
             evenkeel,
             relay: Template::new(relay, NAME).args([pem]),
             aside,

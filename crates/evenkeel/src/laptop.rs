@@ -4,6 +4,7 @@
 //! so Helm owns what it did and the pods keep their trust.
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use evenkeel_core::registration::{TargetId, TargetKind};
@@ -24,6 +25,7 @@ use tracing::subscriber::NoSubscriber;
 use crate::declaration::{Declaration, Operator};
 use crate::error::{Error, require};
 use crate::manifests::{Install, Parts};
+use crate::on_drop::OnDrop;
 use crate::store;
 
 /// How often a patch is made again because its object has changed.
@@ -89,6 +91,25 @@ impl Laptop {
         serving: impl Future<Output = Result<(), Error>>,
     ) -> Result<(), Error> {
         self.check_namespace().await?;
+        let this = Arc::new(self);
+        let abandoned = OnDrop::new(unlogged(this.clone().abandon()));
+        let ended = AssertUnwindSafe(this.run(replica, serving)).catch_unwind().await;
+        abandoned.cancel();
+        ended.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    /// Gives back, with nobody to tell how that went.
+    async fn abandon(self: Arc<Self>) {
+        if self.is_superseded().await.is_ok_and(|it| !it) && self.give_back().await.is_ok() {
+            _ = store::delete_at(&self.client, &self.root).await;
+        }
+    }
+
+    async fn run(
+        &self,
+        replica: Handle,
+        serving: impl Future<Output = Result<(), Error>>,
+    ) -> Result<(), Error> {
         let taking_over = AssertUnwindSafe(self.take_over()).catch_unwind().await;
         if !matches!(taking_over, Ok(Ok(()))) {
             // What has stopped it would most likely stop this too, and says more.

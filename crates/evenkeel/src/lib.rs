@@ -49,6 +49,7 @@ mod handlers;
 mod laptop;
 mod manifests;
 mod migration;
+mod on_drop;
 mod options;
 mod release;
 mod rules;

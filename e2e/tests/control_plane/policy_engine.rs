@@ -3,14 +3,18 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use evenkeel::{Hook, Install, Request, Webhooks};
+use evenkeel::{Denial, Hook, Install, Request, Webhooks};
 use evenkeel_e2e::charts::Helm;
 use evenkeel_e2e::policies::{self, CONFIGURATION, NAME, NEXT_WEBHOOK, POLICIES};
 use evenkeel_e2e::stage::{self, IMAGE, NAMESPACE, create_namespace};
 use evenkeel_e2e::traffic::{await_passing, during_with, faults_of, steady};
 use evenkeel_testkit::TestCluster;
 use evenkeel_testkit::lab::{Cluster, ControlPlane, StandIn, Template, Tool, until};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::DynamicObject;
+use kube::{Api, CustomResourceExt};
+use policy_engine::Policy;
 use serde_json::{Value, json};
 
 use crate::{PROGRAM, assert_lossless, evenkeel};
@@ -113,6 +117,32 @@ async fn nothing_is_admitted_past_a_policy_that_it_cannot_read() {
 
     plane.send("DELETE", &format!("{POLICIES}/secrets"), &json!({})).await.unwrap();
     await_passing(plane, &policies::samples()).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hook_that_fails_open_still_enforces_the_objects_that_it_can_read() {
+    let cluster = TestCluster::start().await.unwrap();
+    let mut crd = json!(Policy::crd());
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["required"]
+        .take();
+    let crds = Api::<CustomResourceDefinition>::all(cluster.client());
+    crds.create(&Default::default(), &serde_json::from_value(crd).unwrap()).await.unwrap();
+    let (client, mut odd) = (cluster.client(), policies::policy("odd"));
+    odd["spec"] = json!({});
+    let api = Api::<DynamicObject>::all_with(client.clone(), &Policy::api_resource());
+    for policy in [odd, policies::policy("secrets")] {
+        let (policy, options) = (serde_json::from_value(policy).unwrap(), Default::default());
+        until("it is stored", || async { Ok(api.create(&options, &policy).await?) }).await.unwrap();
+    }
+    let count = async |_: Secret, request: Request<Secret>| {
+        Err(Denial::forbidden(format!("it has read {}", request.cache::<Policy>().await?.len())))
+    };
+    let hook = Hook::new("secrets.example.com").fail_open();
+    cluster.serve(Webhooks::new("open").cache::<Policy>().validate(hook, count)).await.unwrap();
+    let secret = serde_json::from_value(json!({"metadata": {"name": "a"}})).unwrap();
+    let created =
+        Api::<Secret>::default_namespaced(client).create(&Default::default(), &secret).await;
+    assert!(created.unwrap_err().to_string().contains("it has read 1"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

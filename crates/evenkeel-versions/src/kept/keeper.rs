@@ -99,7 +99,7 @@ impl Keeper {
     async fn comes_back(&self, object: &RawValue, converted: &RawValue, to: usize) -> Option<bool> {
         // They are often most of the object, and will be others by the time that a client writes it.
         let mut lean = converted.get().to_owned();
-        managed_fields::empty_in_object(&mut lean);
+        managed_fields::take_from_object(&mut lean);
         let lean = RawValue::from_string(lean).ok()?;
         let back = without_panic(self.typed.convert(&lean, to, HUB)).await.ok()?;
         Some(Record::between(&self.hub_content(object)?, &self.hub_content(&back)?).is_none())

@@ -127,9 +127,8 @@ impl Admission {
         shared: &Arc<Shared>,
         deadline: Instant,
     ) -> Result<Reviewed, NotAReview> {
-        if !self.hook.reads_managed_fields {
-            managed_fields::empty_in_review(&mut body);
-        }
+        let is_lean = !self.hook.reads_managed_fields;
+        let managers = is_lean.then(|| managed_fields::take_from_review(&mut body)).flatten();
         let body = Arc::new(body);
         let (request, pending) = (self.read)(&body)?;
         let span = span::of_admission(&self.hook.entry.name, &request, &headers);
@@ -139,6 +138,7 @@ impl Admission {
             headers,
             shared: shared.clone(),
             deadline,
+            fails_open: self.hook.entry.fails_open(),
             remarks: Default::default(),
         });
         let verdict = async {
@@ -146,7 +146,10 @@ impl Admission {
                 shared.pass(gate, deadline).await?;
             }
             let handled = contain(deadline, async { pending(call.clone()).await });
-            let patch = handled.await.map_err(Denial::failed)??;
+            let mut patch = handled.await.map_err(Denial::failed)??;
+            if let Some(managers) = &managers {
+                managed_fields::put_back(&mut patch, managers);
+            }
             // A CRD's group always has a dot.
             Ok(patch::settle_nulls(patch, call.request.kind.group.contains('.')))
         };

@@ -29,6 +29,7 @@ pub(super) struct Invocation {
     pub headers: HeaderMap,
     pub shared: Arc<Shared>,
     pub deadline: Instant,
+    pub fails_open: bool,
     pub remarks: Mutex<Remarks>,
 }
 
@@ -64,7 +65,7 @@ impl<T> Request<T> {
 
     /// The server's [cache](crate::Webhooks::cache) of `K`, once it has synced. The call has
     /// [failed](Denial::failed) if there is none, if it does not sync in time, or if it cannot read an
-    /// object that could bear on the call.
+    /// object that could bear on the call. For the last, a hook that fails open gets a warning.
     pub async fn cache<K: Cached>(&self) -> Result<&Store<K>, Denial> {
         let Invocation { shared, deadline, .. } = &*self.call;
         let cache = shared.caches.get().map_err(Denial::failed)?;
@@ -79,9 +80,12 @@ impl<T> Request<T> {
             home: &shared.namespace,
         };
         match cache.misfits.read().obstacle_to(reader) {
-            Some(problem) => Err(Denial::failed(problem)),
-            None => Ok(&cache.store),
+            // To fail would admit the request past the objects that can be read, too.
+            Some(problem) if self.call.fails_open => self.warn(problem),
+            Some(problem) => return Err(Denial::failed(problem)),
+            None => {}
         }
+        Ok(&cache.store)
     }
 
     /// What the client is doing.

@@ -14,6 +14,11 @@ use crate::handlers::Admission;
 /// The API server takes 64, and evenkeel may add four.
 const MOST_CONDITIONS: usize = 60;
 
+/// The API server's own groups under `k8s.io`, where CRDs such as the Gateway API's are too.
+const BUILT_IN: &str = "admissionregistration apiextensions apiregistration authentication authorization \
+    certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node \
+    rbac.authorization resource scheduling storage storagemigration";
+
 /// The subresources whose requests hold another kind than their resource's.
 const OTHER_KINDS: [(&str, &str); 9] = [
     ("attach", "PodAttachOptions"),
@@ -92,7 +97,9 @@ fn check_kind(webhook: &str, handled: &ApiResource, rule: &Rule) -> Result<(), E
 }
 
 fn is_custom(group: &str) -> bool {
-    group.contains('.') && !group.ends_with(".k8s.io")
+    let is_built_in =
+        group.strip_suffix(".k8s.io").is_some_and(|it| BUILT_IN.split(' ').any(|own| own == it));
+    group.contains('.') && !is_built_in
 }
 
 fn check_conditions(Entry { name: webhook, match_conditions, .. }: &Entry) -> Result<(), Error> {

@@ -190,4 +190,14 @@ async fn a_hook_without_managed_fields_sees_none_and_its_patch_leaves_them() {
         let expected = json!({"labels": {"managers": counts}, "managedFields": managers});
         assert_eq!(patched["metadata"], expected);
     }
+
+    let rewrite = async |mut pod: evenkeel::Lazy, _| {
+        let mut metadata: Value = pod["metadata"].get()?.unwrap();
+        metadata["name"] = "a".into();
+        pod["metadata"].set(metadata).map(|()| pod)
+    };
+    let hook = hook().resource("", "v1", "pods").without_managed_fields();
+    let webhooks = Webhooks::new("test").mutate_lazily(hook, rewrite);
+    let patched: Value = Review::create(&pod).send(&webhooks, HOOK).await.object();
+    assert_eq!(patched["metadata"], json!({"name": "a", "managedFields": managers}));
 }

@@ -1,5 +1,7 @@
 //! What a new user gets wrong, and is told of before it reaches a cluster.
 
+use std::collections::BTreeMap;
+
 use evenkeel::testing::Review;
 use evenkeel::{ChartValue, Denial, Hook, Lazy, Operation, Request, Webhooks};
 use k8s_openapi::api::autoscaling::v1::Scale;
@@ -117,11 +119,15 @@ fn a_type_that_cannot_say_false_or_0_is_refused_for_a_built_in_kind() {
     struct Spec {
         metadata: kube::core::ObjectMeta,
         jobs: Vec<Spec>,
-        limits: Vec<Limit>,
+        tree: Option<Tree>,
+        #[serde(alias = "bounds")]
+        limits: BTreeMap<String, Vec<Limit>>,
     }
     #[derive(Serialize, Deserialize)]
+    struct Tree(Vec<Tree>);
+    #[derive(Serialize, Deserialize)]
     struct Limit {
-        name: String,
+        address: std::net::IpAddr,
         #[serde(default, skip_serializing_if = "is_zero")]
         most: u32,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -143,13 +149,16 @@ fn a_type_that_cannot_say_false_or_0_is_refused_for_a_built_in_kind() {
     let nested = |hook| Webhooks::new("test").mutate_as(hook, async |it: Partial<Spec>, _| Ok(it));
     let flat = Webhooks::new("test").mutate_as(on("", "pods"), async |it: Partial<Flat>, _| Ok(it));
     for (webhooks, says) in [
-        (nested(on("storage.k8s.io", "csinodes")), "leaves out spec.limits[0].most at its default"),
+        (
+            nested(on("storage.k8s.io", "csinodes")),
+            "leaves out spec.limits.*[0].most at its default",
+        ),
         (flat, "leaves out automountServiceAccountToken at its default"),
     ] {
         let error = webhooks.manifests(install()).unwrap_err().to_string();
         assert!(error.contains(says), "{error}");
     }
-    nested(on("example.com", "widgets")).manifests(install()).unwrap();
+    nested(on("gateway.networking.k8s.io", "httproutes")).manifests(install()).unwrap();
     Webhooks::new("test").mutate(NAME, async |it: Pod, _| Ok(it)).manifests(install()).unwrap();
 }
 
