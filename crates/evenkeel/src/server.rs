@@ -196,11 +196,12 @@ impl Server {
     /// sure that the cluster is running that Job, so no environment variable alone can uninstall.
     pub async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         self.handlers.check_gates()?;
-        match self.laptop.take() {
-            Some(laptop) => {
-                laptop.during(self.replica.handle().clone(), self.serve(shutdown)).await
-            }
-            None => self.serve(shutdown).await,
+        let (laptop, replica) = (self.laptop.take(), self.replica.handle().clone());
+        // In boxes, or an unoptimised program that spawns this could overflow its stack.
+        let serving = Box::pin(self.serve(shutdown));
+        match laptop {
+            Some(laptop) => Box::pin(laptop.during(replica, serving)).await,
+            None => serving.await,
         }
     }
 
