@@ -120,6 +120,9 @@ pub async fn of_the_sidecar(field: &Field, effort: Effort, results: &mut Results
         results
             .sidecar_row("peakRss", "The sidecar's peak resident memory", "MiB")
             .add(side, sidecar.peak_rss()?);
+        results
+            .sidecar_row("anonymousRss", "Its heap and stacks after that", "MiB")
+            .add(side, sidecar.anonymous_rss()?);
         sidecar.pod.kill();
         relay.pod.kill();
     }
