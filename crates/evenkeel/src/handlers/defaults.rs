@@ -14,6 +14,9 @@ use serde_json::{Value, json};
 /// Only a webhook's first calls are looked at, since that parses each twice more.
 const CALLS_LOOKED_AT: u32 = 32;
 
+/// Parsed, a review takes many times its size in memory.
+const LARGEST_LOOKED_AT: usize = 32 << 10;
+
 /// A struct with `#[serde(flatten)]` does not tell its fields, so it is tried with those of pods and
 /// workloads that mean something else when they are absent than at `false` or 0.
 const SWITCHES: [&str; 4] =
@@ -94,7 +97,7 @@ pub(super) struct Lookout(AtomicU32);
 impl Lookout {
     /// `seen` is the object of `review`, as the handler's type encodes it.
     pub fn look(&self, webhook: &str, review: &str, seen: &str) {
-        if self.0.load(Ordering::Relaxed) >= CALLS_LOOKED_AT {
+        if self.0.load(Ordering::Relaxed) >= CALLS_LOOKED_AT || review.len() > LARGEST_LOOKED_AT {
             return;
         }
         self.0.fetch_add(1, Ordering::Relaxed);
@@ -161,4 +164,13 @@ fn left_out<T: DeserializeOwned + Serialize>(
 
 fn as_seen_by<T: DeserializeOwned + Serialize>(object: &Value) -> Option<Value> {
     serde_json::to_value(T::deserialize(object).ok()?).ok()
+}
+
+#[test]
+fn a_large_review_is_not_looked_at() {
+    let lookout = Lookout::default();
+    for (size, looked_at) in [(LARGEST_LOOKED_AT + 1, 0), (LARGEST_LOOKED_AT, 1)] {
+        lookout.look("a", &" ".repeat(size), "{}");
+        assert_eq!(lookout.0.load(Ordering::Relaxed), looked_at);
+    }
 }
