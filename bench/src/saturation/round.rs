@@ -113,7 +113,7 @@ async fn manifests(
     let injected = install.injected(node, &node.evenkeel).await?;
     let as_list = ["apply", "--dry-run=client", "--output=json", "-f", "-"];
     let mut list: Value = serde_json::from_str(&node.kubectl_with(&as_list, &injected).await?)?;
-    let place = "/spec/template/spec/initContainers/0/resources/requests/cpu";
+    let place = "/spec/template/spec/containers/1/resources/requests/cpu";
     let mut objects = list["items"].as_array_mut().into_iter().flatten();
     let request = objects.find_map(|it| it.pointer_mut(place)).context("there is no sidecar")?;
     let name = if let Sidecar::Requesting(millicores) = sidecar {

@@ -24,6 +24,9 @@ pub(crate) struct Drain {
     /// The sidecar's --control-dir.
     #[arg(value_name = "DIR")]
     control_dir: PathBuf,
+    /// End only when the application has stopped. A sidecar that is an ordinary container needs that.
+    #[arg(long)]
+    wait: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -48,8 +51,13 @@ impl Sidecar {
 
 impl Drain {
     pub async fn execute(self) -> Result<Health> {
-        let asked = serve::request_drain(&self.control_dir).await;
-        asked.with_context(|| format!("no sidecar listens in {}", self.control_dir.display()))?;
+        let folder = &self.control_dir;
+        let request = serve::DrainRequest::send(folder).await;
+        let request =
+            request.with_context(|| format!("no sidecar listens in {}", folder.display()))?;
+        if self.wait {
+            request.dropped().await;
+        }
         Ok(Health::Well)
     }
 }

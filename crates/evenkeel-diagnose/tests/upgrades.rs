@@ -20,6 +20,7 @@ const INSTALL: &str = "---
    initContainers: [{name: evenkeel, args: [sidecar]}],
    containers: [{name: app, image: 'shop:1', ports: [{containerPort: 9443, name: https}]}]}}}}";
 
+const SIDECAR: &str = "{name: evenkeel, args: [sidecar]}";
 const NEW_IMAGE: (&str, &str) = ("shop:1", "shop:2");
 
 fn read(text: &str) -> Vec<Object> {
@@ -54,13 +55,15 @@ fn each_edit_has_its_finding() {
         (&[NEW_IMAGE][..], &[][..]),
         (&[("/old", "/new")], &[]),
         (&[("/old", "/new"), NEW_IMAGE], &[Code::AddedInOneStep]),
+        // A sidecar that becomes an ordinary container is neither gone nor another program.
+        (&[("/old", "/new"), (SIDECAR, ""), ("https}]}", &format!("https}}]}}, {SIDECAR}"))], &[]),
         (&[("rules: [", "rules: [], gone: [")], &[Code::RulesWiped]),
         (&[("replicas: 2", "replicas: 0")], &[Code::NoPodsLeft]),
         (&[("containerPort: 9443", "containerPort: 8443")], &[Code::PortMoves]),
         (&[("app: shop", "app: store")], &[Code::SelectorMoves]),
         (&[("9443", "8443")], &[Code::PortMoves]),
         (&[("{containerPort: 9443, name: https}", "")], &[Code::PortMoves]),
-        (&[("{name: evenkeel, args: [sidecar]}", "")], &[Code::SidecarRemoved]),
+        (&[(SIDECAR, "")], &[Code::SidecarRemoved]),
         (&[("replicas: 2", "strategy: {type: Recreate}")], &[Code::UnsafeRollout]),
         (
             &[("{namespace: shop, name: shop, path", "{namespace: system, name: shop, path")],

@@ -3,12 +3,12 @@
 //! A utilisation is what a pod uses of all that it requests. A sidecar that requests much and uses
 //! little would lower that, in a small pod so far that it never reaches its target.
 
-use evenkeel_objects::{Object, Workload, items, text};
+use evenkeel_objects::{Object, Workload, text};
 use evenkeel_versions::quantity;
 use serde_json::{Value, json};
 
 use crate::draft::{Draft, Refusal, map, refusal};
-use crate::resources::{as_quantity, requested, requested_as_a_whole};
+use crate::resources::{as_quantity, requested, requested_as_a_whole, running};
 
 /// Kubernetes' target for an autoscaler that names no metric.
 const DEFAULT_CPU_PERCENT: u64 = 80;
@@ -95,7 +95,7 @@ impl Growth<'_> {
 
     /// At rest, when they use next to no CPU.
     fn used_by_sidecars(&self, resource: &str) -> f64 {
-        let count = |pod: &Value| items(&pod["initContainers"]).len() as f64;
+        let count = |pod: &Value| running(pod).count() as f64;
         let sidecars = count(&self.after) - count(self.before);
         if resource == "memory" { sidecars * SIDECAR_BYTES } else { 0.0 }
     }

@@ -13,6 +13,13 @@ use crate::resources;
 use crate::sidecar::Sidecar;
 use crate::site::Application;
 
+/// Whether it is an init container that keeps running. The kubelet starts the application only once it
+/// has seen such a one run, which makes each outage about a second longer. So it is one only if the
+/// application needs its files, or if OLM would give an ordinary one the resources in a Subscription.
+pub(crate) fn is_native(config: &Config) -> bool {
+    config.provides_files() || config.olm
+}
+
 /// It has no volumes yet.
 pub(crate) fn of(
     image: &str,
@@ -30,7 +37,9 @@ pub(crate) fn of(
     container::restrict(&mut container["securityContext"]);
     // Whatever this waits is added to the application's own time to Ready.
     container["readinessProbe"]["periodSeconds"] = 1.into();
-    container["restartPolicy"] = "Always".into();
+    if is_native(config) {
+        container["restartPolicy"] = "Always".into();
+    }
     let flags = config.to_flags().into_iter().map(|flag| as_text(&flag));
     container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();
     container["ports"] =
@@ -54,10 +63,10 @@ pub(crate) fn as_text(text: &str) -> String {
 fn add_hooks(config: &Config, container: &mut Value) {
     let folder = config.control_dir.clone().unwrap_or_default();
     let program = folder.join(SELF_LINK);
-    container["lifecycle"] =
-        json!({"preStop": {"exec": {"command": [program, "sidecar-drain", folder]}}});
-    // An application that needs no file of ours starts at once.
-    if [&config.cert_dir, &config.client_dir, &config.hook_dir].iter().any(|it| it.is_some()) {
+    let mut command = vec![json!(program), "sidecar-drain".into(), json!(folder)];
+    command.extend((!is_native(config)).then(|| "--wait".into()));
+    container["lifecycle"] = json!({"preStop": {"exec": {"command": command}}});
+    if config.provides_files() {
         // The link is made after those files. The probe is no GET, since a mesh may send that through
         // a proxy that starts only after the sidecar has.
         container["startupProbe"] = json!({

@@ -32,23 +32,22 @@ pub(crate) fn refresh(
     for (at, site) in group.sites.iter().enumerate() {
         for application in &site.applications {
             let object = application.object();
-            let list = format!("{}/initContainers", application.workload.pod_pointer());
             let is_in_front =
-                |(_, it): &(usize, &Value)| port_of(it, "readinessProbe") == application.port;
+                |(_, it): &(String, &Value)| port_of(it, "readinessProbe") == application.port;
             let found = application.workload.sidecars().find(is_in_front).filter(|(_, sidecar)| {
                 [Mode::Auto, mode].contains(&group.asked)
                     && is_as_asked(options, site, mode, sidecar)
                     && is_tuned(&application.tuning, application.workload.pod(), sidecar)
                     && (at > 0 || has_ports_as_asked(options, sidecar))
             });
-            let Some((index, sidecar)) = found else {
+            let Some((pointer, sidecar)) = found else {
                 let cause = "its Service was injected for other webhooks, workloads or flags: run \
                              inject on the original manifests";
-                return Err(refusal(object, &list, cause));
+                return Err(refusal(object, &application.workload.pod_pointer(), cause));
             };
             if sidecar["image"] != application.image(options) {
                 let value = draft.change(object, "changed the sidecar's image");
-                set(value, &format!("{list}/{index}"), "image", application.image(options));
+                set(value, &pointer, "image", application.image(options));
             }
         }
     }

@@ -120,8 +120,10 @@ pub(crate) fn add_sidecar(
         client_auth.redirect(&mut pod["containers"][application.index], &ordinal.volume(CLIENT));
     }
     let has_made_room = resources::make_room(&mut pod, &container);
-    // Last, so that the sidecars that it may need for its network start before it and outlast it.
-    push(&mut pod, "initContainers", container);
+    // Last, so that the sidecars that it may need for its network start before it, and so that kubectl
+    // still takes the application for the pod's default container.
+    let list = if container::is_native(&config) { "initContainers" } else { "containers" };
+    push(&mut pod, list, container);
 
     let container = &mut pod["containers"][application.index];
     map(container, "lifecycle")["preStop"] =
@@ -280,7 +282,7 @@ fn config(
 }
 
 /// The sidecar's port is declared on the application's container, because before Kubernetes 1.33 a
-/// Service does not find a name among a sidecar's ports.
+/// Service does not find a name among a native sidecar's ports.
 fn move_port_name(application: &Application<'_>, name: &str, port: u16, container: &mut Value) {
     if application.port_name == Some(name) {
         maps(container, "/ports")

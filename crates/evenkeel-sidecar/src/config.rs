@@ -171,6 +171,11 @@ impl Config {
         !self.tls_secrets.is_empty()
     }
 
+    /// Whether the application needs a file of the sidecar's when it starts.
+    pub fn provides_files(&self) -> bool {
+        [&self.cert_dir, &self.client_dir, &self.hook_dir].iter().any(|folder| folder.is_some())
+    }
+
     /// The CRD guard, if it has one and may have a CRD to guard.
     pub fn guard(&self) -> Option<Entry> {
         let crds = self.targets.iter().filter(|target| target.kind == TargetKind::Crd);

@@ -107,7 +107,6 @@ async fn the_component_fails_on_manifests_that_have_changed_under_it_and_not_on_
     for (old, new, fits) in [
         ("peer:1", "peer:2", true),
         ("      containers:\n", "      containers:\n      - {name: first, image: a}\n", false),
-        ("      containers:\n", "      initContainers: [{name: new}]\n      containers:\n", false),
         ("targetPort: 9443", "targetPort: 8443", false),
         ("name: webhook-server\n", "name: https\n", false),
         ("name: webhook-server\n", "name: webhook-server\n        - containerPort: 10250\n", false),
@@ -129,6 +128,17 @@ async fn the_component_fails_on_manifests_that_have_changed_under_it_and_not_on_
             }
         }
     }
+}
+
+#[tokio::test]
+async fn a_native_sidecar_does_not_take_the_place_of_a_new_init_container() {
+    let manifests = peer::manifests(Issuer::CertManager).unwrap();
+    let project = Project::new(&manifests, BASE);
+    let component = project.inject(&manifests, &["--mode=own", "--emit=patches"]).await;
+    let new = "      initContainers: [{name: new}]\n      containers:\n";
+    project.write("base/all.yaml", &manifests.replace("      containers:\n", new));
+    let error = project.with_component(&component).await.unwrap_err().to_string();
+    assert!(error.contains("testing value"), "{error}");
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
@@ -223,6 +224,38 @@ async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_ma
         Ok(())
     };
     evenkeel_testkit::lab::until("the sidecar stops", is_closed).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_held() {
+    let stage = installed(&["--no-guard"]).await;
+    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
+    application.start();
+    let place = folder.path().to_str().unwrap();
+    let template = sidecar(&stage, &application).args(["--control-dir", place]);
+    let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+    let hold = async |query: &str| {
+        let mut stream = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
+        let request = format!("GET /evenkeel/hold{query} HTTP/1.0\r\n\r\n");
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream
+    };
+
+    let mut hook = stage.command(PROGRAM);
+    let mut hook = hook.args(["evenkeel", "sidecar-drain", place, "--wait"]).spawn().unwrap();
+    hold("").await.read_to_string(&mut String::new()).await.unwrap();
+    assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
+    assert!(hook.try_wait().unwrap().is_none(), "it ended while the application served");
+
+    // Another container sleeps for longer than the application takes to stop.
+    let (begun, _sleeper) = (Instant::now(), hold("?at-least=3").await);
+    assert_eq!(post(&stage, &pod, MUTATE, b"last").await.status(), 202);
+    application.serving.shutdown().await;
+    assert!(hook.wait().await.unwrap().success());
+    assert!(begun.elapsed() >= Duration::from_secs(3), "it cut that sleep short");
+    assert!(pod.is_running(), "it left before the kubelet's signal");
+    pod.terminate();
+    pod.gone().await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

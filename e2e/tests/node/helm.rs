@@ -108,7 +108,7 @@ async fn through_the_post_renderer(tool: Tool) {
     let dropped = during(&[&node], steady(), move_in).await.unwrap();
     println!("as the pods with no sidecar shut down: {dropped}");
     assert_eq!(dropped.failed(), dropped.count(Cause::Connection), "{dropped}");
-    let sidecars = kubectl(&node, "get pods -o jsonpath={..initContainers[*].name}").await.unwrap();
+    let sidecars = kubectl(&node, "get pods -o jsonpath={..containers[1].name}").await.unwrap();
     assert_eq!(sidecars, "evenkeel evenkeel");
     let secrets = kubectl(&node, "get secrets -o name").await.unwrap();
     let ran = Vec::from_iter(secrets.lines().filter_map(|line| line.strip_prefix("secret/hook-")));

@@ -41,7 +41,7 @@ async fn replace_every_pod(node: &Node, manifests: &str) -> Result<()> {
 
 /// The pods follow, and their account can write nothing that it could in mode own.
 async fn assert_follows(node: &Node) {
-    let args = kubectl(node, "get pods -o jsonpath={..initContainers[*].args}").await.unwrap();
+    let args = kubectl(node, "get pods -o jsonpath={..containers[*].args}").await.unwrap();
     assert_eq!(args.matches("--tls-secret=theirs").count(), 2, "{args}");
     let list = format!("auth can-i --list --as=system:serviceaccount:{NAMESPACE}:manager");
     let rights = kubectl(node, &list).await.unwrap();

@@ -77,6 +77,6 @@ fn the_applications_ciphers_are_the_sidecars_if_it_can_read_them() {
     let list = "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_RSA_WITH_AES_128_CBC_SHA";
     for (value, expected) in [(list, json!(list)), ("HIGH:!aNULL", Value::Null)] {
         let ran = inject(&input(&format!("args: ['--tls-cipher-suites={value}']")), &[]);
-        assert_eq!(*variable(&pod(&ran)["initContainers"][0], "EVENKEEL_TLS_CIPHERS"), expected);
+        assert_eq!(*variable(&sidecar(&ran), "EVENKEEL_TLS_CIPHERS"), expected);
     }
 }

@@ -18,10 +18,6 @@ fn other(version: &str, kind: &str, spec: Value) -> String {
     with(json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}))
 }
 
-fn sidecar(ran: &Ran) -> Value {
-    pod(ran)["initContainers"][0].take()
-}
-
 fn pod_annotations(ran: &Ran) -> Value {
     find(ran, "Deployment")["spec"]["template"]["metadata"]["annotations"].take()
 }

@@ -169,7 +169,7 @@ fn the_sidecar_gets_limits_and_the_default_accounts_annotations_where_the_pod_ha
     let input = with(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
     let input = input.replace(ARGS, "resources: {limits: {memory: 1Gi}}");
     let ran = inject(&input.replace("serviceAccountName: manager", "hostname: a"), &[]);
-    assert_eq!(pod(&ran)["initContainers"][0]["resources"]["limits"], json!({"memory": "256Mi"}));
+    assert_eq!(sidecar(&ran)["resources"]["limits"], json!({"memory": "256Mi"}));
     assert_eq!(ran.stdout.matches("example.com/role").count(), 2);
 }
 

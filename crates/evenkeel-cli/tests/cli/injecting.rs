@@ -53,8 +53,14 @@ pub fn pod(ran: &Ran) -> Value {
     find(ran, "Deployment")["spec"]["template"]["spec"].take()
 }
 
+/// Those of a pod, native or not.
+pub fn sidecars_in(pod: &Value) -> Vec<Value> {
+    let all = ["initContainers", "containers"].map(|list| pod[list].as_array()).into_iter();
+    all.flatten().flatten().filter(|it| it["args"][0] == "sidecar").cloned().collect()
+}
+
 pub fn sidecar(ran: &Ran) -> Value {
-    pod(ran)["initContainers"][0].take()
+    sidecars_in(&pod(ran)).remove(0)
 }
 
 pub fn port_of(ran: &Ran) -> Value {
@@ -62,7 +68,7 @@ pub fn port_of(ran: &Ran) -> Value {
 }
 
 pub fn sidecar_has(ran: &Ran, arg: &str) -> bool {
-    pod(ran)["initContainers"][0]["args"].as_array().unwrap().contains(&arg.into())
+    sidecar(ran)["args"].as_array().unwrap().contains(&arg.into())
 }
 
 pub fn assert_refused(input: &str, flags: &[&str], says: &str) {

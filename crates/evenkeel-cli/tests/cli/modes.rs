@@ -159,8 +159,8 @@ fn what_no_sidecar_can_serve_gets_pod_and_is_told_what_that_is_worth() {
         let pod = pod(&ran);
         assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], 10);
         assert_eq!(
-            (&pod["terminationGracePeriodSeconds"], &pod["initContainers"]),
-            (&json!(40), &json!(null))
+            (&pod["terminationGracePeriodSeconds"], sidecars_in(&pod).len()),
+            (&json!(40), 0)
         );
         assert_eq!(find(&ran, "PodDisruptionBudget")["spec"]["maxUnavailable"], 1);
     }
@@ -244,14 +244,14 @@ fn two_services_on_one_port_share_a_sidecar_and_two_ports_get_one_each() {
         .replace("name: shop", "name: other");
     let shared = inject(&format!("{INSTALL}{second}"), &[]);
     assert!(sidecar_has(&shared, "--service=hook") && sidecar_has(&shared, "--service=other"));
-    assert_eq!(pod(&shared)["initContainers"].as_array().unwrap().len(), 1);
+    assert_eq!(sidecars_in(&pod(&shared)).len(), 1);
 
     let two_ports = edited(
         "        livenessProbe:",
         "        - {name: second, containerPort: 9444}\n        livenessProbe:",
     );
     let pod = pod(&inject(&(two_ports + &second.replace("9443", "9444")), &[]));
-    let of = |at: usize, pointer| pod["initContainers"][at].pointer(pointer).unwrap().clone();
+    let of = |at: usize, pointer| sidecars_in(&pod)[at].pointer(pointer).unwrap().clone();
     assert_eq!([0, 1].map(|at| of(at, "/name")), ["evenkeel", "evenkeel-2"]);
     assert_eq!([0, 1].map(|at| of(at, "/readinessProbe/httpGet/port")), [10250, 4443]);
     // The kubelet is sent from the second sidecar's hold to the first's.

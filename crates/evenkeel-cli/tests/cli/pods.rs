@@ -101,7 +101,7 @@ fn every_kind_of_workload_is_taken_and_a_grace_period_of_0_gets_time_to_drain() 
     for (kind, grace) in [("Deployment", 150), ("StatefulSet", 30), ("DaemonSet", 30)] {
         let input = in_pod(&edited("Deployment", kind), "terminationGracePeriodSeconds: 0");
         let pod = find(&inject(&input, FOLLOW), kind)["spec"]["template"]["spec"].take();
-        assert_eq!(pod["initContainers"][0]["name"], "evenkeel");
+        assert_eq!(sidecars_in(&pod)[0]["name"], "evenkeel");
         assert_eq!(pod["terminationGracePeriodSeconds"], grace);
     }
 }
@@ -153,6 +153,25 @@ fn a_mesh_exempts_the_new_ports_where_it_did_the_old_and_no_startup_probe_goes_t
         "DISABLE"
     );
     assert!(sidecar(&inject(INSTALL, OWN))["startupProbe"]["exec"].is_object());
+}
+
+#[test]
+fn the_application_waits_for_the_sidecar_only_if_it_needs_a_file_of_that() {
+    let with_a_hook = edited(ARGS, "lifecycle: {preStop: {exec: {command: [/flush]}}}");
+    for (input, flags, place, is_native) in [
+        (INSTALL, FOLLOW, "/containers/1", false),
+        (INSTALL, OWN, "/initContainers/0", true),
+        (&with_a_hook, FOLLOW, "/initContainers/0", true),
+    ] {
+        let ran = inject(input, flags);
+        let sidecar = sidecar(&ran);
+        assert_eq!(pod(&ran).pointer(place), Some(&sidecar));
+        assert_eq!(sidecar["restartPolicy"] == "Always", is_native);
+        assert_eq!(sidecar["lifecycle"]["preStop"]["exec"]["command"][3] == "--wait", !is_native);
+
+        let older = ran.stdout.replace("example.com/evenkeel:1", "example.com/evenkeel:0");
+        assert_eq!(inject(&older, flags).stdout, ran.stdout);
+    }
 }
 
 #[test]

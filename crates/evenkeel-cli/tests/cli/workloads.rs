@@ -12,7 +12,8 @@ fn as_rollout() -> String {
 }
 
 fn variable(workload: &Value, name: &str) -> Value {
-    let all = workload["spec"]["template"]["spec"]["initContainers"][0]["env"].as_array().unwrap();
+    let sidecar = sidecars_in(&workload["spec"]["template"]["spec"]).remove(0);
+    let all = sidecar["env"].as_array().unwrap();
     all.iter().find(|it| it["name"] == name).map_or(Value::Null, |it| it["value"].clone())
 }
 
@@ -89,7 +90,7 @@ fn as_a_function_it_follows_a_rollouts_renamed_account() {
         json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items});
     let ran = inject(&list.to_string(), &[]);
     let pod = &find(&ran, "Rollout")["spec"]["template"]["spec"];
-    assert_eq!(pod["initContainers"][0]["name"], "evenkeel");
+    assert_eq!(sidecars_in(pod)[0]["name"], "evenkeel");
     assert_eq!(pod["containers"][0]["image"], "example.com/hook:1");
     assert_eq!(find(&ran, "RoleBinding")["subjects"][0]["name"], "a-manager");
 }
@@ -214,8 +215,8 @@ fn on_a_nodes_network_a_second_sidecar_still_chains_the_hold_of_the_first() {
     let ran = inject(&input, &["--mode=follow", "--service=hook:444"]);
     let pod = pod(&ran);
     assert_eq!(pod["containers"][0]["lifecycle"]["preStop"]["httpGet"]["host"], "127.0.0.1");
-    let first = &pod["initContainers"][0]["ports"][0]["containerPort"];
-    let args = pod["initContainers"][1]["args"].to_string();
+    let first = &sidecars_in(&pod)[0]["ports"][0]["containerPort"];
+    let args = sidecars_in(&pod)[1]["args"].to_string();
     assert!(args.contains(&format!("http://localhost:{first}/")), "{args}");
 }
 

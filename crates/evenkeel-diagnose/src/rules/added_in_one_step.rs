@@ -34,10 +34,7 @@ fn check(change: &Transition<'_>) -> Option<Note> {
 
 fn gets_another_program(change: &Transition<'_>, old: &Workload<'_>) -> bool {
     change.successor_of(old).is_some_and(|new| {
-        new.spec
-            .containers
-            .iter()
-            .any(|new| !old.spec.containers.iter().any(|old| old.runs_the_same_as(new)))
+        new.own_containers().any(|new| !old.own_containers().any(|old| old.runs_the_same_as(new)))
     })
 }
 

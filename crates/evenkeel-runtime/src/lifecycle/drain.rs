@@ -13,7 +13,7 @@ use crate::handle::Handle;
 
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
-    /// The kubelet's signal to the replica, which follows the application's exit.
+    /// The kubelet's signal to the replica, which comes when the application has stopped.
     pub sigterm: CancellationToken,
     /// How long the application had to stop before there was a replica in front of it.
     pub grace: Duration,

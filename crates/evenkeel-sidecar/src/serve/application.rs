@@ -135,6 +135,13 @@ impl Application {
         matches!(timeout(SILENCE, self.pool.knock()).await, Ok(Err(_)))
     }
 
+    /// Waits until its port is closed.
+    pub(super) async fn closed(&self) {
+        while !self.refuses_calls().await {
+            sleep(PROBE_PAUSE).await;
+        }
+    }
+
     async fn probe(&self) -> ApplicationHealth {
         if self.last_reply.lock().is_some_and(|at| at.elapsed() < SILENCE) {
             return ApplicationHealth::Well;

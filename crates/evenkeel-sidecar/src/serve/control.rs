@@ -1,26 +1,41 @@
-//! Starts the drain when the pod begins to end.
+//! The sidecar's own `preStop` hook, which starts the drain when the pod begins to end.
 //!
-//! SIGTERM reaches a native sidecar last, but its `preStop` hook runs at once. The hook connects to
-//! a socket in a folder of the pod's, so nothing on the network can do that.
+//! The hook connects to a socket in a folder of the pod's, so nothing on the network can do that. A
+//! native sidecar needs it since SIGTERM comes last, when the application has exited. An ordinary
+//! container gets SIGTERM when its hook ends, so there the hook stays for as long as the application.
 
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use evenkeel_runtime::Error;
+use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::config::SELF_LINK;
 
 const SOCKET: &str = "drain.sock";
 
-/// Asks the sidecar with this control `folder` to drain.
-pub async fn request_drain(folder: &Path) -> io::Result<()> {
-    UnixStream::connect(folder.join(SOCKET)).await.map(drop)
+/// The connection between the hook and the sidecar. Nothing is sent on it, and either may drop it.
+#[derive(Debug)]
+pub struct DrainRequest(UnixStream);
+
+impl DrainRequest {
+    /// Asks the sidecar with this control `folder` to drain.
+    pub async fn send(folder: &Path) -> io::Result<Self> {
+        UnixStream::connect(folder.join(SOCKET)).await.map(Self)
+    }
+
+    /// Waits until the other side has dropped it. The sidecar does once the application has stopped.
+    pub async fn dropped(mut self) {
+        _ = self.0.read_u8().await;
+    }
 }
 
 /// A future that completes when a drain is asked for.
-pub(super) fn listen(folder: Option<&Path>) -> Result<impl Future<Output = ()> + use<>, Error> {
+pub(super) fn listen(
+    folder: Option<&Path>,
+) -> Result<impl Future<Output = io::Result<DrainRequest>> + use<>, Error> {
     let open = |folder: &Path| {
         open(folder).map_err(|cause| {
             let folder = folder.display();
@@ -30,8 +45,7 @@ pub(super) fn listen(folder: Option<&Path>) -> Result<impl Future<Output = ()> +
     let listener = folder.map(open).transpose()?;
     Ok(async move {
         let Some(listener) = listener else { return std::future::pending().await };
-        // An error also means that the hook has connected, since nothing else can.
-        _ = listener.accept().await;
+        listener.accept().await.map(|(stream, _)| DrainRequest(stream))
     })
 }
 

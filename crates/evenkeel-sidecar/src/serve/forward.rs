@@ -27,7 +27,7 @@ use super::application::Application;
 use super::canaries::Canaries;
 use super::failure_log::FailureLog;
 use super::handling::{Handling, Incoming};
-use super::hold::{Ending, hold};
+use super::hold::{Ending, Holds};
 use super::pool::{Failure, Forwarded};
 use super::real_calls::RealCalls;
 use super::route::Route;
@@ -57,6 +57,7 @@ pub(super) struct Forwarder {
     guard: Option<Guard>,
     replica: Handle,
     real_calls: RealCalls,
+    holds: Holds,
     after_hold: Option<Uri>,
     failures: FailureLog,
     metrics: Arc<Metrics>,
@@ -100,8 +101,9 @@ impl Backend for Forwarder {
     }
 
     fn health_route(&self, head: &Parts) -> Option<BoxFuture<'_, Reply>> {
+        let ending = || Ending::of(head, self.after_hold.as_ref());
         (head.uri.path() == HOLD_PATH)
-            .then(|| hold(&self.replica.drain, Ending::of(head, self.after_hold.as_ref())).boxed())
+            .then(|| self.holds.hold(&self.replica.drain, ending()).boxed())
     }
 
     fn maintain(
@@ -141,11 +143,19 @@ impl Forwarder {
             guard,
             replica: replica.handle().clone(),
             real_calls: RealCalls::default(),
+            holds: Holds::default(),
             after_hold: config.after_hold.clone(),
             failures: FailureLog::default(),
             metrics,
             meters: Mutex::default(),
         }
+    }
+
+    /// Waits until the application has been let go and has closed its port, and nothing else is held.
+    pub async fn application_has_stopped(&self) {
+        self.replica.drain.released().await;
+        self.application.closed().await;
+        self.holds.all_answered().await;
     }
 
     async fn forward(&self, Call { head, body, time, registered }: Call) -> Reply {

@@ -1,7 +1,7 @@
 //! Keeps the application up until the sidecar has drained.
 //!
-//! The kubelet signals a native sidecar only after the application has exited. So the application's
-//! `preStop` hook is a GET, which needs no shell, changes nothing, and is answered after the drain.
+//! The kubelet signals the application when its `preStop` hook ends. So that hook is a GET, which needs
+//! no shell, changes nothing, and is answered after the drain.
 
 use std::io;
 use std::net::Ipv4Addr;
@@ -15,6 +15,7 @@ use http::uri::Authority;
 use http::{HeaderMap, StatusCode, Uri};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::config::{HOLD_AT_LEAST, HOLD_PATH};
@@ -44,21 +45,32 @@ impl Ending {
     }
 }
 
-/// Answers when the container that asks may stop.
-pub(super) async fn hold(drain: &DrainProgress, ending: Ending) -> Reply {
-    let asked_at = Instant::now();
-    if tokio::time::timeout(AWAIT_DRAIN, drain.begun()).await.is_ok() {
-        drain.released().await;
-    }
-    let mut reply = reply::new(StatusCode::OK, reply::TEXT, "the application may stop\n");
-    match ending {
-        Ending::Redirect(next) => {
-            *reply.status_mut() = StatusCode::TEMPORARY_REDIRECT;
-            reply.headers_mut().insert(LOCATION, next);
+/// The containers that are being held. Each has a receiver of this channel, on which nothing is sent.
+#[derive(Default)]
+pub(super) struct Holds(watch::Sender<()>);
+
+impl Holds {
+    /// Answers when the container that asks may stop.
+    pub async fn hold(&self, drain: &DrainProgress, ending: Ending) -> Reply {
+        let (asked_at, _held) = (Instant::now(), self.0.subscribe());
+        if tokio::time::timeout(AWAIT_DRAIN, drain.begun()).await.is_ok() {
+            drain.released().await;
         }
-        Ending::NotBefore(time) => tokio::time::sleep_until(asked_at + time).await,
+        let mut reply = reply::new(StatusCode::OK, reply::TEXT, "the application may stop\n");
+        match ending {
+            Ending::Redirect(next) => {
+                *reply.status_mut() = StatusCode::TEMPORARY_REDIRECT;
+                reply.headers_mut().insert(LOCATION, next);
+            }
+            Ending::NotBefore(time) => tokio::time::sleep_until(asked_at + time).await,
+        }
+        reply
     }
-    reply
+
+    /// Waits until no container is held.
+    pub async fn all_answered(&self) {
+        self.0.closed().await;
+    }
 }
 
 /// `url` on the host that a request with these headers was sent to. The kubelet follows a redirect

@@ -18,6 +18,6 @@ mod route;
 mod run;
 mod trial;
 
-pub use control::request_drain;
+pub use control::DrainRequest;
 pub use hold::await_hold;
 pub use run::run;

@@ -8,6 +8,7 @@ use evenkeel_core::pki::Chain;
 use evenkeel_core::registration::service_host;
 use evenkeel_runtime::{Error, Replica, Settings, Signals};
 use kube::Client;
+use tokio_util::sync::CancellationToken;
 
 use super::application::Application;
 use super::forward::Forwarder;
@@ -34,13 +35,29 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     let port = replica.address().port();
     let route = config.check_route.then(|| Route::new(namespace, pod, port, &application));
     let forwarder = Arc::new(Forwarder::new(application, route, &config, &replica, client));
-    let asked = control::listen(config.control_dir.as_deref())?;
+    let (request, asked) =
+        (control::listen(config.control_dir.as_deref())?, CancellationToken::new());
+    let hook = async {
+        // An error also means that the hook has connected, since nothing else can.
+        let request = request.await;
+        asked.cancel();
+        if let Ok(request) = request {
+            tokio::select! {
+                () = request.dropped() => {}
+                () = forwarder.application_has_stopped() => {}
+            }
+        }
+        std::future::pending().await
+    };
 
     let signalled = signals.stop();
-    let shutdown = async { _ = signalled.run_until_cancelled(asked).await };
+    let shutdown = async { _ = signalled.run_until_cancelled(asked.cancelled()).await };
     let grace = config.application_grace.map_or(Duration::MAX, Duration::from_secs);
     let behind = evenkeel_runtime::Application { sigterm: signalled.clone(), grace };
-    signals.attend(replica.run(forwarder, shutdown, Some(behind))).await
+    tokio::select! {
+        ran = signals.attend(replica.run(forwarder.clone(), shutdown, Some(behind))) => ran,
+        never = hook => never,
+    }
 }
 
 /// The client certificate for the application, if that wants one.
