@@ -39,6 +39,10 @@ pub(crate) fn of(
     container["readinessProbe"]["periodSeconds"] = 1.into();
     if is_native(config) {
         container["restartPolicy"] = "Always".into();
+    } else if let delay @ 1.. = application.workload.spec.readiness_delay() {
+        // When the sidecar turns ready, the kubelet probes the others and starts their periods anew.
+        // Within their delay that would put their first probe off, and after it that brings it forward.
+        container["readinessProbe"]["initialDelaySeconds"] = delay.into();
     }
     let flags = config.to_flags().into_iter().map(|flag| as_text(&flag));
     container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();

@@ -85,6 +85,7 @@ struct Probe<'a> {
     http_get: Option<Action<'a>>,
     tcp_socket: Option<Action<'a>>,
     grpc: Option<Action<'a>>,
+    initial_delay_seconds: Option<i32>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -158,6 +159,12 @@ impl<'a> PodSpec<'a> {
     /// The declared port with this number or name.
     pub fn port(&self, target: PortRef<'_>) -> Option<ContainerPort<'a>> {
         self.ports().find(|port| port.is(target))
+    }
+
+    /// How many seconds pass before the last of its readiness probes is first made.
+    pub fn readiness_delay(&self) -> i32 {
+        let probes = self.containers.iter().flat_map(|container| &container.readiness_probe);
+        probes.filter_map(|probe| probe.initial_delay_seconds).max().unwrap_or(0)
     }
 
     /// How many seconds it has to shut down.

@@ -253,8 +253,20 @@ async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_
     application.serving.shutdown().await;
     assert!(hook.wait().await.unwrap().success());
     assert!(begun.elapsed() >= Duration::from_secs(3), "it cut that sleep short");
-    assert!(pod.is_running(), "it left before the kubelet's signal");
+
+    // After the kubelet's signal, a call in hand does not wait for the application to come back.
+    let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+    let (mut call, mut reply) = (dialer.stream().await.unwrap(), String::new());
+    call.write_all(b"POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{").await.unwrap();
     pod.terminate();
+    let is_leaving = || async {
+        anyhow::ensure!(pod.log().contains("leaving: "), "it serves on");
+        Ok(())
+    };
+    evenkeel_testkit::lab::until("the sidecar leaves", is_leaving).await.unwrap();
+    call.write_all(b"}").await.unwrap();
+    call.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.contains("the application has stopped"), "{reply}");
     pod.gone().await.unwrap();
 }
 

@@ -175,6 +175,18 @@ fn the_application_waits_for_the_sidecar_only_if_it_needs_a_file_of_that() {
 }
 
 #[test]
+fn the_sidecar_does_not_turn_ready_while_the_applications_probe_is_still_delayed() {
+    let probe = "readinessProbe: {tcpSocket: {port: 9443}, initialDelaySeconds: 5}";
+    let delay = |input: &str, flags| {
+        sidecar(&inject(input, flags))["readinessProbe"]["initialDelaySeconds"].take()
+    };
+    assert_eq!(delay(&edited(ARGS, probe), FOLLOW), 5);
+    assert_eq!(delay(INSTALL, FOLLOW), Value::Null);
+    // A native sidecar's delay would be over before the application's.
+    assert_eq!(delay(&edited(ARGS, probe), OWN), Value::Null);
+}
+
+#[test]
 fn an_application_that_insists_on_tls_13_has_a_sidecar_that_does() {
     for (flag, insists) in [
         ("--tls-min-version=1.3", true),

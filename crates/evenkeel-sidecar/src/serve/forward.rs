@@ -22,6 +22,7 @@ use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::application::Application;
 use super::canaries::Canaries;
@@ -56,6 +57,7 @@ pub(super) struct Forwarder {
     /// The one webhook that it answers itself.
     guard: Option<Guard>,
     replica: Handle,
+    sigterm: CancellationToken,
     real_calls: RealCalls,
     holds: Holds,
     after_hold: Option<Uri>,
@@ -130,6 +132,7 @@ impl Forwarder {
         config: &Config,
         replica: &Replica,
         client: Client,
+        sigterm: CancellationToken,
     ) -> Self {
         let metrics = replica.metrics().clone();
         let served = config
@@ -142,6 +145,7 @@ impl Forwarder {
             client,
             guard,
             replica: replica.handle().clone(),
+            sigterm,
             real_calls: RealCalls::default(),
             holds: Holds::default(),
             after_hold: config.after_hold.clone(),
@@ -207,7 +211,7 @@ impl Forwarder {
             }
             Handling::Retry(cause) => {
                 log(StatusCode::SERVICE_UNAVAILABLE, &cause);
-                (reply::paced_retry(time.timeout, &cause).await, Outcome::Retried)
+                (self.retry_later(time.timeout, &cause).await, Outcome::Retried)
             }
             Handling::Fail(status, cause) => {
                 log(status, &cause);
@@ -216,6 +220,16 @@ impl Forwarder {
         };
         self.count(route.cloned(), outcome, time.begun.elapsed());
         reply
+    }
+
+    /// The pause gives the application time to come back. Once it has stopped for good, that would only
+    /// keep the pod, and a successor may be waiting for the pod to go.
+    async fn retry_later(&self, timeout: Duration, cause: &str) -> Reply {
+        let pod_ends = self.replica.drain.released().then(|()| self.sigterm.cancelled());
+        tokio::select! {
+            reply = reply::paced_retry(timeout, cause) => reply,
+            () = pod_ends => reply::retry("the application has stopped"),
+        }
     }
 
     /// Has a call that got an unusable reply repeated, and says whether a peer may answer it meanwhile.

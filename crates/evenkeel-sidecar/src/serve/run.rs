@@ -34,9 +34,12 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
     let replica = Replica::bind(spec, settings, client.clone())?;
     let port = replica.address().port();
     let route = config.check_route.then(|| Route::new(namespace, pod, port, &application));
-    let forwarder = Arc::new(Forwarder::new(application, route, &config, &replica, client));
-    let (request, asked) =
-        (control::listen(config.control_dir.as_deref())?, CancellationToken::new());
+    let (signalled, asked) = (signals.stop(), CancellationToken::new());
+    let forwarder =
+        Forwarder::new(application, route, &config, &replica, client, signalled.clone());
+    let forwarder = Arc::new(forwarder);
+
+    let request = control::listen(config.control_dir.as_deref())?;
     let hook = async {
         // An error also means that the hook has connected, since nothing else can.
         let request = request.await;
@@ -49,8 +52,6 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
         }
         std::future::pending().await
     };
-
-    let signalled = signals.stop();
     let shutdown = async { _ = signalled.run_until_cancelled(asked.cancelled()).await };
     let grace = config.application_grace.map_or(Duration::MAX, Duration::from_secs);
     let behind = evenkeel_runtime::Application { sigterm: signalled.clone(), grace };
