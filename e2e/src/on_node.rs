@@ -77,7 +77,8 @@ pub async fn await_rollout(node: &Node) -> Result<()> {
 /// Kills a container's process, and waits until its pod is Ready again.
 pub async fn kill_and_await_restart(node: &Node, pod: &str, container: &str) -> Result<()> {
     node.kill_container(NAMESPACE, pod, container).await?;
-    let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
+    let status = format!(r#".status.containerStatuses[?(@.name=="{container}")]"#);
+    let restarted = format!("--for=jsonpath={{{status}.restartCount}}=1");
     kubectl(node, &format!("wait pod/{pod} {restarted} --timeout=90s")).await?;
     kubectl(node, &format!("wait pod/{pod} --for=condition=Ready --timeout=90s")).await.map(drop)
 }

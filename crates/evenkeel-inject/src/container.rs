@@ -13,6 +13,9 @@ use crate::resources;
 use crate::sidecar::Sidecar;
 use crate::site::Application;
 
+/// Of its first readiness probe, in seconds. A sidecar that is restarted waits that long again.
+const LONGEST_DELAY: i32 = 20;
+
 /// Whether it is an init container that keeps running. The kubelet starts the application only once it
 /// has seen such a one run, which makes each outage about a second longer. So it is one only if the
 /// application needs its files, or if OLM would give an ordinary one the resources in a Subscription.
@@ -39,7 +42,7 @@ pub(crate) fn of(
     container["readinessProbe"]["periodSeconds"] = 1.into();
     if is_native(config) {
         container["restartPolicy"] = "Always".into();
-    } else if let delay @ 1.. = application.workload.spec.readiness_delay() {
+    } else if let delay @ 1..=LONGEST_DELAY = application.workload.spec.readiness_delay() {
         // When the sidecar turns ready, the kubelet probes the others and starts their periods anew.
         // Within their delay that would put their first probe off, and after it that brings it forward.
         container["readinessProbe"]["initialDelaySeconds"] = delay.into();

@@ -93,6 +93,7 @@ pub(crate) fn add_sidecar(
     let mut config = config(options, application, sidecar, mount, &hook, &hook_folder);
     config.client_dir = client_auth.map(|_| client_auth::FOLDER.into());
     config.check_route = application.checks_route();
+    config.may_lead = site.inventory.rbac.may_lead(workload.spec.account());
     // With the node's IPC, every such pod would share that folder.
     let needs_control_volume = workload.spec.host_ipc;
     let shared = format!("{SHARED_MEMORY}/{}", ordinal.name());

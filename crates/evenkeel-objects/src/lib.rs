@@ -41,7 +41,7 @@ pub use object::{BadInput, LAST_APPLIED, Object, items, text};
 pub use ownership::{OWNERS, Owner};
 pub use pod::{Container, ContainerPort, EnvVar, PodSpec, PortRef};
 pub use rbac::{Binding, PolicyRule, Rbac, Role};
-pub use replicas::{added_name, args, port_of};
+pub use replicas::{added_name, args, is_sidecar, port_of};
 pub use selectors::Selectors;
 pub use service::{Service, ServicePort};
 pub use slim::{EXAMPLE, EXAMPLE_IS_VALID};

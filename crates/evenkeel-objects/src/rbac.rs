@@ -147,6 +147,15 @@ impl Rbac {
         rules.any(|rule| lists(&rule.resources, &resources) && lists(&rule.verbs, &["create", "*"]))
     }
 
+    /// Whether a ServiceAccount of this name is meant to hold a Lease, in any namespace.
+    pub fn may_lead(&self, account: &str) -> bool {
+        let bindings = self.bindings_of(account).iter();
+        let roles = bindings.flat_map(|binding| self.bound_by(&binding.object));
+        roles.flat_map(|role| &role.rules).any(|rule| {
+            lists(&rule.resources, &["leases"]) && lists(&rule.verbs, &["update", "patch", "*"])
+        })
+    }
+
     /// Whether a ServiceAccount may `verb` that subresource of every pod in its `namespace`.
     pub fn may_on_pods(
         &self,

@@ -33,7 +33,8 @@ impl<'a> Workload<'a> {
     }
 }
 
-fn is_sidecar(container: &Value) -> bool {
+/// Whether a container is an evenkeel sidecar.
+pub fn is_sidecar(container: &Value) -> bool {
     container["name"].as_str().is_some_and(|name| name.starts_with("evenkeel"))
         && container["args"][0] == "sidecar"
 }

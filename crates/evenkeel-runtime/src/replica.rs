@@ -22,7 +22,7 @@ use crate::error::Error;
 use crate::handle::Handle;
 use crate::lifecycle::drain::{Application, Draining};
 use crate::lifecycle::readiness::Judge;
-use crate::lifecycle::{sole, successor};
+use crate::lifecycle::{forced, sole, successor};
 use crate::metrics::Metrics;
 use crate::olm;
 use crate::progress::DrainProgress;
@@ -47,10 +47,6 @@ use crate::view::TrustView;
 
 /// How long past the drain's deadline the last calls may take. This ends inside the grace period.
 const LAST_CALLS: Duration = Duration::from_secs(4);
-
-/// How long a drained replica waits for the kubelet's SIGTERM, which follows the application's
-/// exit. If none comes, the pod is not ending, and a restart puts the replica back to work.
-const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
 
 /// A replica whose ports are open. Nothing is served or written until it [runs](Self::run).
 pub struct Replica {
@@ -168,10 +164,10 @@ impl Replica {
             own_name: settings.pod_name.clone(),
             own_port: webhook.address.port(),
         };
-        let (is_sole, has_successor) = (watch::Sender::default(), watch::Sender::default());
-        tasks.spawn(sole::follow(directory.clone(), handle.clone(), is_sole.clone()));
+        let (standing, has_successor) = (watch::Sender::default(), watch::Sender::default());
+        tasks.spawn(sole::follow(directory.clone(), handle.clone(), standing.clone()));
         let census_taker = CensusTaker {
-            directory,
+            directory: directory.clone(),
             visitor: Visitor::new(connector),
             instance: instance.clone(),
             trust: trust.clone(),
@@ -269,11 +265,15 @@ impl Replica {
             Some(ended) = tasks.join_next() => return Err(stopped(ended)),
             Some(ended) = serving.join_next() => return Err(stopped(ended)),
         }
+        let standing = *standing.borrow();
+        if standing.is_listed && application.as_ref().is_some_and(|it| it.may_lead) {
+            tasks.spawn(forced::release_if_gone(directory, progress.clone()));
+        }
         let draining = Draining {
             timing: settings.drain(),
             replica: &handle,
             peers: &peers,
-            was_sole: *is_sole.borrow(),
+            was_sole: standing.is_sole,
             has_successor: has_successor.subscribe(),
             is_recreated: settings.is_recreated,
             started,
@@ -286,8 +286,8 @@ impl Replica {
             tracing::warn!("some connections were still busy at the deadline");
         }
         progress.end();
-        if let Some(Application { sigterm, .. }) = application {
-            _ = timeout(AWAIT_SIGTERM, sigterm.cancelled()).await;
+        if let Some(application) = application {
+            _ = timeout(application.longest_stop(), application.sigterm.cancelled()).await;
         }
         Ok(())
     }

@@ -81,6 +81,10 @@ pub struct Config {
     /// answered. Give the grace period that the application had without the sidecar.
     #[arg(long, value_name = "SECONDS")]
     pub application_grace: Option<u64>,
+    /// The application may hold a leader lease. If the pod is deleted by force, let it stop at once, so
+    /// that it can give that up while its token still works.
+    #[arg(long)]
+    pub may_lead: bool,
     /// Beside pods with another port, be Ready only once the API server has reached this one's. It takes
     /// get on pods/proxy.
     #[arg(long)]
@@ -136,6 +140,7 @@ impl Config {
             add("alias", Some(format!("{name}={file}")));
         }
         flags.extend(self.olm.then(|| "--olm".into()));
+        flags.extend(self.may_lead.then(|| "--may-lead".into()));
         flags.extend(self.check_route.then(|| "--check-route".into()));
         flags
     }
@@ -232,6 +237,7 @@ mod tests {
             aliases: vec!["key.pem=tls.key".parse().unwrap()],
             control_dir: Some("/control".into()),
             application_grace: Some(30),
+            may_lead: true,
             check_route: true,
         };
         let following =

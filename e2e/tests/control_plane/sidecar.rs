@@ -270,6 +270,46 @@ async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_
     pod.gone().await.unwrap();
 }
 
+/// Whether the application is let go before the drain has ended.
+async fn is_released_early(flags: &[&str], is_deleted_by_force: bool) -> bool {
+    let stage = installed(&["--no-guard"]).await;
+    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
+    application.start();
+    let place = folder.path().to_str().unwrap();
+    let template = sidecar(&stage, &application).args(["--control-dir", place]).args(flags);
+    let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
+    let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
+    let has_looked = || async {
+        anyhow::ensure!(pod.log().contains("is_listed=true"), "it has not seen itself");
+        Ok(())
+    };
+    evenkeel_testkit::lab::until("it has looked", has_looked).await.unwrap();
+    if is_deleted_by_force {
+        stage
+            .kubectl(&["delete", "endpointslices", "--all", "-n", stage::NAMESPACE])
+            .await
+            .unwrap();
+    }
+
+    let mut hook = stage.command(PROGRAM);
+    assert!(hook.args(["evenkeel", "sidecar-drain", place]).status().await.unwrap().success());
+    let mut hold = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
+    hold.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await.unwrap();
+    hold.read_to_string(&mut String::new()).await.unwrap();
+    assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
+    !pod.log().contains("time is up")
+}
+
+#[tokio::test]
+async fn only_a_leader_whose_pod_is_deleted_by_force_is_let_go_at_once() {
+    let released = tokio::join!(
+        is_released_early(&["--may-lead"], true),
+        is_released_early(&["--may-lead"], false),
+        is_released_early(&[], true),
+    );
+    assert_eq!(released, (true, false, false));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn stalled_connections_stay_within_the_memory_limit_and_calls_get_through() {
     const LIMIT_KIB: u64 = 256 << 10;

@@ -192,6 +192,14 @@ fn webhooks_that_could_share_a_nodes_network_still_can() {
 }
 
 #[test]
+fn the_sidecar_is_told_if_the_account_may_hold_a_lease() {
+    let may_lead =
+        |resource, verb| sidecar_has(&inject(&granting(resource, verb), &[]), "--may-lead");
+    assert!(may_lead("leases", "update"));
+    assert!(!may_lead("leases", "get") && !may_lead("pods", "update"));
+}
+
+#[test]
 fn a_moved_port_is_checked_where_the_account_may_and_else_every_installer_is_told() {
     for flags in [&[][..], &["--post-render"]] {
         let ran = inject(INSTALL, flags);

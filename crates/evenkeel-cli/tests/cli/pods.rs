@@ -182,6 +182,7 @@ fn the_sidecar_does_not_turn_ready_while_the_applications_probe_is_still_delayed
     };
     assert_eq!(delay(&edited(ARGS, probe), FOLLOW), 5);
     assert_eq!(delay(INSTALL, FOLLOW), Value::Null);
+    assert_eq!(delay(&edited(ARGS, &probe.replace(": 5", ": 120")), FOLLOW), Value::Null);
     // A native sidecar's delay would be over before the application's.
     assert_eq!(delay(&edited(ARGS, probe), OWN), Value::Null);
 }

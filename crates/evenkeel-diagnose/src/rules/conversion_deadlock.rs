@@ -1,4 +1,4 @@
-use evenkeel_objects::{Object, text};
+use evenkeel_objects::{Object, is_sidecar, text};
 use jiff::{SignedDuration, Timestamp};
 
 use super::shared::crashes::Crash;
@@ -45,10 +45,14 @@ fn check(case: &Case<'_>) -> Option<Fault> {
     Some(case.fault("", message, publishing(case, sign)?).claiming(claim))
 }
 
+/// A sidecar also waits for an application that cannot start at all.
 fn has_waited(pod: &Object, now: Timestamp) -> bool {
+    let sidecars = pod.items("/spec/containers").iter().filter(|it| is_sidecar(it));
+    let sidecars = Vec::from_iter(sidecars.map(|it| &it["name"]));
     pod.items("/status/containerStatuses").iter().any(|status| {
         let since = text(&status["state"]["running"]["startedAt"]).parse::<Timestamp>();
         status["ready"] != true
+            && !sidecars.contains(&&status["name"])
             && since.is_ok_and(|since| now.duration_since(since) >= SHORTEST_WAIT)
     })
 }
@@ -71,4 +75,17 @@ fn a_program_that_gives_up_is_named_between_its_starts_too_and_one_that_fails_at
     assert_eq!([ending_after(12, None), ending_after(12, Some(0))], [RULE.code; 2]);
     assert_eq!(ending_after(0, Some(12)), RULE.code);
     assert_eq!(ending_after(0, None), Code::NoEndpoints);
+}
+
+#[test]
+fn a_sidecar_that_waits_for_its_application_is_no_sign() {
+    let waits_with = |args: &str| {
+        let running = serde_json::json!({"running": {"startedAt": "1970-01-01T00:00:00Z"}});
+        let pod = Object::live(serde_json::json!({
+            "spec": {"containers": [{"name": "evenkeel", "args": [args]}]},
+            "status": {"containerStatuses": [{"name": "evenkeel", "state": running}]},
+        }));
+        has_waited(&pod, Timestamp::UNIX_EPOCH + SHORTEST_WAIT)
+    };
+    assert_eq!(["sidecar", "other"].map(waits_with), [false, true]);
 }

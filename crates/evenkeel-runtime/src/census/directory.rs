@@ -29,10 +29,15 @@ pub struct Directory {
 impl Directory {
     /// By name, so a pod that is behind several of the Services is one peer.
     pub(crate) async fn peers(&self) -> Result<BTreeMap<String, Listed>, Unlisted> {
-        let listed = try_join_all(self.services.iter().map(|service| self.list(service))).await?;
-        let mut listed = BTreeMap::from_iter(listed.into_iter().flatten());
+        let mut listed = self.everyone().await?;
         listed.remove(&self.own_name);
         Ok(listed)
+    }
+
+    /// The same with this pod, if it is among them.
+    pub(crate) async fn everyone(&self) -> Result<BTreeMap<String, Listed>, Unlisted> {
+        let listed = try_join_all(self.services.iter().map(|service| self.list(service))).await?;
+        Ok(BTreeMap::from_iter(listed.into_iter().flatten()))
     }
 
     async fn list(&self, service: &str) -> Result<BTreeMap<String, Listed>, Unlisted> {

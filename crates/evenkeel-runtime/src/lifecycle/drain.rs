@@ -11,12 +11,25 @@ use tokio_util::sync::CancellationToken;
 use crate::census::{POLL, Peers};
 use crate::handle::Handle;
 
+/// The least time for which a drained replica waits for the kubelet's SIGTERM.
+const AWAIT_SIGTERM: Duration = Duration::from_secs(60);
+
 /// An application behind the replica, which is told to stop only when the replica releases it.
 pub struct Application {
     /// The kubelet's signal to the replica, which comes when the application has stopped.
     pub sigterm: CancellationToken,
-    /// How long the application had to stop before there was a replica in front of it.
-    pub grace: Duration,
+    /// How long the application had to stop before there was a replica in front of it, if that is known.
+    pub grace: Option<Duration>,
+    /// Whether it may hold a leader lease.
+    pub may_lead: bool,
+}
+
+impl Application {
+    /// How long a drained replica waits for SIGTERM, which a hook that sleeps can put off for all of the
+    /// application's grace period. If none comes, the pod is not ending, and a restart puts it back to work.
+    pub(crate) fn longest_stop(&self) -> Duration {
+        AWAIT_SIGTERM.max(self.grace.unwrap_or_default())
+    }
 }
 
 /// One replica's drain, and what it goes by.
@@ -55,7 +68,8 @@ impl Draining<'_> {
             progress.release();
             // With nobody to come, an application that waits for its calls to stop would otherwise
             // stay for all of the longer grace period.
-            let patience = if self.is_recreated { Duration::MAX } else { application.grace };
+            let patience =
+                application.grace.filter(|_| !self.is_recreated).unwrap_or(Duration::MAX);
             let overtime = Timing { patience, deadline: Duration::MAX, ..self.timing };
             let served_on = self.departure(overtime, false);
             let relieved = application.sigterm.run_until_cancelled(served_on).await;
@@ -114,5 +128,13 @@ impl Draining<'_> {
         } else {
             Successor::NotInSight
         }
+    }
+}
+
+#[test]
+fn a_drained_replica_stays_for_as_long_as_the_application_may_sleep() {
+    for (grace, stay) in [(None, 60), (Some(30), 60), (Some(130), 130)] {
+        let (sigterm, grace) = (CancellationToken::new(), grace.map(Duration::from_secs));
+        assert_eq!(Application { sigterm, grace, may_lead: false }.longest_stop().as_secs(), stay);
     }
 }

@@ -34,6 +34,8 @@ pub(super) struct Application {
     /// Whether it answers.
     pub conditions: watch::Sender<Conditions>,
     last_reply: Mutex<Option<Instant>>,
+    /// Each real call that it has in hand holds a receiver.
+    in_hand: watch::Sender<()>,
     call_failed: Notify,
     /// Rung when a call has timed out, which a canary may explain.
     pub in_doubt: Notify,
@@ -69,6 +71,7 @@ impl Application {
                 ..Conditions::default()
             }),
             last_reply: Mutex::default(),
+            in_hand: watch::Sender::default(),
             call_failed: Notify::new(),
             in_doubt: Notify::new(),
         })
@@ -94,6 +97,7 @@ impl Application {
 
     /// [Sends](Self::send) a real call, whose end says whether the application is up.
     pub(super) async fn call(&self, call: Forwarded) -> Result<Response<Bytes>, Failure> {
+        let _in_hand = self.in_hand.subscribe();
         let reply = self.send(call).await;
         *self.last_reply.lock() = reply.is_ok().then(Instant::now);
         if reply.is_err() {
@@ -135,11 +139,12 @@ impl Application {
         matches!(timeout(SILENCE, self.pool.knock()).await, Ok(Err(_)))
     }
 
-    /// Waits until its port is closed.
-    pub(super) async fn closed(&self) {
+    /// Waits until its port is closed, and it has answered the calls that it had in hand by then.
+    pub(super) async fn stopped(&self) {
         while !self.refuses_calls().await {
             sleep(PROBE_PAUSE).await;
         }
+        self.in_hand.closed().await;
     }
 
     async fn probe(&self) -> ApplicationHealth {

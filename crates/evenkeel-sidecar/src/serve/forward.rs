@@ -155,10 +155,10 @@ impl Forwarder {
         }
     }
 
-    /// Waits until the application has been let go and has closed its port, and nothing else is held.
+    /// Waits until the application has been let go and has stopped, and nothing else is held.
     pub async fn application_has_stopped(&self) {
         self.replica.drain.released().await;
-        self.application.closed().await;
+        self.application.stopped().await;
         self.holds.all_answered().await;
     }
 

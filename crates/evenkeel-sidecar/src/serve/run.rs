@@ -53,8 +53,12 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
         std::future::pending().await
     };
     let shutdown = async { _ = signalled.run_until_cancelled(asked.cancelled()).await };
-    let grace = config.application_grace.map_or(Duration::MAX, Duration::from_secs);
-    let behind = evenkeel_runtime::Application { sigterm: signalled.clone(), grace };
+    let grace = config.application_grace.map(Duration::from_secs);
+    let behind = evenkeel_runtime::Application {
+        sigterm: signalled.clone(),
+        grace,
+        may_lead: config.may_lead,
+    };
     tokio::select! {
         ran = signals.attend(replica.run(forwarder.clone(), shutdown, Some(behind))) => ran,
         never = hook => never,
