@@ -79,6 +79,13 @@ async fn echo(
     Ok(http::Response::builder().status(status).header("x-seen", seen).body(body.into())?)
 }
 
+/// An install, an application that is up, and a folder for its sidecar.
+async fn with_an_application() -> (Stage, Application, tempfile::TempDir) {
+    let (stage, mut application) = (installed(&["--no-guard"]).await, Application::down());
+    application.start();
+    (stage, application, tempfile::tempdir().unwrap())
+}
+
 fn sidecar(stage: &Stage, application: &Application) -> Template {
     let upstream = format!("--upstream=http://{}", application.port.local_addr().unwrap());
     stage.sidecar(&["mutating/widget-operator", "validating/widget-operator"]).args([upstream])
@@ -143,9 +150,7 @@ async fn calls_pass_unchanged_and_are_retried_only_where_that_is_safe() {
 
 #[tokio::test]
 async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
-    let stage = installed(&["--no-guard"]).await;
-    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
-    application.start();
+    let (stage, application, folder) = with_an_application().await;
     let place = folder.path().to_str().unwrap();
     let flags = ["--cert-dir", place, "--alias=key.pem=tls.key", "--control-dir", place];
     let template = sidecar(&stage, &application).args(flags);
@@ -204,9 +209,7 @@ async fn the_copy_for_a_hook_also_takes_the_command_line_that_e2dcc86_injected()
 
 #[tokio::test]
 async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_may_drain() {
-    let stage = installed(&["--no-guard"]).await;
-    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
-    application.start();
+    let (stage, application, folder) = with_an_application().await;
     let place = folder.path().to_str().unwrap();
     let template =
         sidecar(&stage, &application).args(["--control-dir", place, "--application-grace=10"]);
@@ -228,9 +231,7 @@ async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_ma
 
 #[tokio::test]
 async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_held() {
-    let stage = installed(&["--no-guard"]).await;
-    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
-    application.start();
+    let (stage, mut application, folder) = with_an_application().await;
     let place = folder.path().to_str().unwrap();
     let template = sidecar(&stage, &application).args(["--control-dir", place]);
     let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
@@ -272,9 +273,7 @@ async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_
 
 /// Whether the application is let go before the drain has ended.
 async fn is_released_early(flags: &[&str], is_deleted_by_force: bool) -> bool {
-    let stage = installed(&["--no-guard"]).await;
-    let (mut application, folder) = (Application::down(), tempfile::tempdir().unwrap());
-    application.start();
+    let (stage, application, folder) = with_an_application().await;
     let place = folder.path().to_str().unwrap();
     let template = sidecar(&stage, &application).args(["--control-dir", place]).args(flags);
     let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
