@@ -96,6 +96,23 @@ async fn post(stage: &Stage, pod: &Pod, path: &str, body: &[u8]) -> http::Respon
     dialer.connect().await.unwrap().post(path, body.to_vec()).await.unwrap()
 }
 
+/// Sends the request of a container's `preStop` hook.
+async fn ask_for_hold(pod: &Pod, query: &str) -> TcpStream {
+    let mut stream = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
+    let request = format!("GET /evenkeel/hold{query} HTTP/1.0\r\n\r\n");
+    stream.write_all(request.as_bytes()).await.unwrap();
+    stream
+}
+
+/// Runs the sidecar's hook and then the application's, after which a call must still get through.
+async fn assert_serves_after_the_hooks(stage: &Stage, pod: &Pod, control_dir: &str) {
+    let mut hook = stage.command(PROGRAM);
+    let asked = hook.args(["evenkeel", "sidecar-drain", control_dir]).status();
+    assert!(asked.await.unwrap().success());
+    ask_for_hold(pod, "").await.read_to_string(&mut String::new()).await.unwrap();
+    assert_eq!(post(stage, pod, MUTATE, b"late").await.status(), 202);
+}
+
 fn is_retry(reply: &http::Response<Bytes>) -> bool {
     reply.status() == 503 && reply.headers()["retry-after"] == "0"
 }
@@ -215,12 +232,7 @@ async fn with_no_successor_calls_are_passed_on_for_as_long_as_the_application_ma
         sidecar(&stage, &application).args(["--control-dir", place, "--application-grace=10"]);
     let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
 
-    let mut hook = stage.command(PROGRAM);
-    assert!(hook.args(["evenkeel", "sidecar-drain", place]).status().await.unwrap().success());
-    let mut hold = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
-    hold.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await.unwrap();
-    hold.read_to_string(&mut String::new()).await.unwrap();
-    assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
+    assert_serves_after_the_hooks(&stage, &pod, place).await;
     // No signal comes from an application that stays for as long as calls do.
     let is_closed = || async {
         anyhow::ensure!(TcpStream::connect(pod.address()).await.is_err(), "it still takes calls");
@@ -235,21 +247,15 @@ async fn a_hook_that_waits_ends_when_the_application_has_stopped_and_nothing_is_
     let place = folder.path().to_str().unwrap();
     let template = sidecar(&stage, &application).args(["--control-dir", place]);
     let pod = stage.pods.start_ready(&template, 1).await.unwrap().remove(0);
-    let hold = async |query: &str| {
-        let mut stream = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
-        let request = format!("GET /evenkeel/hold{query} HTTP/1.0\r\n\r\n");
-        stream.write_all(request.as_bytes()).await.unwrap();
-        stream
-    };
 
     let mut hook = stage.command(PROGRAM);
     let mut hook = hook.args(["evenkeel", "sidecar-drain", place, "--wait"]).spawn().unwrap();
-    hold("").await.read_to_string(&mut String::new()).await.unwrap();
+    ask_for_hold(&pod, "").await.read_to_string(&mut String::new()).await.unwrap();
     assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
     assert!(hook.try_wait().unwrap().is_none(), "it ended while the application served");
 
     // Another container sleeps for longer than the application takes to stop.
-    let (begun, _sleeper) = (Instant::now(), hold("?at-least=3").await);
+    let (begun, _sleeper) = (Instant::now(), ask_for_hold(&pod, "?at-least=3").await);
     assert_eq!(post(&stage, &pod, MUTATE, b"last").await.status(), 202);
     application.serving.shutdown().await;
     assert!(hook.wait().await.unwrap().success());
@@ -290,12 +296,7 @@ async fn is_released_early(flags: &[&str], is_deleted_by_force: bool) -> bool {
             .unwrap();
     }
 
-    let mut hook = stage.command(PROGRAM);
-    assert!(hook.args(["evenkeel", "sidecar-drain", place]).status().await.unwrap().success());
-    let mut hold = TcpStream::connect((pod.address().ip(), 8081)).await.unwrap();
-    hold.write_all(b"GET /evenkeel/hold HTTP/1.0\r\n\r\n").await.unwrap();
-    hold.read_to_string(&mut String::new()).await.unwrap();
-    assert_eq!(post(&stage, &pod, MUTATE, b"late").await.status(), 202);
+    assert_serves_after_the_hooks(&stage, &pod, place).await;
     !pod.log().contains("time is up")
 }
 
