@@ -11,16 +11,18 @@ use crate::arguments::{cipher_suites, insists_on_tls13};
 use crate::draft::push;
 use crate::resources;
 use crate::sidecar::Sidecar;
-use crate::site::Application;
+use crate::site::{Application, Site};
 
 /// Of its first readiness probe, in seconds. A sidecar that is restarted waits that long again.
 const LONGEST_DELAY: i32 = 20;
 
 /// Whether it is an init container that keeps running. The kubelet starts the application only once it
-/// has seen such a one run, which makes each outage about a second longer. So it is one only if the
-/// application needs its files, or if OLM would give an ordinary one the resources in a Subscription.
-pub(crate) fn is_native(config: &Config) -> bool {
-    config.provides_files() || config.olm
+/// has seen such a one run, which makes each outage about a second longer. So it takes a reason.
+pub(crate) fn must_be_native(site: &Site<'_>, config: &Config) -> bool {
+    // If the sidecar could not start, the application would register webhooks that no pod serves.
+    let registers_itself = site.webhooks().next().is_none();
+    // OLM would give an ordinary container the resources in a Subscription.
+    config.provides_files() || registers_itself || config.olm
 }
 
 /// It has no volumes yet.
@@ -29,6 +31,7 @@ pub(crate) fn of(
     application: &Application<'_>,
     sidecar: &Sidecar,
     config: &Config,
+    is_native: bool,
 ) -> Value {
     let Sidecar { ordinal, ports, .. } = sidecar;
     let probes = KubeletProbes {
@@ -40,7 +43,7 @@ pub(crate) fn of(
     container::restrict(&mut container["securityContext"]);
     // Whatever this waits is added to the application's own time to Ready.
     container["readinessProbe"]["periodSeconds"] = 1.into();
-    if is_native(config) {
+    if is_native {
         container["restartPolicy"] = "Always".into();
     } else if let delay @ 1..=LONGEST_DELAY = application.workload.spec.readiness_delay() {
         // When the sidecar turns ready, the kubelet probes the others and starts their periods anew.
@@ -51,7 +54,7 @@ pub(crate) fn of(
     container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();
     container["ports"] =
         json!([{"name": ordinal.health_port_name(), "containerPort": ports.health}]);
-    add_hooks(config, &mut container);
+    add_hooks(config, is_native, &mut container);
     container["resources"] = resources::in_pod(&application.workload, &application.tuning);
     add_variables(application, sidecar, &mut container);
     // The image has a user of its own, and OpenShift refuses any that it did not assign. But the
@@ -67,11 +70,11 @@ pub(crate) fn as_text(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-fn add_hooks(config: &Config, container: &mut Value) {
+fn add_hooks(config: &Config, is_native: bool, container: &mut Value) {
     let folder = config.control_dir.clone().unwrap_or_default();
     let program = folder.join(SELF_LINK);
     let mut command = vec![json!(program), "sidecar-drain".into(), json!(folder)];
-    command.extend((!is_native(config)).then(|| "--wait".into()));
+    command.extend((!is_native).then(|| "--wait".into()));
     container["lifecycle"] = json!({"preStop": {"exec": {"command": command}}});
     if config.provides_files() {
         // The link is made after those files. The probe is no GET, since a mesh may send that through

@@ -101,7 +101,8 @@ pub(crate) fn add_sidecar(
 
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
 
-    let mut container = container::of(application.image(options), application, sidecar, &config);
+    let (image, is_native) = (application.image(options), container::must_be_native(site, &config));
+    let mut container = container::of(image, application, sidecar, &config, is_native);
     for (is_needed, purpose, folder, mut volume) in [
         (needs_control_volume, CONTROL, CONTROL_FOLDER, in_memory()),
         (mount.is_some(), CERTIFICATE, CERTIFICATE_FOLDER, in_memory()),
@@ -123,7 +124,7 @@ pub(crate) fn add_sidecar(
     let has_made_room = resources::make_room(&mut pod, &container);
     // Last, so that the sidecars that it may need for its network start before it, and so that kubectl
     // still takes the application for the pod's default container.
-    let list = if container::is_native(&config) { "initContainers" } else { "containers" };
+    let list = if is_native { "initContainers" } else { "containers" };
     push(&mut pod, list, container);
 
     let container = &mut pod["containers"][application.index];

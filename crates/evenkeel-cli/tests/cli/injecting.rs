@@ -53,10 +53,13 @@ pub fn pod(ran: &Ran) -> Value {
     find(ran, "Deployment")["spec"]["template"]["spec"].take()
 }
 
-/// Those of a pod, native or not.
+/// Those of a pod, native or not, in the order of their names.
 pub fn sidecars_in(pod: &Value) -> Vec<Value> {
     let all = ["initContainers", "containers"].map(|list| pod[list].as_array()).into_iter();
-    all.flatten().flatten().filter(|it| it["args"][0] == "sidecar").cloned().collect()
+    let sidecars = all.flatten().flatten().filter(|it| it["args"][0] == "sidecar");
+    let mut sidecars = Vec::from_iter(sidecars.cloned());
+    sidecars.sort_by_key(|it| it["name"].as_str().map(str::to_owned));
+    sidecars
 }
 
 pub fn sidecar(ran: &Ran) -> Value {

@@ -226,6 +226,8 @@ fn a_webhook_that_is_registered_at_run_time_is_found_by_its_rbac_or_by_flags() {
         "--service NAME --secret NAME. Its Services are hook",
     );
     let named = inject(without_configuration(), &["--service=hook", "--secret=theirs"]);
+    // It must not get to register while its sidecar cannot start.
+    assert_eq!(pod(&named)["initContainers"][0]["name"], "evenkeel");
     assert!(sidecar_has(&named, "--tls-secret=theirs"));
     assert_refused(
         without_configuration(),
