@@ -3,11 +3,11 @@
 //! A utilisation is what a pod uses of all that it requests. A sidecar that requests much and uses
 //! little would lower that, in a small pod so far that it never reaches its target.
 
-use evenkeel_objects::{Object, Workload, text};
+use evenkeel_objects::{Object, Workload, is_sidecar, text};
 use evenkeel_versions::quantity;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::draft::{Draft, Refusal, map, refusal};
+use crate::draft::{Draft, Refusal, map, push, refusal};
 use crate::resources::{as_quantity, requested, requested_as_a_whole, running};
 
 /// Kubernetes' target for an autoscaler that names no metric.
@@ -58,6 +58,23 @@ pub(crate) fn leave_out_sidecars(
     let metrics = Vec::from_iter(before.iter().map(adapt));
     if metrics != before {
         map(draft.change(scaler, CHANGE), "spec")["metrics"] = metrics.into();
+    }
+    Ok(())
+}
+
+/// Keeps a VerticalPodAutoscaler from sizing the sidecars for their rest, which a burst would overrun.
+pub(crate) fn exempt_sidecars(
+    sizer: &Object,
+    workload: &Workload<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusal> {
+    let theirs: Vec<Map<String, Value>> = sizer.parse("/spec/resourcePolicy/containerPolicies")?;
+    let has_policy = |name: &Value| theirs.iter().any(|it| it.get("containerName") == Some(name));
+    let pod = draft.current(workload.object, &workload.pod_pointer()).clone();
+    for sidecar in running(&pod).filter(|it| is_sidecar(it) && !has_policy(&it["name"])) {
+        let spec = map(draft.change(sizer, "it leaves the sidecar as it is"), "spec");
+        let policy = json!({"containerName": sidecar["name"], "mode": "Off"});
+        push(map(spec, "resourcePolicy"), "containerPolicies", policy);
     }
     Ok(())
 }

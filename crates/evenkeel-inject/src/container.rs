@@ -4,6 +4,7 @@ use evenkeel_core::install::container::{
     self, BODY_LIMIT, GRACE, KubeletProbes, MEMORY_LIMIT, PREFIXED_READY_PATH, STEER, TLS_CIPHERS,
     TLS_MIN_VERSION, USER, set_variable,
 };
+use evenkeel_objects::{PodSpec, Webhook};
 use evenkeel_sidecar::{Config, SELF_LINK};
 use serde_json::{Value, json};
 
@@ -13,16 +14,27 @@ use crate::resources;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 
-/// Of its first readiness probe, in seconds. A sidecar that is restarted waits that long again.
-const LONGEST_DELAY: i32 = 20;
+/// The seconds within which the kubelet starts the application, after a native sidecar with no startup probe.
+const HEAD_START: u32 = 2;
 
 /// Whether it is an init container that keeps running. The kubelet starts the application only once it
 /// has seen such a one run, which makes each outage about a second longer. So it takes a reason.
 pub(crate) fn must_be_native(site: &Site<'_>, config: &Config) -> bool {
     // If the sidecar could not start, the application would register webhooks that no pod serves.
-    let registers_itself = site.webhooks().next().is_none();
+    let awaits_rules = |it: &Webhook| it.kind.is_admission() && it.entry.rules.is_empty();
+    let registers_itself = site.webhooks().next().is_none() || site.webhooks().any(awaits_rules);
     // OLM would give an ordinary container the resources in a Subscription.
     config.provides_files() || registers_itself || config.olm
+}
+
+/// For how many seconds a new pod's sidecar says that it is not ready.
+///
+/// When it turns ready, the kubelet probes the other containers and starts their periods anew. Within
+/// their initial delay that would put their first probe off, and after it that brings it forward.
+pub(crate) fn ready_after(pod: &PodSpec<'_>, config: &Config, is_native: bool) -> Option<u32> {
+    // Behind a startup probe, there is no telling when they start.
+    let delay = Some(pod.readiness_delay()).filter(|it| *it > 0 && !config.provides_files())?;
+    Some(delay.unsigned_abs() + if is_native { HEAD_START } else { 0 })
 }
 
 /// It has no volumes yet.
@@ -45,10 +57,6 @@ pub(crate) fn of(
     container["readinessProbe"]["periodSeconds"] = 1.into();
     if is_native {
         container["restartPolicy"] = "Always".into();
-    } else if let delay @ 1..=LONGEST_DELAY = application.workload.spec.readiness_delay() {
-        // When the sidecar turns ready, the kubelet probes the others and starts their periods anew.
-        // Within their delay that would put their first probe off, and after it that brings it forward.
-        container["readinessProbe"]["initialDelaySeconds"] = delay.into();
     }
     let flags = config.to_flags().into_iter().map(|flag| as_text(&flag));
     container["args"] = ["sidecar".to_owned()].into_iter().chain(flags).collect();

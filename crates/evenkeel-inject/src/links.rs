@@ -15,6 +15,8 @@ pub(crate) enum Link<'a> {
     Ca(&'a str),
     /// The Service behind an APIService.
     Service(&'a str),
+    /// The workload whose pods a VerticalPodAutoscaler sizes, by its kind and name.
+    Sizes(&'a str, &'a str),
     /// A port in a policy of a mesh or a network plugin.
     Port(u16),
     /// A resource that it may write, with the one object's name or else with none.
@@ -94,6 +96,10 @@ fn links_of(object: &Object) -> Vec<(&str, Link<'_>)> {
     match object.kind() {
         "Certificate" => vec![here(Link::Secret(object.text("/spec/secretName")))],
         "APIService" => vec![("", Link::Service(object.text("/spec/service/name")))],
+        "VerticalPodAutoscaler" => {
+            let target = object.at("/spec/targetRef");
+            vec![here(Link::Sizes(text(&target["kind"]), text(&target["name"])))]
+        }
         "PeerAuthentication" => {
             let ports = object.labels("/spec/portLevelMtls").into_keys().flat_map(|it| it.parse());
             ports.map(Link::Port).map(here).collect()

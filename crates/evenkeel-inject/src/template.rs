@@ -102,6 +102,7 @@ pub(crate) fn add_sidecar(
     let in_memory = || json!({"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}});
 
     let (image, is_native) = (application.image(options), container::must_be_native(site, &config));
+    config.ready_after = container::ready_after(&workload.spec, &config, is_native);
     let mut container = container::of(image, application, sidecar, &config, is_native);
     for (is_needed, purpose, folder, mut volume) in [
         (needs_control_volume, CONTROL, CONTROL_FOLDER, in_memory()),

@@ -151,6 +151,7 @@ impl Rbac {
     pub fn may_lead(&self, account: &str) -> bool {
         let bindings = self.bindings_of(account).iter();
         let roles = bindings.flat_map(|binding| self.bound_by(&binding.object));
+        let roles = roles.flat_map(|role| self.gathered_by(role).chain([role]));
         roles.flat_map(|role| &role.rules).any(|rule| {
             lists(&rule.resources, &["leases"]) && lists(&rule.verbs, &["update", "patch", "*"])
         })

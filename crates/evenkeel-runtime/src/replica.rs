@@ -230,7 +230,9 @@ impl Replica {
         let heartbeat = Arc::new(Heartbeat::new());
         tasks.spawn(heartbeat.clone().keep());
 
-        let probes = Probes { capabilities, follows_issuer, instance, replica: handle.clone() };
+        let ready_from = application.as_ref().and_then(|it| it.ready_from);
+        let probes =
+            Probes { capabilities, follows_issuer, instance, ready_from, replica: handle.clone() };
         let Mounted { routes, health_routes, metrics } = mounted;
         let router = Router::new(
             backend.clone(),

@@ -81,6 +81,10 @@ pub struct Config {
     /// answered. Give the grace period that the application had without the sidecar.
     #[arg(long, value_name = "SECONDS")]
     pub application_grace: Option<u64>,
+    /// Fail the readiness probe for this long in a new pod. Unlike initialDelaySeconds, it does not apply
+    /// again after a restart.
+    #[arg(long, value_name = "SECONDS", requires = "control_dir")]
+    pub ready_after: Option<u32>,
     /// The application may hold a leader lease. If the pod is deleted by force, let it stop at once, so
     /// that it can give that up while its token still works.
     #[arg(long)]
@@ -136,6 +140,7 @@ impl Config {
         add("hook-dir", self.hook_dir.as_ref().map(shown));
         add("after-hold", self.after_hold.as_ref().map(ToString::to_string));
         add("application-grace", self.application_grace.map(|seconds| seconds.to_string()));
+        add("ready-after", self.ready_after.map(|seconds| seconds.to_string()));
         for Alias { name, file } in &self.aliases {
             add("alias", Some(format!("{name}={file}")));
         }
@@ -237,6 +242,7 @@ mod tests {
             aliases: vec!["key.pem=tls.key".parse().unwrap()],
             control_dir: Some("/control".into()),
             application_grace: Some(30),
+            ready_after: Some(5),
             may_lead: true,
             check_route: true,
         };

@@ -204,6 +204,26 @@ async fn only_the_hook_starts_a_drain_and_the_certificate_outlasts_a_restart() {
 }
 
 #[tokio::test]
+async fn a_new_pod_waits_out_its_delay_and_a_restarted_sidecar_does_not() {
+    let (stage, application, folder) = with_an_application().await;
+    let place = folder.path().to_str().unwrap();
+    let after = |seconds| {
+        sidecar(&stage, &application).args(["--control-dir", place, "--ready-after", seconds])
+    };
+
+    let first = stage.pods.start(&after("3600"), 1).await.unwrap().remove(0);
+    first.shows("/metrics", "evenkeel_ready 1").await.unwrap();
+    let checks = first.get("/readyz?verbose").await.unwrap();
+    assert!(checks.contains("[-]delay") && checks.ends_with("not ready\n"), "{checks}");
+    first.kill();
+    first.gone().await.unwrap();
+    stage.pods.start_ready(&after("3600"), 1).await.unwrap();
+
+    std::fs::remove_dir_all(place).unwrap();
+    stage.pods.start_ready(&after("2"), 1).await.unwrap();
+}
+
+#[tokio::test]
 async fn the_copy_for_a_hook_also_takes_the_command_line_that_e2dcc86_injected() {
     let stage = installed(&["--no-guard"]).await;
     let mut application = Application::down();

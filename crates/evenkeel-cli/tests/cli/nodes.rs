@@ -197,6 +197,17 @@ fn the_sidecar_is_told_if_the_account_may_hold_a_lease() {
         |resource, verb| sidecar_has(&inject(&granting(resource, verb), &[]), "--may-lead");
     assert!(may_lead("leases", "update"));
     assert!(!may_lead("leases", "get") && !may_lead("pods", "update"));
+
+    let mut install = crate::objects(&granting("leases", "update"));
+    let [.., part, binding] = &mut install[..] else { panic!() };
+    binding["roleRef"] = json!({"kind": "ClusterRole", "name": "whole"});
+    (part["kind"], part["metadata"]) =
+        ("ClusterRole".into(), json!({"name": "part", "labels": {"of": "whole"}}));
+    install.push(json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "whole"},
+        "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"of": "whole"}}]},
+    }));
+    assert!(sidecar_has(&inject(&as_documents(&install), &[]), "--may-lead"));
 }
 
 #[test]

@@ -155,13 +155,23 @@ fn a_mesh_exempts_the_new_ports_where_it_did_the_old_and_no_startup_probe_goes_t
     assert!(sidecar(&inject(INSTALL, OWN))["startupProbe"]["exec"].is_object());
 }
 
+/// As knative's webhooks ship, whose application fills the rules in.
+fn without_rules(input: &str) -> String {
+    let mut install = crate::objects(input);
+    for webhook in install.iter_mut().filter_map(|it| it.pointer_mut("/webhooks/0")) {
+        webhook["rules"].take();
+    }
+    as_documents(&install)
+}
+
 #[test]
-fn the_application_waits_for_the_sidecar_only_if_it_needs_a_file_of_that() {
+fn the_application_waits_for_the_sidecar_only_if_it_needs_a_file_or_would_register_rules() {
     let with_a_hook = edited(ARGS, "lifecycle: {preStop: {exec: {command: [/flush]}}}");
     for (input, flags, place, is_native) in [
         (INSTALL, FOLLOW, "/containers/1", false),
         (INSTALL, OWN, "/initContainers/0", true),
         (&with_a_hook, FOLLOW, "/initContainers/0", true),
+        (&without_rules(INSTALL), FOLLOW, "/initContainers/0", true),
     ] {
         let ran = inject(input, flags);
         let sidecar = sidecar(&ran);
@@ -177,14 +187,15 @@ fn the_application_waits_for_the_sidecar_only_if_it_needs_a_file_of_that() {
 #[test]
 fn the_sidecar_does_not_turn_ready_while_the_applications_probe_is_still_delayed() {
     let probe = "readinessProbe: {tcpSocket: {port: 9443}, initialDelaySeconds: 5}";
-    let delay = |input: &str, flags| {
-        sidecar(&inject(input, flags))["readinessProbe"]["initialDelaySeconds"].take()
-    };
-    assert_eq!(delay(&edited(ARGS, probe), FOLLOW), 5);
-    assert_eq!(delay(INSTALL, FOLLOW), Value::Null);
-    assert_eq!(delay(&edited(ARGS, &probe.replace(": 5", ": 120")), FOLLOW), Value::Null);
-    // A native sidecar's delay would be over before the application's.
-    assert_eq!(delay(&edited(ARGS, probe), OWN), Value::Null);
+    let delayed = edited(ARGS, probe);
+    let ran = inject(&delayed, FOLLOW);
+    assert!(sidecar_has(&ran, "--ready-after=5"));
+    // The kubelet would apply that after each restart of the sidecar too.
+    assert_eq!(sidecar(&ran)["readinessProbe"]["initialDelaySeconds"], Value::Null);
+    assert!(sidecar_has(&inject(&without_rules(&delayed), FOLLOW), "--ready-after=7"));
+    for (input, flags) in [(INSTALL, FOLLOW), (&delayed, OWN)] {
+        assert!(!inject(input, flags).stdout.contains("--ready-after"));
+    }
 }
 
 #[test]

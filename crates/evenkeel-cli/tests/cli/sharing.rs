@@ -151,3 +151,28 @@ fn a_pods_own_resources_grow_by_the_sidecars_requests() {
         );
     }
 }
+
+#[test]
+fn a_vertical_autoscaler_leaves_the_sidecar_alone_unless_it_has_a_policy_for_that() {
+    let policies_after = |target: &str, policies: Value| {
+        let mut install = objects(INSTALL);
+        install.push(json!({
+            "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
+            "metadata": {"name": "hook"},
+            "spec": {
+                "targetRef": {"kind": "Deployment", "name": target},
+                "resourcePolicy": {"containerPolicies": policies},
+            },
+        }));
+        let ran = inject(&as_documents(&install), FOLLOW);
+        assert_eq!(inject(&ran.stdout, FOLLOW).stdout, ran.stdout);
+        find(&ran, "VerticalPodAutoscaler")["spec"]["resourcePolicy"]["containerPolicies"].take()
+    };
+    let off = json!({"containerName": "evenkeel", "mode": "Off"});
+    let for_all = json!({"containerName": "*", "minAllowed": {"cpu": "10m"}});
+    let chosen = json!([{"containerName": "evenkeel", "mode": "Auto"}]);
+    assert_eq!(policies_after("hook", Value::Null), json!([off]));
+    assert_eq!(policies_after("hook", json!([for_all])), json!([for_all, off]));
+    assert_eq!(policies_after("hook", chosen.clone()), chosen);
+    assert_eq!(policies_after("other", Value::Null), Value::Null);
+}

@@ -22,6 +22,8 @@ pub struct Application {
     pub grace: Option<Duration>,
     /// Whether it may hold a leader lease.
     pub may_lead: bool,
+    /// When the kubelet will first probe it. The replica's own readiness probe fails until then.
+    pub ready_from: Option<Instant>,
 }
 
 impl Application {
@@ -135,6 +137,7 @@ impl Draining<'_> {
 fn a_drained_replica_stays_for_as_long_as_the_application_may_sleep() {
     for (grace, stay) in [(None, 60), (Some(30), 60), (Some(130), 130)] {
         let (sigterm, grace) = (CancellationToken::new(), grace.map(Duration::from_secs));
-        assert_eq!(Application { sigterm, grace, may_lead: false }.longest_stop().as_secs(), stay);
+        let application = Application { sigterm, grace, may_lead: false, ready_from: None };
+        assert_eq!(application.longest_stop().as_secs(), stay);
     }
 }

@@ -10,6 +10,7 @@ use evenkeel_core::registration::Capabilities;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
+use tokio::time::Instant;
 
 use super::mounted::{MetricsSource, Routes, metrics_page};
 use super::service::{Service, Streamed, whole};
@@ -26,6 +27,8 @@ pub struct Probes {
     pub capabilities: Arc<Capabilities>,
     pub follows_issuer: bool,
     pub instance: String,
+    /// The readiness probe fails until then, whatever the verdict.
+    pub ready_from: Option<Instant>,
     pub replica: Handle,
 }
 
@@ -60,7 +63,11 @@ impl Probes {
         if verbose && self.replica.drain.steps_back() {
             text += "[-]drain failed: another replica has taken over\n";
         }
-        match verdict.ready {
+        let is_early = self.ready_from.is_some_and(|time| Instant::now() < time);
+        if verbose && is_early {
+            text += "[-]delay failed: the application's own readiness probe has yet to begin\n";
+        }
+        match verdict.ready && !is_early {
             true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
             false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
         }

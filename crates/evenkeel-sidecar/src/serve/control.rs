@@ -32,6 +32,11 @@ impl DrainRequest {
     }
 }
 
+/// Whether an earlier container of this pod has listened in `folder`.
+pub(super) fn was_used(folder: &Path) -> bool {
+    folder.join(SOCKET).exists()
+}
+
 /// A future that completes when a drain is asked for.
 pub(super) fn listen(
     folder: Option<&Path>,

@@ -7,7 +7,9 @@ use evenkeel_core::install::container::CLIENT_CA;
 use evenkeel_core::pki::Chain;
 use evenkeel_core::registration::service_host;
 use evenkeel_runtime::{Error, Replica, Settings, Signals};
+use jiff::Timestamp;
 use kube::Client;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::application::Application;
@@ -39,6 +41,8 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
         Forwarder::new(application, route, &config, &replica, client, signalled.clone());
     let forwarder = Arc::new(forwarder);
 
+    let is_a_restart = config.control_dir.as_deref().is_some_and(control::was_used);
+    let ready_from = config.ready_after.filter(|_| !is_a_restart).map(end_of_delay);
     let request = control::listen(config.control_dir.as_deref())?;
     let hook = async {
         // An error also means that the hook has connected, since nothing else can.
@@ -58,11 +62,19 @@ pub async fn run(config: Config, client: Client) -> Result<(), Error> {
         sigterm: signalled.clone(),
         grace,
         may_lead: config.may_lead,
+        ready_from,
     };
     tokio::select! {
         ran = signals.attend(replica.run(forwarder.clone(), shutdown, Some(behind))) => ran,
         never = hook => never,
     }
+}
+
+/// The kubelet counts a probe's delay from the start of the second in which its container started.
+fn end_of_delay(seconds: u32) -> Instant {
+    let into_the_second =
+        Duration::from_nanos(Timestamp::now().subsec_nanosecond().unsigned_abs().into());
+    Instant::now() + Duration::from_secs(seconds.into()).saturating_sub(into_the_second)
 }
 
 /// The client certificate for the application, if that wants one.
