@@ -3,7 +3,7 @@
 //! A utilisation is what a pod uses of all that it requests. A sidecar that requests much and uses
 //! little would lower that, in a small pod so far that it never reaches its target.
 
-use evenkeel_objects::{Object, Workload, is_sidecar, text};
+use evenkeel_objects::{Object, Workload, is_sidecar, items, text};
 use evenkeel_versions::quantity;
 use serde_json::{Map, Value, json};
 
@@ -62,14 +62,16 @@ pub(crate) fn leave_out_sidecars(
     Ok(())
 }
 
-/// Keeps a VerticalPodAutoscaler from sizing the sidecars for their rest, which a burst would overrun.
+/// Keeps a VerticalPodAutoscaler from sizing the sidecars from their idle use, which a burst would overrun.
 pub(crate) fn exempt_sidecars(
     sizer: &Object,
     workload: &Workload<'_>,
     draft: &mut Draft<'_>,
 ) -> Result<(), Refusal> {
-    let theirs: Vec<Map<String, Value>> = sizer.parse("/spec/resourcePolicy/containerPolicies")?;
-    let has_policy = |name: &Value| theirs.iter().any(|it| it.get("containerName") == Some(name));
+    const POLICIES: &str = "/spec/resourcePolicy/containerPolicies";
+    let _well_formed: Vec<Map<String, Value>> = sizer.parse(POLICIES)?;
+    let so_far = items(draft.current(sizer, POLICIES)).to_vec();
+    let has_policy = |name: &Value| so_far.iter().any(|it| it["containerName"] == *name);
     let pod = draft.current(workload.object, &workload.pod_pointer()).clone();
     for sidecar in running(&pod).filter(|it| is_sidecar(it) && !has_policy(&it["name"])) {
         let spec = map(draft.change(sizer, "it leaves the sidecar as it is"), "spec");

@@ -14,6 +14,10 @@ use crate::resources;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 
+/// The sidecar counts a delay from its own start, so the pull of its image is added. After a long delay
+/// that could outlast the drain of the pod that this one replaces.
+const LONGEST_DELAY: i32 = 20;
+
 /// The seconds within which the kubelet starts the application, after a native sidecar with no startup probe.
 const HEAD_START: u32 = 2;
 
@@ -32,9 +36,10 @@ pub(crate) fn must_be_native(site: &Site<'_>, config: &Config) -> bool {
 /// When it turns ready, the kubelet probes the other containers and starts their periods anew. Within
 /// their initial delay that would put their first probe off, and after it that brings it forward.
 pub(crate) fn ready_after(pod: &PodSpec<'_>, config: &Config, is_native: bool) -> Option<u32> {
-    // Behind a startup probe, there is no telling when they start.
-    let delay = Some(pod.readiness_delay()).filter(|it| *it > 0 && !config.provides_files())?;
-    Some(delay.unsigned_abs() + if is_native { HEAD_START } else { 0 })
+    let delay = pod.readiness_delay();
+    // Behind the startup probe of a sidecar that provides files, there is no telling when they start.
+    let applies = (1..=LONGEST_DELAY).contains(&delay) && !config.provides_files();
+    applies.then(|| delay.unsigned_abs() + if is_native { HEAD_START } else { 0 })
 }
 
 /// It has no volumes yet.

@@ -17,6 +17,7 @@ struct Shared {
     begun: CancellationToken,
     released: CancellationToken,
     over: CancellationToken,
+    hurried: CancellationToken,
     steps_back: AtomicBool,
     sends_callers_on: AtomicBool,
     last_call: Mutex<Option<Instant>>,
@@ -40,6 +41,15 @@ impl DrainProgress {
 
     pub(crate) fn release(&self) {
         self.0.released.cancel();
+    }
+
+    /// Waits until pooled connections are to be closed, without waiting for another call on them.
+    pub(crate) async fn hurried(&self) {
+        self.0.hurried.cancelled().await;
+    }
+
+    pub(crate) fn hurry(&self) {
+        self.0.hurried.cancel();
     }
 
     pub(crate) fn begin(&self) {

@@ -81,7 +81,7 @@ pub struct Config {
     /// answered. Give the grace period that the application had without the sidecar.
     #[arg(long, value_name = "SECONDS")]
     pub application_grace: Option<u64>,
-    /// Fail the readiness probe for this long in a new pod. Unlike initialDelaySeconds, it does not apply
+    /// Pass no readiness probe for this long in a new pod. Unlike initialDelaySeconds, it does not apply
     /// again after a restart.
     #[arg(long, value_name = "SECONDS", requires = "control_dir")]
     pub ready_after: Option<u32>,

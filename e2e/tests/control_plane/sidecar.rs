@@ -211,16 +211,47 @@ async fn a_new_pod_waits_out_its_delay_and_a_restarted_sidecar_does_not() {
         sidecar(&stage, &application).args(["--control-dir", place, "--ready-after", seconds])
     };
 
-    let first = stage.pods.start(&after("3600"), 1).await.unwrap().remove(0);
-    first.shows("/metrics", "evenkeel_ready 1").await.unwrap();
-    let checks = first.get("/readyz?verbose").await.unwrap();
-    assert!(checks.contains("[-]delay") && checks.ends_with("not ready\n"), "{checks}");
-    first.kill();
-    first.gone().await.unwrap();
-    stage.pods.start_ready(&after("3600"), 1).await.unwrap();
+    let probe = async |pod: &Pod| {
+        let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+        let (mut stream, mut reply) = (dialer.stream().await.unwrap(), String::new());
+        stream.write_all(b"GET /evenkeel/readyz HTTP/1.0\r\n\r\n").await.unwrap();
+        stream.read_to_string(&mut reply).await.unwrap();
+        reply
+    };
 
+    for expected in ["has yet to begin\n", "ok\n"] {
+        let pod = stage.pods.start_ready(&after("3600"), 1).await.unwrap().remove(0);
+        assert!(probe(&pod).await.ends_with(expected), "{expected}");
+        pod.kill();
+        pod.gone().await.unwrap();
+    }
+
+    // A probe that comes near the end of the delay is answered at that end, and passes.
     std::fs::remove_dir_all(place).unwrap();
-    stage.pods.start_ready(&after("2"), 1).await.unwrap();
+    let begun = Instant::now();
+    let pod = stage.pods.start_ready(&after("4"), 1).await.unwrap().remove(0);
+    assert!(probe(&pod).await.ends_with("ok\n") && begun.elapsed() >= Duration::from_secs(3));
+}
+
+#[tokio::test]
+async fn when_sigkill_is_near_pooled_connections_are_closed_and_new_ones_still_served() {
+    let (stage, application, _) = with_an_application().await;
+    let long = [("EVENKEEL_DRAIN_MINIMUM", "1h"), ("EVENKEEL_DRAIN_DEADLINE", "2h")];
+    let template =
+        long.into_iter().fold(sidecar(&stage, &application), |it, (name, time)| it.env(name, time));
+    let pod = &stage.pods.start_ready(&template, 2).await.unwrap()[0];
+    let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+    let (mut pooled, mut said) = (dialer.stream().await.unwrap(), Vec::new());
+    pooled.write_all(b"POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}").await.unwrap();
+    pooled.read_u8().await.unwrap();
+
+    pod.terminate();
+    // An idle connection would otherwise last for two minutes.
+    let closed = tokio::time::timeout(Duration::from_secs(60), pooled.read_to_end(&mut said));
+    _ = closed.await.unwrap();
+    let said = String::from_utf8(said).unwrap();
+    assert!(said.contains("503 Service Unavailable\r\nRetry-After: 0"), "{said}");
+    assert_eq!(post(&stage, pod, MUTATE, b"late").await.status(), 202);
 }
 
 #[tokio::test]

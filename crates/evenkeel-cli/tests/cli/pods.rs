@@ -193,7 +193,8 @@ fn the_sidecar_does_not_turn_ready_while_the_applications_probe_is_still_delayed
     // The kubelet would apply that after each restart of the sidecar too.
     assert_eq!(sidecar(&ran)["readinessProbe"]["initialDelaySeconds"], Value::Null);
     assert!(sidecar_has(&inject(&without_rules(&delayed), FOLLOW), "--ready-after=7"));
-    for (input, flags) in [(INSTALL, FOLLOW), (&delayed, OWN)] {
+    let long = edited(ARGS, &probe.replace(": 5", ": 120"));
+    for (input, flags) in [(INSTALL, FOLLOW), (&long, FOLLOW), (&delayed, OWN)] {
         assert!(!inject(input, flags).stdout.contains("--ready-after"));
     }
 }

@@ -152,18 +152,22 @@ fn a_pods_own_resources_grow_by_the_sidecars_requests() {
     }
 }
 
+fn sizer_of(target: &str, policies: Value) -> Value {
+    json!({
+        "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": "hook"},
+        "spec": {
+            "targetRef": {"kind": "Deployment", "name": target},
+            "resourcePolicy": {"containerPolicies": policies},
+        },
+    })
+}
+
 #[test]
 fn a_vertical_autoscaler_leaves_the_sidecar_alone_unless_it_has_a_policy_for_that() {
     let policies_after = |target: &str, policies: Value| {
         let mut install = objects(INSTALL);
-        install.push(json!({
-            "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
-            "metadata": {"name": "hook"},
-            "spec": {
-                "targetRef": {"kind": "Deployment", "name": target},
-                "resourcePolicy": {"containerPolicies": policies},
-            },
-        }));
+        install.push(sizer_of(target, policies));
         let ran = inject(&as_documents(&install), FOLLOW);
         assert_eq!(inject(&ran.stdout, FOLLOW).stdout, ran.stdout);
         find(&ran, "VerticalPodAutoscaler")["spec"]["resourcePolicy"]["containerPolicies"].take()
@@ -175,4 +179,18 @@ fn a_vertical_autoscaler_leaves_the_sidecar_alone_unless_it_has_a_policy_for_tha
     assert_eq!(policies_after("hook", json!([for_all])), json!([for_all, off]));
     assert_eq!(policies_after("hook", chosen.clone()), chosen);
     assert_eq!(policies_after("other", Value::Null), Value::Null);
+}
+
+#[test]
+fn a_vertical_autoscaler_that_two_namespaces_may_mean_gets_one_policy() {
+    let mut install = objects(INSTALL);
+    for mut object in objects(&INSTALL.replace("shop", "mall")) {
+        if object["webhooks"].is_array() {
+            object["metadata"]["name"] = "mall".into();
+        }
+        install.push(object);
+    }
+    install.push(sizer_of("hook", Value::Null));
+    let sizer = find(&inject(&as_documents(&install), OWN), "VerticalPodAutoscaler");
+    assert_eq!(sizer["spec"]["resourcePolicy"]["containerPolicies"].as_array().unwrap().len(), 1);
 }

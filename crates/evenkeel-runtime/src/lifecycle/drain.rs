@@ -22,7 +22,7 @@ pub struct Application {
     pub grace: Option<Duration>,
     /// Whether it may hold a leader lease.
     pub may_lead: bool,
-    /// When the kubelet will first probe it. The replica's own readiness probe fails until then.
+    /// When the kubelet will first probe it. The replica's own readiness probe does not pass until then.
     pub ready_from: Option<Instant>,
 }
 
@@ -61,7 +61,7 @@ impl Draining<'_> {
             );
         }
         tracing::info!("draining");
-        let mut departure = self.departure(self.timing, self.is_recreated).await;
+        let mut departure = self.departure(self.timing, self.is_recreated, application).await;
         let is_needed = matches!(departure, Departure::NoSuccessor | Departure::MakesWay)
             && !progress.steps_back();
         if let Some(application) = application.filter(|it| is_needed && !it.sigterm.is_cancelled())
@@ -73,7 +73,7 @@ impl Draining<'_> {
             let patience =
                 application.grace.filter(|_| !self.is_recreated).unwrap_or(Duration::MAX);
             let overtime = Timing { patience, deadline: Duration::MAX, ..self.timing };
-            let served_on = self.departure(overtime, false);
+            let served_on = self.departure(overtime, false, None);
             let relieved = application.sigterm.run_until_cancelled(served_on).await;
             departure = relieved.unwrap_or(departure);
         }
@@ -83,7 +83,12 @@ impl Draining<'_> {
         }
     }
 
-    async fn departure(&self, timing: Timing, makes_way: bool) -> Departure {
+    async fn departure(
+        &self,
+        timing: Timing,
+        makes_way: bool,
+        application: Option<&Application>,
+    ) -> Departure {
         let (progress, begun) = (&self.replica.drain, Instant::now());
         let (mut drain, mut others) = (Drain::new(timing), Vec::new());
         loop {
@@ -105,6 +110,13 @@ impl Draining<'_> {
             // outlasts the pod's endpoint, and aggregator routing before 1.37 leaves it alone.
             progress
                 .set_sends_callers_on(is_relieved || may_have_unseen_peer || progress.steps_back());
+            // The kubelet has given up on the hooks, so SIGKILL is near. It would cut off a call that
+            // had just taken a connection from the API server's pool.
+            if progress.sends_callers_on()
+                && application.is_some_and(|it| it.sigterm.is_cancelled())
+            {
+                progress.hurry();
+            }
             if let Some(departure) = departure {
                 return departure;
             }

@@ -70,13 +70,14 @@ async fn converse(
     part: CancellationToken,
 ) {
     let (opened, max_age) = (Instant::now(), port.connection_age);
-    let said_close = AtomicBool::new(false);
+    let (said_close, was_used) = (AtomicBool::new(false), AtomicBool::new(false));
     let service = service_fn(|request| {
         Box::pin(async {
             let mut reply = port.service.answer(request, &caller).await;
             if port.drain.sends_callers_on() || part.is_cancelled() || opened.elapsed() > max_age {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
+            was_used.store(true, Relaxed);
             said_close
                 .store(reply.headers().get(CONNECTION).is_some_and(|it| it == "close"), Relaxed);
             Ok::<_, Infallible>(reply)
@@ -89,8 +90,11 @@ async fn converse(
         .serve_connection(TokioIo::new(stream), service);
 
     let time_to_part = async {
-        // The age limit ends a connection whose peer has stopped reading.
-        _ = timeout(max_age.saturating_add(IDLE_TIMEOUT), part.cancelled()).await;
+        tokio::select! {
+            // The age limit ends a connection whose peer has stopped reading.
+            _ = timeout(max_age.saturating_add(IDLE_TIMEOUT), part.cancelled()) => {}
+            true = port.drain.hurried().map(|()| was_used.load(Relaxed)) => {}
+        }
         tokio::time::sleep_until(opened + FIRST_REQUEST).await;
     };
     let ended = tokio::select! {

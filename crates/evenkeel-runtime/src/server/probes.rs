@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use evenkeel_core::peers::Report;
 use evenkeel_core::readiness::Verdict;
@@ -10,7 +11,7 @@ use evenkeel_core::registration::Capabilities;
 use futures::future::BoxFuture;
 use http::{Method, StatusCode, Uri};
 use hyper::body::Incoming;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::mounted::{MetricsSource, Routes, metrics_page};
 use super::service::{Service, Streamed, whole};
@@ -21,13 +22,16 @@ use crate::reply;
 use crate::reply::{Reply, TEXT};
 use crate::tls::callers::Caller;
 
+/// Within the 5 s that the kubelet gives the readiness probe.
+const LONGEST_HOLD: Duration = Duration::from_secs(4);
+
 /// The endpoints that both ports have.
 #[derive(Clone)]
 pub struct Probes {
     pub capabilities: Arc<Capabilities>,
     pub follows_issuer: bool,
     pub instance: String,
-    /// The readiness probe fails until then, whatever the verdict.
+    /// The kubelet's readiness probe does not pass until then, whatever the verdict.
     pub ready_from: Option<Instant>,
     pub replica: Handle,
 }
@@ -63,14 +67,19 @@ impl Probes {
         if verbose && self.replica.drain.steps_back() {
             text += "[-]drain failed: another replica has taken over\n";
         }
-        let is_early = self.ready_from.is_some_and(|time| Instant::now() < time);
-        if verbose && is_early {
-            text += "[-]delay failed: the application's own readiness probe has yet to begin\n";
-        }
-        match verdict.ready && !is_early {
+        match verdict.ready {
             true => reply::new(StatusCode::OK, TEXT, text + "ok\n"),
             false => reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "not ready\n"),
         }
+    }
+
+    /// Waits for a delay to end, and gives the refusal if it has not. The wait spares the pod a warning
+    /// Event for each second.
+    pub async fn await_delay(&self) -> Option<Reply> {
+        let end = self.ready_from.filter(|end| Instant::now() < *end)?;
+        timeout(LONGEST_HOLD, sleep_until(end)).await.err()?;
+        let cause = "not ready: the application's own readiness probe has yet to begin\n";
+        Some(reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, cause))
     }
 
     pub fn report(&self, backend: &dyn Backend) -> Reply {

@@ -219,6 +219,11 @@ impl Service for Router {
         caller: &'a Caller,
     ) -> BoxFuture<'a, Streamed> {
         Box::pin(async move {
+            if request.uri().path() == PREFIXED_READY_PATH
+                && let Some(too_early) = self.probes.await_delay().await
+            {
+                return whole(too_early);
+            }
             if let Some(reply) = self.probe(request.uri()) {
                 return whole(read_only(request.method(), reply));
             }
