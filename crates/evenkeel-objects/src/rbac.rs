@@ -149,10 +149,7 @@ impl Rbac {
 
     /// Whether a ServiceAccount of this name is meant to hold a Lease, in any namespace.
     pub fn may_lead(&self, account: &str) -> bool {
-        let bindings = self.bindings_of(account).iter();
-        let roles = bindings.flat_map(|binding| self.bound_by(&binding.object));
-        let roles = roles.flat_map(|role| self.gathered_by(role).chain([role]));
-        roles.flat_map(|role| &role.rules).any(|rule| {
+        self.bindings_of(account).iter().flat_map(|binding| self.rules_of(binding)).any(|rule| {
             lists(&rule.resources, &["leases"]) && lists(&rule.verbs, &["update", "patch", "*"])
         })
     }
@@ -187,7 +184,11 @@ impl Rbac {
             binding.object.kind() == "ClusterRoleBinding"
                 && namespace.is_none_or(|namespace| binding.account_namespace == namespace)
         });
-        let bound = bindings.flat_map(|binding| self.bound_by(&binding.object));
+        bindings.flat_map(|binding| self.rules_of(binding))
+    }
+
+    fn rules_of<'a>(&'a self, binding: &'a Binding) -> impl Iterator<Item = &'a PolicyRule> {
+        let bound = self.bound_by(&binding.object);
         bound.flat_map(|role| self.gathered_by(role).chain([role])).flat_map(|role| &role.rules)
     }
 
