@@ -8,7 +8,9 @@ use evenkeel_versions::quantity;
 use serde_json::{Map, Value, json};
 
 use crate::draft::{Draft, Refusal, map, push, refusal};
+use crate::links::Link;
 use crate::resources::{as_quantity, requested, requested_as_a_whole, running};
+use crate::site::Site;
 
 /// Kubernetes' target for an autoscaler that names no metric.
 const DEFAULT_CPU_PERCENT: u64 = 80;
@@ -62,8 +64,20 @@ pub(crate) fn leave_out_sidecars(
     Ok(())
 }
 
-/// Keeps a VerticalPodAutoscaler from sizing the sidecars from their idle use, which a burst would overrun.
+/// Keeps each VerticalPodAutoscaler from sizing the sidecars from their idle use, which a burst would overrun.
 pub(crate) fn exempt_sidecars(
+    site: &Site<'_>,
+    workload: &Workload<'_>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Refusal> {
+    let sizes_it = Link::Sizes(workload.kind.name, workload.runner.name());
+    for sizer in site.links.objects(site.namespace(), sizes_it) {
+        exempt_from(sizer, workload, draft)?;
+    }
+    Ok(())
+}
+
+fn exempt_from(
     sizer: &Object,
     workload: &Workload<'_>,
     draft: &mut Draft<'_>,

@@ -9,7 +9,7 @@ use crate::choice::{Choice, choose};
 use crate::draft::{Draft, Injection, Refusal, Refusals, set};
 use crate::group::Group;
 use crate::hook::HOST_ON_A_NODE;
-use crate::links::{Link, Links};
+use crate::links::Links;
 use crate::mode::Mode;
 use crate::options::Options;
 use crate::sidecar::Sidecar;
@@ -144,10 +144,7 @@ fn adapt_to_sidecars(
     if let Some(scaler) = scaler {
         autoscaler::leave_out_sidecars(scaler, workload, draft)?;
     }
-    let sizes_it = Link::Sizes(workload.kind.name, workload.runner.name());
-    for sizer in site.links.objects(site.namespace(), sizes_it) {
-        autoscaler::exempt_sidecars(sizer, workload, draft)?;
-    }
+    autoscaler::exempt_sidecars(site, workload, draft)?;
     let may_have_several = workload.replicas > Some(1) || scaler.is_some();
     if tuning.budget.unwrap_or(may_have_several) {
         evictions::add_budget(site, workload, draft)?;

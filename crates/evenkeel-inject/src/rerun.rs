@@ -1,4 +1,5 @@
-//! A run over what an earlier one printed. Only the image can change, since what that replaced is gone.
+//! A run over what an earlier one printed. Of its sidecars only the image can change, since what that
+//! run replaced is gone.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +13,9 @@ use crate::draft::{Draft, Refusal, refusal, set};
 use crate::group::Group;
 use crate::mode::Mode;
 use crate::options::Options;
-use crate::secrets;
 use crate::site::Site;
 use crate::tuning::{Tuning, by_resource};
+use crate::{autoscaler, secrets};
 
 /// The mode of the sidecars that `group` has already, if it has any.
 pub(crate) fn mode_so_far(group: &Group<'_>) -> Option<Mode> {
@@ -49,6 +50,7 @@ pub(crate) fn refresh(
                 let value = draft.change(object, "changed the sidecar's image");
                 set(value, &pointer, "image", application.image(options));
             }
+            autoscaler::exempt_sidecars(site, &application.workload, draft)?;
         }
     }
     Ok(())

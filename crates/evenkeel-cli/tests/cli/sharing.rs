@@ -182,6 +182,15 @@ fn a_vertical_autoscaler_leaves_the_sidecar_alone_unless_it_has_a_policy_for_tha
 }
 
 #[test]
+fn a_vertical_autoscaler_that_is_added_to_injected_manifests_leaves_the_sidecar_alone_too() {
+    let mut injected = objects(&inject(INSTALL, FOLLOW).stdout);
+    injected.push(sizer_of("hook", Value::Null));
+    let sizer = find(&inject(&as_documents(&injected), FOLLOW), "VerticalPodAutoscaler");
+    let off = json!({"containerName": "evenkeel", "mode": "Off"});
+    assert_eq!(sizer["spec"]["resourcePolicy"]["containerPolicies"], json!([off]));
+}
+
+#[test]
 fn a_vertical_autoscaler_that_two_namespaces_may_mean_gets_one_policy() {
     let mut install = objects(INSTALL);
     for mut object in objects(&INSTALL.replace("shop", "mall")) {
