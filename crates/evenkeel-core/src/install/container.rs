@@ -50,6 +50,9 @@ pub const PORT_NAME: &str = "webhook";
 /// Where the webhook's port answers the readiness probe when `/readyz` there is the backend's.
 pub const PREFIXED_READY_PATH: &str = "/evenkeel/readyz";
 
+/// How long the kubelet waits for the readiness probe's reply.
+pub const READY_TIMEOUT_SECONDS: u64 = 5;
+
 /// The `nonroot` user of distroless images.
 pub const USER: u32 = 65532;
 
@@ -92,7 +95,7 @@ pub fn hardened(name: &str, image: &str, ports: Ports, probes: KubeletProbes<'_>
         "readinessProbe": {
             "httpGet": {"path": probes.ready_path, "port": probes.webhook_port, "scheme": "HTTPS"},
             "periodSeconds": 2,
-            "timeoutSeconds": 5,
+            "timeoutSeconds": READY_TIMEOUT_SECONDS,
         },
         // A restart makes nothing faster on a busy node, so only five minutes of silence count.
         "livenessProbe": {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use evenkeel_core::install::container::READY_TIMEOUT_SECONDS;
 use evenkeel_core::peers::Report;
 use evenkeel_core::readiness::Verdict;
 use evenkeel_core::registration::Capabilities;
@@ -22,8 +23,8 @@ use crate::reply;
 use crate::reply::{Reply, TEXT};
 use crate::tls::callers::Caller;
 
-/// Within the 5 s that the kubelet gives the readiness probe.
-const LONGEST_HOLD: Duration = Duration::from_secs(4);
+/// It leaves the probe a second for its handshake and the reply.
+const LONGEST_HOLD: Duration = Duration::from_secs(READY_TIMEOUT_SECONDS - 1);
 
 /// The endpoints that both ports have.
 #[derive(Clone)]
@@ -55,7 +56,7 @@ impl Probes {
         }
     }
 
-    pub fn readiness(&self, uri: &Uri) -> Reply {
+    fn readiness(&self, uri: &Uri) -> Reply {
         let verdict = self.replica.shown_verdict();
         let mut parameters = uri.query().unwrap_or_default().split('&');
         let verbose = parameters.any(|parameter| parameter.split('=').next() == Some("verbose"));
@@ -73,13 +74,15 @@ impl Probes {
         }
     }
 
-    /// Waits for a delay to end, and gives the refusal if it has not. The wait spares the pod a warning
-    /// Event for each second.
-    pub async fn await_delay(&self) -> Option<Reply> {
-        let end = self.ready_from.filter(|end| Instant::now() < *end)?;
-        timeout(LONGEST_HOLD, sleep_until(end)).await.err()?;
-        let cause = "not ready: the application's own readiness probe has yet to begin\n";
-        Some(reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, cause))
+    /// Waits for the delay to end first, which spares the pod a warning Event for each second of it.
+    pub async fn delayed_readiness(&self, uri: &Uri) -> Reply {
+        if let Some(end) = self.ready_from.filter(|end| Instant::now() < *end)
+            && timeout(LONGEST_HOLD, sleep_until(end)).await.is_err()
+        {
+            let cause = "not ready: the application's own readiness probe has yet to begin\n";
+            return reply::new(StatusCode::SERVICE_UNAVAILABLE, TEXT, cause);
+        }
+        self.readiness(uri)
     }
 
     pub fn report(&self, backend: &dyn Backend) -> Reply {

@@ -83,12 +83,12 @@ impl Router {
         }
     }
 
-    fn probe(&self, uri: &Uri) -> Option<Reply> {
+    async fn probe(&self, uri: &Uri) -> Option<Reply> {
         if !self.probes.capabilities.takes_any_path {
             return self.probes.answer(uri, &*self.backend);
         }
         match uri.path() {
-            PREFIXED_READY_PATH => Some(self.probes.readiness(uri)),
+            PREFIXED_READY_PATH => Some(self.probes.delayed_readiness(uri).await),
             REPORT_PATH => Some(self.probes.report(&*self.backend)),
             _ => None,
         }
@@ -219,12 +219,7 @@ impl Service for Router {
         caller: &'a Caller,
     ) -> BoxFuture<'a, Streamed> {
         Box::pin(async move {
-            if request.uri().path() == PREFIXED_READY_PATH
-                && let Some(too_early) = self.probes.await_delay().await
-            {
-                return whole(too_early);
-            }
-            if let Some(reply) = self.probe(request.uri()) {
+            if let Some(reply) = self.probe(request.uri()).await {
                 return whole(read_only(request.method(), reply));
             }
             let replica = &self.probes.replica;
