@@ -27,6 +27,16 @@ const FEWEST_CALLS: u32 = 4;
 /// user's, and turning calls away would do nothing for a controller that keeps it busy.
 const LEAST_SHARE: u32 = 4;
 
+/// A call that takes less does not count, since its retry would cost as much in a handshake.
+const QUICK: Duration = Duration::from_micros(500);
+
+/// A CPU limit halts the process for most of each 100 ms, and the call that is running then seems
+/// to take this long or longer.
+const SHORTEST_HALT: Duration = Duration::from_millis(50);
+
+/// So much of such time is put down to halts for each quick call. It covers a limit of 100m.
+const HALTS_PER_QUICK_CALL: Duration = Duration::from_millis(5);
+
 /// While no beat comes, their share is taken over this long.
 const WINDOW: Duration = Duration::from_secs(2);
 
@@ -42,21 +52,48 @@ struct Beat {
     at: Instant,
     calls_since: u32,
     window_begun: Instant,
-    /// The time that calls have spent on a thread in the window.
-    spent: Duration,
+    spent: Spent,
+}
+
+/// The time that calls have spent on a thread in the window.
+#[derive(Default)]
+struct Spent {
+    in_work: Duration,
+    in_work_or_halts: Duration,
+    quick_calls: u32,
+}
+
+impl Spent {
+    fn add(&mut self, at_a_stretch: Duration) {
+        if at_a_stretch >= SHORTEST_HALT {
+            self.in_work_or_halts += at_a_stretch;
+        } else if at_a_stretch >= QUICK {
+            self.in_work += at_a_stretch;
+        }
+    }
+
+    fn end_call(&mut self, in_all: Duration) {
+        self.quick_calls = self.quick_calls.saturating_add((in_all < QUICK).into());
+    }
+
+    /// What turning the calls away would have saved.
+    fn avoidable(&self) -> Duration {
+        self.in_work + self.in_work_or_halts.saturating_sub(HALTS_PER_QUICK_CALL * self.quick_calls)
+    }
 }
 
 impl Beat {
     fn new(at: Instant) -> Self {
-        Self { at, calls_since: 0, window_begun: at, spent: Duration::ZERO }
+        Self { at, calls_since: 0, window_begun: at, spent: Spent::default() }
     }
 
     fn admits(&mut self, now: Instant) -> bool {
         self.calls_since = self.calls_since.saturating_add(1);
         let window = (now - self.window_begun).max(LONGEST_WAIT);
-        let is_theirs = self.calls_since > FEWEST_CALLS && self.spent >= window / LEAST_SHARE;
+        let is_theirs =
+            self.calls_since > FEWEST_CALLS && self.spent.avoidable() >= window / LEAST_SHARE;
         if window > WINDOW && !is_theirs {
-            (self.window_begun, self.spent) = (now, Duration::ZERO);
+            (self.window_begun, self.spent) = (now, Spent::default());
         }
         now < self.at + LONGEST_WAIT || !is_theirs
     }
@@ -91,11 +128,17 @@ impl Heartbeat {
 
     /// Runs a call, and counts the time that it spends on a thread.
     pub async fn timed<T>(&self, mut call: BoxFuture<'_, T>) -> T {
+        let mut in_all = Duration::ZERO;
         let poll = |context: &mut std::task::Context<'_>| {
             let begun = Instant::now();
             let polled = call.poll_unpin(context);
+            let took = begun.elapsed();
+            in_all += took;
             if let Some(beat) = &mut *self.beat.lock() {
-                beat.spent += begun.elapsed();
+                beat.spent.add(took);
+                if polled.is_ready() {
+                    beat.spent.end_call(in_all);
+                }
             }
             polled
         };
@@ -134,13 +177,18 @@ mod tests {
 
     use super::*;
 
-    /// How many of a call every 10 ms, each of which takes `cost`, get in over 10 s with no beat.
-    fn admitted(cost: Duration) -> usize {
+    /// How many of a call every 10 ms get in over 10 s with no beat, if they take these times in turn.
+    fn admitted(milliseconds: &[u64]) -> usize {
+        let mut costs = milliseconds.iter().copied().map(Duration::from_millis).cycle();
         let begun = Instant::now();
         let mut beat = Beat::new(begun);
         let gets_in = |call: &u32| {
             let admits = beat.admits(begun + Duration::from_millis(10) * *call);
-            beat.spent += if admits { cost } else { Duration::ZERO };
+            if admits {
+                let cost = costs.next().unwrap();
+                beat.spent.add(cost);
+                beat.spent.end_call(cost);
+            }
             admits
         };
         (0..1000).filter(gets_in).count()
@@ -148,8 +196,18 @@ mod tests {
 
     #[test]
     fn a_late_beat_turns_calls_away_only_if_they_take_the_time() {
-        assert_eq!(admitted(Duration::from_millis(1)), 1000);
-        assert!(admitted(Duration::from_millis(20)) < 200);
+        assert_eq!(admitted(&[1]), 1000);
+        assert!(admitted(&[20]) < 200);
+    }
+
+    #[test]
+    fn quick_calls_account_for_the_halts_of_a_cpu_limit_and_for_no_slow_handler() {
+        let one_in =
+            |count: usize, usual, slow| admitted(&[vec![usual; count - 1], vec![slow]].concat());
+        assert_eq!(one_in(20, 0, 90), 1000);
+        for (count, usual, slow) in [(5, 0, 20), (5, 0, 90), (20, 0, 1000), (20, 1, 90)] {
+            assert!(one_in(count, usual, slow) < 700, "{slow} ms for one in {count}");
+        }
     }
 
     #[tokio::test]
