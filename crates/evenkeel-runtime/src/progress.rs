@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -17,9 +18,8 @@ struct Shared {
     begun: CancellationToken,
     released: CancellationToken,
     over: CancellationToken,
-    hurried: CancellationToken,
     steps_back: AtomicBool,
-    sends_callers_on: AtomicBool,
+    sends_callers_on: watch::Sender<bool>,
     last_call: Mutex<Option<Instant>>,
 }
 
@@ -41,15 +41,6 @@ impl DrainProgress {
 
     pub(crate) fn release(&self) {
         self.0.released.cancel();
-    }
-
-    /// Waits until pooled connections are to be closed, without waiting for another call on them.
-    pub(crate) async fn hurried(&self) {
-        self.0.hurried.cancelled().await;
-    }
-
-    pub(crate) fn hurry(&self) {
-        self.0.hurried.cancel();
     }
 
     pub(crate) fn begin(&self) {
@@ -83,13 +74,21 @@ impl DrainProgress {
         self.0.steps_back.store(steps_back, Relaxed);
     }
 
-    /// Whether each connection is to be closed after its reply, so that the next call goes elsewhere.
+    /// Whether no connection is to stay open after its reply, so that the next call goes elsewhere.
     pub(crate) fn sends_callers_on(&self) -> bool {
-        self.0.sends_callers_on.load(Relaxed)
+        *self.0.sends_callers_on.borrow()
+    }
+
+    /// Waits until callers begin to be sent on, at a time when a connection `is_pooled`.
+    pub(crate) async fn sends_on(&self, is_pooled: &AtomicBool) {
+        let mut sends_on = self.0.sends_callers_on.subscribe();
+        _ = sends_on.wait_for(|sends_on| *sends_on && is_pooled.load(Relaxed)).await;
     }
 
     pub(crate) fn set_sends_callers_on(&self, sends_on: bool) {
-        self.0.sends_callers_on.store(sends_on, Relaxed);
+        self.0
+            .sends_callers_on
+            .send_if_modified(|was| std::mem::replace(was, sends_on) != sends_on);
     }
 
     pub(crate) fn last_call(&self) -> Option<Instant> {

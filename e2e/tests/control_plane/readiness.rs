@@ -1,11 +1,16 @@
 //! Gates, cold starts, and what `/readyz?verbose` says.
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
+use evenkeel_e2e::direct::Dialer;
 use evenkeel_e2e::stage::{SECRET, Stage, VALIDATING};
 use evenkeel_e2e::traffic::{during, steady, widget, widgets};
 use evenkeel_e2e::{stage, traffic};
 use evenkeel_testkit::until;
 use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
 
 use crate::{assert_lossless, evenkeel, installed, revoke_verb, serving};
 
@@ -189,4 +194,44 @@ async fn a_draining_replica_passes_its_probe_only_while_it_has_no_successor() {
 
     successor.terminate();
     old.shows("/readyz", "ok").await.unwrap();
+}
+
+/// In a forced deletion, SIGKILL would cut off the call that took such a connection next.
+#[tokio::test]
+async fn a_draining_replica_closes_the_api_servers_idle_connections_once_it_has_a_successor() {
+    const OTHER_REQUEST: &[u8] = b"GET /livez HTTP/1.1\r\nHost: a\r\n\r\n";
+    const REVIEW: &str = r#"{"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview",
+        "request": {"uid": "a", "desiredAPIVersion": "example.com/v1", "objects": []}}"#;
+    let stage = installed(&[]).await;
+    let patient =
+        stage.example().env("EVENKEEL_DRAIN_MINIMUM", "5m").env("EVENKEEL_DRAIN_DEADLINE", "1h");
+    let old = stage.serve(&patient, 1).await.unwrap().remove(0);
+    let dialer = Dialer::new(old.address(), &stage.bundles().await.unwrap()[0]).unwrap();
+    let call = format!(
+        "POST /convert/widgets.example.com?timeout=30s HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n{REVIEW}",
+        REVIEW.len()
+    );
+    let (mut pooled, mut other) = tokio::try_join!(dialer.stream(), dialer.stream()).unwrap();
+    pooled.write_all(call.as_bytes()).await.unwrap();
+    other.write_all(OTHER_REQUEST).await.unwrap();
+
+    old.terminate();
+    let drains = || async { old.log().contains("draining").then_some(()).context("not yet") };
+    until("it drains", drains).await.unwrap();
+    pooled.write_all(call.as_bytes()).await.unwrap();
+    let _successor = stage.pods.start_ready(&stage.example(), 1).await.unwrap();
+    let said = all_said_on(pooled).await;
+    assert_eq!(said.matches("200 OK").count(), 2, "{said}");
+    assert!(said.contains("503 Service Unavailable\r\nRetry-After: 0"), "{said}");
+
+    other.write_all(OTHER_REQUEST).await.unwrap();
+    let said = all_said_on(other).await;
+    assert!(said.matches("200 OK").count() == 2 && !said.contains("503"), "{said}");
+}
+
+/// An idle connection that nothing closes lasts for two minutes.
+async fn all_said_on(mut stream: impl AsyncRead + Unpin) -> String {
+    let mut said = Vec::new();
+    _ = timeout(Duration::from_secs(60), stream.read_to_end(&mut said)).await.unwrap();
+    String::from_utf8(said).unwrap()
 }

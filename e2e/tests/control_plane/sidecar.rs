@@ -234,27 +234,6 @@ async fn a_new_pod_waits_out_its_delay_and_a_restarted_sidecar_does_not() {
 }
 
 #[tokio::test]
-async fn when_sigkill_is_near_pooled_connections_are_closed_and_new_ones_still_served() {
-    let (stage, application, _) = with_an_application().await;
-    let long = [("EVENKEEL_DRAIN_MINIMUM", "1h"), ("EVENKEEL_DRAIN_DEADLINE", "2h")];
-    let template =
-        long.into_iter().fold(sidecar(&stage, &application), |it, (name, time)| it.env(name, time));
-    let pod = &stage.pods.start_ready(&template, 2).await.unwrap()[0];
-    let dialer = Dialer::new(pod.address(), &stage.bundles().await.unwrap()[0]).unwrap();
-    let (mut pooled, mut said) = (dialer.stream().await.unwrap(), Vec::new());
-    pooled.write_all(b"POST /a HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n{}").await.unwrap();
-    pooled.read_u8().await.unwrap();
-
-    pod.terminate();
-    // An idle connection would otherwise last for two minutes.
-    let closed = tokio::time::timeout(Duration::from_secs(60), pooled.read_to_end(&mut said));
-    _ = closed.await.unwrap();
-    let said = String::from_utf8(said).unwrap();
-    assert!(said.contains("503 Service Unavailable\r\nRetry-After: 0"), "{said}");
-    assert_eq!(post(&stage, pod, MUTATE, b"late").await.status(), 202);
-}
-
-#[tokio::test]
 async fn the_copy_for_a_hook_also_takes_the_command_line_that_e2dcc86_injected() {
     let stage = installed(&["--no-guard"]).await;
     let mut application = Application::down();

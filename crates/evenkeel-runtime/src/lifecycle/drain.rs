@@ -61,7 +61,7 @@ impl Draining<'_> {
             );
         }
         tracing::info!("draining");
-        let mut departure = self.departure(self.timing, self.is_recreated, application).await;
+        let mut departure = self.departure(self.timing, self.is_recreated).await;
         let is_needed = matches!(departure, Departure::NoSuccessor | Departure::MakesWay)
             && !progress.steps_back();
         if let Some(application) = application.filter(|it| is_needed && !it.sigterm.is_cancelled())
@@ -73,7 +73,7 @@ impl Draining<'_> {
             let patience =
                 application.grace.filter(|_| !self.is_recreated).unwrap_or(Duration::MAX);
             let overtime = Timing { patience, deadline: Duration::MAX, ..self.timing };
-            let served_on = self.departure(overtime, false, None);
+            let served_on = self.departure(overtime, false);
             let relieved = application.sigterm.run_until_cancelled(served_on).await;
             departure = relieved.unwrap_or(departure);
         }
@@ -83,20 +83,18 @@ impl Draining<'_> {
         }
     }
 
-    async fn departure(
-        &self,
-        timing: Timing,
-        makes_way: bool,
-        application: Option<&Application>,
-    ) -> Departure {
+    async fn departure(&self, timing: Timing, makes_way: bool) -> Departure {
         let (progress, begun) = (&self.replica.drain, Instant::now());
         let (mut drain, mut others) = (Drain::new(timing), Vec::new());
+        let mut has_listed = false;
         loop {
             self.peers.ask();
             let census = self.peers_since(begun);
             // A pod that is deleted by force can list nothing, since its token ends with it.
-            let may_have_unseen_peer = matches!(census, Some(Err(_))) && !self.was_sole;
+            let may_have_unseen_peer =
+                matches!(census, Some(Err(_))) && !has_listed && !self.was_sole;
             let latest = census.and_then(Result::ok);
+            has_listed |= latest.is_some();
             let unrelieved = self.successor_to_come(latest.as_deref(), makes_way);
             // A census that fails leaves the last answer standing.
             others = latest.unwrap_or(others);
@@ -110,13 +108,6 @@ impl Draining<'_> {
             // outlasts the pod's endpoint, and aggregator routing before 1.37 leaves it alone.
             progress
                 .set_sends_callers_on(is_relieved || may_have_unseen_peer || progress.steps_back());
-            // The kubelet has given up on the hooks, so SIGKILL is near. It would cut off a call that
-            // had just taken a connection from the API server's pool.
-            if progress.sends_callers_on()
-                && application.is_some_and(|it| it.sigterm.is_cancelled())
-            {
-                progress.hurry();
-            }
             if let Some(departure) = departure {
                 return departure;
             }

@@ -13,7 +13,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::FutureExt;
+use http::Method;
 use http::header::{CONNECTION, HeaderValue};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,6 +25,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::service::Port;
+use crate::time_limit::TimeLimit;
 use crate::tls::callers::Caller;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -70,14 +73,15 @@ async fn converse(
     part: CancellationToken,
 ) {
     let (opened, max_age) = (Instant::now(), port.connection_age);
-    let (said_close, was_used) = (AtomicBool::new(false), AtomicBool::new(false));
+    let (said_close, is_api_servers) = (AtomicBool::new(false), AtomicBool::new(false));
     let service = service_fn(|request| {
         Box::pin(async {
+            let is_webhook_call = is_webhook_call(&request);
             let mut reply = port.service.answer(request, &caller).await;
+            is_api_servers.store(is_webhook_call, Relaxed);
             if port.drain.sends_callers_on() || part.is_cancelled() || opened.elapsed() > max_age {
                 reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
-            was_used.store(true, Relaxed);
             said_close
                 .store(reply.headers().get(CONNECTION).is_some_and(|it| it == "close"), Relaxed);
             Ok::<_, Infallible>(reply)
@@ -93,7 +97,9 @@ async fn converse(
         tokio::select! {
             // The age limit ends a connection whose peer has stopped reading.
             _ = timeout(max_age.saturating_add(IDLE_TIMEOUT), part.cancelled()) => {}
-            true = port.drain.hurried().map(|()| was_used.load(Relaxed)) => {}
+            // In a forced deletion SIGKILL is near, and would cut off the next call. Only the API
+            // server is sure to take the farewell as a reason to retry.
+            () = port.drain.sends_on(&is_api_servers) => {}
         }
         tokio::time::sleep_until(opened + FIRST_REQUEST).await;
     };
@@ -124,4 +130,9 @@ async fn converse(
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
     _ = timeout(LINGER, parting).await;
+}
+
+/// The API server states a timeout in each of its calls.
+fn is_webhook_call(request: &http::Request<Incoming>) -> bool {
+    request.method() == Method::POST && TimeLimit::starting_now(request.uri().query()).stated
 }
