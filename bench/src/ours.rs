@@ -1,4 +1,4 @@
-//! The peer's handlers on evenkeel, at the peer's paths, set up as the README says.
+//! The peer's handlers on evenkeel, at the peer's paths. Like the peer, it has no CRD guard.
 
 use std::time::{Duration, Instant};
 

@@ -132,14 +132,22 @@ impl Workload {
         Self::new("/convert?timeout=30s", &review, expected)
     }
 
-    /// Makes the call, checks the reply, and returns how long that took to come.
-    pub async fn send(&self, connection: &mut Connection, side: Side) -> Result<Duration> {
+    pub fn body(&self) -> &Bytes {
+        &self.body
+    }
+
+    pub fn path_on(&self, side: Side) -> String {
         let prefix = match (self.handler, side) {
             (Handler::Lazy, _) => "/lazily",
             (Handler::WithoutManagedFields, Side::Ours | Side::OursOnMalloc) => "/lean",
             _ => "",
         };
-        let path = [prefix, self.path].concat();
+        [prefix, self.path].concat()
+    }
+
+    /// Makes the call, checks the reply, and returns how long that took to come.
+    pub async fn send(&self, connection: &mut Connection, side: Side) -> Result<Duration> {
+        let path = self.path_on(side);
         let begun = Instant::now();
         let reply = connection.post(&path, self.body.clone()).await?;
         let took = begun.elapsed();

@@ -25,7 +25,7 @@ fn the_comparison_runs_and_checks_every_reply() {
     for key in ["addedP50", "relayAddedP50", "peakRss", "restCpu", "writeAddedP50"] {
         assert!(report["sidecarInFrontOf"][key]["peer"].is_number(), "{report:#}");
     }
-    assert_eq!(report["burst"].as_array().map(Vec::len), Some(5), "{report:#}");
+    assert_eq!(report["burst"].as_array().map(Vec::len), Some(8), "{report:#}");
     assert!(report["availability"][0]["peer"]["sent"].as_u64() > Some(0), "{report:#}");
     assert_eq!(std::fs::read_to_string(chart).unwrap().matches("<rect x=").count(), 18);
 }

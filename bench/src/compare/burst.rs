@@ -18,6 +18,8 @@ use super::results::percentile;
 use crate::workload::pod;
 
 const CREATIONS: usize = 500;
+/// For a burst that ends within the timeout, which then caps no time and hides no failure of the sidecar's.
+const FEWER_CREATIONS: usize = 100;
 const MILLICORES: u32 = 100;
 
 /// The label of the pods that the webhooks are sent.
@@ -35,7 +37,7 @@ pub struct Row {
     p99_seconds: f64,
 }
 
-/// Each burst meets new processes, so that no connection is open and no work is left from the last.
+/// Each burst meets new processes, so that no pool is warm and no work is left from the last.
 pub async fn of_each(field: &Field, effort: Effort) -> Result<Vec<Row>> {
     eprintln!("bursts");
     let (ours, peer, count) = (&field.ours, &field.peer, CREATIONS / effort.shrink);
@@ -46,26 +48,29 @@ pub async fn of_each(field: &Field, effort: Effort) -> Result<Vec<Row>> {
     }
     let mut rows = vec![send("None", &ours.stage, count, false).await?];
 
-    let replica = start(ours).await?;
-    rows.push(limited("evenkeel", &ours.stage, &[&replica], count).await?);
-    let replica = start(peer).await?;
-    rows.push(limited("The Go stack", &peer.stage, &[&replica], count).await?);
+    rows.extend(of_the_stacks(field, count).await?);
+    let replica = start_with_our_kind_of_key(field).await?;
+    rows.push(limited("The Go stack with a P-256 key", &peer.stage, &[&replica], count).await?);
+    rows.extend(of_the_stacks(field, FEWER_CREATIONS / effort.shrink).await?);
+    Ok(rows)
+}
+
+async fn of_the_stacks(field: &Field, count: usize) -> Result<[Row; 3]> {
+    let (ours, peer) = (&field.ours, &field.peer);
+    let of_ours = limited("evenkeel", &ours.stage, &[&start(ours).await?], count).await?;
+    let of_go = limited("The Go stack", &peer.stage, &[&start(peer).await?], count).await?;
 
     let application = start(peer).await?;
     let template = field.sidecar_template(&application);
     let sidecar = ours.stage.serve(&template, 1).await?.remove(0);
     let name = "The Go stack behind the sidecar, each with that limit";
-    rows.push(limited(name, &ours.stage, &[&sidecar, &application], count).await?);
-
-    let replica = start_with_our_kind_of_key(field).await?;
-    rows.push(limited("The Go stack with a P-256 key", &peer.stage, &[&replica], count).await?);
-    Ok(rows)
+    Ok([of_ours, of_go, limited(name, &ours.stage, &[&sidecar, &application], count).await?])
 }
 
 pub fn to_table(rows: &[Row]) -> String {
-    let mut text = "| Webhook | p50 | p99 | Failed |\n|---|--:|--:|--:|\n".to_owned();
+    let mut text = "| Webhook | Pods | p50 | p99 | Failed |\n|---|--:|--:|--:|--:|\n".to_owned();
     for Row { webhook, sent, failed, p50_seconds: p50, p99_seconds: p99 } in rows {
-        text += &format!("| {webhook} | {p50:.1} s | {p99:.1} s | {failed} of {sent} |\n");
+        text += &format!("| {webhook} | {sent} | {p50:.1} s | {p99:.1} s | {failed} |\n");
     }
     text
 }

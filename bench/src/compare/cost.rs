@@ -1,5 +1,7 @@
 //! What one call costs.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -52,9 +54,17 @@ pub async fn per_call(field: &Field, effort: Effort, results: &mut Results) -> R
     }
     for round in 1..=effort.rounds {
         eprintln!("CPU per call, round {round} of {}", effort.rounds);
+        let mut measured = BTreeMap::new();
         for (key, what, workload) in &workloads {
             for server in field.servers() {
-                let each = cpu_per_call(server, workload, effort.span).await?;
+                // Two measures of the same call would differ by chance, and so would their ratios.
+                let call = (server.pod.pid(), workload.path_on(server.side), workload.body());
+                let each = match measured.entry(call) {
+                    Entry::Occupied(earlier) => *earlier.get(),
+                    Entry::Vacant(new) => {
+                        *new.insert(cpu_per_call(server, workload, effort.span).await?)
+                    }
+                };
                 results
                     .row(&format!("{key}Cpu"), &format!("CPU per {what}"), "µs")
                     .add(server.side, each);
