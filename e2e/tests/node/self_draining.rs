@@ -23,6 +23,9 @@ const SCENARIOS: [&str; 7] =
 /// How soon a pod starts varies by a second with the kubelet's phase, so one kill decides nothing.
 const KILLS: usize = 5;
 
+/// Of the calls that a scenario loses with the sidecar.
+const MOST_SHOWN: usize = 10;
+
 /// Plays the application's issuer: fills its Secret when that is emptied, and keeps its bundle.
 async fn issue_certificates(node: &Node) -> Result<()> {
     let path = format!("/api/v1/namespaces/{NAMESPACE}/secrets/{}", ordinary::SECRET);
@@ -83,6 +86,9 @@ async fn assert_no_worse(install: Install, scenarios: &[&str]) {
             with.extend(lost.1);
         }
         println!("{scenario}: {} lost alone, {} with the sidecar", without.len(), with.len());
+        for Lost { sent, fault } in with.iter().take(MOST_SHOWN) {
+            println!("  {:?} after the first: {fault:?}", *sent - with[0].sent);
+        }
         if with.len() > without.len() {
             worse.push(format!("{scenario}: {:?}", with[0].fault));
         }
