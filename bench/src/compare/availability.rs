@@ -113,7 +113,7 @@ async fn sigkill(node: &Node, container: &str) -> Result<Cell> {
         on_node::kill_and_await_restart(node, &pod, container).await
     };
     // The drill's own pace.
-    let pace = Pace { pause: std::time::Duration::from_millis(160), ..Pace::flat_out(16) };
+    let pace = Pace { period: std::time::Duration::from_millis(160), ..Pace::flat_out(16) };
     let tally = traffic::during(&[node], pace, kill).await?;
     Ok(Cell {
         events: 1,

@@ -87,7 +87,7 @@ impl Drill<'_> {
     ) -> Result<Outcome> {
         let mut undo = Undo::new(subject, self.kubectl_flags, self.tell);
         let pace = Pace {
-            pause: Duration::from_secs(WORKERS.into()) / self.rate,
+            period: Duration::from_secs(WORKERS.into()) / self.rate,
             max_calls: u64::MAX,
             max_time: self.timeout,
             ..Pace::flat_out(WORKERS as usize)

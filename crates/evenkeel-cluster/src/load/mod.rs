@@ -25,6 +25,8 @@ pub struct Pace {
     pub workers: usize,
     /// The pause after each request.
     pub pause: Duration,
+    /// How often each worker sends at most. Unlike a pause, it gives one rate for quick replies and slow ones.
+    pub period: Duration,
     /// Send in bursts, and not all the time.
     pub bursts: Option<Bursts>,
     /// The most requests to send.
@@ -55,6 +57,7 @@ impl Pace {
         Self {
             workers,
             pause: Duration::ZERO,
+            period: Duration::ZERO,
             bursts: None,
             max_calls: 1_000_000,
             max_time: Duration::from_secs(600),
@@ -64,7 +67,12 @@ impl Pace {
     /// How much later than the first a `worker` starts. Workers in step would send in volleys, and a short
     /// outage would cost a whole volley or pass unseen.
     fn delay_of(&self, worker: usize) -> Duration {
-        self.pause.mul_f64(worker as f64 / self.workers as f64)
+        self.pause.max(self.period).mul_f64(worker as f64 / self.workers as f64)
+    }
+
+    /// When a worker's next request is due, if its last was `due` then and has `ended`. It makes up for none that it missed.
+    fn next_due(&self, due: Duration, ended: Duration) -> Duration {
+        ended.max(due + self.period)
     }
 
     /// How long to wait before a request that would go out `elapsed` into the load.
@@ -102,9 +110,10 @@ impl Load {
                         samples
                             .get(turn.fetch_add(1, Ordering::Relaxed).checked_rem(samples.len())?)
                     };
-                    stop.run_until_cancelled(sleep(pace.delay_of(worker))).await;
+                    let mut due = pace.delay_of(worker);
                     while let Some(sample) = next() {
-                        let rest = pace.rest(begun.elapsed());
+                        let elapsed = begun.elapsed();
+                        let rest = due.saturating_sub(elapsed) + pace.rest(elapsed);
                         if !rest.is_zero() {
                             stop.run_until_cancelled(sleep(rest)).await;
                         }
@@ -118,6 +127,7 @@ impl Load {
                         let sent = begun.elapsed();
                         let result = sample.send(&client).await;
                         tally.send_modify(|tally| tally.record(result, sent, begun.elapsed()));
+                        due = pace.next_due(due, begun.elapsed());
                     }
                     false
                 });
@@ -152,6 +162,14 @@ mod tests {
     fn the_workers_are_spread_over_one_pause() {
         let pace = Pace { pause: Duration::from_secs(4), ..Pace::flat_out(4) };
         assert_eq!([0, 1, 2, 3].map(|worker| pace.delay_of(worker).as_secs()), [0, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_slow_reply_puts_off_the_next_request_only_if_it_outlasts_the_period() {
+        let seconds = Duration::from_secs;
+        let pace = Pace { period: seconds(4), ..Pace::flat_out(1) };
+        let due = [10, 13, 30].map(|ended| pace.next_due(seconds(10), seconds(ended)).as_secs());
+        assert_eq!(due, [14, 14, 30]);
     }
 
     #[test]
