@@ -227,6 +227,10 @@ async fn a_draining_replica_closes_the_api_servers_idle_connections_once_it_has_
     other.write_all(OTHER_REQUEST).await.unwrap();
     let said = all_said_on(other).await;
     assert!(said.matches("200 OK").count() == 2 && !said.contains("503"), "{said}");
+
+    let mut late = dialer.stream().await.unwrap();
+    late.write_all(call.as_bytes()).await.unwrap();
+    assert!(all_said_on(late).await.starts_with("HTTP/1.1 200 OK"));
 }
 
 /// An idle connection that nothing closes lasts for two minutes.

@@ -70,9 +70,14 @@ impl Pace {
         self.pause.max(self.period).mul_f64(worker as f64 / self.workers as f64)
     }
 
-    /// When a worker's next request is due, if its last was `due` then and has `ended`. It makes up for none that it missed.
+    /// When a worker's next request is due, if its last was `due` then and has `ended`. It skips the
+    /// turns that it missed, so that workers whose calls hung together are still spread out.
     fn next_due(&self, due: Duration, ended: Duration) -> Duration {
-        ended.max(due + self.period)
+        if self.period.is_zero() {
+            return ended;
+        }
+        let missed = ended.saturating_sub(due).div_duration_f64(self.period) as u32;
+        due + self.period * missed.saturating_add(1)
     }
 
     /// How long to wait before a request that would go out `elapsed` into the load.
@@ -165,10 +170,10 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_reply_puts_off_the_next_request_only_if_it_outlasts_the_period() {
+    fn a_worker_keeps_to_its_turns_however_long_a_reply_takes() {
         let seconds = Duration::from_secs;
         let pace = Pace { period: seconds(4), ..Pace::flat_out(1) };
-        let due = [10, 13, 30].map(|ended| pace.next_due(seconds(10), seconds(ended)).as_secs());
+        let due = [10, 13, 27].map(|ended| pace.next_due(seconds(10), seconds(ended)).as_secs());
         assert_eq!(due, [14, 14, 30]);
     }
 

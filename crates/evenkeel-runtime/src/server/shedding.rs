@@ -201,7 +201,7 @@ mod tests {
     }
 
     #[test]
-    fn quick_calls_account_for_the_halts_of_a_cpu_limit_and_for_no_slow_handler() {
+    fn quick_calls_account_for_the_halts_of_a_cpu_limit_and_not_for_slow_work() {
         let one_in =
             |count: usize, usual, slow| admitted(&[vec![usual; count - 1], vec![slow]].concat());
         assert_eq!(one_in(20, 0, 90), 1000);
