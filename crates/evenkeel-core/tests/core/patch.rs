@@ -292,3 +292,12 @@ fn what_an_item_refers_to_is_not_its_name() {
     });
     assert_eq!(result, json!([route("/admin", "green"), route("/", "blue")]));
 }
+
+/// A conversion or a mutator writes back what it read, so a float that is read a little off is stored so.
+#[test]
+fn a_float_is_decoded_to_its_last_digit() {
+    for float in (1..2000).map(|n| 1.0 / f64::from(n)).chain([4.2222222222222227e74]) {
+        let text = serde_json::value::to_raw_value(&float).unwrap();
+        assert_eq!(evenkeel_core::review::decode::<f64>(&text).unwrap(), float);
+    }
+}
