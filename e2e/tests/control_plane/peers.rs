@@ -94,24 +94,45 @@ async fn a_sole_replica_stays_while_its_deployment_has_a_pod_that_no_slice_shows
     assert!(control.log().contains(ALONE) && !stays.log().contains(ALONE), "{}", stays.log());
 }
 
+/// `count` replicas that drain for long. The first has looked whether it is the only one.
+async fn patient_replicas(count: usize) -> (Stage, Vec<Pod>) {
+    let stage = installed(&[]).await;
+    let template = stage.example().env("EVENKEEL_DRAIN_DEADLINE", "1h");
+    let template = template.env("EVENKEEL_DRAIN_MINIMUM", "5m").env("EVENKEEL_WORKLOAD", "other");
+    let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
+    let pods = stage.serve(&template, count).await.unwrap();
+    let verdict = format!("the only replica: {}", count == 1);
+    let has_looked = async || pods[0].log().contains(&verdict).then_some(()).context("it has not");
+    until("it has looked for its peers", has_looked).await.unwrap();
+    (stage, pods)
+}
+
 /// One of `count` replicas that can no longer list its peers, as in a pod that is deleted by force.
 async fn cut_off_replica(count: usize) -> (Stage, Pod) {
-    let stage = installed(&[]).await;
-    let template = stage.example().env("EVENKEEL_DRAIN_DEADLINE", "25s");
-    let template = template.env("EVENKEEL_WORKLOAD", "other");
-    let template = template.env("RUST_LOG", "info,evenkeel_runtime::lifecycle=debug");
-    let pod = stage.serve(&template, count).await.unwrap().remove(0);
-    let verdict = format!("the only replica: {}", count == 1);
-    let has_looked = async || pod.log().contains(&verdict).then_some(()).context("it has not");
-    until("it has looked for its peers", has_looked).await.unwrap();
-    revoke_verb(&stage, "roles", "list").await;
+    let (stage, mut pods) = patient_replicas(count).await;
+    revoke_listing(&stage).await;
+    (stage, pods.remove(0))
+}
+
+/// A draining replica that saw its only peer leave too, and can now list no more.
+async fn replica_cut_off_in_its_drain() -> (Stage, Pod) {
+    let (stage, mut pods) = patient_replicas(2).await;
+    pods[0].terminate();
+    pods[0].shows("/readyz?verbose", "another replica has taken over").await.unwrap();
+    pods[1].kill();
+    pods[0].shows("/readyz", "ok").await.unwrap();
+    revoke_listing(&stage).await;
+    (stage, pods.remove(0))
+}
+
+async fn revoke_listing(stage: &Stage) {
+    revoke_verb(stage, "roles", "list").await;
     let user = "--as=system:serviceaccount:widgets:widget-operator";
     let is_refused = || async {
         let listed = stage.kubectl(&["get", "endpointslices", "-n=widgets", user]).await;
         listed.err().context("it may still list")
     };
     until("the right to list has gone", is_refused).await.unwrap();
-    (stage, pod)
 }
 
 async fn closes_connections((stage, pod): &(Stage, Pod)) -> Result<bool> {
@@ -129,11 +150,15 @@ async fn closes_connections((stage, pod): &(Stage, Pod)) -> Result<bool> {
 
 #[tokio::test]
 async fn a_replica_that_cannot_list_its_peers_keeps_connections_open_if_it_is_the_only_one() {
+    // This one comes first, so that it has been cut off for longer than the control has.
+    let last = replica_cut_off_in_its_drain().await;
     let (sole, control) = tokio::join!(cut_off_replica(1), cut_off_replica(2));
     sole.1.terminate();
     sole.1.shows("/metrics", "evenkeel_draining 1").await.unwrap();
     control.1.terminate();
     let sends_on = async || closes_connections(&control).await?.then_some(()).context("not yet");
     until("the control sends its callers on", sends_on).await.unwrap();
-    assert!(!closes_connections(&sole).await.unwrap(), "{}", sole.1.log());
+    for replica in [sole, last] {
+        assert!(!closes_connections(&replica).await.unwrap(), "{}", replica.1.log());
+    }
 }
