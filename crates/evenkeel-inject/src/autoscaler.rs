@@ -88,7 +88,7 @@ fn exempt_from(
     let has_policy = |name: &Value| so_far.iter().any(|it| it["containerName"] == *name);
     let pod = draft.current(workload.object, &workload.pod_pointer()).clone();
     for sidecar in running(&pod).filter(|it| is_sidecar(it) && !has_policy(&it["name"])) {
-        let spec = map(draft.change(sizer, "it leaves the sidecar as it is"), "spec");
+        let spec = map(draft.change(sizer, "the sidecar gets the mode Off"), "spec");
         let policy = json!({"containerName": sidecar["name"], "mode": "Off"});
         push(map(spec, "resourcePolicy"), "containerPolicies", policy);
     }

@@ -159,7 +159,7 @@ pub(crate) fn refusal(object: &Object, pointer: &str, cause: impl Display) -> Re
     Refusal { place, cause: format!("{}: {cause}", object.reference()) }
 }
 
-/// The member `key`, which is made a map if it is anything else.
+/// The member `key`, which is made a map if it is anything else. A plan that loses something so is refused.
 pub(crate) fn map<'v>(value: &'v mut Value, key: &str) -> &'v mut Value {
     if !value[key].is_object() {
         value[key] = Value::Object(Default::default());

@@ -28,6 +28,7 @@ mod mode;
 mod mount;
 mod obstacles;
 mod options;
+mod overwrites;
 mod plan;
 mod policy;
 mod ports;

@@ -15,8 +15,8 @@ use crate::options::Options;
 use crate::sidecar::Sidecar;
 use crate::site::{Application, Site};
 use crate::{
-    access, autoscaler, chart, client_auth, evictions, issuer, istio, limit_range, mesh, ports,
-    rerun, routing, secrets, targets, template, tuning, without_sidecar,
+    access, autoscaler, chart, client_auth, evictions, issuer, istio, limit_range, mesh,
+    overwrites, ports, rerun, routing, secrets, targets, template, tuning, without_sidecar,
 };
 
 /// Plans the injection into `objects`, of which `inventory` was made.
@@ -50,7 +50,9 @@ pub fn plan(
     if options.installer == Some(Installer::Kubectl) {
         chart::warn_of_a_release(&groups, &mut draft);
     }
-    Ok(draft.finish())
+    let injection = draft.finish();
+    overwrites::refuse(objects, &injection.edits)?;
+    Ok(injection)
 }
 
 fn protect(

@@ -173,6 +173,16 @@ fn what_cannot_be_done_is_refused_and_nothing_is_written() {
         ),
         (CSV.replace("type: ConversionWebhook", "type: Conversion"), &[], "unknown type"),
         (CSV.replace("targetPort: 9443", "containerPort: '443'"), &[], "with no quotes"),
+        (
+            CSV.replace("{labels: {app: shop}}", "{labels: {app: shop}, annotations: [a: b]}"),
+            &[],
+            "annotations must be a map",
+        ),
+        (
+            CSV.replace("image: ex", "lifecycle: [a: b]\n                image: ex"),
+            &[],
+            "lifecycle must be a map",
+        ),
         (format!("{CSV}---\n{CSV}"), &[], "second CSV"),
         (CSV.replace("AllNamespaces", "OwnNamespace"), &[], "support only AllNamespaces"),
         (HEALTHY.to_owned(), &[], "no ClusterServiceVersion"),

@@ -227,3 +227,32 @@ fn an_empty_protocol_is_tcp() {
     service["spec"]["ports"][0]["protocol"] = "".into();
     assert_eq!(sidecar(&inject(&as_documents(&install), &[]))["name"], "evenkeel");
 }
+
+#[test]
+fn a_field_of_the_wrong_type_is_written_over_only_if_it_is_empty() {
+    let sizer = json!({
+        "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": "hook", "namespace": "shop"},
+        "spec": {"targetRef": {"kind": "Deployment", "name": "hook"}},
+    });
+    let (with_a_dash, with_none) = (json!([{"a": "b"}]), json!({"name": "theirs"}));
+    for (kind, parent, field, wrong, expected) in [
+        ("Deployment", "/spec/template/metadata", "annotations", &with_a_dash, "a map"),
+        ("Deployment", "/spec/template/metadata", "annotations", &json!("a=b"), "a map"),
+        ("Deployment", "/spec/template/spec/containers/0", "lifecycle", &with_a_dash, "a map"),
+        ("Deployment", "/spec/template/spec", "imagePullSecrets", &with_none, "a list"),
+        ("VerticalPodAutoscaler", "/spec", "resourcePolicy", &with_a_dash, "a map"),
+    ] {
+        let install_with = |value: &Value| {
+            let mut install = [objects(INSTALL), vec![sizer.clone()]].concat();
+            let object = install.iter_mut().find(|it| it["kind"] == kind).unwrap();
+            object.pointer_mut(parent).unwrap()[field] = value.clone();
+            as_documents(&install)
+        };
+        let flags = &["--mode=own", "--pull-secret=ours"];
+        assert_refused(&install_with(wrong), flags, &format!(".{field} must be {expected}"));
+        for empty in [json!([]), json!({}), Value::Null] {
+            inject(&install_with(&empty), flags);
+        }
+    }
+}

@@ -10,6 +10,7 @@ use super::{fold, guard, leftovers, sidecars};
 use crate::draft::{Injection, Refusal, Refusals, refusal};
 use crate::mode::Mode;
 use crate::options::Options;
+use crate::overwrites;
 use crate::plan::plan;
 
 /// Plans the injection into `objects`, which are one ClusterServiceVersion and the rest of its bundle.
@@ -57,7 +58,9 @@ pub fn plan_bundle(mut options: Options, objects: &[Arc<Object>]) -> Result<Inje
     fold::additions(&csv, edits.before.into_values().flatten().collect(), &mut revision)?;
     let guarded = sidecars::provide_for(&csv, &inventory, &mut revision);
     guard::add(&csv, &guarded, &inventory, &mut revision);
-    Ok(revision.finish())
+    let injection = revision.finish();
+    overwrites::refuse(objects, &injection.edits)?;
+    Ok(injection)
 }
 
 fn check_flags(options: &Options) -> Result<(), Refusal> {
