@@ -15,7 +15,7 @@ use crate::mode::Mode;
 use crate::options::Options;
 use crate::site::Site;
 use crate::tuning::{Tuning, by_resource};
-use crate::{autoscaler, secrets};
+use crate::{autoscaler, routing, secrets};
 
 /// The mode of the sidecars that `group` has already, if it has any.
 pub(crate) fn mode_so_far(group: &Group<'_>) -> Option<Mode> {
@@ -51,9 +51,17 @@ pub(crate) fn refresh(
                 set(value, &pointer, "image", application.image(options));
             }
             autoscaler::exempt_sidecars(site, &application.workload, draft)?;
+            if let Some(behind) = upstream_port(sidecar) {
+                routing::open_added_policies(site, application, behind, draft);
+            }
         }
     }
     Ok(())
+}
+
+fn upstream_port(sidecar: &Value) -> Option<u16> {
+    let upstream = args(sidecar).into_iter().find_map(|arg| arg.strip_prefix("--upstream="))?;
+    upstream.parse::<http::Uri>().ok()?.port_u16()
 }
 
 /// A flag that is left out asks for nothing.

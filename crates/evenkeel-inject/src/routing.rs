@@ -136,7 +136,7 @@ fn open_policy(
 ) {
     // A rule that goes by the name follows the name to the sidecar.
     let old = PortRef::Number(application.port);
-    admit(port, old, policy, &format!("admits the port {port} too"), draft);
+    admit(port, old, None, policy, &format!("admits the port {port} too"), draft);
     draft.warn(format!(
         "{} covers the pods: see that it lets them reach the API server, and each other on port {port}",
         policy.object.reference()
@@ -147,14 +147,28 @@ fn open_policy(
 fn keep_open(application: &Application<'_>, policy: &NetworkPolicy<'_>, draft: &mut Draft<'_>) {
     if let Application { port, port_name: Some(name), .. } = *application {
         let what = format!("admits the port {port} by its number");
-        admit(port, PortRef::Name(name), policy, &what, draft);
+        admit(port, PortRef::Name(name), None, policy, &what, draft);
     }
 }
 
-/// Adds `port` to each ingress rule of `policy` that lacks it, and admits `old`.
+/// For policies that were added since the `sidecar` took the place of the application `behind` it.
+pub(crate) fn open_added_policies(
+    site: &Site<'_>,
+    sidecar: &Application<'_>,
+    behind: u16,
+    draft: &mut Draft<'_>,
+) {
+    let what = format!("admits the port {} too", sidecar.port);
+    for policy in &site.inventory.policies_on(&sidecar.workload, site.namespace()) {
+        admit(sidecar.port, PortRef::Number(behind), sidecar.port_name, policy, &what, draft);
+    }
+}
+
+/// Adds `port` to each ingress rule of `policy` that admits `old`, and has neither that port nor its `name`.
 fn admit(
     port: u16,
     old: PortRef<'_>,
+    name: Option<&str>,
     policy: &NetworkPolicy<'_>,
     what: &str,
     draft: &mut Draft<'_>,
@@ -163,6 +177,7 @@ fn admit(
     for (at, rule) in policy.ingress.iter().enumerate() {
         if rule.covers(old)
             && !rule.covers(PortRef::Number(port))
+            && !name.is_some_and(|name| rule.covers(PortRef::Name(name)))
             && let Some(rule) =
                 draft.change(policy.object, what).pointer_mut(&format!("/spec/ingress/{at}"))
             && !items(&rule["ports"]).contains(&new)

@@ -106,8 +106,11 @@ fn a_network_policy_admits_the_new_port() {
         "metadata": {"name": "hook", "namespace": "shop"},
         "spec": {"ingress": [{"ports": [{"port": 9443}]}]},
     });
-    let policy = find(&inject(&with(policy), &[]), "NetworkPolicy");
-    assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 10250);
+    let added_later = format!("{}---\n{policy}\n", inject(INSTALL, &[]).stdout);
+    for input in [with(policy), added_later] {
+        let policy = find(&inject(&input, &[]), "NetworkPolicy");
+        assert_eq!(policy["spec"]["ingress"][0]["ports"][1]["port"], 10250);
+    }
 }
 
 #[test]
