@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use evenkeel_objects::Object;
 use evenkeel_objects::manifest::Edits;
+use evenkeel_objects::{Object, dotted};
 use serde_json::Value;
 
 use crate::draft::{Refusals, refusal};
@@ -21,7 +21,7 @@ struct Overwrite {
 pub(crate) fn refuse(objects: &[Arc<Object>], edits: &Edits) -> Result<(), Refusals> {
     Refusals::unless_empty(objects.iter().enumerate().filter_map(|(at, object)| {
         let Overwrite { pointer, expected } = first(&object.value, edits.changed.get(&at)?)?;
-        let field = pointer.trim_start_matches('/').replace('/', ".");
+        let field = dotted(&pointer);
         let cause = format!("{field} must be {expected}: check its dashes and indentation");
         Some(refusal(object, &pointer, cause))
     }))

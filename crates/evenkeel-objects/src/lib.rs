@@ -37,7 +37,7 @@ pub use inventory::{Inventory, Listed, Source};
 pub use kinds::{KINDS, Kind, Lifetime, Pods, Update};
 pub use matching::{ApiRequest, EXEMPTION_PREFIX, Match, NAME_LABEL};
 pub use network_policy::{IngressRule, NetworkPolicy};
-pub use object::{BadInput, LAST_APPLIED, Object, items, text};
+pub use object::{BadInput, LAST_APPLIED, Object, dotted, items, text};
 pub use ownership::{OWNERS, Owner};
 pub use pod::{Container, ContainerPort, EnvVar, PodSpec, PortRef};
 pub use rbac::{Binding, PolicyRule, Rbac, Role};

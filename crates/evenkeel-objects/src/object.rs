@@ -149,7 +149,7 @@ impl Object {
         // serde would take a list for a struct's fields, in their order.
         if let Some(within) = list_in_a_list(value) {
             let pointer = format!("{pointer}{within}");
-            let field = pointer.trim_start_matches('/').replace('/', ".");
+            let field = dotted(&pointer);
             return Err(self.refuse(
                 &pointer,
                 format!("{field} in {}: a list cannot be an item here", self.reference()),
@@ -157,7 +157,7 @@ impl Object {
         }
         serde_path_to_error::deserialize(value).map_err(|error| {
             let pointer = format!("{pointer}{}", pointer_of(error.path()));
-            let field = pointer.trim_start_matches('/').replace('/', ".");
+            let field = dotted(&pointer);
             let cause = error.inner().to_string().replace("u16", "a port's number, with no quotes");
             let cause = cause.replace("u64", "a whole number, with no quotes");
             let cause =
@@ -194,6 +194,11 @@ fn list_in_a_list(value: &Value) -> Option<String> {
     in_items.or_else(|| {
         members.find_map(|(key, it)| list_in_a_list(it).map(|within| format!("/{key}{within}")))
     })
+}
+
+/// The field at a JSON pointer, as messages name it.
+pub fn dotted(pointer: &str) -> String {
+    pointer.trim_start_matches('/').replace('/', ".")
 }
 
 /// The items of a list. Anything else has none.

@@ -5,7 +5,7 @@ mod file;
 use std::collections::BTreeMap;
 
 use evenkeel_core::text::is_label_value;
-use evenkeel_objects::{BadInput, Kind, Object, items, manifest};
+use evenkeel_objects::{BadInput, Kind, Object, dotted, items, manifest};
 use serde_json::Value;
 
 use self::file::{File, Match, Settings};
@@ -215,7 +215,7 @@ fn first_null(value: &Value) -> Option<String> {
 }
 
 fn refuse(document: &Object, pointer: &str, cause: impl std::fmt::Display) -> BadInput {
-    let field = pointer.trim_start_matches('/').replace('/', ".");
+    let field = dotted(pointer);
     document.refuse(pointer, format!("{field}: {cause}"))
 }
 
